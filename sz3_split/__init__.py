@@ -1,0 +1,1 @@
+"""MPI-parallel, error-bounded compression of scientific arrays too large for memory."""

@@ -1,0 +1,1 @@
+"""The C++ core, behind one wrapper module per part."""

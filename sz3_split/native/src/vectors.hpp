@@ -1,0 +1,99 @@
+// Eight 32-bit lanes. The compiler maps the operators to the instruction set of the build; the few
+// operations that it cannot express are written here, once for AVX2 and once portably.
+#pragma once
+
+#include "common.hpp"
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#endif
+
+using u32x8 = u32 __attribute__((vector_size(32)));
+using i32x8 = i32 __attribute__((vector_size(32)));
+using f32x8 = float __attribute__((vector_size(32)));
+
+constexpr i32x8 kLaneIndex = {0, 1, 2, 3, 4, 5, 6, 7};
+
+#if defined(__AVX2__)
+
+INLINE u32x8 gather(const u32* table, u32x8 index) {
+  return u32x8(_mm256_i32gather_epi32(reinterpret_cast<const int*>(table), __m256i(index), 4));
+}
+
+// Numerators below 2^31 and quotients below 2^22. The float quotient is then off by less than a
+// half, so rounding it gives the true one or the next.
+INLINE u32x8 divide(u32x8 numerator, u32x8 denominator) {
+  const __m256 estimate = _mm256_div_ps(_mm256_cvtepi32_ps(__m256i(numerator)),
+                                        _mm256_cvtepi32_ps(__m256i(denominator)));
+  const u32x8 quotient = u32x8(_mm256_cvtps_epi32(estimate));
+  return quotient + u32x8(i32x8(numerator - quotient * denominator) >> 31);
+}
+
+// For each set of lanes, the shuffles that move 16-bit words between those lanes and a dense run.
+struct WordShuffles {
+  alignas(32) u8 spread[256][32] = {};
+  alignas(16) u8 pack[256][16] = {};
+
+  constexpr WordShuffles() {
+    for (int lanes = 0; lanes < 256; ++lanes) {
+      int word = 0;
+      const int first_packed = 8 - __builtin_popcount(lanes);
+      for (int lane = 0; lane < 8; ++lane) {
+        for (int byte = 0; byte < 4; ++byte) spread[lanes][4 * lane + byte] = 0x80;
+        if (!(lanes >> lane & 1)) continue;
+        for (int byte = 0; byte < 2; ++byte) {
+          spread[lanes][4 * lane + byte] = 2 * word + byte;
+          pack[lanes][2 * (first_packed + word) + byte] = 2 * lane + byte;
+        }
+        ++word;
+      }
+    }
+  }
+};
+inline constexpr WordShuffles kWordShuffles;
+
+// Gives each chosen lane the next word, and the others 0. May read 8 words.
+INLINE u32x8 take_words(const u16*& words, i32x8 chosen) {
+  const unsigned lanes = _mm256_movemask_ps(__m256(chosen));
+  const __m256i next = _mm256_broadcastsi128_si256(load<__m128i>(words));
+  words += __builtin_popcount(lanes);
+  return u32x8(_mm256_shuffle_epi8(next, load<__m256i>(kWordShuffles.spread[lanes])));
+}
+
+// Puts the low halves of the chosen lanes, in order, before `words`. May overwrite 8 words.
+INLINE void prepend_words(u16*& words, u32x8 values, i32x8 chosen) {
+  const unsigned lanes = _mm256_movemask_ps(__m256(chosen));
+  const __m256i low = __m256i(values & 0xFFFF);
+  const __m128i all =
+      _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
+  store(words - 8, _mm_shuffle_epi8(all, load<__m128i>(kWordShuffles.pack[lanes])));
+  words -= __builtin_popcount(lanes);
+}
+
+#else
+
+INLINE u32x8 gather(const u32* table, u32x8 index) {
+  u32x8 found = {};
+  for (int lane = 0; lane < 8; ++lane) found[lane] = table[index[lane]];
+  return found;
+}
+
+INLINE u32x8 divide(u32x8 numerator, u32x8 denominator) { return numerator / denominator; }
+
+INLINE u32x8 take_words(const u16*& words, i32x8 chosen) {
+  u32x8 taken = {};
+  for (int lane = 0; lane < 8; ++lane) {
+    taken[lane] = *words & chosen[lane];
+    words -= chosen[lane];
+  }
+  return taken;
+}
+
+INLINE void prepend_words(u16*& words, u32x8 values, i32x8 chosen) {
+  for (int lane = 7; lane >= 0; --lane) {
+    words[-1] = values[lane];
+    words += chosen[lane];
+  }
+}
+
+#endif

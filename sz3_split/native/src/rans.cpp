@@ -81,7 +81,7 @@ bool is_constant(const u8* bytes, size_t size) {
 
 void count_bytes(const u8* bytes, size_t size, u32* counts) {
   // Separate counters keep repeats of one byte from waiting on each other.
-  u16 partial[8][256 + 8] = {};
+  u32 partial[8][256 + 8] = {};
   size_t i = 0;
   for (; i + 8 <= size; i += 8)
     for (int k = 0; k < 8; ++k) ++partial[k][bytes[i + k]];
@@ -100,7 +100,7 @@ INLINE void encode_row(Encoder& encoder, const u8* row, size_t size, const u32* 
   for (int step = 3; step >= 0; --step) {
 #pragma GCC unroll 4
     for (int group = kGroups - 1; group >= 0; --group) {
-      u32x8 entry = gather(entries, load<u32x8>(row + 32 * group) >> 8 * step & 0xFF);
+      u32x8 entry = collect([&](int lane) { return entries[row[32 * group + 4 * lane + step]]; });
       if (!kWhole) entry = holds_byte(group, step, size) ? entry : idle_entry(bits);
       encoder.put(group, entry);
     }

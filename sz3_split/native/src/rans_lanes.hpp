@@ -84,8 +84,10 @@ class Encoder {
     const i32x8 full = i32x8(state >> (31 - bits_)) >= i32x8(frequency);
     prepend_words(words_, state, full);
     state >>= u32x8(full & 16);
-    states_[group] =
-        state + (entry & 0xFFFF) + divide(state, frequency) * ((1 << bits_) - frequency);
+    const u32x8 quotient = estimate_quotient(state, frequency);
+    const u32x8 remainder = state - quotient * frequency;
+    const u32x8 excess = u32x8(i32x8(remainder) >> 31) & ((1 << bits_) - frequency);
+    states_[group] = (quotient << bits_) + (entry & 0xFFFF) + remainder - excess;
   }
 
   // Returns where the run starts.

@@ -16,17 +16,22 @@ constexpr i32x8 kLaneIndex = {0, 1, 2, 3, 4, 5, 6, 7};
 
 #if defined(__AVX2__)
 
-INLINE u32x8 gather(const u32* table, u32x8 index) {
-  return u32x8(_mm256_i32gather_epi32(reinterpret_cast<const int*>(table), __m256i(index), 4));
+// Lane l gets value_of(l).
+template <class ValueOf>
+INLINE u32x8 collect(ValueOf value_of) {
+  const auto pair = [&](int lane) {
+    return _mm256_blend_epi32(_mm256_set1_epi32(value_of(lane)),
+                              _mm256_set1_epi32(value_of(lane + 1)), 0xAA);
+  };
+  return u32x8(_mm256_blend_epi32(_mm256_blend_epi32(pair(0), pair(2), 0xCC),
+                                  _mm256_blend_epi32(pair(4), pair(6), 0xCC), 0xF0));
 }
 
-// Numerators below 2^31 and quotients below 2^22. The float quotient is then off by less than a
-// half, so rounding it gives the true one or the next.
-INLINE u32x8 divide(u32x8 numerator, u32x8 denominator) {
-  const __m256 estimate = _mm256_div_ps(_mm256_cvtepi32_ps(__m256i(numerator)),
-                                        _mm256_cvtepi32_ps(__m256i(denominator)));
-  const u32x8 quotient = u32x8(_mm256_cvtps_epi32(estimate));
-  return quotient + u32x8(i32x8(numerator - quotient * denominator) >> 31);
+// The quotient or one more, for numerators below 2^31 and quotients below 2^22: the float quotient
+// is then off by less than a half.
+INLINE u32x8 estimate_quotient(u32x8 numerator, u32x8 denominator) {
+  return u32x8(_mm256_cvtps_epi32(_mm256_div_ps(_mm256_cvtepi32_ps(__m256i(numerator)),
+                                                _mm256_cvtepi32_ps(__m256i(denominator)))));
 }
 
 // For each set of lanes, the shuffles that move 16-bit words between those lanes and a dense run.
@@ -72,13 +77,16 @@ INLINE void prepend_words(u16*& words, u32x8 values, i32x8 chosen) {
 
 #else
 
-INLINE u32x8 gather(const u32* table, u32x8 index) {
-  u32x8 found = {};
-  for (int lane = 0; lane < 8; ++lane) found[lane] = table[index[lane]];
-  return found;
+template <class ValueOf>
+INLINE u32x8 collect(ValueOf value_of) {
+  u32x8 values = {};
+  for (int lane = 0; lane < 8; ++lane) values[lane] = value_of(lane);
+  return values;
 }
 
-INLINE u32x8 divide(u32x8 numerator, u32x8 denominator) { return numerator / denominator; }
+INLINE u32x8 estimate_quotient(u32x8 numerator, u32x8 denominator) {
+  return numerator / denominator;
+}
 
 INLINE u32x8 take_words(const u16*& words, i32x8 chosen) {
   u32x8 taken = {};
@@ -97,3 +105,12 @@ INLINE void prepend_words(u16*& words, u32x8 values, i32x8 chosen) {
 }
 
 #endif
+
+// Eight plain loads beat the gather instruction on AMD's processors, and on Intel's once their
+// microcode has mended Downfall.
+INLINE u32x8 gather(const u32* table, u32x8 index) {
+  alignas(32) u32 indices[8];
+  store(indices, index);
+  asm("" : "+m"(indices));  // Reloading is faster than the extractions the compiler would choose.
+  return collect([&](int lane) { return table[indices[lane]]; });
+}

@@ -20,6 +20,11 @@ constexpr size_t kConstantBytes = 2;
 
 constexpr size_t raw_bytes(size_t symbols) { return round_up(symbols, 2); }
 
+// The size of a plane's chunks if nothing in them is coded.
+constexpr size_t raw_plane_bytes(size_t count) {
+  return 2 * ceil_div(count, kSegment) + raw_bytes(count);
+}
+
 struct Table {
   int bits;
   int symbols;
@@ -44,10 +49,13 @@ struct Table {
     }
     for (int s = 0; s < symbols; ++s)
       weights[s] = weight_of(total > 1 << 18 ? ceil_div(counts[s], 4) : counts[s]);
-    if (!normalise()) return false;
-    u64 squares = 0;
-    for (int s = 0; s < symbols; ++s) squares += frequencies[s] * frequencies[s];
-    return squares << 15 > u64{129} << 2 * bits;
+    u64 sum = 0, squares = 0;
+    for (int s = 0; s < symbols; ++s) {
+      const u64 weight = weight_value(weights[s]);
+      sum += weight;
+      squares += weight * weight;
+    }
+    return 16 * 256 * squares > 17 * sum * sum && normalise();
   }
 
   void write(u8* out) const {
@@ -252,44 +260,59 @@ void insert_plane(const u8* __restrict bytes, size_t count, int plane, int rotat
   }
 }
 
+// A block is read while it is in the cache, so each plane grows in room of its own at first.
 template <class Word>
 i64 encode(const u8* values, size_t count, int rotation, int bits, u8* out, Scratch& scratch) {
-  u8* sizes = out;
-  u8* cursor = out + 4 * sizeof(Word) * ceil_div(count, kChunk);
-  for (size_t first = 0; first < count; first += kChunk) {
-    const size_t size = std::min(kChunk, count - first);
-    for (size_t plane = 0; plane < sizeof(Word); ++plane, sizes += 4) {
-      const u8* bytes = values + first * sizeof(Word);
+  const size_t blocks = ceil_div(count, kChunk);
+  const auto room = [&](size_t plane) {
+    return out + 4 * sizeof(Word) * blocks + plane * raw_plane_bytes(count);
+  };
+  size_t filled[sizeof(Word)] = {};
+  for (size_t block = 0; block < blocks; ++block) {
+    const size_t size = std::min(kChunk, count - block * kChunk);
+    for (size_t plane = 0; plane < sizeof(Word); ++plane) {
+      const u8* bytes = values + block * kChunk * sizeof(Word);
       if (sizeof(Word) > 1) {
         extract_plane<Word>(bytes, size, plane, rotation, scratch.plane);
         bytes = scratch.plane;
       }
-      const size_t written = encode_chunk(bytes, size, bits, cursor, scratch);
-      store<u32>(sizes, written);
-      cursor += written;
+      const size_t written = encode_chunk(bytes, size, bits, room(plane) + filled[plane], scratch);
+      store<u32>(out + 4 * (plane * blocks + block), written);
+      filled[plane] += written;
     }
   }
-  return cursor - out;
+  u8* end = room(0);
+  for (size_t plane = 0; plane < sizeof(Word); end += filled[plane++])
+    if (end != room(plane)) std::memmove(end, room(plane), filled[plane]);
+  return end - out;
 }
 
 template <class Word>
 i64 decode(const u8* in, size_t in_size, u8* values, size_t count, int rotation, Scratch& scratch) {
-  const u8* sizes = in;
-  size_t position = 4 * sizeof(Word) * ceil_div(count, kChunk);
-  if (position > in_size) return kDamaged;
-  for (size_t first = 0; first < count; first += kChunk) {
-    const size_t size = std::min(kChunk, count - first);
-    u8* block = values + first * sizeof(Word);
-    for (size_t plane = 0; plane < sizeof(Word); ++plane, sizes += 4) {
-      const size_t stored = load<u32>(sizes);
-      u8* bytes = sizeof(Word) > 1 ? scratch.plane : block;
-      if (stored > in_size - position || !decode_chunk(in + position, stored, bytes, size, scratch))
-        return kDamaged;
-      if (sizeof(Word) > 1) insert_plane<Word>(bytes, size, plane, rotation, block);
-      position += stored;
+  const size_t blocks = ceil_div(count, kChunk);
+  const auto stored_size = [&](size_t plane, size_t block) {
+    return load<u32>(in + 4 * (plane * blocks + block));
+  };
+  size_t positions[sizeof(Word)], end = 4 * sizeof(Word) * blocks;
+  if (end > in_size) return kDamaged;
+  for (size_t plane = 0; plane < sizeof(Word); ++plane) {
+    positions[plane] = end;
+    for (size_t block = 0; block < blocks; ++block) end += stored_size(plane, block);
+  }
+  if (end != in_size) return kDamaged;
+
+  for (size_t block = 0; block < blocks; ++block) {
+    const size_t size = std::min(kChunk, count - block * kChunk);
+    u8* first = values + block * kChunk * sizeof(Word);
+    for (size_t plane = 0; plane < sizeof(Word); ++plane) {
+      const size_t stored = stored_size(plane, block);
+      u8* bytes = sizeof(Word) > 1 ? scratch.plane : first;
+      if (!decode_chunk(in + positions[plane], stored, bytes, size, scratch)) return kDamaged;
+      if (sizeof(Word) > 1) insert_plane<Word>(bytes, size, plane, rotation, first);
+      positions[plane] += stored;
     }
   }
-  return position == in_size ? 0 : kDamaged;
+  return 0;
 }
 
 template <class Coder>
@@ -315,7 +338,7 @@ i64 with_word(i64 width, Coder coder) {
 // The largest stream for `count` values of `width` bytes: 1, 2, 4 or 8.
 EXPORT i64 szs_rans_bound(i64 count, i64 width) {
   using namespace rans;
-  return width * (4 * ceil_div(count, kChunk) + 2 * ceil_div(count, kSegment) + raw_bytes(count));
+  return width * (4 * ceil_div(count, kChunk) + raw_plane_bytes(count));
 }
 
 // Returns the stream's size. `rotation` is 1 for floats and otherwise 0; `bits` is 9 to 12.

@@ -1,0 +1,32 @@
+"""Names for the kinds of array that the parts hand each other."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Shape: TypeAlias = tuple[int, ...]
+DType: TypeAlias = np.dtype[Any]
+Array: TypeAlias = NDArray[Any]
+Bytes: TypeAlias = NDArray[np.uint8]
+Flags: TypeAlias = NDArray[np.bool_]
+
+NO_BYTES: Bytes = np.empty(0, np.uint8)
+
+
+def as_bytes(data: Array | bytes | bytearray) -> Bytes:
+    """A flat view of dense data."""
+    if isinstance(data, np.ndarray):
+        return data.reshape(-1).view(np.uint8)
+    return np.frombuffer(data, np.uint8)
+
+
+def join(parts: list[Bytes]) -> Bytes:
+    if len(parts) == 1:
+        return parts[0]
+    return np.concatenate(parts) if parts else NO_BYTES
+
+
+def bits_of(values: Array) -> Array:
+    """The same memory as unsigned integers."""
+    return values.view(f"u{values.itemsize}")

@@ -1,0 +1,4 @@
+"""The file format: header, records in tile order, index, and the header again.
+
+docs/format.md specifies it.
+"""

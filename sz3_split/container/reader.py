@@ -1,0 +1,141 @@
+"""Opens a container, and refuses one whose header, index or footer is not sound."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sz3_split.container import records
+from sz3_split.container.header import (
+    LARGEST_HEADER,
+    LEAD,
+    MAGIC,
+    Header,
+    NewerFormatError,
+    is_sound,
+    seed_of,
+    unpack_header,
+)
+from sz3_split.container.index import Index
+from sz3_split.errors import DamageError, Error
+from sz3_split.storage.files import InputFile
+from sz3_split.tiles.payload import largest_payload
+
+SALVAGE_HINT = "decompress --salvage recovers what is sound"
+
+
+class Location(NamedTuple):
+    """Where a tile's record lies."""
+
+    tile: int
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Front:
+    """What a sound header says, wherever in the file it was found."""
+
+    header: Header
+    seed: int
+    size: int
+
+    @classmethod
+    def parse(cls, packed: bytes, name: str) -> "Front":
+        try:
+            return cls(unpack_header(packed), seed_of(packed), len(packed))
+        except DamageError as error:
+            raise DamageError(f"{name} is damaged: {error}") from error
+        except NewerFormatError as error:
+            raise Error(f"cannot read {name}: {error}") from error
+
+    @property
+    def footer_size(self) -> int:
+        return Index.size(self.header.plan.tile_count) + self.size
+
+    @property
+    def largest_record(self) -> int:
+        values = math.prod(self.header.plan.tile_shape)
+        return records.OVERHEAD + largest_payload(values * self.header.layout.dtype.itemsize)
+
+
+def read_header_at(file: InputFile, offset: int) -> bytes | None:
+    lead = file.read(offset, LEAD.size).tobytes()
+    if len(lead) < LEAD.size or not lead.startswith(MAGIC):
+        return None
+    length = LEAD.unpack(lead)[1]
+    if length > LARGEST_HEADER:
+        return None
+    packed = file.read(offset, length).tobytes()
+    return packed if len(packed) == length and is_sound(packed) else None
+
+
+def find_last_header(file: InputFile) -> bytes | None:
+    """The copy of the header that ends the file."""
+    for reach in (1 << 16, LARGEST_HEADER):
+        start = max(file.size - reach, 1)
+        tail = file.read(start, reach).tobytes()
+        position = len(tail) - LEAD.size + len(MAGIC)
+        while (position := tail.rfind(MAGIC, 0, max(position, 0))) >= 0:
+            if LEAD.unpack_from(tail, position)[1] == len(tail) - position:
+                return read_header_at(file, start + position)
+    return None
+
+
+def looks_like_container(file: InputFile) -> bool:
+    start = file.read(0, len(MAGIC)).tobytes()
+    return (bool(start) and MAGIC.startswith(start)) or find_last_header(file) is not None
+
+
+def read_index(file: InputFile, front: Front) -> Index | None:
+    """None unless it is sound, and its records fill the room before it."""
+    count = front.header.plan.tile_count
+    end = file.size - front.footer_size
+    if end < front.size + count * records.OVERHEAD:
+        return None
+    index = Index.unpack(file.read(end, Index.size(count)), front.seed)
+    if index is None or index.offsets[0] != front.size or (index.offsets >> 62).any():
+        return None
+    sizes = np.diff(index.offsets, append=end)
+    return index if records.OVERHEAD < sizes.min() <= sizes.max() <= front.largest_record else None
+
+
+class Container:
+    """A container whose frame is sound. Its records are checked as they are read."""
+
+    def __init__(self, file: InputFile) -> None:
+        self.file = file
+        packed = read_header_at(file, 0)
+        if packed is None:
+            if not looks_like_container(file):
+                raise DamageError(f"{file.name} is not an sz3_split container")
+            raise DamageError(f"{file.name} has a damaged or cut header; {SALVAGE_HINT}")
+        self.front = Front.parse(packed, file.name)
+        self.header = self.front.header
+        index = read_index(file, self.front)
+        if index is None or file.read(file.size - len(packed), len(packed)).tobytes() != packed:
+            raise DamageError(f"{file.name} {self._diagnose()}; {SALVAGE_HINT}")
+        self.index = index
+
+    def locate(self, tile: int) -> Location:
+        offsets = self.index.offsets
+        last = tile + 1 == offsets.size
+        end = self.file.size - self.front.footer_size if last else int(offsets[tile + 1])
+        return Location(tile, int(offsets[tile]), end - int(offsets[tile]))
+
+    def _diagnose(self) -> str:
+        """Follow the records to where they stop."""
+        plan, position = self.header.plan, self.front.size
+        for tile in range(plan.tile_count):
+            data = self.file.read(position, records.HEAD_SIZE).tobytes()
+            head = records.read_head(data, self.front.seed)
+            if len(data) == records.HEAD_SIZE and (head is None or head.tile != tile):
+                return f"is damaged at {plan.describe(tile)}"
+            position += records.OVERHEAD + (head.payload_size if head else 0)
+            if position > self.file.size:
+                return f"is cut short in {plan.describe(tile)}, of {plan.tile_count} tiles"
+        surplus = self.file.size - position - self.front.footer_size
+        if surplus < 0:
+            return f"is cut short after its last tile, by {-surplus} bytes"
+        return f"has {surplus} bytes too many" if surplus else "has a damaged index or footer"

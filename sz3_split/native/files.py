@@ -1,0 +1,39 @@
+"""Whole reads and writes of many runs of a file, in one call that frees the GIL."""
+
+import errno
+import os
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sz3_split.native.library import call
+
+_NOTHING_MOVED = -1
+
+
+def read_runs(
+    descriptor: int, out: NDArray[np.uint8], offsets: NDArray[np.int64], lengths: NDArray[np.int64]
+) -> None:
+    """Raises EOFError if the file ends within a run."""
+    assert lengths.sum() == out.size
+    status = call("read_runs", descriptor, out, offsets, lengths, offsets.size)
+    if status == _NOTHING_MOVED:
+        raise EOFError
+    if status:
+        raise OSError(status, os.strerror(status))
+
+
+def write_runs(
+    descriptor: int,
+    data: NDArray[np.uint8],
+    offsets: NDArray[np.int64],
+    lengths: NDArray[np.int64],
+    *,
+    eager: bool,
+) -> None:
+    """With `eager`, the data starts for the disk at once."""
+    assert lengths.sum() == data.size
+    status = call("write_runs", descriptor, data, offsets, lengths, offsets.size, eager)
+    if status:
+        code = errno.EIO if status == _NOTHING_MOVED else status
+        raise OSError(code, os.strerror(code))

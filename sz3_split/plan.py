@@ -1,0 +1,131 @@
+"""How a volume is cut into tiles. Shapes are in NumPy's order: the slowest axis comes first."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from sz3_split.arrays import Shape
+
+DEFAULT_DEPTH = 32
+# Tiles aim at this many values, which is 8 MiB of float32.
+USUAL_TILE_VALUES = 1 << 21
+# A tile in layer mode never holds more than this many bytes of the type that the codec works in.
+LARGEST_TILE_BYTES = 16 << 20
+
+
+class Box(NamedTuple):
+    start: Shape
+    shape: Shape
+
+    @classmethod
+    def whole(cls, shape: Shape) -> "Box":
+        return cls((0,) * len(shape), shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def slices(self) -> tuple[slice, ...]:
+        return tuple(slice(at, at + length) for at, length in zip(*self, strict=True))
+
+    def overlap(self, other: "Box") -> "Box":
+        start = tuple(map(max, self.start, other.start))
+        ends = (min(a.stop, b.stop) for a, b in zip(self.slices, other.slices, strict=True))
+        return Box(start, tuple(max(end - at, 0) for at, end in zip(start, ends, strict=True)))
+
+    def within(self, outer: "Box") -> "Box":
+        """The same box, counted from the corner of `outer`."""
+        return Box(tuple(a - b for a, b in zip(self.start, outer.start, strict=True)), self.shape)
+
+    def transposed(self) -> "Box":
+        return Box(self.start[::-1], self.shape[::-1])
+
+    def __str__(self) -> str:
+        """Fastest axis first, as `--region` takes it."""
+        return " ".join(f"{part.start}:{part.stop}" for part in reversed(self.slices))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A regular grid of tiles, numbered in C order. Those at the far edges may be smaller."""
+
+    shape: Shape
+    tile_shape: Shape
+
+    @cached_property
+    def grid(self) -> Shape:
+        return tuple(-(-a // b) for a, b in zip(self.shape, self.tile_shape, strict=True))
+
+    @property
+    def tile_count(self) -> int:
+        return math.prod(self.grid)
+
+    @property
+    def tiles_per_layer(self) -> int:
+        return math.prod(self.grid[1:])
+
+    def box(self, tile: int) -> Box:
+        start, shape = [], []
+        for axis in reversed(range(len(self.shape))):
+            tile, cell = divmod(tile, self.grid[axis])
+            start.append(cell * self.tile_shape[axis])
+            shape.append(min(self.tile_shape[axis], self.shape[axis] - start[-1]))
+        return Box(tuple(reversed(start)), tuple(reversed(shape)))
+
+    def tile_at(self, cell: Shape) -> int:
+        tile = 0
+        for index, cells in zip(cell, self.grid, strict=True):
+            tile = tile * cells + index
+        return tile
+
+    def tiles_touching(self, box: Box) -> Iterator[int]:
+        cells = (
+            range(part.start // length, -(-part.stop // length))
+            for part, length in zip(box.slices, self.tile_shape, strict=True)
+        )
+        return map(self.tile_at, itertools.product(*cells))
+
+    def describe(self, tile: int) -> str:
+        return f"tile {tile} (region {self.box(tile)})"
+
+
+def default_depth(shape: Shape) -> int:
+    """32, doubled until a layer is large enough to compress well."""
+    depth = DEFAULT_DEPTH
+    while 2 * depth * math.prod(shape[1:]) <= USUAL_TILE_VALUES:
+        depth *= 2
+    return depth
+
+
+def plan_layers(shape: Shape, depth: int, work_width: int) -> Plan:
+    """Cut layers of `depth` into tiles, for a codec that works on values of `work_width` bytes.
+
+    Thin tiles compress badly and narrow ones mean small reads. So rows are cut first, a tile grows
+    before it gets thin, and the fastest axis is cut last.
+    """
+    largest = LARGEST_TILE_BYTES // work_width
+    tile = [min(depth, shape[0]), *shape[1:]]
+
+    def cut(axis: int, thinnest: int, values: int) -> None:
+        if math.prod(tile) > values:
+            fitting = values * tile[axis] // math.prod(tile) // 4 * 4
+            tile[axis] = min(tile[axis], max(thinnest, fitting))
+
+    if len(shape) == 4:
+        cut(1, 8, USUAL_TILE_VALUES)
+    if len(shape) >= 3:
+        cut(-2, 128, USUAL_TILE_VALUES)
+        cut(-2, 64, largest)
+    if len(shape) >= 2:
+        cut(-1, 64, largest)
+    cut(0, 4, largest)
+
+    # Even pieces, so that the last along an axis is no sliver. ZFP wants multiples of 4.
+    for axis in range(1, len(shape)):
+        pieces = -(-shape[axis] // tile[axis])
+        tile[axis] = min(tile[axis], -(-shape[axis] // (4 * pieces)) * 4)
+    return Plan(shape, tuple(tile))

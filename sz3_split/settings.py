@@ -1,0 +1,69 @@
+"""What is compressed, and how. With the plan, these decide every byte of a container."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sz3_split.arrays import Array, DType, Shape
+
+MOST_AXES = 4
+MOST_FILL_VALUES = 16
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A volume, and what it takes to give its file back."""
+
+    shape: Shape
+    dtype: DType
+    """Always in this machine's byte order."""
+    big_endian: bool = False
+    transposed: bool = False
+    """The user's array is the transpose of the volume, as in a Fortran-ordered .npy file."""
+    prefix: bytes = b""
+    suffix: bytes = b""
+    dataset: dict[str, Any] = field(default_factory=dict)
+    """The path, attributes and dimension names of an HDF5 dataset, as JSON data."""
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def file_dtype(self) -> DType:
+        return self.dtype.newbyteorder(">" if self.big_endian else "<")
+
+    @property
+    def array_shape(self) -> Shape:
+        return self.shape[::-1] if self.transposed else self.shape
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How each tile is coded."""
+
+    dtype: DType
+    compressor: str
+    bound: float
+    """On each value, or with `logscale` on its logarithm."""
+    logscale: bool = False
+    entropy: bool = False
+    fill_bytes: bytes = b""
+    rms_bound: float | None = None
+    """A further bound, on the root-mean-square error of each tile."""
+
+    @property
+    def fills(self) -> Array:
+        return np.frombuffer(self.fill_bytes, self.dtype)
+
+    @property
+    def work_width(self) -> int:
+        """The widest type, in bytes, in which a codec may be given a tile."""
+        narrow = self.dtype == np.float32 or self.dtype.itemsize <= 2
+        return 4 if narrow and not self.logscale else 8
+
+    @property
+    def runs_on_gpu(self) -> bool:
+        return self.entropy or self.compressor in ("spline", "lossless")

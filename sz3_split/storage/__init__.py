@@ -1,0 +1,1 @@
+"""Bytes at offsets in files and in memory, whatever they mean."""

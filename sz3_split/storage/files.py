@@ -1,0 +1,176 @@
+"""Files that any process of a job can read or write, given a pickled copy of the handle."""
+
+import errno
+import os
+import stat
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from sz3_split.arrays import Bytes
+from sz3_split.errors import Error, StorageError
+from sz3_split.native.files import read_runs, write_runs
+from sz3_split.storage.runs import Extent, Runs
+
+
+@contextmanager
+def explained(action: str) -> Iterator[None]:
+    """Turns an OSError into "cannot <action>: <reason>"."""
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error, Error):
+            raise
+        failure = StorageError(f"cannot {action}: {error.strerror or error}")
+        failure.errno = error.errno
+        raise failure from error
+
+
+class Sink(Protocol):
+    """Where a job's results go."""
+
+    @property
+    def portable(self) -> bool:
+        """Whether other processes can write to it."""
+
+    def write(self, extent: Extent) -> None: ...
+
+    def finish(self) -> None:
+        """Called once by every writer, after its last write."""
+
+    def close(self) -> None: ...
+
+
+class _Handle:
+    """Opens its file when first used, in whichever process that is."""
+
+    def __init__(self, path: str, flags: int) -> None:
+        self.path = os.path.abspath(path)
+        self._flags = flags
+        self._descriptor: int | None = None
+        self._opening = threading.Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_descriptor": None, "_opening": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ = state | {"_opening": threading.Lock()}
+
+    def __del__(self) -> None:
+        self.close()
+
+    def descriptor(self) -> int:
+        with self._opening:
+            if self._descriptor is None:
+                self._descriptor = os.open(self.path, self._flags)
+            return self._descriptor
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            os.close(descriptor)
+
+
+class Version(NamedTuple):
+    """What tells one state of a file from another."""
+
+    size: int
+    modified: int
+    inode: int
+    changed: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Version":
+        return cls(status.st_size, status.st_mtime_ns, status.st_ino, status.st_ctime_ns)
+
+
+class InputFile(_Handle):
+    def __init__(self, path: str, name: str | None = None) -> None:
+        # O_NONBLOCK means nothing for a file, and keeps a pipe from blocking the open.
+        super().__init__(path, os.O_RDONLY | os.O_NONBLOCK)
+        self.name = name or path
+        with explained(f"read {self.name}"):
+            status = os.fstat(self.descriptor())
+            if stat.S_ISDIR(status.st_mode):
+                raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+            if not stat.S_ISREG(status.st_mode):
+                raise OSError("it is not a regular file")
+        self.version = Version.of(status)
+
+    @property
+    def size(self) -> int:
+        return self.version.size
+
+    def read_into(self, runs: Runs, out: Bytes) -> None:
+        try:
+            with explained(f"read {self.name}"):
+                read_runs(self.descriptor(), out, *runs)
+        except EOFError:
+            raise StorageError(
+                f"{self.name} became shorter than its {self.size} bytes while it was being read"
+            ) from None
+
+    def read(self, offset: int, length: int) -> Bytes:
+        """Stops at the end of the file."""
+        out = np.empty(max(min(length, self.size - offset), 0), np.uint8)
+        if out.size:
+            self.read_into(Runs.single(offset, out.size), out)
+        return out
+
+    def check_unchanged(self) -> None:
+        # Opening it anew makes NFS ask the server.
+        again = InputFile(self.path, self.name)
+        again.close()
+        if again.version != self.version:
+            raise StorageError(
+                f"{self.name} changed while it was being read; run again once nothing writes to it"
+            )
+
+
+class OutputFile(_Handle):
+    """An existing file. A `durable` one is on the disk once every writer has finished."""
+
+    portable = True
+
+    def __init__(self, path: str, name: str, *, durable: bool) -> None:
+        super().__init__(path, os.O_WRONLY)
+        self.name = name
+        self.durable = durable
+
+    def write(self, extent: Extent) -> None:
+        with explained(f"write {self.name}"):
+            write_runs(self.descriptor(), extent.data, *extent.runs, eager=self.durable)
+
+    def finish(self) -> None:
+        with explained(f"write {self.name}"):
+            if self.durable:
+                os.fsync(self.descriptor())
+            # NFS reports a full disk only now.
+            self.close()
+
+
+class OutputBuffer:
+    """A sink in this process's memory."""
+
+    portable = False
+
+    def __init__(self, buffer: Bytes) -> None:
+        self._buffer = buffer
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+    def write(self, extent: Extent) -> None:
+        position = 0
+        for offset, length in zip(*(column.tolist() for column in extent.runs), strict=True):
+            self._buffer[offset : offset + length] = extent.data[position : position + length]
+            position += length
+
+    def finish(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,72 @@
+"""Where the bytes of a packed buffer lie in a file."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sz3_split.arrays import Bytes, Shape, join
+from sz3_split.plan import Box
+
+
+class Runs(NamedTuple):
+    """Stretches of a file, in the order of their bytes in the buffer."""
+
+    offsets: NDArray[np.int64]
+    lengths: NDArray[np.int64]
+
+    @classmethod
+    def single(cls, offset: int, length: int) -> "Runs":
+        return cls(np.array([offset], np.int64), np.array([length], np.int64))
+
+    @classmethod
+    def of_box(cls, box: Box, shape: Shape, itemsize: int, base: int) -> "Runs":
+        """A box of a C-ordered volume that starts at offset `base`."""
+        strides = [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        cut = max((axis for axis in range(len(shape)) if box.shape[axis] < shape[axis]), default=0)
+        corner = base + sum(at * stride for at, stride in zip(box.start, strides, strict=True))
+        offsets = np.array([corner], np.int64)
+        for axis in range(cut):
+            steps = np.arange(box.shape[axis], dtype=np.int64) * strides[axis]
+            offsets = np.add.outer(offsets, steps).reshape(-1)
+        return cls(offsets, np.full(offsets.size, box.shape[cut] * strides[cut], np.int64))
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.lengths.sum())
+
+
+class Extent(NamedTuple):
+    """Bytes and their place."""
+
+    runs: Runs
+    data: Bytes
+
+    @classmethod
+    def at(cls, offset: int, data: Bytes) -> "Extent":
+        return cls(Runs.single(offset, data.size), data)
+
+    def deal(self, stripe: int, owners: int) -> dict[int, "Extent"]:
+        """Split among owners, where stripe `n` of the file belongs to owner `n % owners`."""
+        if owners == 1:
+            return {0: self}
+        offsets, lengths = self.runs
+        first = offsets // stripe
+        pieces = np.where(lengths > 0, (offsets + lengths - 1) // stripe - first + 1, 0)
+        run = np.repeat(np.arange(offsets.size), pieces)
+        stripes = first[run] + np.arange(run.size) - (np.cumsum(pieces) - pieces)[run]
+        starts = np.maximum(offsets[run], stripes * stripe)
+        sizes = np.minimum((offsets + lengths)[run], (stripes + 1) * stripe) - starts
+
+        # Neighbouring pieces of one owner are neighbours in the buffer too, and are copied as one.
+        owner = stripes % owners
+        edges = np.flatnonzero(np.diff(owner, prepend=-1, append=-1))
+        positions = np.concatenate([[0], np.cumsum(sizes)])[edges].tolist()
+        shares: dict[int, list[Bytes]] = {}
+        for index, who in enumerate(owner[edges[:-1]].tolist()):
+            shares.setdefault(who, []).append(self.data[positions[index] : positions[index + 1]])
+        return {
+            who: Extent(Runs(starts[owner == who], sizes[owner == who]), join(parts))
+            for who, parts in shares.items()
+        }

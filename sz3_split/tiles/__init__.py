@@ -1,0 +1,1 @@
+"""The stages that turn a tile into a record's payload and back. `coder` composes them."""

@@ -1,0 +1,194 @@
+"""The one way in which tiles are encoded and decoded, whoever runs it.
+
+tile -> mask -> log or integer range -> codec -> guard -> entropy -> payload
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sz3_split.arrays import Array, Bytes, Shape, as_bytes
+from sz3_split.codecs import load_codec
+from sz3_split.codecs.interface import Codec, Field, Stream
+from sz3_split.codecs.lossless import Lossless
+from sz3_split.errors import DamageError
+from sz3_split.native.library import default_float_mode
+from sz3_split.settings import Settings
+from sz3_split.tiles import guard, mask
+from sz3_split.tiles.integers import IntegerRange
+from sz3_split.tiles.log import take_logarithms
+from sz3_split.tiles.payload import Kind, Payload
+from sz3_split.tiles.sections import number
+from sz3_split.tiles.sparse import ExactValues
+
+
+class _Draft(NamedTuple):
+    """A tile on its way in. `field` is what the codec must code, if it is needed at all."""
+
+    tile: Array
+    payload: Payload
+    field: Field | None = None
+    guarded: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class TileCoder:
+    """Takes batches of dense tiles. A tile's bytes never depend on its batch or the device."""
+
+    settings: Settings
+    device: str = "cpu"
+
+    @property
+    def holds_gil(self) -> bool:
+        return self.settings.compressor == "sz3"
+
+    def load(self) -> None:
+        """Fail now, and not at the first tile, if the codec is unusable."""
+        if self.settings.compressor != "lossless":
+            self._codec()
+
+    def encode(self, tiles: Sequence[Array]) -> list[Bytes]:
+        with default_float_mode(), np.errstate(all="ignore"):
+            payloads = self._encode_lossy(tiles)
+            coded = [payload.to_bytes() if payload else None for payload in payloads]
+
+            poor = [
+                index
+                for index, data in enumerate(coded)
+                if data is None or 2 * data.size > tiles[index].nbytes
+            ]
+            bodies = Lossless(self.device).encode([tiles[index] for index in poor])
+            for index, body in zip(poor, bodies, strict=True):
+                lossy = coded[index]
+                if lossy is None or body.size < lossy.size:
+                    exact = Payload(tiles[index].shape, self.settings.dtype, Kind.LOSSLESS, body)
+                    payloads[index], coded[index] = exact, exact.to_bytes()
+
+            finished = [(p, c) for p, c in zip(payloads, coded, strict=True) if p and c is not None]
+            if self.settings.entropy:
+                return self._pack(finished)
+            return [data for _, data in finished]
+
+    def decode(self, coded: Sequence[Bytes], shapes: Sequence[Shape]) -> list[Array]:
+        with default_float_mode(), np.errstate(all="ignore"):
+            payloads = [
+                Payload.from_bytes(data, shape, self.settings.dtype)
+                for data, shape in zip(coded, shapes, strict=True)
+            ]
+            self._unpack(payloads)
+            return self._decode_payloads(payloads)
+
+    def _codec(self) -> Codec:
+        if self.settings.compressor == "lossless":
+            raise DamageError("its payload needs a codec, and the container names none")
+        return load_codec(self.settings.compressor, self.device)
+
+    def _encode_lossy(self, tiles: Sequence[Array]) -> list[Payload | None]:
+        """None stands for a tile that only the lossless coder can take."""
+        if self.settings.compressor == "lossless":
+            return [None] * len(tiles)
+        drafts = [self._draft(tile) for tile in tiles]
+        lossy = [(draft, draft.field) for draft in drafts if draft and draft.field]
+        bodies = self._codec().encode([field for _, field in lossy])
+        for (draft, _), body in zip(lossy, bodies, strict=True):
+            draft.payload.body = body
+        del lossy
+        drafts = [draft and draft._replace(field=None) for draft in drafts]
+
+        decoded = iter(self._decode_payloads([d.payload for d in drafts if d and d.guarded]))
+        return [
+            draft and (self._guard(draft, next(decoded)) if draft.guarded else draft.payload)
+            for draft in drafts
+        ]
+
+    def _draft(self, tile: Array) -> _Draft | None:
+        settings, codec = self.settings, self._codec()
+        logscale = settings.logscale and settings.bound > 0
+        specials = np.append(settings.fills, np.zeros(int(logscale), tile.dtype))
+        found = mask.survey(tile, specials)
+        payload = Payload(tile.shape, tile.dtype, Kind.PLAIN)
+        if found.holes is not None:
+            payload.mask = ExactValues.take(tile, found.holes)
+
+        low, high = found.low, found.high
+        if low == high and (low != 0 or settings.bound > 0 or isinstance(low, int)):
+            payload.kind, payload.body = Kind.CONSTANT, as_bytes(np.array([low], tile.dtype))
+            return _Draft(tile, payload)
+        if logscale:
+            field, low, high = take_logarithms(tile, found.holes, settings.bound)
+            payload.kind = Kind.LOG32 if field.values.dtype == np.float32 else Kind.LOG64
+            payload.negative = tile < 0 if found.low < 0 else None
+        elif tile.dtype.kind == "f":
+            field = Field(tile, min(settings.bound, found.magnitude), found.holes)
+        else:
+            integers = IntegerRange(int(low), int(high))
+            if integers.work_bound(settings.bound) < 0:
+                return None
+            payload.kind, payload.integer_range = Kind.INTEGERS, integers
+            field = Field(integers.narrow(tile), integers.work_bound(settings.bound), found.holes)
+            low, high = 0, integers.span
+        if field.holes is not None and not codec.takes_holes:
+            field = mask.fill_holes(field, low, high)
+
+        reach = 2 * settings.bound
+        guarded = (
+            logscale
+            or settings.rms_bound is not None
+            or not codec.keeps_bound(field, max(-low, high))
+            # Another value might be decoded as the fill value.
+            or any(
+                found.low - reach <= fill <= found.high + reach for fill in settings.fills.tolist()
+            )
+        )
+        return _Draft(tile, payload, field, guarded)
+
+    def _guard(self, draft: _Draft, decoded: Array) -> Payload | None:
+        tile, payload, rms_bound = draft.tile, draft.payload, self.settings.rms_bound
+        misses = guard.find_misses(tile, decoded, self.settings)
+        if 2 * np.count_nonzero(misses) > misses.size:
+            return None
+        if misses.any():
+            payload.patches = ExactValues.take(tile, misses)
+            payload.patches.restore(decoded)
+        holes = payload.mask.places if payload.mask else None
+        if rms_bound is not None and guard.exceeds_rms(tile, decoded, holes, rms_bound):
+            strict = dataclasses.replace(self.settings, bound=rms_bound, rms_bound=None)
+            return TileCoder(strict, self.device)._encode_lossy([tile])[0]
+        return payload
+
+    def _decode_payloads(self, payloads: Sequence[Payload]) -> list[Array]:
+        streams = [Stream(payload.body, payload.shape, payload.work_type) for payload in payloads]
+        pairs = list(zip(payloads, streams, strict=True))
+        lossy = [stream for payload, stream in pairs if payload.kind.uses_codec]
+        exact = [stream for payload, stream in pairs if payload.kind == Kind.LOSSLESS]
+        fields = iter(self._codec().decode(lossy) if lossy else ())
+        copies = iter(Lossless(self.device).decode(exact))
+
+        tiles = []
+        for payload in payloads:
+            if payload.kind != Kind.CONSTANT:
+                work = next(fields if payload.kind.uses_codec else copies)
+            elif payload.body.size == payload.dtype.itemsize:
+                work = np.full(payload.shape, payload.body.copy().view(payload.dtype))
+            else:
+                raise DamageError("its constant has the wrong size")
+            tiles.append(payload.restore(work))
+        return tiles
+
+    def _pack(self, finished: Sequence[tuple[Payload, Bytes]]) -> list[Bytes]:
+        """The entropy stage, kept where it gains."""
+        bodies = Lossless(self.device).encode([payload.body for payload, _ in finished])
+        return [
+            dataclasses.replace(payload, body=body, unpacked_size=payload.body.size).to_bytes()
+            if number(payload.body.size).size + body.size < payload.body.size
+            else plain
+            for (payload, plain), body in zip(finished, bodies, strict=True)
+        ]
+
+    def _unpack(self, payloads: Sequence[Payload]) -> None:
+        packed = [(p, p.unpacked_size) for p in payloads if p.unpacked_size is not None]
+        streams = [Stream(payload.body, (size,), np.dtype(np.uint8)) for payload, size in packed]
+        for (payload, _), body in zip(packed, Lossless(self.device).decode(streams), strict=True):
+            payload.body = body

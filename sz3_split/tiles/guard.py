@@ -1,0 +1,69 @@
+"""Holds decoded values against the originals. This is the one definition of "within the bound"."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sz3_split.arrays import Array, Flags, bits_of
+from sz3_split.native.logarithm import scalar_exp
+from sz3_split.settings import Settings
+from sz3_split.tiles.mask import find_holes
+
+# Left unused of a bound on logarithms, so that a check with anyone's float64 logarithm passes.
+LOG_MARGIN = 2.0**-41
+# Few enough values for the float64 temporaries to stay in the cache.
+_BLOCK = 1 << 15
+
+
+def blocks(*tiles: Array) -> Iterator[tuple[Array, ...]]:
+    flat = [tile.reshape(-1) for tile in tiles]
+    for start in range(0, flat[0].size, _BLOCK):
+        yield tuple(values[start : start + _BLOCK] for values in flat)
+
+
+def distance(original: Array, decoded: Array) -> Array:
+    """In float64, or exactly for integers."""
+    if original.dtype.kind == "f":
+        difference: Array = np.subtract(original, decoded, dtype=np.float64)
+        return np.abs(difference, out=difference)
+    exact: Array = bits_of(np.maximum(original, decoded)) - bits_of(np.minimum(original, decoded))
+    return exact
+
+
+def find_misses(original: Array, decoded: Array, settings: Settings) -> Flags:
+    """Where `decoded` breaks a promise: the bound, a sign, or an exact value lost or made up."""
+    misses = np.empty(original.shape, np.bool_)
+    growth = _allowed_growth(settings.bound)
+    for wanted, found, missed in blocks(original, decoded, misses):
+        np.not_equal(bits_of(wanted), bits_of(found), out=missed)
+        if settings.bound == 0:
+            continue
+        if settings.logscale:
+            smaller = np.minimum(np.abs(wanted, dtype=np.float64), np.abs(found, dtype=np.float64))
+            close = (distance(wanted, found) / smaller <= growth) & ((wanted < 0) == (found < 0))
+        elif wanted.dtype.kind == "f":
+            close = distance(wanted, found) <= settings.bound
+        else:
+            close = distance(wanted, found) <= int(settings.bound)
+        if settings.fill_bytes:
+            close &= ~(find_holes(wanted, settings.fills) | find_holes(found, settings.fills))
+        missed &= ~close
+    return misses
+
+
+def _allowed_growth(bound: float) -> float:
+    """A little under exp(bound) - 1."""
+    reduced = bound - LOG_MARGIN
+    return max(reduced, scalar_exp(reduced) - 1) if bound > 2.0**-10 else reduced + reduced**2 / 2
+
+
+def exceeds_rms(original: Array, decoded: Array, holes: Flags | None, rms_bound: float) -> bool:
+    if holes is not None:
+        original, decoded = original[~holes], decoded[~holes]
+    # Whole numbers add up the same in any order. Rounding up keeps the check on the safe side.
+    unit = 1 << 20
+    total = sum(
+        int(np.ceil(np.square(distance(*pair) / rms_bound) * unit).astype(np.int64).sum())
+        for pair in blocks(original, decoded)
+    )
+    return total > unit * original.size

@@ -1,0 +1,59 @@
+"""Finds the values that must return exactly, and fills the holes that they leave."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sz3_split.arrays import Array, Flags
+from sz3_split.codecs.interface import Field
+from sz3_split.native.holes import fill_smoothly
+
+# On ocean data a smooth fill wins above this ratio of bound to range, and a constant one below.
+_SMOOTH_FILL_FROM = 3e-4
+
+
+class Survey(NamedTuple):
+    """A tile's holes, if it has any, and the range of the rest: 0 to 0 if nothing is left."""
+
+    holes: Flags | None
+    low: int | float
+    high: int | float
+
+    @property
+    def magnitude(self) -> int | float:
+        return max(abs(self.low), abs(self.high))
+
+
+def survey(tile: Array, specials: Array) -> Survey:
+    """Holes are NaN, Inf and the `specials`."""
+    low, high = tile.min(), tile.max()
+    finite = np.isfinite(low) and np.isfinite(high)
+    if not finite or ((low <= specials) & (specials <= high)).any():
+        holes = find_holes(tile, specials)
+        if holes.all():
+            return Survey(holes, 0, 0)
+        if holes.any():
+            known = tile[~holes]
+            return Survey(holes, known.min().item() + 0, known.max().item() + 0)
+    # Adding 0 turns -0.0, which min and max return on some processors only, into 0.0.
+    return Survey(None, low.item() + 0, high.item() + 0)
+
+
+def find_holes(tile: Array, specials: Array) -> Flags:
+    holes: Flags = ~np.isfinite(tile)
+    for special in specials:
+        holes |= tile == special
+    return holes
+
+
+def fill_holes(field: Field, low: float, high: float) -> Field:
+    """For a codec that cannot skip holes. The known values run from `low` to `high`."""
+    assert field.holes is not None
+    dtype = field.values.dtype
+    values = np.where(field.holes, dtype.type(low / 2 + high / 2), field.values)
+    if field.bound >= _SMOOTH_FILL_FROM * (high - low):
+        floats = values.astype(f"f{dtype.itemsize}", copy=False)
+        fill_smoothly(floats, field.holes)
+        # Rounding may have carried a fill past the range, or past the largest float.
+        values = np.clip(floats, low, high, out=floats).astype(dtype, copy=False)
+    return Field(values, field.bound)

@@ -1,0 +1,117 @@
+"""The parts of a coded tile, and their bytes. docs/format.md specifies them."""
+
+import enum
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sz3_split.arrays import NO_BYTES, Array, Bytes, DType, Flags, Shape, as_bytes, join
+from sz3_split.errors import DamageError
+from sz3_split.tiles.integers import IntegerRange
+from sz3_split.tiles.log import undo_logarithms
+from sz3_split.tiles.sections import SectionReader, number
+from sz3_split.tiles.sparse import ExactValues, read_bitmap, write_bitmap
+
+
+class Kind(enum.IntEnum):
+    """What the body holds."""
+
+    PLAIN = 0
+    """The codec's stream of the floats themselves."""
+    INTEGERS = 1
+    LOG32 = 2
+    LOG64 = 3
+    CONSTANT = 4
+    LOSSLESS = 5
+
+    @property
+    def uses_codec(self) -> bool:
+        return self < Kind.CONSTANT
+
+
+_KIND_BITS = 0x07
+_MASK, _SIGNS, _PATCHES, _ENTROPY = 0x08, 0x10, 0x20, 0x40
+
+
+@dataclass
+class Payload:
+    shape: Shape
+    dtype: DType
+    kind: Kind
+    body: Bytes = field(default_factory=lambda: NO_BYTES)
+    integer_range: IntegerRange | None = None
+    mask: ExactValues | None = None
+    negative: Flags | None = None
+    patches: ExactValues | None = None
+    unpacked_size: int | None = None
+    """The size of the body before the entropy stage, if it went through that."""
+
+    @property
+    def work_type(self) -> DType:
+        """The type of the values in the body."""
+        if self.integer_range:
+            return self.integer_range.work_type
+        log_types = {Kind.LOG32: np.float32, Kind.LOG64: np.float64}
+        return np.dtype(log_types.get(self.kind, self.dtype))
+
+    def restore(self, work: Array) -> Array:
+        """The tile, from the decoded body, which this may overwrite."""
+        tile = work
+        if self.integer_range:
+            tile = self.integer_range.widen(work, self.dtype)
+        elif self.kind in (Kind.LOG32, Kind.LOG64):
+            tile = undo_logarithms(work, self.negative, self.dtype)
+        for exact in (self.mask, self.patches):
+            if exact:
+                exact.restore(tile)
+        return tile
+
+    def to_bytes(self) -> Bytes:
+        flags = int(self.kind)
+        parts = []
+        if self.integer_range:
+            parts.append(as_bytes(np.array(self.integer_range, self.dtype)))
+        if self.mask:
+            flags |= _MASK
+            parts += self.mask.write()
+        if self.negative is not None:
+            flags |= _SIGNS
+            parts += write_bitmap(self.negative)
+        if self.patches:
+            flags |= _PATCHES
+            parts += self.patches.write()
+        if self.unpacked_size is not None:
+            flags |= _ENTROPY
+            parts.append(number(self.unpacked_size))
+        return join([number(flags), *parts, self.body])
+
+    @classmethod
+    def from_bytes(cls, data: Bytes, shape: Shape, dtype: DType) -> "Payload":
+        reader = SectionReader(data)
+        flags = reader.number()
+        unfit = Kind.INTEGERS if dtype.kind == "f" else Kind.PLAIN
+        if flags >= 2 * _ENTROPY or flags & _KIND_BITS in (unfit, 6, 7):
+            raise DamageError(f"its payload has the unknown flags {flags:#x}")
+        payload = cls(shape, dtype, Kind(flags & _KIND_BITS))
+        if payload.kind == Kind.INTEGERS:
+            payload.integer_range = IntegerRange(*reader.values(2, dtype).tolist())
+            if payload.integer_range.low > payload.integer_range.high:
+                raise DamageError("its range is empty")
+        if flags & _MASK:
+            payload.mask = ExactValues.read(reader, shape, dtype)
+        if flags & _SIGNS:
+            payload.negative = read_bitmap(reader, shape)
+        if flags & _PATCHES:
+            payload.patches = ExactValues.read(reader, shape, dtype)
+        if flags & _ENTROPY:
+            payload.unpacked_size = reader.number()
+            if payload.unpacked_size > largest_payload(math.prod(shape) * dtype.itemsize):
+                raise DamageError("its body claims to be larger than any that we write")
+        payload.body = reader.rest
+        return payload
+
+
+def largest_payload(tile_bytes: int) -> int:
+    """No payload is larger, because a tile that codes badly is stored losslessly."""
+    return tile_bytes + tile_bytes // 1024 + 256

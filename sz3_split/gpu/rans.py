@@ -1,0 +1,199 @@
+"""Order-0 rANS over the byte planes of arrays on the GPU, with the bytes that the CPU writes."""
+
+from collections.abc import Sequence
+from itertools import accumulate, groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from sz3_split.arrays import Array, Bytes, as_bytes
+from sz3_split.errors import DamageError
+from sz3_split.gpu import runtime
+from sz3_split.gpu.runtime import Span, span_of
+from sz3_split.native.rans import DEFAULT_BITS
+
+# These mirror src/rans_layout.hpp and the Scratch of src/rans_encode.hip.
+_SEGMENT = 1 << 16
+_CREW = 8 * _SEGMENT
+_CHUNK = 16 * _SEGMENT
+_NOTE_BYTES = 320
+_COUNTS_BYTES = 512
+_ITEM = np.dtype(
+    [(name, "u8") for name in ("values", "count", "stream", "stream_size", "scratch")]
+    + [(name, "u4") for name in ("first_stretch", "first_crew", "index", "rotation")]
+    + [(name, "u4") for name in ("head_offset", "head_size")]
+)
+_ALIGNMENT = 16
+
+
+class Item(NamedTuple):
+    """A dense array on the card. Its stream starts with `head`, which has an even length."""
+
+    address: int
+    length: int
+    width: int
+    floats: bool
+    head: bytes = b""
+
+
+def scratch_size(items: Sequence[Item]) -> int:
+    """The bytes of scratch memory, of any alignment, that a batch needs in either direction."""
+    return _ALIGNMENT + sum(map(_scratch_of, items))
+
+
+class Batch:
+    """Arrays that are coded together. Each method queues its work on the current stream.
+
+    Streams lie at even addresses. `sizes` is an int64 and `sound` a bool for each item.
+    """
+
+    def __init__(self, items: Sequence[Item], scratch: Span) -> None:
+        assert scratch.size >= scratch_size(items)
+        self._items = items
+        self._scratch = _aligned(scratch.address)
+
+    def encode(self, streams: Sequence[Span], sizes: Span, bits: int) -> None:
+        """Write each stream, into room for the largest possible, and its size."""
+        for group in self._groups(streams):
+            _measure(group, sizes, bits, drafting=True)
+            _pack(group, bits, drafted=True)
+
+    def measure(self, sizes: Span, bits: int) -> None:
+        """Encode into scratch memory, and write the sizes that `pack` will need."""
+        for group in self._groups([Span(0, 0)] * len(self._items)):
+            _measure(group, sizes, bits, drafting=False)
+
+    def pack(self, streams: Sequence[Span], bits: int) -> None:
+        for group in self._groups(streams):
+            _pack(group, bits, drafted=False)
+
+    def decode(self, streams: Sequence[Span], sound: Span, sizes: Span | None = None) -> None:
+        """Fill the arrays. With `sizes`, only the first part of each span is its stream."""
+        lengths, flags = np.uint64(sizes.address if sizes else 0), np.uint64(sound.address)
+        for group in self._groups(streams):
+            table, width = group.table, group.width
+            runtime.launch(
+                "rans_decode", "locate", group.items, table, np.uint32(width), lengths, flags
+            )
+            group.launch("rans_decode", "decode", group.crews, flags)
+
+    def _groups(self, streams: Sequence[Span]) -> list["_Group"]:
+        items = self._items
+        scratches = list(accumulate(map(_scratch_of, items), initial=self._scratch))
+        by_width = sorted(range(len(items)), key=lambda index: items[index].width)
+        return [
+            _Group([(index, items[index], streams[index], scratches[index]) for index in indices])
+            for _, indices in groupby(by_width, key=lambda index: items[index].width)
+        ]
+
+
+class _Group:
+    """The items of one width, described to the kernels by a table on the card."""
+
+    def __init__(self, members: list[tuple[int, Item, Span, int]]) -> None:
+        self.items, self.width = len(members), members[0][1].width
+        self.stretches = self.crews = 0
+        rows, heads = [], bytearray()
+        for row, (index, item, stream, scratch) in enumerate(members):
+            assert stream.address % 2 == 0
+            assert item.address % item.width == 0
+            memory = (item.address, item.length, *stream, scratch)
+            head = ((self.items - row) * _ITEM.itemsize + len(heads), len(item.head))
+            rows.append((*memory, self.stretches, self.crews, index, item.floats, *head))
+            heads += item.head
+            self.stretches += _ceil_div(item.length, _SEGMENT)
+            self.crews += _ceil_div(item.length, _CREW)
+        # asarray goes through pinned memory, so it does not wait for the stream.
+        self.table = runtime.cupy().asarray(as_bytes(np.array(rows, _ITEM).tobytes() + heads))
+
+    def launch(self, program: str, kernel: str, blocks: int, *arguments: np.generic) -> None:
+        name = f"{kernel}_{self.width}"
+        runtime.launch(program, name, blocks, self.table, np.uint32(self.items), *arguments)
+
+
+def _measure(group: _Group, sizes: Span, bits: int, *, drafting: bool) -> None:
+    group.launch("rans_encode", "count", group.stretches, np.uint32(drafting))
+    group.launch("rans_encode", "code", group.crews * group.width, np.uint32(bits))
+    arguments = group.table, np.uint32(group.width), np.uint64(sizes.address)
+    runtime.launch("rans_encode", "place", group.items, *arguments)
+
+
+def _pack(group: _Group, bits: int, *, drafted: bool) -> None:
+    blocks = group.stretches * group.width + group.items
+    group.launch("rans_encode", "pack", blocks, np.uint32(bits), np.uint32(drafted))
+
+
+def encode_from_host(arrays: Sequence[Array], *, floats: bool) -> list[Bytes]:
+    """Code arrays on the current card. The streams are those of `native.rans.encode`."""
+    if not arrays:
+        return []
+    with runtime.device_errors():
+        values = _Buffers([array.nbytes for array in arrays])
+        values.upload(arrays)
+        items = _items(arrays, values, floats)
+        scratch = runtime.cupy().empty(scratch_size(items), np.uint8)
+        sizes = runtime.cupy().empty(len(items), np.int64)
+        batch = Batch(items, span_of(scratch))
+        batch.measure(span_of(sizes), DEFAULT_BITS)
+        streams = _Buffers(sizes.get().tolist())
+        batch.pack(streams.spans, DEFAULT_BITS)
+        outs = [np.empty(span.size, np.uint8) for span in streams.spans]
+        streams.download(outs)
+        return outs
+
+
+def decode_to_host(streams: Sequence[Bytes], outs: Sequence[Array], *, floats: bool) -> None:
+    """Fill each of `outs`, which is dense and has the size and width of the array that was coded."""
+    assert len(streams) == len(outs)
+    assert all(out.flags.c_contiguous for out in outs)
+    if not streams:
+        return
+    with runtime.device_errors():
+        sources = _Buffers([stream.nbytes for stream in streams])
+        sources.upload(streams)
+        values = _Buffers([out.nbytes for out in outs])
+        items = _items(outs, values, floats)
+        scratch = runtime.cupy().empty(scratch_size(items), np.uint8)
+        sound = runtime.cupy().empty(len(items), np.bool_)
+        Batch(items, span_of(scratch)).decode(sources.spans, span_of(sound))
+        if not sound.get().all():
+            raise DamageError("the rANS stream is damaged")
+        values.download(outs)
+
+
+class _Buffers:
+    """Room on the card for several host arrays."""
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self._buffers = [runtime.cupy().empty(size, np.uint8) for size in sizes]
+        self.spans = [span_of(buffer) for buffer in self._buffers]
+
+    def upload(self, arrays: Sequence[Array]) -> None:
+        for buffer, array in zip(self._buffers, arrays, strict=True):
+            buffer.set(as_bytes(np.ascontiguousarray(array)))
+
+    def download(self, outs: Sequence[Array]) -> None:
+        for buffer, out in zip(self._buffers, outs, strict=True):
+            buffer.get(out=as_bytes(out))
+
+
+def _items(arrays: Sequence[Array], copies: _Buffers, floats: bool) -> list[Item]:
+    return [
+        Item(span.address, array.size, array.itemsize, floats)
+        for array, span in zip(arrays, copies.spans, strict=True)
+    ]
+
+
+def _scratch_of(item: Item) -> int:
+    notes = _NOTE_BYTES * _ceil_div(item.length, _CHUNK)
+    counts = _COUNTS_BYTES * _ceil_div(item.length, _SEGMENT)
+    # Even an empty item needs a little, to be decoded.
+    return max(item.width * (notes + counts + _aligned(item.length)), _ALIGNMENT)
+
+
+def _aligned(size: int) -> int:
+    return _ceil_div(size, _ALIGNMENT) * _ALIGNMENT
+
+
+def _ceil_div(a: int, b: int) -> int:
+    return -(-a // b)

@@ -1,0 +1,117 @@
+"""Finds the cards, launches kernels on them, and explains their failures. CuPy loads on first use."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from sz3_split.errors import DeviceError
+from sz3_split.gpu.compiler import cached_program
+
+# In every block of every kernel: kThreads in src/prelude.hpp.
+THREADS = 256
+
+_loading = threading.Lock()
+_modules: dict[tuple[int, str], Any] = {}
+_kernels: dict[tuple[int, str, str], Any] = {}
+_this_thread = threading.local()
+
+
+class Span(NamedTuple):
+    """Dense memory."""
+
+    address: int
+    size: int
+
+
+def span_of(cupy_array: Any) -> Span:
+    return Span(cupy_array.data.ptr, cupy_array.nbytes)
+
+
+def cupy() -> Any:
+    """The CuPy module."""
+    try:
+        import cupy
+    except ImportError as error:
+        problem = "is not installed" if error.name == "cupy" else f"does not load ({error})"
+        raise DeviceError(
+            f"the GPU is used through CuPy, which {problem}; install sz3_split[cuda12], "
+            "sz3_split[cuda13] or sz3_split[rocm] to match the driver, or use the CPU"
+        ) from error
+    return cupy
+
+
+def require_gpu() -> int:
+    """The number of cards that this process can use, which is at least one."""
+    runtime = cupy().cuda.runtime
+    advice = "run on a node with a GPU and its driver, or use the CPU"
+    try:
+        count = int(runtime.getDeviceCount())
+    except RuntimeError as error:
+        raise DeviceError(f"no usable GPU was found ({error}); {advice}") from error
+    if count == 0:
+        raise DeviceError(f"no GPU was found; {advice}")
+    return count
+
+
+def use_card(local_rank: int) -> None:
+    """Spread a node's ranks over its cards, and give this thread a stream of its own on its card."""
+    card = local_rank % require_gpu()
+    with device_errors():
+        cupy().cuda.Device(card).use()
+        # CuPy pools memory by stream, so a new stream at every call would strand it.
+        streams = vars(_this_thread).setdefault("streams", {})
+        if card not in streams:
+            streams[card] = cupy().cuda.Stream(non_blocking=True)
+        streams[card].use()
+
+
+@contextmanager
+def device_errors() -> Iterator[None]:
+    """Turn CuPy's failures into DeviceError."""
+    cuda = cupy().cuda
+    try:
+        yield
+    except cuda.memory.OutOfMemoryError as error:
+        raise out_of_memory(error) from error
+    except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError) as error:
+        require_gpu()
+        if "out of memory" in str(error).lower():
+            raise out_of_memory(error) from error
+        raise DeviceError(f"the GPU failed ({error}); check the card and its driver") from error
+
+
+def out_of_memory(cause: Exception) -> DeviceError:
+    return DeviceError(
+        f"the GPU is out of memory ({cause}); free some, give it less at a time, "
+        "or let fewer processes share the card"
+    )
+
+
+def launch(program: str, kernel: str, blocks: int, *arguments: Any) -> None:
+    """Queue a kernel of src/<program>.hip on the current stream.
+
+    An argument is a CuPy array, None for a null pointer, or a NumPy scalar of the parameter's type.
+    """
+    if blocks:
+        _kernel(program, kernel)((blocks,), (THREADS,), arguments)
+
+
+def _kernel(program: str, name: str) -> Any:
+    card = cupy().cuda.runtime.getDevice()
+    with _loading:
+        if (card, program) not in _modules:
+            module = cupy().cuda.Module()
+            module.load(cached_program(program, _target(card)))
+            _modules[card, program] = module
+        if (card, program, name) not in _kernels:
+            _kernels[card, program, name] = _modules[card, program].get_function(name)
+        return _kernels[card, program, name]
+
+
+def _target(card: int) -> str:
+    runtime = cupy().cuda.runtime
+    properties = runtime.getDeviceProperties(card)
+    if runtime.is_hip:
+        return str(properties["gcnArchName"].decode())
+    return f"sm_{properties['major']}{properties['minor']}"

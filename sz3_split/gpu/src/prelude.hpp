@@ -1,0 +1,185 @@
+// All that differs between NVIDIA and AMD, and the helpers that every kernel uses.
+//
+// A block has 256 threads. A team is 32 consecutive threads of it: a warp, or half a wavefront of
+// 64. Kernels know teams only. All lanes of a team must reach a team function together; two teams
+// may part ways, even within one wavefront.
+#pragma once
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+using i32 = int;
+using i64 = long long;
+
+constexpr u32 kThreads = 256;
+constexpr u32 kLanes = 32;
+constexpr u32 kTeams = kThreads / kLanes;
+
+#define DEVICE __device__ inline __attribute__((always_inline))
+
+DEVICE u32 lane() { return threadIdx.x % kLanes; }
+DEVICE u32 team() { return threadIdx.x / kLanes; }
+
+#ifdef __HIP__
+
+#define KERNEL(resident_blocks) extern "C" __global__ void __launch_bounds__(kThreads)
+
+DEVICE u32 team_ballot(bool vote) {
+  return u64(__ballot(vote)) >> (threadIdx.x % warpSize - lane());
+}
+
+DEVICE u32 from_lane(u32 value, u32 source) { return __shfl(value, source, kLanes); }
+
+DEVICE void sync_team() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+
+template <class T>
+DEVICE T* in_global_memory(T* pointer) {
+  return pointer;
+}
+
+using SharedAddress = u8*;
+
+DEVICE SharedAddress shared_address(void* pointer) { return static_cast<u8*>(pointer); }
+DEVICE void* shared_pointer(SharedAddress address) { return address; }
+DEVICE u32 opaque(u32 value) { return value; }
+
+#else
+
+// Opens a kernel, and limits its registers so that this many blocks fit on a multiprocessor.
+#define KERNEL(resident_blocks) \
+  extern "C" __global__ void __launch_bounds__(kThreads, at_most_resident(resident_blocks))
+
+// Only some processors hold 2048 threads, and the compiler objects if it is asked for too many.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+#define at_most_resident(blocks) blocks
+#else
+#define at_most_resident(blocks) (blocks < 4 ? blocks : 4)
+#endif
+
+// Bit l is the vote of lane l.
+DEVICE u32 team_ballot(bool vote) { return __ballot_sync(~0u, vote); }
+
+DEVICE u32 from_lane(u32 value, u32 source) { return __shfl_sync(~0u, value, source); }
+
+// Orders the team's accesses to memory. A ballot does not.
+DEVICE void sync_team() { __syncwarp(); }
+
+// Spares a pointer that was read from memory the slower, generic loads and stores.
+template <class T>
+DEVICE T* in_global_memory(T* pointer) {
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
+}
+
+// Hides a value's origin from the optimiser, where that would trade one instruction for two.
+DEVICE u32 opaque(u32 value) {
+#ifdef __CUDA_ARCH__
+  asm("" : "+r"(value));
+#endif
+  return value;
+}
+
+// Counts bytes like a pointer into shared memory, which would take 64-bit arithmetic to move.
+using SharedAddress = u32;
+
+DEVICE SharedAddress shared_address(void* pointer) {
+  return opaque(__cvta_generic_to_shared(pointer));
+}
+
+DEVICE void* shared_pointer(SharedAddress address) { return __cvta_shared_to_generic(address); }
+
+#endif
+
+template <class T>
+DEVICE T lesser(T a, T b) {
+  return a < b ? a : b;
+}
+
+template <class T>
+DEVICE T ceil_div(T a, u32 b) {
+  return (a + b - 1) / b;
+}
+
+template <class T>
+DEVICE T round_up(T a, u32 b) {
+  return ceil_div(a, b) * b;
+}
+
+// The address must be aligned for T.
+template <class T>
+DEVICE T load(const void* from) {
+  return *static_cast<const T*>(from);
+}
+
+template <class T>
+DEVICE void store(void* to, T value) {
+  *static_cast<T*>(to) = value;
+}
+
+template <class T>
+DEVICE T& shared(SharedAddress address) {
+  return *static_cast<T*>(shared_pointer(address));
+}
+
+template <class T>
+DEVICE bool aligned_for(const void* address) {
+  return u64(address) % alignof(T) == 0;
+}
+
+// Four bytes at an address that need only be even.
+DEVICE u32 load_halves(const u8* from) { return load<u16>(from) | u32(load<u16>(from + 2)) << 16; }
+
+DEVICE void store_halves(u8* to, u32 word) {
+  if (aligned_for<u32>(to)) return store(to, word);
+  store<u16>(to, word);
+  store<u16>(to + 2, word >> 16);
+}
+
+// A sum over the threads before this one, and over all.
+template <class T>
+struct Sums {
+  T before, total;
+};
+
+DEVICE Sums<u32> team_count(bool vote) {
+  const u32 votes = team_ballot(vote);
+  return {u32(__popc(votes & ((1u << lane()) - 1))), u32(__popc(votes))};
+}
+
+DEVICE u64 from_lane(u64 value, u32 source) {
+  const u32 low = from_lane(u32(value), source);
+  return u64(from_lane(u32(value >> 32), source)) << 32 | low;
+}
+
+template <class T>
+DEVICE Sums<T> team_sums(T value) {
+  T sum = value;
+#pragma unroll
+  for (u32 reach = 1; reach < kLanes; reach *= 2) {
+    const T earlier = from_lane(sum, (lane() - reach) % kLanes);
+    if (lane() >= reach) sum += earlier;
+  }
+  return {sum - value, from_lane(sum, kLanes - 1)};
+}
+
+// Every thread of the block must call it. It is also a barrier.
+template <class T>
+DEVICE Sums<T> block_sums(T value) {
+  __shared__ T totals[kTeams];
+  const Sums<T> within_team = team_sums(value);
+  if (lane() == 0) totals[team()] = within_team.total;
+  __syncthreads();
+  Sums<T> sums{within_team.before, 0};
+#pragma unroll
+  for (u32 other = 0; other < kTeams; ++other) {
+    if (other < team()) sums.before += totals[other];
+    sums.total += totals[other];
+  }
+  __syncthreads();
+  return sums;
+}

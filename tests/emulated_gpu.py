@@ -1,0 +1,102 @@
+"""A stand-in for CuPy that runs the real kernels and their real wrappers on the host."""
+
+import ctypes
+import mmap
+import subprocess
+import sys
+import threading
+from contextlib import nullcontext
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+from sz3_split.gpu import compiler, runtime
+
+_libc = ctypes.CDLL(None)
+
+
+class DeviceArray(np.ndarray):
+    device = SimpleNamespace(id=0)
+
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self.ctypes.data)
+
+    def get(self, out=None):
+        if out is None:
+            return np.array(self)
+        out[...] = self
+        return out
+
+    def set(self, values):
+        self[...] = values
+
+
+def empty(shape, dtype):
+    """Dirty memory that ends within 16 bytes of a page which may not be touched."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    end = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, end + mmap.PAGESIZE), np.uint8)
+    pages[:end] = 0xA5
+    assert _libc.mprotect(ctypes.c_void_p(pages.ctypes.data + end), mmap.PAGESIZE, 0) == 0
+    start = (end - size) // 16 * 16
+    return pages[start : start + size].view(dtype).reshape(shape).view(DeviceArray)
+
+
+def asarray(values):
+    array = empty(values.shape, values.dtype)
+    array.set(values)
+    return array
+
+
+class _NeverRaisedError(Exception):
+    pass
+
+
+cupy = SimpleNamespace(
+    ndarray=DeviceArray,
+    empty=empty,
+    asarray=asarray,
+    concatenate=lambda arrays: asarray(np.concatenate(arrays)),
+    cuda=SimpleNamespace(
+        Device=nullcontext,
+        memory=SimpleNamespace(OutOfMemoryError=_NeverRaisedError),
+        runtime=SimpleNamespace(CUDARuntimeError=_NeverRaisedError),
+        driver=SimpleNamespace(CUDADriverError=_NeverRaisedError),
+    ),
+)
+
+
+class EmulatedGpu:
+    """Compiles each program for the host when it is first launched."""
+
+    def __init__(self, lanes, folder):
+        self._vendor = {32: [], 64: ["-D__HIP__"]}[lanes]
+        self._folder = folder
+        self._libraries = {}
+        self._busy = threading.Lock()
+
+    def install(self, monkeypatch):
+        monkeypatch.setitem(sys.modules, "cupy", cupy)
+        monkeypatch.setattr(runtime, "launch", self._launch)
+        return cupy
+
+    def _launch(self, program, kernel, blocks, *arguments):
+        slots = [a.data.ptr if isinstance(a, DeviceArray) else int(a or 0) for a in arguments]
+        with self._busy:
+            if program not in self._libraries:
+                self._libraries[program] = self._build(program)
+            library = self._libraries[program]
+            library.launch(library[kernel], blocks, (ctypes.c_uint64 * 6)(*slots))
+
+    def _build(self, program):
+        library = self._folder / f"{program}.so"
+        command = ["c++", "-std=c++17", "-O1", "-shared", "-fPIC", "-fvisibility=hidden"]
+        command += ["-fno-strict-aliasing", "-ffp-contract=off", "-U_FORTIFY_SOURCE"]
+        # A card faults on a misaligned access, so the host must too.
+        command += ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
+        command += ["-include", Path(__file__).with_suffix(".hpp"), *self._vendor]
+        source = compiler.source_of(program).encode()
+        subprocess.run([*command, "-x", "c++", "-", "-o", library], input=source, check=True)
+        return ctypes.CDLL(library)

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "rans_slots.hpp"
 #include "vectors.hpp"
 
 namespace rans {
@@ -28,29 +29,6 @@ inline u8 weight_of(u32 count) {
   return 16 * shift + ((count + (1 << (shift - 1))) >> shift);
 }
 
-// Shares 2^bits slots among the symbols whose weight is not 0: one each, and the rest in proportion
-// to what each deserves beyond one. Any weights give a valid table, unless all are 0.
-inline bool share_slots(const u32* weights, int symbols, int bits, u32* frequencies) {
-  u64 total = 0, spare = u64{1} << bits;
-  for (int s = 0; s < symbols; ++s) {
-    total += weights[s];
-    spare -= weights[s] != 0;
-  }
-  if (total == 0) return false;
-  const auto claim = [&](int s) { return std::max(u64{weights[s]} << bits, total) - total; };
-  u64 all_claims = 0, claims = 0, given = 0;
-  for (int s = 0; s < symbols; ++s) all_claims += claim(s);
-  for (int s = 0; s < symbols; ++s) {
-    frequencies[s] = weights[s] != 0;
-    if (claim(s) == 0) continue;
-    claims += claim(s);
-    const u64 due = claims * spare / all_claims;
-    frequencies[s] += due - given;
-    given = due;
-  }
-  return true;
-}
-
 // An encoder's entry per symbol: frequency << 16 | first slot.
 inline void fill_encoding_table(const u32* frequencies, int symbols, u32* entries) {
   for (u32 s = 0, start = 0; s < u32(symbols); start += frequencies[s++])
@@ -67,6 +45,11 @@ inline void fill_decoding_table(const u32* frequencies, int symbols, u32* entrie
 
 // The entry of a symbol that is certain. It leaves a state as it is, so idle lanes code it.
 constexpr u32 idle_entry(int bits) { return 1u << bits << 16; }
+
+INLINE bool are_lowest(const u32x8 (&states)[kGroups]) {
+  return !any((states[0] ^ kLowestState) | (states[1] ^ kLowestState) | (states[2] ^ kLowestState) |
+              (states[3] ^ kLowestState));
+}
 
 // Writes a run backwards. Give it the steps last to first, and within a step the groups too.
 class Encoder {
@@ -90,6 +73,19 @@ class Encoder {
     states_[group] = (quotient << bits_) + (entry & 0xFFFF) + remainder - excess;
   }
 
+  // Puts up to 15 raw bits a lane.
+  INLINE void put_bits(int group, u32x8 value, u32x8 count) {
+    const u32x8 state = states_[group];
+    const i32x8 full = state >> (31 - count) != 0;
+    prepend_words(words_, state, full);
+    states_[group] = state >> u32x8(full & 16) << count | value;
+  }
+
+  INLINE void put_word(u16 word) { *--words_ = word; }
+
+  // Whether every symbol so far was certain, so that the run need not be stored at all.
+  INLINE bool is_untouched(const u16* end) const { return words_ == end && are_lowest(states_); }
+
   // Returns where the run starts.
   INLINE const u16* finish() {
     for (int group = kGroups - 1; group >= 0; --group) store(words_ -= 16, states_[group]);
@@ -104,13 +100,21 @@ class Encoder {
 
 class Decoder {
  public:
-  // How far it may read past the end of a run, if overran() is asked at least every four steps.
-  static constexpr size_t kSlackWords = 4 * kLanes + 8;
+  // How far it may read past the end of a run, if overran() is asked once in six words a lane.
+  static constexpr size_t kSlackWords = 6 * kLanes + 8;
 
-  // The run holds at least its states.
+  // The run holds at least its states, or is empty: then they are all the lowest.
   Decoder(const u16* run, const u16* end, int bits)
-      : words_(run + kStateBytes / 2), end_(end), bits_(bits) {
-    for (int group = 0; group < kGroups; ++group) states_[group] = load<u32x8>(run + 16 * group);
+      : words_(run == end ? end : run + kStateBytes / 2), end_(end), bits_(bits) {
+    for (int group = 0; group < kGroups; ++group)
+      states_[group] = run == end ? u32x8{} + kLowestState : load<u32x8>(run + 16 * group);
+  }
+
+  // A copy whose precision the compiler knows.
+  INLINE Decoder with_precision(int bits) const {
+    Decoder copy = *this;
+    copy.bits_ = bits;
+    return copy;
   }
 
   INLINE u32x8 slots(int group) const { return states_[group] & ((1 << bits_) - 1); }
@@ -118,22 +122,28 @@ class Decoder {
   // Moves past the symbols whose entries were found at slots(), in the active lanes.
   INLINE void advance(int group, u32x8 entry, i32x8 active = i32x8{} - 1) {
     const u32x8 old = states_[group];
-    const u32x8 state = active ? ((entry >> 20) + 1) * (old >> bits_) + (entry >> 8 & 0xFFF) : old;
+    refill(group, active ? ((entry >> 20) + 1) * (old >> bits_) + (entry >> 8 & 0xFFF) : old);
+  }
+
+  // Takes up to 15 raw bits a lane.
+  INLINE u32x8 take_bits(int group, u32x8 count) {
+    const u32x8 old = states_[group];
+    refill(group, old >> count);
+    return old ^ old >> count << count;
+  }
+
+  INLINE u16 take_word() { return *words_++; }
+
+  INLINE bool overran() const { return words_ > end_; }
+
+  INLINE bool ended_soundly() const { return words_ == end_ && are_lowest(states_); }
+
+ private:
+  INLINE void refill(int group, u32x8 state) {
     const i32x8 low = state >> 15 == 0;
     states_[group] = state << u32x8(low & 16) | take_words(words_, low);
   }
 
-  INLINE bool overran() const { return words_ > end_; }
-
-  INLINE bool ended_soundly() const {
-    const u32x8 differences = (states_[0] ^ kLowestState) | (states_[1] ^ kLowestState) |
-                              (states_[2] ^ kLowestState) | (states_[3] ^ kLowestState);
-    for (int lane = 0; lane < 8; ++lane)
-      if (differences[lane]) return false;
-    return words_ == end_;
-  }
-
- private:
   u32x8 states_[kGroups];
   const u16* words_;
   const u16* end_;

@@ -27,6 +27,12 @@ INLINE u32x8 collect(ValueOf value_of) {
                                   _mm256_blend_epi32(pair(4), pair(6), 0xCC), 0xF0));
 }
 
+INLINE bool any(u32x8 bits) { return !_mm256_testz_si256(__m256i(bits), __m256i(bits)); }
+
+INLINE u32x8 load_widened(const u16* from) {
+  return u32x8(_mm256_cvtepu16_epi32(load<__m128i>(from)));
+}
+
 // The quotient or one more, for numerators below 2^31 and quotients below 2^22: the float quotient
 // is then off by less than a half.
 INLINE u32x8 estimate_quotient(u32x8 numerator, u32x8 denominator) {
@@ -82,6 +88,16 @@ INLINE u32x8 collect(ValueOf value_of) {
   u32x8 values = {};
   for (int lane = 0; lane < 8; ++lane) values[lane] = value_of(lane);
   return values;
+}
+
+INLINE bool any(u32x8 bits) {
+  u32 all = 0;
+  for (int lane = 0; lane < 8; ++lane) all |= bits[lane];
+  return all != 0;
+}
+
+INLINE u32x8 load_widened(const u16* from) {
+  return collect([&](int lane) { return from[lane]; });
 }
 
 INLINE u32x8 estimate_quotient(u32x8 numerator, u32x8 denominator) {

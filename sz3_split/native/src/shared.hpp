@@ -1,0 +1,53 @@
+// The base of the headers that both the core and the GPU's kernels compile. Those include no
+// standard header, and mark their functions SHARED. A kernel includes its prelude first.
+#pragma once
+
+#ifdef DEVICE
+
+#define SHARED DEVICE
+
+// Counts the values of a tile. A GPU takes only tiles that are small enough for it.
+using Index = i32;
+
+template <class To, class From>
+SHARED To bit_cast(From value) {
+  To result;
+  memcpy(&result, &value, sizeof result);
+  return result;
+}
+
+SHARED int bit_length(u64 number) { return 64 - __clzll(number); }
+SHARED float absolute(float value) { return fabsf(value); }
+SHARED double absolute(double value) { return fabs(value); }
+SHARED float square_root(float value) { return sqrtf(value); }
+
+#else
+
+#include "common.hpp"
+
+#define SHARED INLINE
+
+using Index = i64;
+
+template <class T>
+SHARED T lesser(T a, T b) {
+  return a < b ? a : b;
+}
+
+SHARED int bit_length(u64 number) { return number ? 64 - __builtin_clzll(number) : 0; }
+SHARED float absolute(float value) { return __builtin_fabsf(value); }
+SHARED double absolute(double value) { return __builtin_fabs(value); }
+SHARED float square_root(float value) { return __builtin_sqrtf(value); }
+
+#endif
+
+template <class T>
+SHARED T greater(T a, T b) {
+  return a > b ? a : b;
+}
+
+// NaN becomes `low`.
+template <class T>
+SHARED T clamped(T value, T low, T high) {
+  return lesser(greater(value, low), high);
+}

@@ -1,0 +1,217 @@
+// The spline decoder on the CPU. docs/spline-stream.md specifies the stream.
+//
+// Each pass takes its black codes, then its white ones, and then restores both. No code or value
+// decides where memory is touched, except a context, which is held to the tables that exist.
+#include "spline_rows.hpp"
+#include "spline_steps.hpp"
+
+namespace spline {
+namespace {
+
+template <class Value>
+class TileDecoder {
+  using Real = RealOf<Value>;
+
+ public:
+  TileDecoder(const Header<Real>& header, Workspace& workspace)
+      : workspace_(workspace),
+        header_(header),
+        plan_(header.plan),
+        pyramid_(plan_, header.origin, workspace),
+        run_pitch_(round_up(pyramid_.most_cells(), kStepCodes) + kStepCodes),
+        codes_(workspace.take<Real>(2 * run_pitch_)),
+        contexts_(workspace.take<u16>(run_pitch_)),
+        exact_(workspace.take<Real>(2 * run_pitch_)),
+        entries_(workspace.take<u32>((header.table_count + 1) << kPrecision)) {}
+
+  // `in` is what follows the header.
+  bool decode(const u8* in, size_t size, Value* out) {
+    if (!open_segments(in, size)) return false;
+    fill_tables();
+    out[0] = to_value<Value>(header_.origin);
+    for (int p = 0; p < plan_.pass_count; ++p) {
+      any_escapes_ = false;
+      choose_black_contexts(p);
+      if (!take_run(p, kBlack)) return false;
+      choose_white_contexts(p);
+      if (!take_run(p, kWhite)) return false;
+      if (p + 1 < plan_.pass_count) {
+        update_activities(p);
+        restore(p, pyramid_.known(p + 1));
+      } else {
+        restore(p, Lattice<Value>(out, plan_.shape, false));
+      }
+    }
+    return std::all_of(segments_, segments_ + plan_.segments,
+                       [](const rans::Decoder& segment) { return segment.ended_soundly(); });
+  }
+
+ private:
+  Real* run(int colour) const { return codes_ + colour * run_pitch_; }
+
+  bool open_segments(const u8* in, size_t size) {
+    const size_t sizes_bytes = 4 * (plan_.segments - 1);
+    if (size < sizes_bytes || size % 2) return false;
+    // A copy is aligned, and has room for the reads that overshoot.
+    const size_t all_words = (size - sizes_bytes) / 2;
+    u16* words = workspace_.take<u16>(all_words + rans::Decoder::kSlackWords);
+    const u16* const end = words + all_words;
+    std::memcpy(words, in + sizes_bytes, 2 * all_words);
+    std::fill_n(words + all_words, rans::Decoder::kSlackWords, 0);
+    segments_ = workspace_.take<rans::Decoder>(plan_.segments);
+    for (Index segment = 0; segment < plan_.segments; ++segment) {
+      const size_t left = end - words;
+      const size_t count = segment + 1 < plan_.segments ? load<u32>(in + 4 * segment) : left;
+      if (count > left || (count > 0 && 2 * count < rans::kStateBytes)) return false;
+      new (segments_ + segment) rans::Decoder(words, words + count, kPrecision);
+      words += count;
+    }
+    return true;
+  }
+
+  // After the stream's tables comes an empty one, for every other context and for idle lanes.
+  void fill_tables() {
+    for (int context = 0; context <= header_.table_count; ++context) {
+      static constexpr Table kEmpty{};
+      const Table& table = context < header_.table_count ? header_.tables[context] : kEmpty;
+      u32 frequencies[kMostTokens];
+      table.frequencies(frequencies);
+      rans::fill_decoding_table(frequencies, table.tokens(), entries_ + (context << kPrecision));
+    }
+  }
+
+  void choose_black_contexts(int p) {
+    const Expectation expectation(plan_.passes[p]);
+    const u32 empty = header_.table_count;
+    for_each_span(plan_.passes[p], [&](const Span& span) INLINED {
+      const float* inherited = pyramid_.inherit(p, span);
+      u16* contexts = contexts_ + span.first_cell;
+      in_vectors<16>(span.cells(), [&](Index i) INLINED {
+        contexts[i] = lesser(expectation.black_context(inherited[i]), empty);
+      });
+      if (span.padded_colour() == kBlack) contexts[span.cells() - 1] = 0;
+    });
+  }
+
+  void choose_white_contexts(int p) {
+    const Pass& pass = plan_.passes[p];
+    const Expectation expectation(pass);
+    const u32 empty = header_.table_count;
+    run(kBlack)[-1] = run(kBlack)[pass.cells] = 0;
+    for_each_span(pass, [&](const Span& span) INLINED {
+      const float* inherited = pyramid_.activities(p) + span.first_cell;
+      const Real* black = run(kBlack) + span.first_cell;
+      u16* contexts = contexts_ + span.first_cell;
+      const NeighbourCells neighbours(pass, span.at);
+      in_vectors<16>(span.cells(), [&](Index i) INLINED {
+        const float around = neighbours.around(black + i).magnitude();
+        contexts[i] = lesser(expectation.white_context(inherited[i], around), empty);
+      });
+      if (span.padded_colour() == kWhite) contexts[span.cells() - 1] = 0;
+    });
+  }
+
+  bool take_run(int p, int colour) {
+    const Pass& pass = plan_.passes[p];
+    std::fill_n(contexts_ + pass.cells, kStepCodes, header_.table_count);
+    Real *const codes = run(colour), *const exact = exact_ + colour * run_pitch_;
+    const u32* const entries = entries_;
+    const u16* const contexts = contexts_;
+    for (Index segment = 0; segment < plan_.segments; ++segment) {
+      const auto share = plan_.share(pass, segment);
+      if (share.begin == share.end) break;
+      rans::Decoder decoder = segments_[segment].with_precision(kPrecision);
+      for (Index cell = share.begin; cell < share.end; cell += kStepCodes) {
+        if (take_step(decoder, entries, contexts + cell, codes + cell, exact + cell))
+          any_escapes_ = true;
+        if (decoder.overran()) return false;
+      }
+      segments_[segment] = decoder;
+    }
+    return true;
+  }
+
+  void update_activities(int p) {
+    const Expectation expectation(plan_.passes[p]);
+    float* activities = pyramid_.activities(p);
+    const Real *black = run(kBlack), *white = run(kWhite);
+    in_vectors(plan_.passes[p].cells, [&](Index i) INLINED {
+      activities[i] = expectation.activity(activities[i], black[i], white[i]);
+    });
+  }
+
+  template <int kParity>
+  INLINE static void add_codes(const Predictor<Value>& predictor, const NeighbourCells& neighbours,
+                               const Real* black, const Real* white, Index cells, Real* points) {
+    in_vectors(cells, [&](Index i) INLINED {
+      Real &black_point = points[2 * i + kParity], &white_point = points[2 * i + 1 - kParity];
+      const Real prediction = predictor.with_echoes(white_point, neighbours.around(black + i));
+      black_point = predictor.restore(black_point, black[i]);
+      white_point = predictor.restore(prediction, white[i]);
+    });
+  }
+
+  void place_escapes(const Span& span, Real* points) const {
+    for (int colour : {kBlack, kWhite}) {
+      const Index first = colour * run_pitch_ + span.first_cell, cells = span.cells();
+      const Real* codes = codes_ + first;
+      WordOf<Real> found = 0;
+      in_vectors(cells, [&](Index i) INLINED { found |= is_escape(codes[i]); });
+      for (Index i = 0; found && i < cells; ++i)
+        if (is_escape(codes[i])) points[2 * i + (colour ^ span.parity())] = exact_[first + i];
+    }
+  }
+
+  template <class Merged>
+  void restore(int p, const Lattice<Merged> merged) {
+    const Pass& pass = plan_.passes[p];
+    const Predictor<Value> predictor(pass, header_.step);
+    const Lattice<Real> known = pyramid_.known(p);
+    Stencils<Real> stencils(pass, known);
+    SpanBuffer<Real> fresh;
+    for_each_span(pass, [&](const Span& span) INLINED {
+      const Real *black = run(kBlack) + span.first_cell, *white = run(kWhite) + span.first_cell;
+      const NeighbourCells neighbours(pass, span.at);
+      interpolate(stencils.of(span.at, span.points), predictor, span.points, fresh.at);
+      if (span.parity()) {
+        add_codes<1>(predictor, neighbours, black, white, span.cells(), fresh.at);
+      } else {
+        add_codes<0>(predictor, neighbours, black, white, span.cells(), fresh.at);
+      }
+      if (any_escapes_) place_escapes(span, fresh.at);
+      merge(pass, span, fresh.at, known, merged);
+    });
+  }
+
+  Workspace& workspace_;
+  const Header<Real>& header_;
+  const Plan& plan_;
+  Pyramid<Real> pyramid_;
+  const Index run_pitch_;
+  Real* const codes_;
+  u16* const contexts_;
+  Real* const exact_;  // Touched only at escapes.
+  u32* const entries_;
+  rans::Decoder* segments_ = nullptr;
+  bool any_escapes_ = false;
+};
+
+}  // namespace
+}  // namespace spline
+
+// `shape` has four lengths.
+EXPORT i64 szs_spline_decode(const u8* in, i64 size, void* values, i64 type, const i64* shape) {
+  using namespace spline;
+  return with_type(type, [&](auto value) -> i64 {
+    using Value = decltype(value);
+    using Real = RealOf<Value>;
+    Workspace workspace;
+    Header<Real>& header = *new (workspace.take<Header<Real>>(1)) Header<Real>{};
+    const i64 header_size = header.read(in, size, load<Axes>(shape));
+    if (header_size < 0) return kDamaged;
+    TileDecoder<Value> decoder(header, workspace);
+    const bool sound =
+        decoder.decode(in + header_size, size - header_size, static_cast<Value*>(values));
+    return sound ? 0 : kDamaged;
+  });
+}

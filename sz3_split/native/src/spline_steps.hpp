@@ -1,0 +1,159 @@
+// The CPU's rANS for spline codes, a step of 32 at a time. A step is its tokens, then for any large
+// codes and escapes the odd raw bits through the states, then whole words of raw bits.
+#pragma once
+
+#include "rans_lanes.hpp"
+#include "spline_symbols.hpp"
+
+namespace spline {
+
+static_assert(kStepCodes == rans::kLanes);
+
+// The most words that one code takes.
+template <class Real>
+constexpr int kCodeWords = 1 + sizeof(Real) / 2;
+
+// Codes below this token have at most 15 raw bits, and a float holds them exactly.
+constexpr u32 kFirstWideToken = kFirstLargeToken + 4 * (16 - (kFirstLargeBits - 1));
+
+// What pads the last step of a run: a context of its own, in which the code 0 is certain.
+constexpr u16 kIdleSymbol = kSymbols + kZeroToken;
+
+INLINE u32x8 is_wide(u32x8 token) {
+  return u32x8((token == kEscapeToken) | (i32x8(token) >= i32(kFirstWideToken)));
+}
+
+INLINE u32x8 narrow_raw_count(u32x8 token) {
+  return large_raw_count(token) & u32x8(i32x8(token) > i32(kEscapeToken));
+}
+
+template <class Real>
+struct Eight {
+  using Vector __attribute__((vector_size(8 * sizeof(Real)))) = Real;
+};
+
+template <class Real>
+INLINE void store_codes(Real* to, f32x8 codes) {
+  store(to, __builtin_convertvector(codes, typename Eight<Real>::Vector));
+}
+
+template <class Real>
+INLINE f32x8 load_codes(const Real* from) {
+  return __builtin_convertvector(load<typename Eight<Real>::Vector>(from), f32x8);
+}
+
+// The slow way, for any raw bits. `exact_bits` gives those of an escape from its lane.
+template <class Real, class ExactBits>
+__attribute__((noinline)) rans::Encoder put_wide_raw(rans::Encoder encoder, const u16* symbols,
+                                                     const Real* codes, ExactBits exact_bits) {
+  using Word = WordOf<Real>;
+  u64 raw[kStepCodes];
+  u32 words[kStepCodes], odd_count[kStepCodes], odd[kStepCodes];
+  for (int lane = 0; lane < kStepCodes; ++lane) {
+    const u32 token = symbols[lane] & 0xFF, count = raw_count<Real>(token);
+    raw[lane] = token == kEscapeToken ? exact_bits(lane)
+                : count               ? large_raw_bits<Real>(bits_of(codes[lane]), Word{count})
+                                      : 0;
+    words[lane] = count / 16;
+    odd_count[lane] = count % 16;
+    odd[lane] = odd_count[lane] ? raw[lane] >> 16 * words[lane] : 0;
+  }
+  for (u32 word = sizeof(Real) / 2; word-- > 0;)
+    for (int lane = kStepCodes - 1; lane >= 0; --lane)
+      if (word < words[lane]) encoder.put_word(raw[lane] >> 16 * word);
+  for (int group = rans::kGroups - 1; group >= 0; --group)
+    encoder.put_bits(group, load<u32x8>(odd + 8 * group), load<u32x8>(odd_count + 8 * group));
+  return encoder;
+}
+
+template <class Real, class ExactBits>
+INLINE void put_step(rans::Encoder& encoder, const u32* entries, const u16* symbols,
+                     const Real* codes, ExactBits exact_bits) {
+  // Adding this carries out of a token that has raw bits. A lane holds two symbols here.
+  constexpr u32 kPair = 0x10001, kCarry = (0x100 - kEscapeToken) * kPair;
+  const auto carries = [&](int half) {
+    return (load<u32x8>(symbols + 16 * half) & 0xFF * kPair) + kCarry;
+  };
+  if (any((carries(0) | carries(1)) & 0x100 * kPair)) {
+    u32x8 tokens[rans::kGroups], wide = {};
+#pragma GCC unroll 4
+    for (int group = 0; group < rans::kGroups; ++group)
+      wide |= is_wide(tokens[group] = load_widened(symbols + 8 * group) & 0xFF);
+    if (any(wide)) {
+      encoder = put_wide_raw(encoder, symbols, codes, exact_bits);
+    } else {
+#pragma GCC unroll 4
+      for (int group = rans::kGroups - 1; group >= 0; --group) {
+        const u32x8 count = narrow_raw_count(tokens[group]), small = u32x8(count == 0);
+        const u32x8 raw =
+            large_raw_bits<float>(u32x8(load_codes(codes + 8 * group)), count - 2 * small);
+        encoder.put_bits(group, raw & ~small, count);
+      }
+    }
+  }
+#pragma GCC unroll 4
+  for (int group = rans::kGroups - 1; group >= 0; --group)
+    encoder.put(group, collect([&](int lane) { return entries[symbols[8 * group + lane]]; }));
+}
+
+template <class Real>
+__attribute__((noinline)) rans::Decoder take_wide_raw(rans::Decoder decoder, const u32* tokens,
+                                                      Real* codes, Real* exact) {
+  using Word = WordOf<Real>;
+  u64 raw[kStepCodes];
+  u32 counts[kStepCodes], odd[kStepCodes];
+  for (int lane = 0; lane < kStepCodes; ++lane) counts[lane] = raw_count<Real>(tokens[lane]);
+  for (int group = 0; group < rans::kGroups; ++group)
+    store(odd + 8 * group, decoder.take_bits(group, load<u32x8>(counts + 8 * group) % 16));
+  for (int lane = 0; lane < kStepCodes; ++lane) raw[lane] = u64{odd[lane]} << (counts[lane] & 48);
+  for (u32 word = 0; word < sizeof(Real) / 2; ++word)
+    for (int lane = 0; lane < kStepCodes; ++lane)
+      if (word < counts[lane] / 16) raw[lane] |= u64{decoder.take_word()} << 16 * word;
+  for (int lane = 0; lane < kStepCodes; ++lane) {
+    if (tokens[lane] == kEscapeToken) {
+      codes[lane] = -Real(0);
+      exact[lane] = bit_cast<Real>(Word(raw[lane]));
+    } else if (counts[lane]) {
+      codes[lane] =
+          bit_cast<Real>(large_code_bits<Real, Word>(tokens[lane], raw[lane], counts[lane]));
+    }
+  }
+  return decoder;
+}
+
+// Returns whether there may be escapes, whose values are then in `exact`.
+template <class Real>
+INLINE bool take_step(rans::Decoder& decoder, const u32* entries, const u16* contexts, Real* codes,
+                      Real* exact) {
+  const auto small_codes = [](u32x8 token) {
+    return __builtin_convertvector(i32x8(token - kZeroToken), f32x8);
+  };
+  u32x8 tokens[rans::kGroups], has_raw = {};
+#pragma GCC unroll 4
+  for (int group = 0; group < rans::kGroups; ++group) {
+    const u32x8 table = load_widened(contexts + 8 * group) << kPrecision;
+    const u32x8 entry = gather(entries, table | decoder.slots(group));
+    decoder.advance(group, entry);
+    tokens[group] = entry & 0xFF;
+    has_raw |= u32x8(i32x8(tokens[group]) >= i32(kEscapeToken));
+    store_codes(codes + 8 * group, small_codes(tokens[group]));
+  }
+  if (!any(has_raw)) return false;
+  if (any(is_wide(tokens[0]) | is_wide(tokens[1]) | is_wide(tokens[2]) | is_wide(tokens[3]))) {
+    u32 all[kStepCodes];
+#pragma GCC unroll 4
+    for (int group = 0; group < rans::kGroups; ++group) store(all + 8 * group, tokens[group]);
+    decoder = take_wide_raw(decoder, all, codes, exact);
+    return true;
+  }
+#pragma GCC unroll 4
+  for (int group = 0; group < rans::kGroups; ++group) {
+    const u32x8 count = narrow_raw_count(tokens[group]);
+    const u32x8 large =
+        large_code_bits<float>(tokens[group], decoder.take_bits(group, count), count);
+    store_codes(codes + 8 * group, count == 0 ? small_codes(tokens[group]) : f32x8(large));
+  }
+  return false;
+}
+
+}  // namespace spline

@@ -1,0 +1,196 @@
+// How a spline code becomes a token and raw bits, and which table codes the token, for the CPU and
+// the GPU alike.
+#pragma once
+
+#include "rans_slots.hpp"
+#include "spline_points.hpp"
+
+namespace spline {
+
+constexpr int kPrecision = 12;
+constexpr int kContexts = 32;
+
+// Tokens 0 to 30 are the codes -15 to 15. After the escape come four tokens for each power of two.
+constexpr u32 kZeroToken = 15;
+constexpr u32 kEscapeToken = 2 * kZeroToken + 1;
+constexpr u32 kFirstLargeToken = kEscapeToken + 1;
+constexpr int kFirstLargeBits = 4;
+constexpr int kMostTokens = 256;
+
+// A symbol is a context and a token.
+constexpr int kSymbols = kContexts * kMostTokens;
+
+template <class Real>
+SHARED int token_count() {
+  return kFirstLargeToken + 4 * (Ieee<Real>::kMantissaBits - 1 - kFirstLargeBits) + 1;
+}
+
+// A large token is the exponent and the first two bits of the mantissa, less this.
+template <class Real>
+SHARED WordOf<Real> large_token_bias() {
+  return (bits_of(Real(1 << kFirstLargeBits)) >> (Ieee<Real>::kMantissaBits - 2)) -
+         kFirstLargeToken;
+}
+
+template <class Real>
+SHARED u32 token_of(Real code) {
+  const Real size = absolute(code);
+  const WordOf<Real> small = bits_of(code + (3 * largest_code<Real>() + kZeroToken)) & 0xFF;
+  const WordOf<Real> large =
+      (bits_of(size) >> (Ieee<Real>::kMantissaBits - 2)) - large_token_bias<Real>();
+  return is_escape(code) ? kEscapeToken : size <= kZeroToken ? small : large;
+}
+
+// The raw bits of a large code are the rest of its mantissa and then its sign.
+template <class Token>
+SHARED Token large_raw_count(Token token) {
+  return ((token - kFirstLargeToken) >> 2) + (kFirstLargeBits - 1);
+}
+
+template <class Real>
+SHARED u32 raw_count(u32 token) {
+  return token < kEscapeToken    ? 0
+         : token == kEscapeToken ? 8 * sizeof(Real)
+                                 : large_raw_count(token);
+}
+
+// These two also take vectors of floats' bits.
+template <class Real, class Word>
+SHARED Word large_raw_bits(Word code_bits, Word count) {
+  const Word rest = code_bits << (8 * sizeof(Real) - Ieee<Real>::kMantissaBits + 2);
+  return rest >> (u32(8 * sizeof(Real) + 1) - count) << 1 | code_bits >> (8 * sizeof(Real) - 1);
+}
+
+template <class Real, class Word>
+SHARED Word large_code_bits(Word token, Word raw, Word count) {
+  constexpr u32 kRest = Ieee<Real>::kMantissaBits - 2;
+  return (token + large_token_bias<Real>()) << kRest | raw >> 1 << (kRest + 1 - count) |
+         raw << (8 * sizeof(Real) - 1);
+}
+
+// A table gives a token and its opposite one root, whose square is their weight.
+constexpr int kMostRoots = kMostTokens - kZeroToken;
+constexpr int kLargestRoot = 1023;
+
+struct Table {
+  int length;
+  u16 roots[kMostRoots];
+
+  SHARED int tokens() const { return greater(length, 1) + kZeroToken; }
+
+  // An empty table gives every slot to the code 0.
+  SHARED void frequencies(u32* out) const {
+    u32 weights[kMostTokens];
+    for (int token = 0; token < tokens(); ++token) {
+      const int root = token < int(kZeroToken) ? kZeroToken - token : token - kZeroToken;
+      const bool has_opposite = root > 0 && root <= int(kZeroToken);
+      weights[token] = root < length ? roots[root] * roots[root] << !has_opposite : 0;
+      out[token] = 0;
+    }
+    if (!rans::share_slots(weights, tokens(), kPrecision, out)) out[kZeroToken] = 1 << kPrecision;
+  }
+
+  // Roots spend their precision where the counts justify it.
+  template <class Count>
+  SHARED void fit(const Count* counts, int token_limit) {
+    u64 total = 0;
+    for (int token = 0; token < token_limit; ++token) total += counts[token];
+    const int shift = greater(bit_length(total) - 20, 0);
+    length = 0;
+    for (int root = 0; total && root + int(kZeroToken) < token_limit; ++root) {
+      u64 count = counts[kZeroToken + root];
+      if (root > 0 && root <= int(kZeroToken)) count += counts[kZeroToken - root];
+      roots[root] = count ? greater(int(0.5f * square_root(float(count >> shift)) + 0.5f), 1) : 0;
+      if (count) length = root + 1;
+    }
+  }
+};
+
+// A run's level is the typical size of its codes, in steps of half a power of two.
+constexpr int kHighestLevel = 127;
+
+SHARED float level_size(int level) { return bit_cast<float>(bits_of(0x1p-10f) + (level << 22)); }
+
+// log2(1 + size) in 256ths, linear between powers of two.
+SHARED u32 log_size(float size) { return (bits_of(1 + size) - bits_of(1.0f)) >> 15; }
+
+// From the sum of log_size over a run. Unlike a plain mean, it shrugs off a few huge codes.
+SHARED int level_of(u64 log_sizes, Index cells) {
+  const u32 mean = u32((log_sizes << 8) / u64(cells)) << 7;
+  const float size = greater(bit_cast<float>(bits_of(1.0f) + mean) - 1, level_size(0));
+  return lesser(int((bits_of(size) - bits_of(level_size(0)) + (1 << 21)) >> 22), kHighestLevel);
+}
+
+// Estimates the size of a pass's codes, and so picks their tables. A cell's activity is the size of
+// its codes relative to the pass's levels. It inherits the sum of two from the pass before.
+struct Expectation {
+  static constexpr float kFloor = 0x1p-6f;
+  static constexpr float kNeighbourShare = 0.625f;
+  static constexpr float kMemory = 0.75f;
+  static constexpr float kPrior = 0.25f;
+
+  float black_by_inherited, white_by_inherited, white_by_neighbours;
+  float activity_by_inherited, activity_by_own;
+
+  SHARED explicit Expectation(const Pass& pass) {
+    const float black = level_size(pass.levels[kBlack]), white = level_size(pass.levels[kWhite]);
+    black_by_inherited = 0.5f * black;
+    const float trust = kNeighbourShare * black / (black + kPrior / 4);
+    white_by_inherited = 0.5f * white * (1 - trust);
+    white_by_neighbours = white * trust / (6 * black);
+    const float memory = kMemory * (black + white) + kPrior;
+    activity_by_own = 1 / ((black + white) + memory);
+    activity_by_inherited = 0.5f * memory * activity_by_own;
+  }
+
+  SHARED static u32 context_of(float size) {
+    return lesser((bits_of(size + kFloor) - bits_of(kFloor)) >> 23, u32(kContexts - 1));
+  }
+
+  SHARED u32 black_context(float inherited) const {
+    return context_of(black_by_inherited * inherited);
+  }
+
+  SHARED u32 white_context(float inherited, float neighbours) const {
+    return context_of(white_by_inherited * inherited + white_by_neighbours * neighbours);
+  }
+
+  template <class Real>
+  SHARED float activity(float inherited, Real black, Real white) const {
+    return activity_by_inherited * inherited +
+           activity_by_own * float(absolute(black) + absolute(white));
+  }
+};
+
+// The two rows of the pass before from which a row inherits, as their first cells.
+struct Parents {
+  Index rows[2];
+  int halved;  // 1 if a cell there spans two cells here.
+  Index last;
+
+  SHARED Parents(const Pass& before, const Pass& pass, const Axes& row)
+      : halved(before.axis == kRowAxis), last(before.row_cells - 1) {
+    for (int side = 0; side < 2; ++side) {
+      Index index = 0;
+      for (int a = 0; a < kRowAxis; ++a) {
+        const Index known = lesser(row[a] + (a == pass.axis ? side : 0), pass.known[a] - 1);
+        index = index * before.fresh[a] + lesser(known >> (a == before.axis), before.fresh[a] - 1);
+      }
+      rows[side] = index * before.row_cells;
+    }
+  }
+
+  SHARED float inherited(const float* activities, Index cell) const {
+    const Index there = lesser(cell >> halved, last);
+    return activities[rows[0] + there] + activities[rows[1] + there];
+  }
+};
+
+constexpr float kFirstInherited = 2;
+
+// Whether a cell lacks this colour's point, as the last of an odd row does.
+SHARED bool is_padding(const Pass& pass, const Axes& row, Index cell, int colour) {
+  return 2 * cell + (colour ^ row_parity(row)) >= pass.fresh[kRowAxis];
+}
+
+}  // namespace spline

@@ -199,16 +199,20 @@ def scratch_size(arrays: Sequence[Any]) -> int:
 
 
 def _description_of(array: Any) -> Description:
-    return Description(dtype_name(array), tuple(array.shape))
+    return Description(dtype_name(array.dtype), tuple(array.shape))
+
+
+def _type_of(array: Any) -> _Type:
+    if (name := dtype_name(array.dtype)) not in _TYPES:
+        raise UsageError(f"{name} cannot be coded; view it as one of {', '.join(_TYPES)}")
+    return _TYPES[name]
 
 
 def _item(array: Any, address: int = 0) -> gpu.Item:
+    width, floats, parts = _type_of(array)
     dtype, shape = _description_of(array)
-    if dtype not in _TYPES:
-        raise UsageError(f"{dtype} cannot be coded; view it as one of {', '.join(_TYPES)}")
     if len(shape) > _MOST_AXES:
         raise UsageError(f"an array may have {_MOST_AXES} axes; got {len(shape)}")
-    width, floats, parts = _TYPES[dtype]
     opening = _OPENING.pack(_MAGIC, _VERSION, _NAMES.index(dtype), len(shape))
     head = opening + struct.pack(f"<{len(shape)}Q", *shape)
     return gpu.Item(address, parts * math.prod(shape), width, floats, head)
@@ -298,7 +302,9 @@ def _home_of_pairs(sources: list[Any], outs: list[Any], *optional: Any) -> Home:
 
 def _readable(home: Home, array: Any, alignment: int = 1) -> Any:
     """The array itself where it can be read in place, and otherwise a copy on its device."""
-    usable = home.is_plain(array) and _is_aligned(home, array, max(alignment, _item(array).width))
+    usable = home.is_plain(array) and _is_aligned(
+        home, array, max(alignment, _type_of(array).width)
+    )
     return array if usable else home.plain_copy(array)
 
 
@@ -321,5 +327,5 @@ def _check_bytes(array: Any, name: str, at_least: int = 0) -> None:
 
 def _check_writable(home: Home, array: Any, name: str) -> None:
     read_only = isinstance(array, np.ndarray) and not array.flags.writeable
-    if read_only or not home.is_plain(array) or not _is_aligned(home, array, _item(array).width):
+    if read_only or not home.is_plain(array) or not _is_aligned(home, array, _type_of(array).width):
         raise UsageError(f"{name} must be writable, aligned, in C order and in native byte order")

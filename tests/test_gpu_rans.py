@@ -71,6 +71,11 @@ def test_random_inputs_give_the_bytes_of_the_cpu(cupy, bits):
     check_against_cpu(cupy, [random_array(rng, 20_000) for _ in range(8)], bits)
 
 
+def test_the_halves_of_a_wavefront_keep_their_votes_apart(cupy):
+    """Neighbouring segments go to lanes 0 to 31 and 32 to 63, and take words at unlike rates."""
+    check_against_cpu(cupy, [np.concatenate([skewed(SEGMENT, 1.5), skewed(9000, 6)])])
+
+
 @pytest.mark.parametrize("bits", [9, 12])
 def test_long_inputs_give_the_bytes_of_the_cpu(card, bits):
     rng = np.random.default_rng(bits)

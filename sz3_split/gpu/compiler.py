@@ -6,7 +6,6 @@ compute the very bits that the CPU does. Nothing here needs a GPU.
 
 import contextlib
 import ctypes
-import ctypes.util
 import functools
 import hashlib
 import os
@@ -157,9 +156,9 @@ def _nvrtc() -> _Compiler:
 @functools.cache
 def _hiprtc() -> _Compiler:
     root = Path(os.environ.get("ROCM_PATH") or os.environ.get("ROCM_HOME") or "/opt/rocm")
-    path = min(root.glob("lib/libhiprtc.so*"), default=None) or ctypes.util.find_library("hiprtc")
+    path = min(map(str, root.glob("lib/libhiprtc.so*")), default="libhiprtc.so")
     try:
-        library = ctypes.CDLL(path or "libhiprtc.so")
+        library = ctypes.CDLL(path)
     except OSError as error:
         raise DeviceError(
             f"AMD's run-time compiler, hipRTC, could not be loaded from {root / 'lib'} ({error}); "

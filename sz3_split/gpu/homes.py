@@ -3,6 +3,7 @@
 A library is never imported to recognise its arrays: whoever has one has imported it.
 """
 
+import functools
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -54,8 +55,9 @@ class Home(ABC):
         return as_bytes(np.asarray(array))
 
 
-def dtype_name(array: Any) -> str:
-    return str(getattr(array.dtype, "name", array.dtype)).removeprefix("torch.")
+@functools.cache
+def dtype_name(dtype: Any) -> str:
+    return str(getattr(dtype, "name", dtype)).removeprefix("torch.")
 
 
 def home_of(arrays: Sequence[Any]) -> Home:
@@ -172,7 +174,7 @@ class _PyTorch(Home):
         return array.is_contiguous() and not array.is_conj() and not array.is_neg()
 
     def plain_copy(self, array: Any) -> Any:
-        return self.empty(array.shape, dtype_name(array)).copy_(array.detach())
+        return self.empty(array.shape, dtype_name(array.dtype)).copy_(array.detach())
 
     def fetch(self, arrays: Sequence[Any]) -> Array:
         joined: Array = self._torch.cat(list(arrays)).cpu().numpy()

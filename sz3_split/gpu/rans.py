@@ -143,7 +143,7 @@ def encode_from_host(arrays: Sequence[Array], *, floats: bool) -> list[Bytes]:
 
 
 def decode_to_host(streams: Sequence[Bytes], outs: Sequence[Array], *, floats: bool) -> None:
-    """Fill each of `outs`, which is dense and has the size and width of the array that was coded."""
+    """Fill `outs`, which are dense and have the sizes and widths of the arrays that were coded."""
     assert len(streams) == len(outs)
     assert all(out.flags.c_contiguous for out in outs)
     if not streams:

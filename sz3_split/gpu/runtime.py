@@ -1,4 +1,4 @@
-"""Finds the cards, launches kernels on them, and explains their failures. CuPy loads on first use."""
+"""Finds cards, launches kernels on them, and explains their failures. CuPy loads on first use."""
 
 import threading
 from collections.abc import Iterator
@@ -55,7 +55,7 @@ def require_gpu() -> int:
 
 
 def use_card(local_rank: int) -> None:
-    """Spread a node's ranks over its cards, and give this thread a stream of its own on its card."""
+    """Spread a node's ranks over its cards, and give this thread a stream of its own."""
     card = local_rank % require_gpu()
     with device_errors():
         cupy().cuda.Device(card).use()

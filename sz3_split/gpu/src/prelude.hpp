@@ -52,14 +52,7 @@ DEVICE u32 opaque(u32 value) { return value; }
 
 // Opens a kernel, and limits its registers so that this many blocks fit on a multiprocessor.
 #define KERNEL(resident_blocks) \
-  extern "C" __global__ void __launch_bounds__(kThreads, at_most_resident(resident_blocks))
-
-// Only some processors hold 2048 threads, and the compiler objects if it is asked for too many.
-#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
-#define at_most_resident(blocks) blocks
-#else
-#define at_most_resident(blocks) (blocks < 4 ? blocks : 4)
-#endif
+  extern "C" __global__ void __launch_bounds__(kThreads, resident_blocks)
 
 // Bit l is the vote of lane l.
 DEVICE u32 team_ballot(bool vote) { return __ballot_sync(~0u, vote); }
@@ -126,10 +119,36 @@ DEVICE T& shared(SharedAddress address) {
   return *static_cast<T*>(shared_pointer(address));
 }
 
+// For inner loops: on NVIDIA each of these two saves an instruction over its plain form.
+DEVICE void store_shared_if(bool wanted, SharedAddress address, u16 value) {
+#ifdef __CUDA_ARCH__
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.shared.u16 [%1], %2; }"
+               :
+               : "r"(u32(wanted)), "r"(address), "h"(value)
+               : "memory");
+#else
+  if (wanted) shared<u16>(address) = value;
+#endif
+}
+
+// The row of a table that byte `number` of a word picks.
+DEVICE SharedAddress row_for_byte(SharedAddress table, u8 row_bytes, u32 word, u32 number) {
+#if __CUDA_ARCH__ >= 610
+  asm("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(table) : "r"(word), "r"(u32(row_bytes) << 8 * number));
+  return table;
+#else
+  return table + row_bytes * (word >> 8 * number & 0xFF);
+#endif
+}
+
 template <class T>
 DEVICE bool aligned_for(const void* address) {
   return u64(address) % alignof(T) == 0;
 }
+
+// The bytes from an address up to the next cache line. A team's store should start on one: writing
+// parts of lines takes half as long again.
+DEVICE u32 bytes_to_line(const void* address) { return -u64(address) % 128; }
 
 // Four bytes at an address that need only be even.
 DEVICE u32 load_halves(const u8* from) { return load<u16>(from) | u32(load<u16>(from + 2)) << 16; }
@@ -140,16 +159,42 @@ DEVICE void store_halves(u8* to, u32 word) {
   store<u16>(to + 2, word >> 16);
 }
 
+// Lanes take turns, in the order of their numbers, round after round. Each lane keeps its own place
+// in the line, which takes one population count a round where a shared place would take two.
+class Turns {
+ public:
+  // Rounds go first to last. Returns the turns taken from this lane's last place up to its new one.
+  DEVICE u32 forward(bool takes_turn) {
+    const u32 earlier = votes_;
+    votes_ = team_ballot(takes_turn);
+    return between(earlier, votes_);
+  }
+
+  // The same with rounds going last to first.
+  DEVICE u32 backward(bool takes_turn) {
+    const u32 later = votes_;
+    votes_ = team_ballot(takes_turn);
+    return between(votes_, later);
+  }
+
+  // The turns of the latest round that lie before this lane's place, and from it on.
+  DEVICE u32 before() const { return between(0, votes_); }
+  DEVICE u32 onward() const { return between(votes_, 0); }
+
+ private:
+  DEVICE u32 between(u32 earlier, u32 later) const {
+    return __popc((earlier & ~lower_lanes_) | (later & lower_lanes_));
+  }
+
+  u32 votes_ = 0;
+  u32 lower_lanes_ = opaque((1u << lane()) - 1);
+};
+
 // A sum over the threads before this one, and over all.
 template <class T>
 struct Sums {
   T before, total;
 };
-
-DEVICE Sums<u32> team_count(bool vote) {
-  const u32 votes = team_ballot(vote);
-  return {u32(__popc(votes & ((1u << lane()) - 1))), u32(__popc(votes))};
-}
 
 DEVICE u64 from_lane(u64 value, u32 source) {
   const u32 low = from_lane(u32(value), source);

@@ -236,7 +236,7 @@ DEVICE bool decode_crew(const Item& item, u32 first) {
       sound[item.index] = false;                                                           \
   }
 
-DECODING_KERNEL(1, u8, 8)
+DECODING_KERNEL(1, u8, 5)
 DECODING_KERNEL(2, u16, 4)
 DECODING_KERNEL(4, u32, 2)
 DECODING_KERNEL(8, u64, 2)

@@ -61,13 +61,14 @@ DEVICE void store_raw(u8* to, u32 bytes, i32 count) {
 }
 
 // The block's threads share out a stretch: visit(rotated values, position, how many are there).
+// The shares are cut to suit a plane that is being written to `raw`.
 template <class Word, class Visit>
-DEVICE void for_each_four(const Item& item, u32 stretch, Visit visit) {
-  constexpr u32 kStride = 4 * kThreads, kLoads = sizeof(Word) < 8 ? 16 / sizeof(Word) : 2;
+DEVICE void for_each_four(const Item& item, u32 stretch, const u8* raw, Visit visit) {
+  constexpr u32 kStride = 4 * kThreads, kLoads = 32 / sizeof(Word);
   const Word* values = item.values_of<Word>(stretch);
   const u32 size = item.size_of(stretch), rotation = item.rotation;
   const u32 whole = whole_part(values, size, kLoads * kStride);
-  u32 position = 4 * threadIdx.x;
+  u32 position = 4 * (threadIdx.x + bytes_to_line(raw) / 4) % kStride;
   for (; position < whole; position += kLoads * kStride) {
     Four<Word> fours[kLoads];
 #pragma unroll
@@ -98,13 +99,15 @@ DEVICE void count_bytes(const Item* items, u32 item_count, bool drafting) {
   for (u32 plane = 0; plane + 1 < kWidth; ++plane)
     if (drafting) drafts[plane] = item.bare_stream() + draft_offset(item, kWidth, plane, stretch);
 
-  for_each_four<Word>(item, stretch, [&](Four<Word> four, u32 position, i32 count) {
+  for_each_four<Word>(item, stretch, drafts[0], [&](Four<Word> four, u32 position, i32 count) {
 #pragma unroll
     for (u32 turn = 0; turn < kWidth; ++turn) {
       const u32 bank = lane() ^ turn, bytes = four.plane(bank % kWidth);
+      const SharedAddress counters = shared_address(&histograms[0][bank]);
 #pragma unroll
       for (i32 i = 0; i < 4; ++i)
-        if (i < count) atomicAdd(&histograms[byte_of(bytes, i)][bank], 1u);
+        if (i < count)
+          atomicAdd(&shared<u32>(row_for_byte(counters, sizeof histograms[0], bytes, i)), 1u);
       if (drafting && turn + 1 < kWidth)
         store_raw(in_global_memory(drafts[turn]) + position, four.plane(turn), count);
     }
@@ -175,7 +178,7 @@ DEVICE void code_segment(Encoder& encoder, const Item& item, u32 plane, u32 stre
     EncodingEntry found[4];
 #pragma unroll
     for (i32 i = 0; i < 4; ++i)
-      found[i] = shared<EncodingEntry>(entries + byte_of(bytes, i) * u32(sizeof table[0]));
+      found[i] = shared<EncodingEntry>(row_for_byte(entries, sizeof table[0], bytes, i));
 #pragma unroll
     for (i32 i = 3; i >= 0; --i) encoder.put(i < count ? found[i] : EncodingEntry{});
   };
@@ -183,8 +186,7 @@ DEVICE void code_segment(Encoder& encoder, const Item& item, u32 plane, u32 stre
   for (u32 position = round_up(size, kRow); position > whole;) {
     position -= kRow;
     const i32 count = size - position - 4 * lane();
-    code_row(Four<Word>::load_some(values + position, count).rotated_left(rotation).plane(plane),
-             count);
+    code_row(Four<Word>::load_some(values + position, count).rotated_plane(rotation, plane), count);
     encoder.make_room();
   }
 
@@ -200,8 +202,7 @@ DEVICE void code_segment(Encoder& encoder, const Item& item, u32 plane, u32 stre
   for (u32 end = whole; end > 0;) {
     u32 rows[kRows];
 #pragma unroll
-    for (u32 row = 0; row < kRows; ++row)
-      rows[row] = ahead[row].rotated_left(rotation).plane(plane);
+    for (u32 row = 0; row < kRows; ++row) rows[row] = ahead[row].rotated_plane(rotation, plane);
     fetch_before(end -= kRows * kRow);
 #pragma unroll
     for (u32 row = 0; row < kRows; ++row) {
@@ -216,7 +217,9 @@ DEVICE void code_segments(const Item* items, u32 item_count, u32 bits) {
   constexpr u32 kWidth = sizeof(Word);
   __shared__ EncodingTable table;
   __shared__ Window windows[kTeams];
-  const u32 crew = blockIdx.x % (gridDim.x / kWidth), plane = blockIdx.x / (gridDim.x / kWidth);
+  // The top plane starts first, since the others mostly turn out to need no coding.
+  const u32 crews = gridDim.x / kWidth, crew = blockIdx.x % crews;
+  const u32 plane = kWidth - 1 - blockIdx.x / crews;
   const Item& item = find_item(items, item_count, &Item::first_crew, crew);
   const Scratch scratch{item, kWidth};
   const u32 first = (crew - item.first_crew) * kTeams, stretch = first + team();
@@ -232,54 +235,73 @@ DEVICE void code_segments(const Item* items, u32 item_count, u32 bits) {
     stored_words = coded / 2;
 }
 
+// Drops the table of a chunk of `bytes` if no segment uses it, and returns the chunk's size.
+DEVICE u32 settle_chunk(ChunkNote& note, i32 bytes) {
+  const ChunkNote copy = note;
+  u32 size = 0;
+  bool any_coded = false;
+#pragma unroll
+  for (u32 segment = 0; segment < kSegmentsPerChunk; ++segment, bytes -= kSegment) {
+    const u32 stored = 2 * copy.stored_words[segment];
+    size += bytes > 0 ? 2 + stored : 0;
+    any_coded |= (stored != kConstantBytes) & (i32(stored) < lesser<i32>(bytes, kSegment));
+  }
+  if (!any_coded) note.symbols = 0;
+  return note.size = any_coded ? size + table_bytes(copy.symbols) : size;
+}
+
 // Writes the size of each item's stream, with its head, to sizes[item.index].
 KERNEL(1) place(const Item* items, u32 width, i64* sizes) {
-  const Item& item = items[blockIdx.x];
+  const Item item = items[blockIdx.x];
+  ChunkNote* notes = Scratch{item, width}.notes();
   const u32 chunks = width * item.chunks_per_plane();
   u64 end = 4 * chunks;
   for (u32 chunk = threadIdx.x; chunk < round_up(chunks, kThreads); chunk += kThreads) {
-    ChunkNote* notes = Scratch{item, width}.notes();
-    u32 size = 0;
-    if (chunk < chunks) {
-      const u32 first = chunk % item.chunks_per_plane() * kSegmentsPerChunk;
-      bool any_coded = false;
-#pragma unroll
-      for (u32 i = 0; i < kSegmentsPerChunk; ++i) {
-        if (i >= item.segments_in_chunk_of(first)) continue;
-        const u32 stored = 2 * notes[chunk].stored_words[i];
-        any_coded |= stored != kConstantBytes && stored != raw_bytes(item.size_of(first + i));
-        size += 2 + stored;
-      }
-      if (any_coded) {
-        size += table_bytes(notes[chunk].symbols);
-      } else {
-        notes[chunk].symbols = 0;
-      }
-    }
-    const Sums<u32> sums = block_sums(size);
-    if (chunk < chunks) {
-      notes[chunk].offset = end + sums.before;
-      notes[chunk].size = size;
-    }
+    const u64 bytes =
+        lesser<u64>(kChunk, item.count - chunk % item.chunks_per_plane() * u64(kChunk));
+    const Sums<u32> sums = block_sums(chunk < chunks ? settle_chunk(notes[chunk], bytes) : 0);
+    if (chunk < chunks) notes[chunk].offset = end + sums.before;
     end += sums.total;
   }
   if (threadIdx.x == 0) sizes[item.index] = item.head_size + end;
 }
 
-// The block copies an even number of bytes between even addresses.
+// The 16 bytes that start `skew` bytes into a pair. Registers can only be indexed by constants.
+DEVICE Quad straddling(const Quad (&pair)[2], u32 skew) {
+  u32 words[8];
+#pragma unroll
+  for (u32 i = 0; i < 8; ++i) words[i] = pair[i / 4].words[i % 4];
+#pragma unroll
+  for (u32 i = 0; i < 6; ++i) words[i] = skew & 8 ? words[i + 2] : words[i];
+#pragma unroll
+  for (u32 i = 0; i < 5; ++i) words[i] = skew & 4 ? words[i + 1] : words[i];
+  Quad quad;
+#pragma unroll
+  for (u32 i = 0; i < 4; ++i)
+    quad.words[i] = __byte_perm(words[i], words[i + 1], skew & 2 ? 0x5432 : 0x3210);
+  return quad;
+}
+
+// The block copies a run between even addresses. The run ends at a multiple of 16.
 DEVICE void copy_run(u8* to, const u8* from, u32 size) {
-  constexpr u32 kStride = 4 * kThreads, kLoads = 8;
-  const u32 first = u64(to) % 4, last = size - (size - first) % 4;
-  if (threadIdx.x == 0 && first > 0) store(to, load<u16>(from));
-  if (threadIdx.x == 0 && last < size) store(to + last, load<u16>(from + last));
-  for (u32 position = first + 4 * threadIdx.x; position < last; position += kLoads * kStride) {
-    u32 words[kLoads];
+  constexpr u32 kStride = sizeof(Quad) * kThreads, kLoads = 2;
+  const u32 first = bytes_to_line(to), last = size - (size - first) % sizeof(Quad);
+  if (const u32 edge = 2 * threadIdx.x; edge < first + size - last) {
+    const u32 position = edge < first ? edge : edge - first + last;
+    store(to + position, load<u16>(from + position));
+  }
+  const u32 skew = u64(from + first) % sizeof(Quad);
+  for (u32 start = first + sizeof(Quad) * threadIdx.x; start < last; start += kLoads * kStride) {
+    Quad pairs[kLoads][2];
+#pragma unroll
+    for (u32 i = 0; i < kLoads; ++i) {
+      const u8* source = from + lesser<u32>(start + i * kStride, last - sizeof(Quad)) - skew;
+      pairs[i][0] = load<Quad>(source);
+      pairs[i][1] = load<Quad>(source + round_up(skew, sizeof(Quad)));
+    }
 #pragma unroll
     for (u32 i = 0; i < kLoads; ++i)
-      if (position + i * kStride < last) words[i] = load_halves(from + position + i * kStride);
-#pragma unroll
-    for (u32 i = 0; i < kLoads; ++i)
-      if (position + i * kStride < last) store(to + position + i * kStride, words[i]);
+      if (start + i * kStride < last) store(to + start + i * kStride, straddling(pairs[i], skew));
   }
 }
 
@@ -315,7 +337,7 @@ DEVICE void pack_segment(const Item* items, u32 item_count, u32 bits, bool draft
   if (stored == raw_bytes(item.size_of(stretch))) {
     if (drafted && plane + 1 < kWidth && offset == draft_offset(item, kWidth, plane, stretch))
       return;
-    for_each_four<Word>(item, stretch, [&](Four<Word> four, u32 position, i32 count) {
+    for_each_four<Word>(item, stretch, to, [&](Four<Word> four, u32 position, i32 count) {
       store_raw(to + position, four.plane(plane), count);
     });
   } else if (stored == kConstantBytes) {
@@ -332,7 +354,7 @@ DEVICE void pack_segment(const Item* items, u32 item_count, u32 bits, bool draft
   KERNEL(width < 8 ? 4 : 3) code_##width(const Item* items, u32 item_count, u32 bits) { \
     code_segments<Word>(items, item_count, bits);                                       \
   }                                                                                     \
-  KERNEL(6) pack_##width(const Item* items, u32 item_count, u32 bits, u32 drafted) {    \
+  KERNEL(4) pack_##width(const Item* items, u32 item_count, u32 bits, u32 drafted) {    \
     pack_segment<Word>(items, item_count, bits, drafted);                               \
   }
 

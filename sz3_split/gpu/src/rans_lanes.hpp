@@ -80,30 +80,31 @@ class Encoder {
   DEVICE void put(EncodingEntry entry) {
     const u32 others = entry.fields >> 20;
     const bool full = state_ >= opaque(1u << 31) + others * less_per_slot_;
-    const Sums<u32> writers = team_count(full);
-    cursor_ -= 2 * writers.total;
-    if (full) shared<u16>(cursor_ + 2 * writers.before) = state_;
+    cursor_ -= 2 * turns_.backward(full);
+    store_shared_if(full, cursor_, state_);
     state_ = full ? state_ >> 16 : state_;
     const u32 quotient = __umulhi(state_, entry.reciprocal) >> entry.fields % 32;
     state_ = quotient * others + opaque(state_ + (opaque(entry.fields << 12) >> 17));
   }
 
   DEVICE void make_room() {
-    if (cursor_ <= middle_) spill();
+    if (first_word() <= middle_) spill();
   }
 
   // Returns where the run starts in the room, which is negative if it did not fit.
   DEVICE i32 finish() {
     make_room();
-    cursor_ -= kStateBytes;
-    shared<u16>(cursor_ + 4 * lane()) = state_;
-    shared<u16>(cursor_ + 4 * lane() + 2) = state_ >> 16;
-    const i32 start = free_ - i32(middle_ + kPieceBytes - cursor_);
+    const SharedAddress states = first_word() - kStateBytes;
+    shared<u16>(states + 4 * lane()) = state_;
+    shared<u16>(states + 4 * lane() + 2) = state_ >> 16;
+    const i32 start = free_ - i32(middle_ + kPieceBytes - states);
     while (free_ > start) spill();
     return start;
   }
 
  private:
+  DEVICE SharedAddress first_word() const { return cursor_ - 2 * turns_.before(); }
+
   DEVICE void spill() {
     sync_team();
     free_ -= kPieceBytes;
@@ -115,6 +116,7 @@ class Encoder {
   }
 
   SharedAddress middle_, cursor_;
+  Turns turns_;
   u8* room_;
   i32 free_;
   u32 less_per_slot_;  // how the limit of a state falls with each slot of another symbol
@@ -163,14 +165,13 @@ class Decoder {
     const u32 quotient = state_ >> bits_;
     if (active) state_ = (entry >> 20) * quotient + opaque(quotient + (opaque(entry << 12) >> 20));
     const bool low = state_ < kLowestState;
-    const Sums<u32> readers = team_count(low);
-    const u32 word = shared<u16>(cursor_ + 2 * readers.before);
-    state_ = low ? __byte_perm(word, state_, 0x5410) : state_;
-    cursor_ += 2 * readers.total;
+    cursor_ += 2 * turns_.forward(low);
+    const u32 topped_up = opaque(state_ * 0x10000 + opaque(shared<u16>(cursor_)));
+    state_ = low ? topped_up : state_;
   }
 
   DEVICE void refill() {
-    if (cursor_ < middle_) return;
+    if (next_word() < middle_) return;
     sync_team();
     low_quad(middle_) = high_quad(middle_);
     high_quad(middle_) = ahead_;
@@ -182,10 +183,12 @@ class Decoder {
   // The run is sound if this holds in every lane.
   DEVICE bool ended_soundly() const {
     const i32 end_after_middle = unread_ + i32(2 * kPieceBytes + lane() * sizeof(Quad));
-    return state_ == kLowestState && i32(cursor_ - middle_) == end_after_middle;
+    return state_ == kLowestState && i32(next_word() - middle_) == end_after_middle;
   }
 
  private:
+  DEVICE SharedAddress next_word() const { return cursor_ + 2 * turns_.onward(); }
+
   // This lane's share of the next piece, with zeros past the end of the run.
   DEVICE Quad fetch() {
     Quad quad{};
@@ -202,6 +205,7 @@ class Decoder {
   }
 
   SharedAddress middle_, cursor_;
+  Turns turns_;
   const u8* source_;
   i32 unread_;
   Quad ahead_;

@@ -131,6 +131,13 @@ struct alignas(sizeof(Word) < 4 ? 4 * sizeof(Word) : 16) Four {
     }
   }
 
+  // The same as rotated_left(by).plane(number), in fewer steps where only one plane is wanted.
+  DEVICE u32 rotated_plane(u32 by, u32 number) const {
+    if constexpr (kWidth == 1) return words[0];
+    const u32 carried = by * 0x01010101;
+    return (plane(number) << by & ~carried) | (plane((number - 1) % kWidth) >> 7 & carried);
+  }
+
   static DEVICE Four from_planes(const u32* planes) {
     Four four;
 #pragma unroll
@@ -156,8 +163,6 @@ struct alignas(sizeof(Word) < 4 ? 4 * sizeof(Word) : 16) Four {
     return __byte_perm(__byte_perm(a, b, pair), __byte_perm(c, d, pair), 0x5410);
   }
 };
-
-DEVICE u32 byte_of(u32 word, u32 number) { return __byte_perm(word, 0, 0x4440 + number); }
 
 // How many of a stretch's values can be moved whole, `batch` at a time.
 template <class Word>

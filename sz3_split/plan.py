@@ -1,11 +1,12 @@
 """How a volume is cut into tiles. Shapes are in NumPy's order: the slowest axis comes first."""
 
-import itertools
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from sz3_split.arrays import Shape
 
@@ -82,12 +83,12 @@ class Plan:
             tile = tile * cells + index
         return tile
 
-    def tiles_touching(self, box: Box) -> Iterator[int]:
-        cells = (
-            range(part.start // length, -(-part.stop // length))
-            for part, length in zip(box.slices, self.tile_shape, strict=True)
-        )
-        return map(self.tile_at, itertools.product(*cells))
+    def tiles_touching(self, box: Box) -> NDArray[np.int64]:
+        tiles = np.zeros(1, np.int64)
+        for part, length, cells in zip(box.slices, self.tile_shape, self.grid, strict=True):
+            touched = np.arange(part.start // length, -(-part.stop // length))
+            tiles = np.add.outer(tiles * cells, touched).reshape(-1)
+        return tiles
 
     def describe(self, tile: int) -> str:
         return f"tile {tile} (region {self.box(tile)})"

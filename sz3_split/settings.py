@@ -24,6 +24,8 @@ class Layout:
     """The user's array is the transpose of the volume, as in a Fortran-ordered .npy file."""
     prefix: bytes = b""
     suffix: bytes = b""
+    subrecord: int = 0
+    """If not 0, a pair of Fortran record markers follows every so many bytes of the volume."""
     dataset: dict[str, Any] = field(default_factory=dict)
     """The path, attributes and dimension names of an HDF5 dataset, as JSON data."""
 

@@ -6,19 +6,19 @@ import numpy as np
 
 from sz3_split.arrays import Array, Bytes
 from sz3_split.codecs.interface import Codec, Field, Stream
-from sz3_split.native import spline
+from sz3_split.native import spline as on_cpu
 
 
 class Spline(Codec):
     takes_holes = True
 
     def encode(self, fields: Sequence[Field]) -> list[Bytes]:
-        return [spline.encode(*field) for field in fields]
+        return [on_cpu.encode(*field) for field in fields]
 
     def decode(self, streams: Sequence[Stream]) -> list[Array]:
         outs = [np.empty(stream.shape, stream.dtype) for stream in streams]
         for stream, out in zip(streams, outs, strict=True):
-            spline.decode(stream.data, out)
+            on_cpu.decode(stream.data, out)
         return outs
 
     def keeps_bound(self, field: Field, magnitude: float) -> bool:

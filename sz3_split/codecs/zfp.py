@@ -42,16 +42,15 @@ def _decode(stream: Stream) -> Array:
         raise DamageError(f"the ZFP stream has the tolerance {tolerance}")
     bits = stream.data[_TOLERANCE.size :]
     float_type = _float_type(stream.dtype)
-    values: Array = decode_bits(bits, stream.shape, float_type, tolerance)
+    values = decode_bits(bits, _squeezed(stream.shape), float_type, tolerance).reshape(stream.shape)
     if stream.dtype.kind == "i":
         largest = LARGEST_INT32 if stream.dtype == np.int32 else LARGEST_INT64
         return np.rint(np.fmin(np.fmax(values, 0), largest)).astype(stream.dtype)
     return values
 
 
-def decode_bits(bits: Bytes, shape: Shape, dtype: DType, tolerance: float) -> Array:
+def decode_bits(bits: Bytes, axes: Shape, dtype: DType, tolerance: float) -> Array:
     """Decode a headerless fixed-accuracy stream, or at tolerance 0 a reversible one."""
-    axes = _squeezed(shape)
     # ZFP does not look for the end of its input, so give it all that any stream could make it read.
     blocks = math.prod(-(-length // 4) for length in axes)
     longest = blocks * (4 ** len(axes) * (8 * dtype.itemsize + 1) // 8 + 8) + 16
@@ -59,7 +58,7 @@ def decode_bits(bits: Bytes, shape: Shape, dtype: DType, tolerance: float) -> Ar
     padded[: bits.size] = bits
     zfp_type = zfpy.dtype_to_ztype(dtype)
     values: Array = zfpy._decompress(padded, zfp_type, axes, tolerance=tolerance or -1)
-    return values.reshape(shape)
+    return values
 
 
 def _float_type(dtype: DType) -> DType:

@@ -32,7 +32,7 @@ _FIXED = struct.Struct("<BBBBHd")
 _FIELD = struct.Struct("<HQ")
 _REQUEST = struct.Struct("<Bd")
 _DOUBLE = struct.Struct("<d")
-_CHECKSUM = struct.Struct("<Q")
+_NUMBER = _CHECKSUM = struct.Struct("<Q")
 
 
 class _Flag(enum.IntFlag):
@@ -49,6 +49,7 @@ class _Tag(enum.IntEnum):
     FILL_VALUES = 2
     SUFFIX = 3
     DATASET = 4
+    SUBRECORD = 5
     REQUEST = 6
     RMS_BOUND = 8
 
@@ -84,6 +85,8 @@ class Header:
         }
         if layout.dataset:
             fields[_Tag.DATASET] = json.dumps(layout.dataset, separators=(",", ":")).encode()
+        if layout.subrecord:
+            fields[_Tag.SUBRECORD] = _NUMBER.pack(layout.subrecord)
         if self.request:
             mode, number = self.request
             fields[_Tag.REQUEST] = _REQUEST.pack(ERROR_MODES.index(mode), number)
@@ -171,6 +174,9 @@ def _parse(body: bytes) -> Header:
         request = (ERROR_MODES[mode], number) if mode < len(ERROR_MODES) else None
     if _Tag.RMS_BOUND in fields:
         (rms_bound,) = _DOUBLE.unpack(fields[_Tag.RMS_BOUND])
+    (subrecord,) = _NUMBER.unpack(fields.get(_Tag.SUBRECORD, bytes(8)))
+    if subrecord and not (subrecord < 2**31 and math.prod(shape) // subrecord < 2**20):
+        raise ValueError("impossible Fortran subrecords")
     layout = Layout(
         shape,
         dtype,
@@ -178,6 +184,7 @@ def _parse(body: bytes) -> Header:
         transposed=bool(flags & _Flag.TRANSPOSED),
         prefix=fields.get(_Tag.PREFIX, b""),
         suffix=fields.get(_Tag.SUFFIX, b""),
+        subrecord=subrecord,
         dataset=dataset,
     )
     settings = Settings(

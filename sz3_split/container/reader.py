@@ -20,7 +20,6 @@ from sz3_split.container.header import (
 from sz3_split.container.index import Index
 from sz3_split.errors import DamageError, Error
 from sz3_split.storage.files import InputFile
-from sz3_split.tiles.payload import largest_payload
 
 SALVAGE_HINT = "decompress --salvage recovers what is sound"
 
@@ -57,7 +56,9 @@ class Front:
     @property
     def largest_record(self) -> int:
         values = math.prod(self.header.plan.tile_shape)
-        return records.OVERHEAD + largest_payload(values * self.header.layout.dtype.itemsize)
+        return records.OVERHEAD + records.largest_payload(
+            values * self.header.layout.dtype.itemsize
+        )
 
 
 def read_header_at(file: InputFile, offset: int) -> bytes | None:
@@ -123,6 +124,12 @@ class Container:
         last = tile + 1 == offsets.size
         end = self.file.size - self.front.footer_size if last else int(offsets[tile + 1])
         return Location(tile, int(offsets[tile]), end - int(offsets[tile]))
+
+    def check_digest(self, sum_of_checksums: int) -> None:
+        if sum_of_checksums % 2**64 != self.index.digest:
+            raise DamageError(
+                f"{self.file.name} is damaged: some of its records belong to another container"
+            )
 
     def _diagnose(self) -> str:
         """Follow the records to where they stop."""

@@ -32,6 +32,11 @@ def read_head(data: bytes, seed: int) -> Head | None:
     return head if head.pack(seed) == data[:HEAD_SIZE] else None
 
 
+def largest_payload(tile_bytes: int) -> int:
+    """No payload is larger, because a tile that codes badly is stored losslessly."""
+    return tile_bytes + tile_bytes // 1024 + 256
+
+
 def _checksum(payload: Bytes, tile: int, seed: int) -> bytes:
     return xxhash.xxh3_64_digest(payload.data, (seed + tile) % 2**64)[::-1]
 

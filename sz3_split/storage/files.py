@@ -15,6 +15,8 @@ from sz3_split.errors import Error, StorageError
 from sz3_split.native.files import read_runs, write_runs
 from sz3_split.storage.runs import Extent, Runs
 
+_SMALLEST_STRIPE = 4 << 20
+
 
 @contextmanager
 def explained(action: str) -> Iterator[None]:
@@ -35,6 +37,10 @@ class Sink(Protocol):
     @property
     def portable(self) -> bool:
         """Whether other processes can write to it."""
+
+    @property
+    def stripe(self) -> int:
+        """Of several writers, number `n` owns stripe `n`, and so on in turn."""
 
     def write(self, extent: Extent) -> None: ...
 
@@ -120,6 +126,12 @@ class InputFile(_Handle):
             self.read_into(Runs.single(offset, out.size), out)
         return out
 
+    def drop_from_cache(self) -> None:
+        """So that what is read next comes from the disk."""
+        if hasattr(os, "posix_fadvise"):
+            with explained(f"read {self.name}"):
+                os.posix_fadvise(self.descriptor(), 0, 0, os.POSIX_FADV_DONTNEED)
+
     def check_unchanged(self) -> None:
         # Opening it anew makes NFS ask the server.
         again = InputFile(self.path, self.name)
@@ -139,6 +151,10 @@ class OutputFile(_Handle):
         super().__init__(path, os.O_WRONLY)
         self.name = name
         self.durable = durable
+        # Lustre and GPFS give their stripe or block size here, and NFS its largest write.
+        with explained(f"write {name}"):
+            block = os.stat(path).st_blksize
+        self.stripe = -(-_SMALLEST_STRIPE // block) * block
 
     def write(self, extent: Extent) -> None:
         with explained(f"write {self.name}"):
@@ -148,14 +164,15 @@ class OutputFile(_Handle):
         with explained(f"write {self.name}"):
             if self.durable:
                 os.fsync(self.descriptor())
-            # NFS reports a full disk only now.
-            self.close()
+            # NFS reports a full disk only at a close.
+            os.close(os.dup(self.descriptor()))
 
 
 class OutputBuffer:
     """A sink in this process's memory."""
 
     portable = False
+    stripe = _SMALLEST_STRIPE
 
     def __init__(self, buffer: Bytes) -> None:
         self._buffer = buffer

@@ -21,16 +21,26 @@ class Runs(NamedTuple):
         return cls(np.array([offset], np.int64), np.array([length], np.int64))
 
     @classmethod
-    def of_box(cls, box: Box, shape: Shape, itemsize: int, base: int) -> "Runs":
-        """A box of a C-ordered volume that starts at offset `base`."""
+    def of_box(cls, box: Box, shape: Shape, itemsize: int) -> "Runs":
+        """A box of a C-ordered volume that starts at offset 0."""
         strides = [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
         cut = max((axis for axis in range(len(shape)) if box.shape[axis] < shape[axis]), default=0)
-        corner = base + sum(at * stride for at, stride in zip(box.start, strides, strict=True))
+        corner = sum(at * stride for at, stride in zip(box.start, strides, strict=True))
         offsets = np.array([corner], np.int64)
         for axis in range(cut):
             steps = np.arange(box.shape[axis], dtype=np.int64) * strides[axis]
             offsets = np.add.outer(offsets, steps).reshape(-1)
         return cls(offsets, np.full(offsets.size, box.shape[cut] * strides[cut], np.int64))
+
+    def cut(self, period: int) -> "Runs":
+        """The same bytes, in runs that cross no multiple of `period`."""
+        starts, ends = self.offsets, self.offsets + self.lengths
+        first = starts // period
+        pieces = np.where(self.lengths > 0, (ends - 1) // period - first + 1, 0)
+        run = np.repeat(np.arange(pieces.size), pieces)
+        periods = first[run] + np.arange(run.size) - (np.cumsum(pieces) - pieces)[run]
+        starts = np.maximum(starts[run], periods * period)
+        return Runs(starts, np.minimum(ends[run], (periods + 1) * period) - starts)
 
     @property
     def nbytes(self) -> int:
@@ -51,16 +61,9 @@ class Extent(NamedTuple):
         """Split among owners, where stripe `n` of the file belongs to owner `n % owners`."""
         if owners == 1:
             return {0: self}
-        offsets, lengths = self.runs
-        first = offsets // stripe
-        pieces = np.where(lengths > 0, (offsets + lengths - 1) // stripe - first + 1, 0)
-        run = np.repeat(np.arange(offsets.size), pieces)
-        stripes = first[run] + np.arange(run.size) - (np.cumsum(pieces) - pieces)[run]
-        starts = np.maximum(offsets[run], stripes * stripe)
-        sizes = np.minimum((offsets + lengths)[run], (stripes + 1) * stripe) - starts
-
+        starts, sizes = self.runs.cut(stripe)
+        owner = starts // stripe % owners
         # Neighbouring pieces of one owner are neighbours in the buffer too, and are copied as one.
-        owner = stripes % owners
         edges = np.flatnonzero(np.diff(owner, prepend=-1, append=-1))
         positions = np.concatenate([[0], np.cumsum(sizes)])[edges].tolist()
         shares: dict[int, list[Bytes]] = {}

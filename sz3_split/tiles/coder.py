@@ -4,6 +4,7 @@ tile -> mask -> log or integer range -> codec -> guard -> entropy -> payload
 """
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -45,9 +46,23 @@ class TileCoder:
         return self.settings.compressor == "sz3"
 
     def load(self) -> None:
-        """Fail now, and not at the first tile, if the codec is unusable."""
+        """Load the codec now, so that forked workers need not, and a broken one fails early."""
         if self.settings.compressor != "lossless":
             self._codec()
+
+    def start(self, local_rank: int) -> None:
+        """Called on each thread that will code, to spread them over the node's GPUs."""
+        if self.device == "gpu":
+            from sz3_split.gpu.runtime import use_card
+
+            use_card(local_rank)
+
+    def batch_size(self, tile_shape: Shape) -> int:
+        """A GPU needs much work at once, and even a CPU more than a tiny tile."""
+        wanted_bytes = 32 << 20 if self.device == "gpu" else 1 << 20
+        return max(
+            1, min(wanted_bytes // (math.prod(tile_shape) * self.settings.dtype.itemsize), 64)
+        )
 
     def encode(self, tiles: Sequence[Array]) -> list[Bytes]:
         with default_float_mode(), np.errstate(all="ignore"):

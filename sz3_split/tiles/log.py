@@ -20,15 +20,19 @@ def take_logarithms(tile: Array, holes: Flags | None, bound: float) -> tuple[Fie
     # Rounding the logarithms and rounding the results take their share of the bound. Half is always
     # enough for the second: rounding to the nearest at most doubles an error.
     reach = max(-low, high, 1)
-    work_type = np.dtype(np.float32 if reach * 2.0**-17 <= bound else np.float64)
-    rounding = reach * float(np.finfo(work_type).eps) + 2 * LOG_MARGIN
+    narrow = reach * 2.0**-17 <= bound
+    rounding = reach * 2.0 ** (-23 if narrow else -52) + 2 * LOG_MARGIN
     if tile.dtype.kind == "f":
         limits = np.finfo(tile.dtype)
         rounding += max(float(limits.eps), float(limits.smallest_subnormal) / least)
     else:
         rounding += 1 / least
     work_bound = min(max(bound - rounding, bound / 2), reach)
-    return Field(logarithm.log(floats, work_type), work_bound, holes), low, high
+    return (
+        Field(logarithm.log(floats, np.float32 if narrow else np.float64), work_bound, holes),
+        low,
+        high,
+    )
 
 
 def undo_logarithms(logarithms: Array, negative: Flags | None, dtype: DType) -> Array:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sz3_split.arrays import NO_BYTES, Array, Bytes, DType, Flags, Shape, as_bytes, join
+from sz3_split.container.records import largest_payload
 from sz3_split.errors import DamageError
 from sz3_split.tiles.integers import IntegerRange
 from sz3_split.tiles.log import undo_logarithms
@@ -110,8 +111,3 @@ class Payload:
                 raise DamageError("its body claims to be larger than any that we write")
         payload.body = reader.rest
         return payload
-
-
-def largest_payload(tile_bytes: int) -> int:
-    """No payload is larger, because a tile that codes badly is stored losslessly."""
-    return tile_bytes + tile_bytes // 1024 + 256

@@ -5,10 +5,23 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 
 #include "common.hpp"
 
 namespace {
+
+// Only the call itself can tell its time from the wait for that lock afterwards.
+class Stopwatch {
+ public:
+  explicit Stopwatch(double* seconds) : seconds_(seconds) {}
+  ~Stopwatch() { *seconds_ += std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  double* seconds_;
+  Clock::time_point start_ = Clock::now();
+};
 
 // Returns 0, an errno, or -1 where the file took or gave nothing.
 template <class Transfer>
@@ -30,13 +43,16 @@ i64 transfer_runs(Transfer transfer, int file, u8* buffer, const i64* offsets, c
 
 }  // namespace
 
-EXPORT i64 szs_read_runs(i64 file, u8* buffer, const i64* offsets, const i64* lengths, i64 runs) {
+EXPORT i64 szs_read_runs(i64 file, u8* buffer, const i64* offsets, const i64* lengths, i64 runs,
+                         double* seconds) {
+  const Stopwatch stopwatch(seconds);
   return transfer_runs(pread, file, buffer, offsets, lengths, runs);
 }
 
 // With `eager`, the data starts for the disk now, which shortens the sync that follows.
 EXPORT i64 szs_write_runs(i64 file, u8* buffer, const i64* offsets, const i64* lengths, i64 runs,
-                          [[maybe_unused]] i64 eager) {
+                          [[maybe_unused]] i64 eager, double* seconds) {
+  const Stopwatch stopwatch(seconds);
   const i64 status = transfer_runs(pwrite, file, buffer, offsets, lengths, runs);
 #if defined(__linux__)
   // Only a hint: the sync reports what goes wrong.

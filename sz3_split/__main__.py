@@ -1,0 +1,3 @@
+from sz3_split.cli import main
+
+main()

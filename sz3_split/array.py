@@ -1,0 +1,199 @@
+"""A container as a lazy, read-only array."""
+
+import math
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from sz3_split import choices
+from sz3_split.cache import CacheInfo, GpuTier, Score, TileCache
+from sz3_split.container.reader import Container
+from sz3_split.errors import StorageError, UsageError
+from sz3_split.indexing import Piece, select
+from sz3_split.jobs.request import check_choice, whole_number
+from sz3_split.jobs.running import path_of
+from sz3_split.storage.files import InputFile
+from sz3_split.tiles.reader import TileReader
+from sz3_split.volumes.attributes import StoredDataset
+
+
+def open(
+    path: str | os.PathLike[str],
+    *,
+    device: str = "cpu",
+    cache_bytes: int = 256 << 20,
+    gpu_cache_bytes: int | None = None,
+    eviction: str | Score = "lru",
+) -> "Array":
+    """Open a container for slicing. Only the tiles that a slice touches are decoded.
+
+    With `device="gpu"` slices are CuPy arrays, and up to `gpu_cache_bytes` (1 GiB) of tiles stay on
+    the GPU. `eviction` is "lru", "lfu", "epoch-lru", "epoch-lfu", or a function from a `TileUse` to
+    a score; the tile with the lowest goes first.
+    """
+    check_choice("device", device, choices.DEVICES)
+    if device == "gpu":
+        gpu_cache_bytes = 1 << 30 if gpu_cache_bytes is None else gpu_cache_bytes
+        whole_number("gpu_cache_bytes", gpu_cache_bytes, 0)
+    elif gpu_cache_bytes is not None:
+        raise UsageError('gpu_cache_bytes needs device="gpu"')
+    whole_number("cache_bytes", cache_bytes, 0)
+    return Array(path_of("path", path), cache_bytes, gpu_cache_bytes, eviction)
+
+
+class Array:
+    """What `open` returns. It takes NumPy's basic indexing, from any number of threads."""
+
+    def __init__(
+        self,
+        path: str,
+        cache_bytes: int,
+        gpu_cache_bytes: int | None,
+        eviction: str | Score,
+        fingerprint: tuple[int, int] | None = None,
+    ) -> None:
+        self._container = container = Container(InputFile(path))
+        self._fingerprint = container.front.seed, container.index.digest
+        if fingerprint not in (None, self._fingerprint):
+            raise StorageError(f"{path} has been replaced since this array was opened")
+        self._arguments = container.file.path, cache_bytes, gpu_cache_bytes, eviction
+        header = container.header
+        self._layout, self._settings = header.layout, header.settings
+        self._stored = StoredDataset(header.layout.dataset, len(header.layout.shape))
+
+        self._device: Any = None
+        gpu_tier = None
+        if gpu_cache_bytes is not None:
+            from sz3_split.gpu.arrays import Card
+
+            self._device = Card()
+            gpu_tier = GpuTier(gpu_cache_bytes, self._device.upload, self._device.download)
+        on_gpu = self._device and header.settings.runs_on_gpu
+        self._reader = TileReader.of(container.file, container.front, "gpu" if on_gpu else "cpu")
+        self._cache = TileCache(cache_bytes, eviction, gpu_tier)
+        self._closed = False
+
+        grid = header.plan.grid
+        steps = tuple(math.prod(grid[axis + 1 :]) for axis in range(len(grid)))
+        order = slice(None, None, -1 if header.layout.transposed else 1)
+        self._geometry = header.plan.shape[order], header.plan.tile_shape[order], steps[order]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._geometry[0]
+
+    @property
+    def chunks(self) -> tuple[int, ...]:
+        """The shape of a tile, under the name that Dask looks for."""
+        return self._geometry[1]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._layout.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self._layout.nbytes
+
+    @property
+    def error_bound(self) -> float:
+        """Absolute; on the natural logarithm if `logscale`."""
+        return self._settings.bound
+
+    @property
+    def logscale(self) -> bool:
+        return self._settings.logscale
+
+    @property
+    def fill_values(self) -> tuple[float, ...]:
+        return tuple(self._settings.fills.tolist())
+
+    @property
+    def name(self) -> str:
+        """The path of the HDF5 dataset that this came from, or "/data"."""
+        return self._stored.path
+
+    @property
+    def dimension_names(self) -> tuple[str, ...]:
+        """Empty strings where none are known."""
+        return tuple(self._stored.dimensions)
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        return dict(self._stored.attributes)
+
+    @property
+    def epoch(self) -> int:
+        """Set this as your work moves on. The epoch evictions drop tiles of lower epochs first."""
+        return self._cache.epoch
+
+    @epoch.setter
+    def epoch(self, epoch: int) -> None:
+        self._cache.epoch = epoch
+
+    def cache_info(self) -> CacheInfo:
+        return self._cache.info()
+
+    def close(self) -> None:
+        """Free the file and the cache. No other thread may be slicing."""
+        self._closed = True
+        self._container.file.close()
+        self._cache.clear()
+
+    def __getitem__(self, key: Any) -> Any:
+        if self._closed:
+            raise UsageError("the array is closed")
+        shape, pieces = select(key, *self._geometry)
+        if self._device:
+            with self._device.finishing() as cupy:
+                return self._gather(cupy.empty(shape, self.dtype), pieces)
+        out = self._gather(np.empty(shape, self._layout.dtype), pieces)
+        has_ellipsis = key is Ellipsis or (isinstance(key, tuple) and Ellipsis in key)
+        return out if shape or has_ellipsis else out[()]
+
+    def _gather(self, out: Any, pieces: list[Piece]) -> Any:
+        get, load = self._cache.get, self._load
+        for tile, inside, place in pieces:
+            out[place] = get(tile, load)[inside]
+        return out
+
+    def _load(self, tile: int) -> Any:
+        values = self._reader.load(self._container.locate(tile))
+        if self._device:
+            values = self._device.upload(values)
+        return values.T if self._layout.transposed else values
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise UsageError("a compressed array cannot be viewed without a copy")
+        values = self[...]
+        return np.asarray(self._device.download(values) if self._device else values, dtype)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __enter__(self) -> "Array":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The copy opens the file anew, with an empty cache."""
+        return Array, (*self._arguments, self._fingerprint)
+
+    def __dask_tokenize__(self) -> tuple[Any, ...]:
+        return "sz3_split", self._fingerprint, self._device is None
+
+    def __repr__(self) -> str:
+        return f"<sz3_split.Array {self.shape} {self.dtype} in {self._container.file.name!r}>"

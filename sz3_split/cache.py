@@ -1,0 +1,150 @@
+"""Decoded tiles, kept within byte budgets in GPU memory and in host memory."""
+
+import dataclasses
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sz3_split.errors import UsageError
+
+
+@dataclass
+class TileUse:
+    """What the cache knows of a tile. A score is worked out from this."""
+
+    tile: int
+    nbytes: int
+    last_used: int = 0
+    """The number of look-ups of any tile, when this one was last wanted."""
+    uses: int = 0
+    epoch: int = 0
+    """The caller's epoch when it was last wanted."""
+    uses_in_epoch: int = 0
+
+
+@dataclass(frozen=True)
+class CacheInfo:
+    """Counted in tiles. A hit in either tier is a hit."""
+
+    hits: int = 0
+    gpu_hits: int = 0
+    misses: int = 0
+    host_bytes: int = 0
+    gpu_bytes: int = 0
+
+
+Score = Callable[[TileUse], Any]
+
+_SCORES: dict[str, Score] = {
+    "lru": lambda use: use.last_used,
+    "lfu": lambda use: (use.uses, use.last_used),
+    "epoch-lru": lambda use: (use.epoch, use.last_used),
+    "epoch-lfu": lambda use: (use.epoch, use.uses_in_epoch, use.last_used),
+}
+
+
+class _Entry(NamedTuple):
+    use: TileUse
+    values: Any
+
+
+class _Tier:
+    def __init__(self, budget: int, score: Score) -> None:
+        self._budget, self._score = budget, score
+        self.entries: dict[int, _Entry] = {}
+        self.nbytes = 0
+
+    def take(self, tile: int) -> _Entry | None:
+        entry = self.entries.pop(tile, None)
+        self.nbytes -= entry.use.nbytes if entry else 0
+        return entry
+
+    def admit(self, entry: _Entry) -> list[_Entry]:
+        """Returns what had to go. A newcomer always gets in, or under LFU none ever would."""
+        if entry.use.nbytes > self._budget:
+            return [entry]
+        evicted = []
+        while self.nbytes + entry.use.nbytes > self._budget:
+            evicted.append(min(self.entries.values(), key=lambda each: self._score(each.use)))
+            self.take(evicted[-1].use.tile)
+        self.entries[entry.use.tile] = entry
+        self.nbytes += entry.use.nbytes
+        return evicted
+
+
+class GpuTier(NamedTuple):
+    budget: int
+    upload: Callable[[Any], Any]
+    download: Callable[[Any], Any]
+
+
+class TileCache:
+    """Thread-safe. With a GPU tier it hands out GPU arrays, and the host takes what that evicts."""
+
+    def __init__(self, host_bytes: int, eviction: str | Score, gpu: GpuTier | None) -> None:
+        score = eviction if callable(eviction) else _SCORES.get(eviction)
+        if score is None:
+            raise UsageError(f"eviction is {eviction!r}; give a function or {', '.join(_SCORES)}")
+        self.epoch = 0
+        self._gpu = gpu
+        self._host = _Tier(host_bytes, score)
+        self._first = _Tier(gpu.budget, score) if gpu else self._host
+        self._changed = threading.Condition(lock := threading.Lock())
+        self._lock = lock
+        self._loading: set[int] = set()
+        self._look_ups = self._misses = self._host_hits = 0
+
+    def get(self, tile: int, load: Callable[[int], Any]) -> Any:
+        with self._lock:
+            # Another thread is decoding it.
+            while tile in self._loading:
+                self._changed.wait()
+            self._look_ups += 1
+            if entry := self._first.entries.get(tile):
+                self._touch(entry.use)
+                return entry.values
+            self._loading.add(tile)
+            spilled = self._host.take(tile)
+            self._host_hits += spilled is not None
+            self._misses += spilled is None
+        try:
+            if spilled and self._gpu:
+                entry = spilled._replace(values=self._gpu.upload(spilled.values))
+            else:
+                values = load(tile)
+                entry = _Entry(TileUse(tile, values.nbytes), values)
+            with self._lock:
+                self._touch(entry.use)
+                self._admit(entry)
+            return entry.values
+        finally:
+            with self._lock:
+                self._loading.remove(tile)
+                self._changed.notify_all()
+
+    def info(self) -> CacheInfo:
+        with self._lock:
+            hits = self._look_ups - self._misses
+            info = CacheInfo(hits=hits, misses=self._misses, host_bytes=self._host.nbytes)
+            if self._gpu is None:
+                return info
+            return dataclasses.replace(
+                info, gpu_hits=hits - self._host_hits, gpu_bytes=self._first.nbytes
+            )
+
+    def clear(self) -> None:
+        with self._lock:
+            for tier in (self._first, self._host):
+                tier.entries.clear()
+                tier.nbytes = 0
+
+    def _touch(self, use: TileUse) -> None:
+        use.uses_in_epoch = use.uses_in_epoch + 1 if use.epoch == self.epoch else 1
+        use.epoch, use.last_used = self.epoch, self._look_ups
+        use.uses += 1
+
+    def _admit(self, entry: _Entry) -> None:
+        for evicted in self._first.admit(entry):
+            if self._gpu:
+                self._host.admit(evicted._replace(values=self._gpu.download(evicted.values)))

@@ -1,0 +1,107 @@
+"""The command line: a thin layer over the Python functions, with one module per command.
+
+Nothing heavy is imported before a command runs.
+"""
+
+import argparse
+import os
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from typing import NoReturn
+
+from sz3_split import __version__
+from sz3_split.cli import compress, decompress, estimate, info, plot, report, verify
+from sz3_split.cli.console import explain, say
+from sz3_split.cli.options import Parser
+from sz3_split.errors import InterruptedJobError, UsageError
+from sz3_split.execution.launcher import launch
+
+_COMMANDS = (compress, decompress, verify, info, estimate, plot, report)
+
+
+class _SignalError(InterruptedJobError):
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.number = number
+
+    def __str__(self) -> str:
+        return f"stopped by {signal.Signals(self.number).name}"
+
+
+def _stop(number: int, _: object) -> NoReturn:
+    # A second signal must not cut short the cleaning up.
+    for stopping in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stopping, lambda *_: None)
+    raise _SignalError(number)
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = Parser(
+        prog="sz3_split",
+        description="Error-bounded compression of arrays too large for memory.",
+        epilog="sz3_split COMMAND --help lists a command's options.",
+    )
+    parser.add_argument("--version", action="version", version=f"sz3_split {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in _COMMANDS:
+        name = module.__name__.rpartition(".")[2]
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_options(command)
+        command.set_defaults(run=module.run)
+    return parser.parse_args(arguments)
+
+
+def _speaks(arguments: Sequence[str]) -> bool:
+    """The ranks of one job all fail alike, and only the first says why."""
+    if "--mpi" not in arguments:
+        return True
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi and mpi.COMM_WORLD.size > 1:
+        return bool(mpi.COMM_WORLD.rank == 0)
+    return launch().rank == 0
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command, report any failure in one line, and return the exit status."""
+    try:
+        options = parse(arguments)
+        from sz3_split.native.memory import keep_freed_memory
+
+        keep_freed_memory()
+        status: int = options.run(options)
+        sys.stdout.flush()
+        return status
+    except Exception as error:
+        if os.environ.get("SZ3_SPLIT_TRACEBACK"):
+            raise
+        if _speaks(arguments):
+            say(f"sz3_split: error: {explain(error)}")
+        if isinstance(error, _SignalError):
+            return 128 + error.number
+        return 2 if isinstance(error, UsageError) else 1
+
+
+def main() -> NoReturn:
+    # We do no linear algebra, and its idle threads would spin, and rule out a fork.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    for stopping in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stopping, _stop)
+    status = run(sys.argv[1:])
+    for stopping in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stopping, signal.SIG_IGN)
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Already reported. Python would try again as it exits, and print a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if status and not _speaks(sys.argv):
+        _wait_for_the_speaker()
+    sys.exit(status)
+
+
+def _wait_for_the_speaker() -> None:
+    """A launcher may kill all ranks when the first fails, perhaps before rank 0 has said why."""
+    if "mpi4py.MPI" not in sys.modules or sys.modules["mpi4py.MPI"].COMM_WORLD.size == 1:
+        time.sleep(1)

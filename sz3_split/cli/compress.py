@@ -1,0 +1,41 @@
+"""Compress a raw, .npy or HDF5 volume into a container."""
+
+import argparse
+
+from sz3_split import choices
+from sz3_split.cli import options as shared
+from sz3_split.cli.summary import report_summary, run_job
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    shared.add_input(parser, "the volume, or - for standard input")
+    shared.add_output(parser, "the container, or - for standard output")
+    shared.add_volume_options(parser)
+    coding = parser.add_argument_group("coding")
+    coding.add_argument(
+        "-e",
+        "--errorbound",
+        *shared.spellings("--error-bound"),
+        type=shared.real,
+        metavar="E",
+        help="the largest error allowed; 0 is lossless",
+    )
+    coding.add_argument(
+        "--compressor", choices=choices.COMPRESSORS, default="sz3", help="default: sz3"
+    )
+    shared.add_coding_options(coding)
+    shared.add_job_options(parser).add_argument(
+        "--verify", action="store_true", help="check the file against the input before naming it"
+    )
+    parser.set_defaults(compresses=True)
+
+
+def run(options: argparse.Namespace) -> int:
+    from sz3_split.api import compress
+
+    names = ("byte_order", "dataset", "fill_value", "compressor", "verify", *shared.CODING_OPTIONS)
+    keywords = {name: getattr(options, name) for name in names}
+    keywords |= shared.raw_keywords(options) | shared.job_keywords(options)
+    keywords["error_bound"] = options.errorbound
+    run_job(options, compress, (options.input, options.output), keywords, report_summary)
+    return 0

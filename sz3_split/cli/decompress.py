@@ -1,0 +1,40 @@
+"""Decompress a container, or a region of it."""
+
+import argparse
+
+from sz3_split import choices
+from sz3_split.cli import options as shared
+from sz3_split.cli.summary import report_summary, run_job
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    shared.add_input(parser, "the container, or - for standard input")
+    shared.add_output(parser, "raw, or by its extension .npy or HDF5; - for standard output")
+    shared.add_region(parser, "only these ranges")
+    parser.add_argument(
+        "--salvage", action="store_true", help="recover every sound tile of a damaged file"
+    )
+    shared.add_job_options(parser)
+    old = parser.add_argument_group("needed only for a file of the C++ tool")
+    shared.add_raw_options(old)
+    old.add_argument("-e", "--errorbound", type=shared.real, metavar="E")
+    old.add_argument("--compressor", choices=choices.COMPRESSORS)
+    old.add_argument("--logscale", action="store_true")
+    old.add_argument("--mode", choices=choices.MODES)
+    old.add_argument("--depth", type=int, metavar="N")
+    parser.set_defaults(compresses=False)
+
+
+def run(options: argparse.Namespace) -> int:
+    from sz3_split.api import decompress
+
+    keywords = shared.raw_keywords(options) | shared.job_keywords(options)
+    keywords |= {
+        name: getattr(options, name) for name in ("salvage", "compressor", "logscale", "depth")
+    }
+    keywords["error_bound"] = options.errorbound
+    keywords["region"] = shared.region(options)
+    summary = run_job(
+        options, decompress, (options.input, options.output), keywords, report_summary
+    )
+    return 1 if summary.lost else 0

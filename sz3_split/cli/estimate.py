@@ -1,0 +1,91 @@
+"""Predict ratio, size, PSNR and time for several bounds and codecs, from a sample."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from sz3_split import choices
+from sz3_split.cli import options as shared
+from sz3_split.cli.console import duration, show, show_json, size
+from sz3_split.cli.summary import run_job
+
+if TYPE_CHECKING:
+    from sz3_split.jobs.estimate import Row
+
+
+def bounds(text: str) -> list[float]:
+    return [shared.real(part) for part in text.split(",")]
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    shared.add_input(parser, "the volume")
+    shared.add_volume_options(parser)
+    coding = parser.add_argument_group("coding")
+    coding.add_argument(
+        "-e",
+        "--errorbound",
+        *shared.spellings("--error-bound"),
+        type=bounds,
+        nargs="+",
+        action="extend",
+        metavar="E",
+        help="the bounds to try",
+    )
+    coding.add_argument(
+        "--compressor", choices=choices.COMPRESSORS, help="default: sz3, zfp and spline"
+    )
+    shared.add_coding_options(coding)
+    shared.add_running_options(parser)
+
+
+def _estimate(options: argparse.Namespace, **running: Any) -> list[Row]:
+    from sz3_split.jobs.estimate import estimate
+    from sz3_split.jobs.request import Request, fill_values, make_hints
+    from sz3_split.jobs.running import run
+
+    raw = shared.raw_keywords(options)
+    hints = make_hints(**raw, byte_order=options.byte_order, dataset=options.dataset)
+    common = {name: getattr(options, name) for name in shared.CODING_OPTIONS}
+    requests = [
+        Request(bound, compressor=name, fill_values=fill_values(options.fill_value), **common)
+        for bound in [bound for part in options.errorbound or [[None]] for bound in part]
+        for name in ([options.compressor] if options.compressor else ["sz3", "zfp", "spline"])
+    ]
+    return run(
+        lambda executor: estimate(executor, options.input, requests, hints),
+        [options.input],
+        threads=options.threads,
+        **running,
+    )
+
+
+def _report(options: argparse.Namespace, rows: list[Row]) -> None:
+    if options.json:
+        show_json([vars(row) for row in rows])
+        return
+    table = [("bound", "compressor", "ratio", "size", "PSNR", "compress", "decompress")]
+    table += [
+        (
+            f"{row.error_bound:g}",
+            row.compressor,
+            f"{row.ratio:.2f}",
+            size(row.compressed_bytes),
+            f"{row.psnr:.1f} dB",
+            duration(row.compress_seconds),
+            duration(row.decompress_seconds),
+        )
+        for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for line in table:
+        show("  ".join(map(str.rjust, line, widths)))
+    if not options.quiet:
+        show(
+            f"From {rows[0].sampled_share:.1%} of the values. Times are for one core, without I/O."
+        )
+
+
+def run(options: argparse.Namespace) -> int:
+    run_job(options, _estimate, (options,), {}, _report)
+    return 0

@@ -1,0 +1,50 @@
+"""Show what a container holds."""
+
+import argparse
+from typing import Any
+
+from sz3_split.cli import options as shared
+from sz3_split.cli.console import show_fields, show_json, size
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    shared.add_input(parser, "the container")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def run(options: argparse.Namespace) -> int:
+    from sz3_split.jobs.info import describe
+
+    facts = describe(options.input)
+    if options.json:
+        show_json(facts)
+    else:
+        show_fields(_readable(facts))
+    return 0
+
+
+def _readable(facts: dict[str, Any]) -> dict[str, object]:
+    def listed(values: list[Any], between: str = ", ") -> str:
+        return between.join(map(str, values))
+
+    bound = f"{facts['error_bound']!r}{' on the logarithm' * facts['logscale']}"
+    if facts["error_mode"] != "abs":
+        bound += f", from --error-mode {facts['error_mode']} -e {facts['requested_bound']!r}"
+    fields = {
+        "dimensions": f"{listed(facts['dimensions'], ' x ')} (fastest first)",
+        "data type": f"{facts['dtype']}, {facts['byte_order']}-endian",
+        "compressor": facts["compressor"] + " with rANS" * (facts["entropy"] == "rans"),
+        "error bound": bound,
+        "fill values": listed(facts["fill_values"]),
+        "tiles": f"{facts['tiles']} of {listed(facts['tile_dimensions'], ' x ')}, "
+        f"in {facts['layers']} layer{'s' * (facts['layers'] > 1)} of depth {facts['depth']}",
+        "header": facts["header_size"] and f"{facts['header_size']} bytes",
+        "dataset": facts["dataset"],
+        "dimension names": any(facts["dimension_names"]) and listed(facts["dimension_names"][::-1]),
+        **{f"attribute {name}": value for name, value in facts["attributes"].items()},
+        "raw size": f"{size(facts['raw_bytes'])} ({facts['raw_bytes']} bytes)",
+        "compressed size": f"{size(facts['compressed_bytes'])} ({facts['compressed_bytes']} bytes)",
+        "ratio": f"{facts['ratio']:.2f}",
+        "format version": facts["format_version"],
+    }
+    return {name: value for name, value in fields.items() if value}

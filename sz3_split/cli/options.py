@@ -1,0 +1,232 @@
+"""The options that several commands share, and how their values are read."""
+
+import argparse
+import re
+from typing import Any, NoReturn
+
+from sz3_split import choices
+from sz3_split.errors import Error, UsageError
+
+_TYPE_NAMES = {
+    **dict.fromkeys(("f32", "f4", "float", "single", "real", "real4", "real*4"), "float32"),
+    **dict.fromkeys(("f64", "f8", "double", "real8", "real*8"), "float64"),
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    "short": "int16",
+    "ushort": "uint16",
+    "int": "int32",
+    "uint": "uint32",
+}
+CODING_OPTIONS = ("error_mode", "logscale", "entropy", "mode", "depth")
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **keywords: Any) -> None:
+        # An abbreviation that works today could not be kept once another option is added.
+        super().__init__(allow_abbrev=False, **keywords)
+        # So that -1e20, -inf and -5: are values, and not unknown options.
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see {self.prog} --help)")
+
+
+def spellings(name: str) -> list[str]:
+    """An option with hyphens and with underscores, the given one first."""
+    words = re.split("[-_]", name[2:])
+    return list(dict.fromkeys([name, "--" + "-".join(words), "--" + "_".join(words)]))
+
+
+def real(text: str) -> float:
+    """Also Fortran's 1D-3."""
+    return float(re.sub(r"(?<=[\d.])[dD]", "e", text))
+
+
+def number(text: str) -> int | float:
+    return int(text) if re.fullmatch(r"[-+]?\d+", text) else real(text)
+
+
+def dimensions(text: str) -> list[int]:
+    return [int(part) for part in re.split(r"[xX,\s]+", text.strip(", "))]
+
+
+def data_type(text: str) -> str:
+    """A name, or NumPy's notation with a byte order, such as >f4."""
+    name = _TYPE_NAMES.get(text.lower(), text.lower().removesuffix("_t"))
+    if name not in choices.DATA_TYPES and not re.fullmatch(r"[<>](f[48]|[iu][1248])", name):
+        raise argparse.ArgumentTypeError(f"{text!r} is none of {', '.join(choices.DATA_TYPES)}")
+    return name
+
+
+def ranges(text: str) -> list[slice]:
+    """START:STOP, with either left out, or one index."""
+    slices = []
+    for part in text.replace(",", " ").split():
+        start, colon, stop = part.partition(":")
+        if colon:
+            slices.append(slice(int(start) if start else None, int(stop) if stop else None))
+        else:
+            slices.append(slice(int(start), int(start) + 1 or None))
+    return slices
+
+
+def add_region(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument(
+        "--region",
+        nargs="+",
+        type=ranges,
+        metavar="A:B",
+        help=f"{what}, fastest axis first as in -d; B is left out, and : is all",
+    )
+
+
+def region(options: argparse.Namespace) -> list[slice] | None:
+    """In NumPy's order."""
+    return [part for parts in options.region for part in parts][::-1] if options.region else None
+
+
+def add_input(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument("-i", "--input", required=True, metavar="FILE", help=what)
+
+
+def add_output(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument("-o", "--output", required=True, metavar="FILE", help=what)
+
+
+def add_raw_options(group: Any) -> None:
+    group.add_argument(
+        "-d",
+        "--dimension",
+        nargs="+",
+        type=dimensions,
+        metavar="N",
+        help="1 to 4 dimensions, fastest first: X Y Z, XxYxZ or X,Y,Z",
+    )
+    group.add_argument(
+        *spellings("--data_type"),
+        type=data_type,
+        metavar="TYPE",
+        help="float32 (default), float64, or int or uint of 8, 16, 32 or 64 bits",
+    )
+    group.add_argument("--float64", action="store_true", help="short for --data_type float64")
+    group.add_argument(
+        *spellings("--header_size"),
+        type=int,
+        default=0,
+        metavar="N",
+        help="bytes before the values, kept unchanged",
+    )
+
+
+def raw_keywords(options: argparse.Namespace) -> dict[str, Any]:
+    if options.float64 and options.data_type not in (None, "float64", "<f8", ">f8"):
+        raise UsageError(f"--float64 contradicts --data_type {options.data_type}")
+    lengths = [length for part in options.dimension or () for length in part]
+    return {
+        "shape": lengths[::-1] or None,
+        "dtype": options.data_type or ("float64" if options.float64 else None),
+        "header_size": options.header_size,
+    }
+
+
+def add_dataset(group: Any) -> None:
+    group.add_argument("--dataset", metavar="PATH", help="the array in an HDF5 or NetCDF-4 file")
+
+
+def add_volume_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the input (.npy and HDF5 files describe themselves)")
+    add_raw_options(group)
+    group.add_argument(
+        *spellings("--byte-order"), choices=choices.BYTE_ORDERS, help="default: little"
+    )
+    add_dataset(group)
+    group.add_argument(
+        *spellings("--fill-value"),
+        type=number,
+        action="append",
+        metavar="V",
+        help="marks missing data, and returns exactly; may be repeated",
+    )
+
+
+def add_coding_options(group: Any) -> None:
+    group.add_argument(
+        *spellings("--error-mode"),
+        choices=choices.ERROR_MODES,
+        default="abs",
+        help="-e is absolute (default), a fraction of the range or of each value, or dB",
+    )
+    group.add_argument(
+        "--logscale", action="store_true", help="-e bounds the natural logarithm of each value"
+    )
+    group.add_argument(
+        "--entropy",
+        choices=choices.ENTROPY_CODERS,
+        default="none",
+        help="pass the codec's output through rANS, and keep the smaller",
+    )
+    group.add_argument(
+        "--mode",
+        choices=choices.MODES,
+        default="layer",
+        help="direct takes the volume as one piece, and memory to match",
+    )
+    group.add_argument(
+        "--depth",
+        type=int,
+        metavar="N",
+        help="planes in a layer (default: 32, more if they are small)",
+    )
+
+
+def add_running_options(parser: argparse.ArgumentParser) -> Any:
+    group = parser.add_argument_group("running")
+    group.add_argument(
+        "-t",
+        "--threads",
+        type=int,
+        default=1,
+        metavar="N",
+        help="workers (default: 1; 0 is every core); with --mpi, the ranks that read and write",
+    )
+    group.add_argument("--mpi", action="store_true", help="share the work among mpirun's ranks")
+    add_reporting_options(group)
+    return group
+
+
+def add_reporting_options(group: Any) -> None:
+    group.add_argument("--json", action="store_true", help="print the result as JSON")
+    group.add_argument("-q", "--quiet", action="store_true", help="no progress and no summary")
+
+
+def add_job_options(parser: argparse.ArgumentParser) -> Any:
+    """Those of compress and decompress."""
+    group = add_running_options(parser)
+    group.add_argument(
+        "--device", choices=choices.DEVICES, default="cpu", help="where spline and rANS run"
+    )
+    group.add_argument(
+        "--resume", action="store_true", help="go on from an interrupted run, if any"
+    )
+    group.add_argument("--trace", metavar="FILE", help="record a timeline, for report or Perfetto")
+    return group
+
+
+def job_keywords(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in ("threads", "device", "resume", "trace")}
+
+
+def communicator(options: argparse.Namespace) -> Any:
+    if not options.mpi:
+        return None
+    try:
+        import mpi4py
+
+        mpi4py.rc(thread_level="funneled")
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise Error(
+            "--mpi needs an MPI library, and none could be loaded; load your cluster's MPI "
+            "module, or install the extra mpich"
+        ) from error
+    return MPI.COMM_WORLD

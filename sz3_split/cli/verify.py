@@ -1,0 +1,46 @@
+"""Check every checksum of a container, and its values against the original."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING
+
+from sz3_split.cli import options as shared
+from sz3_split.cli.console import say, show, show_json
+from sz3_split.cli.summary import run_job
+
+if TYPE_CHECKING:
+    from sz3_split.results import Verification
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    shared.add_input(parser, "the container")
+    parser.add_argument("--original", metavar="FILE", help="the volume that was compressed")
+    shared.add_dataset(parser)
+    shared.add_running_options(parser)
+
+
+def _report(options: argparse.Namespace, found: Verification) -> None:
+    kind = "logarithmic " * found.logscale
+    if options.json:
+        show_json(vars(found))
+    elif not options.quiet:
+        show(f"{options.input}: all checksums of {found.tiles} tile{'s' * (found.tiles > 1)} match")
+        if found.bound_holds is not None:
+            relative = f" (relative {found.max_relative_error:.6g})" if found.logscale else ""
+            verdict = "holds" if found.bound_holds else "is broken"
+            show(
+                f"  largest error {found.max_error:.6g}{relative}, PSNR {found.psnr:.2f} dB: "
+                f"the {kind}bound {found.error_bound:.6g} {verdict}"
+            )
+    if found.bound_holds is False:
+        reasons = found.warnings or [f"{found.violations} values are outside the {kind}bound"]
+        say(f"sz3_split: error: {options.input} does not match {options.original}: {reasons[0]}")
+
+
+def run(options: argparse.Namespace) -> int:
+    from sz3_split.api import verify
+
+    keywords = {"dataset": options.dataset, "threads": options.threads}
+    found = run_job(options, verify, (options.input, options.original), keywords, _report)
+    return 1 if found.bound_holds is False else 0

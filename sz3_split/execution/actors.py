@@ -1,0 +1,240 @@
+"""The roles that a member can have. None of their methods blocks, except `Worker.compute`."""
+
+import functools
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from sz3_split.arrays import Bytes
+from sz3_split.execution import messages
+from sz3_split.execution.job import Job
+from sz3_split.execution.messages import COORDINATOR
+from sz3_split.execution.team import Team
+from sz3_split.execution.timeline import Recorder, begin
+from sz3_split.execution.transport import Transport
+from sz3_split.storage.runs import Extent, Runs
+
+# What a member keeps of results that are not yet stored, before it pauses.
+_HELD_BYTES = 24 << 20
+_READER_BYTES = 80 << 20
+_WRITER_BYTES = 64 << 20
+# The batch being computed, and the next.
+_BATCHES_LOADED = 2
+
+
+class Call(NamedTuple):
+    """Posted by a helper thread, for the member's own thread to run."""
+
+    function: Callable[[], object]
+
+
+class Context(NamedTuple):
+    """What the actors of one member share."""
+
+    job: Job[Any, Any]
+    team: Team
+    transport: Transport
+    recorder: Recorder
+
+
+class Helper:
+    """A thread that does one slow thing after another, so that they overlap the computing."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._chores: queue.SimpleQueue[Callable[[], Callable[[], object]] | None]
+        self._chores = queue.SimpleQueue()
+        self._thread: threading.Thread | None = None
+        self._cancelled = False
+
+    def submit(self, chore: Callable[[], Callable[[], object]]) -> None:
+        """What `chore` returns is then called on the member's thread."""
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._work, daemon=True)
+            self._thread.start()
+        self._chores.put(chore)
+
+    def close(self) -> None:
+        self._cancelled = True
+        self._chores.put(None)
+        if self._thread:
+            self._thread.join()
+
+    def _work(self) -> None:
+        while (chore := self._chores.get()) and not self._cancelled:
+            try:
+                self._transport.post(Call(chore()))
+            except BaseException as error:
+                self._transport.post(messages.Failed(error))
+                return
+            del chore
+
+
+class Reader:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.helper = Helper(context.transport)
+        self._wanted: deque[messages.Fetch] = deque()
+        self._reading = 0
+
+    def fetch(self, request: messages.Fetch) -> None:
+        self._wanted.append(request)
+
+    def advance(self) -> None:
+        transport = self._context.transport
+        while self._wanted and self._reading < 2 and transport.unsent_bytes < _READER_BYTES:
+            self._reading += 1
+            self.helper.submit(functools.partial(self._read, self._wanted.popleft()))
+
+    def _read(self, request: messages.Fetch) -> Callable[[], None]:
+        job, start = self._context.job, begin()
+        data = job.read(request.items)
+        self._context.recorder.record("read", start, job.tile_of(request.items[0]), data.size)
+
+        def deliver() -> None:
+            self._reading -= 1
+            self._context.transport.send(request.worker, messages.Loaded(request.ticket, data))
+
+        return deliver
+
+
+class Writer:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.helper = Helper(context.transport)
+        self._backlog = 0
+        self._has_written = False
+
+    @property
+    def has_room(self) -> bool:
+        return self._backlog < _WRITER_BYTES
+
+    def store(self, request: messages.Store) -> None:
+        self._backlog += request.extent.data.size
+        self._has_written = True
+        self.helper.submit(functools.partial(self._write, request))
+
+    def finish(self, then: Callable[[], None]) -> None:
+        def sync() -> Callable[[], None]:
+            start = begin()
+            assert self._context.job.sink
+            self._context.job.sink.finish()
+            self._context.recorder.record("write", start)
+            return then
+
+        if self._has_written:
+            self.helper.submit(sync)
+        else:
+            then()
+
+    def _write(self, request: messages.Store) -> Callable[[], None]:
+        sink, start = self._context.job.sink, begin()
+        sender, nbytes = request.sender, request.extent.data.size
+        assert sink
+        sink.write(request.extent)
+        self._context.recorder.record("write", start, request.tile, nbytes)
+
+        def acknowledge() -> None:
+            self._backlog -= nbytes
+            self._context.transport.send(sender, messages.Stored(nbytes))
+
+        return acknowledge
+
+
+class Outlet:
+    """Sends extents to the writers that own their stripes."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._writers = context.team.writers or [context.transport.member]
+        self.unstored_bytes = 0
+
+    def store(self, extent: Extent, tile: int | None = None) -> None:
+        transport, sink = self._context.transport, self._context.job.sink
+        if sink is None or not extent.data.size:
+            return
+        self.unstored_bytes += extent.data.size
+        for owner, share in extent.deal(sink.stripe, len(self._writers)).items():
+            transport.send(self._writers[owner], messages.Store(transport.member, tile, share))
+
+    def stored(self, answer: messages.Stored) -> None:
+        self.unstored_bytes -= answer.nbytes
+
+
+class _Batch(NamedTuple):
+    ticket: int
+    items: Sequence[Any]
+    ends_lot: bool
+
+
+class Worker:
+    def __init__(self, context: Context, outlet: Outlet) -> None:
+        self._context = context
+        self._outlet = outlet
+        self._member = context.transport.member
+        self._readers = context.team.readers or [self._member]
+        self._tickets = 0
+        self._unread: deque[_Batch] = deque()
+        self._fetched: deque[_Batch] = deque()
+        self._loaded: dict[int, Bytes] = {}
+        self._notes: list[Any] = []
+        self._unplaced: deque[tuple[Extent, int]] = deque()
+        self._unplaced_bytes = 0
+        self._room = _HELD_BYTES
+
+    @property
+    def ready(self) -> bool:
+        return bool(self._fetched) and self._fetched[0].ticket in self._loaded and not self._full
+
+    @property
+    def _full(self) -> bool:
+        held = self._unplaced_bytes + self._outlet.unstored_bytes
+        return held >= self._room
+
+    def assign(self, lot: messages.Assign) -> None:
+        size = self._context.job.batch
+        for first in range(0, len(lot.items), size):
+            items = lot.items[first : first + size]
+            self._unread.append(_Batch(self._tickets, items, first + size >= len(lot.items)))
+            self._tickets += 1
+        self._fetch()
+
+    def loaded(self, answer: messages.Loaded) -> None:
+        self._loaded[answer.ticket] = answer.data
+
+    def compute(self) -> None:
+        job, batch, start = self._context.job, self._fetched.popleft(), begin()
+        data = self._loaded.pop(batch.ticket)
+        results = job.compute(batch.items, data)
+        self._context.recorder.record("compute", start, job.tile_of(batch.items[0]), data.size)
+        del data
+        self._fetch()
+        # One batch may always be on its way out while the next is computed.
+        self._room = max(self._room, 1 + sum(extent.data.size for extent, _ in results if extent))
+        for item, (extent, note) in zip(batch.items, results, strict=True):
+            self._notes.append(note)
+            if extent and job.appends:
+                self._unplaced.append((extent, job.tile_of(item)))
+                self._unplaced_bytes += extent.data.size
+            elif extent:
+                self._outlet.store(extent, job.tile_of(item))
+        # A full worker must report, or it would wait for its offsets for ever.
+        if batch.ends_lot or self._full:
+            self._context.transport.send(COORDINATOR, messages.Report(self._member, self._notes))
+            self._notes = []
+
+    def place(self, answer: messages.Place) -> None:
+        for offset in answer.offsets:
+            (runs, data), tile = self._unplaced.popleft()
+            self._unplaced_bytes -= data.size
+            self._outlet.store(Extent(Runs(runs.offsets + offset, runs.lengths), data), tile)
+
+    def _fetch(self) -> None:
+        while self._unread and len(self._fetched) < _BATCHES_LOADED:
+            batch = self._unread.popleft()
+            self._fetched.append(batch)
+            reader = self._readers[(self._member + batch.ticket) % len(self._readers)]
+            request = messages.Fetch(self._member, batch.ticket, batch.items)
+            self._context.transport.send(reader, request)

@@ -1,0 +1,65 @@
+"""What an executor needs to know of a job."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+from sz3_split.arrays import Bytes
+from sz3_split.storage.files import Sink
+from sz3_split.storage.runs import Extent
+
+Item = TypeVar("Item")
+Note = TypeVar("Note")
+
+
+class Result(NamedTuple, Generic[Note]):
+    extent: Extent | None
+    note: Note
+    """The little that the ledger must learn. The data itself never passes through it."""
+
+
+class Job(ABC, Generic[Item, Note]):
+    """The work on each item, usually a tile. Every process of the team gets a copy."""
+
+    sink: Sink | None = None
+    appends = False
+    """Whether extents start at 0, and are moved to where the ledger says."""
+    writes_container = False
+    holds_gil = False
+    portable_input = True
+    """Whether other processes can `read`."""
+    batch = 1
+    """How many items `read` and `compute` like at once."""
+
+    def start(self, local_rank: int) -> None:
+        """Called on each thread that will compute. `local_rank` numbers those of a node."""
+
+    @abstractmethod
+    def read(self, items: Sequence[Item]) -> Bytes: ...
+
+    @abstractmethod
+    def compute(self, items: Sequence[Item], data: Bytes) -> list[Result[Note]]: ...
+
+    @abstractmethod
+    def tile_of(self, item: Item) -> int:
+        """For the trace."""
+
+
+@dataclass
+class Ledger(Generic[Item, Note]):
+    """The books of a job, kept by the coordinator alone."""
+
+    activity: str
+    """For the progress display."""
+    items: Iterable[Item]
+    count: int
+    record: Callable[[Item, Note], int | None]
+    """Called once for each item. If the job appends: in order, to return the item's offset."""
+    opening: Sequence[Extent] = ()
+    """Written before any item."""
+    closing: Callable[[], Sequence[Extent]] = tuple
+    """Written after the last item is recorded."""
+    others_done: int = 0
+    others_to_come: int = 0
+    """Items of the same activity that other jobs do, for the progress display."""

@@ -1,0 +1,73 @@
+"""Runs jobs on this machine: in the calling thread, on threads, or in processes."""
+
+import os
+import threading
+from typing import Any
+
+from sz3_split.execution import signals
+from sz3_split.execution.actors import Context
+from sz3_split.execution.executor import Executor
+from sz3_split.execution.job import Job, Ledger
+from sz3_split.execution.member import Member, Progress
+from sz3_split.execution.messages import Stop
+from sz3_split.execution.team import Team, local_team
+from sz3_split.execution.timeline import Recorder
+from sz3_split.execution.transport import Transport
+
+
+def usable_cores() -> int:
+    """Those that this process may run on, which under Slurm is fewer than the machine has."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class _ThreadTransport(Transport):
+    def __init__(self, member: int, everyone: list["_ThreadTransport"]) -> None:
+        super().__init__(member)
+        self._everyone = everyone
+
+    def _send(self, to: int, message: object) -> None:
+        self._everyone[to].post(message)
+
+
+class LocalExecutor(Executor):
+    def __init__(self, threads: int, tracing: bool = False, progress: Progress | None = None):
+        super().__init__(tracing, progress)
+        self._threads = threads
+
+    @property
+    def workers_offered(self) -> int:
+        return int(self._threads) or usable_cores()
+
+    def run(self, job: Job[Any, Any], ledger: Ledger[Any, Any]) -> None:
+        workers = max(1, min(self.workers_offered, ledger.count))
+        in_processes = job.holds_gil and workers > 1
+        team = local_team(job, workers, shared_memory=not in_processes)
+        kind = "processes" if in_processes else "threads" if workers > 1 else "thread"
+        self.description = f"{workers} {kind}"
+        with signals.deferred():
+            if in_processes:
+                from sz3_split.execution.pool import Pool
+
+                with Pool(job, team, self.timeline.tracing) as pool:
+                    self._coordinate(job, ledger, team, pool)
+            else:
+                self._run_on_threads(job, ledger, team)
+
+    def _run_on_threads(self, job: Job[Any, Any], ledger: Ledger[Any, Any], team: Team) -> None:
+        transports: list[_ThreadTransport] = []
+        transports += [_ThreadTransport(member, transports) for member in range(team.size)]
+        threads = []
+        try:
+            for transport in transports[1:]:
+                member = Member(Context(job, team, transport, Recorder(self.timeline.tracing)))
+                thread = threading.Thread(target=member.run, daemon=True)
+                thread.start()
+                threads.append(thread)
+            self._coordinate(job, ledger, team, transports[0])
+        finally:
+            for transport in transports:
+                transport.post(Stop())
+            for thread in threads:
+                thread.join()

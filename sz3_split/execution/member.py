@@ -1,0 +1,157 @@
+"""The loop that every thread, process or rank of a team runs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sz3_split.execution import messages, signals
+from sz3_split.execution.actors import Call, Context, Outlet, Reader, Worker, Writer
+from sz3_split.execution.job import Ledger
+from sz3_split.execution.messages import COORDINATOR
+from sz3_split.execution.scheduler import Scheduler
+from sz3_split.execution.timeline import Timeline, now
+
+Progress = Callable[[str, int, int], None]
+"""Called with the activity, the items done and their total."""
+
+# How long a signal may wait for its handler.
+_PATIENCE = 0.1
+
+
+class Member:
+    """Answers every message first, and computes when there is none."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._transport = context.transport
+        self._reader = Reader(context)
+        self._writer = Writer(context)
+        self._outlet = Outlet(context)
+        self._worker = Worker(context, self._outlet)
+        self._draining = False
+        self._stopped = False
+        self._handlers: dict[type, Callable[[Any], object]] = {
+            Call: lambda call: call.function(),
+            messages.Assign: self._worker.assign,
+            messages.Fetch: self._reader.fetch,
+            messages.Loaded: self._worker.loaded,
+            messages.Place: self._worker.place,
+            messages.Store: self._writer.store,
+            messages.Stored: self._outlet.stored,
+            messages.Drain: self._drain,
+            messages.Finish: self._finish,
+            messages.Failed: self._fail,
+            messages.Stop: self._stop,
+        }
+
+    def run(self) -> None:
+        try:
+            self._loop()
+        except BaseException as error:
+            self._transport.send(COORDINATOR, messages.Failed(messages.travelling(error)))
+
+    def _loop(self) -> None:
+        transport, team = self._transport, self._context.team
+        try:
+            if transport.member in team.workers:
+                self._context.job.start(team.local_ranks[transport.member])
+            while not self._stopped:
+                signals.deliver()
+                self._step()
+        finally:
+            self._reader.helper.close()
+            self._writer.helper.close()
+            # They refer back to this member, and would keep the job's files and buffers alive.
+            self._handlers.clear()
+
+    def _step(self) -> None:
+        transport = self._transport
+        self._reader.advance()
+        if self._draining and not self._outlet.unstored_bytes:
+            self._draining = False
+            transport.send(COORDINATOR, messages.Drained())
+
+        event = transport.receive(0, has_room=self._writer.has_room)
+        if event is None:
+            exchanging = transport.needs_attention
+            if self._worker.ready and not exchanging:
+                self._worker.compute()
+                return
+            start = now()
+            event = transport.receive(_PATIENCE, has_room=self._writer.has_room)
+            self._context.recorder.record_idle("exchange" if exchanging else "wait", start)
+        if event is not None:
+            self._handlers[type(event)](event)
+
+    def _drain(self, _: messages.Drain) -> None:
+        self._draining = True
+
+    def _finish(self, _: messages.Finish) -> None:
+        # A copy, because this member goes on waiting, and recording that, until it is stopped.
+        def answer() -> None:
+            finished = messages.Finished(self._transport.member, self._context.recorder.copy())
+            self._transport.send(COORDINATOR, finished)
+
+        self._writer.finish(answer)
+
+    def _fail(self, failed: messages.Failed) -> None:
+        raise failed.error
+
+    def _stop(self, _: messages.Stop) -> None:
+        self._stopped = True
+
+
+class Coordinator(Member):
+    """Member 0, which also runs the scheduler. Its `run` raises the first failure of any member."""
+
+    def __init__(
+        self, context: Context, ledger: Ledger[Any, Any], timeline: Timeline, progress: Progress
+    ) -> None:
+        super().__init__(context)
+        self._ledger, self._timeline, self._progress = ledger, timeline, progress
+        job, team = context.job, context.team
+        self._scheduler = Scheduler(
+            ledger, team.workers, self._transport.send, batch=job.batch, in_order=job.appends
+        )
+        self._awaited = 0
+        self._handlers[messages.Report] = self._report
+        self._handlers[messages.Drained] = self._drained
+        self._handlers[messages.Finished] = self._finished
+
+    def run(self) -> None:
+        try:
+            for extent in self._ledger.opening:
+                self._outlet.store(extent)
+            self._scheduler.assign()
+            self._take_stock()
+            self._loop()
+        finally:
+            self._tell_all(messages.Stop())
+
+    def _report(self, report: messages.Report) -> None:
+        self._scheduler.receive(report)
+        self._take_stock()
+
+    def _take_stock(self) -> None:
+        ledger = self._ledger
+        total = ledger.others_done + ledger.count + ledger.others_to_come
+        self._progress(ledger.activity, ledger.others_done + self._scheduler.recorded, total)
+        if self._scheduler.done:
+            for extent in ledger.closing():
+                self._outlet.store(extent)
+            self._tell_all(messages.Drain())
+
+    def _drained(self, _: messages.Drained) -> None:
+        self._awaited -= 1
+        if not self._awaited:
+            self._tell_all(messages.Finish())
+
+    def _finished(self, answer: messages.Finished) -> None:
+        role = self._context.team.role(answer.member)
+        self._timeline.add(answer.member, role, self._ledger.activity, answer.recorder)
+        self._awaited -= 1
+        self._stopped = not self._awaited
+
+    def _tell_all(self, message: object) -> None:
+        self._awaited = self._context.team.size
+        for member in range(self._context.team.size):
+            self._transport.send(member, message)

@@ -1,0 +1,110 @@
+"""What the members of a team tell each other, in the order in which it happens to a batch."""
+
+import pickle
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sz3_split.arrays import Bytes
+from sz3_split.execution.timeline import Recorder
+from sz3_split.storage.runs import Extent
+
+COORDINATOR = 0
+# A larger array travels apart from its message, and is not copied into it.
+_INLINE_BYTES = 16 << 10
+
+
+class Assign(NamedTuple):
+    """Coordinator to worker."""
+
+    items: Sequence[Any]
+
+
+class Fetch(NamedTuple):
+    """Worker to reader."""
+
+    worker: int
+    ticket: int
+    items: Sequence[Any]
+
+
+class Loaded(NamedTuple):
+    """Reader to worker."""
+
+    ticket: int
+    data: Bytes
+
+
+class Report(NamedTuple):
+    """Worker to coordinator: the notes of its next items."""
+
+    worker: int
+    notes: list[Any]
+
+
+class Place(NamedTuple):
+    """Coordinator to worker: the offsets of its next items."""
+
+    offsets: list[int]
+
+
+class Store(NamedTuple):
+    """Worker or coordinator to writer."""
+
+    sender: int
+    tile: int | None
+    extent: Extent
+
+
+class Stored(NamedTuple):
+    """The writer's answer."""
+
+    nbytes: int
+
+
+class Drain(NamedTuple):
+    """Coordinator to all: there is no more work."""
+
+
+class Drained(NamedTuple):
+    """The answer, once all of the member's results are stored."""
+
+
+class Finish(NamedTuple):
+    """Coordinator to all: sync what you wrote."""
+
+
+class Finished(NamedTuple):
+    member: int
+    recorder: Recorder
+
+
+class Failed(NamedTuple):
+    """Any member to the coordinator, at any time."""
+
+    error: BaseException
+
+
+class Stop(NamedTuple):
+    """Coordinator to all, after success and failure alike."""
+
+
+def pack(message: object) -> tuple[bytes, list[memoryview]]:
+    """For a transport between processes: the pickle, and the large arrays that it refers to."""
+    buffers: list[memoryview] = []
+
+    def keep_inline(buffer: pickle.PickleBuffer) -> bool:
+        view = buffer.raw()
+        if view.nbytes > _INLINE_BYTES:
+            buffers.append(view)
+        return view.nbytes <= _INLINE_BYTES
+
+    return pickle.dumps(message, protocol=5, buffer_callback=keep_inline), buffers
+
+
+def travelling(error: BaseException) -> BaseException:
+    """The error, or a stand-in if it would not survive pickling."""
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        return RuntimeError(f"{type(error).__name__}: {error}")
+    return error

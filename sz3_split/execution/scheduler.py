@@ -1,0 +1,87 @@
+"""Hands out items on demand and learns their results. It has no clock and no thread of its own."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sz3_split.execution.job import Ledger
+from sz3_split.execution.messages import Assign, Place, Report
+
+# A worker owes up to three lots: one in hand, one being read, and one on its way.
+_LOTS_AHEAD = 3
+# How far, in lots per worker, the team may run ahead of the oldest item not yet recorded.
+_WINDOW = 8
+# A lot grows by a batch for every so many workers, so that messages do not swamp the coordinator.
+_WORKERS_PER_BATCH = 1024
+
+
+class Scheduler:
+    """A worker computes its items in the order given, so messages need not name them."""
+
+    def __init__(
+        self,
+        ledger: Ledger[Any, Any],
+        workers: Sequence[int],
+        send: Callable[[int, object], None],
+        *,
+        batch: int,
+        in_order: bool,
+    ) -> None:
+        self._ledger = ledger
+        self._send = send
+        self._in_order = in_order
+        self._items = iter(ledger.items)
+        self._full_lot = batch * (1 + len(workers) // _WORKERS_PER_BATCH)
+        self._window = _WINDOW * len(workers) * self._full_lot
+        self._unassigned = ledger.count
+        self._hungry = deque(workers)
+        self._owed: dict[int, deque[Any]] = {worker: deque() for worker in workers}
+        # Only in order: results that wait for earlier ones, and who has each unrecorded item.
+        self._early: dict[int, deque[tuple[Any, Any]]] = {worker: deque() for worker in workers}
+        self._turns: deque[int] = deque()
+        self.recorded = 0
+
+    @property
+    def done(self) -> bool:
+        return self.recorded == self._ledger.count
+
+    def assign(self) -> None:
+        workers = len(self._owed)
+        while self._hungry and self._unassigned and len(self._turns) < self._window:
+            worker = self._hungry.popleft()
+            # Towards the end lots shrink, and queues shorten, so that all finish together.
+            lot = max(1, min(self._full_lot, self._unassigned // (_LOTS_AHEAD * workers)))
+            lots_ahead = _LOTS_AHEAD if self._unassigned >= workers else _LOTS_AHEAD - 1
+            if len(self._owed[worker]) + lot > lots_ahead * lot:
+                continue
+            items = list(itertools.islice(self._items, lot))
+            self._unassigned -= lot
+            self._owed[worker].extend(items)
+            if self._in_order:
+                self._turns.extend([worker] * lot)
+            self._send(worker, Assign(items))
+            self._hungry.append(worker)
+
+    def receive(self, report: Report) -> None:
+        owed = self._owed[report.worker]
+        results = [(owed.popleft(), note) for note in report.notes]
+        if self._in_order:
+            self._early[report.worker].extend(results)
+            self._place()
+        else:
+            for result in results:
+                self._ledger.record(*result)
+            self.recorded += len(results)
+        self._hungry.append(report.worker)
+        self.assign()
+
+    def _place(self) -> None:
+        offsets: dict[int, list[Any]] = {}
+        while self._turns and self._early[self._turns[0]]:
+            worker = self._turns.popleft()
+            offset = self._ledger.record(*self._early[worker].popleft())
+            offsets.setdefault(worker, []).append(offset)
+            self.recorded += 1
+        for worker, its_offsets in offsets.items():
+            self._send(worker, Place(its_offsets))

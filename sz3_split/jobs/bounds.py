@@ -1,0 +1,105 @@
+"""Turns a bound in any error mode into the absolute one that the codecs keep."""
+
+import dataclasses
+import math
+import sys
+from collections.abc import Sequence
+
+from sz3_split.arrays import Array, Bytes
+from sz3_split.errors import UsageError
+from sz3_split.execution.job import Result
+from sz3_split.jobs.reading import Reading, TileJob
+from sz3_split.jobs.request import Request
+from sz3_split.native.library import default_float_mode
+from sz3_split.native.logarithm import scalar_exp, scalar_log
+from sz3_split.plan import Plan
+from sz3_split.settings import Settings
+from sz3_split.tiles.mask import find_holes, survey
+from sz3_split.volumes.source import Source
+
+Extremes = list[int | float]
+"""The two least and two greatest distinct values, in order. Fewer if there are no more."""
+
+_WELL_KNOWN_FILLS = {-999, -999.9, -9999, -9999.9, -99999, -999999, -32767, -32768, -(2**31) + 1}
+_WELL_KNOWN_FILLS |= {-(2**31), 9999, 99999, 999999, 32767, 2**31 - 1, 2**32 - 1}
+# Errors that are even over [-e, e] have an RMS of e / sqrt(3). A little less leaves room for luck.
+_BOUND_PER_RMS = 1.7
+
+
+def _merge(extremes: Extremes) -> Extremes:
+    ordered = sorted(set(extremes))
+    return ordered[:2] + ordered[2:][-2:]
+
+
+def _extremes(tile: Array, fills: Array) -> Extremes:
+    holes, low, high = survey(tile, fills)
+    if holes is not None and holes.all():
+        return []
+    rest = tile[~find_holes(tile, fills) & (tile != low) & (tile != high)]
+    inner = survey(rest, fills[:0])[1:] if rest.size else ()
+    return [low, *inner, high]
+
+
+class _RangeJob(TileJob[Extremes]):
+    def __init__(self, source: Source, plan: Plan, settings: Settings) -> None:
+        super().__init__(source, plan)
+        self._settings = settings
+
+    def compute(self, items: Sequence[int], data: Bytes) -> list[Result[Extremes]]:
+        with default_float_mode():
+            tiles, _ = self.split_tiles(items, data)
+            return [Result(None, _extremes(tile, self._settings.fills)) for tile in tiles]
+
+
+def find_range(reading: Reading, request: Request, settings: Settings) -> float:
+    """Of the whole volume, without NaN, Inf and fill values. 0 if the error mode needs none."""
+    if request.error_mode not in ("rel", "psnr"):
+        return 0.0
+    extremes: Extremes = []
+
+    def record(tile: int, found: Extremes) -> None:
+        with default_float_mode():
+            extremes[:] = _merge(extremes + found)
+
+    plan = reading.plan
+    tiles = range(plan.tile_count)
+    reading.run("finding the range", tiles, lambda s: _RangeJob(s, plan, settings), record)
+    if not extremes:
+        return 0.0
+    with default_float_mode():
+        if not any(map(math.isnan, request.fill_values)):
+            _refuse_undeclared_fill(extremes, reading.source, request.error_mode)
+        return float(min(extremes[-1] - extremes[0], sys.float_info.max))
+
+
+def _refuse_undeclared_fill(extremes: Extremes, source: Source, error_mode: str) -> None:
+    if len(extremes) < 2:
+        return
+    core = max(extremes[-2] - extremes[1], 0)
+    for value, next_value in (extremes[:2], extremes[:-3:-1]):
+        gap = abs(value - next_value)
+        well_known = abs(value) >= 2**63 - 2 or round(value, 1) in _WELL_KNOWN_FILLS
+        if (well_known and gap > 5 * core) or (value != 0 and 0 < 1e4 * core < gap):
+            shown = str(source.layout.dtype.type(value))
+            raise UsageError(
+                f"{source.name} holds {shown}, far from all other values, which would wreck the "
+                f"range for --error-mode {error_mode}; if it marks missing data give --fill-value "
+                f"{shown}, and if it is real give --fill-value nan"
+            )
+
+
+def absolute_settings(request: Request, settings: Settings, value_range: float) -> Settings:
+    number, rms_bound = request.number, None
+    with default_float_mode():
+        if request.error_mode == "rel":
+            bound = number * value_range
+        elif request.error_mode == "pwrel":
+            bound = scalar_log(1 + number)
+        elif request.error_mode == "psnr":
+            rms = value_range * scalar_exp(-number / 20 * scalar_log(10)) * (1 - 2.0**-30)
+            bound, rms_bound = _BOUND_PER_RMS * rms, rms or None
+        else:
+            bound = number
+        return dataclasses.replace(
+            settings, bound=min(bound, sys.float_info.max), rms_bound=rms_bound
+        )

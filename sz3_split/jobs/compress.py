@@ -1,0 +1,254 @@
+"""From a volume to a container."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from sz3_split.arrays import Array, Bytes, as_bytes, join
+from sz3_split.container import records
+from sz3_split.container.header import LARGEST_HEADER, Header, seed_of
+from sz3_split.container.index import Index
+from sz3_split.container.reader import Container
+from sz3_split.errors import DamageError, UsageError
+from sz3_split.execution.executor import Executor
+from sz3_split.execution.job import Ledger, Result
+from sz3_split.jobs import bounds
+from sz3_split.jobs.reading import Reading, SourceJob, TileJob, opened_source
+from sz3_split.jobs.request import Request
+from sz3_split.jobs.summary import identity, summarize
+from sz3_split.jobs.verify import compare
+from sz3_split.plan import Plan
+from sz3_split.results import Summary
+from sz3_split.storage import streams
+from sz3_split.storage.destination import Destination, opened_destination
+from sz3_split.storage.files import InputFile, Sink
+from sz3_split.storage.journal import Entry
+from sz3_split.storage.runs import Extent, Runs
+from sz3_split.tiles.coder import TileCoder
+from sz3_split.volumes.formats import Hints
+from sz3_split.volumes.fortran import file_size
+from sz3_split.volumes.source import Source
+
+
+def _hash_input(tile: Array, seed: int) -> int:
+    return xxhash.xxh3_64_intdigest(as_bytes(tile).data, seed)
+
+
+class CompressJob(TileJob[Entry]):
+    appends = writes_container = True
+
+    def __init__(self, source: Source, plan: Plan, coder: TileCoder, seed: int, sink: Sink) -> None:
+        super().__init__(source, plan)
+        self._coder, self._seed, self.sink = coder, seed, sink
+        self.holds_gil |= coder.holds_gil
+        self.batch = coder.batch_size(plan.tile_shape)
+
+    def start(self, local_rank: int) -> None:
+        self._coder.start(local_rank)
+
+    def compute(self, items: Sequence[int], data: Bytes) -> list[Result[Entry]]:
+        tiles, _ = self.split_tiles(items, data)
+        results = []
+        for number, tile, payload in zip(items, tiles, self._coder.encode(tiles), strict=True):
+            record = join(records.wrap(payload, number, self._seed))
+            hashes = _hash_input(tile, self._seed), records.stored_checksum(record)
+            results.append(Result(Extent.at(0, record), Entry(number, record.size, *hashes)))
+        return results
+
+
+class _AuditJob(SourceJob[tuple[Entry, int], tuple[bool, bool]]):
+    """Holds an entry of the journal against the input, and against the record at its offset."""
+
+    def __init__(self, source: Source, plan: Plan, seed: int, partial: InputFile) -> None:
+        super().__init__(source, plan)
+        self._seed, self._partial = seed, partial
+
+    def tile_of(self, item: tuple[Entry, int]) -> int:
+        return item[0].tile
+
+    def read(self, items: Sequence[tuple[Entry, int]]) -> Bytes:
+        ((entry, offset),) = items
+        data = self.read_tiles([entry.tile], entry.size)
+        self._partial.read_into(Runs.single(offset, entry.size), data[-entry.size :])
+        return data
+
+    def compute(
+        self, items: Sequence[tuple[Entry, int]], data: Bytes
+    ) -> list[Result[tuple[bool, bool]]]:
+        ((entry, _),) = items
+        (tile,), record = self.split_tiles([entry.tile], data)
+        try:
+            records.unwrap(record, entry.tile, self._seed)
+            sound = records.stored_checksum(record) == entry.output_hash
+        except DamageError:
+            sound = False
+        return [Result(None, (_hash_input(tile, self._seed) == entry.input_hash, sound))]
+
+
+class Assembly:
+    """Gives each record its offset, and at the end makes the footer."""
+
+    def __init__(self, header: Header, destination: Destination) -> None:
+        self._header, self._destination = header, destination
+        self.seed = seed_of(header.packed)
+        self._offsets = np.empty(header.plan.tile_count, np.int64)
+        self._digest = 0
+        self.placed = 0
+        self.end = len(header.packed)
+        self._unsound: dict[int, Entry] = {}
+        """Records that an earlier run placed, and did not get to write."""
+
+    def record(self, tile: int, entry: Entry) -> int:
+        if tile >= self.placed:
+            self._destination.add_to_journal(entry)
+            self._place(entry)
+        elif self._unsound.pop(tile) != entry:
+            raise self._destination.refusal("the codec's output changed")
+        return int(self._offsets[tile])
+
+    def _place(self, entry: Entry) -> None:
+        self._offsets[self.placed] = self.end
+        self._digest += entry.output_hash
+        self.placed += 1
+        self.end += entry.size
+
+    def footer(self) -> list[Extent]:
+        if self.placed < self._offsets.size or self._unsound:
+            return []
+        index = Index(self._offsets, self._digest).pack(self.seed)
+        return [Extent.at(self.end, join([index, as_bytes(self._header.packed)]))]
+
+    @property
+    def size(self) -> int:
+        return self.end + Index.size(self._offsets.size) + len(self._header.packed)
+
+    def resume(self, reading: Reading) -> int:
+        """Take over what an interrupted run has done. Returns how many records are sound."""
+        rows = self._destination.journal.take_entries(self._offsets.size)
+        for row in itertools.takewhile(lambda row: row[1], rows):
+            self._place(Entry(*row.tolist()))
+        self._destination.set_size(self.end)
+        partial = self._destination.reopen()
+
+        def record(item: tuple[Entry, int], verdict: tuple[bool, bool]) -> None:
+            same_input, sound = verdict
+            if not same_input:
+                raise self._destination.refusal("the input changed")
+            if not sound:
+                self._unsound[item[0].tile] = item[0]
+
+        reading.run(
+            "checking earlier work",
+            range(self.placed),
+            lambda source: _AuditJob(source, reading.plan, self.seed, partial),
+            record,
+            lambda tile: (Entry(*rows[tile].tolist()), int(self._offsets[tile])),
+        )
+        return self.placed - len(self._unsound)
+
+    def write(self, reading: Reading, coder: TileCoder) -> None:
+        count, sink = self._offsets.size, self._destination.sink(durable=True)
+        opening = [Extent.at(0, as_bytes(self._header.packed))]
+        first = min(self._unsound, default=self.placed)
+        for stretch, source in reading.passes(range(first, count)):
+            again = sorted(tile for tile in self._unsound if tile in stretch)
+            new = range(max(self.placed, stretch.start), stretch.stop)
+            ledger = Ledger(
+                "compressing",
+                itertools.chain(again, new),
+                len(again) + len(new),
+                self.record,
+                opening,
+                self.footer,
+                others_done=stretch.stop - len(again) - len(new),
+                others_to_come=count - stretch.stop,
+            )
+            reading.executor.run(CompressJob(source, reading.plan, coder, self.seed, sink), ledger)
+            opening = []
+
+
+def compress(
+    executor: Executor,
+    src: Any,
+    dst: str,
+    request: Request,
+    hints: Hints,
+    *,
+    resume: bool,
+    verify: bool,
+) -> Summary:
+    with opened_source(src, hints) as source:
+        settings = request.settings_for(source)
+        plan, warnings = request.plan_for(source, settings)
+        notes = list(source.notes)
+        header = Header(source.layout, settings, plan)
+        _check_limits(header, source.name)
+        TileCoder(settings, request.device).load()
+
+        resumable = resume or (isinstance(src, str) and not streams.is_stream(src))
+        with opened_destination(
+            dst, source.file, resume=resume, resumable=resumable
+        ) as destination:
+            destination.begin(identity(source.file, (seed_of(header.packed), request.error_mode)))
+            reading = Reading(executor, source, plan, destination.scratch)
+            header = _with_absolute_bound(header, request, reading)
+
+            assembly = Assembly(header, destination)
+            resumed = assembly.resume(reading) if destination.resumes else 0
+            assembly.write(reading, TileCoder(header.settings, request.device))
+            ran_on = executor.description
+            if verify:
+                _verify(destination, reading)
+                notes.append("read back and checked against the input")
+            source.check_unchanged()
+            destination.commit(assembly.size, durable=True)
+
+    if reading.unpacks:
+        notes.append("the input's chunks do not fit the tiles, and passed through a scratch file")
+    if request.mode == "direct" and executor.workers_offered > 1:
+        warnings.append("--mode direct is one piece of work, so only one worker was busy")
+    return summarize(
+        executor,
+        header.layout,
+        header.settings,
+        plan,
+        raw_bytes=file_size(source.layout),
+        compressed_bytes=assembly.size,
+        resumed_tiles=resumed,
+        ran_on=ran_on,
+        notes=(*notes, *destination.notes),
+        warnings=tuple(warnings),
+    )
+
+
+def _check_limits(header: Header, name: str) -> None:
+    if broken := header.broken_limit():
+        raise UsageError(f"a container of {name} would have {broken}")
+    # The error mode adds a few bytes later.
+    if len(header.packed) > LARGEST_HEADER - 64:
+        raise UsageError(f"the attributes of {name} pass the header's {LARGEST_HEADER} bytes")
+
+
+def _with_absolute_bound(header: Header, request: Request, reading: Reading) -> Header:
+    if request.error_mode == "abs":
+        return header
+    value_range = bounds.find_range(reading, request, header.settings)
+    settings = bounds.absolute_settings(request, header.settings, value_range)
+    asked = request.error_mode, request.number
+    return dataclasses.replace(header, settings=settings, request=asked)
+
+
+def _verify(destination: Destination, reading: Reading) -> None:
+    written = destination.reopen()
+    written.drop_from_cache()
+    outcome = compare(Container(written), reading)
+    if not outcome.bound_holds:
+        reading.source.check_unchanged()
+        raise DamageError(
+            f"--verify found {outcome.violations} values of {reading.source.name} outside the "
+            f"bound, so {destination.name} was not written"
+        )

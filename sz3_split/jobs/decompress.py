@@ -1,0 +1,225 @@
+"""From a container, or a region of it, to a file or an array."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+
+from sz3_split.arrays import Array, Bytes
+from sz3_split.container import records
+from sz3_split.container.reader import SALVAGE_HINT, Container, Location, looks_like_container
+from sz3_split.container.salvage import Wreck
+from sz3_split.errors import DamageError, UsageError
+from sz3_split.execution.executor import Executor
+from sz3_split.execution.job import Job, Ledger, Result
+from sz3_split.jobs.old_flags import OldFlags
+from sz3_split.jobs.output import Output, opened_output
+from sz3_split.jobs.request import region_box
+from sz3_split.jobs.summary import identity, summarize
+from sz3_split.plan import Box, Plan
+from sz3_split.results import Summary
+from sz3_split.storage import streams
+from sz3_split.storage.destination import Destination
+from sz3_split.storage.files import InputFile
+from sz3_split.storage.journal import Entry
+from sz3_split.storage.runs import Extent
+from sz3_split.tiles.reader import TileReader
+from sz3_split.volumes.target import Placement
+
+
+class _Cut(NamedTuple):
+    """Where the part of each tile that lies in the region goes."""
+
+    plan: Plan
+    region: Box
+    placement: Placement
+
+    def part(self, tile: int) -> Box:
+        """Counted from the region's corner."""
+        return self.plan.box(tile).overlap(self.region).within(self.region)
+
+    def extent(self, tile: int, values: Array) -> Extent:
+        box = self.plan.box(tile)
+        return self.placement.extent(
+            self.part(tile), values[box.overlap(self.region).within(box).slices]
+        )
+
+
+class _DecompressJob(Job[Location, Entry | None]):
+    """The note is None for a tile that is lost."""
+
+    def __init__(self, reader: TileReader, cut: _Cut, output: Output, salvage: bool) -> None:
+        self._reader, self._cut, self._salvage = reader, cut, salvage
+        self._journaled = output.destination is not None
+        self.sink = output.sink
+        self.holds_gil = reader.coder.holds_gil
+        self.batch = 1 if salvage else reader.coder.batch_size(reader.plan.tile_shape)
+
+    def start(self, local_rank: int) -> None:
+        self._reader.coder.start(local_rank)
+
+    def tile_of(self, item: Location) -> int:
+        return item.tile
+
+    def read(self, items: Sequence[Location]) -> Bytes:
+        return self._reader.read(items)
+
+    def compute(self, items: Sequence[Location], data: Bytes) -> list[Result[Entry | None]]:
+        if self._salvage:
+            return [self._salvaged(items[0].tile, data)]
+        tiles, found = [location.tile for location in items], self._reader.split(items, data)
+        try:
+            decoded = self._reader.decode(tiles, list(map(self._reader.payload, tiles, found)))
+        except DamageError as error:
+            raise DamageError(f"{error}; {SALVAGE_HINT}") from None
+        return list(map(self._result, tiles, found, decoded))
+
+    def _result(self, tile: int, record: Bytes, values: Array) -> Result[Entry | None]:
+        extent = self._cut.extent(tile, values)
+        written = xxhash.xxh3_64_intdigest(extent.data.data) if self._journaled else 0
+        return Result(
+            extent, Entry(tile, extent.data.size, records.stored_checksum(record), written)
+        )
+
+    def _salvaged(self, tile: int, record: Bytes) -> Result[Entry | None]:
+        try:
+            payload = records.sound_payload(record, tile, self._reader.seed)
+            return self._result(tile, record, self._reader.decode([tile], [payload])[0])
+        except DamageError:
+            settings = self._reader.coder.settings
+            filler = np.nan if settings.dtype.kind == "f" else next(iter(settings.fills), 0)
+            values = np.full(self._reader.plan.box(tile).shape, filler, settings.dtype)
+            return Result(self._cut.extent(tile, values), None)
+
+
+class _AuditJob(Job[Entry, bool]):
+    """Whether the partial output holds what an entry of the journal says."""
+
+    def __init__(self, cut: _Cut, partial: InputFile) -> None:
+        self._cut, self._partial = cut, partial
+
+    def tile_of(self, item: Entry) -> int:
+        return item.tile
+
+    def read(self, items: Sequence[Entry]) -> Bytes:
+        runs = self._cut.placement.runs(self._cut.part(items[0].tile))
+        data = np.empty(runs.nbytes, np.uint8)
+        self._partial.read_into(runs, data)
+        return data
+
+    def compute(self, items: Sequence[Entry], data: Bytes) -> list[Result[bool]]:
+        return [Result(None, xxhash.xxh3_64_intdigest(data.data) == items[0].output_hash)]
+
+
+class _Books:
+    def __init__(self, cut: _Cut, destination: Destination | None) -> None:
+        self._cut, self._destination = cut, destination
+        self.digest = 0
+        self.lost: list[int] = []
+        self.tiles = cut.plan.tiles_touching(cut.region)
+        self.to_do = self.tiles
+
+    def record(self, location: Location, entry: Entry | None) -> None:
+        if entry is None:
+            self.lost.append(location.tile)
+            return
+        self.digest += entry.input_hash
+        if self._destination:
+            self._destination.add_to_journal(entry)
+
+    def resume(self, executor: Executor) -> None:
+        assert self._destination
+        rows = self._destination.journal.take_entries(self._cut.plan.tile_count)
+        claimed = self.tiles[rows[self.tiles, 1] > 0]
+        sound = np.zeros(len(rows), np.bool_)
+
+        def record(entry: Entry, holds: bool) -> None:
+            sound[entry.tile] = holds
+            self.digest += entry.input_hash * holds
+
+        entries = (Entry(*rows[tile].tolist()) for tile in claimed)
+        ledger = Ledger("checking earlier work", entries, claimed.size, record)
+        executor.run(_AuditJob(self._cut, self._destination.reopen()), ledger)
+        self.to_do = self.tiles[~sound[self.tiles]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    region: Sequence[slice] | None = None
+    """In the order of the user's array."""
+    salvage: bool = False
+    resume: bool = False
+    device: str = "cpu"
+    old_flags: OldFlags = dataclasses.field(default_factory=OldFlags)
+
+
+def decompress(executor: Executor, src: str, dst: Any, options: Options) -> tuple[Summary, Any]:
+    """`dst` is a path, an array to fill, or None for a new one. Also returns that array."""
+    with streams.opened_input(src) as file:
+        if not (options.salvage or looks_like_container(file)):
+            from sz3_split.jobs.legacy import decompress_legacy
+
+            if options.region or options.resume or options.device != "cpu":
+                raise UsageError(
+                    f"{file.name} is not an sz3_split container, and --region, --resume and "
+                    "--device do not work on files of the C++ tool"
+                )
+            return decompress_legacy(executor, file, dst, options.old_flags)
+        container = Wreck(file) if options.salvage else Container(file)
+        return _decompress(executor, container, dst, options, resumable=not streams.is_stream(src))
+
+
+def _decompress(
+    executor: Executor, container: Container | Wreck, dst: Any, options: Options, resumable: bool
+) -> tuple[Summary, Any]:
+    file, header = container.file, container.header
+    warnings = options.old_flags.check(header, file.name)
+    reader = TileReader.of(file, container.front, options.device)
+    reader.require_use_of_device()
+    reader.coder.load()
+    region = region_box(options.region, header.layout)
+    layout = header.layout
+    if region.shape != layout.shape:
+        layout = dataclasses.replace(
+            layout, shape=region.shape, prefix=b"", suffix=b"", subrecord=0
+        )
+
+    digest = container.index.digest if isinstance(container, Container) else None
+    run = identity(file, (container.front.seed, digest, region))
+    fills = header.settings.fills
+    with opened_output(dst, file, layout, fills, run, options.resume, resumable) as output:
+        cut = _Cut(header.plan, region, output.target.placement)
+        books = _Books(cut, output.destination)
+        if output.destination and output.destination.resumes:
+            books.resume(executor)
+        resumed = books.tiles.size - books.to_do.size
+        locations = map(container.locate, map(int, books.to_do))
+        ledger = Ledger("decompressing", locations, books.to_do.size, books.record)
+        ledger.opening, ledger.others_done = output.target.framing, resumed
+        executor.run(_DecompressJob(reader, cut, output, options.salvage), ledger)
+        if isinstance(container, Container) and books.tiles.size == header.plan.tile_count:
+            container.check_digest(books.digest)
+        file.check_unchanged()
+
+    lost = [cut.part(tile) for tile in sorted(books.lost)]
+    whole = books.tiles.size == header.plan.tile_count
+    summary = summarize(
+        executor,
+        layout,
+        header.settings,
+        header.plan,
+        tiles=books.tiles.size,
+        raw_bytes=output.target.size,
+        compressed_bytes=file.size if whole else _record_bytes(container, books.tiles),
+        resumed_tiles=resumed,
+        notes=tuple(output.notes),
+        warnings=tuple(warnings),
+        lost=tuple((box.transposed() if layout.transposed else box).slices for box in lost),
+    )
+    return summary, output.array
+
+
+def _record_bytes(container: Container | Wreck, tiles: Array) -> int:
+    return container.front.size + sum(container.locate(int(tile)).size for tile in tiles)

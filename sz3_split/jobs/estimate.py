@@ -1,0 +1,158 @@
+"""Predicts what `compress` would give, from a sample of the volume."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sz3_split.arrays import Array, Bytes
+from sz3_split.container import records
+from sz3_split.container.header import Header
+from sz3_split.container.index import Index
+from sz3_split.execution.executor import Executor
+from sz3_split.execution.job import Ledger, Result
+from sz3_split.jobs import bounds
+from sz3_split.jobs.reading import Reading, TileJob, opened_source, temporary_scratch
+from sz3_split.jobs.request import Request
+from sz3_split.plan import USUAL_TILE_VALUES, Plan, default_depth, plan_layers
+from sz3_split.tiles.coder import TileCoder
+from sz3_split.tiles.quality import Quality, measure
+from sz3_split.volumes.formats import Hints
+from sz3_split.volumes.fortran import file_size
+from sz3_split.volumes.source import Source
+
+# A volume up to this size is its own sample.
+_SMALL_VOLUME = 4 * USUAL_TILE_VALUES
+_SAMPLED_SHARE = 1 / 80
+_FEWEST_BLOCKS, _MOST_BLOCKS = 8, 256
+# Smaller blocks compress so much worse than a tile that they would bias the estimate.
+_SMALLEST_BLOCK = 1 << 17
+# Stepping by these fractions of each faster axis spreads any number of blocks evenly.
+_SPREAD = (0.8191725133961645, 0.6710436067037893, 0.5497004779019703)
+
+
+@dataclass(frozen=True)
+class Row:
+    compressor: str
+    error_bound: float
+    """As given, in the error mode."""
+    absolute_bound: float
+    ratio: float
+    compressed_bytes: int
+    psnr: float
+    compress_seconds: float
+    """This and the next are for one core, without reading and writing."""
+    decompress_seconds: float
+    sampled_share: float
+
+
+class _Trial(NamedTuple):
+    size: int = 0
+    encoding: float = 0.0
+    decoding: float = 0.0
+    quality: Quality = Quality()
+
+    def merged(self, other: "_Trial") -> "_Trial":
+        return _Trial(
+            self.size + other.size,
+            self.encoding + other.encoding,
+            self.decoding + other.decoding,
+            self.quality.merged(other.quality),
+        )
+
+
+def _try(coder: TileCoder, block: Array) -> _Trial:
+    coder.load()
+    start = time.thread_time()
+    (payload,) = coder.encode([block])
+    middle = time.thread_time()
+    (decoded,) = coder.decode([payload], [block.shape])
+    end = time.thread_time()
+    return _Trial(
+        payload.size, middle - start, end - middle, measure(block, decoded, coder.settings)
+    )
+
+
+class _SampleJob(TileJob[list[_Trial]]):
+    def __init__(self, source: Source, blocks: Plan, coders: list[TileCoder]) -> None:
+        super().__init__(source, blocks)
+        self._coders = coders
+        self.holds_gil |= any(coder.holds_gil for coder in coders)
+
+    def compute(self, items: Sequence[int], data: Bytes) -> list[Result[list[_Trial]]]:
+        blocks, _ = self.split_tiles(items, data)
+        return [Result(None, [_try(coder, block) for coder in self._coders]) for block in blocks]
+
+
+def _sample(plan: Plan) -> tuple[Plan, list[int]]:
+    """A grid of blocks as deep as the tiles, and those of it to try."""
+    values = math.prod(plan.shape)
+    if values <= _SMALL_VOLUME:
+        return plan, list(range(plan.tile_count))
+    budget = max(values * _SAMPLED_SHARE, _FEWEST_BLOCKS * _SMALLEST_BLOCK)
+    block = list(plan.tile_shape)
+    while math.prod(block) >= 2 * max(budget / (2 * _FEWEST_BLOCKS), _SMALLEST_BLOCK):
+        widest = max(range(1, len(block)), key=block.__getitem__, default=0)
+        axis = widest if block[widest] > 32 else block.index(max(block))
+        block[axis] = -(-block[axis] // 8) * 4
+    blocks = Plan(plan.shape, tuple(block))
+    count = min(round(budget / math.prod(block)), _MOST_BLOCKS)
+    chosen = set()
+    for number in np.arange(count) + 0.5:
+        shares = (number / count, *(number * step % 1 for step in _SPREAD))
+        places = zip(shares, plan.shape, block, strict=False)
+        chosen.add(
+            blocks.tile_at(tuple(int(share * whole) // part for share, whole, part in places))
+        )
+    return blocks, sorted(chosen)
+
+
+def estimate(executor: Executor, src: Any, requests: Sequence[Request], hints: Hints) -> list[Row]:
+    """The requests differ only in their compressor and bound."""
+    first = requests[0]
+    with opened_source(src, hints) as source:
+        shape, common = source.layout.shape, first.settings_for(source)
+        plan, _ = first.plan_for(source, common)
+        bounded = plan
+        if first.mode == "direct" and math.prod(shape) > _SMALL_VOLUME:
+            bounded = plan_layers(shape, default_depth(shape), common.work_width)
+        reading = Reading(executor, source, bounded, temporary_scratch(executor))
+        # A sample would miss the extremes, so the range is that of all values.
+        value_range = bounds.find_range(reading, first, common)
+        settings = [
+            bounds.absolute_settings(r, r.settings_for(source), value_range) for r in requests
+        ]
+
+        blocks, chosen = _sample(bounded)
+        trials = [_Trial()] * len(requests)
+
+        def record(block: int, found: list[_Trial]) -> None:
+            trials[:] = map(_Trial.merged, trials, found)
+
+        job = _SampleJob(source, blocks, [TileCoder(each) for each in settings])
+        executor.run(job, Ledger("sampling", chosen, len(chosen), record))
+    share = sum(blocks.box(block).size for block in chosen) / math.prod(shape)
+    return [
+        _scale_up(trial, share, request, Header(source.layout, each, plan))
+        for trial, request, each in zip(trials, requests, settings, strict=True)
+    ]
+
+
+def _scale_up(trial: _Trial, share: float, request: Request, header: Header) -> Row:
+    tiles = header.plan.tile_count
+    frame = 2 * len(header.packed) + Index.size(tiles) + tiles * records.OVERHEAD
+    size = round(trial.size / share) + frame
+    return Row(
+        request.compressor,
+        request.number,
+        header.settings.bound,
+        file_size(header.layout) / size,
+        size,
+        trial.quality.psnr,
+        trial.encoding / share,
+        trial.decoding / share,
+        share,
+    )

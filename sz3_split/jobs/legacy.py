@@ -1,0 +1,132 @@
+"""Decompresses a file of the C++ tool, which needs the flags that it was written with."""
+
+import dataclasses
+import importlib.util
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sz3_split.arrays import Array, Bytes, DType
+from sz3_split.errors import DamageError, Error, UsageError
+from sz3_split.execution.executor import Executor
+from sz3_split.execution.job import Job, Ledger, Result
+from sz3_split.jobs.old_flags import OldFlags
+from sz3_split.jobs.output import Output, opened_output
+from sz3_split.jobs.summary import summarize
+from sz3_split.legacy import chunks
+from sz3_split.legacy.chunks import Chunk
+from sz3_split.legacy.isolation import Decoder
+from sz3_split.native.logarithm import exp
+from sz3_split.plan import Plan
+from sz3_split.results import Summary
+from sz3_split.settings import Settings
+from sz3_split.storage.files import InputFile
+from sz3_split.volumes.raw import LARGEST_PREFIX
+from sz3_split.volumes.source import layout_of
+
+_UNCHECKED = (
+    "an old file records no type, log scale or checksum, and under MPI its layers could be written "
+    "out of order: check the result"
+)
+_ZFP_LOSS = "the C++ tool dropped the last 8 bytes of each ZFP chunk, so its last blocks are wrong"
+
+
+class _LegacyJob(Job[Chunk, None]):
+    def __init__(self, file: InputFile, settings: Settings, output: Output) -> None:
+        self._file, self._settings = file, settings
+        self.sink, self._placement = output.sink, output.target.placement
+        self.decoders: dict[int, Decoder] = {}
+
+    def start(self, local_rank: int) -> None:
+        self.decoders[threading.get_ident()] = Decoder()
+
+    def tile_of(self, item: Chunk) -> int:
+        return item.number
+
+    def read(self, items: Sequence[Chunk]) -> Bytes:
+        return self._file.read(items[0].offset, items[0].size)
+
+    def compute(self, items: Sequence[Chunk], data: Bytes) -> list[Result[None]]:
+        (chunk,), settings = items, self._settings
+        integer_logs = settings.logscale and settings.dtype.kind != "f"
+        stored_type = np.dtype(np.float32) if integer_logs else settings.dtype
+        decoder = self.decoders[threading.get_ident()]
+        try:
+            values = decoder.decode(
+                settings.compressor, data.tobytes(), chunk.box.shape, stored_type
+            )
+        except DamageError as error:
+            raise DamageError(
+                f"cannot decode chunk {chunk.number} of {self._file.name}: {error}; either the "
+                "file is damaged, or it was compressed with other flags, such as --data_type"
+            ) from None
+        if settings.logscale:
+            values = _undo_logarithms(values, settings.dtype)
+        return [Result(self._placement.extent(chunk.box, values), None)]
+
+
+def _undo_logarithms(logarithms: Array, dtype: DType) -> Array:
+    values = exp(logarithms, logarithms.dtype)
+    values[logarithms == -np.inf] = 0
+    if dtype.kind == "f":
+        # What the tool made of Inf and of negative values.
+        return np.where(logarithms < np.inf, values, logarithms)
+    largest = np.nextafter(np.iinfo(dtype).max + 1.0, 0)
+    whole: Array = np.minimum(values, largest, dtype=np.float64).astype(dtype)
+    return whole
+
+
+def decompress_legacy(
+    executor: Executor, file: InputFile, dst: Any, flags: OldFlags
+) -> tuple[Summary, Any]:
+    hints, compressor = flags.hints, flags.compressor or "sz3"
+    if hints.shape is None:
+        raise DamageError(
+            f"{file.name} is not an sz3_split container; if the C++ tool wrote it, give the flags "
+            "that it was compressed with, -d among them"
+        )
+    if compressor not in ("sz3", "zfp") or hints.header_size > LARGEST_PREFIX:
+        raise UsageError(f"{file.name} is not ours, and the C++ tool cannot have written it so")
+    dtype = np.dtype(np.float32) if hints.dtype is None else hints.dtype
+    layout = layout_of(file.name, hints.shape, dtype)
+    layout = dataclasses.replace(layout, prefix=file.read(0, hints.header_size).tobytes())
+
+    streams, warnings = chunks.find_streams(file, hints.header_size), [_UNCHECKED]
+    if compressor == "zfp":
+        planes = chunks.planes_by_depth(len(streams), flags.depth, layout.shape, file.name)
+        warnings.append(_ZFP_LOSS)
+    else:
+        configs = chunks.read_sz3_configs(file, streams)
+        planes = chunks.planes_by_count([each.count for each in configs], layout.shape, file.name)
+    if not all(importlib.util.find_spec(name) for name in ("hdf5plugin", "zstandard")):
+        raise Error(
+            f"{file.name} is a file of the C++ tool, which needs the extra legacy: "
+            'install "sz3_split[legacy]"'
+        )
+
+    settings = Settings(dtype, compressor, 0.0, flags.logscale)
+    items = chunks.place(streams, planes, layout.shape)
+    with opened_output(dst, file, layout, settings.fills, {}, False, False) as output:
+        job = _LegacyJob(file, settings, output)
+        ledger = Ledger[Chunk, None]("decompressing", items, len(items), lambda *_: None)
+        ledger.opening = output.target.framing
+        try:
+            executor.run(job, ledger)
+        finally:
+            job.decoders.clear()
+        file.check_unchanged()
+    summary = summarize(
+        executor,
+        layout,
+        settings,
+        Plan(layout.shape, items[0].box.shape),
+        error_bound=None,
+        tiles=len(items),
+        raw_bytes=output.target.size,
+        compressed_bytes=file.size,
+        notes=tuple(output.notes),
+        warnings=tuple(warnings),
+    )
+    return summary, output.array

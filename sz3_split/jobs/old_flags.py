@@ -1,0 +1,32 @@
+"""The flags that the C++ tool needed to decompress. Its files still do, and ours accept them."""
+
+from dataclasses import dataclass, field
+
+from sz3_split.container.header import Header
+from sz3_split.volumes.formats import Hints
+
+
+@dataclass(frozen=True)
+class OldFlags:
+    hints: Hints = field(default_factory=Hints)
+    compressor: str | None = None
+    logscale: bool = False
+    depth: int | None = None
+    error_bound: float | None = None
+
+    def check(self, header: Header, name: str) -> list[str]:
+        """A wrong shape or type is an error. Returns a warning for each other wrong flag."""
+        layout, settings = header.layout, header.settings
+        self.hints.check_against(layout, name)
+        pairs = {
+            "--compressor": (self.compressor, settings.compressor),
+            "--logscale": (self.logscale or None, settings.logscale),
+            "--depth": (self.depth and min(self.depth, layout.shape[0]), header.plan.tile_shape[0]),
+            "-e": (self.error_bound, header.request[1] if header.request else settings.bound),
+            "--header_size": (self.hints.header_size or None, len(layout.prefix)),
+        }
+        return [
+            f"{option} is {given}, but {name} was written with {stored}, and that counts"
+            for option, (given, stored) in pairs.items()
+            if given is not None and given != stored
+        ]

@@ -1,0 +1,72 @@
+"""Gives a command its executor, and writes its trace."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from sz3_split.errors import UsageError
+from sz3_split.execution.executor import Executor
+from sz3_split.execution.local import LocalExecutor
+from sz3_split.execution.member import Progress
+from sz3_split.jobs.request import whole_number
+from sz3_split.storage import streams
+from sz3_split.storage.destination import written_whole
+
+Outcome = TypeVar("Outcome")
+
+
+def run(
+    command: Callable[[Executor], Outcome],
+    files: Sequence[Any],
+    *,
+    threads: int,
+    comm: Any,
+    progress: Progress | None,
+    resume: bool = False,
+    trace: Any = None,
+    share: Callable[[Outcome], Outcome] = lambda outcome: outcome,
+) -> Outcome:
+    """`files` are the command's inputs and outputs. Under MPI, only rank 0 runs `command`."""
+
+    def checked(executor: Executor) -> Outcome:
+        whole_number("--threads", threads, 0)
+        paths = [os.fsdecode(file) for file in files if is_path(file)]
+        for option, given in (("--mpi", comm is not None), ("--resume", resume)):
+            if given and (pipe := next(filter(streams.is_stream, paths), None)):
+                raise UsageError(f"{option} needs regular files, and {pipe} is a pipe or device")
+        with _traced(executor, trace, paths):
+            return command(executor)
+
+    tracing = trace is not None
+    if comm is None:
+        return checked(LocalExecutor(threads, tracing, progress))
+    from sz3_split.execution.mpi import run_collectively
+
+    outcome: Outcome = run_collectively(
+        comm, checked, io_ranks=threads, tracing=tracing, progress=progress, share=share
+    )
+    return outcome
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, str | bytes | os.PathLike)
+
+
+def path_of(name: str, value: Any) -> str:
+    if not is_path(value) or not (path := os.fsdecode(value)) or "\0" in path:
+        raise UsageError(f"{name} is {value!r:.60}, which is not a path")
+    return path
+
+
+@contextlib.contextmanager
+def _traced(executor: Executor, trace: Any, paths: list[str]) -> Iterator[None]:
+    if trace is None:
+        yield
+        return
+    from sz3_split.execution.trace import write_trace
+
+    # Opened first, so that a wrong path fails before the work and not after it.
+    with written_whole(path_of("--trace", trace), paths) as file:
+        yield
+        write_trace(file, executor.timeline, executor.workers_offered)

@@ -1,0 +1,41 @@
+"""What both directions have in common when they begin and end."""
+
+from typing import Any
+
+from sz3_split import __version__
+from sz3_split.execution.executor import Executor
+from sz3_split.execution.timeline import now
+from sz3_split.plan import Plan
+from sz3_split.results import Summary
+from sz3_split.settings import Layout, Settings
+from sz3_split.storage.files import InputFile
+
+
+def identity(file: InputFile | None, settings: object) -> dict[str, Any]:
+    """What must be the same for a run to be resumed, by the name that a refusal gives it."""
+    return {
+        "release of sz3_split": __version__,
+        "input": file and [file.size, file.version.modified],
+        "settings": repr(settings),
+    }
+
+
+def summarize(
+    executor: Executor, layout: Layout, settings: Settings, plan: Plan, **rest: Any
+) -> Summary:
+    seconds, tile_shape = executor.timeline.seconds, plan.tile_shape
+    fields: dict[str, Any] = {
+        "shape": layout.array_shape,
+        "dtype": layout.dtype.name,
+        "compressor": settings.compressor,
+        "error_bound": settings.bound,
+        "logscale": settings.logscale,
+        "tile_shape": tile_shape[::-1] if layout.transposed else tile_shape,
+        "tiles": plan.tile_count,
+        "seconds": now() - executor.timeline.started,
+        "read_seconds": seconds["read"],
+        "compute_seconds": seconds["compute"],
+        "write_seconds": seconds["write"],
+        "ran_on": executor.description,
+    }
+    return Summary(**(fields | rest))

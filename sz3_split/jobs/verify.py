@@ -1,0 +1,183 @@
+"""Checks a container's checksums, and its values against the original."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from sz3_split.arrays import Array, Bytes
+from sz3_split.container import records
+from sz3_split.container.reader import SALVAGE_HINT, Container, Location
+from sz3_split.errors import DamageError, UsageError
+from sz3_split.execution.executor import Executor
+from sz3_split.execution.job import Job, Ledger, Result
+from sz3_split.jobs.reading import Reading, SourceJob, opened_source, temporary_scratch
+from sz3_split.results import Verification
+from sz3_split.storage import streams
+from sz3_split.storage.files import InputFile
+from sz3_split.tiles.quality import Quality, measure
+from sz3_split.tiles.reader import TileReader
+from sz3_split.volumes.formats import Hints, open_original
+from sz3_split.volumes.source import Source, TransposedSource, dimensions
+
+_MOST_TILES_NAMED = 10
+
+
+class _Finding(NamedTuple):
+    checksum: int
+    damage: str | None = None
+    quality: Quality = Quality()
+
+
+def _examine(reader: TileReader, tile: int, record: Bytes, original: Array | None) -> _Finding:
+    finding = _Finding(records.stored_checksum(record))
+    try:
+        payload = reader.payload(tile, record)
+        if original is None:
+            return finding
+        (decoded,) = reader.decode([tile], [payload])
+    except DamageError as error:
+        return finding._replace(damage=str(error))
+    return finding._replace(quality=measure(original, decoded, reader.coder.settings))
+
+
+class _ChecksumJob(Job[Location, _Finding]):
+    def __init__(self, reader: TileReader) -> None:
+        self._reader = reader
+        self.batch = reader.coder.batch_size(reader.plan.tile_shape)
+
+    def tile_of(self, item: Location) -> int:
+        return item.tile
+
+    def read(self, items: Sequence[Location]) -> Bytes:
+        return self._reader.read(items)
+
+    def compute(self, items: Sequence[Location], data: Bytes) -> list[Result[_Finding]]:
+        pairs = zip(items, self._reader.split(items, data), strict=True)
+        return [Result(None, _examine(self._reader, at.tile, record, None)) for at, record in pairs]
+
+
+class _CompareJob(SourceJob[Location, _Finding]):
+    def __init__(self, source: Source, reader: TileReader) -> None:
+        super().__init__(source, reader.plan)
+        self._reader = reader
+        self.holds_gil |= reader.coder.holds_gil
+        self.batch = reader.coder.batch_size(reader.plan.tile_shape)
+
+    def tile_of(self, item: Location) -> int:
+        return item.tile
+
+    def read(self, items: Sequence[Location]) -> Bytes:
+        size = sum(location.size for location in items)
+        data = self.read_tiles([location.tile for location in items], size)
+        self._reader.read(items, data[-size:])
+        return data
+
+    def compute(self, items: Sequence[Location], data: Bytes) -> list[Result[_Finding]]:
+        originals, rest = self.split_tiles([location.tile for location in items], data)
+        return [
+            Result(None, _examine(self._reader, at.tile, record, original))
+            for at, record, original in zip(
+                items, self._reader.split(items, rest), originals, strict=True
+            )
+        ]
+
+
+class _Tally:
+    def __init__(self, container: Container) -> None:
+        self._container = container
+        self._digest = 0
+        self._damaged: list[int] = []
+        self._first_damage = (math.inf, "")
+        self.quality = Quality()
+
+    def record(self, location: Location, finding: _Finding) -> None:
+        self._digest += finding.checksum
+        self.quality = self.quality.merged(finding.quality)
+        if finding.damage:
+            self._damaged.append(location.tile)
+            self._first_damage = min(self._first_damage, (location.tile, finding.damage))
+
+    def conclude(self) -> Verification:
+        if self._damaged:
+            others = sorted(self._damaged)[1:]
+            named = ", ".join(map(str, others[:_MOST_TILES_NAMED]))
+            more = f"; so are {len(others)} more, from tiles {named}" if others else ""
+            raise DamageError(f"{self._first_damage[1]}{more}; {SALVAGE_HINT}")
+        self._container.check_digest(self._digest)
+        self._container.file.check_unchanged()
+        header = self._container.header
+        return Verification(
+            tiles=header.plan.tile_count,
+            error_bound=header.settings.bound,
+            logscale=header.settings.logscale,
+        )
+
+
+def compare(container: Container, reading: Reading) -> Verification:
+    reader, tally = TileReader.of(container.file, container.front), _Tally(container)
+    reader.coder.load()
+    tiles = range(reader.plan.tile_count)
+    reading.run(
+        "verifying", tiles, lambda s: _CompareJob(s, reader), tally.record, container.locate
+    )
+    quality, settings = tally.quality, container.header.settings
+    rms_holds = settings.rms_bound is None or quality.rms <= settings.rms_bound * (1 + 2.0**-32)
+    return dataclasses.replace(
+        tally.conclude(),
+        bound_holds=quality.violations == 0 and rms_holds,
+        violations=quality.violations,
+        max_error=quality.max_error,
+        max_relative_error=quality.max_relative_error if settings.logscale else None,
+        psnr=quality.psnr,
+    )
+
+
+@contextmanager
+def opened_original(container: Container, original: Any, dataset: str | None) -> Iterator[Source]:
+    """The source that a container was made from, with its axes in the container's order."""
+    layout = container.header.layout
+
+    def open_file(file: InputFile, hints: Hints) -> Source:
+        return open_original(file, layout, hints.dataset)
+
+    with opened_source(original, Hints(dataset=dataset), open_file) as source:
+        yield _aligned(source, container)
+
+
+def _aligned(source: Source, container: Container) -> Source:
+    wanted, found = container.header.layout, source.layout
+    if (found.array_shape, found.dtype) != (wanted.array_shape, wanted.dtype):
+        raise UsageError(
+            f"{source.name} holds {dimensions(found.array_shape)} of {found.dtype}, but "
+            f"{container.file.name} holds {dimensions(wanted.array_shape)} of {wanted.dtype}"
+        )
+    return source if found.transposed == wanted.transposed else TransposedSource(source)
+
+
+def verify(executor: Executor, src: str, original: Any, dataset: str | None) -> Verification:
+    with streams.opened_input(src) as file:
+        container = Container(file)
+        plan = container.header.plan
+        if original is None:
+            if dataset:
+                raise UsageError("--dataset names an array in --original, which is missing")
+            tally, count = _Tally(container), plan.tile_count
+            ledger = Ledger("verifying", map(container.locate, range(count)), count, tally.record)
+            executor.run(_ChecksumJob(TileReader.of(file, container.front)), ledger)
+            return tally.conclude()
+
+        with opened_original(container, original, dataset) as source:
+            reading = Reading(executor, source, plan, temporary_scratch(executor))
+            outcome = compare(container, reading)
+            source.check_unchanged()
+
+    kept, found = container.header.layout, source.layout
+    if (found.prefix or found.suffix) and (found.prefix, found.suffix) != (
+        kept.prefix,
+        kept.suffix,
+    ):
+        note = f"the header bytes of {source.name} are not those in the container"
+        return dataclasses.replace(outcome, bound_holds=False, warnings=(note,))
+    return outcome

@@ -1,0 +1,1 @@
+"""Files of the C++ sz3_split. docs/old-files.md describes them."""

@@ -1,0 +1,14 @@
+// Tunes the allocator of a process that is ours alone.
+#include <cstdlib>
+#if defined(__GLIBC__)
+#include <malloc.h>
+#endif
+
+#include "common.hpp"
+
+EXPORT void szs_keep_freed_memory([[maybe_unused]] i64 bytes) {
+#if defined(__GLIBC__)
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, bytes);
+#endif
+}

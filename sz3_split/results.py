@@ -1,0 +1,60 @@
+"""What the public functions return."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """Of a finished `compress` or `decompress`. Shapes are in NumPy's order."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    compressor: str
+    error_bound: float | None
+    """The absolute bound that holds, on the logarithm if `logscale`. None for an old file."""
+    logscale: bool
+    tile_shape: tuple[int, ...]
+    tiles: int
+    resumed_tiles: int = 0
+    """Those that an interrupted run had left sound."""
+    raw_bytes: int
+    compressed_bytes: int
+    seconds: float
+    read_seconds: float
+    """This and the next two are added up over all threads and ranks."""
+    compute_seconds: float
+    write_seconds: float
+    ran_on: str
+    notes: tuple[str, ...] = ()
+    """How the input was understood, and what was done."""
+    warnings: tuple[str, ...] = ()
+    """What may not be as the user meant it."""
+    lost: tuple[tuple[slice, ...], ...] = ()
+    """The regions of the output that `salvage` could not recover."""
+
+    @property
+    def ratio(self) -> float:
+        return self.raw_bytes / self.compressed_bytes
+
+    @property
+    def throughput(self) -> float:
+        """Raw bytes a second."""
+        return self.raw_bytes / self.seconds
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verification:
+    """Of a container whose checksums all match. The fields that need an original are else None."""
+
+    tiles: int
+    error_bound: float
+    logscale: bool
+    bound_holds: bool | None = None
+    """Every value is within the bound, and all that must be exact is."""
+    violations: int | None = None
+    max_error: float | None = None
+    max_relative_error: float | None = None
+    """Only with `logscale`."""
+    psnr: float | None = None
+    """In dB, against the original's range. Infinite if there is no error."""
+    warnings: tuple[str, ...] = ()

@@ -1,0 +1,136 @@
+"""The side file of an unfinished output: which job it belongs to, and which tiles were done.
+
+It is only a list of claims. A run that resumes checks each against the input and the output.
+"""
+
+import contextlib
+import errno
+import fcntl
+import json
+import os
+import re
+import struct
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from sz3_split.errors import UsageError
+
+_MAGIC = b"sz3_split journal 1\n"
+_ENTRY = struct.Struct("<4Q")
+_ENTRY_SIZE = _ENTRY.size + 8
+_LONGEST_HEAD = 1 << 16
+
+_locked: set[int] = set()
+
+
+def _drop_inherited_locks() -> None:
+    """Or a worker that outlives its killed parent for a moment would keep the next run out."""
+    while _locked:
+        os.close(_locked.pop())
+
+
+os.register_at_fork(after_in_child=_drop_inherited_locks)
+
+
+class Entry(NamedTuple):
+    tile: int
+    size: int
+    input_hash: int
+    output_hash: int
+
+
+class Run(NamedTuple):
+    token: str
+    """Makes the names of the run's files its own."""
+    identity: dict[str, Any]
+
+
+class Journal:
+    """Holding one keeps other runs away from the output, where the file system has locks."""
+
+    def __init__(self, path: str, output_name: str) -> None:
+        self.path = path
+        self._descriptor = _open_locked(path, output_name)
+        self._seed = 0
+        self._entries_start = 0
+        try:
+            self.earlier = self._read_head()
+        except BaseException:
+            self.close()
+            raise
+
+    def begin(self, run: Run) -> None:
+        head = _MAGIC + json.dumps(run._asdict()).encode() + b"\n"
+        os.ftruncate(self._descriptor, 0)
+        self._append(head)
+        self._seed, self._entries_start = xxhash.xxh3_64_intdigest(head), len(head)
+
+    def add(self, entry: Entry) -> None:
+        packed = _ENTRY.pack(*entry)
+        self._append(packed + xxhash.xxh3_64_digest(packed, self._seed))
+
+    def take_entries(self, tile_count: int) -> NDArray[np.uint64]:
+        """A row for each tile, with the fields of `Entry`. The size is 0 where none is sound."""
+        rows = np.zeros((tile_count, len(Entry._fields)), np.uint64)
+        with open(self._descriptor, "rb", closefd=False) as file:
+            file.seek(self._entries_start)
+            while len(data := file.read(_ENTRY_SIZE)) == _ENTRY_SIZE:
+                entry = Entry(*_ENTRY.unpack_from(data))
+                check = xxhash.xxh3_64_digest(data[: _ENTRY.size], self._seed)
+                if data.endswith(check) and entry.tile < tile_count:
+                    rows[entry.tile] = entry
+            # A torn entry would put all later ones out of step.
+            os.ftruncate(self._descriptor, file.tell() - len(data))
+        return rows
+
+    def remove(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self.path)
+
+    def close(self) -> None:
+        _locked.discard(self._descriptor)
+        os.close(self._descriptor)
+
+    def _append(self, data: bytes) -> None:
+        while data:
+            data = data[os.write(self._descriptor, data) :]
+
+    def _read_head(self) -> Run | None:
+        with open(self._descriptor, "rb", closefd=False) as file:
+            magic, line = file.read(len(_MAGIC)), file.readline(_LONGEST_HEAD)
+        if not _MAGIC.startswith(magic):
+            raise UsageError(
+                f"{self.path} is in the way, and is not our journal; move or remove it"
+            )
+        try:
+            run = Run(**json.loads(line))
+            if not (re.fullmatch("[0-9a-f]{8}", run.token) and isinstance(run.identity, dict)):
+                return None
+        except (ValueError, TypeError):
+            return None
+        self._seed, self._entries_start = xxhash.xxh3_64_intdigest(magic + line), len(magic + line)
+        return run
+
+
+def _open_locked(path: str, output_name: str) -> int:
+    while True:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o666)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            # Without locks two runs still never mix, because each writes a file of its own.
+            if error.errno in (errno.EWOULDBLOCK, errno.EACCES):
+                os.close(descriptor)
+                raise UsageError(
+                    f"another run is writing {output_name}; wait for it, or if one mpirun or srun "
+                    "started both, add --mpi"
+                ) from None
+        # The run that held the lock may have removed the file that we opened.
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.samestat(os.fstat(descriptor), os.stat(path)):
+                _locked.add(descriptor)
+                return descriptor
+        os.close(descriptor)

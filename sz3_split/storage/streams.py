@@ -1,0 +1,55 @@
+"""Pipes and devices, which can only be read or written from start to end."""
+
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+from sz3_split.storage.files import InputFile, explained
+
+STANDARD = "-"
+_BUFFER = 1 << 20
+
+
+def is_stream(path: str) -> bool:
+    if path == STANDARD:
+        return True
+    try:
+        mode = os.stat(path).st_mode
+    except OSError:
+        return False
+    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+
+
+def _open(path: str, mode: str) -> BinaryIO:
+    if path == STANDARD:
+        return open(0 if mode == "rb" else 1, mode, closefd=False)  # type: ignore[return-value]
+    return open(path, mode)  # type: ignore[return-value]
+
+
+@contextmanager
+def opened_input(path: str) -> Iterator[InputFile]:
+    """A stream is first copied to a temporary file."""
+    if not is_stream(path):
+        file = InputFile(path)
+        try:
+            yield file
+        finally:
+            file.close()
+        return
+    name = "standard input" if path == STANDARD else path
+    with explained(f"make a temporary file for {name}"):
+        spool = tempfile.NamedTemporaryFile(prefix="sz3_split.")  # noqa: SIM115
+    with spool:
+        with explained(f"copy {name} to {spool.name}"), _open(path, "rb") as stream:
+            shutil.copyfileobj(stream, spool, _BUFFER)
+            spool.flush()
+        yield InputFile(spool.name, name)
+
+
+def copy_to_stream(source: str, path: str, name: str) -> None:
+    with explained(f"write {name}"), open(source, "rb") as file, _open(path, "wb") as stream:
+        shutil.copyfileobj(file, stream, _BUFFER)

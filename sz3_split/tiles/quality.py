@@ -1,0 +1,68 @@
+"""How far decoded values are from the originals."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sz3_split.arrays import Array
+from sz3_split.native.library import default_float_mode
+from sz3_split.settings import Settings
+from sz3_split.tiles.guard import blocks, distance, find_misses
+from sz3_split.tiles.mask import survey
+
+
+class Quality(NamedTuple):
+    """All but `violations` leave out NaN, Inf and fill values."""
+
+    violations: int = 0
+    values: int = 0
+    low: float = math.inf
+    high: float = -math.inf
+    max_error: float = 0.0
+    max_relative_error: float = 0.0
+    error_norm: float = 0.0
+
+    def merged(self, other: "Quality") -> "Quality":
+        return Quality(
+            self.violations + other.violations,
+            self.values + other.values,
+            min(self.low, other.low),
+            max(self.high, other.high),
+            max(self.max_error, other.max_error),
+            max(self.max_relative_error, other.max_relative_error),
+            math.hypot(self.error_norm, other.error_norm),
+        )
+
+    @property
+    def rms(self) -> float:
+        return self.error_norm / math.sqrt(self.values) if self.values else 0.0
+
+    @property
+    def psnr(self) -> float:
+        if self.rms == 0:
+            return math.inf
+        half_range = self.high / 2 - self.low / 2
+        if half_range <= 0:
+            return -math.inf
+        return 20 * (math.log10(half_range) + math.log10(2) - math.log10(self.rms))
+
+
+def measure(original: Array, decoded: Array, settings: Settings) -> Quality:
+    with default_float_mode(), np.errstate(all="ignore"):
+        quality = Quality(int(np.count_nonzero(find_misses(original, decoded, settings))))
+        holes, low, high = survey(original, settings.fills)
+        if holes is not None:
+            original, decoded = original[~holes], decoded[~holes]
+        for wanted, found in blocks(original, decoded):
+            errors = distance(wanted, found).astype(np.float64, copy=False)
+            largest = float(np.nan_to_num(errors.max(), nan=np.inf, posinf=np.inf))
+            relative = 0.0
+            if settings.logscale:
+                relative = np.fmax.reduce(errors / np.abs(wanted, dtype=np.float64), initial=0)
+            # Scaled, so that the squares of very large or small errors stay in range.
+            norm = largest
+            if 0 < largest < math.inf:
+                norm *= math.sqrt(np.square(errors / largest).sum())
+            quality = quality.merged(Quality(0, wanted.size, low, high, largest, relative, norm))
+        return quality

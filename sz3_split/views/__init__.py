@@ -1,0 +1,1 @@
+"""Pictures of a container and of a run. They need the extra `plot`."""

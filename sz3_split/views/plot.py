@@ -1,0 +1,112 @@
+"""Draws a slice as original, decoded and error, with the error's histogram and ratio by layer."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sz3_split.arrays import Array
+from sz3_split.container.reader import Container
+from sz3_split.errors import UsageError
+from sz3_split.jobs.verify import opened_original
+from sz3_split.storage import streams
+from sz3_split.storage.destination import written_whole
+from sz3_split.views.figures import format_of, new_figure, rendered
+from sz3_split.views.slices import Slice, choose_box, ratio_by_layer
+
+_AXIS_NAMES = "xyzt"
+
+
+def plot(
+    src: str, dst: str, original: str | None, dataset: str | None, region: Sequence[slice] | None
+) -> None:
+    format = format_of(dst, ("png", "svg", "pdf"))
+    if dataset and not original:
+        raise UsageError("--dataset names an array in --original, which is missing")
+    figure = new_figure(15, 8.5) if original else new_figure(12, 5)
+    with contextlib.ExitStack() as stack:
+        container = Container(stack.enter_context(streams.opened_input(src)))
+        source = original and stack.enter_context(opened_original(container, original, dataset))
+        drawn = Slice(container, choose_box(container, region), source or None)
+
+    layout = [["original"] * 2 + ["decoded"] * 2 + ["error"] * 2, ["histogram"] * 3 + ["ratio"] * 3]
+    panels = figure.subplot_mosaic(layout if original else [["decoded", "ratio"]])  # type: ignore[arg-type]
+    _draw_values(panels, drawn)
+    if original:
+        _draw_error(panels, drawn)
+    _draw_ratios(panels["ratio"], container)
+    name = ascii(os.path.basename(src))[1:-1] if not src.isprintable() else os.path.basename(src)
+    title = f"{name}: {drawn.settings.compressor}, region {drawn.box}"
+    figure.suptitle(title, parse_math=False)
+    with written_whole(dst, [src, original or src]) as file:
+        file.write(rendered(figure, format))
+
+
+def _draw_values(panels: dict[Any, Any], drawn: Slice) -> None:
+    reference = drawn.original if drawn.has_original else drawn.decoded
+    known = reference[~np.isnan(reference)]
+    colours: dict[str, Any] = {"cmap": "viridis"}
+    if known.size:
+        colours |= {"vmin": known.min(), "vmax": known.max()}
+        if drawn.settings.logscale and known.min() > 0:
+            colours["norm"] = "log"
+    for name, picture in (("original", drawn.original), ("decoded", drawn.decoded)):
+        if name in panels:
+            _draw_picture(panels[name], drawn, picture, name, colours)
+
+
+def _draw_error(panels: dict[Any, Any], drawn: Slice) -> None:
+    bound, quality = drawn.settings.bound, drawn.quality
+    unit = bound or 1
+    name = "ln(decoded / original)" if drawn.settings.logscale else "decoded - original"
+    colours = {"cmap": "RdBu_r", "vmin": -unit, "vmax": unit}
+    _draw_picture(panels["error"], drawn, drawn.error, f"error: {name}", colours)
+
+    axes = panels["histogram"]
+    axes.stairs(drawn.counts, drawn.edges * unit, fill=True)
+    for side, label in ((-1, f"bound {bound:.4g}"), (1, None)):
+        axes.axvline(side * bound, color="tab:red", linestyle="--", label=label)
+    verdict = f"{quality.violations} outside the bound" if quality.violations else "all within it"
+    axes.set(xlabel=name, ylabel="values")
+    axes.set_title(f"largest error {quality.max_error:.4g}, PSNR {quality.psnr:.1f} dB, {verdict}")
+    axes.legend(loc="upper right")
+
+
+def _draw_picture(
+    axes: Any, drawn: Slice, picture: Array, title: str, colours: dict[str, Any]
+) -> None:
+    last = len(drawn.box.shape) - 1
+    shown = [axis for axis, length in enumerate(drawn.box.shape) if length > 1] or [last]
+    spans = [drawn.box.slices[axis] for axis in shown]
+    axes.set(title=title, xlabel=_AXIS_NAMES[last - shown[-1]])
+    if len(shown) == 1:
+        places = np.linspace(spans[0].start, spans[0].stop, picture.size, endpoint=False)
+        axes.plot(places, picture.reshape(-1), linewidth=0.8)
+        return
+    extent = [edge - 0.5 for span in reversed(spans) for edge in (span.start, span.stop)]
+    axes.set(ylabel=_AXIS_NAMES[last - shown[0]], facecolor="0.8")
+    image = axes.imshow(
+        picture.squeeze(),
+        origin="lower",
+        extent=extent,
+        aspect="auto",
+        interpolation="nearest",
+        **colours,
+    )
+    axes.figure.colorbar(image, ax=axes)
+
+
+def _draw_ratios(axes: Any, container: Container) -> None:
+    plan, ratios = container.header.plan, ratio_by_layer(container)
+    edges = [*range(0, plan.shape[0], plan.tile_shape[0]), plan.shape[0]]
+    whole = container.header.layout.nbytes / container.file.size
+    axes.stairs(ratios, edges, baseline=None, linewidth=2, label="layer")
+    axes.axhline(whole, color="0.4", linestyle=":", label=f"whole file: {whole:.2f}")
+    axes.set(title="ratio by layer", xlabel=_AXIS_NAMES[len(plan.shape) - 1], ylabel="ratio")
+    if ratios.max() > 30 * ratios.min():
+        axes.set_yscale("log")
+    else:
+        axes.set_ylim(0, 1.15 * ratios.max())
+    axes.legend(loc="lower right")

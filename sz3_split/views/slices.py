@@ -1,0 +1,102 @@
+"""Gathers what `plot` draws, one tile at a time, so that a plane of any size fits in memory."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from sz3_split.arrays import Array
+from sz3_split.container.reader import Container
+from sz3_split.errors import UsageError
+from sz3_split.jobs.request import region_box
+from sz3_split.plan import Box
+from sz3_split.tiles.guard import distance
+from sz3_split.tiles.mask import find_holes
+from sz3_split.tiles.quality import Quality, measure
+from sz3_split.tiles.reader import TileReader
+from sz3_split.volumes.source import Source
+
+_MOST_PIXELS = 1024
+_BINS = 110
+# The histogram reaches this far past the bound, and its outer bins take all beyond.
+_REACH = 1.1
+_LONGEST_DEFAULT = {1: 4096, 2: 4096}
+
+
+def choose_box(container: Container, region: Sequence[slice] | None) -> Box:
+    """By default the middle plane, or the middle of a volume that is one line or plane."""
+    layout = container.header.layout
+    if region is not None:
+        box = region_box(region, layout)
+        if sum(length > 1 for length in box.shape) > 2:
+            raise UsageError(
+                "--region must be a plane or a line; give one index for the other axes"
+            )
+        return box
+    long_axes = [axis for axis, length in enumerate(layout.shape) if length > 1]
+    longest = _LONGEST_DEFAULT.get(len(long_axes), math.inf)
+    shape = tuple(
+        int(min(length, longest)) if axis in long_axes[-2:] else 1
+        for axis, length in enumerate(layout.shape)
+    )
+    return Box(
+        tuple((a - b + (b == 1)) // 2 for a, b in zip(layout.shape, shape, strict=True)), shape
+    )
+
+
+class Slice:
+    """Every `step`-th value of a box, with NaN for holes. The statistics cover all its values."""
+
+    def __init__(self, container: Container, box: Box, original: Source | None) -> None:
+        self.box, self.settings = box, container.header.settings
+        self._steps = [-(-length // _MOST_PIXELS) for length in box.shape]
+        shape = [-(-length // step) for length, step in zip(box.shape, self._steps, strict=True)]
+        self.decoded, self.original, self.error = (np.full(shape, np.nan) for _ in range(3))
+        self.has_original = original is not None
+        self.edges = np.linspace(-_REACH, _REACH, _BINS + 1)
+        """In units of the bound, or of 1 if that is 0."""
+        self.counts = np.zeros(_BINS, np.int64)
+        self.quality = Quality()
+
+        reader = TileReader.of(container.file, container.front)
+        for tile in reader.plan.tiles_touching(box).tolist():
+            part = reader.plan.box(tile).overlap(box)
+            values = reader.load(container.locate(tile))[part.within(reader.plan.box(tile)).slices]
+            with np.errstate(all="ignore"):
+                wanted = original.read(part) if original else None
+                self._add(part, np.ascontiguousarray(values), wanted)
+
+    def _add(self, part: Box, decoded: Array, original: Array | None) -> None:
+        self._paint(self.decoded, part, self._with_nan(decoded))
+        if original is None:
+            return
+        wanted = self._with_nan(original)
+        if self.settings.logscale:
+            error = np.where(decoded == original, 0, np.log(decoded / wanted))
+        else:
+            error = np.where(decoded < original, -1.0, 1.0) * distance(original, decoded)
+        error[np.isnan(wanted)] = np.nan
+        self._paint(self.original, part, wanted)
+        self._paint(self.error, part, error)
+        scaled = np.clip(error[~np.isnan(error)] / (self.settings.bound or 1), -_REACH, _REACH)
+        self.counts += np.histogram(scaled, self.edges)[0]
+        self.quality = self.quality.merged(measure(original, decoded, self.settings))
+
+    def _with_nan(self, values: Array) -> Array:
+        return np.where(find_holes(values, self.settings.fills), np.nan, values.astype(np.float64))
+
+    def _paint(self, picture: Array, part: Box, values: Array) -> None:
+        spans = list(zip(part.within(self.box).slices, self._steps, strict=True))
+        taken = tuple(slice(-span.start % step, None, step) for span, step in spans)
+        placed = tuple(slice(-(-span.start // step), -(-span.stop // step)) for span, step in spans)
+        picture[placed] = values[taken]
+
+
+def ratio_by_layer(container: Container) -> Array:
+    """From the index alone."""
+    plan, layout = container.header.plan, container.header.layout
+    end = container.file.size - container.front.footer_size
+    stored = np.diff(container.index.offsets[:: plan.tiles_per_layer], append=end)
+    depths = np.diff(np.arange(0, plan.shape[0], plan.tile_shape[0]), append=plan.shape[0])
+    ratios: Array = depths * (layout.nbytes / plan.shape[0]) / stored
+    return ratios

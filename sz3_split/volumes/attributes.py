@@ -1,0 +1,57 @@
+"""HDF5 attributes as JSON data, without loss of type, and back."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
+
+from sz3_split.errors import DamageError
+
+
+def describe(value: Any) -> dict[str, Any] | None:
+    """None for a value that means nothing outside its file, such as a reference."""
+    if type(value).__name__ == "Empty":
+        return {"dtype": value.dtype.str} if value.dtype.kind in "iufS" else None
+    array = np.asarray(value, object if isinstance(value, str) else None)
+    if not array.dtype.hasobject:
+        dtype = array.dtype.str if array.dtype.names is None else dtype_to_descr(array.dtype)
+        return {"dtype": dtype, "shape": array.shape, "hex": array.tobytes().hex()}
+    if all(isinstance(item, str) for item in array.flat):
+        return {"shape": array.shape, "text": list(array.flat)}
+    return None
+
+
+def _revive(description: dict[str, Any]) -> Any:
+    if "text" in description:
+        texts = np.array([str(text) for text in description["text"]], object)
+        return texts.reshape(description["shape"])[()]
+    dtype = descr_to_dtype(description["dtype"])
+    if "hex" not in description:
+        import h5py
+
+        return h5py.Empty(dtype)
+    data = bytes.fromhex(description["hex"])
+    return np.frombuffer(data, dtype).reshape(description["shape"]).copy()[()]
+
+
+def plain(value: Any) -> Any:
+    """As NetCDF shows an attribute: one value for an array of one, and text for bytes."""
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.reshape(-1)[0]
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+class StoredDataset:
+    """What a container knows of the dataset that it came from, checked."""
+
+    def __init__(self, stored: dict[str, Any], axes: int) -> None:
+        try:
+            self.path = str(stored.get("path", "/data"))
+            self.dimensions = [str(name) for name in stored.get("dimensions", [""] * axes)]
+            self.has_scales = bool(stored.get("scales"))
+            described = stored.get("attributes", {})
+            self.attributes = {name: _revive(value) for name, value in described.items()}
+            if len(self.dimensions) != axes or not self.path.strip("/."):
+                raise ValueError("no path, or the wrong number of dimensions")
+        except (AttributeError, IndexError, KeyError, SyntaxError, TypeError, ValueError) as error:
+            raise DamageError("the container's description of its dataset is malformed") from error

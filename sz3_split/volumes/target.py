@@ -1,0 +1,45 @@
+"""Where the values of a decompressed volume go in its file, whatever the file's format."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sz3_split.arrays import Array, DType, Shape, as_bytes
+from sz3_split.plan import Box
+from sz3_split.storage.runs import Extent, Runs
+
+# The marker that closes one Fortran subrecord, and the one that opens the next.
+SUBRECORD_GAP = 8
+
+
+class Placement(NamedTuple):
+    """A C-ordered volume within a file."""
+
+    shape: Shape
+    file_dtype: DType
+    base: int
+    subrecord: int = 0
+    transposes: bool = False
+    """The file holds the volume's transpose."""
+
+    def runs(self, box: Box) -> Runs:
+        shape = self.shape
+        if self.transposes:
+            box, shape = box.transposed(), shape[::-1]
+        offsets, lengths = runs = Runs.of_box(box, shape, self.file_dtype.itemsize)
+        if self.subrecord:
+            offsets, lengths = runs.cut(self.subrecord)
+            offsets += offsets // self.subrecord * SUBRECORD_GAP
+        return Runs(offsets + self.base, lengths)
+
+    def extent(self, box: Box, values: Array) -> Extent:
+        dense = np.ascontiguousarray(values.T if self.transposes else values, self.file_dtype)
+        return Extent(self.runs(box), as_bytes(dense))
+
+
+class Target(NamedTuple):
+    format: str
+    placement: Placement
+    framing: list[Extent]
+    """All that the file holds beside the values."""
+    size: int

@@ -90,7 +90,8 @@ def workloads(size: int) -> Iterator[tuple[str, Any]]:
     rng = cupy.random.default_rng(0)
     for bits in ENTROPIES:
         limits = cupy.asarray(np.cumsum(geometric_shares(bits))[:-1])
-        yield f"{bits} bits a byte", cupy.searchsorted(limits, rng.random(size)).astype(np.uint8)
+        name = f"{bits} {'bit' if bits == 1 else 'bits'} a byte"
+        yield name, cupy.searchsorted(limits, rng.random(size)).astype(np.uint8)
     top_halves = (rng.standard_normal(size // 2, dtype=np.float32).view(np.uint32) + 0x8000) >> 16
     yield "Gaussian bfloat16", top_halves.astype(np.uint16).view(ml_dtypes.bfloat16)
 

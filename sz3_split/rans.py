@@ -313,7 +313,7 @@ def _is_aligned(home: Home, array: Any, alignment: int) -> bool:
 
 
 def _check_bits(bits: int) -> None:
-    if not isinstance(bits, int) or not 9 <= bits <= 12:
+    if not isinstance(bits, int | np.integer) or not 9 <= bits <= 12:
         raise UsageError(f"bits must be 9, 10, 11 or 12; got {bits!r}")
 
 

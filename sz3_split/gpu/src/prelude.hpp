@@ -147,7 +147,7 @@ DEVICE bool aligned_for(const void* address) {
 }
 
 // The bytes from an address up to the next cache line. A team's store should start on one: writing
-// parts of lines takes half as long again.
+// parts of lines took up to 1.6 times as long on an H200.
 DEVICE u32 bytes_to_line(const void* address) { return -u64(address) % 128; }
 
 // Four bytes at an address that need only be even.

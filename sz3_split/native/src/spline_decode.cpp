@@ -18,8 +18,9 @@ class TileDecoder {
         header_(header),
         plan_(header.plan),
         pyramid_(plan_, header.origin, workspace),
-        run_pitch_(round_up(pyramid_.most_cells(), kStepCodes) + kStepCodes),
-        codes_(workspace.take<Real>(2 * run_pitch_)),
+        run_pitch_(round_up(pyramid_.most_cells(), kStepCodes) + kStepCodes +
+                   pyramid_.widest_margin()),
+        codes_(workspace.take<Real>(2 * run_pitch_) + pyramid_.widest_margin()),
         contexts_(workspace.take<u16>(run_pitch_)),
         exact_(workspace.take<Real>(2 * run_pitch_)),
         entries_(workspace.take<u32>((header.table_count + 1) << kPrecision)) {}
@@ -83,13 +84,14 @@ class TileDecoder {
   void choose_black_contexts(int p) {
     const Expectation expectation(plan_.passes[p]);
     const u32 empty = header_.table_count;
-    for_each_span(plan_.passes[p], [&](const Span& span) INLINED {
-      const float* inherited = pyramid_.inherit(p, span);
-      u16* contexts = contexts_ + span.first_cell;
-      in_vectors<16>(span.cells(), [&](Index i) INLINED {
+    for_each_band(plan_.passes[p], 0, [&](const Band& band) INLINED {
+      float* inherited = pyramid_.activities(p) + band.first_cell;
+      u16* contexts = contexts_ + band.first_cell;
+      pyramid_.inherit(p, band, inherited);
+      in_vectors<16>(band.cells(), [&](Index i) INLINED {
         contexts[i] = lesser(expectation.black_context(inherited[i]), empty);
       });
-      if (span.padded_colour() == kBlack) contexts[span.cells() - 1] = 0;
+      band.pad<u16>(kBlack, contexts, 0);
     });
   }
 
@@ -97,18 +99,16 @@ class TileDecoder {
     const Pass& pass = plan_.passes[p];
     const Expectation expectation(pass);
     const u32 empty = header_.table_count;
-    run(kBlack)[-1] = run(kBlack)[pass.cells] = 0;
-    for_each_span(pass, [&](const Span& span) INLINED {
-      const float* inherited = pyramid_.activities(p) + span.first_cell;
-      const Real* black = run(kBlack) + span.first_cell;
-      u16* contexts = contexts_ + span.first_cell;
-      const NeighbourCells neighbours(pass, span.at);
-      in_vectors<16>(span.cells(), [&](Index i) INLINED {
-        const float around = neighbours.around(black + i).magnitude();
-        contexts[i] = lesser(expectation.white_context(inherited[i], around), empty);
-      });
-      if (span.padded_colour() == kWhite) contexts[span.cells() - 1] = 0;
+    const float* inherited = pyramid_.activities(p);
+    Real* black = run(kBlack);
+    u16* contexts = contexts_;
+    clear_margins(pass, black);
+    in_vectors<16>(pass.cells, [&](Index i) INLINED {
+      contexts[i] = lesser(expectation.white_context(inherited[i], black + i), empty);
     });
+    if (pass.fresh[kRowAxis] % 2)
+      for_each_band(
+          pass, 0, [&](const Band& band) { band.pad<u16>(kWhite, contexts + band.first_cell, 0); });
   }
 
   bool take_run(int p, int colour) {
@@ -140,46 +140,43 @@ class TileDecoder {
     });
   }
 
-  template <int kParity>
-  INLINE static void add_codes(const Predictor<Value>& predictor, const NeighbourCells& neighbours,
-                               const Real* black, const Real* white, Index cells, Real* points) {
-    in_vectors(cells, [&](Index i) INLINED {
-      Real &black_point = points[2 * i + kParity], &white_point = points[2 * i + 1 - kParity];
-      const Real prediction = predictor.with_echoes(white_point, neighbours.around(black + i));
-      black_point = predictor.restore(black_point, black[i]);
-      white_point = predictor.restore(prediction, white[i]);
-    });
-  }
-
-  void place_escapes(const Span& span, Real* points) const {
+  void place_escapes(Index first_cell, Index cells, int parity, Real* points) const {
     for (int colour : {kBlack, kWhite}) {
-      const Index first = colour * run_pitch_ + span.first_cell, cells = span.cells();
+      const Index first = colour * run_pitch_ + first_cell;
       const Real* codes = codes_ + first;
       WordOf<Real> found = 0;
       in_vectors(cells, [&](Index i) INLINED { found |= is_escape(codes[i]); });
       for (Index i = 0; found && i < cells; ++i)
-        if (is_escape(codes[i])) points[2 * i + (colour ^ span.parity())] = exact_[first + i];
+        if (is_escape(codes[i])) points[2 * i + (colour ^ parity)] = exact_[first + i];
     }
   }
 
   template <class Merged>
   void restore(int p, const Lattice<Merged> merged) {
     const Pass& pass = plan_.passes[p];
+    const Weights<Real> weights(pass);
     const Predictor<Value> predictor(pass, header_.step);
     const Lattice<Real> known = pyramid_.known(p);
-    Stencils<Real> stencils(pass, known);
-    SpanBuffer<Real> fresh;
-    for_each_span(pass, [&](const Span& span) INLINED {
-      const Real *black = run(kBlack) + span.first_cell, *white = run(kWhite) + span.first_cell;
-      const NeighbourCells neighbours(pass, span.at);
-      interpolate(stencils.of(span.at, span.points), predictor, span.points, fresh.at);
-      if (span.parity()) {
-        add_codes<1>(predictor, neighbours, black, white, span.cells(), fresh.at);
-      } else {
-        add_codes<0>(predictor, neighbours, black, white, span.cells(), fresh.at);
-      }
-      if (any_escapes_) place_escapes(span, fresh.at);
-      merge(pass, span, fresh.at, known, merged);
+    BandBuffer<Real> interpolated;
+    for_each_band(pass, stencil_reach(pass), [&](const Band& band) INLINED {
+      Stencil<Real>(pass, known, band, pyramid_.spare()).interpolate(weights, interpolated.at);
+      const Sides sides(pass, band.at);
+      const Real *black = run(kBlack) + band.first_cell, *white = run(kWhite) + band.first_cell;
+      merge(pass, band, known, merged, pyramid_.spare(),
+            [&](Index row, Index cell, int parity, Real* out) INLINED {
+              const Real* from = interpolated.at + row * known.strides[2];
+              const auto add_codes = [&](int odd) INLINED {
+                in_vectors(band.row_cells(), [&](Index i) INLINED {
+                  const Real echoed = predictor.with_echoes(from[2 * i + 1 - odd],
+                                                            sides.around(black + cell + i, odd));
+                  out[2 * i + odd] = predictor.restore(from[2 * i + odd], black[cell + i]);
+                  out[2 * i + 1 - odd] = predictor.restore(echoed, white[cell + i]);
+                });
+              };
+              parity ? add_codes(1) : add_codes(0);
+              if (any_escapes_)
+                place_escapes(band.first_cell + cell, band.row_cells(), parity, out);
+            });
     });
   }
 

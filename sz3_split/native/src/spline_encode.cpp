@@ -16,7 +16,7 @@ class Equations {
   template <class EquationOf>
   INLINE void add_piece(EquationOf equation_of) {
     const Index first = count_;
-    in_vectors(kPiece, [&](Index i) INLINED {
+    in_vectors<kPiece>(kPiece, [&](Index i) INLINED {
       const Equation<kTerms> equation = equation_of(i);
 #pragma GCC unroll 8
       for (int k = 0; k <= kTerms; ++k) terms_[k][first + i] = equation.terms[k];
@@ -24,56 +24,72 @@ class Equations {
     count_ += kPiece;
   }
 
-  Moments<kTerms> moments() const {
+  Moments<kTerms> moments() {
     Moments<kTerms> moments{};
-    for (int i = 0; i <= kTerms; ++i) {
-      for (int j = 0; j <= i; ++j) {
-        i64 sum = 0;
-        for (Index k = 0; k < count_; ++k) sum += i64{terms_[i][k]} * terms_[j][k];
-        moments.of[i][j] = sum;
+    constexpr Index kBatch = 64;  // Its products add up within 32 bits.
+    for (auto& terms : terms_) std::fill_n(terms + count_, kBatch, 0);
+    for (Index first = 0; first < count_; first += kBatch) {
+      for (int i = 0; i <= kTerms; ++i) {
+        for (int j = 0; j <= i; ++j) {
+          i32 sum = 0;
+          for (Index k = 0; k < kBatch; ++k) sum += terms_[i][first + k] * terms_[j][first + k];
+          moments.of[i][j] += sum;
+        }
       }
     }
     return moments;
   }
 
  private:
-  alignas(64) i32 terms_[kTerms + 1][kMostPieces * kPiece + 16];
+  alignas(64) i16 terms_[kTerms + 1][kMostPieces * kPiece + 64];
   Index count_ = 0;
 };
 
-// Counts symbols. Separate counters keep repeats of one from waiting on each other.
+// Counts symbols.
 class Histogram {
  public:
-  explicit Histogram(Workspace& workspace) : counts_(workspace.take<Counters>(kSymbols)) {}
+  explicit Histogram(Workspace& workspace) : counts_(workspace.take<Counts>(1)->of) {}
 
   int contexts() const { return contexts_; }
 
-  void add(const u16* symbols, Index count) {
-    u16 highest = 0;
-    for (Index i = 0; i < count; ++i) highest = std::max(highest, symbols[i]);
-    for (; contexts_ <= highest / kMostTokens; ++contexts_)
-      std::fill_n(counts_ + contexts_ * kMostTokens, kMostTokens, Counters{});
+  void add(const u32* cells, Index count) {
+    u32 black = 0, white = 0;
+    for (Index i = 0; i < count; ++i) {
+      black = std::max(black, cells[i] << 16);
+      white = std::max(white, cells[i]);
+    }
+    for (; contexts_ <= int(std::max(black, white) >> 24); ++contexts_)
+      for (int copy = 0; copy < kCopies; ++copy)
+        std::fill_n(counts_[copy] + contexts_ * kMostTokens, kMostTokens, 0);
+    const auto counts = counts_;
+    const auto symbol = [=](Index i) {
+      return load<u16>(reinterpret_cast<const u8*>(cells) + 2 * i);
+    };
     Index i = 0;
-    for (; i + kCopies <= count; i += kCopies)
-      for (int k = 0; k < kCopies; ++k) ++counts_[symbols[i + k]].copies[k];
-    for (; i < count; ++i) ++counts_[symbols[i]].copies[0];
+#pragma GCC unroll 4
+    for (; i + kCopies <= 2 * count; i += kCopies)
+      for (int copy = 0; copy < kCopies; ++copy) ++counts[copy][symbol(i + copy)];
+    for (; i < 2 * count; ++i) ++counts[0][symbol(i)];
   }
 
   void fit(int context, int tokens, Table& table) const {
     u64 totals[kMostTokens] = {};
-    for (int token = 0; token < tokens; ++token)
-      for (u64 count : counts_[context * kMostTokens + token].copies) totals[token] += count;
+    for (int copy = 0; copy < kCopies; ++copy)
+      for (int token = 0; token < tokens; ++token)
+        totals[token] += counts_[copy][context * kMostTokens + token];
     table.fit(totals, tokens);
   }
 
  private:
+  // Separate counters keep repeats of one symbol from waiting on each other.
   static constexpr int kCopies = 4;
+  using Copy = u64[kSymbols + 40];
 
-  struct Counters {
-    u64 copies[kCopies];
+  struct Counts {
+    Copy of[kCopies];
   };
 
-  Counters* counts_;
+  Copy* counts_;
   int contexts_ = 0;
 };
 
@@ -89,7 +105,7 @@ class TileEncoder {
         plan_(header_.plan),
         pyramid_(plan_, header_.origin, workspace_),
         codes_(workspace_.take<Real>(plan_.codes)),
-        symbols_(workspace_.take<u16>(plan_.codes)),
+        symbols_(workspace_.take<u32>(plan_.cells)),
         white_targets_(workspace_.take<Real>(pyramid_.most_cells())),
         black_restored_(workspace_.take<Real>(pyramid_.most_cells())),
         histogram_(workspace_) {}
@@ -131,6 +147,10 @@ class TileEncoder {
 
   Quantiser<Value> quantiser_of(const Pass& pass) const { return {pass, header_.step, limit_}; }
   Real* run(const Pass& pass, int colour) const { return codes_ + pass.run_start(colour); }
+
+  // They wait in the run, far enough on to be read before their codes overshoot onto them.
+  Real* white_interpolations(const Pass& pass) const { return run(pass, kWhite) + 16; }
+
   bool is_last(int p) const { return p == plan_.pass_count - 1; }
 
   template <Index kStride>
@@ -141,28 +161,46 @@ class TileEncoder {
     });
   }
 
-  // The targets of a span's even and odd points.
-  INLINE void gather(const Pass& pass, const Span& span, Real* even, Real* odd) const {
-    const Index first = offset_of(pass.in_tile(span.at), tile_.strides);
+  // A band's targets by colour.
+  void gather(const Pass& pass, const Band& band, Real* black, Real* white) const {
+    const Index start = offset_of(pass.in_tile(band.at), tile_.strides);
     const Index stride = pass.spacing[kRowAxis] << (pass.axis == kRowAxis);
-    const Value* from = tile_.values + first;
-    const bool may_overshoot = first + (span.points + 32) * stride <= volume(tile_.shape);
-    if (may_overshoot && stride == 1) {
-      gather_pairs<1>(from, span.cells(), even, odd);
-    } else if (may_overshoot && stride == 2) {
-      gather_pairs<2>(from, span.cells(), even, odd);
-    } else {
-      for (Index i = 0; i < span.cells(); ++i) even[i] = Real(from[2 * i * stride]);
-      for (Index i = 0; i < span.points / 2; ++i) odd[i] = Real(from[(2 * i + 1) * stride]);
-    }
-    if (tile_.holes) aim_at_holes(pass, span, tile_.holes + first, stride, even, odd);
+    const Index pitch = (pass.spacing[2] << (pass.axis == 2)) * tile_.strides[2];
+    const Index points = band.points, cells = band.row_cells();
+    const Index last_to_overshoot = volume(tile_.shape) - (points + kOvershoot) * stride;
+    const Index ahead = std::max<Index>(band.rows, 4) * pitch;
+    const Index line = std::max<Index>(stride, 64 / sizeof(Value));
+    band.for_each_row([&](Index row, Index cell, int parity) INLINED {
+      const Index first = start + row * pitch;
+      const Value* from = tile_.values + first;
+      Real *even = (parity ? white : black) + cell, *odd = (parity ? black : white) + cell;
+      // The processor does not foresee the jumps from row to row.
+      if (first + ahead <= last_to_overshoot)
+        for (Index i = 0; i < points * stride; i += line)
+          __builtin_prefetch(from + ahead + i, 0, 2);
+      if (first <= last_to_overshoot && stride == 1) {
+        gather_pairs<1>(from, cells, even, odd);
+      } else if (first <= last_to_overshoot && stride == 2) {
+        gather_pairs<2>(from, cells, even, odd);
+      } else {
+        for (Index i = 0; i < points / 2; ++i) {
+          even[i] = Real(from[2 * i * stride]);
+          odd[i] = Real(from[(2 * i + 1) * stride]);
+        }
+        if (points % 2) even[cells - 1] = Real(from[(points - 1) * stride]);
+      }
+      if (tile_.holes) {
+        Axes at = band.at;
+        at[2] += row;
+        aim_at_holes(pass, at, points, tile_.holes + first, stride, even, odd);
+      }
+    });
   }
 
-  void aim_at_holes(const Pass& pass, const Span& span, const u8* holes, Index stride, Real* even,
-                    Real* odd) const {
+  void aim_at_holes(const Pass& pass, Axes point, Index points, const u8* holes, Index stride,
+                    Real* even, Real* odd) const {
     const bool finest = volume(pass.spacing) == 1;
-    Axes point = span.at;
-    for (Index i = 0; i < span.points; ++i, ++point[kRowAxis])
+    for (Index i = 0; i < points; ++i, ++point[kRowAxis])
       if (holes[i * stride])
         (i & 1 ? odd : even)[i / 2] = finest ? not_a_number<Real>() : tile_.target(pass, point);
   }
@@ -185,7 +223,7 @@ class TileEncoder {
     if (pieces.count == 0) return;
     const Real per_step = quantiser_of(pass).per_step;
     const Index stride = pass.spacing[kRowAxis] << (pass.axis == kRowAxis);
-    Stencils<Real> stencils(pass, pyramid_.known(p));
+    const Lattice<Real> known = pyramid_.known(p);
     Equations<kWeights> equations;
     for (int piece = 0; piece < pieces.count; ++piece) {
       Index row;
@@ -193,41 +231,58 @@ class TileEncoder {
       const int points = std::min<Index>(kPiece, pass.fresh[kRowAxis] - at[kRowAxis]);
       const Index first = offset_of(pass.in_tile(at), tile_.strides);
       Real values[kPiece];
-      for (int i = 0; i < kPiece; ++i)
-        values[i] = i < points ? tile_.at(first + i * stride) : not_a_number<Real>();
-      const Stencil<Real> stencil = stencils.of(at, points);
+      std::fill_n(values, kPiece, not_a_number<Real>());
+      for (int i = 0; i < points; ++i) values[i] = Real(tile_.values[first + i * stride]);
+      for (int i = 0; tile_.holes && i < points; ++i) values[i] = tile_.at(first + i * stride);
+      const Stencil<Real> stencil(pass, known, {at, 1, points, 0}, pyramid_.spare());
       equations.add_piece([&](Index i) INLINED {
-        return weight_equation(stencil.features(i), values[i], per_step, true);
+        return weight_equation(stencil.along(i), stencil.across(i), values[i], per_step);
       });
     }
-    equations.moments().solve(volume(pass.fresh), kWeightUnit, pass.weights);
+    equations.moments().solve(volume(pass.fresh), kWeightUnit, 2, pass.weights);
   }
 
-  // Also leaves the white points' targets, and their interpolations in the place of their codes.
-  void quantise_black(int p) {
-    const Pass& pass = plan_.passes[p];
-    const Quantiser<Value> quantiser = quantiser_of(pass);
-    Stencils<Real> stencils(pass, pyramid_.known(p));
-    SpanBuffer<Real> interpolated, predictions, targets, unused;
-    for_each_span(pass, [&](const Span& span) INLINED {
-      Real* black = run(pass, kBlack) + span.first_cell;
-      Real* white = run(pass, kWhite) + span.first_cell;
-      Real* white_targets = white_targets_ + span.first_cell;
-      Real* restored = is_last(p) ? unused.at : black_restored_ + span.first_cell;
-      const bool odd = span.parity();
-      interpolate(stencils.of(span.at, span.points), quantiser.predictor, span.points,
-                  interpolated.at);
-      gather(pass, span, odd ? white_targets : targets.at, odd ? targets.at : white_targets);
-      split(interpolated.at, span.cells(), odd ? white : predictions.at,
-            odd ? predictions.at : white);
-      in_vectors(span.cells(), [&](Index i) INLINED {
-        const auto result = quantiser.quantise(targets.at[i], predictions.at[i]);
-        black[i] = result.code;
-        restored[i] = result.restored;
-      });
-      if (span.padded_colour() == kBlack) black[span.cells() - 1] = 0;
+  // Returns the sum of the codes' log_size.
+  u32 quantise(const Quantiser<Value> quantiser, const Band& band, int colour, const Real* targets,
+               const Real* predictions, Real* codes, Real* restored) const {
+    const Index cells = band.cells();
+    if (tile_.holes)
+      in_vectors(cells,
+                 [&](Index i) INLINED { codes[i] = quantiser.aim(targets[i], predictions[i]); });
+    const Real* aims = tile_.holes ? codes : targets;
+    in_vectors(cells, [&](Index i) INLINED {
+      const auto result = quantiser.quantise(aims[i], predictions[i]);
+      codes[i] = result.code;
+      restored[i] = result.restored;
     });
-    run(pass, kBlack)[-1] = run(pass, kBlack)[pass.cells] = 0;
+    band.pad<Real>(colour, codes, 0);
+    u32 log_sizes = 0;
+    for (Index i = 0; i < cells; ++i) log_sizes += log_size(float(absolute(codes[i])));
+    return log_sizes;
+  }
+
+  // Also leaves the white points' targets and interpolations.
+  void quantise_black(int p) {
+    Pass& pass = plan_.passes[p];
+    const Weights<Real> weights(pass);
+    const Quantiser<Value> quantiser = quantiser_of(pass);
+    const Lattice<Real> known = pyramid_.known(p);
+    BandBuffer<Real> interpolated, predictions, targets;
+    u64 log_sizes = 0;
+    for_each_band(pass, stencil_reach(pass), [&](const Band& band) INLINED {
+      Real* white = white_interpolations(pass) + band.first_cell;
+      gather(pass, band, targets.at, white_targets_ + band.first_cell);
+      Stencil<Real>(pass, known, band, pyramid_.spare()).interpolate(weights, interpolated.at);
+      band.for_each_row([&](Index row, Index cell, int parity) INLINED {
+        split(interpolated.at + row * known.strides[2], band.row_cells(),
+              (parity ? white : predictions.at) + cell, (parity ? predictions.at : white) + cell);
+      });
+      Real* restored = is_last(p) ? interpolated.at : black_restored_ + band.first_cell;
+      log_sizes += quantise(quantiser, band, kBlack, targets.at, predictions.at,
+                            run(pass, kBlack) + band.first_cell, restored);
+    });
+    clear_margins(pass, run(pass, kBlack));
+    pass.levels[kBlack] = level_of(log_sizes, pass.cells);
   }
 
   void fit_echoes(int p) {
@@ -243,83 +298,72 @@ class TileEncoder {
       const Index first = row * pass.row_cells + at[kRowAxis];
       const int cells =
           std::min<Index>(kPiece, (fresh[kRowAxis] + row_parity(at)) / 2 - at[kRowAxis]);
-      const Real *black = run(pass, kBlack) + first, *white = run(pass, kWhite) + first;
+      const Real *black = run(pass, kBlack) + first, *white = white_interpolations(pass) + first;
       const Real* targets = white_targets_ + first;
-      const NeighbourCells neighbours(pass, at);
+      const Sides sides(pass, at);
       equations.add_piece([&](Index i) INLINED {
-        return echo_equation(fresh, neighbours.around(black + i),
+        return echo_equation(fresh, sides.around(black + i, row_parity(at)),
                              (targets[i] - white[i]) * per_step, int(i) < cells);
       });
     }
-    equations.moments().solve(pass.cells, kEchoUnit, pass.echoes);
+    equations.moments().solve(pass.cells, kEchoUnit, kEchoes, pass.echoes);
   }
 
   void quantise_white(int p) {
-    const Pass& pass = plan_.passes[p];
+    Pass& pass = plan_.passes[p];
     const Quantiser<Value> quantiser = quantiser_of(pass);
     const Lattice<Real> known = pyramid_.known(p), merged = pyramid_.known(is_last(p) ? p : p + 1);
-    SpanBuffer<Real> codes, restored, fresh;
-    for_each_span(pass, [&](const Span& span) INLINED {
-      const Real* black = run(pass, kBlack) + span.first_cell;
-      Real* white = run(pass, kWhite) + span.first_cell;
-      const Real* targets = white_targets_ + span.first_cell;
-      const NeighbourCells neighbours(pass, span.at);
-      in_vectors(span.cells(), [&](Index i) INLINED {
-        const Real prediction =
-            quantiser.predictor.with_echoes(white[i], neighbours.around(black + i));
-        const auto result = quantiser.quantise(targets[i], prediction);
-        codes.at[i] = result.code;
-        restored.at[i] = result.restored;
+    BandBuffer<Real> predictions, restored;
+    u64 log_sizes = 0;
+    for_each_band(pass, 1, [&](const Band& band) INLINED {
+      const Real* black = run(pass, kBlack) + band.first_cell;
+      const Real* interpolated = white_interpolations(pass) + band.first_cell;
+      const Sides sides(pass, band.at);
+      band.for_each_row([&](Index, Index cell, int parity) INLINED {
+        in_vectors(band.row_cells(), [&](Index i) INLINED {
+          predictions.at[cell + i] = quantiser.predictor.with_echoes(
+              interpolated[cell + i], sides.around(black + cell + i, parity));
+        });
       });
-      // Overshooting here would spoil the next span's interpolations.
-      std::memcpy(white, codes.at, span.cells() * sizeof(Real));
-      if (span.padded_colour() == kWhite) white[span.cells() - 1] = 0;
+      log_sizes += quantise(quantiser, band, kWhite, white_targets_ + band.first_cell,
+                            predictions.at, run(pass, kWhite) + band.first_cell, restored.at);
       if (is_last(p)) return;
-      const Real* other = black_restored_ + span.first_cell;
-      const bool odd = span.parity();
-      interleave(odd ? restored.at : other, odd ? other : restored.at, span.cells(), fresh.at);
-      merge(pass, span, fresh.at, known, merged);
+      const Real* other = black_restored_ + band.first_cell;
+      merge(pass, band, known, merged, pyramid_.spare(),
+            [&](Index, Index cell, int parity, Real* out) INLINED {
+              interleave((parity ? restored.at : other) + cell,
+                         (parity ? other : restored.at) + cell, band.row_cells(), out);
+            });
     });
-  }
-
-  static int measure_level(const Real* codes, Index cells) {
-    constexpr Index kBatch = 1 << 16;
-    u64 total = 0;
-    for (Index first = 0; first < cells; first += kBatch) {
-      const Index end = std::min(cells, first + kBatch);
-      u32 sum = 0;
-      for (Index i = first; i < end; ++i) sum += log_size(float(absolute(codes[i])));
-      total += sum;
-    }
-    return level_of(total, cells);
+    pass.levels[kWhite] = level_of(log_sizes, pass.cells);
   }
 
   void choose_symbols(int p) {
-    Pass& pass = plan_.passes[p];
-    for (int colour : {kBlack, kWhite})
-      pass.levels[colour] = measure_level(run(pass, colour), pass.cells);
+    const Pass& pass = plan_.passes[p];
     const Expectation expectation(pass);
-    u16* const runs[] = {symbols_ + pass.run_start(kBlack), symbols_ + pass.run_start(kWhite)};
-    for_each_span(pass, [&](const Span& span) INLINED {
-      const Real* black = run(pass, kBlack) + span.first_cell;
-      const Real* white = run(pass, kWhite) + span.first_cell;
-      u16 *black_symbols = runs[kBlack] + span.first_cell,
-          *white_symbols = runs[kWhite] + span.first_cell;
-      float* activities = pyramid_.inherit(p, span);
-      const NeighbourCells neighbours(pass, span.at);
-      in_vectors<16>(span.cells(), [&](Index i) INLINED {
-        const float inherited = activities[i], around = neighbours.around(black + i).magnitude();
-        black_symbols[i] = expectation.black_context(inherited) << 8 | token_of(black[i]);
-        white_symbols[i] = expectation.white_context(inherited, around) << 8 | token_of(white[i]);
-        activities[i] = expectation.activity(inherited, black[i], white[i]);
+    BandBuffer<float> inherited;
+    for_each_band(pass, 0, [&](const Band& band) INLINED {
+      const Real *black = run(pass, kBlack) + band.first_cell,
+                 *white = run(pass, kWhite) + band.first_cell;
+      u32* symbols = symbols_ + pass.first_cell + band.first_cell;
+      pyramid_.inherit(p, band, inherited.at);
+      in_vectors(band.cells(), [&](Index i) INLINED {
+        symbols[i] = expectation.symbols(inherited.at[i], black + i, white[i]);
       });
-      if (span.padded_colour() >= 0)
-        runs[span.padded_colour()][span.first_cell + span.cells() - 1] = kZeroToken;
+      if (band.points % 2) {
+        band.for_each_row([&](Index, Index cell, int parity) INLINED {
+          u32& last = symbols[cell + band.row_cells() - 1];
+          last = with_padding(last, 1 ^ parity);
+        });
+      }
+      histogram_.add(symbols, band.cells());
+      if (is_last(p)) return;
+      float* activities = pyramid_.activities(p) + band.first_cell;
+      in_vectors(band.cells(), [&](Index i) INLINED {
+        activities[i] = expectation.activity(inherited.at[i], black[i], white[i]);
+      });
     });
-    for (u16* symbols : runs) {
-      histogram_.add(symbols, pass.cells);
-      std::fill_n(symbols + pass.cells, kStepCodes, kIdleSymbol);
-    }
+    std::fill_n(symbols_ + pass.first_cell + pass.cells, kStepCodes, kIdleSymbol * 0x10001);
   }
 
   // Returns where the segment starts.
@@ -329,10 +373,10 @@ class TileEncoder {
       const Pass& pass = plan_.passes[p];
       const auto share = plan_.share(pass, segment);
       for (int colour : {kWhite, kBlack}) {
-        const u16* symbols = symbols_ + pass.run_start(colour);
+        const u32* symbols = symbols_ + pass.first_cell;
         const Real* codes = run(pass, colour);
         for (Index cell = share.end - kStepCodes; cell >= share.begin; cell -= kStepCodes) {
-          put_step(encoder, entries, symbols + cell, codes + cell,
+          put_step(encoder, entries, symbols + cell, colour, codes + cell,
                    [=, &pass](int lane) { return tile_.exact_bits(pass, cell + lane, colour); });
         }
       }
@@ -372,7 +416,7 @@ class TileEncoder {
   Plan& plan_;
   Pyramid<Real> pyramid_;
   Real* const codes_;
-  u16* const symbols_;
+  u32* const symbols_;
   Real* const white_targets_;
   Real* const black_restored_;
   Histogram histogram_;

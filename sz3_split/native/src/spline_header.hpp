@@ -7,7 +7,6 @@
 namespace spline {
 
 constexpr int kLargestWeight = 1023;
-constexpr int kLargestTightness = 56;
 
 // The most that the writer can take: under 3 bytes a root and 32 a pass.
 constexpr int kLargestHeader = kContexts * kMostRoots * 3 + kMostPasses * 32;
@@ -101,13 +100,13 @@ struct Header {
     real(coder, step);
     real(coder, origin);
     coder.require(step >= Ieee<Real>::kSmallestNormal && step <= Ieee<Real>::kLargest);
-    int tightness = 0, level = 0;
+    int level = 0;
     for (int p = 0; p < plan.pass_count; ++p) {
       Pass& pass = plan.passes[p];
       u32 axis = pass.axis;
       coder.bits(axis, 2);
       pass.axis = axis;
-      tightness = near(coder, pass.tightness, tightness, 0, 0, kLargestTightness);
+
       count(coder, pass.edge_order, 0, 2);
       weights(coder, pass.weights);
       weights(coder, pass.echoes);

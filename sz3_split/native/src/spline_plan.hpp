@@ -51,7 +51,7 @@ SHARED int cross_axis(int axis, int which) {
 struct Pass {
   // What the header stores.
   int axis;
-  int tightness;
+
   int edge_order;
   int weights[kWeights];
   int echoes[kEchoes];
@@ -61,7 +61,7 @@ struct Pass {
   Axes known, fresh;
   Axes spacing;  // In the tile, of the lattice that the pass leaves.
   Index rows, row_cells, cells;
-  Index first_code;  // With all runs laid end to end.
+  Index first_code, first_cell;  // With all passes laid end to end.
 
   SHARED Axes merged() const {
     Axes shape = known;
@@ -69,9 +69,14 @@ struct Pass {
     return shape;
   }
 
+  // How far, in cells, a white point's context looks to either side.
+  SHARED Index margin() const { return rows > 1 ? row_cells : 1; }
+
   // Leaves room after a run for its last step to be whole, and for vectors to overshoot.
   SHARED Index run_pitch() const { return round_up(cells, kStepCodes) + kStepCodes; }
-  SHARED Index run_start(int colour) const { return first_code + colour * run_pitch(); }
+  SHARED Index run_start(int colour) const {
+    return first_code + (colour + 1) * margin() + colour * run_pitch();
+  }
 
   // The position of a row's first point.
   SHARED Axes row_at(Index row) const {
@@ -100,7 +105,7 @@ struct Plan {
   Axes shape;
   int pass_count;
   Pass passes[kMostPasses];  // Coarse to fine.
-  Index codes;
+  Index codes, cells;
   Index segments;
 
   SHARED void start(const Axes& tile_shape) {
@@ -126,10 +131,12 @@ struct Plan {
       pass.cells = pass.rows * pass.row_cells;
       spacing[pass.axis] *= 2;
     }
-    codes = 0;
+    codes = cells = 0;
     for (int p = 0; p < pass_count; ++p) {
       passes[p].first_code = codes;
-      codes += 2 * passes[p].run_pitch();
+      passes[p].first_cell = cells;
+      codes = passes[p].run_start(kWhite) + passes[p].run_pitch();
+      cells += passes[p].run_pitch();
     }
     return true;
   }

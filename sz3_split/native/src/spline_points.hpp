@@ -103,48 +103,47 @@ SHARED auto tap(Line line, Index length, Index i, int order) {
 
 // What a fresh point is predicted from. On a constant field every difference is exactly 0.
 template <class Real>
-struct Features {
-  Real middle;
-  Real differences[kWeights];
+struct Along {
+  Real middle, near, far;
+
+  SHARED explicit Along(const Real (&taps)[kTaps]) {
+    const Real inner = taps[2] + taps[3];
+    middle = Real(0.5) * inner;
+    near = (taps[1] + taps[4]) - inner;
+    far = (taps[0] + taps[5]) - inner;
+  }
 };
 
-// `between` is the sum of the two nearest known points. `beside` is that sum one step to either
-// side across a cross axis, added up.
+// How the field bends across the two cross axes. between(which, side) is the sum of the two nearest
+// known points, one step to side 0 or 1 along a cross axis, and `here` that sum for the point.
 template <class Real>
-SHARED Features<Real> features_of(const Real (&taps)[kTaps], Real between, Real beside_first,
-                                  Real beside_second) {
-  const Real inner = taps[2] + taps[3], twice = between + between;
-  return {Real(0.5) * inner,
-          {(taps[1] + taps[4]) - inner, (taps[0] + taps[5]) - inner, beside_first - twice,
-           beside_second - twice}};
-}
+struct Across {
+  Real first, second;
 
-// The black codes around a white point: along axes 1 and 2 at the same cell, and along the row.
+  template <class Between>
+  SHARED Across(Real here, Between between)
+      : first((between(0, 0) + between(0, 1)) - (here + here)),
+        second((between(1, 0) + between(1, 1)) - (here + here)) {}
+};
+
+// The sums of the two black codes around a white point, along axes 1, 2 and 3.
 template <class Real>
 struct Neighbours {
-  Real codes[kEchoes][2];
-
-  SHARED Real sum(int k) const { return codes[k][0] + codes[k][1]; }
-  SHARED float magnitude() const { return float((pair(0) + pair(1)) + pair(2)); }
-
- private:
-  SHARED Real pair(int k) const { return absolute(codes[k][0]) + absolute(codes[k][1]); }
+  Real sums[kEchoes];
 };
 
-// Where a row's Neighbours are, in cells from the white point's own. The run has a 0 at either end.
-struct NeighbourCells {
-  Index offsets[kEchoes][2];
+// Finds Neighbours, for rows that lie like this one. The black run has a 0 at either end.
+struct Sides {
+  Index cells[2][2];
 
-  SHARED NeighbourCells(const Pass& pass, const Axes& row)
-      : offsets{{pass.side_cells(row, 1, -1), pass.side_cells(row, 1, 1)},
-                {pass.side_cells(row, 2, -1), pass.side_cells(row, 2, 1)},
-                {-row_parity(row), 1 - row_parity(row)}} {}
+  SHARED Sides(const Pass& pass, const Axes& row)
+      : cells{{pass.side_cells(row, 1, -1), pass.side_cells(row, 1, 1)},
+              {pass.side_cells(row, 2, -1), pass.side_cells(row, 2, 1)}} {}
 
   template <class Real>
-  SHARED Neighbours<Real> around(const Real* black) const {
-    return {{{black[offsets[0][0]], black[offsets[0][1]]},
-             {black[offsets[1][0]], black[offsets[1][1]]},
-             {black[offsets[2][0]], black[offsets[2][1]]}}};
+  SHARED Neighbours<Real> around(const Real* black, int parity) const {
+    return {{black[cells[0][0]] + black[cells[0][1]], black[cells[1][0]] + black[cells[1][1]],
+             black[0] + black[1 - 2 * parity]}};
   }
 };
 
@@ -152,35 +151,46 @@ constexpr int kWeightUnit = 256;
 constexpr int kEchoUnit = 64;
 constexpr int kCubicWeight = -kWeightUnit / 16;
 
-// Predicts the points of one pass, and turns their codes into values.
+template <class Real>
+struct Weights {
+  Real of[kWeights];
+
+  SHARED explicit Weights(const Pass& pass) {
+    for (int k = 0; k < kWeights; ++k) {
+      // With all weights 0 this is cubic interpolation, and the second keeps it exact for cubics.
+      const int base = k == 0 ? kCubicWeight - 3 * pass.weights[1] : 0;
+      of[k] = Real(base + pass.weights[k]) / kWeightUnit;
+    }
+  }
+
+  SHARED bool looks_across() const { return of[2] != 0 || of[3] != 0; }
+
+  SHARED Real interpolate(const Along<Real>& along) const {
+    return along.middle + (of[0] * along.near + of[1] * along.far);
+  }
+
+  // To be added only if looks_across().
+  SHARED Real correction(const Across<Real>& across) const {
+    return of[2] * across.first + of[3] * across.second;
+  }
+};
+
+// Turns the interpolations and the codes of one pass into values.
 template <class Value>
 struct Predictor {
   using Real = RealOf<Value>;
 
   Real step;
-  Real weights[kWeights];
   Real echoes[kEchoes];
 
-  SHARED Predictor(const Pass& pass, Real tile_step) {
-    const Real tight = tile_step * (Real(8) / Real(8 + pass.tightness));
-    step = Kind<Value>::kWhole ? 2 * nearest(Real(0.5) * (greater(tight, Real(1)) - 1)) + 1 : tight;
-    for (int k = 0; k < kWeights; ++k) {
-      // With all weights 0 this is cubic interpolation, and the second keeps it exact for cubics.
-      const int base = k == 0 ? kCubicWeight - 3 * pass.weights[1] : 0;
-      weights[k] = Real(base + pass.weights[k]) / kWeightUnit;
-    }
+  SHARED Predictor(const Pass& pass, Real tile_step) : step(tile_step) {
     for (int k = 0; k < kEchoes; ++k) echoes[k] = step * (Real(pass.echoes[k]) / kEchoUnit);
-  }
-
-  SHARED Real interpolate(const Features<Real>& at) const {
-    return at.middle + ((weights[0] * at.differences[0] + weights[1] * at.differences[1]) +
-                        (weights[2] * at.differences[2] + weights[3] * at.differences[3]));
   }
 
   // A white point's prediction. Its error tends to echo those of the black points around it.
   SHARED Real with_echoes(Real interpolated, const Neighbours<Real>& black) const {
     return interpolated +
-           ((echoes[0] * black.sum(0) + echoes[1] * black.sum(1)) + echoes[2] * black.sum(2));
+           ((echoes[0] * black.sums[0] + echoes[1] * black.sums[1]) + echoes[2] * black.sums[2]);
   }
 
   SHARED static Real settle(Real prediction) {
@@ -190,7 +200,7 @@ struct Predictor {
   SHARED Real restore(Real prediction, Real code) const { return settle(prediction) + code * step; }
 };
 
-// The encoder's side of Predictor::restore. A hole is given as NaN, and takes its prediction.
+// The encoder's side of Predictor::restore.
 template <class Value>
 struct Quantiser {
   using Real = RealOf<Value>;
@@ -206,11 +216,14 @@ struct Quantiser {
   SHARED Quantiser(const Pass& pass, Real tile_step, Real error_limit)
       : predictor(pass, tile_step), per_step(1 / predictor.step), limit(error_limit) {}
 
-  SHARED Result quantise(Real value, Real prediction) const {
+  // A hole without an aim is given as NaN, and takes its prediction.
+  SHARED Real aim(Real value, Real prediction) const {
     const Real settled = predictor.settle(prediction);
-    const Real for_hole = absolute(settled) <= Ieee<Real>::kLargest ? settled + 0 : 0;
-    const Real target = value == value ? value : for_hole;
-    const Real steps = (target - settled) * per_step;
+    return value == value ? value : absolute(settled) <= Ieee<Real>::kLargest ? settled + 0 : 0;
+  }
+
+  SHARED Result quantise(Real target, Real prediction) const {
+    const Real steps = (target - predictor.settle(prediction)) * per_step;
     const Real code = nearest(steps);
     const Real restored = predictor.restore(prediction, code);
     const bool close =

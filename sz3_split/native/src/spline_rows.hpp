@@ -1,8 +1,8 @@
 // The CPU's way through a spline pass, which its encoder and decoder share.
 //
-// Rows are taken in spans that fit the first-level cache. Each loop over a span is simple enough
-// for the compiler to vectorise, and runs on to a whole number of vectors. So it may write past
-// the span, where a later span will write again, and what it computes there is never used.
+// Rows are taken in bands that fit the first-level cache. Each loop over a band or a row is simple
+// enough for the compiler to vectorise, and runs on to a whole number of vectors. So it may write
+// past its end, where a later one will write again, and what it computes there is never used.
 #pragma once
 
 #include <algorithm>
@@ -14,17 +14,19 @@
 
 namespace spline {
 
-constexpr Index kSpanPoints = 1024;
+constexpr Index kBandPoints = 2048;
+constexpr Index kOvershoot = 32;
 
 template <class Real>
-struct alignas(64) SpanBuffer {
-  Real at[kSpanPoints + 32];
+struct alignas(64) BandBuffer {
+  Real at[kBandPoints + 2 * kOvershoot];
 };
 
 // Calls body(0), body(1) and so on, up to `count` rounded up. The calls must be independent.
-template <Index kMultiple = 8, class Body>
+template <size_t kMultiple = 8, class Body>
 INLINE void in_vectors(Index count, Body body) {
-  const size_t rounded = size_t(count + kMultiple - 1) & ~size_t(kMultiple - 1);
+  const size_t rounded = ceil_div(count, kMultiple) * kMultiple;
+  if (rounded == 0) __builtin_unreachable();
 #if defined(__clang__)
 #pragma clang loop vectorize(assume_safety)
 #else
@@ -33,32 +35,69 @@ INLINE void in_vectors(Index count, Body body) {
   for (size_t i = 0; i < rounded; ++i) body(Index(i));
 }
 
-// Part of a row of fresh points. It starts at an even point.
-struct Span {
+using Unaligned = u32 __attribute__((vector_size(32), aligned(1), may_alias));
+
+// Unlike memcpy, it costs nothing to start.
+template <class Real>
+INLINE void copy_vectors(const Real* from, Index count, Real* to) {
+  constexpr Index kEach = sizeof(Unaligned) / sizeof(Real);
+  for (Index i = 0; i < count; i += kEach) {
+    *reinterpret_cast<Unaligned*>(to + i) = *reinterpret_cast<const Unaligned*>(from + i);
+    asm("");  // Or the compiler makes one memcpy of the loop.
+  }
+}
+
+// A lattice's rows start on whole vectors, and leave room for the taps past their ends.
+constexpr Index padded_pitch(Index length) { return round_up(length + kTaps - 1, 8); }
+
+// Rows of fresh points in one plane whose neighbours lie alike, or part of one long row.
+struct Band {
   Axes at;
-  Index points;
+  Index rows, points;
   Index first_cell;  // In the run.
 
-  INLINE Index cells() const { return (points + 1) / 2; }
-  INLINE int parity() const { return row_parity(at); }
+  INLINE Index row_cells() const { return size_t(points + 1) / 2; }
+  INLINE Index cells() const { return rows * row_cells(); }
 
-  // The colour that the last cell lacks, or -1.
-  INLINE int padded_colour() const { return points & 1 ? 1 ^ parity() : -1; }
+  // Calls body(row, its first cell within the band, its parity).
+  template <class Body>
+  INLINE void for_each_row(Body body) const {
+    const Index count = rows, pitch = row_cells();
+    int parity = row_parity(at);
+    for (Index row = 0; row < count; ++row, parity ^= 1) body(row, row * pitch, parity);
+  }
+
+  // Sets the cells that have no point of this colour. `cells` starts at the band.
+  template <class T>
+  INLINE void pad(int colour, T* cells, T value) const {
+    if (points % 2 == 0) return;
+    for (Index row = colour == row_parity(at); row < rows; row += 2)
+      cells[(row + 1) * row_cells() - 1] = value;
+  }
 };
 
+// `reach` is how many rows before and after its own a row looks at.
 template <class Body>
-INLINE void for_each_span(const Pass& pass, Body body) {
+INLINE void for_each_band(const Pass& pass, Index reach, Body body) {
   const Axes fresh = pass.fresh;
-  Span span{};
-  Axes& at = span.at;
-  for (at[0] = 0; at[0] < fresh[0]; ++at[0])
-    for (at[1] = 0; at[1] < fresh[1]; ++at[1])
-      for (at[2] = 0; at[2] < fresh[2]; ++at[2])
-        for (at[3] = 0; at[3] < fresh[3]; at[3] += kSpanPoints, span.first_cell += span.cells()) {
-          span.points = std::min(kSpanPoints, fresh[3] - at[3]);
-          body(span);
+  const Index most_rows = std::max<Index>(kBandPoints / padded_pitch(pass.known[kRowAxis]), 1);
+  Index cell = 0;
+  for (Index block = 0; block < fresh[0]; ++block) {
+    for (Index plane = 0; plane < fresh[1]; ++plane) {
+      for (Index row = 0, rows; row < fresh[2]; row += rows) {
+        rows = row < reach ? 1 : clamped<Index>(fresh[2] - reach - row, 1, most_rows);
+        for (Index point = 0; point < fresh[3]; point += kBandPoints) {
+          const Index points = std::min(kBandPoints, fresh[3] - point);
+          const Band band{{{block, plane, row, point}}, rows, points, cell};
+          body(band);
+          cell += band.cells();
         }
+      }
+    }
+  }
 }
+
+inline Index stencil_reach(const Pass& pass) { return pass.axis == 2 ? kTaps / 2 : 1; }
 
 template <class Real>
 INLINE void split(const Real* both, Index pairs, Real* even, Real* odd) {
@@ -76,142 +115,195 @@ INLINE void interleave(const Real* even, const Real* odd, Index pairs, Real* bot
   });
 }
 
-// An array of restored values. Rows of Real that are `padded` repeat their end points once.
+// An array of restored values. Rows that are `padded` repeat their end points once.
 template <class Value>
 struct Lattice {
   Value* values;
   Axes shape, strides;
   bool padded;
 
-  static Index room(const Axes& shape) { return volume(shape) / shape[3] * (shape[3] + 2); }
+  static Index room(const Axes& shape) { return volume(shape) / shape[3] * padded_pitch(shape[3]); }
 
   Lattice(Value* memory, const Axes& lattice_shape, bool with_padding)
       : values(memory),
         shape(lattice_shape),
-        strides(strides_of(shape, shape[3] + 2 * with_padding)),
+        strides(strides_of(shape, with_padding ? padded_pitch(shape[3]) : shape[3])),
         padded(with_padding) {}
-
-  INLINE void put(const Axes& at, const RealOf<Value>* from, Index count) const {
-    Value* to = values + offset_of(at, strides);
-    if constexpr (Kind<Value>::kWhole) {
-      for (Index i = 0; i < count; ++i) to[i] = to_value<Value>(from[i]);
-    } else {
-      std::memcpy(to, from, count * sizeof(Value));
-    }
-    if (padded && at[3] == 0) to[-1] = to_value<Value>(from[0]);
-    if (padded && at[3] + count == shape[3]) to[count] = to_value<Value>(from[count - 1]);
-  }
 };
 
-// Writes a span's fresh points, and the known points that go with them, to the next lattice.
-template <class Real, class Value>
-INLINE void merge(const Pass& pass, const Span& span, const Real* fresh, const Lattice<Real>& known,
-                  const Lattice<Value>& merged) {
-  const int axis = pass.axis;
-  const Real* before = known.values + offset_of(span.at, known.strides);
-  const Index end = span.at[axis] + (axis == kRowAxis ? span.points : 1);
-  const bool known_follows = end == pass.fresh[axis] && end < pass.known[axis];
-  Axes at = span.at;
-  at[axis] *= 2;
-  if (axis == kRowAxis) {
-    alignas(64) Real both[2 * kSpanPoints + 32];
-    interleave(before, fresh, span.points + known_follows, both);
-    merged.put(at, both, 2 * span.points + known_follows);
-    return;
-  }
-  merged.put(at, before, span.points);
-  ++at[axis];
-  merged.put(at, fresh, span.points);
-  ++at[axis];
-  if (known_follows) merged.put(at, before + known.strides[axis], span.points);
-}
+// Writes rows to a plane of a lattice, in place wherever overshooting cannot leave that plane.
+template <class Value>
+class RowWriter {
+  using Real = RealOf<Value>;
 
-// The known points around each fresh point of a span.
-template <class Real>
-struct Stencil {
-  const Real* taps[kTaps];
-  const Real *before, *after;
-  Index sides[2][2];
-
-  INLINE Features<Real> features(Index i) const {
-    const auto between = [&](Index side) INLINED { return before[i + side] + after[i + side]; };
-    const Real along[] = {taps[0][i], taps[1][i], taps[2][i], taps[3][i], taps[4][i], taps[5][i]};
-    return features_of(along, between(0), between(sides[0][0]) + between(sides[0][1]),
-                       between(sides[1][0]) + between(sides[1][1]));
-  }
-};
-
-// Makes stencils, and holds the points that they need from past the ends of the lattice.
-template <class Real>
-class Stencils {
  public:
-  Stencils(const Pass& pass, const Lattice<Real>& known)
-      : known_(known), axis_(pass.axis), order_(pass.edge_order) {}
+  INLINE RowWriter(const Lattice<Value>& lattice, Index block, Index plane, Index row, Index point,
+                   Index count, Real* spare)
+      : next_(lattice.values + offset_of({{block, plane, row, point}}, lattice.strides)),
+        room_(lattice.strides[1] - row * lattice.strides[2] - point - count),
+        pitch_(lattice.strides[2]),
+        count_(count),
+        pad_start_(lattice.padded && point == 0),
+        pad_end_(lattice.padded && point + count == lattice.shape[kRowAxis]),
+        spare_(spare) {}
 
-  // Valid until the next call.
-  INLINE Stencil<Real> of(const Axes& at, Index points) {
-    const Index i = at[axis_], length = known_.shape[axis_], stride = known_.strides[axis_];
-    Stencil<Real> stencil;
-    stencil.before = known_.values + offset_of(at, known_.strides);
-    stencil.after = stencil.before + (axis_ == kRowAxis || i + 1 < length ? stride : 0);
-    for (int which = 0; which < 2; ++which) {
-      const int across = cross_axis(axis_, which);
-      const bool padded = across == kRowAxis;
-      const Index side = known_.strides[across];
-      stencil.sides[which][0] = padded || at[across] > 0 ? -side : 0;
-      stencil.sides[which][1] = padded || at[across] + 1 < known_.shape[across] ? side : 0;
-    }
-    const Real* line = stencil.before - i * stride;
-    if (axis_ == kRowAxis) {
-      const Real* extended = extend_row(line, length, i, points);
-      for (int t = 0; t < kTaps; ++t) stencil.taps[t] = extended + t - 2;
-    } else if (i >= 2 && i + 3 < length) {
-      for (int t = 0; t < kTaps; ++t) stencil.taps[t] = stencil.before + (t - 2) * stride;
-    } else {
-      for (int t = 0; t < kTaps; ++t)
-        stencil.taps[t] = row_of(line, stride, length, i + t - 2, points, spare_[t].at);
-    }
-    return stencil;
+  // Where the next row is to be put.
+  INLINE Real* open() const { return in_place() ? reinterpret_cast<Real*>(next_) : spare_; }
+
+  INLINE void close() {
+    if (!in_place()) convert(spare_, count_, next_);
+    if (pad_start_) next_[-1] = next_[0];
+    if (pad_end_) next_[count_] = next_[count_ - 1];
+    next_ += pitch_;
+    room_ -= pitch_;
+  }
+
+  INLINE void copy(const Real* row) {
+    copy_vectors(row, count_, open());
+    close();
   }
 
  private:
-  INLINE const Real* extend_row(const Real* row, Index length, Index first, Index points) {
-    Real* copy = spare_[0].at + 8;
-    in_vectors(points, [=](Index k) INLINED { copy[k] = row[first + k]; });
-    const auto line = [=](Index k) INLINED { return row[k]; };
-    for (Index k : {Index{-2}, Index{-1}, points, points + 1, points + 2})
-      copy[k] = tap(line, length, first + k, order_);
+  INLINE bool in_place() const { return !Kind<Value>::kWhole && room_ >= kOvershoot; }
+
+  __attribute__((noinline)) static void convert(const Real* from, Index count, Value* to) {
+    for (Index i = 0; i < count; ++i) to[i] = to_value<Value>(from[i]);
+  }
+
+  Value* next_;
+  Index room_;
+  const Index pitch_, count_;
+  const bool pad_start_, pad_end_;
+  Real* const spare_;
+};
+
+// Writes a band's fresh points, and the known points that go with them, to the next lattice.
+// restore(row, first cell, parity, out) gives a row of fresh points.
+// Needs three `spare` buffers.
+template <class Real, class Value, class Restore>
+INLINE void merge(const Pass& pass, const Band& band, const Lattice<Real>& known,
+                  const Lattice<Value>& merged, BandBuffer<Real>* spare, Restore restore) {
+  const int axis = pass.axis;
+  const Real* before = known.values + offset_of(band.at, known.strides);
+  const Index pitch = known.strides[2], points = band.points;
+  const Index end = band.at[axis] + (axis == kRowAxis ? points : axis == 2 ? band.rows : 1);
+  const bool known_follows = end == pass.fresh[axis] && end < pass.known[axis];
+  const auto writer = [&](Index step, Index count) INLINED {
+    const auto at = [&](int a) INLINED { return a == axis ? 2 * band.at[a] + step : band.at[a]; };
+    return RowWriter<Value>(merged, at(0), at(1), at(2), at(3), count, spare[1].at);
+  };
+  RowWriter<Value> rows = writer(axis < 2, axis == kRowAxis ? 2 * points + known_follows : points);
+  band.for_each_row([&](Index row, Index cell, int parity) INLINED {
+    if (axis == 2) rows.copy(before + row * pitch);
+    Real* fresh = axis == kRowAxis ? spare[0].at : rows.open();
+    restore(row, cell, parity, fresh);
+    if (axis == kRowAxis)
+      interleave(before + row * pitch, fresh, points + known_follows, rows.open());
+    rows.close();
+  });
+  if (axis == 2 && known_follows) rows.copy(before + band.rows * pitch);
+  for (Index next = 0; axis < 2 && next <= known_follows; ++next) {
+    RowWriter<Value> copies = writer(2 * next, points);
+    for (Index row = 0; row < band.rows; ++row)
+      copies.copy(before + next * known.strides[axis] + row * pitch);
+  }
+}
+
+// The known points around each fresh point of a band, whose rows are the lattice's pitch apart.
+template <class Real>
+class Stencil {
+ public:
+  // It keeps the points from past the ends of the lattice in kTaps `spare` buffers.
+  Stencil(const Pass& pass, const Lattice<Real>& known, const Band& band, BandBuffer<Real>* spare)
+      : extent_((band.rows - 1) * known.strides[2] + band.points) {
+    const int axis = pass.axis;
+    const Index i = band.at[axis], length = known.shape[axis], stride = known.strides[axis];
+    before_ = known.values + offset_of(band.at, known.strides);
+    after_ = before_ + (axis == kRowAxis || i + 1 < length ? stride : 0);
+    for (int which = 0; which < 2; ++which) {
+      const int across = cross_axis(axis, which);
+      const bool padded = across == kRowAxis;
+      const Index side = known.strides[across];
+      sides_[which][0] = padded || band.at[across] > 0 ? -side : 0;
+      sides_[which][1] = padded || band.at[across] + 1 < known.shape[across] ? side : 0;
+    }
+    const Real* centre =
+        axis == kRowAxis ? extend_rows(known, band, pass.edge_order, spare[0].at + 8) : before_;
+    for (int t = 0; t < kTaps; ++t) {
+      const Index wanted = i + t - 2,
+                  found = axis == kRowAxis ? wanted : clamped<Index>(wanted, 0, length - 1);
+      taps_[t] = centre + (found - i) * stride;
+      if (found != wanted && pass.edge_order > 0)
+        taps_[t] = extend_across(taps_[t], wanted < 0 ? stride : -stride, std::abs(wanted - found),
+                                 pass.edge_order, spare[t].at);
+    }
+  }
+
+  INLINE Along<Real> along(Index i) const {
+    return Along<Real>(
+        {taps_[0][i], taps_[1][i], taps_[2][i], taps_[3][i], taps_[4][i], taps_[5][i]});
+  }
+
+  INLINE Across<Real> across(Index i) const {
+    const auto between = [&](Index k) INLINED { return before_[k] + after_[k]; };
+    return {between(i),
+            [&](int which, int side) INLINED { return between(i + sides_[which][side]); }};
+  }
+
+  __attribute__((noinline)) void interpolate(const Weights<Real> weights, Real* out) const {
+    const Stencil stencil = *this;
+    in_vectors(extent_, [&](Index i) INLINED { out[i] = weights.interpolate(stencil.along(i)); });
+    if (weights.looks_across())
+      in_vectors(extent_,
+                 [&](Index i) INLINED { out[i] += weights.correction(stencil.across(i)); });
+  }
+
+ private:
+  const Real* extend_rows(const Lattice<Real>& known, const Band& band, int order,
+                          Real* copy) const {
+    const Index first = band.at[kRowAxis], length = known.shape[kRowAxis], pitch = known.strides[2];
+    copy_vectors(before_ - 8, extent_ + 8 + kTaps / 2, copy - 8);
+    const bool starts = first == 0, ends = first + band.points + kTaps / 2 > length;
+    for (Index row = 0; row < band.rows; ++row) {
+      if (starts) extend<2>(before_ + row * pitch, -1, order, copy + row * pitch);
+      const Index last = row * pitch + length - 1 - first;
+      if (ends) extend<3>(before_ + last, 1, order, copy + last);
+    }
     return copy;
   }
 
-  const Real* row_of(const Real* line, Index stride, Index length, Index i, Index points,
-                     Real* spare) const {
-    const Index last = clamped<Index>(i, 0, length - 1);
-    const Real* end = line + last * stride;
-    if (i == last || order_ == 0) return end;
-    const Index inward = i < 0 ? stride : -stride;
-    const int distance = std::abs(i - last);
-    if (order_ == 1) {
-      in_vectors(points, [=](Index k) INLINED {
-        spare[k] = extrapolate(end[k], end[k + inward], Real(0), distance, 1);
-      });
-    } else {
-      in_vectors(points, [=](Index k) INLINED {
-        spare[k] = extrapolate(end[k], end[k + inward], end[k + 2 * inward], distance, 2);
-      });
-    }
-    return spare;
+  template <int kCount>
+  INLINE static void extend(const Real* end, int outward, int order, Real* to) {
+    const Real last = end[0], inner = end[-outward], innermost = end[-2 * outward];
+    for (int distance = 1; distance <= kCount; ++distance)
+      to[distance * outward] = order ? extrapolate(last, inner, innermost, distance, order) : last;
   }
 
-  const Lattice<Real> known_;
-  const int axis_, order_;
-  SpanBuffer<Real> spare_[kTaps];
+  const Real* extend_across(const Real* end, Index inward, int distance, int order,
+                            Real* to) const {
+    if (order == 1) {
+      in_vectors(extent_, [=](Index k) INLINED {
+        to[k] = extrapolate(end[k], end[k + inward], Real(0), distance, 1);
+      });
+    } else {
+      in_vectors(extent_, [=](Index k) INLINED {
+        to[k] = extrapolate(end[k], end[k + inward], end[k + 2 * inward], distance, 2);
+      });
+    }
+    return to;
+  }
+
+  Index extent_;
+  const Real* taps_[kTaps];
+  const Real *before_, *after_;
+  Index sides_[2][2];
 };
 
-template <class Value, class Real>
-INLINE void interpolate(const Stencil<Real> stencil, const Predictor<Value> predictor, Index points,
-                        Real* out) {
-  in_vectors(points, [&](Index i) INLINED { out[i] = predictor.interpolate(stencil.features(i)); });
+// White points look for black codes before and after the run too.
+template <class Real>
+void clear_margins(const Pass& pass, Real* black) {
+  std::fill_n(black - pass.margin(), pass.margin(), 0);
+  std::fill_n(black + pass.cells, pass.margin(), 0);
 }
 
 // The lattices and the activities that a pass leaves for the next. Each kind alternates between
@@ -219,11 +311,13 @@ INLINE void interpolate(const Stencil<Real> stencil, const Predictor<Value> pred
 template <class Real>
 class Pyramid {
  public:
-  Pyramid(const Plan& plan, Real origin, Workspace& workspace) : plan_(plan) {
+  Pyramid(const Plan& plan, Real origin, Workspace& workspace)
+      : plan_(plan), spare_(workspace.take<BandBuffer<Real>>(kTaps)) {
     Index points[2] = {}, cells[2] = {};
     for (int p = 0; p < plan.pass_count; ++p) {
       points[place(p)] = std::max(points[place(p)], Lattice<Real>::room(plan.passes[p].known));
       cells[place(p)] = std::max(cells[place(p)], plan.passes[p].cells);
+      widest_margin_ = std::max(widest_margin_, plan.passes[p].margin());
     }
     for (int k = 0; k < 2; ++k) {
       lattices_[k] = workspace.take<Real>(points[k]);
@@ -234,38 +328,44 @@ class Pyramid {
   }
 
   Index most_cells() const { return most_cells_; }
+  Index widest_margin() const { return widest_margin_; }
   Lattice<Real> known(int p) const { return {lattices_[place(p)], plan_.passes[p].known, true}; }
   float* activities(int p) const { return activities_[place(p)]; }
+  BandBuffer<Real>* spare() const { return spare_; }
 
-  // Puts what a span's cells inherit in the place of their activities, and returns that.
-  INLINE float* inherit(int p, const Span& span) const {
-    float* out = activities(p) + span.first_cell;
+  // Gives each cell of a band what it inherits.
+  void inherit(int p, const Band& band, float* out) const {
     if (p == 0) {
       *out = kFirstInherited;
-      return out;
+      return;
     }
-    const Parents parents(plan_.passes[p - 1], plan_.passes[p], span.at);
-    const Index first = span.at[kRowAxis] / 2, cells = span.cells();
-    const float* one = activities(p - 1) + parents.rows[0] + (first >> parents.halved);
-    const float* other = activities(p - 1) + parents.rows[1] + (first >> parents.halved);
-    if (parents.halved) {
-      in_vectors((cells + 1) / 2,
-                 [=](Index k) INLINED { out[2 * k] = out[2 * k + 1] = one[k] + other[k]; });
-      if ((first + cells - 1) / 2 > parents.last)
-        out[cells - 1] = parents.inherited(activities(p - 1), first + cells - 1);
-    } else {
-      in_vectors(cells, [=](Index k) INLINED { out[k] = one[k] + other[k]; });
-    }
-    return out;
+    const Parents parents(plan_.passes[p - 1], plan_.passes[p], band.at);
+    const Index first = band.at[kRowAxis] / 2, cells = band.row_cells();
+    const Index last = parents.cell(first + cells - 1) - parents.cell(first),
+                first_row = band.at[2];
+    const float* before = activities(p - 1) + parents.cell(first);
+    band.for_each_row([&](Index row, Index cell, int) INLINED {
+      const float* one = before + parents.row(0, first_row + row);
+      const float* other = before + parents.row(1, first_row + row);
+      float* to = out + cell;
+      if (parents.are_halved()) {
+        in_vectors((cells + 1) / 2,
+                   [=](Index k) INLINED { to[2 * k] = to[2 * k + 1] = one[k] + other[k]; });
+        to[cells - 1] = one[last] + other[last];
+      } else {
+        in_vectors(cells, [=](Index k) INLINED { to[k] = one[k] + other[k]; });
+      }
+    });
   }
 
  private:
   int place(int p) const { return (plan_.pass_count - p) & 1; }
 
   const Plan& plan_;
+  BandBuffer<Real>* spare_;
   Real* lattices_[2];
   float* activities_[2];
-  Index most_cells_;
+  Index most_cells_, widest_margin_ = 0;
 };
 
 // The four types that a stream can hold, as native/spline.py numbers them.

@@ -44,13 +44,14 @@ INLINE f32x8 load_codes(const Real* from) {
 
 // The slow way, for any raw bits. `exact_bits` gives those of an escape from its lane.
 template <class Real, class ExactBits>
-__attribute__((noinline)) rans::Encoder put_wide_raw(rans::Encoder encoder, const u16* symbols,
-                                                     const Real* codes, ExactBits exact_bits) {
+__attribute__((noinline)) rans::Encoder put_wide_raw(rans::Encoder encoder, const u32* symbols,
+                                                     int colour, const Real* codes,
+                                                     ExactBits exact_bits) {
   using Word = WordOf<Real>;
   u64 raw[kStepCodes];
   u32 words[kStepCodes], odd_count[kStepCodes], odd[kStepCodes];
   for (int lane = 0; lane < kStepCodes; ++lane) {
-    const u32 token = symbols[lane] & 0xFF, count = raw_count<Real>(token);
+    const u32 token = symbols[lane] >> 16 * colour & 0xFF, count = raw_count<Real>(token);
     raw[lane] = token == kEscapeToken ? exact_bits(lane)
                 : count               ? large_raw_bits<Real>(bits_of(codes[lane]), Word{count})
                                       : 0;
@@ -67,20 +68,20 @@ __attribute__((noinline)) rans::Encoder put_wide_raw(rans::Encoder encoder, cons
 }
 
 template <class Real, class ExactBits>
-INLINE void put_step(rans::Encoder& encoder, const u32* entries, const u16* symbols,
+INLINE void put_step(rans::Encoder& encoder, const u32* entries, const u32* symbols, int colour,
                      const Real* codes, ExactBits exact_bits) {
-  // Adding this carries out of a token that has raw bits. A lane holds two symbols here.
-  constexpr u32 kPair = 0x10001, kCarry = (0x100 - kEscapeToken) * kPair;
-  const auto carries = [&](int half) {
-    return (load<u32x8>(symbols + 16 * half) & 0xFF * kPair) + kCarry;
-  };
-  if (any((carries(0) | carries(1)) & 0x100 * kPair)) {
-    u32x8 tokens[rans::kGroups], wide = {};
+  const u8* own = reinterpret_cast<const u8*>(symbols) + 2 * colour;
+  u32x8 tokens[rans::kGroups], has_raw = {};
 #pragma GCC unroll 4
-    for (int group = 0; group < rans::kGroups; ++group)
-      wide |= is_wide(tokens[group] = load_widened(symbols + 8 * group) & 0xFF);
+  for (int group = 0; group < rans::kGroups; ++group) {
+    tokens[group] = load<u32x8>(own + 32 * group) & 0xFF;
+    has_raw |= u32x8(i32x8(tokens[group]) >= i32(kEscapeToken));
+  }
+  if (any(has_raw)) {
+    const u32x8 wide =
+        is_wide(tokens[0]) | is_wide(tokens[1]) | is_wide(tokens[2]) | is_wide(tokens[3]);
     if (any(wide)) {
-      encoder = put_wide_raw(encoder, symbols, codes, exact_bits);
+      encoder = put_wide_raw(encoder, symbols, colour, codes, exact_bits);
     } else {
 #pragma GCC unroll 4
       for (int group = rans::kGroups - 1; group >= 0; --group) {
@@ -93,7 +94,8 @@ INLINE void put_step(rans::Encoder& encoder, const u32* entries, const u16* symb
   }
 #pragma GCC unroll 4
   for (int group = rans::kGroups - 1; group >= 0; --group)
-    encoder.put(group, collect([&](int lane) { return entries[symbols[8 * group + lane]]; }));
+    encoder.put(group,
+                collect([&](int lane) { return entries[load<u16>(own + 32 * group + 4 * lane)]; }));
 }
 
 template <class Real>

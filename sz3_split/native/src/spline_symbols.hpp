@@ -7,7 +7,7 @@
 
 namespace spline {
 
-constexpr int kPrecision = 12;
+constexpr int kPrecision = 11;
 constexpr int kContexts = 32;
 
 // Tokens 0 to 30 are the codes -15 to 15. After the escape come four tokens for each power of two.
@@ -17,7 +17,7 @@ constexpr u32 kFirstLargeToken = kEscapeToken + 1;
 constexpr int kFirstLargeBits = 4;
 constexpr int kMostTokens = 256;
 
-// A symbol is a context and a token.
+// A symbol is a context and a token. A cell's two make 32 bits, the black in the low half.
 constexpr int kSymbols = kContexts * kMostTokens;
 
 template <class Real>
@@ -33,12 +33,13 @@ SHARED WordOf<Real> large_token_bias() {
 }
 
 template <class Real>
-SHARED u32 token_of(Real code) {
+SHARED WordOf<Real> token_of(Real code) {
   const Real size = absolute(code);
   const WordOf<Real> small = bits_of(code + (3 * largest_code<Real>() + kZeroToken)) & 0xFF;
   const WordOf<Real> large =
       (bits_of(size) >> (Ieee<Real>::kMantissaBits - 2)) - large_token_bias<Real>();
-  return is_escape(code) ? kEscapeToken : size <= kZeroToken ? small : large;
+  const WordOf<Real> token = size <= kZeroToken ? small : large;
+  return is_escape(code) ? WordOf<Real>{kEscapeToken} : token;
 }
 
 // The raw bits of a large code are the rest of its mantissa and then its sign.
@@ -124,20 +125,22 @@ SHARED int level_of(u64 log_sizes, Index cells) {
 // Estimates the size of a pass's codes, and so picks their tables. A cell's activity is the size of
 // its codes relative to the pass's levels. It inherits the sum of two from the pass before.
 struct Expectation {
-  static constexpr float kFloor = 0x1p-6f;
-  static constexpr float kNeighbourShare = 0.625f;
-  static constexpr float kMemory = 0.75f;
+  static constexpr float kFloor = 0x1p-7f;
+  static constexpr int kAround = 4;
+  static constexpr float kNeighbourShare = 0.5f;
+  static constexpr float kMemory = 1;
   static constexpr float kPrior = 0.25f;
 
   float black_by_inherited, white_by_inherited, white_by_neighbours;
   float activity_by_inherited, activity_by_own;
+  Index row;
 
-  SHARED explicit Expectation(const Pass& pass) {
+  SHARED explicit Expectation(const Pass& pass) : row(pass.margin()) {
     const float black = level_size(pass.levels[kBlack]), white = level_size(pass.levels[kWhite]);
     black_by_inherited = 0.5f * black;
     const float trust = kNeighbourShare * black / (black + kPrior / 4);
     white_by_inherited = 0.5f * white * (1 - trust);
-    white_by_neighbours = white * trust / (6 * black);
+    white_by_neighbours = white * trust / (kAround * black);
     const float memory = kMemory * (black + white) + kPrior;
     activity_by_own = 1 / ((black + white) + memory);
     activity_by_inherited = 0.5f * memory * activity_by_own;
@@ -151,8 +154,18 @@ struct Expectation {
     return context_of(black_by_inherited * inherited);
   }
 
-  SHARED u32 white_context(float inherited, float neighbours) const {
-    return context_of(white_by_inherited * inherited + white_by_neighbours * neighbours);
+  // `black` is the cell's black code. The run has a row of 0s at either end.
+  template <class Real>
+  SHARED u32 white_context(float inherited, const Real* black) const {
+    const Real around =
+        (absolute(black[-row]) + absolute(black[row])) + (absolute(black[0]) + absolute(black[-1]));
+    return context_of(white_by_inherited * inherited + white_by_neighbours * float(around));
+  }
+
+  template <class Real>
+  SHARED u32 symbols(float inherited, const Real* black, Real white) const {
+    return (black_context(inherited) << 8 | white_context(inherited, black) << 24) |
+           u32(token_of(*black) | token_of(white) << 16);
   }
 
   template <class Real>
@@ -162,31 +175,46 @@ struct Expectation {
   }
 };
 
-// The two rows of the pass before from which a row inherits, as their first cells.
-struct Parents {
-  Index rows[2];
-  int halved;  // 1 if a cell there spans two cells here.
-  Index last;
-
-  SHARED Parents(const Pass& before, const Pass& pass, const Axes& row)
-      : halved(before.axis == kRowAxis), last(before.row_cells - 1) {
+// The two cells of the pass before from which each cell of one plane inherits.
+class Parents {
+ public:
+  SHARED Parents(const Pass& before, const Pass& pass, const Axes& at)
+      : row_step_(pass.axis == 2),
+        row_shift_(before.axis == 2),
+        cell_shift_(before.axis == kRowAxis),
+        last_row_(before.fresh[2] - 1),
+        row_cells_(before.row_cells) {
     for (int side = 0; side < 2; ++side) {
-      Index index = 0;
-      for (int a = 0; a < kRowAxis; ++a) {
-        const Index known = lesser(row[a] + (a == pass.axis ? side : 0), pass.known[a] - 1);
-        index = index * before.fresh[a] + lesser(known >> (a == before.axis), before.fresh[a] - 1);
-      }
-      rows[side] = index * before.row_cells;
+      const auto along = [&](int a) {
+        return lesser((at[a] + (a == pass.axis ? side : 0)) >> (a == before.axis),
+                      before.fresh[a] - 1);
+      };
+      planes_[side] = (along(0) * before.fresh[1] + along(1)) * before.fresh[2];
     }
   }
 
-  SHARED float inherited(const float* activities, Index cell) const {
-    const Index there = lesser(cell >> halved, last);
-    return activities[rows[0] + there] + activities[rows[1] + there];
+  SHARED bool are_halved() const { return cell_shift_; }
+
+  // As its first cell.
+  SHARED Index row(int side, Index row) const {
+    return (planes_[side] + lesser((row + side * row_step_) >> row_shift_, last_row_)) * row_cells_;
   }
+
+  SHARED Index cell(Index cell) const { return lesser(cell >> cell_shift_, row_cells_ - 1); }
+
+ private:
+  int row_step_, row_shift_, cell_shift_;
+  Index last_row_, row_cells_;
+  Index planes_[2];
 };
 
 constexpr float kFirstInherited = 2;
+
+// A cell that lacks a colour's point has the code 0 there, in context 0.
+SHARED u32 with_padding(u32 symbols, int colour) {
+  return colour == kBlack ? (symbols & 0xFFFF0000) | kZeroToken
+                          : (symbols & 0xFFFF) | kZeroToken << 16;
+}
 
 // Whether a cell lacks this colour's point, as the last of an odd row does.
 SHARED bool is_padding(const Pass& pass, const Axes& row, Index cell, int colour) {

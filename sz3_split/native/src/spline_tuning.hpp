@@ -161,10 +161,6 @@ SHARED void order_passes(Plan& plan, const Roughness* roughness) {
     next[a] = a ? end[a - 1] : 0;
     end[a] = next[a] + halvings(plan.shape[a]);
   }
-  constexpr u32 kQuiet = 0x3000;
-  constexpr int kTightening = 0;
-  constexpr int kMostTightening = 16;
-  int tightness = 0;
   for (int p = plan.pass_count - 1; p >= 0; --p) {
     int best = -1;
     for (int a = kAxes - 1; a >= 0; --a)
@@ -173,10 +169,7 @@ SHARED void order_passes(Plan& plan, const Roughness* roughness) {
         best = a;
     plan.passes[p] = {};
     plan.passes[p].axis = best;
-    plan.passes[p].tightness = tightness;
-    // Where a pass has next to nothing to code, the noise of the coarser ones is what it codes.
-    if (roughness[next[best]++].mean() < kQuiet)
-      tightness = lesser(tightness + kTightening, kMostTightening);
+    ++next[best];
   }
   plan.lay_out();
 }
@@ -227,8 +220,8 @@ struct Pieces {
 
   SHARED Pieces(Index rows, Index row_length)
       : per_row(ceil_div(row_length, kPiece)), all(rows * per_row) {
-    constexpr Index kFewestPoints = 256;
-    const Index wanted = lesser(clamped<Index>(all / 8, 24, kMostPieces), all);
+    constexpr Index kFewestPoints = 512;
+    const Index wanted = lesser(clamped<Index>(all / 8, 12, kMostPieces), all);
     count = rows * row_length < kFewestPoints ? 0 : int(wanted);
   }
 
@@ -242,40 +235,41 @@ struct Pieces {
   }
 };
 
+constexpr int kEquationSize = 1 << 12;
+
 // One equation of a least-squares fit: the terms that should add up to the last. It is scaled to
 // about unit size, since a code's cost grows only with the logarithm of its error.
 template <int kTerms>
 struct Equation {
-  i32 terms[kTerms + 1];
+  i32 terms[kTerms + 1];  // At most kEquationSize.
 
   template <class Real>
   SHARED static Equation from(const Real (&steps)[kTerms + 1], bool wanted) {
-    constexpr float kEquationFloor = 6;
-    constexpr float kTargetShare = 1;
-    Real size = kEquationFloor + kTargetShare * absolute(steps[kTerms]);
+    Real size = 8 + 2 * absolute(steps[kTerms]);
     for (int k = 0; k < kTerms; ++k) size += absolute(steps[k]);
     const bool usable = wanted & (size < Real(0x1p100));
-    const Real scale = Real(1 << 20) / size;
+    const Real scale = kEquationSize / size;
     Equation equation;
-    for (int k = 0; k <= kTerms; ++k) equation.terms[k] = i32(usable ? steps[k] * scale : 0);
+    for (int k = 0; k <= kTerms; ++k)
+      equation.terms[k] = i32(usable ? nearest(steps[k] * scale) : 0);
     return equation;
   }
 };
 
 template <class Real>
-SHARED Equation<kWeights> weight_equation(const Features<Real>& at, Real value, Real per_step,
-                                          bool wanted) {
-  const auto& d = at.differences;
-  const Real steps[] = {d[0] * per_step, (d[1] - 3 * d[0]) * per_step, d[2] * per_step,
-                        d[3] * per_step, ((value - at.middle) + Real(0.0625) * d[0]) * per_step};
-  return Equation<kWeights>::from(steps, wanted);
+SHARED Equation<kWeights> weight_equation(const Along<Real>& along, const Across<Real>& across,
+                                          Real value, Real per_step) {
+  const Real steps[] = {along.near * per_step, (along.far - 3 * along.near) * per_step,
+                        across.first * per_step, across.second * per_step,
+                        ((value - along.middle) + Real(0.0625) * along.near) * per_step};
+  return Equation<kWeights>::from(steps, true);
 }
 
 template <class Real>
 SHARED Equation<kEchoes> echo_equation(const Axes& fresh, const Neighbours<Real>& black,
                                        Real error_in_steps, bool wanted) {
-  const Real steps[] = {Real(fresh[1] > 1) * black.sum(0), Real(fresh[2] > 1) * black.sum(1),
-                        black.sum(2), error_in_steps};
+  const Real steps[] = {Real(fresh[1] > 1) * black.sums[0], Real(fresh[2] > 1) * black.sums[1],
+                        black.sums[2], error_in_steps};
   return Equation<kEchoes>::from(steps, wanted);
 }
 
@@ -285,27 +279,32 @@ struct Moments {
   i64 of[kTerms + 1][kTerms + 1];
 
   // Leaves the weights 0 unless they should save more bits on `points` than they cost to store.
-  SHARED void solve(Index points, int unit, int (&weights)[kTerms]) const {
+  // Those past the `core` must also be worth their time.
+  SHARED void solve(Index points, int unit, int core, int (&weights)[kTerms]) const {
     double matrix[kTerms + 1][kTerms + 1], solution[kTerms];
     for (int i = 0; i <= kTerms; ++i)
       for (int j = 0; j <= i; ++j) matrix[i][j] = double(of[i][j]);
     // The ridge keeps a term that is absent, or a copy of another, from running away.
-    for (int i = 0; i < kTerms; ++i) matrix[i][i] += matrix[i][i] * 0x1p-12 + 0x1p12;
+    for (int i = 0; i < kTerms; ++i) matrix[i][i] += matrix[i][i] * 0x1p-12 + 16;
+    double left[kTerms + 1];  // The squared error after so many terms.
     for (int k = 0; k < kTerms; ++k) {
+      left[k] = matrix[kTerms][kTerms];
       for (int i = k + 1; i <= kTerms; ++i) {
         const double factor = matrix[i][k] / matrix[k][k];
         for (int j = k + 1; j <= i; ++j) matrix[i][j] -= factor * matrix[j][k];
       }
     }
-    constexpr double kWorth = 40;
-    const double before = double(of[kTerms][kTerms]), after = matrix[kTerms][kTerms];
-    const bool worthwhile = (before - after) * double(points) > kWorth * after;
+    left[kTerms] = matrix[kTerms][kTerms];
+    // As shares of the squared error: a set of weights costs about 40 bits.
+    const double needed = 60 / double(points), for_time = 0.01;
+    int used = left[core] - left[kTerms] > (needed + for_time) * left[kTerms] ? kTerms : core;
+    if (left[0] - left[used] <= needed * left[used]) used = 0;
     for (int k = kTerms - 1; k >= 0; --k) {
       double rest = matrix[kTerms][k];
       for (int i = k + 1; i < kTerms; ++i) rest -= matrix[i][k] * solution[i];
       const double largest = kLargestWeight;
       weights[k] =
-          worthwhile ? int(nearest(clamped(rest / matrix[k][k] * unit, -largest, largest))) : 0;
+          k < used ? int(nearest(clamped(rest / matrix[k][k] * unit, -largest, largest))) : 0;
       solution[k] = double(weights[k]) / unit;
     }
   }

@@ -1,4 +1,7 @@
-"""A record holds one tile: a head that checks itself, the payload, and the payload's checksum."""
+"""A record holds one tile: a head that checks itself, the payload, and a tail that checks that.
+
+The tail repeats the payload's size, so that a record can be found without its head.
+"""
 
 import struct
 from typing import NamedTuple
@@ -10,9 +13,10 @@ from sz3_split.errors import DamageError
 
 MARKER = b"\x89TIL"
 _FIELDS = struct.Struct("<4sQQ")
+_TAIL = struct.Struct("<IQ")
 HEAD_SIZE = _FIELDS.size + 4
-CHECKSUM_SIZE = 8
-OVERHEAD = HEAD_SIZE + CHECKSUM_SIZE
+TAIL_SIZE = _TAIL.size
+OVERHEAD = HEAD_SIZE + TAIL_SIZE
 
 
 class Head(NamedTuple):
@@ -21,7 +25,13 @@ class Head(NamedTuple):
 
     def pack(self, seed: int) -> bytes:
         fields = _FIELDS.pack(MARKER, *self)
-        return fields + xxhash.xxh3_64_digest(fields, seed)[:3:-1]
+        return fields + struct.pack("<I", xxhash.xxh3_64_intdigest(fields, seed) % 2**32)
+
+
+class Tail(NamedTuple):
+    payload_size: int
+    """Modulo 2^32."""
+    checksum: int
 
 
 def read_head(data: bytes, seed: int) -> Head | None:
@@ -32,36 +42,37 @@ def read_head(data: bytes, seed: int) -> Head | None:
     return head if head.pack(seed) == data[:HEAD_SIZE] else None
 
 
+def read_tail(record: Bytes) -> Tail:
+    return Tail(*_TAIL.unpack(record[-TAIL_SIZE:].tobytes()))
+
+
 def largest_payload(tile_bytes: int) -> int:
     """No payload is larger, because a tile that codes badly is stored losslessly."""
     return tile_bytes + tile_bytes // 1024 + 256
 
 
-def _checksum(payload: Bytes, tile: int, seed: int) -> bytes:
-    return xxhash.xxh3_64_digest(payload.data, (seed + tile) % 2**64)[::-1]
+def _checksum(payload: Bytes, tile: int, seed: int) -> int:
+    return xxhash.xxh3_64_intdigest(payload.data, (seed + tile) % 2**64)
 
 
 def wrap(payload: Bytes, tile: int, seed: int) -> list[Bytes]:
     head = Head(tile, payload.size).pack(seed)
-    return [as_bytes(head), payload, as_bytes(_checksum(payload, tile, seed))]
-
-
-def stored_checksum(record: Bytes) -> int:
-    return int.from_bytes(record[-CHECKSUM_SIZE:].tobytes(), "little")
+    tail = _TAIL.pack(payload.size % 2**32, _checksum(payload, tile, seed))
+    return [as_bytes(head), payload, as_bytes(tail)]
 
 
 def sound_payload(record: Bytes, tile: int, seed: int) -> Bytes:
-    """The payload, whatever has become of the head."""
-    payload = record[HEAD_SIZE:-CHECKSUM_SIZE]
-    if (
-        record.size <= OVERHEAD
-        or _checksum(payload, tile, seed) != record[-CHECKSUM_SIZE:].tobytes()
-    ):
+    """The payload, whatever has become of the sizes around it."""
+    payload = record[HEAD_SIZE:-TAIL_SIZE]
+    if not payload.size or _checksum(payload, tile, seed) != read_tail(record).checksum:
         raise DamageError("its checksum does not match")
     return payload
 
 
 def unwrap(record: Bytes, tile: int, seed: int) -> Bytes:
-    if read_head(record[:HEAD_SIZE].tobytes(), seed) != (tile, record.size - OVERHEAD):
+    size = record.size - OVERHEAD
+    if read_head(record[:HEAD_SIZE].tobytes(), seed) != (tile, size):
         raise DamageError("the head of its record is wrong")
+    if read_tail(record).payload_size != size % 2**32:
+        raise DamageError("the tail of its record is wrong")
     return sound_payload(record, tile, seed)

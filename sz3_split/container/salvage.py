@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sz3_split.arrays import Bytes
 from sz3_split.container import records
 from sz3_split.container.reader import (
     Front,
@@ -18,6 +19,16 @@ from sz3_split.storage.files import InputFile
 _WINDOW = 4 << 20
 
 
+def _possible_record_sizes(data: Bytes) -> Iterator[int]:
+    """Of a record that starts with `data`."""
+    places = data.size - records.OVERHEAD + 1
+    for first in range(1, places, _WINDOW):
+        count = min(_WINDOW, places - first)
+        words = np.ndarray(count, "<u4", data, records.HEAD_SIZE + first, (1,))
+        expected = np.arange(count, dtype=np.uint32) + np.uint32(first % 2**32)
+        yield from (np.flatnonzero(words == expected) + first + records.OVERHEAD).tolist()
+
+
 class Wreck:
     """A container in any state, as long as one of its two headers is left."""
 
@@ -30,44 +41,73 @@ class Wreck:
             )
         self.front = Front.parse(packed, file.name)
         self.header = self.front.header
-        count = self.header.plan.tile_count
-        # Zeroed pages cost nothing until used, however many tiles a forged header claims.
-        self._offsets = np.zeros(count, np.int64)
-        self._sizes = np.zeros(count, np.int64)
-
-        records_end = file.size - self.front.footer_size
-        if index := read_index(file, self.front):
-            self._offsets[:] = index.offsets
-            self._sizes[:] = np.diff(index.offsets, append=records_end)
-        else:
-            self._scan(records_end)
+        self._count = self.header.plan.tile_count
+        self._found: dict[int, Location] = {}
+        self._scan()
+        if not self._found:
+            raise DamageError(f"nothing can be salvaged from {file.name}: no record is left")
 
     def locate(self, tile: int) -> Location:
         """The size is 0 for a record that was not found."""
-        return Location(tile, int(self._offsets[tile]), int(self._sizes[tile]))
+        return self._found.get(tile, Location(tile, 0, 0))
 
-    def _scan(self, records_end: int) -> None:
+    def _scan(self) -> None:
         expected, position = 0, self.front.size
         for found in self._heads():
-            # One record between two heads has only lost its own head.
-            if found.tile == expected + 1:
-                self._note(Location(expected, position, found.offset - position))
+            missing = range(expected, found.tile)
+            self._follow_forwards(missing, position, found.offset)
+            self._follow_backwards(missing, found.offset)
             self._note(found)
             expected, position = found.tile + 1, found.offset + found.size
-        if expected + 1 == self._sizes.size:
-            self._note(Location(expected, position, records_end - position))
+        missing, records_end = range(expected, self._count), self.file.size - self.front.footer_size
+        self._follow_forwards(missing, position, self.file.size)
+        self._follow_backwards(missing, records_end)
+
+        if index := read_index(self.file, self.front):
+            sizes = np.diff(index.offsets, append=records_end)
+            for tile in range(self._count):
+                self._note(Location(tile, int(index.offsets[tile]), int(sizes[tile])))
+
+    def _follow_forwards(self, missing: range, start: int, limit: int) -> None:
+        """A record without a head ends with a tail that holds its distance from the start."""
+        for tile in missing:
+            data = self.file.read(start, min(limit - start, self.front.largest_record))
+            candidates = (Location(tile, start, size) for size in _possible_record_sizes(data))
+            if (location := next(filter(self._is_sound, candidates), None)) is None:
+                return
+            self._note(location)
+            start += location.size
+
+    def _follow_backwards(self, missing: range, end: int) -> None:
+        for tile in reversed(missing):
+            if end < records.OVERHEAD:
+                return
+            tail = records.read_tail(self.file.read(end - records.TAIL_SIZE, records.TAIL_SIZE))
+            size = records.OVERHEAD + tail.payload_size
+            location = Location(tile, end - size, size)
+            if not (self._is_plausible(location) and self._is_sound(location)):
+                return
+            self._note(location)
+            end -= size
 
     def _note(self, location: Location) -> None:
-        if not self._is_sound(self.locate(location.tile)) and self._is_plausible(location):
-            self._offsets[location.tile], self._sizes[location.tile] = location[1:]
+        known = self._found.get(location.tile)
+        if (
+            known != location
+            and self._is_plausible(location)
+            and not (known and self._is_sound(known))
+        ):
+            self._found[location.tile] = location
 
     def _is_plausible(self, location: Location) -> bool:
-        fits = location.offset + location.size <= self.file.size
+        fits = 0 <= location.offset <= self.file.size - location.size
         return fits and records.OVERHEAD < location.size <= self.front.largest_record
 
     def _is_sound(self, location: Location) -> bool:
         try:
-            records.sound_payload(self.file.read(*location[1:]), location.tile, self.front.seed)
+            records.sound_payload(
+                self.file.read(location.offset, location.size), location.tile, self.front.seed
+            )
         except DamageError:
             return False
         return True
@@ -95,6 +135,6 @@ class Wreck:
     def _head_at(self, offset: int) -> Location | None:
         data = self.file.read(offset, records.HEAD_SIZE).tobytes()
         head = records.read_head(data, self.front.seed)
-        if head is None or head.tile >= self._sizes.size:
+        if head is None or head.tile >= self._count:
             return None
         return Location(head.tile, offset, records.OVERHEAD + head.payload_size)

@@ -5,6 +5,7 @@ import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sz3_split.arrays import Bytes
@@ -30,13 +31,21 @@ class Call(NamedTuple):
     function: Callable[[], object]
 
 
-class Context(NamedTuple):
+@dataclass
+class Context:
     """What the actors of one member share."""
 
     job: Job[Any, Any]
     team: Team
     transport: Transport
     recorder: Recorder
+
+    def __post_init__(self) -> None:
+        self.own_job = self.job
+        """For this member's own items: what `Job.working` gave."""
+
+    def job_for(self, member: int) -> Job[Any, Any]:
+        return self.own_job if member == self.transport.member else self.job
 
 
 class Helper:
@@ -89,7 +98,7 @@ class Reader:
             self.helper.submit(functools.partial(self._read, self._wanted.popleft()))
 
     def _read(self, request: messages.Fetch) -> Callable[[], None]:
-        job, start = self._context.job, begin()
+        job, start = self._context.job_for(request.worker), begin()
         data = job.read(request.items)
         self._context.recorder.record("read", start, job.tile_of(request.items[0]), data.size)
 
@@ -130,7 +139,7 @@ class Writer:
             then()
 
     def _write(self, request: messages.Store) -> Callable[[], None]:
-        sink, start = self._context.job.sink, begin()
+        sink, start = self._context.job_for(request.sender).sink, begin()
         sender, nbytes = request.sender, request.extent.data.size
         assert sink
         sink.write(request.extent)
@@ -205,7 +214,7 @@ class Worker:
         self._loaded[answer.ticket] = answer.data
 
     def compute(self) -> None:
-        job, batch, start = self._context.job, self._fetched.popleft(), begin()
+        job, batch, start = self._context.own_job, self._fetched.popleft(), begin()
         data = self._loaded.pop(batch.ticket)
         results = job.compute(batch.items, data)
         self._context.recorder.record("compute", start, job.tile_of(batch.items[0]), data.size)

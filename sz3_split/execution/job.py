@@ -1,9 +1,10 @@
 """What an executor needs to know of a job."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Self, TypeVar
 
 from sz3_split.arrays import Bytes
 from sz3_split.storage.files import Sink
@@ -32,8 +33,13 @@ class Job(ABC, Generic[Item, Note]):
     batch = 1
     """How many items `read` and `compute` like at once."""
 
-    def start(self, local_rank: int) -> None:
-        """Called on each thread that will compute. `local_rank` numbers those of a node."""
+    @contextmanager
+    def working(self, local_rank: int) -> Iterator[Self]:
+        """Entered by each thread that computes. It does its own items with what this yields.
+
+        `local_rank` numbers the workers of a node.
+        """
+        yield self
 
     @abstractmethod
     def read(self, items: Sequence[Item]) -> Bytes: ...

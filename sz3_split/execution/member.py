@@ -1,5 +1,6 @@
 """The loop that every thread, process or rank of a team runs."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -50,18 +51,18 @@ class Member:
             self._transport.send(COORDINATOR, messages.Failed(messages.travelling(error)))
 
     def _loop(self) -> None:
-        transport, team = self._transport, self._context.team
-        try:
-            if transport.member in team.workers:
-                self._context.job.start(team.local_ranks[transport.member])
+        context, member = self._context, self._transport.member
+        with contextlib.ExitStack() as stack:
+            # The handlers refer back to this member, and would keep its files and buffers alive.
+            stack.callback(self._handlers.clear)
+            if member in context.team.workers:
+                working = context.job.working(context.team.local_ranks[member])
+                context.own_job = stack.enter_context(working)
+            stack.callback(self._reader.helper.close)
+            stack.callback(self._writer.helper.close)
             while not self._stopped:
                 signals.deliver()
                 self._step()
-        finally:
-            self._reader.helper.close()
-            self._writer.helper.close()
-            # They refer back to this member, and would keep the job's files and buffers alive.
-            self._handlers.clear()
 
     def _step(self) -> None:
         transport = self._transport

@@ -2,8 +2,9 @@
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
 
 import numpy as np
 import xxhash
@@ -47,15 +48,17 @@ class CompressJob(TileJob[Entry]):
         self.holds_gil |= coder.holds_gil
         self.batch = coder.batch_size(plan.tile_shape)
 
-    def start(self, local_rank: int) -> None:
+    @contextmanager
+    def working(self, local_rank: int) -> Iterator[Self]:
         self._coder.start(local_rank)
+        yield self
 
     def compute(self, items: Sequence[int], data: Bytes) -> list[Result[Entry]]:
         tiles, _ = self.split_tiles(items, data)
         results = []
         for number, tile, payload in zip(items, tiles, self._coder.encode(tiles), strict=True):
             record = join(records.wrap(payload, number, self._seed))
-            hashes = _hash_input(tile, self._seed), records.stored_checksum(record)
+            hashes = _hash_input(tile, self._seed), records.read_tail(record).checksum
             results.append(Result(Extent.at(0, record), Entry(number, record.size, *hashes)))
         return results
 
@@ -83,7 +86,7 @@ class _AuditJob(SourceJob[tuple[Entry, int], tuple[bool, bool]]):
         (tile,), record = self.split_tiles([entry.tile], data)
         try:
             records.unwrap(record, entry.tile, self._seed)
-            sound = records.stored_checksum(record) == entry.output_hash
+            sound = records.read_tail(record).checksum == entry.output_hash
         except DamageError:
             sound = False
         return [Result(None, (_hash_input(tile, self._seed) == entry.input_hash, sound))]

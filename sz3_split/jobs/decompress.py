@@ -1,8 +1,9 @@
 """From a container, or a region of it, to a file or an array."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import xxhash
@@ -57,8 +58,10 @@ class _DecompressJob(Job[Location, Entry | None]):
         self.holds_gil = reader.coder.holds_gil
         self.batch = 1 if salvage else reader.coder.batch_size(reader.plan.tile_shape)
 
-    def start(self, local_rank: int) -> None:
+    @contextmanager
+    def working(self, local_rank: int) -> Iterator[Self]:
         self._reader.coder.start(local_rank)
+        yield self
 
     def tile_of(self, item: Location) -> int:
         return item.tile
@@ -80,7 +83,7 @@ class _DecompressJob(Job[Location, Entry | None]):
         extent = self._cut.extent(tile, values)
         written = xxhash.xxh3_64_intdigest(extent.data.data) if self._journaled else 0
         return Result(
-            extent, Entry(tile, extent.data.size, records.stored_checksum(record), written)
+            extent, Entry(tile, extent.data.size, records.read_tail(record).checksum, written)
         )
 
     def _salvaged(self, tile: int, record: Bytes) -> Result[Entry | None]:
@@ -190,6 +193,9 @@ def _decompress(
     run = identity(file, (container.front.seed, digest, region))
     fills = header.settings.fills
     with opened_output(dst, file, layout, fills, run, options.resume, resumable) as output:
+        if options.salvage and output.destination:
+            # No record vouches for the size of what is lost, and a forged header could claim any.
+            output.destination.require_room(output.target.size)
         cut = _Cut(header.plan, region, output.target.placement)
         books = _Books(cut, output.destination)
         if output.destination and output.destination.resumes:

@@ -1,10 +1,11 @@
 """Decompresses a file of the C++ tool, which needs the flags that it was written with."""
 
+import copy
 import dataclasses
 import importlib.util
-import threading
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
 
 import numpy as np
 
@@ -34,13 +35,17 @@ _ZFP_LOSS = "the C++ tool dropped the last 8 bytes of each ZFP chunk, so its las
 
 
 class _LegacyJob(Job[Chunk, None]):
+    _decoder: Decoder
+
     def __init__(self, file: InputFile, settings: Settings, output: Output) -> None:
         self._file, self._settings = file, settings
         self.sink, self._placement = output.sink, output.target.placement
-        self.decoders: dict[int, Decoder] = {}
 
-    def start(self, local_rank: int) -> None:
-        self.decoders[threading.get_ident()] = Decoder()
+    @contextmanager
+    def working(self, local_rank: int) -> Iterator[Self]:
+        own = copy.copy(self)
+        with Decoder() as own._decoder:
+            yield own
 
     def tile_of(self, item: Chunk) -> int:
         return item.number
@@ -52,9 +57,8 @@ class _LegacyJob(Job[Chunk, None]):
         (chunk,), settings = items, self._settings
         integer_logs = settings.logscale and settings.dtype.kind != "f"
         stored_type = np.dtype(np.float32) if integer_logs else settings.dtype
-        decoder = self.decoders[threading.get_ident()]
         try:
-            values = decoder.decode(
+            values = self._decoder.decode(
                 settings.compressor, data.tobytes(), chunk.box.shape, stored_type
             )
         except DamageError as error:
@@ -112,10 +116,7 @@ def decompress_legacy(
         job = _LegacyJob(file, settings, output)
         ledger = Ledger[Chunk, None]("decompressing", items, len(items), lambda *_: None)
         ledger.opening = output.target.framing
-        try:
-            executor.run(job, ledger)
-        finally:
-            job.decoders.clear()
+        executor.run(job, ledger)
         file.check_unchanged()
     summary = summarize(
         executor,

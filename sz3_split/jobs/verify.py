@@ -31,7 +31,7 @@ class _Finding(NamedTuple):
 
 
 def _examine(reader: TileReader, tile: int, record: Bytes, original: Array | None) -> _Finding:
-    finding = _Finding(records.stored_checksum(record))
+    finding = _Finding(records.read_tail(record).checksum)
     try:
         payload = reader.payload(tile, record)
         if original is None:

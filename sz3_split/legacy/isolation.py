@@ -16,7 +16,7 @@ _SPARE_SECONDS = 30
 
 
 class Decoder:
-    """For one thread. The process ends when this object does, or when its parent dies."""
+    """For one thread. The process ends with the block, or when its parent dies."""
 
     def __init__(self) -> None:
         program = f"import sys; sys.path = {sys.path!r}; import {__name__} as i; i.serve()"
@@ -28,7 +28,10 @@ class Decoder:
             start_new_session=True,
         )
 
-    def __del__(self) -> None:
+    def __enter__(self) -> "Decoder":
+        return self
+
+    def __exit__(self, *_: object) -> None:
         self._process.kill()
         self._process.communicate()
 

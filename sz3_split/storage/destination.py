@@ -4,6 +4,7 @@ import contextlib
 import errno
 import glob
 import os
+import shutil
 import stat
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -80,6 +81,14 @@ class Destination:
     def set_size(self, size: int) -> None:
         with explained(f"write {self.name}"):
             os.truncate(self.partial, size)
+
+    def require_room(self, size: int) -> None:
+        with explained(f"write {self.name}"):
+            free = shutil.disk_usage(self.partial).free
+        if size > free and not self.resumes:
+            raise StorageError(
+                f"cannot write {self.name}: it needs {size} bytes, and {free} are free"
+            )
 
     def commit(self, size: int, *, durable: bool) -> None:
         if (found := self.reopen().size) != size:

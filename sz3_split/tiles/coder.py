@@ -59,7 +59,7 @@ class TileCoder:
 
     def batch_size(self, tile_shape: Shape) -> int:
         """A GPU needs much work at once, and even a CPU more than a tiny tile."""
-        wanted_bytes = 32 << 20 if self.device == "gpu" else 1 << 20
+        wanted_bytes = 32 << 20 if self.device == "gpu" else 64 << 10
         return max(
             1, min(wanted_bytes // (math.prod(tile_shape) * self.settings.dtype.itemsize), 64)
         )

@@ -66,10 +66,10 @@ class Hdf5Source(Source):
     file: InputFile
     holds_gil = True
 
-    def __init__(self, file: InputFile, layout: Layout, dataset: h5py.Dataset) -> None:
+    def __init__(self, file: InputFile, layout: Layout, dataset: h5py.Dataset, path: str) -> None:
         super().__init__(file.name, layout)
         self.file = file
-        self._path = dataset.name
+        self._path = path
         if dataset.id.get_create_plist().get_nfilters():
             self.chunk_shape = dataset.chunks
         self._opened = threading.local()
@@ -104,7 +104,8 @@ def open_hdf5(file: InputFile, wanted: str | None) -> Source:
             source = RawSource(file, layout, dataset.id.get_offset())
         else:
             _load_filters(dataset, file.name)
-            source = Hdf5Source(file, layout, dataset)
+            # Behind an external link, a dataset's own name is one in another file.
+            source = Hdf5Source(file, layout, dataset, wanted or dataset.name)
         source.declared_fills = _declared_fills(dataset)
         source.notes = [*_packing_notes(dataset), *_left_out(opened, datasets, dataset, dropped)]
         return source

@@ -1,0 +1,13 @@
+# Sourced by the other scripts. Makes .venv with the project and all it needs, and enters it.
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+venv=${SZ3_SPLIT_VENV:-$root/.venv}
+
+# Python files are used in place; anything else that changes needs a new install.
+wanted=$(cat "$root"/pyproject.toml "$root"/sz3_split/native/{CMakeLists.txt,src/*} | cksum)
+if [[ ! -f $venv/installed || $(<"$venv/installed") != "$wanted" ]]; then
+  echo "Installing sz3_split into $venv" >&2
+  [[ -x $venv/bin/pip ]] || "${PYTHON:-python3}" -m venv "$venv"
+  "$venv/bin/pip" install --quiet --disable-pip-version-check --editable "${root}[mpich,dev]"
+  echo "$wanted" >"$venv/installed"
+fi
+export PATH=$venv/bin:$PATH

@@ -48,7 +48,8 @@ class Equations {
 // Counts symbols.
 class Histogram {
  public:
-  explicit Histogram(Workspace& workspace) : counts_(workspace.take<Counts>(1)->of) {}
+  Histogram(int tokens, Workspace& workspace)
+      : tokens_(tokens), counts_(workspace.take<Counts>(1)->of) {}
 
   int contexts() const { return contexts_; }
 
@@ -60,7 +61,7 @@ class Histogram {
     }
     for (; contexts_ <= int(std::max(black, white) >> 24); ++contexts_)
       for (int copy = 0; copy < kCopies; ++copy)
-        std::fill_n(counts_[copy] + contexts_ * kMostTokens, kMostTokens, 0);
+        std::fill_n(counts_[copy] + contexts_ * kMostTokens, tokens_, 0);
     const auto counts = counts_;
     const auto symbol = [=](Index i) {
       return load<u16>(reinterpret_cast<const u8*>(cells) + 2 * i);
@@ -72,12 +73,12 @@ class Histogram {
     for (; i < 2 * count; ++i) ++counts[0][symbol(i)];
   }
 
-  void fit(int context, int tokens, Table& table) const {
+  void fit(int context, Table& table) const {
     u64 totals[kMostTokens] = {};
     for (int copy = 0; copy < kCopies; ++copy)
-      for (int token = 0; token < tokens; ++token)
+      for (int token = 0; token < tokens_; ++token)
         totals[token] += counts_[copy][context * kMostTokens + token];
-    table.fit(totals, tokens);
+    table.fit(totals, tokens_);
   }
 
  private:
@@ -89,7 +90,8 @@ class Histogram {
     Copy of[kCopies];
   };
 
-  Copy* counts_;
+  const int tokens_;
+  Copy* const counts_;
   int contexts_ = 0;
 };
 
@@ -108,7 +110,7 @@ class TileEncoder {
         symbols_(workspace_.take<u32>(plan_.cells)),
         white_targets_(workspace_.take<Real>(pyramid_.most_cells())),
         black_restored_(workspace_.take<Real>(pyramid_.most_cells())),
-        histogram_(workspace_) {}
+        histogram_(token_count<Real>(), workspace_) {}
 
   i64 encode(u8* out) {
     for (int p = 0; p < plan_.pass_count; ++p) {
@@ -148,18 +150,7 @@ class TileEncoder {
   Quantiser<Value> quantiser_of(const Pass& pass) const { return {pass, header_.step, limit_}; }
   Real* run(const Pass& pass, int colour) const { return codes_ + pass.run_start(colour); }
 
-  // They wait in the run, far enough on to be read before their codes overshoot onto them.
-  Real* white_interpolations(const Pass& pass) const { return run(pass, kWhite) + 16; }
-
   bool is_last(int p) const { return p == plan_.pass_count - 1; }
-
-  template <Index kStride>
-  INLINE static void gather_pairs(const Value* from, Index cells, Real* even, Real* odd) {
-    in_vectors(cells, [=](Index i) INLINED {
-      even[i] = Real(from[2 * i * kStride]);
-      odd[i] = Real(from[(2 * i + 1) * kStride]);
-    });
-  }
 
   // A band's targets by colour.
   void gather(const Pass& pass, const Band& band, Real* black, Real* white) const {
@@ -168,6 +159,7 @@ class TileEncoder {
     const Index pitch = (pass.spacing[2] << (pass.axis == 2)) * tile_.strides[2];
     const Index points = band.points, cells = band.row_cells();
     const Index last_to_overshoot = volume(tile_.shape) - (points + kOvershoot) * stride;
+    const bool jumps = pitch > tile_.strides[2];
     const Index ahead = std::max<Index>(band.rows, 4) * pitch;
     const Index line = std::max<Index>(stride, 64 / sizeof(Value));
     band.for_each_row([&](Index row, Index cell, int parity) INLINED {
@@ -175,13 +167,13 @@ class TileEncoder {
       const Value* from = tile_.values + first;
       Real *even = (parity ? white : black) + cell, *odd = (parity ? black : white) + cell;
       // The processor does not foresee the jumps from row to row.
-      if (first + ahead <= last_to_overshoot)
+      if (jumps && first + ahead <= last_to_overshoot)
         for (Index i = 0; i < points * stride; i += line)
           __builtin_prefetch(from + ahead + i, 0, 2);
       if (first <= last_to_overshoot && stride == 1) {
-        gather_pairs<1>(from, cells, even, odd);
+        split<1>(from, cells, even, odd);
       } else if (first <= last_to_overshoot && stride == 2) {
-        gather_pairs<2>(from, cells, even, odd);
+        split<2>(from, cells, even, odd);
       } else {
         for (Index i = 0; i < points / 2; ++i) {
           even[i] = Real(from[2 * i * stride]);
@@ -243,25 +235,38 @@ class TileEncoder {
   }
 
   // Returns the sum of the codes' log_size.
-  u32 quantise(const Quantiser<Value> quantiser, const Band& band, int colour, const Real* targets,
-               const Real* predictions, Real* codes, Real* restored) const {
+  u32 quantise(const Quantiser<Value> quantiser, const Band& band, int colour, Real* targets,
+               Real* predictions, Real* codes, Real* restored) const {
     const Index cells = band.cells();
-    if (tile_.holes)
-      in_vectors(cells,
-                 [&](Index i) INLINED { codes[i] = quantiser.aim(targets[i], predictions[i]); });
-    const Real* aims = tile_.holes ? codes : targets;
-    in_vectors(cells, [&](Index i) INLINED {
-      const auto result = quantiser.quantise(aims[i], predictions[i]);
+    for (Real* inputs : {targets, predictions}) band.pad<Real>(colour, inputs, 0);
+    if (tile_.holes) {
+      for (Index i = 0; i < cells; ++i) targets[i] = quantiser.aim(targets[i], predictions[i]);
+    }
+    // Escapes are rare, so hope for none. Sizes order as their bits do, with NaN the largest.
+    using Bits = std::make_signed_t<WordOf<Real>>;
+    Bits worst_error = 0, worst_code = 0;
+    u32 log_sizes = 0;
+    in_vectors<1>(cells, [&](Index i) INLINED {
+      const auto result = quantiser.attempt(targets[i], predictions[i]);
+      worst_error = greater<Bits>(worst_error, bits_of(absolute(result.restored - targets[i])));
+      worst_code = greater<Bits>(worst_code, bits_of(absolute(result.code)));
+      log_sizes += log_size(float(absolute(result.code)));
       codes[i] = result.code;
       restored[i] = result.restored;
     });
-    band.pad<Real>(colour, codes, 0);
-    u32 log_sizes = 0;
-    for (Index i = 0; i < cells; ++i) log_sizes += log_size(float(absolute(codes[i])));
+    if (bit_cast<Real>(worst_error) < limit_ && bit_cast<Real>(worst_code) < largest_code<Real>())
+      return log_sizes;
+    log_sizes = 0;
+    in_vectors<1>(cells, [&](Index i) INLINED {
+      const auto result = quantiser.quantise(targets[i], predictions[i]);
+      log_sizes += log_size(float(absolute(result.code)));
+      codes[i] = result.code;
+      restored[i] = result.restored;
+    });
     return log_sizes;
   }
 
-  // Also leaves the white points' targets and interpolations.
+  // Also leaves the white points' targets, and their interpolations in the place of their codes.
   void quantise_black(int p) {
     Pass& pass = plan_.passes[p];
     const Weights<Real> weights(pass);
@@ -270,7 +275,7 @@ class TileEncoder {
     BandBuffer<Real> interpolated, predictions, targets;
     u64 log_sizes = 0;
     for_each_band(pass, stencil_reach(pass), [&](const Band& band) INLINED {
-      Real* white = white_interpolations(pass) + band.first_cell;
+      Real* white = run(pass, kWhite) + band.first_cell;
       gather(pass, band, targets.at, white_targets_ + band.first_cell);
       Stencil<Real>(pass, known, band, pyramid_.spare()).interpolate(weights, interpolated.at);
       band.for_each_row([&](Index row, Index cell, int parity) INLINED {
@@ -298,7 +303,7 @@ class TileEncoder {
       const Index first = row * pass.row_cells + at[kRowAxis];
       const int cells =
           std::min<Index>(kPiece, (fresh[kRowAxis] + row_parity(at)) / 2 - at[kRowAxis]);
-      const Real *black = run(pass, kBlack) + first, *white = white_interpolations(pass) + first;
+      const Real *black = run(pass, kBlack) + first, *white = run(pass, kWhite) + first;
       const Real* targets = white_targets_ + first;
       const Sides sides(pass, at);
       equations.add_piece([&](Index i) INLINED {
@@ -317,7 +322,7 @@ class TileEncoder {
     u64 log_sizes = 0;
     for_each_band(pass, 1, [&](const Band& band) INLINED {
       const Real* black = run(pass, kBlack) + band.first_cell;
-      const Real* interpolated = white_interpolations(pass) + band.first_cell;
+      const Real* interpolated = run(pass, kWhite) + band.first_cell;
       const Sides sides(pass, band.at);
       band.for_each_row([&](Index, Index cell, int parity) INLINED {
         in_vectors(band.row_cells(), [&](Index i) INLINED {
@@ -391,7 +396,7 @@ class TileEncoder {
     header_.table_count = histogram_.contexts();
     for (int context = 0; context < header_.table_count; ++context) {
       Table& table = header_.tables[context];
-      histogram_.fit(context, token_count<Real>(), table);
+      histogram_.fit(context, table);
       u32 frequencies[kMostTokens];
       table.frequencies(frequencies);
       rans::fill_encoding_table(frequencies, table.tokens(), entries + context * kMostTokens);

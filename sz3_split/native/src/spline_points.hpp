@@ -54,7 +54,7 @@ SHARED WordOf<Real> bits_of(Real value) {
   return bit_cast<WordOf<Real>>(value);
 }
 
-// Codes are whole numbers held in floats, and are at most this large.
+// Codes are whole numbers held in floats, and are smaller than this.
 template <class Real>
 SHARED Real largest_code() {
   return Real(u64{1} << (Ieee<Real>::kMantissaBits - 1));
@@ -222,14 +222,18 @@ struct Quantiser {
     return value == value ? value : absolute(settled) <= Ieee<Real>::kLargest ? settled + 0 : 0;
   }
 
+  // The result if nothing goes wrong. Its code is sound only while below largest_code() in size.
+  SHARED Result attempt(Real target, Real prediction) const {
+    const Real code = nearest((target - predictor.settle(prediction)) * per_step);
+    return {code, predictor.restore(prediction, code)};
+  }
+
   SHARED Result quantise(Real target, Real prediction) const {
-    const Real steps = (target - predictor.settle(prediction)) * per_step;
-    const Real code = nearest(steps);
-    const Real restored = predictor.restore(prediction, code);
-    const bool close =
-        (absolute(restored - target) < limit) | (bits_of(restored) == bits_of(target));
-    const bool sound = close & (absolute(steps) < largest_code<Real>());
-    return {sound ? code : -Real(0), sound ? restored : target};
+    const Result result = attempt(target, prediction);
+    const bool close = (absolute(result.restored - target) < limit) |
+                       (bits_of(result.restored) == bits_of(target));
+    const bool sound = close & (absolute(result.code) < largest_code<Real>());
+    return {sound ? result.code : -Real(0), sound ? result.restored : target};
   }
 };
 

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "spline_header.hpp"
+#include "vectors.hpp"
 #include "workspace.hpp"
 
 #define INLINED __attribute__((always_inline))
@@ -99,11 +100,19 @@ INLINE void for_each_band(const Pass& pass, Index reach, Body body) {
 
 inline Index stencil_reach(const Pass& pass) { return pass.axis == 2 ? kTaps / 2 : 1; }
 
-template <class Real>
-INLINE void split(const Real* both, Index pairs, Real* even, Real* odd) {
+// Of every so many values, the even and the odd ones.
+template <Index kStride = 1, class Value, class Real>
+INLINE void split(const Value* both, Index pairs, Real* even, Real* odd) {
+#if defined(__AVX2__)
+  if constexpr (std::is_same_v<Value, float>) {
+    for (Index i = 0; i < pairs; i += 8)
+      split_floats<kStride>(both + 2 * kStride * i, even + i, odd + i);
+    return;
+  }
+#endif
   in_vectors(pairs, [=](Index i) INLINED {
-    even[i] = both[2 * i];
-    odd[i] = both[2 * i + 1];
+    even[i] = Real(both[2 * i * kStride]);
+    odd[i] = Real(both[(2 * i + 1) * kStride]);
   });
 }
 

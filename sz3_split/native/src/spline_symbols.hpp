@@ -22,7 +22,7 @@ constexpr int kSymbols = kContexts * kMostTokens;
 
 template <class Real>
 SHARED int token_count() {
-  return kFirstLargeToken + 4 * (Ieee<Real>::kMantissaBits - 1 - kFirstLargeBits) + 1;
+  return kFirstLargeToken + 4 * (Ieee<Real>::kMantissaBits - 1 - kFirstLargeBits);
 }
 
 // A large token is the exponent and the first two bits of the mantissa, less this.
@@ -94,6 +94,7 @@ struct Table {
   // Roots spend their precision where the counts justify it.
   template <class Count>
   SHARED void fit(const Count* counts, int token_limit) {
+    while (token_limit > int(kEscapeToken) && !counts[token_limit - 1]) --token_limit;
     u64 total = 0;
     for (int token = 0; token < token_limit; ++token) total += counts[token];
     const int shift = greater(bit_length(total) - 20, 0);

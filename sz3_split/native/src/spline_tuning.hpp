@@ -181,7 +181,7 @@ struct EdgeCosts {
 
 SHARED int edge_samples(const Pass& pass) {
   const Index points = volume(pass.fresh);
-  return pass.known[pass.axis] < 2 || points < 32 ? 0 : int(clamped<Index>(points >> 7, 8, 64));
+  return pass.known[pass.axis] < 2 || points < 32 ? 0 : int(clamped<Index>(points >> 9, 8, 64));
 }
 
 // Tries each order on a fresh point at one end of a line of the `known` lattice.
@@ -221,7 +221,7 @@ struct Pieces {
   SHARED Pieces(Index rows, Index row_length)
       : per_row(ceil_div(row_length, kPiece)), all(rows * per_row) {
     constexpr Index kFewestPoints = 512;
-    const Index wanted = lesser(clamped<Index>(all / 8, 12, kMostPieces), all);
+    const Index wanted = lesser(clamped<Index>(all / 16, 12, kMostPieces), all);
     count = rows * row_length < kFewestPoints ? 0 : int(wanted);
   }
 

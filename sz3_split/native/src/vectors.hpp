@@ -33,6 +33,22 @@ INLINE u32x8 load_widened(const u16* from) {
   return u32x8(_mm256_cvtepu16_epi32(load<__m128i>(from)));
 }
 
+// The even and the odd ones of 16 floats that lie 1 or 2 apart, in half the compiler's shuffles.
+template <int kStride>
+INLINE void split_floats(const float* from, float* even, float* odd) {
+  const auto eight = [&](int first) {
+    const __m256 low = _mm256_loadu_ps(from + kStride * first);
+    return kStride == 1 ? low : _mm256_shuffle_ps(low, _mm256_loadu_ps(from + 2 * first + 8), 0x88);
+  };
+  const auto ordered = [](__m256 values) {
+    return kStride == 1 ? __m256(_mm256_permute4x64_pd(__m256d(values), 0xD8))
+                        : _mm256_permutevar8x32_ps(values, __m256i(i32x8{0, 4, 1, 5, 2, 6, 3, 7}));
+  };
+  const __m256 low = eight(0), high = eight(8);
+  _mm256_storeu_ps(even, ordered(_mm256_shuffle_ps(low, high, 0x88)));
+  _mm256_storeu_ps(odd, ordered(_mm256_shuffle_ps(low, high, 0xDD)));
+}
+
 // The quotient or one more, for numerators below 2^31 and quotients below 2^22: the float quotient
 // is then off by less than a half.
 INLINE u32x8 estimate_quotient(u32x8 numerator, u32x8 denominator) {

@@ -46,7 +46,7 @@ def compress(
     dataset: str | None = None,
     verify: bool = False,
     resume: bool = False,
-    device: str = "cpu",
+    device: str | None = None,
     threads: int = 1,
     comm: Intracomm | None = None,
     trace: Path | None = None,
@@ -88,7 +88,7 @@ def decompress(
     region: Sequence[slice] | None = None,
     salvage: bool = False,
     resume: bool = False,
-    device: str = "cpu",
+    device: str | None = None,
     threads: int = 1,
     comm: Intracomm | None = None,
     trace: Path | None = None,
@@ -109,7 +109,7 @@ def decompress(
     """
 
     def command(executor: Executor) -> Any:
-        check_choice("--device", device, choices.DEVICES)
+        check_choice("--device", device or "cpu", choices.DEVICES)
         if compressor is not None:
             check_choice("--compressor", compressor, choices.COMPRESSORS)
         if resume and not is_path(dst):

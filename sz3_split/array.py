@@ -11,6 +11,7 @@ from sz3_split import choices
 from sz3_split.cache import CacheInfo, GpuTier, Score, TileCache
 from sz3_split.container.reader import Container
 from sz3_split.errors import StorageError, UsageError
+from sz3_split.gpu.card import Card
 from sz3_split.indexing import Piece, select
 from sz3_split.jobs.request import check_choice, whole_number
 from sz3_split.jobs.running import path_of
@@ -63,11 +64,9 @@ class Array:
         self._layout, self._settings = header.layout, header.settings
         self._stored = StoredDataset(header.layout.dataset, len(header.layout.shape))
 
-        self._device: Any = None
+        self._device: Card | None = None
         gpu_tier = None
         if gpu_cache_bytes is not None:
-            from sz3_split.gpu.arrays import Card
-
             self._device = Card()
             gpu_tier = GpuTier(gpu_cache_bytes, self._device.upload, self._device.download)
         on_gpu = self._device and header.settings.runs_on_gpu

@@ -1,5 +1,6 @@
 """Names for the kinds of array that the parts hand each other."""
 
+import sys
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,11 +15,21 @@ Flags: TypeAlias = NDArray[np.bool_]
 NO_BYTES: Bytes = np.empty(0, np.uint8)
 
 
+def on_gpu(array: object) -> bool:
+    """Tiles and their bytes may be CuPy arrays, which pass for NumPy's in these types."""
+    return isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ()))
+
+
+def to_host(array: Any) -> Array:
+    values: Array = array.get() if on_gpu(array) else array
+    return values
+
+
 def as_bytes(data: Array | bytes | bytearray) -> Bytes:
     """A flat view of dense data."""
-    if isinstance(data, np.ndarray):
-        return data.reshape(-1).view(np.uint8)
-    return np.frombuffer(data, np.uint8)
+    if isinstance(data, bytes | bytearray):
+        return np.frombuffer(data, np.uint8)
+    return data.reshape(-1).view(np.uint8)
 
 
 def join(parts: list[Bytes]) -> Bytes:

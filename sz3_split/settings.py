@@ -8,6 +8,7 @@ import numpy as np
 
 from sz3_split.arrays import Array, DType, Shape
 
+OWN_CODECS = ("spline", "lossless")
 MOST_AXES = 4
 MOST_FILL_VALUES = 16
 
@@ -68,4 +69,4 @@ class Settings:
 
     @property
     def runs_on_gpu(self) -> bool:
-        return self.entropy or self.compressor in ("spline", "lossless")
+        return self.entropy or self.compressor in OWN_CODECS

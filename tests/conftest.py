@@ -1,8 +1,13 @@
+import functools
+
 import harness
 import numpy as np
 import pytest
+from emulated_gpu import EmulatedGpu
 from hypothesis import HealthCheck, settings
 from support import smooth
+
+from sz3_split.gpu import runtime
 
 settings.register_profile(
     "seeded",
@@ -32,3 +37,27 @@ def volume(folder):
     values = smooth((38, 60, 70), np.float32)
     values.tofile("in.f32")
     return values
+
+
+@pytest.fixture(scope="session")
+def emulated(tmp_path_factory):
+    return functools.cache(lambda lanes: EmulatedGpu(lanes, tmp_path_factory.mktemp("kernels")))
+
+
+@pytest.fixture
+def card():
+    """CuPy without its pool, so that compute-sanitizer knows where each array ends."""
+    from gpu_support import MISSING
+
+    if MISSING:
+        pytest.skip(MISSING)
+    cupy = runtime.cupy()
+    with cupy.cuda.using_allocator(None):
+        yield cupy
+
+
+@pytest.fixture(params=["card", "emulated32", "emulated64"])
+def cupy(request, emulated, monkeypatch):
+    if request.param == "card":
+        return request.getfixturevalue("card")
+    return emulated(int(request.param[-2:])).install(monkeypatch)

@@ -1,7 +1,9 @@
 """Sample fields, and a check of the promises that shares no code with the product's."""
 
+import glob
 import math
 import os
+import time
 from pathlib import Path
 
 import harness
@@ -100,3 +102,18 @@ def refusal(*arguments, **keywords):
     assert message.startswith("sz3_split: error: ")
     assert "unexpected" not in message
     return message
+
+
+def interrupted(function, *arguments, after, **keywords):
+    """Stops a job once so many tiles are done, and returns the name of its partial file."""
+
+    def progress(activity, done, total):
+        time.sleep(0.01)  # So that the writer keeps up with these tiny tiles.
+        if activity.endswith("compressing") and done >= after:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        function(*arguments, progress=progress, **keywords)
+    assert "--resume" in caught.value.__notes__[0]
+    (partial,) = glob.glob("*.partial")
+    return partial

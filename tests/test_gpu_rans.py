@@ -1,13 +1,11 @@
 """The GPU's rANS against the CPU's: on a card, and emulated with 32 and with 64 lanes."""
 
-import functools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from emulated_gpu import EmulatedGpu
-from gpu_support import MISSING, needs_gpu
+from gpu_support import needs_gpu
 from rans_samples import (
     CHUNK,
     SEGMENT,
@@ -22,31 +20,10 @@ from rans_samples import (
 
 from sz3_split import rans
 from sz3_split.errors import DamageError, DeviceError, UsageError
+from sz3_split.gpu import rans as gpu
 from sz3_split.gpu import runtime
-from sz3_split.gpu.rans import decode_to_host, encode_from_host
+from sz3_split.gpu.tiles import to_gpu
 from sz3_split.native import rans as cpu
-
-
-@pytest.fixture(scope="session")
-def emulated(tmp_path_factory):
-    return functools.cache(lambda lanes: EmulatedGpu(lanes, tmp_path_factory.mktemp("kernels")))
-
-
-@pytest.fixture
-def card():
-    """CuPy without its pool, so that compute-sanitizer knows where each array ends."""
-    if MISSING:
-        pytest.skip(MISSING)
-    cupy = runtime.cupy()
-    with cupy.cuda.using_allocator(None):
-        yield cupy
-
-
-@pytest.fixture(params=["card", "emulated32", "emulated64"])
-def cupy(request, emulated, monkeypatch):
-    if request.param == "card":
-        return request.getfixturevalue("card")
-    return emulated(int(request.param[-2:])).install(monkeypatch)
 
 
 def check_against_cpu(cupy, arrays, bits=12):
@@ -152,18 +129,17 @@ def test_unusable_memory_is_refused(cupy):
 
 def test_host_arrays_pass_through_the_card_from_many_threads(cupy):
     def round_trip(seed):
-        if hasattr(cupy.cuda, "Stream"):
-            runtime.use_card(seed)
+        runtime.use_card(seed)
         floats = seed % 2 == 0
         arrays = [gaussian(3000 + seed, "f4", seed), skewed(2000, seed=seed), np.empty(0, "f8")]
-        streams = encode_from_host(arrays, floats=floats)
-        outs = [np.empty_like(array) for array in arrays]
-        decode_to_host(streams, outs, floats=floats)
+        streams = gpu.encode(list(map(to_gpu, arrays)), floats=floats)
+        outs = [cupy.empty(array.shape, array.dtype) for array in arrays]
+        gpu.decode(streams, outs, floats=floats)
         for array, stream, out in zip(arrays, streams, outs, strict=True):
-            assert same(stream, cpu.encode(array, floats=floats))
-            assert same(out, array)
+            assert same(stream.get(), cpu.encode(array, floats=floats))
+            assert same(out.get(), array)
         with pytest.raises(DamageError):
-            decode_to_host([streams[0][:-2]], outs[:1], floats=floats)
+            gpu.decode([streams[0][:-2]], outs[:1], floats=floats)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(round_trip, range(4)))

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from gpu_support import needs_gpu
 
+from sz3_split.codecs.lossless import Lossless
 from sz3_split.errors import DeviceError
 from sz3_split.gpu import compiler, runtime
-from sz3_split.gpu.rans import encode_from_host
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def write(folder, program, text):
 
 def test_missing_cupy_is_explained(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    for call in runtime.require_gpu, lambda: encode_from_host([np.arange(3)], floats=False):
+    for call in runtime.require_gpu, lambda: Lossless("gpu").encode([np.arange(3)]):
         with pytest.raises(DeviceError, match=r"CuPy, which is not installed.*sz3_split\[cuda13\]"):
             call()
 
@@ -47,8 +47,8 @@ def test_a_missing_gpu_is_explained():
     pytest.importorskip("cupy")
     program = """
 import numpy
-from sz3_split.gpu.rans import encode_from_host
-encode_from_host([numpy.arange(3)], floats=False)
+import sz3_split
+sz3_split.compress(numpy.arange(3), "c", compressor="lossless", device="gpu")
 """
     hidden = os.environ | {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1"}
     result = subprocess.run([sys.executable, "-c", program], env=hidden, capture_output=True)

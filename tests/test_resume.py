@@ -3,30 +3,16 @@
 import glob
 import os
 import signal
-import time
 from pathlib import Path
 
 import harness
 import numpy as np
 import pytest
-from support import COMPRESS, flip, listing, read, refusal, smooth
+from support import COMPRESS, flip, interrupted, listing, read, refusal, smooth
 
 import sz3_split
 
 RAW = {"shape": (38, 60, 70), "error_bound": 0.01, "depth": 4}
-
-
-def interrupted(function, *arguments, after, **keywords):
-    def progress(activity, done, total):
-        time.sleep(0.01)  # So that the writer keeps up with these tiny tiles.
-        if activity.endswith("compressing") and done >= after:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt) as caught:
-        function(*arguments, progress=progress, **keywords)
-    assert "--resume" in caught.value.__notes__[0]
-    (partial,) = glob.glob("*.partial")
-    return partial
 
 
 @pytest.fixture

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sz3_split.arrays import Array, Bytes
+from sz3_split.arrays import Array, Bytes, to_host
 from sz3_split.codecs.interface import Stream
+from sz3_split.gpu import rans as gpu_rans
+from sz3_split.gpu.tiles import empty, to_gpu
 from sz3_split.native import rans
 
 
@@ -17,19 +19,18 @@ class Lossless:
 
     def encode(self, arrays: Sequence[Array]) -> list[Bytes]:
         floats = any(array.dtype.kind == "f" for array in arrays)
-        if self._on_gpu and arrays:
-            from sz3_split.gpu.rans import encode_from_host
-
-            return encode_from_host(arrays, floats=floats)
-        return [rans.encode(array, floats=floats) for array in arrays]
+        if not (self._on_gpu and arrays):
+            return [rans.encode(array, floats=floats) for array in arrays]
+        streams = gpu_rans.encode(list(map(to_gpu, arrays)), floats=floats)
+        return list(map(to_host, streams))
 
     def decode(self, streams: Sequence[Stream]) -> list[Array]:
+        """On the GPU, the arrays stay there."""
         floats = any(stream.dtype.kind == "f" for stream in streams)
-        outs = [np.empty(stream.shape, stream.dtype) for stream in streams]
+        allocate = empty if self._on_gpu else np.empty
+        outs = [allocate(stream.shape, stream.dtype) for stream in streams]
         if self._on_gpu and streams:
-            from sz3_split.gpu.rans import decode_to_host
-
-            decode_to_host([stream.data for stream in streams], outs, floats=floats)
+            gpu_rans.decode([to_gpu(stream.data) for stream in streams], outs, floats=floats)
         else:
             for stream, out in zip(streams, outs, strict=True):
                 rans.decode(stream.data, out, floats=floats)

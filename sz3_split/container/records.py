@@ -51,20 +51,20 @@ def largest_payload(tile_bytes: int) -> int:
     return tile_bytes + tile_bytes // 1024 + 256
 
 
-def _checksum(payload: Bytes, tile: int, seed: int) -> int:
+def checksum(payload: Bytes, tile: int, seed: int) -> int:
     return xxhash.xxh3_64_intdigest(payload.data, (seed + tile) % 2**64)
 
 
 def wrap(payload: Bytes, tile: int, seed: int) -> list[Bytes]:
     head = Head(tile, payload.size).pack(seed)
-    tail = _TAIL.pack(payload.size % 2**32, _checksum(payload, tile, seed))
+    tail = _TAIL.pack(payload.size % 2**32, checksum(payload, tile, seed))
     return [as_bytes(head), payload, as_bytes(tail)]
 
 
 def sound_payload(record: Bytes, tile: int, seed: int) -> Bytes:
     """The payload, whatever has become of the sizes around it."""
     payload = record[HEAD_SIZE:-TAIL_SIZE]
-    if not payload.size or _checksum(payload, tile, seed) != read_tail(record).checksum:
+    if not payload.size or checksum(payload, tile, seed) != read_tail(record).checksum:
         raise DamageError("its checksum does not match")
     return payload
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sz3_split.arrays import Bytes
+from sz3_split.arrays import Bytes, to_host
 from sz3_split.execution import messages
 from sz3_split.execution.job import Job
 from sz3_split.execution.messages import COORDINATOR
@@ -164,6 +164,8 @@ class Outlet:
         transport, sink = self._context.transport, self._context.job.sink
         if sink is None or not extent.data.size:
             return
+        if list(self._writers) != [transport.member]:
+            extent = Extent(extent.runs, to_host(extent.data))
         self.unstored_bytes += extent.data.size
         for owner, share in extent.deal(sink.stripe, len(self._writers)).items():
             transport.send(self._writers[owner], messages.Store(transport.member, tile, share))

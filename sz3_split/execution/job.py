@@ -41,6 +41,10 @@ class Job(ABC, Generic[Item, Note]):
         """
         yield self
 
+    def remarks(self) -> set[str]:
+        """For the summary, on how this worker's part went."""
+        return set()
+
     @abstractmethod
     def read(self, items: Sequence[Item]) -> Bytes: ...
 

@@ -89,7 +89,8 @@ class Member:
     def _finish(self, _: messages.Finish) -> None:
         # A copy, because this member goes on waiting, and recording that, until it is stopped.
         def answer() -> None:
-            finished = messages.Finished(self._transport.member, self._context.recorder.copy())
+            recorder, own_job = self._context.recorder, self._context.own_job
+            finished = messages.Finished(self._transport.member, recorder.copy(), own_job.remarks())
             self._transport.send(COORDINATOR, finished)
 
         self._writer.finish(answer)
@@ -149,6 +150,7 @@ class Coordinator(Member):
     def _finished(self, answer: messages.Finished) -> None:
         role = self._context.team.role(answer.member)
         self._timeline.add(answer.member, role, self._ledger.activity, answer.recorder)
+        self._timeline.remarks |= answer.remarks
         self._awaited -= 1
         self._stopped = not self._awaited
 

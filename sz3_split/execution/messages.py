@@ -76,6 +76,7 @@ class Finish(NamedTuple):
 class Finished(NamedTuple):
     member: int
     recorder: Recorder
+    remarks: set[str]
 
 
 class Failed(NamedTuple):

@@ -51,7 +51,8 @@ class Scheduler:
         while self._hungry and self._unassigned and len(self._turns) < self._window:
             worker = self._hungry.popleft()
             # Towards the end lots shrink, and queues shorten, so that all finish together.
-            lot = max(1, min(self._full_lot, self._unassigned // (_LOTS_AHEAD * workers)))
+            share = self._unassigned // (_LOTS_AHEAD * workers if workers > 1 else 1)
+            lot = max(1, min(self._full_lot, share))
             lots_ahead = _LOTS_AHEAD if self._unassigned >= workers else _LOTS_AHEAD - 1
             if len(self._owed[worker]) + lot > lots_ahead * lot:
                 continue

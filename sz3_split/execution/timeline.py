@@ -94,6 +94,7 @@ class Timeline:
         self.seconds = dict.fromkeys(STATES, 0.0)
         self.spans: dict[int, list[Span]] = {}
         self.roles: dict[int, str] = {}
+        self.remarks: set[str] = set()
         self.clock_offsets: dict[int, float] = {}
         """How far a member's clock is ahead of the coordinator's."""
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sz3_split.arrays import Array, Bytes, as_bytes
+from sz3_split.arrays import as_bytes
 from sz3_split.errors import DamageError
 from sz3_split.gpu import runtime
 from sz3_split.gpu.runtime import Span, span_of
@@ -123,65 +123,34 @@ def _pack(group: _Group, bits: int, *, drafted: bool) -> None:
     group.launch("rans_encode", "pack", blocks, np.uint32(bits), np.uint32(drafted))
 
 
-def encode_from_host(arrays: Sequence[Array], *, floats: bool) -> list[Bytes]:
-    """Code arrays on the current card. The streams are those of `native.rans.encode`."""
-    if not arrays:
-        return []
+def encode(arrays: Sequence[Any], *, floats: bool) -> list[Any]:
+    """Code dense CuPy arrays. The streams, on the card, are those of `native.rans.encode`."""
     with runtime.device_errors():
-        values = _Buffers([array.nbytes for array in arrays])
-        values.upload(arrays)
-        items = _items(arrays, values, floats)
+        items = _items(arrays, floats)
         scratch = runtime.cupy().empty(scratch_size(items), np.uint8)
         sizes = runtime.cupy().empty(len(items), np.int64)
         batch = Batch(items, span_of(scratch))
         batch.measure(span_of(sizes), DEFAULT_BITS)
-        streams = _Buffers(sizes.get().tolist())
-        batch.pack(streams.spans, DEFAULT_BITS)
-        outs = [np.empty(span.size, np.uint8) for span in streams.spans]
-        streams.download(outs)
-        return outs
+        streams = [runtime.cupy().empty(size, np.uint8) for size in sizes.get().tolist()]
+        batch.pack(list(map(span_of, streams)), DEFAULT_BITS)
+        return streams
 
 
-def decode_to_host(streams: Sequence[Bytes], outs: Sequence[Array], *, floats: bool) -> None:
+def decode(streams: Sequence[Any], outs: Sequence[Any], *, floats: bool) -> None:
     """Fill `outs`, which are dense and have the sizes and widths of the arrays that were coded."""
     assert len(streams) == len(outs)
-    assert all(out.flags.c_contiguous for out in outs)
-    if not streams:
-        return
     with runtime.device_errors():
-        sources = _Buffers([stream.nbytes for stream in streams])
-        sources.upload(streams)
-        values = _Buffers([out.nbytes for out in outs])
-        items = _items(outs, values, floats)
+        items = _items(outs, floats)
         scratch = runtime.cupy().empty(scratch_size(items), np.uint8)
         sound = runtime.cupy().empty(len(items), np.bool_)
-        Batch(items, span_of(scratch)).decode(sources.spans, span_of(sound))
+        Batch(items, span_of(scratch)).decode(list(map(span_of, streams)), span_of(sound))
         if not sound.get().all():
             raise DamageError("the rANS stream is damaged")
-        values.download(outs)
 
 
-class _Buffers:
-    """Room on the card for several host arrays."""
-
-    def __init__(self, sizes: Sequence[int]) -> None:
-        self._buffers = [runtime.cupy().empty(size, np.uint8) for size in sizes]
-        self.spans = [span_of(buffer) for buffer in self._buffers]
-
-    def upload(self, arrays: Sequence[Array]) -> None:
-        for buffer, array in zip(self._buffers, arrays, strict=True):
-            buffer.set(as_bytes(np.ascontiguousarray(array)))
-
-    def download(self, outs: Sequence[Array]) -> None:
-        for buffer, out in zip(self._buffers, outs, strict=True):
-            buffer.get(out=as_bytes(out))
-
-
-def _items(arrays: Sequence[Array], copies: _Buffers, floats: bool) -> list[Item]:
-    return [
-        Item(span.address, array.size, array.itemsize, floats)
-        for array, span in zip(arrays, copies.spans, strict=True)
-    ]
+def _items(arrays: Sequence[Any], floats: bool) -> list[Item]:
+    assert all(array.flags.c_contiguous for array in arrays)
+    return [Item(span_of(array).address, array.size, array.itemsize, floats) for array in arrays]
 
 
 def _scratch_of(item: Item) -> int:

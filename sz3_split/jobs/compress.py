@@ -1,15 +1,15 @@
 """From a volume to a container."""
 
+import copy
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import xxhash
 
-from sz3_split.arrays import Array, Bytes, as_bytes, join
+from sz3_split.arrays import Bytes, as_bytes, join
 from sz3_split.container import records
 from sz3_split.container.header import LARGEST_HEADER, Header, seed_of
 from sz3_split.container.index import Index
@@ -18,6 +18,7 @@ from sz3_split.errors import DamageError, UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Ledger, Result
 from sz3_split.jobs import bounds
+from sz3_split.jobs.devices import choose_device, describe, working_on
 from sz3_split.jobs.reading import Reading, SourceJob, TileJob, opened_source
 from sz3_split.jobs.request import Request
 from sz3_split.jobs.summary import identity, summarize
@@ -27,20 +28,20 @@ from sz3_split.results import Summary
 from sz3_split.storage import streams
 from sz3_split.storage.destination import Destination, opened_destination
 from sz3_split.storage.files import InputFile, Sink
-from sz3_split.storage.journal import Entry
+from sz3_split.storage.journal import NOT_HASHED, Entry, hash_of
 from sz3_split.storage.runs import Extent, Runs
 from sz3_split.tiles.coder import TileCoder
 from sz3_split.volumes.formats import Hints
 from sz3_split.volumes.fortran import file_size
 from sz3_split.volumes.source import Source
 
-
-def _hash_input(tile: Array, seed: int) -> int:
-    return xxhash.xxh3_64_intdigest(as_bytes(tile).data, seed)
+if TYPE_CHECKING:
+    from sz3_split.gpu.streaming import Conveyor
 
 
 class CompressJob(TileJob[Entry]):
     appends = writes_container = True
+    _conveyor: "Conveyor | None" = None
 
     def __init__(self, source: Source, plan: Plan, coder: TileCoder, seed: int, sink: Sink) -> None:
         super().__init__(source, plan)
@@ -50,15 +51,25 @@ class CompressJob(TileJob[Entry]):
 
     @contextmanager
     def working(self, local_rank: int) -> Iterator[Self]:
-        self._coder.start(local_rank)
-        yield self
+        own, card = copy.copy(self), self.source.card
+        with working_on(self._coder.device, local_rank if card is None else card) as own._conveyor:
+            yield own
+
+    def remarks(self) -> set[str]:
+        return describe(self._conveyor)
+
+    def read(self, items: Sequence[int]) -> Bytes:
+        data = None
+        if self._conveyor and self._coder.keeps_tiles_on_gpu:
+            data = self.source.read_to_gpu(list(map(self.plan.box, items)), self._conveyor)
+        return self.read_tiles(items) if data is None else data
 
     def compute(self, items: Sequence[int], data: Bytes) -> list[Result[Entry]]:
         tiles, _ = self.split_tiles(items, data)
         results = []
         for number, tile, payload in zip(items, tiles, self._coder.encode(tiles), strict=True):
             record = join(records.wrap(payload, number, self._seed))
-            hashes = _hash_input(tile, self._seed), records.read_tail(record).checksum
+            hashes = hash_of(as_bytes(tile), self._seed), records.read_tail(record).checksum
             results.append(Result(Extent.at(0, record), Entry(number, record.size, *hashes)))
         return results
 
@@ -66,9 +77,16 @@ class CompressJob(TileJob[Entry]):
 class _AuditJob(SourceJob[tuple[Entry, int], tuple[bool, bool]]):
     """Holds an entry of the journal against the input, and against the record at its offset."""
 
-    def __init__(self, source: Source, plan: Plan, seed: int, partial: InputFile) -> None:
+    def __init__(
+        self, source: Source, plan: Plan, coder: TileCoder, seed: int, partial: InputFile
+    ) -> None:
         super().__init__(source, plan)
-        self._seed, self._partial = seed, partial
+        self._coder, self._seed, self._partial = coder, seed, partial
+
+    @contextmanager
+    def working(self, local_rank: int) -> Iterator[Self]:
+        with working_on(self._coder.device, local_rank):
+            yield self
 
     def tile_of(self, item: tuple[Entry, int]) -> int:
         return item[0].tile
@@ -89,7 +107,12 @@ class _AuditJob(SourceJob[tuple[Entry, int], tuple[bool, bool]]):
             sound = records.read_tail(record).checksum == entry.output_hash
         except DamageError:
             sound = False
-        return [Result(None, (_hash_input(tile, self._seed) == entry.input_hash, sound))]
+        if entry.input_hash == NOT_HASHED:
+            (payload,) = self._coder.encode([tile])
+            same_input = records.checksum(payload, entry.tile, self._seed) == entry.output_hash
+        else:
+            same_input = hash_of(as_bytes(tile), self._seed) == entry.input_hash
+        return [Result(None, (same_input, sound))]
 
 
 class Assembly:
@@ -109,7 +132,7 @@ class Assembly:
         if tile >= self.placed:
             self._destination.add_to_journal(entry)
             self._place(entry)
-        elif self._unsound.pop(tile) != entry:
+        elif self._unsound.pop(tile).output_hash != entry.output_hash:
             raise self._destination.refusal("the codec's output changed")
         return int(self._offsets[tile])
 
@@ -129,7 +152,7 @@ class Assembly:
     def size(self) -> int:
         return self.end + Index.size(self._offsets.size) + len(self._header.packed)
 
-    def resume(self, reading: Reading) -> int:
+    def resume(self, reading: Reading, coder: TileCoder) -> int:
         """Take over what an interrupted run has done. Returns how many records are sound."""
         rows = self._destination.journal.take_entries(self._offsets.size)
         for row in itertools.takewhile(lambda row: row[1], rows):
@@ -147,7 +170,7 @@ class Assembly:
         reading.run(
             "checking earlier work",
             range(self.placed),
-            lambda source: _AuditJob(source, reading.plan, self.seed, partial),
+            lambda source: _AuditJob(source, reading.plan, coder, self.seed, partial),
             record,
             lambda tile: (Entry(*rows[tile].tolist()), int(self._offsets[tile])),
         )
@@ -190,7 +213,8 @@ def compress(
         notes = list(source.notes)
         header = Header(source.layout, settings, plan)
         _check_limits(header, source.name)
-        TileCoder(settings, request.device).load()
+        device = choose_device(request.device, settings, source.card)
+        TileCoder(settings, device).load()
 
         resumable = resume or (isinstance(src, str) and not streams.is_stream(src))
         with opened_destination(
@@ -200,9 +224,9 @@ def compress(
             reading = Reading(executor, source, plan, destination.scratch)
             header = _with_absolute_bound(header, request, reading)
 
-            assembly = Assembly(header, destination)
-            resumed = assembly.resume(reading) if destination.resumes else 0
-            assembly.write(reading, TileCoder(header.settings, request.device))
+            assembly, coder = Assembly(header, destination), TileCoder(header.settings, device)
+            resumed = assembly.resume(reading, coder) if destination.resumes else 0
+            assembly.write(reading, coder)
             ran_on = executor.description
             if verify:
                 _verify(destination, reading)

@@ -1,20 +1,22 @@
 """From a container, or a region of it, to a file or an array."""
 
+import copy
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
-import xxhash
 
-from sz3_split.arrays import Array, Bytes
+from sz3_split.arrays import Array, Bytes, join, on_gpu, to_host
 from sz3_split.container import records
 from sz3_split.container.reader import SALVAGE_HINT, Container, Location, looks_like_container
 from sz3_split.container.salvage import Wreck
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Job, Ledger, Result
+from sz3_split.gpu.card import card_holding
+from sz3_split.jobs.devices import choose_device, describe, working_on
 from sz3_split.jobs.old_flags import OldFlags
 from sz3_split.jobs.output import Output, opened_output
 from sz3_split.jobs.request import region_box
@@ -23,11 +25,14 @@ from sz3_split.plan import Box, Plan
 from sz3_split.results import Summary
 from sz3_split.storage import streams
 from sz3_split.storage.destination import Destination
-from sz3_split.storage.files import InputFile
-from sz3_split.storage.journal import Entry
-from sz3_split.storage.runs import Extent
+from sz3_split.storage.files import InputFile, OutputFile
+from sz3_split.storage.journal import NOT_HASHED, Entry, hash_of
+from sz3_split.storage.runs import Extent, Runs
 from sz3_split.tiles.reader import TileReader
 from sz3_split.volumes.target import Placement
+
+if TYPE_CHECKING:
+    from sz3_split.gpu.streaming import Conveyor
 
 
 class _Cut(NamedTuple):
@@ -51,17 +56,25 @@ class _Cut(NamedTuple):
 class _DecompressJob(Job[Location, Entry | None]):
     """The note is None for a tile that is lost."""
 
+    _conveyor: "Conveyor | None" = None
+
     def __init__(self, reader: TileReader, cut: _Cut, output: Output, salvage: bool) -> None:
         self._reader, self._cut, self._salvage = reader, cut, salvage
         self._journaled = output.destination is not None
-        self.sink = output.sink
+        self.sink, self._card = output.sink, output.card
         self.holds_gil = reader.coder.holds_gil
         self.batch = 1 if salvage else reader.coder.batch_size(reader.plan.tile_shape)
 
     @contextmanager
     def working(self, local_rank: int) -> Iterator[Self]:
-        self._reader.coder.start(local_rank)
-        yield self
+        own, card = copy.copy(self), local_rank if self._card is None else self._card
+        with working_on(self._reader.coder.device, card) as own._conveyor:
+            if own._conveyor and isinstance(self.sink, OutputFile):
+                own.sink = own._conveyor.sink_for(self.sink)
+            yield own
+
+    def remarks(self) -> set[str]:
+        return describe(self._conveyor)
 
     def tile_of(self, item: Location) -> int:
         return item.tile
@@ -71,20 +84,31 @@ class _DecompressJob(Job[Location, Entry | None]):
 
     def compute(self, items: Sequence[Location], data: Bytes) -> list[Result[Entry | None]]:
         if self._salvage:
-            return [self._salvaged(items[0].tile, data)]
+            return self._handed_over([self._salvaged(items[0].tile, data)])
         tiles, found = [location.tile for location in items], self._reader.split(items, data)
         try:
             decoded = self._reader.decode(tiles, list(map(self._reader.payload, tiles, found)))
         except DamageError as error:
             raise DamageError(f"{error}; {SALVAGE_HINT}") from None
-        return list(map(self._result, tiles, found, decoded))
+        return self._handed_over(list(map(self._result, tiles, found, decoded)))
+
+    def _handed_over(self, results: list[Result[Entry | None]]) -> list[Result[Entry | None]]:
+        """What is on the GPU becomes one extent, large enough for many threads to write."""
+        there = {n: e for n, (e, _) in enumerate(results) if e and on_gpu(e.data)}
+        if self._conveyor and there:
+            with self._conveyor.card.finishing():
+                runs, parts = zip(*there.values(), strict=True)
+                joined = Extent(Runs.joined(runs), join(list(parts)))
+            for number in there:
+                results[number] = results[number]._replace(extent=None)
+            results[min(there)] = results[min(there)]._replace(extent=joined)
+        return results
 
     def _result(self, tile: int, record: Bytes, values: Array) -> Result[Entry | None]:
         extent = self._cut.extent(tile, values)
-        written = xxhash.xxh3_64_intdigest(extent.data.data) if self._journaled else 0
-        return Result(
-            extent, Entry(tile, extent.data.size, records.read_tail(record).checksum, written)
-        )
+        written = hash_of(extent.data) if self._journaled else NOT_HASHED
+        checksum = records.read_tail(record).checksum
+        return Result(extent, Entry(tile, extent.data.size, checksum, written))
 
     def _salvaged(self, tile: int, record: Bytes) -> Result[Entry | None]:
         try:
@@ -97,23 +121,33 @@ class _DecompressJob(Job[Location, Entry | None]):
             return Result(self._cut.extent(tile, values), None)
 
 
-class _AuditJob(Job[Entry, bool]):
+class _AuditJob(Job[tuple[Entry, Location], bool]):
     """Whether the partial output holds what an entry of the journal says."""
 
-    def __init__(self, cut: _Cut, partial: InputFile) -> None:
-        self._cut, self._partial = cut, partial
+    def __init__(self, reader: TileReader, cut: _Cut, partial: InputFile) -> None:
+        self._reader, self._cut, self._partial = reader, cut, partial
 
-    def tile_of(self, item: Entry) -> int:
-        return item.tile
+    @contextmanager
+    def working(self, local_rank: int) -> Iterator[Self]:
+        with working_on(self._reader.coder.device, local_rank):
+            yield self
 
-    def read(self, items: Sequence[Entry]) -> Bytes:
-        runs = self._cut.placement.runs(self._cut.part(items[0].tile))
+    def tile_of(self, item: tuple[Entry, Location]) -> int:
+        return item[0].tile
+
+    def read(self, items: Sequence[tuple[Entry, Location]]) -> Bytes:
+        runs = self._cut.placement.runs(self._cut.part(self.tile_of(items[0])))
         data = np.empty(runs.nbytes, np.uint8)
         self._partial.read_into(runs, data)
         return data
 
-    def compute(self, items: Sequence[Entry], data: Bytes) -> list[Result[bool]]:
-        return [Result(None, xxhash.xxh3_64_intdigest(data.data) == items[0].output_hash)]
+    def compute(self, items: Sequence[tuple[Entry, Location]], data: Bytes) -> list[Result[bool]]:
+        ((entry, location),) = items
+        wanted = entry.output_hash
+        if wanted == NOT_HASHED:
+            values = to_host(self._reader.load(location))
+            wanted = hash_of(self._cut.extent(entry.tile, values).data)
+        return [Result(None, hash_of(data) == wanted)]
 
 
 class _Books:
@@ -132,19 +166,21 @@ class _Books:
         if self._destination:
             self._destination.add_to_journal(entry)
 
-    def resume(self, executor: Executor) -> None:
+    def resume(
+        self, executor: Executor, reader: TileReader, locate: Callable[[int], Location]
+    ) -> None:
         assert self._destination
         rows = self._destination.journal.take_entries(self._cut.plan.tile_count)
         claimed = self.tiles[rows[self.tiles, 1] > 0]
         sound = np.zeros(len(rows), np.bool_)
 
-        def record(entry: Entry, holds: bool) -> None:
-            sound[entry.tile] = holds
-            self.digest += entry.input_hash * holds
+        def record(item: tuple[Entry, Location], holds: bool) -> None:
+            sound[item[0].tile] = holds
+            self.digest += item[0].input_hash * holds
 
-        entries = (Entry(*rows[tile].tolist()) for tile in claimed)
+        entries = ((Entry(*rows[tile].tolist()), locate(int(tile))) for tile in claimed)
         ledger = Ledger("checking earlier work", entries, claimed.size, record)
-        executor.run(_AuditJob(self._cut, self._destination.reopen()), ledger)
+        executor.run(_AuditJob(reader, self._cut, self._destination.reopen()), ledger)
         self.to_do = self.tiles[~sound[self.tiles]]
 
 
@@ -154,7 +190,7 @@ class Options:
     """In the order of the user's array."""
     salvage: bool = False
     resume: bool = False
-    device: str = "cpu"
+    device: str | None = None
     old_flags: OldFlags = dataclasses.field(default_factory=OldFlags)
 
 
@@ -164,7 +200,7 @@ def decompress(executor: Executor, src: str, dst: Any, options: Options) -> tupl
         if not (options.salvage or looks_like_container(file)):
             from sz3_split.jobs.legacy import decompress_legacy
 
-            if options.region or options.resume or options.device != "cpu":
+            if options.region or options.resume or options.device == "gpu":
                 raise UsageError(
                     f"{file.name} is not an sz3_split container, and --region, --resume and "
                     "--device do not work on files of the C++ tool"
@@ -179,7 +215,8 @@ def _decompress(
 ) -> tuple[Summary, Any]:
     file, header = container.file, container.header
     warnings = options.old_flags.check(header, file.name)
-    reader = TileReader.of(file, container.front, options.device)
+    device = choose_device(options.device, header.settings, card_holding(dst))
+    reader = TileReader.of(file, container.front, device)
     reader.require_use_of_device()
     reader.coder.load()
     region = region_box(options.region, header.layout)
@@ -199,7 +236,7 @@ def _decompress(
         cut = _Cut(header.plan, region, output.target.placement)
         books = _Books(cut, output.destination)
         if output.destination and output.destination.resumes:
-            books.resume(executor)
+            books.resume(executor, reader, container.locate)
         resumed = books.tiles.size - books.to_do.size
         locations = map(container.locate, map(int, books.to_do))
         ledger = Ledger("decompressing", locations, books.to_do.size, books.record)

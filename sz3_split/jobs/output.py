@@ -9,6 +9,7 @@ import numpy as np
 
 from sz3_split.arrays import Array, as_bytes
 from sz3_split.errors import UsageError
+from sz3_split.gpu.card import Card, card_holding
 from sz3_split.settings import Layout
 from sz3_split.storage.destination import Destination, opened_destination
 from sz3_split.storage.files import InputFile, OutputBuffer, Sink
@@ -22,6 +23,8 @@ class Output:
     sink: Sink
     destination: Destination | None = None
     array: Any = None
+    card: int | None = None
+    """The GPU that holds the array."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -53,16 +56,27 @@ def opened_output(
 
 
 def _array_output(array: Any, layout: Layout) -> Output:
-    shape, dtype = layout.array_shape, layout.dtype
+    shape, dtype, card = layout.array_shape, layout.dtype, card_holding(array)
     if array is None:
         array = np.empty(shape, dtype, order="F" if layout.transposed else "C")
-    elif not isinstance(array, np.ndarray):
-        raise UsageError(f"dst is a {type(array).__name__}; give a path, an array or None")
-    elif (array.shape, array.dtype) != (shape, dtype):
+    elif card is not None:
+        array = Card(card).adopt(array)
+    elif hasattr(array, "detach"):
+        array = array.detach().numpy()
+    elif not (isinstance(array, np.ndarray) and array.flags.writeable):
+        raise UsageError(f"dst is a {type(array).__name__}; give a path, a writable array or None")
+    if (array.shape, array.dtype) != (shape, dtype):
         raise UsageError(f"dst is {array.shape} of {array.dtype}; it must be {shape} of {dtype}")
-    elif not (array.flags.writeable and array.flags.forc):
-        raise UsageError("dst must be contiguous and writable")
     in_c_order = array.flags.c_contiguous
+    if not (in_c_order or array.flags.f_contiguous):
+        raise UsageError("dst must be contiguous")
+
+    sink: Sink
+    if card is None:
+        sink = OutputBuffer(as_bytes(array if in_c_order else array.T))
+    else:
+        from sz3_split.gpu.streaming import GpuBuffer
+
+        sink = GpuBuffer(array, Card(card))
     placement = Placement(layout.shape, dtype, 0, transposes=layout.transposed == in_c_order)
-    buffer = OutputBuffer(as_bytes(array if in_c_order else array.T))
-    return Output(Target("an array", placement, [], layout.nbytes), buffer, array=array)
+    return Output(Target("an array", placement, [], layout.nbytes), sink, array=array, card=card)

@@ -13,10 +13,12 @@ import numpy as np
 from sz3_split.arrays import NO_BYTES, Array, Bytes, DType, Shape
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Item, Job, Ledger, Note, Result
+from sz3_split.gpu.card import card_holding
 from sz3_split.plan import USUAL_TILE_VALUES, Box, Plan
 from sz3_split.settings import Layout
 from sz3_split.storage import streams
 from sz3_split.storage.files import InputFile, OutputFile, explained
+from sz3_split.storage.runs import Runs
 from sz3_split.volumes.formats import Hints, open_source
 from sz3_split.volumes.memory import MemorySource
 from sz3_split.volumes.raw import RawSource
@@ -36,10 +38,15 @@ def opened_source(
     if isinstance(src, str):
         with streams.opened_input(src) as file:
             yield open_file(file, hints)
-    else:
+        return
+    if (card := card_holding(src)) is None:
         source = MemorySource(src)
-        hints.check_array(source.layout)
-        yield source
+    else:
+        from sz3_split.volumes.gpu_memory import GpuSource
+
+        source = GpuSource(src, card)
+    hints.check_array(source.layout)
+    yield source
 
 
 def temporary_scratch(executor: Executor) -> Callable[[str], str]:
@@ -197,5 +204,5 @@ class _WindowSource(RawSource):
         super().__init__(file, Layout(window.shape, dtype), 0)
         self._window = window
 
-    def read_into(self, box: Box, out: Array) -> None:
-        super().read_into(box.within(self._window), out)
+    def _runs(self, box: Box) -> Runs:
+        return super()._runs(box.within(self._window))

@@ -96,14 +96,14 @@ class Request:
     logscale: bool = False
     entropy: str = "none"
     fill_values: tuple[int | float, ...] = ()
-    device: str = "cpu"
+    device: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("--compressor", self.compressor, choices.COMPRESSORS)
         check_choice("--error-mode", self.error_mode, choices.ERROR_MODES)
         check_choice("--mode", self.mode, choices.MODES)
         check_choice("--entropy", self.entropy, choices.ENTROPY_CODERS)
-        check_choice("--device", self.device, choices.DEVICES)
+        check_choice("--device", self.device or "cpu", choices.DEVICES)
         if self.depth is not None:
             whole_number("--depth", self.depth, 1)
         self._check_bound()

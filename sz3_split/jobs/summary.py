@@ -21,7 +21,12 @@ def identity(file: InputFile | None, settings: object) -> dict[str, Any]:
 
 
 def summarize(
-    executor: Executor, layout: Layout, settings: Settings, plan: Plan, **rest: Any
+    executor: Executor,
+    layout: Layout,
+    settings: Settings,
+    plan: Plan,
+    ran_on: str = "",
+    **rest: Any,
 ) -> Summary:
     seconds, tile_shape = executor.timeline.seconds, plan.tile_shape
     fields: dict[str, Any] = {
@@ -36,6 +41,6 @@ def summarize(
         "read_seconds": seconds["read"],
         "compute_seconds": seconds["compute"],
         "write_seconds": seconds["write"],
-        "ran_on": executor.description,
+        "ran_on": "; ".join([ran_on or executor.description, *sorted(executor.timeline.remarks)]),
     }
     return Summary(**(fields | rest))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from sz3_split.arrays import Bytes
+from sz3_split.arrays import Bytes, to_host
 from sz3_split.errors import Error, StorageError
 from sz3_split.native.files import read_runs, write_runs
 from sz3_split.storage.runs import Extent, Runs
@@ -46,8 +46,6 @@ class Sink(Protocol):
 
     def finish(self) -> None:
         """Called once by every writer, after its last write."""
-
-    def close(self) -> None: ...
 
 
 class _Handle:
@@ -181,13 +179,10 @@ class OutputBuffer:
         return {}
 
     def write(self, extent: Extent) -> None:
-        position = 0
+        data, position = to_host(extent.data), 0
         for offset, length in zip(*(column.tolist() for column in extent.runs), strict=True):
-            self._buffer[offset : offset + length] = extent.data[position : position + length]
+            self._buffer[offset : offset + length] = data[position : position + length]
             position += length
 
     def finish(self) -> None:
-        pass
-
-    def close(self) -> None:
         pass

@@ -16,7 +16,10 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from sz3_split.arrays import Bytes, on_gpu
 from sz3_split.errors import UsageError
+
+NOT_HASHED = 0
 
 _MAGIC = b"sz3_split journal 1\n"
 _ENTRY = struct.Struct("<4Q")
@@ -40,6 +43,11 @@ class Entry(NamedTuple):
     size: int
     input_hash: int
     output_hash: int
+
+
+def hash_of(data: Bytes, seed: int = 0) -> int:
+    """Data that never comes to the host is not hashed. To check it, it is coded again."""
+    return NOT_HASHED if on_gpu(data) else xxhash.xxh3_64_intdigest(data.data, seed)
 
 
 class Run(NamedTuple):

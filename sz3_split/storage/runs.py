@@ -1,6 +1,8 @@
 """Where the bytes of a packed buffer lie in a file."""
 
+import itertools
 import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +44,10 @@ class Runs(NamedTuple):
         starts = np.maximum(starts[run], periods * period)
         return Runs(starts, np.minimum(ends[run], (periods + 1) * period) - starts)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Runs"]) -> "Runs":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
     @property
     def nbytes(self) -> int:
         return int(self.lengths.sum())
@@ -56,6 +62,17 @@ class Extent(NamedTuple):
     @classmethod
     def at(cls, offset: int, data: Bytes) -> "Extent":
         return cls(Runs.single(offset, data.size), data)
+
+    def pieces(self, size: int) -> Iterator["Extent"]:
+        """Each `size` bytes of the buffer, with their runs."""
+        positions = np.cumsum(self.runs.lengths) - self.runs.lengths
+        starts, lengths = Runs(positions, self.runs.lengths).cut(size)
+        run = np.searchsorted(positions, starts, side="right") - 1
+        offsets = self.runs.offsets[run] + starts - positions[run]
+        edges = np.searchsorted(starts, np.arange(0, self.data.size + size, size)).tolist()
+        for number, (first, end) in enumerate(itertools.pairwise(edges)):
+            data = self.data[number * size : (number + 1) * size]
+            yield Extent(Runs(offsets[first:end], lengths[first:end]), data)
 
     def deal(self, stripe: int, owners: int) -> dict[int, "Extent"]:
         """Split among owners, where stripe `n` of the file belongs to owner `n % owners`."""

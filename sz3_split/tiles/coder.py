@@ -10,19 +10,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sz3_split.arrays import Array, Bytes, Shape, as_bytes
+from sz3_split.arrays import Array, Bytes, Shape, as_bytes, on_gpu, to_host
 from sz3_split.codecs import load_codec
 from sz3_split.codecs.interface import Codec, Field, Stream
 from sz3_split.codecs.lossless import Lossless
 from sz3_split.errors import DamageError
+from sz3_split.gpu import tiles as gpu_tiles
 from sz3_split.native.library import default_float_mode
-from sz3_split.settings import Settings
+from sz3_split.settings import OWN_CODECS, Settings
 from sz3_split.tiles import guard, mask
 from sz3_split.tiles.integers import IntegerRange
 from sz3_split.tiles.log import take_logarithms
 from sz3_split.tiles.payload import Kind, Payload
 from sz3_split.tiles.sections import number
 from sz3_split.tiles.sparse import ExactValues
+
+_GPU_BATCH_BYTES = 128 << 20
+_BATCH_BYTES = {"cpu": 64 << 10, "gpu": 32 << 20}
 
 
 class _Draft(NamedTuple):
@@ -36,7 +40,10 @@ class _Draft(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class TileCoder:
-    """Takes batches of dense tiles. A tile's bytes never depend on its batch or the device."""
+    """Takes batches of dense tiles. A tile's bytes never depend on its batch or the device.
+
+    If it `keeps_tiles_on_gpu`, a batch may come from there. Decoded tiles may be on either side.
+    """
 
     settings: Settings
     device: str = "cpu"
@@ -50,19 +57,17 @@ class TileCoder:
         if self.settings.compressor != "lossless":
             self._codec()
 
-    def start(self, local_rank: int) -> None:
-        """Called on each thread that will code, to spread them over the node's GPUs."""
-        if self.device == "gpu":
-            from sz3_split.gpu.runtime import use_card
-
-            use_card(local_rank)
+    @property
+    def keeps_tiles_on_gpu(self) -> bool:
+        """Masks, logarithms and the guard run on the host, so tiles that need them start there."""
+        settings = self.settings
+        needs_host = settings.logscale or settings.fill_bytes or settings.rms_bound is not None
+        return self.device == "gpu" and settings.compressor in OWN_CODECS and not needs_host
 
     def batch_size(self, tile_shape: Shape) -> int:
         """A GPU needs much work at once, and even a CPU more than a tiny tile."""
-        wanted_bytes = 32 << 20 if self.device == "gpu" else 64 << 10
-        return max(
-            1, min(wanted_bytes // (math.prod(tile_shape) * self.settings.dtype.itemsize), 64)
-        )
+        wanted = _GPU_BATCH_BYTES if self.keeps_tiles_on_gpu else _BATCH_BYTES[self.device]
+        return max(1, min(wanted // (math.prod(tile_shape) * self.settings.dtype.itemsize), 64))
 
     def encode(self, tiles: Sequence[Array]) -> list[Bytes]:
         with default_float_mode(), np.errstate(all="ignore"):
@@ -104,25 +109,30 @@ class TileCoder:
         """None stands for a tile that only the lossless coder can take."""
         if self.settings.compressor == "lossless":
             return [None] * len(tiles)
-        drafts = [self._draft(tile) for tile in tiles]
+        extremes = gpu_tiles.extremes(tiles) if on_gpu(tiles[0]) else [None] * len(tiles)
+        drafts = list(map(self._draft, tiles, extremes))
         lossy = [(draft, draft.field) for draft in drafts if draft and draft.field]
-        bodies = self._codec().encode([field for _, field in lossy])
+        bodies = self._codec().encode([field for _, field in lossy]) if lossy else []
         for (draft, _), body in zip(lossy, bodies, strict=True):
             draft.payload.body = body
         del lossy
         drafts = [draft and draft._replace(field=None) for draft in drafts]
 
-        decoded = iter(self._decode_payloads([d.payload for d in drafts if d and d.guarded]))
+        decoded = map(
+            to_host, self._decode_payloads([d.payload for d in drafts if d and d.guarded])
+        )
         return [
             draft and (self._guard(draft, next(decoded)) if draft.guarded else draft.payload)
             for draft in drafts
         ]
 
-    def _draft(self, tile: Array) -> _Draft | None:
+    def _draft(self, tile: Array, extremes: Array | None) -> _Draft | None:
+        if extremes is not None and not np.isfinite(extremes).all():
+            tile = to_host(tile)
         settings, codec = self.settings, self._codec()
         logscale = settings.logscale and settings.bound > 0
         specials = np.append(settings.fills, np.zeros(int(logscale), tile.dtype))
-        found = mask.survey(tile, specials)
+        found = mask.survey(tile, specials, extremes)
         payload = Payload(tile.shape, tile.dtype, Kind.PLAIN)
         if found.holes is not None:
             payload.mask = ExactValues.take(tile, found.holes)
@@ -206,4 +216,4 @@ class TileCoder:
         packed = [(p, p.unpacked_size) for p in payloads if p.unpacked_size is not None]
         streams = [Stream(payload.body, (size,), np.dtype(np.uint8)) for payload, size in packed]
         for (payload, _), body in zip(packed, Lossless(self.device).decode(streams), strict=True):
-            payload.body = body
+            payload.body = to_host(body)

@@ -39,11 +39,11 @@ class IntegerRange(NamedTuple):
         return work
 
     def widen(self, work: Array, dtype: DType) -> Array:
-        offsets: Array = np.clip(work, 0, self.span, out=work).astype(f"u{dtype.itemsize}")
+        offsets: Array = work.clip(0, self.span, out=work).astype(f"u{dtype.itemsize}")
         if self.shift:
             offsets <<= self.shift
         offsets += self._low_bits(dtype)
         return offsets.view(dtype)
 
-    def _low_bits(self, dtype: DType) -> Array:
-        return bits_of(np.array([self.low], dtype))
+    def _low_bits(self, dtype: DType) -> int:
+        return self.low % (1 << 8 * dtype.itemsize)

@@ -24,9 +24,9 @@ class Survey(NamedTuple):
         return max(abs(self.low), abs(self.high))
 
 
-def survey(tile: Array, specials: Array) -> Survey:
-    """Holes are NaN, Inf and the `specials`."""
-    low, high = tile.min(), tile.max()
+def survey(tile: Array, specials: Array, extremes: Array | None = None) -> Survey:
+    """Holes are NaN, Inf and the `specials`. `extremes` are the tile's, if they are known."""
+    low, high = (tile.min(), tile.max()) if extremes is None else extremes
     finite = np.isfinite(low) and np.isfinite(high)
     if not finite or ((low <= specials) & (specials <= high)).any():
         holes = find_holes(tile, specials)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sz3_split.arrays import NO_BYTES, Array, Bytes, DType, Flags, Shape, as_bytes, join
+from sz3_split.arrays import NO_BYTES, Array, Bytes, DType, Flags, Shape, as_bytes, join, to_host
 from sz3_split.container.records import largest_payload
 from sz3_split.errors import DamageError
 from sz3_split.tiles.integers import IntegerRange
@@ -62,9 +62,10 @@ class Payload:
         if self.integer_range:
             tile = self.integer_range.widen(work, self.dtype)
         elif self.kind in (Kind.LOG32, Kind.LOG64):
-            tile = undo_logarithms(work, self.negative, self.dtype)
+            tile = undo_logarithms(to_host(work), self.negative, self.dtype)
         for exact in (self.mask, self.patches):
             if exact:
+                tile = to_host(tile)
                 exact.restore(tile)
         return tile
 

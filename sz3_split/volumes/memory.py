@@ -16,6 +16,8 @@ class MemorySource(Source):
     portable = False
 
     def __init__(self, array: Any) -> None:
+        if hasattr(array, "detach"):
+            array = array.detach().numpy()  # A PyTorch tensor has types of its own.
         if not all(hasattr(array, name) for name in ("shape", "dtype", "__getitem__")):
             raise UsageError(f"src is a {type(array).__name__}; give a path or an array")
         if isinstance(array, np.ma.MaskedArray):

@@ -2,19 +2,24 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sz3_split.arrays import Array, as_bytes
+from sz3_split.arrays import Array, Bytes, as_bytes
 from sz3_split.choices import DATA_TYPES
 from sz3_split.errors import UsageError
 from sz3_split.plan import Box
 from sz3_split.settings import Layout
 from sz3_split.storage.files import InputFile
-from sz3_split.storage.runs import Extent
+from sz3_split.storage.runs import Extent, Runs
 from sz3_split.volumes import fortran
 from sz3_split.volumes.source import Source, dimensions
 from sz3_split.volumes.target import Placement, Target
+
+if TYPE_CHECKING:
+    from sz3_split.gpu.streaming import Conveyor
 
 LARGEST_PREFIX = 30 << 20
 
@@ -28,9 +33,18 @@ class RawSource(Source):
         self._placement = Placement(layout.shape, layout.file_dtype, base, layout.subrecord)
 
     def read_into(self, box: Box, out: Array) -> None:
-        self.file.read_into(self._placement.runs(box), as_bytes(out))
+        self.file.read_into(self._runs(box), as_bytes(out))
         if self.layout.big_endian:
             out.byteswap(inplace=True)
+
+    def read_to_gpu(self, boxes: Sequence[Box], conveyor: "Conveyor") -> Bytes | None:
+        if self.layout.big_endian:
+            return None
+        data: Bytes = conveyor.read(self.file, Runs.joined(list(map(self._runs, boxes))))
+        return data
+
+    def _runs(self, box: Box) -> Runs:
+        return self._placement.runs(box)
 
 
 def open_raw(file: InputFile, layout: Layout, header_size: int, order_known: bool) -> RawSource:

@@ -2,16 +2,20 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sz3_split.arrays import Array, DType, Shape
+from sz3_split.arrays import Array, Bytes, DType, Shape
 from sz3_split.choices import DATA_TYPES
 from sz3_split.errors import UsageError
 from sz3_split.plan import Box
 from sz3_split.settings import MOST_AXES, Layout
 from sz3_split.storage.files import InputFile
+
+if TYPE_CHECKING:
+    from sz3_split.gpu.streaming import Conveyor
 
 
 class Source(ABC):
@@ -21,6 +25,8 @@ class Source(ABC):
     portable = True
     """Whether a pickled copy can be read."""
     holds_gil = False
+    card: int | None = None
+    """The GPU that holds it."""
     chunk_shape: Shape | None = None
     """The blocks that are read whole, whatever part of them is wanted."""
 
@@ -44,6 +50,10 @@ class Source(ABC):
         out = np.empty(box.shape, self.layout.dtype)
         self.read_into(box, out)
         return out
+
+    def read_to_gpu(self, boxes: Sequence[Box], conveyor: "Conveyor") -> Bytes | None:
+        """The boxes' bytes, one after another, if there is a quicker way than `read` and a copy."""
+        return None
 
     def check_unchanged(self) -> None:
         if self.file:

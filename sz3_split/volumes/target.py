@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sz3_split.arrays import Array, DType, Shape, as_bytes
+from sz3_split.arrays import Array, DType, Shape, as_bytes, on_gpu, to_host
 from sz3_split.plan import Box
 from sz3_split.storage.runs import Extent, Runs
 
@@ -33,6 +33,11 @@ class Placement(NamedTuple):
         return Runs(offsets + self.base, lengths)
 
     def extent(self, box: Box, values: Array) -> Extent:
+        if on_gpu(values) and not self.transposes and values.dtype == self.file_dtype:
+            return Extent(
+                self.runs(box), as_bytes(values if values.flags.c_contiguous else values.copy())
+            )
+        values = to_host(values)
         dense = np.ascontiguousarray(values.T if self.transposes else values, self.file_dtype)
         return Extent(self.runs(box), as_bytes(dense))
 

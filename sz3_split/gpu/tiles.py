@@ -1,0 +1,65 @@
+"""Batches of tiles on the current card and stream: their way there and back, and their range."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sz3_split.arrays import Array, DType, Shape, on_gpu
+from sz3_split.gpu import runtime
+from sz3_split.storage.runs import Extent
+
+_BYTES_A_BLOCK = 256 << 10
+_MOST_BLOCKS_A_TILE = 1024
+_TEAMS = runtime.THREADS // 32
+
+
+def empty(shape: Shape, dtype: DType) -> Any:
+    return runtime.cupy().empty(shape, dtype)
+
+
+def to_gpu(array: Any) -> Any:
+    if on_gpu(array):
+        return array
+    copy = empty(array.shape, array.dtype)
+    if array.size:
+        copy.set(np.ascontiguousarray(array))
+    return copy
+
+
+def wait() -> None:
+    """Until the current stream has done all it was given, so that another may use the results."""
+    runtime.cupy().cuda.get_current_stream().synchronize()
+
+
+def extremes(tiles: Sequence[Any]) -> Array:
+    """The least and greatest value of each dense tile. Either is NaN if the tile holds one."""
+    dtype = tiles[0].dtype
+    sign = 1 << (8 * dtype.itemsize - 1)
+    flip, flip_if_negative = sign * (dtype.kind != "u"), (sign - 1) * (dtype.kind == "f")
+    blocks = min(-(-max(tile.nbytes for tile in tiles) // _BYTES_A_BLOCK), _MOST_BLOCKS_A_TILE)
+    table = to_gpu(np.array(list(map(runtime.span_of, tiles)), np.uint64))
+    pairs = empty((len(tiles), blocks * _TEAMS, 2), np.dtype(np.uint64))
+    numbers = (
+        np.uint32(blocks),
+        np.uint32(dtype.itemsize),
+        np.uint64(flip),
+        np.uint64(flip_if_negative),
+    )
+    runtime.launch("tiles", "extremes", len(tiles) * blocks, table, *numbers, pairs)
+
+    found = pairs.get()
+    words = np.stack([found[..., 0].min(axis=1), found[..., 1].max(axis=1)], axis=1) ^ np.uint64(
+        flip
+    )
+    words[words >= sign] ^= np.uint64(flip_if_negative)
+    values: Array = words.astype(f"u{dtype.itemsize}").view(dtype)
+    return values
+
+
+def scatter(extent: Extent, target: Any) -> None:
+    """Write an extent into a dense array, as into a file."""
+    offsets, lengths = extent.runs.cut(_BYTES_A_BLOCK)
+    copies = to_gpu(np.stack([np.cumsum(lengths) - lengths, offsets, lengths], axis=1))
+    runtime.launch("tiles", "scatter", offsets.size, copies, to_gpu(extent.data), target)
+    wait()

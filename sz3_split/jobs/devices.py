@@ -1,0 +1,37 @@
+"""Puts a worker on a GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
+
+from sz3_split.settings import Settings
+
+if TYPE_CHECKING:
+    from sz3_split.gpu.streaming import Conveyor
+
+
+def choose_device(asked: str | None, settings: Settings, array_card: int | None) -> str:
+    """Unless asked otherwise, an array on a GPU is coded there if it can be."""
+    return asked or ("gpu" if array_card is not None and settings.runs_on_gpu else "cpu")
+
+
+@contextmanager
+def working_on(device: str, card: int) -> Iterator[Conveyor | None]:
+    """Numbers past the last card start again at the first. Yields None for the CPU."""
+    if device == "cpu":
+        yield None
+        return
+    from sz3_split.gpu.card import Card
+    from sz3_split.gpu.streaming import make_conveyor
+
+    chosen = Card(card)
+    with chosen.on_own_stream(), closing(make_conveyor(chosen)) as conveyor:
+        yield conveyor
+
+
+def describe(conveyor: Conveyor | None) -> set[str]:
+    if conveyor is None:
+        return set()
+    return {f"GPU, by {path}" for path in conveyor.paths or ["copies of pageable memory"]}

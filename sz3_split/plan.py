@@ -14,7 +14,7 @@ DEFAULT_DEPTH = 32
 # Tiles aim at this many values, which is 8 MiB of float32.
 USUAL_TILE_VALUES = 1 << 21
 # A tile in layer mode never holds more than this many bytes of the type that the codec works in.
-LARGEST_TILE_BYTES = 16 << 20
+LARGEST_TILE_BYTES = 20 << 20
 
 
 class Box(NamedTuple):

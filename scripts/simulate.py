@@ -1,0 +1,226 @@
+"""A simulation: the real scheduler, workers and ledger, on simulated ranks with measured costs.
+
+It asks whether one coordinator keeps the compute ranks busy where storage keeps up. What the
+coordinator does is run and timed. Coding a tile and passing a message are measured here first.
+"""
+
+import argparse
+import contextlib
+import gc
+import heapq
+import itertools
+import json
+import random
+import sys
+import tempfile
+import time
+import timeit
+from types import SimpleNamespace
+
+import harness
+import numpy as np
+import sample_volume
+
+from sz3_split.container.header import Header
+from sz3_split.execution import messages
+from sz3_split.execution.actors import Context, Outlet, Worker
+from sz3_split.execution.job import Ledger, Result
+from sz3_split.execution.scheduler import Scheduler
+from sz3_split.execution.team import Team, mpi_team
+from sz3_split.execution.timeline import Recorder
+from sz3_split.jobs.compress import Assembly
+from sz3_split.plan import plan_layers
+from sz3_split.settings import Layout, Settings
+from sz3_split.storage.destination import opened_destination
+from sz3_split.storage.journal import Entry
+from sz3_split.storage.runs import Extent
+from sz3_split.tiles.coder import TileCoder
+
+SHAPE, DEPTH, DTYPE = (1536, 7680, 10240), 4, np.dtype(np.float64)
+RANKS_PER_NODE = 32
+# Assumed, not measured: the network, the storage, and how much tiles differ.
+LATENCY, BYTES_A_SECOND, SPREAD = 1e-5, 2e9, 0.1
+
+
+def measure_messages():
+    """Under mpirun -n 2: what rank 0 spends to send a message, and to receive one."""
+    from mpi4py import MPI
+
+    from sz3_split.execution.mpi_transport import MpiTransport
+
+    comm, burst = MPI.COMM_WORLD, 32
+    transport, costs = MpiTransport(comm), []
+    report = messages.Report(1, [Entry(2**16, 2**20, 2**63, 2**63)])
+    for _ in range(200):
+        start = time.perf_counter()
+        for _ in range(burst):
+            transport.send(1 - comm.rank, report if comm.rank else messages.Assign([2**16]))
+        sending = time.perf_counter() - start
+        comm.Barrier()
+        start = time.perf_counter()
+        for _ in range(burst):
+            while transport.receive(0) is None:
+                pass
+        costs.append((sending / burst, (time.perf_counter() - start) / burst))
+        comm.Barrier()
+    transport.close()
+    if comm.rank == 0:
+        print(json.dumps(np.median(costs, axis=0).tolist()))
+
+
+def measure_costs(codec):
+    tile = np.stack(list(sample_volume.planes(plan_layers(SHAPE, DEPTH, 8).tile_shape))).astype(
+        DTYPE
+    )
+    settings = Settings(DTYPE, codec, 0.01)
+    seconds = min(timeit.repeat(lambda: TileCoder(settings).encode([tile]), number=1, repeat=5))
+    done = harness.finish(
+        harness.start([*harness.MPIRUN, "-n", 2, sys.executable, __file__, "--messages"])
+    )
+    send, receive = json.loads(done.stdout)
+    size = TileCoder(settings).encode([tile])[0].size
+    return SimpleNamespace(
+        settings=settings, tile=seconds, size=size, raw=tile.nbytes, send=send, receive=receive
+    )
+
+
+class World:
+    def __init__(self):
+        self.now, self._events, self._order = 0.0, [], itertools.count()
+
+    def at(self, moment, function, *arguments):
+        heapq.heappush(self._events, (moment, next(self._order), function, arguments))
+
+    def run(self):
+        while self._events:
+            self.now, _, function, arguments = heapq.heappop(self._events)
+            function(*arguments)
+
+
+class Rank:
+    """A real Worker, whose transport and job are this. It sees its messages only between tiles."""
+
+    appends, batch, sink = True, 1, SimpleNamespace(stripe=1)
+
+    def __init__(self, member, world, costs, to_coordinator):
+        self.member, self._world, self._costs = member, world, costs
+        self._to_coordinator, self._random = to_coordinator, random.Random(member)
+        self._extent = Extent.at(0, np.broadcast_to(np.uint8(0), costs.size))
+        context = Context(self, Team([], []), self, Recorder(False))
+        outlet = Outlet(context)
+        self._worker = worker = Worker(context, outlet)
+        self._handlers = {
+            messages.Assign: worker.assign,
+            messages.Loaded: worker.loaded,
+            messages.Place: worker.place,
+            messages.Stored: outlet.stored,
+        }
+        self._inbox, self._computing, self.busy, self.last = [], False, 0.0, 0.0
+
+    def tile_of(self, item):
+        return item
+
+    def compute(self, items, data):
+        return [Result(self._extent, Entry(tile, self._costs.size, 2**63, 2**63)) for tile in items]
+
+    def send(self, to, message):
+        world = self._world
+        if isinstance(message, messages.Report):
+            world.at(world.now + LATENCY, self._to_coordinator, message)
+        elif isinstance(message, messages.Fetch):
+            loaded = messages.Loaded(message.ticket, self._extent.data)
+            world.at(world.now + self._costs.raw / BYTES_A_SECOND, self.deliver, loaded)
+        else:
+            size = self._costs.size
+            world.at(world.now + size / BYTES_A_SECOND, self.deliver, messages.Stored(size))
+
+    def deliver(self, message):
+        self._inbox.append(message)
+        if not self._computing:
+            self._look()
+
+    def _look(self):
+        for message in self._inbox:
+            self._handlers[type(message)](message)
+        self._inbox.clear()
+        self._computing = self._worker.ready
+        if self._computing:
+            seconds = self._costs.tile * self._random.lognormvariate(0, SPREAD)
+            self.busy += seconds
+            self._world.at(self._world.now + seconds, self._computed)
+
+    def _computed(self):
+        self.last = self._world.now
+        self._worker.compute()
+        self._look()
+
+
+def simulate(costs, ranks, shape, destination):
+    """Returns the tiles for each compute rank, how busy they and rank 0 are, and the seconds."""
+    job = SimpleNamespace(
+        sink=SimpleNamespace(portable=True), writes_container=True, portable_input=True
+    )
+    team = mpi_team(job, [*range(RANKS_PER_NODE)] * (ranks // RANKS_PER_NODE), ranks // 8)
+    plan = plan_layers(shape, DEPTH, 8)
+    assembly = Assembly(Header(Layout(shape, DTYPE), costs.settings, plan), destination)
+    ledger = Ledger("compressing", range(plan.tile_count), plan.tile_count, assembly.record)
+    world, outbox, clock = World(), [], SimpleNamespace(free=0.0, busy=0.0)
+
+    def coordinate(report=None):
+        start = time.perf_counter()
+        scheduler.receive(report) if report else scheduler.assign()
+        work = time.perf_counter() - start + costs.receive
+        if report:
+            # Rank 0 is also one of the writers, and takes in its share of the records.
+            work += len(report.notes) * costs.size / len(team.writers) / BYTES_A_SECOND
+        clock.free = max(clock.free, world.now) + work
+        clock.busy += work + len(outbox) * costs.send
+        for member, message in outbox:
+            clock.free += costs.send
+            world.at(clock.free + LATENCY, workers[member].deliver, message)
+        outbox.clear()
+
+    workers = {member: Rank(member, world, costs, coordinate) for member in team.workers}
+    scheduler = Scheduler(
+        ledger, team.workers, lambda *sent: outbox.append(sent), batch=1, in_order=True
+    )
+    coordinate()
+    world.run()
+    assert scheduler.done
+    busy = sum(rank.busy for rank in workers.values()) / len(workers)
+    return plan.tile_count / len(workers), busy / world.now, clock.busy / world.now, world.now
+
+
+def main():
+    # The collector would walk the objects of thousands of ranks, on the coordinator's time.
+    gc.disable()
+    for codec in ("sz3", "spline"):
+        costs = measure_costs(codec)
+        print(
+            f"\n{codec}: a tile takes {costs.tile * 1e3:.0f} ms; sending a message "
+            f"{costs.send * 1e6:.1f} us, and receiving one {costs.receive * 1e6:.1f} us"
+        )
+        cases = [(256, 1), (4096, 1), (4096, 4)]
+        for ranks, times in (
+            [*cases, (1024, 1), (2048, 2), (8192, 8)] if codec == "spline" else cases
+        ):
+            shape = (SHAPE[0] * times, *SHAPE[1:])
+            with opened_destination("out", None, resume=False, resumable=False) as destination:
+                destination.begin({})
+                tiles, busy, coordinator, seconds = simulate(costs, ranks, shape, destination)
+            gc.collect()
+            print(
+                f"  {ranks} ranks, {times} x the reference job, {tiles:.0f} tiles each: compute "
+                f"ranks {busy:.1%} busy, coordinator {coordinator:.0%}, "
+                f"{np.prod(shape) * 8 / seconds / 1e9:.0f} GB/s"
+            )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--messages", action="store_true", help=argparse.SUPPRESS)
+    if parser.parse_args().messages:
+        measure_messages()
+    else:
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            main()

@@ -1,0 +1,53 @@
+#!/usr/bin/env bash
+# Runs one sz3_split command on all the tasks of a job, and goes on across time limits.
+#
+#   sbatch --nodes=2 --ntasks-per-node=16 --time=2:00:00 slurm/sz3_split.sbatch \
+#     compress -i in.f32 -o out.szsplit -d 2048 2048 2048 -e 0.01
+#
+# Everything after the script's name goes to sz3_split. docs/clusters.md has the rest.
+#
+#   SZ3_SPLIT           the program (default: sz3_split, from PATH)
+#   SZ3_SPLIT_LAUNCHER  what starts the ranks (default: mpiexec if there is one, and otherwise srun)
+#   SZ3_SPLIT_REQUEUES  how often the job may requeue itself (default: 20)
+#
+#SBATCH --job-name=sz3_split
+#SBATCH --requeue
+#SBATCH --open-mode=append
+#SBATCH --signal=B:USR1@120
+set -uo pipefail
+
+# An MPI's own launcher always matches its library, and srun only with the right --mpi.
+read -ra launcher <<<"${SZ3_SPLIT_LAUNCHER:-$(command -v mpiexec >/dev/null && echo mpiexec || echo srun)}"
+flags=(--mpi)
+case ${1:-} in
+  compress | decompress) flags+=(--resume) ;;
+  verify | estimate) ;;
+  *)
+    echo "usage: sbatch [SLURM OPTIONS] sz3_split.sbatch compress|decompress|verify|estimate ..." >&2
+    exit 2
+    ;;
+esac
+
+# Without this, under srun the other ranks would wait for a dead one until the time limit.
+export SLURM_KILL_BAD_EXIT=1
+
+out_of_time=
+trap 'out_of_time=yes' USR1
+# In the background, because bash runs no trap while it waits for a command in the foreground.
+"${launcher[@]}" -n "${SLURM_NTASKS:-1}" "${SZ3_SPLIT:-sz3_split}" "$@" "${flags[@]}" &
+step=$!
+[[ $out_of_time ]] || wait $step
+status=$?
+
+if [[ $out_of_time ]]; then
+  if [[ ${flags[*]} == *--resume ]] && ((${SLURM_RESTART_COUNT:-0} < ${SZ3_SPLIT_REQUEUES:-20})); then
+    kill -TERM $step 2>/dev/null
+    wait $step && exit 0
+    echo "The time limit is near: requeueing job $SLURM_JOB_ID." >&2
+    scontrol requeue "$SLURM_JOB_ID"
+    exit 1
+  fi
+  wait $step
+  status=$?
+fi
+exit $status

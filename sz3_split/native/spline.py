@@ -1,29 +1,36 @@
 """The spline codec on the CPU. docs/spline-stream.md specifies the stream."""
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sz3_split.arrays import Shape
 from sz3_split.native.library import call, checked
 
 STREAM_VERSION = 1
 
-# In the order that the core numbers them.
-TYPES = tuple(map(np.dtype, (np.float32, np.float64, np.int32, np.int64)))
+# Each with its number in the core.
+TYPES = {np.dtype(name): number for number, name in enumerate(("f4", "f8", "i4", "i8"))}
 
-_AXES = 4
+_IN_ORDER = (0, 1, 2, 3)
 _SHORTEST_ROW = 16
 
 
-def arrange(tile: Any) -> Any:
-    """The view of a NumPy or CuPy array that a stream holds: four axes, with rows not too short."""
-    lengths = [length for length in tile.shape if length > 1]
-    view = tile.reshape([1] * (_AXES - len(lengths)) + lengths)
-    if view.shape[-1] < min(_SHORTEST_ROW, max(view.shape)):
-        return view.swapaxes(view.shape.index(max(view.shape)), -1)
-    return view
+@functools.lru_cache(maxsize=256)
+def arrangement(shape: Shape) -> tuple[Shape, Shape]:
+    """A tile's shape with four axes, and the order of those in a stream, whose rows are long."""
+    lengths = tuple(length for length in shape if length != 1)
+    assert len(lengths) <= len(_IN_ORDER)
+    assert all(lengths)
+    dense = (1,) * (len(_IN_ORDER) - len(lengths)) + lengths
+    order = list(_IN_ORDER)
+    if dense[-1] < _SHORTEST_ROW <= max(dense):
+        longest = dense.index(max(dense))
+        order[longest], order[-1] = order[-1], order[longest]
+    return dense, tuple(order)
 
 
 def encode(
@@ -34,27 +41,35 @@ def encode(
     Floats must be finite there. Integers must be at most 2^21 in size as int32, or 2^49 as int64,
     and their bound a whole number. At a bound of 0 the same bits come back.
     """
-    assert values.size > 0
     assert 0 <= bound < math.inf
     assert holes is None or (holes.shape, holes.dtype) == (values.shape, np.bool_)
-    tile = np.require(arrange(values), requirements="CA")
-    mask = 0 if holes is None else np.ascontiguousarray(arrange(holes))
-    out = np.empty(call("spline_bound", tile.size, tile.itemsize), np.uint8)
-    size = call("spline_encode", tile, *_layout(tile), mask, float(bound), out)
+    tile = _dense(_arranged(values))
+    mask = 0 if holes is None else _dense(_arranged(holes))
+    out = np.empty(_largest_stream(tile.size, tile.itemsize), np.uint8)
+    size = call("spline_encode", tile, TYPES[tile.dtype], *tile.shape, mask, float(bound), out)
     return out[: checked(size, "spline")].copy()
 
 
 def decode(stream: NDArray[np.uint8], out: NDArray[Any]) -> None:
     """Fill `out`, which has the shape and type of the tile that was coded."""
-    assert out.size > 0
     assert out.flags.writeable
-    view = arrange(out)
-    in_place = view.flags.c_contiguous and view.flags.aligned
-    tile = view if in_place else np.empty(view.shape, view.dtype)
-    checked(call("spline_decode", stream, stream.size, tile, *_layout(tile)), "spline")
-    if not in_place:
+    view = _arranged(out)
+    tile = view if view.flags.carray else np.empty(view.shape, view.dtype)
+    status = call("spline_decode", stream, stream.size, tile, TYPES[tile.dtype], *tile.shape)
+    checked(status, "spline")
+    if tile is not view:
         view[...] = tile
 
 
-def _layout(tile: NDArray[Any]) -> tuple[int, NDArray[np.int64]]:
-    return TYPES.index(tile.dtype), np.array(tile.shape, np.int64)
+def _arranged(tile: NDArray[Any]) -> NDArray[Any]:
+    dense, order = arrangement(tile.shape)
+    return tile.reshape(dense).transpose(order)
+
+
+def _dense(tile: NDArray[Any]) -> NDArray[Any]:
+    return tile if tile.flags.c_contiguous and tile.flags.aligned else tile.copy()
+
+
+@functools.lru_cache(maxsize=256)
+def _largest_stream(count: int, width: int) -> int:
+    return call("spline_bound", count, width)

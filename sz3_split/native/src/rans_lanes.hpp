@@ -29,7 +29,7 @@ inline u8 weight_of(u32 count) {
   return 16 * shift + ((count + (1 << (shift - 1))) >> shift);
 }
 
-// An encoder's entry per symbol: frequency << 16 | first slot.
+// An encoder's entry per symbol: frequency << 16 | first slot. Bits 12 to 15 are the caller's.
 inline void fill_encoding_table(const u32* frequencies, int symbols, u32* entries) {
   for (u32 s = 0, start = 0; s < u32(symbols); start += frequencies[s++])
     entries[s] = frequencies[s] << 16 | start;
@@ -45,11 +45,6 @@ inline void fill_decoding_table(const u32* frequencies, int symbols, u32* entrie
 
 // The entry of a symbol that is certain. It leaves a state as it is, so idle lanes code it.
 constexpr u32 idle_entry(int bits) { return 1u << bits << 16; }
-
-INLINE bool are_lowest(const u32x8 (&states)[kGroups]) {
-  return !any((states[0] ^ kLowestState) | (states[1] ^ kLowestState) | (states[2] ^ kLowestState) |
-              (states[3] ^ kLowestState));
-}
 
 // Writes a run backwards. Give it the steps last to first, and within a step the groups too.
 class Encoder {
@@ -70,7 +65,7 @@ class Encoder {
     const u32x8 quotient = estimate_quotient(state, frequency);
     const u32x8 remainder = state - quotient * frequency;
     const u32x8 excess = u32x8(i32x8(remainder) >> 31) & ((1 << bits_) - frequency);
-    states_[group] = (quotient << bits_) + (entry & 0xFFFF) + remainder - excess;
+    states_[group] = (quotient << bits_) + (entry & 0xFFF) + remainder - excess;
   }
 
   // Puts up to 15 raw bits a lane.
@@ -82,9 +77,6 @@ class Encoder {
   }
 
   INLINE void put_word(u16 word) { *--words_ = word; }
-
-  // Whether every symbol so far was certain, so that the run need not be stored at all.
-  INLINE bool is_untouched(const u16* end) const { return words_ == end && are_lowest(states_); }
 
   // Returns where the run starts.
   INLINE const u16* finish() {
@@ -100,14 +92,13 @@ class Encoder {
 
 class Decoder {
  public:
-  // How far it may read past the end of a run, if overran() is asked once in six words a lane.
-  static constexpr size_t kSlackWords = 6 * kLanes + 8;
+  // How far it may read past the end of a run, if overran() is asked once in seven words a lane.
+  static constexpr size_t kSlackWords = 7 * kLanes + 8;
 
-  // The run holds at least its states, or is empty: then they are all the lowest.
+  // The run holds at least its states.
   Decoder(const u16* run, const u16* end, int bits)
-      : words_(run == end ? end : run + kStateBytes / 2), end_(end), bits_(bits) {
-    for (int group = 0; group < kGroups; ++group)
-      states_[group] = run == end ? u32x8{} + kLowestState : load<u32x8>(run + 16 * group);
+      : words_(run + kStateBytes / 2), end_(end), bits_(bits) {
+    for (int group = 0; group < kGroups; ++group) states_[group] = load<u32x8>(run + 16 * group);
   }
 
   // A copy whose precision the compiler knows.
@@ -121,8 +112,8 @@ class Decoder {
 
   // Moves past the symbols whose entries were found at slots(), in the active lanes.
   INLINE void advance(int group, u32x8 entry, i32x8 active = i32x8{} - 1) {
-    const u32x8 old = states_[group];
-    refill(group, active ? ((entry >> 20) + 1) * (old >> bits_) + (entry >> 8 & 0xFFF) : old);
+    const u32x8 old = states_[group], high = old >> bits_;
+    refill(group, active ? (entry >> 20) * high + (high + (entry >> 8 & 0xFFF)) : old);
   }
 
   // Takes up to 15 raw bits a lane.
@@ -136,11 +127,14 @@ class Decoder {
 
   INLINE bool overran() const { return words_ > end_; }
 
-  INLINE bool ended_soundly() const { return words_ == end_ && are_lowest(states_); }
+  INLINE bool ended_soundly() const {
+    return words_ == end_ && !any((states_[0] ^ kLowestState) | (states_[1] ^ kLowestState) |
+                                  (states_[2] ^ kLowestState) | (states_[3] ^ kLowestState));
+  }
 
  private:
   INLINE void refill(int group, u32x8 state) {
-    const i32x8 low = state >> 15 == 0;
+    const i32x8 low = i32x8(state) < i32(kLowestState);
     states_[group] = state << u32x8(low & 16) | take_words(words_, low);
   }
 

@@ -6,9 +6,6 @@
 
 #define SHARED DEVICE
 
-// Counts the values of a tile. A GPU takes only tiles that are small enough for it.
-using Index = i32;
-
 template <class To, class From>
 SHARED To bit_cast(From value) {
   To result;
@@ -19,15 +16,12 @@ SHARED To bit_cast(From value) {
 SHARED int bit_length(u64 number) { return 64 - __clzll(number); }
 SHARED float absolute(float value) { return fabsf(value); }
 SHARED double absolute(double value) { return fabs(value); }
-SHARED float square_root(float value) { return sqrtf(value); }
 
 #else
 
 #include "common.hpp"
 
 #define SHARED INLINE
-
-using Index = i64;
 
 template <class T>
 SHARED T lesser(T a, T b) {
@@ -37,7 +31,6 @@ SHARED T lesser(T a, T b) {
 SHARED int bit_length(u64 number) { return number ? 64 - __builtin_clzll(number) : 0; }
 SHARED float absolute(float value) { return __builtin_fabsf(value); }
 SHARED double absolute(double value) { return __builtin_fabs(value); }
-SHARED float square_root(float value) { return __builtin_sqrtf(value); }
 
 #endif
 

@@ -63,33 +63,35 @@ class TileDecoder {
     for (Index segment = 0; segment < plan_.segments; ++segment) {
       const size_t left = end - words;
       const size_t count = segment + 1 < plan_.segments ? load<u32>(in + 4 * segment) : left;
-      if (count > left || (count > 0 && 2 * count < rans::kStateBytes)) return false;
+      if (count > left || 2 * count < rans::kStateBytes) return false;
       new (segments_ + segment) rans::Decoder(words, words + count, kPrecision);
       words += count;
     }
     return true;
   }
 
-  // After the stream's tables comes an empty one, for every other context and for idle lanes.
+  // After the stream's tables comes one for idle lanes, in which the code 0 is certain.
   void fill_tables() {
-    for (int context = 0; context <= header_.table_count; ++context) {
-      static constexpr Table kEmpty{};
-      const Table& table = context < header_.table_count ? header_.tables[context] : kEmpty;
+    for (int context = 0; context < header_.table_count; ++context) {
+      const Table& table = header_.tables[context];
       u32 frequencies[kMostTokens];
       table.frequencies(frequencies);
       rans::fill_decoding_table(frequencies, table.tokens(), entries_ + (context << kPrecision));
     }
+    u32 certain[kZeroToken + 1] = {};
+    certain[kZeroToken] = 1 << kPrecision;
+    rans::fill_decoding_table(certain, kZeroToken + 1,
+                              entries_ + (header_.table_count << kPrecision));
   }
 
   void choose_black_contexts(int p) {
-    const Expectation expectation(plan_.passes[p]);
-    const u32 empty = header_.table_count;
+    const Expectation expectation(plan_.passes[p], header_.table_count);
     for_each_band(plan_.passes[p], 0, [&](const Band& band) INLINED {
       float* inherited = pyramid_.activities(p) + band.first_cell;
       u16* contexts = contexts_ + band.first_cell;
       pyramid_.inherit(p, band, inherited);
       in_vectors<16>(band.cells(), [&](Index i) INLINED {
-        contexts[i] = lesser(expectation.black_context(inherited[i]), empty);
+        contexts[i] = expectation.black_context(inherited[i]);
       });
       band.pad<u16>(kBlack, contexts, 0);
     });
@@ -97,14 +99,13 @@ class TileDecoder {
 
   void choose_white_contexts(int p) {
     const Pass& pass = plan_.passes[p];
-    const Expectation expectation(pass);
-    const u32 empty = header_.table_count;
+    const Expectation expectation(pass, header_.table_count);
     const float* inherited = pyramid_.activities(p);
     Real* black = run(kBlack);
     u16* contexts = contexts_;
     clear_margins(pass, black);
     in_vectors<16>(pass.cells, [&](Index i) INLINED {
-      contexts[i] = lesser(expectation.white_context(inherited[i], black + i), empty);
+      contexts[i] = expectation.white_context(inherited[i], black + i);
     });
     if (pass.fresh[kRowAxis] % 2)
       for_each_band(
@@ -196,15 +197,15 @@ class TileDecoder {
 }  // namespace
 }  // namespace spline
 
-// `shape` has four lengths.
-EXPORT i64 szs_spline_decode(const u8* in, i64 size, void* values, i64 type, const i64* shape) {
+EXPORT i64 szs_spline_decode(const u8* in, i64 size, void* values, i64 type, i64 blocks, i64 planes,
+                             i64 rows, i64 points) {
   using namespace spline;
   return with_type(type, [&](auto value) -> i64 {
     using Value = decltype(value);
     using Real = RealOf<Value>;
     Workspace workspace;
     Header<Real>& header = *new (workspace.take<Header<Real>>(1)) Header<Real>{};
-    const i64 header_size = header.read(in, size, load<Axes>(shape));
+    const i64 header_size = header.read(in, size, {{blocks, planes, rows, points}});
     if (header_size < 0) return kDamaged;
     TileDecoder<Value> decoder(header, workspace);
     const bool sound =

@@ -49,49 +49,60 @@ class Equations {
 class Histogram {
  public:
   Histogram(int tokens, Workspace& workspace)
-      : tokens_(tokens), counts_(workspace.take<Counts>(1)->of) {}
+      : tokens_(tokens), counts_(workspace.take<Counts>(1)->of) {
+    cover(0);
+  }
 
   int contexts() const { return contexts_; }
 
-  void add(const u32* cells, Index count) {
-    u32 black = 0, white = 0;
-    for (Index i = 0; i < count; ++i) {
-      black = std::max(black, cells[i] << 16);
-      white = std::max(white, cells[i]);
+  void add(const Pass& pass, const u32* cells) {
+    const int stride = counting_stride(pass);
+    for (Index first = 0; first < pass.cells; first += stride * kStepCodes) {
+      const Index left = pass.cells - first;
+      left < kStepCodes ? add_cells(cells + first, left, stride)
+                        : add_cells(cells + first, kStepCodes, stride);
     }
-    for (; contexts_ <= int(std::max(black, white) >> 24); ++contexts_)
-      for (int copy = 0; copy < kCopies; ++copy)
-        std::fill_n(counts_[copy] + contexts_ * kMostTokens, tokens_, 0);
-    const auto counts = counts_;
-    const auto symbol = [=](Index i) {
-      return load<u16>(reinterpret_cast<const u8*>(cells) + 2 * i);
-    };
-    Index i = 0;
-#pragma GCC unroll 4
-    for (; i + kCopies <= 2 * count; i += kCopies)
-      for (int copy = 0; copy < kCopies; ++copy) ++counts[copy][symbol(i + copy)];
-    for (; i < 2 * count; ++i) ++counts[0][symbol(i)];
   }
 
   void fit(int context, Table& table) const {
-    u64 totals[kMostTokens] = {};
-    for (int copy = 0; copy < kCopies; ++copy)
-      for (int token = 0; token < tokens_; ++token)
-        totals[token] += counts_[copy][context * kMostTokens + token];
+    u64 totals[kMostTokens];
+    for (int token = 0; token < tokens_; ++token)
+      totals[token] =
+          counts_[0][context * kMostTokens + token] + counts_[1][context * kMostTokens + token];
     table.fit(totals, tokens_);
   }
 
  private:
-  // Separate counters keep repeats of one symbol from waiting on each other.
-  static constexpr int kCopies = 4;
-  using Copy = u64[kSymbols + 40];
+  // A set of counters for each colour keeps repeats of one symbol from waiting on each other so
+  // long.
+  using Set = u64[kSymbols + 40];
 
   struct Counts {
-    Copy of[kCopies];
+    Set of[2];
   };
 
+  INLINE void add_cells(const u32* cells, int count, int weight) {
+    const auto symbol = [=](int i) {
+      return load<u16>(reinterpret_cast<const u8*>(cells) + 2 * i);
+    };
+    u16 highest = 0;
+    for (int i = 0; i < 2 * count; ++i) highest = std::max(highest, symbol(i));
+    cover(highest / kMostTokens);
+    Set* const counts = counts_;
+#pragma GCC unroll 16
+    for (int i = 0; i < count; ++i) {
+      counts[kBlack][symbol(2 * i)] += weight;
+      counts[kWhite][symbol(2 * i + 1)] += weight;
+    }
+  }
+
+  INLINE void cover(int context) {
+    for (; contexts_ <= context; ++contexts_)
+      for (int set : {0, 1}) std::fill_n(counts_[set] + contexts_ * kMostTokens, tokens_, 0);
+  }
+
   const int tokens_;
-  Copy* const counts_;
+  Set* const counts_;
   int contexts_ = 0;
 };
 
@@ -159,7 +170,7 @@ class TileEncoder {
     const Index pitch = (pass.spacing[2] << (pass.axis == 2)) * tile_.strides[2];
     const Index points = band.points, cells = band.row_cells();
     const Index last_to_overshoot = volume(tile_.shape) - (points + kOvershoot) * stride;
-    const bool jumps = pitch > tile_.strides[2];
+
     const Index ahead = std::max<Index>(band.rows, 4) * pitch;
     const Index line = std::max<Index>(stride, 64 / sizeof(Value));
     band.for_each_row([&](Index row, Index cell, int parity) INLINED {
@@ -167,9 +178,8 @@ class TileEncoder {
       const Value* from = tile_.values + first;
       Real *even = (parity ? white : black) + cell, *odd = (parity ? black : white) + cell;
       // The processor does not foresee the jumps from row to row.
-      if (jumps && first + ahead <= last_to_overshoot)
-        for (Index i = 0; i < points * stride; i += line)
-          __builtin_prefetch(from + ahead + i, 0, 2);
+      if (first + ahead <= last_to_overshoot)
+        for (Index i = 0; i < points * stride; i += line) __builtin_prefetch(from + ahead + i);
       if (first <= last_to_overshoot && stride == 1) {
         split<1>(from, cells, even, odd);
       } else if (first <= last_to_overshoot && stride == 2) {
@@ -216,22 +226,31 @@ class TileEncoder {
     const Real per_step = quantiser_of(pass).per_step;
     const Index stride = pass.spacing[kRowAxis] << (pass.axis == kRowAxis);
     const Lattice<Real> known = pyramid_.known(p);
-    Equations<kWeights> equations;
+    // Fetching all the values first lets their cache misses overlap. Holes and lacking points are
+    // NaN.
+    Band bands[kMostPieces];
+    Real values[kMostPieces][kPiece];
     for (int piece = 0; piece < pieces.count; ++piece) {
       Index row;
       const Axes at = pieces.start(pass, piece, row);
       const int points = std::min<Index>(kPiece, pass.fresh[kRowAxis] - at[kRowAxis]);
       const Index first = offset_of(pass.in_tile(at), tile_.strides);
-      Real values[kPiece];
-      std::fill_n(values, kPiece, not_a_number<Real>());
-      for (int i = 0; i < points; ++i) values[i] = Real(tile_.values[first + i * stride]);
-      for (int i = 0; tile_.holes && i < points; ++i) values[i] = tile_.at(first + i * stride);
-      const Stencil<Real> stencil(pass, known, {at, 1, points, 0}, pyramid_.spare());
+      bands[piece] = {at, 1, points, 0};
+      std::fill_n(values[piece], kPiece, not_a_number<Real>());
+      for (int i = 0; i < points; ++i) values[piece][i] = Real(tile_.values[first + i * stride]);
+      for (int i = 0; tile_.holes && i < points; ++i)
+        values[piece][i] = tile_.at(first + i * stride);
+    }
+    Equations<kWeights> equations;
+    for (int piece = 0; piece < pieces.count; ++piece) {
+      const Stencil<Real> stencil(pass, known, bands[piece], pyramid_.spare());
       equations.add_piece([&](Index i) INLINED {
-        return weight_equation(stencil.along(i), stencil.across(i), values[i], per_step);
+        const Real bend = stencil.bend(i);
+        return weight_equation(stencil.features(i), stencil.encloses(i) ? bend : 0,
+                               values[piece][i], per_step);
       });
     }
-    equations.moments().solve(volume(pass.fresh), kWeightUnit, 2, pass.weights);
+    equations.moments().solve(volume(pass.fresh), kWeightUnit, kCoreWeights, pass.weights);
   }
 
   // Returns the sum of the codes' log_size.
@@ -307,8 +326,9 @@ class TileEncoder {
       const Real* targets = white_targets_ + first;
       const Sides sides(pass, at);
       equations.add_piece([&](Index i) INLINED {
+        const Real error = (targets[i] - white[i]) * per_step;
         return echo_equation(fresh, sides.around(black + i, row_parity(at)),
-                             (targets[i] - white[i]) * per_step, int(i) < cells);
+                             int(i) < cells ? error : not_a_number<Real>());
       });
     }
     equations.moments().solve(pass.cells, kEchoUnit, kEchoes, pass.echoes);
@@ -361,7 +381,7 @@ class TileEncoder {
           last = with_padding(last, 1 ^ parity);
         });
       }
-      histogram_.add(symbols, band.cells());
+
       if (is_last(p)) return;
       float* activities = pyramid_.activities(p) + band.first_cell;
       in_vectors(band.cells(), [&](Index i) INLINED {
@@ -369,6 +389,7 @@ class TileEncoder {
       });
     });
     std::fill_n(symbols_ + pass.first_cell + pass.cells, kStepCodes, kIdleSymbol * 0x10001);
+    histogram_.add(pass, symbols_ + pass.first_cell);
   }
 
   // Returns where the segment starts.
@@ -386,20 +407,22 @@ class TileEncoder {
         }
       }
     }
-    const bool silent = encoder.is_untouched(end);
-    return silent ? end : encoder.finish();
+    return encoder.finish();
   }
 
   i64 write(u8* out) {
-    u32* entries = workspace_.take<u32>(kIdleSymbol + 1);
+    u32* entries = workspace_.take<u32>(kSymbols + kMostTokens);
+    entries[kSymbols + kRareToken] = 0;
     entries[kIdleSymbol] = rans::idle_entry(kPrecision);
     header_.table_count = histogram_.contexts();
-    for (int context = 0; context < header_.table_count; ++context) {
-      Table& table = header_.tables[context];
-      histogram_.fit(context, table);
-      u32 frequencies[kMostTokens];
-      table.frequencies(frequencies);
-      rans::fill_encoding_table(frequencies, table.tokens(), entries + context * kMostTokens);
+    for (int context = 0; context < kContexts; ++context) {
+      u32* own = entries + context * kMostTokens;
+      if (context < header_.table_count) {
+        histogram_.fit(context, header_.tables[context]);
+        fill_entries(header_.tables[context], token_count<Real>(), own);
+      } else {
+        std::copy_n(own - kMostTokens, token_count<Real>(), own);
+      }
     }
     u8* sizes = out + header_.transfer(BitWriter(out));
     u8* cursor = sizes + 4 * (plan_.segments - 1);
@@ -430,21 +453,21 @@ class TileEncoder {
 }  // namespace
 }  // namespace spline
 
-// The largest stream for `count` values of `width` bytes. A value takes its raw bits and a token
-// of up to 12 bits, and at worst there is a code of padding for each.
+// The largest stream for `count` values of `width` bytes. A value takes at most its own
+// width in raw bits and 20 bits for its token, and at worst there is a token of padding for each.
 EXPORT i64 szs_spline_bound(i64 count, i64 width) {
   using namespace spline;
   return kLargestHeader + ceil_div(count, kSegmentValues) * (4 + rans::kStateBytes) +
-         count * (width + 4);
+         count * (width + 5);
 }
 
-// Returns the stream's size. `shape` has four lengths, and `holes` may be null.
-EXPORT i64 szs_spline_encode(const void* values, i64 type, const i64* shape, const u8* holes,
-                             double bound, u8* out) {
+// Returns the stream's size. `holes` may be null.
+EXPORT i64 szs_spline_encode(const void* values, i64 type, i64 blocks, i64 planes, i64 rows,
+                             i64 points, const u8* holes, double bound, u8* out) {
   using namespace spline;
   return with_type(type, [&](auto value) {
     using Value = decltype(value);
-    const auto lengths = load<Axes>(shape);
+    const Axes lengths{{blocks, planes, rows, points}};
     const Tile<Value> tile{static_cast<const Value*>(values), holes, lengths,
                            strides_of(lengths, lengths[kRowAxis])};
     return TileEncoder<Value>(tile, bound).encode(out);

@@ -114,6 +114,7 @@ struct Header {
       near(coder, pass.levels[kWhite], level, 0, 0, kHighestLevel);
     }
     count(coder, table_count, 3, kContexts);
+    coder.require(table_count > 0);
     for (int t = 0; t < table_count; ++t) table(coder, tables[t]);
     const i64 size = coder.finish();
     return coder.sound() ? size : -1;
@@ -174,6 +175,7 @@ struct Header {
     count(coder, table.length, 2, token_count<Real>() - kZeroToken);
     int before = 0;
     for (int root = 0; root < table.length; ++root) {
+      if (root == kRareToken - kZeroToken) continue;
       const bool escape = root == kEscapeToken - kZeroToken;
       const int guess = escape ? 0 : before;
       const int order = root == 0 ? 4 : greater(bit_length(guess) - 2, 0);

@@ -10,11 +10,18 @@
 
 namespace spline {
 
+// Counts the values of a tile. A GPU takes only tiles that are small enough for it.
+#ifdef DEVICE
+using Index = i32;
+#else
+using Index = i64;
+#endif
+
 constexpr int kAxes = 4;
 constexpr int kRowAxis = kAxes - 1;
 constexpr int kMostPasses = 64;
 constexpr int kTaps = 6;
-constexpr int kWeights = 4;
+constexpr int kWeights = 3;
 constexpr int kEchoes = 3;
 constexpr int kStepCodes = 32;
 constexpr int kSegmentValues = 1 << 18;
@@ -28,6 +35,11 @@ struct Axes {
 
   SHARED Index& operator[](int axis) { return along[axis]; }
   SHARED Index operator[](int axis) const { return along[axis]; }
+
+  // For an axis that varies: indexing would move a GPU's registers to memory.
+  SHARED Index pick(int axis) const {
+    return axis == 0 ? along[0] : axis == 1 ? along[1] : axis == 2 ? along[2] : along[3];
+  }
 };
 
 SHARED Index volume(const Axes& shape) { return shape[0] * shape[1] * shape[2] * shape[3]; }
@@ -43,10 +55,8 @@ SHARED Axes strides_of(const Axes& shape, Index row_pitch) {
 // The passes along an axis of this length.
 SHARED int halvings(Index length) { return bit_length(length - 1); }
 
-// The two axes across which a pass looks to either side.
-SHARED int cross_axis(int axis, int which) {
-  return which == 0 ? (axis <= 1 ? 2 : 1) : (axis == kRowAxis ? 2 : kRowAxis);
-}
+// The axis across which a pass looks to either side.
+SHARED int cross_axis(int axis) { return axis == kRowAxis ? 2 : kRowAxis; }
 
 struct Pass {
   // What the header stores.
@@ -64,8 +74,8 @@ struct Pass {
   Index first_code, first_cell;  // With all passes laid end to end.
 
   SHARED Axes merged() const {
-    Axes shape = known;
-    shape[axis] += fresh[axis];
+    Axes shape;
+    for (int a = 0; a < kAxes; ++a) shape[a] = known[a] + (a == axis ? fresh[a] : 0);
     return shape;
   }
 

@@ -103,27 +103,18 @@ SHARED auto tap(Line line, Index length, Index i, int order) {
 
 // What a fresh point is predicted from. On a constant field every difference is exactly 0.
 template <class Real>
-struct Along {
-  Real middle, near, far;
+struct Features {
+  Real inner, near, far;
 
-  SHARED explicit Along(const Real (&taps)[kTaps]) {
-    const Real inner = taps[2] + taps[3];
-    middle = Real(0.5) * inner;
-    near = (taps[1] + taps[4]) - inner;
-    far = (taps[0] + taps[5]) - inner;
+  SHARED explicit Features(const Real (&taps)[kTaps])
+      : inner(taps[2] + taps[3]),
+        near((taps[1] + taps[4]) - inner),
+        far((taps[0] + taps[5]) - inner) {}
+
+  // How the field bends along the cross axis, from the inner sums one step to either side.
+  SHARED Real bend(Real one_side, Real other_side) const {
+    return (one_side + other_side) - (inner + inner);
   }
-};
-
-// How the field bends across the two cross axes. between(which, side) is the sum of the two nearest
-// known points, one step to side 0 or 1 along a cross axis, and `here` that sum for the point.
-template <class Real>
-struct Across {
-  Real first, second;
-
-  template <class Between>
-  SHARED Across(Real here, Between between)
-      : first((between(0, 0) + between(0, 1)) - (here + here)),
-        second((between(1, 0) + between(1, 1)) - (here + here)) {}
 };
 
 // The sums of the two black codes around a white point, along axes 1, 2 and 3.
@@ -163,15 +154,15 @@ struct Weights {
     }
   }
 
-  SHARED bool looks_across() const { return of[2] != 0 || of[3] != 0; }
+  SHARED bool heeds_bend() const { return of[2] != 0; }
 
-  SHARED Real interpolate(const Along<Real>& along) const {
-    return along.middle + (of[0] * along.near + of[1] * along.far);
+  SHARED Real interpolate(const Features<Real>& at) const {
+    return Real(0.5) * at.inner + (of[0] * at.near + of[1] * at.far);
   }
 
-  // To be added only if looks_across().
-  SHARED Real correction(const Across<Real>& across) const {
-    return of[2] * across.first + of[3] * across.second;
+  // Only if heeds_bend(), and only for a point between two known ones.
+  SHARED Real interpolate(const Features<Real>& at, Real bend) const {
+    return interpolate(at) + of[2] * bend;
   }
 };
 

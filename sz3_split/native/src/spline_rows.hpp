@@ -218,79 +218,78 @@ INLINE void merge(const Pass& pass, const Band& band, const Lattice<Real>& known
   }
 }
 
-// The known points around each fresh point of a band, whose rows are the lattice's pitch apart.
+// The known points around each fresh point of a band. Points count from the band's first, and rows
+// are the lattice's pitch apart.
 template <class Real>
 class Stencil {
  public:
-  // It keeps the points from past the ends of the lattice in kTaps `spare` buffers.
+  // Points past the ends of the lattice go into its padding, or into kTaps `spare` buffers.
   Stencil(const Pass& pass, const Lattice<Real>& known, const Band& band, BandBuffer<Real>* spare)
-      : extent_((band.rows - 1) * known.strides[2] + band.points) {
+      : pitch_(known.strides[2]),
+        points_(band.points),
+        extent_((band.rows - 1) * pitch_ + points_),
+        order_(pass.edge_order) {
     const int axis = pass.axis;
     const Index i = band.at[axis], length = known.shape[axis], stride = known.strides[axis];
-    before_ = known.values + offset_of(band.at, known.strides);
-    after_ = before_ + (axis == kRowAxis || i + 1 < length ? stride : 0);
-    for (int which = 0; which < 2; ++which) {
-      const int across = cross_axis(axis, which);
-      const bool padded = across == kRowAxis;
-      const Index side = known.strides[across];
-      sides_[which][0] = padded || band.at[across] > 0 ? -side : 0;
-      sides_[which][1] = padded || band.at[across] + 1 < known.shape[across] ? side : 0;
+    const bool along_rows = axis == kRowAxis;
+    Real* const first = known.values + offset_of(band.at, known.strides);
+    enclosed_ = along_rows ? std::min(points_, length - 1 - i) : i + 1 < length ? points_ : 0;
+    for (int side : {0, 1}) {
+      const Index row = band.at[2] + 2 * side - 1;
+      sides_[side][0] = first + (2 * side - 1) * (!along_rows                        ? 1
+                                                  : 0 <= row && row < known.shape[2] ? pitch_
+                                                                                     : 0);
+      sides_[side][1] = sides_[side][0] + (enclosed_ ? stride : 0);
     }
-    const Real* centre =
-        axis == kRowAxis ? extend_rows(known, band, pass.edge_order, spare[0].at + 8) : before_;
+    for (Index row = 0; along_rows && row < extent_; row += pitch_) {
+      if (i == 0) extend_row<2>(first + row, -1);
+      if (i + points_ + 3 > length) extend_row<3>(first + row + length - 1 - i, 1);
+    }
     for (int t = 0; t < kTaps; ++t) {
       const Index wanted = i + t - 2,
-                  found = axis == kRowAxis ? wanted : clamped<Index>(wanted, 0, length - 1);
-      taps_[t] = centre + (found - i) * stride;
-      if (found != wanted && pass.edge_order > 0)
+                  found = along_rows ? wanted : clamped<Index>(wanted, 0, length - 1);
+      taps_[t] = first + (found - i) * stride;
+      if (found != wanted && order_ > 0)
         taps_[t] = extend_across(taps_[t], wanted < 0 ? stride : -stride, std::abs(wanted - found),
-                                 pass.edge_order, spare[t].at);
+                                 spare[t].at);
     }
   }
 
-  INLINE Along<Real> along(Index i) const {
-    return Along<Real>(
+  INLINE Features<Real> features(Index i) const {
+    return Features<Real>(
         {taps_[0][i], taps_[1][i], taps_[2][i], taps_[3][i], taps_[4][i], taps_[5][i]});
   }
 
-  INLINE Across<Real> across(Index i) const {
-    const auto between = [&](Index k) INLINED { return before_[k] + after_[k]; };
-    return {between(i),
-            [&](int which, int side) INLINED { return between(i + sides_[which][side]); }};
+  INLINE Real bend(Index i) const {
+    return features(i).bend(sides_[0][0][i] + sides_[0][1][i], sides_[1][0][i] + sides_[1][1][i]);
   }
+
+  // Whether a point of a row lies between two known ones.
+  INLINE bool encloses(Index point) const { return int(point) < enclosed_; }
 
   __attribute__((noinline)) void interpolate(const Weights<Real> weights, Real* out) const {
     const Stencil stencil = *this;
-    in_vectors(extent_, [&](Index i) INLINED { out[i] = weights.interpolate(stencil.along(i)); });
-    if (weights.looks_across())
-      in_vectors(extent_,
-                 [&](Index i) INLINED { out[i] += weights.correction(stencil.across(i)); });
+    if (!weights.heeds_bend() || enclosed_ == 0)
+      return in_vectors(
+          extent_, [&](Index i) INLINED { out[i] = weights.interpolate(stencil.features(i)); });
+    in_vectors(extent_, [&](Index i) INLINED {
+      out[i] = weights.interpolate(stencil.features(i), stencil.bend(i));
+    });
+    for (Index i = enclosed_; enclosed_ < points_ && i < extent_; i += pitch_)
+      out[i] = weights.interpolate(features(i));
   }
 
  private:
-  const Real* extend_rows(const Lattice<Real>& known, const Band& band, int order,
-                          Real* copy) const {
-    const Index first = band.at[kRowAxis], length = known.shape[kRowAxis], pitch = known.strides[2];
-    copy_vectors(before_ - 8, extent_ + 8 + kTaps / 2, copy - 8);
-    const bool starts = first == 0, ends = first + band.points + kTaps / 2 > length;
-    for (Index row = 0; row < band.rows; ++row) {
-      if (starts) extend<2>(before_ + row * pitch, -1, order, copy + row * pitch);
-      const Index last = row * pitch + length - 1 - first;
-      if (ends) extend<3>(before_ + last, 1, order, copy + last);
-    }
-    return copy;
-  }
-
   template <int kCount>
-  INLINE static void extend(const Real* end, int outward, int order, Real* to) {
+  INLINE void extend_row(Real* end, int outward) const {
     const Real last = end[0], inner = end[-outward], innermost = end[-2 * outward];
     for (int distance = 1; distance <= kCount; ++distance)
-      to[distance * outward] = order ? extrapolate(last, inner, innermost, distance, order) : last;
+      end[distance * outward] =
+          order_ ? extrapolate(last, inner, innermost, distance, order_) : last;
   }
 
-  const Real* extend_across(const Real* end, Index inward, int distance, int order,
-                            Real* to) const {
-    if (order == 1) {
+  const Real* extend_across(const Real* end, Index inward, int distance, Real* to) const {
+    if (order_ == 1) {
       in_vectors(extent_, [=](Index k) INLINED {
         to[k] = extrapolate(end[k], end[k + inward], Real(0), distance, 1);
       });
@@ -302,10 +301,10 @@ class Stencil {
     return to;
   }
 
-  Index extent_;
+  Index pitch_, points_, extent_;
+  int order_, enclosed_;
   const Real* taps_[kTaps];
-  const Real *before_, *after_;
-  Index sides_[2][2];
+  const Real* sides_[2][2];
 };
 
 // White points look for black codes before and after the run too.

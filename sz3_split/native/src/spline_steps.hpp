@@ -1,5 +1,6 @@
-// The CPU's rANS for spline codes, a step of 32 at a time. A step is its tokens, then for any large
-// codes and escapes the odd raw bits through the states, then whole words of raw bits.
+// The CPU's rANS for spline codes, a step of 32 at a time. A step is its tokens, then the true
+// tokens of rare ones, then for large codes and escapes the odd raw bits through the states, then
+// whole words of raw bits.
 #pragma once
 
 #include "rans_lanes.hpp"
@@ -11,16 +12,20 @@ static_assert(kStepCodes == rans::kLanes);
 
 // The most words that one code takes.
 template <class Real>
-constexpr int kCodeWords = 1 + sizeof(Real) / 2;
+constexpr int kCodeWords = 2 + sizeof(Real) / 2;
 
 // Codes below this token have at most 15 raw bits, and a float holds them exactly.
 constexpr u32 kFirstWideToken = kFirstLargeToken + 4 * (16 - (kFirstLargeBits - 1));
 
+// Marks in an encoder's entry, above its first slot.
+constexpr u32 kHasRaw = 1 << 14, kNeedsSlowWay = 1 << 15;
+
 // What pads the last step of a run: a context of its own, in which the code 0 is certain.
 constexpr u16 kIdleSymbol = kSymbols + kZeroToken;
 
-INLINE u32x8 is_wide(u32x8 token) {
-  return u32x8((token == kEscapeToken) | (i32x8(token) >= i32(kFirstWideToken)));
+INLINE u32x8 needs_slow_way(u32x8 token) {
+  return u32x8((token == kRareToken) | (token == kEscapeToken) |
+               (i32x8(token) >= i32(kFirstWideToken)));
 }
 
 INLINE u32x8 narrow_raw_count(u32x8 token) {
@@ -42,16 +47,35 @@ INLINE f32x8 load_codes(const Real* from) {
   return __builtin_convertvector(load<typename Eight<Real>::Vector>(from), f32x8);
 }
 
+// Fills a context's entries for the encoder. A token that the table lacks takes the rare one's.
+inline void fill_entries(const Table& table, int tokens, u32* entries) {
+  u32 frequencies[kMostTokens];
+  table.frequencies(frequencies);
+  rans::fill_encoding_table(frequencies, table.tokens(), entries);
+  const u32 rare = entries[kRareToken] |= kHasRaw | kNeedsSlowWay;
+  for (int token = 0; token < table.tokens(); ++token) {
+    const bool wide = token == kEscapeToken || token >= int(kFirstWideToken);
+    entries[token] |= (token >= int(kEscapeToken) ? kHasRaw : 0) | (wide ? kNeedsSlowWay : 0);
+    if (frequencies[token] == 0) entries[token] = rare;
+  }
+  std::fill(entries + table.tokens(), entries + tokens, rare);
+}
+
 // The slow way, for any raw bits. `exact_bits` gives those of an escape from its lane.
 template <class Real, class ExactBits>
-__attribute__((noinline)) rans::Encoder put_wide_raw(rans::Encoder encoder, const u32* symbols,
-                                                     int colour, const Real* codes,
-                                                     ExactBits exact_bits) {
+__attribute__((noinline)) rans::Encoder put_any_raw(rans::Encoder encoder, const u32* entries,
+                                                    const u32* symbols, int colour,
+                                                    const Real* codes, ExactBits exact_bits) {
   using Word = WordOf<Real>;
   u64 raw[kStepCodes];
-  u32 words[kStepCodes], odd_count[kStepCodes], odd[kStepCodes];
+  u32 words[kStepCodes], odd_count[kStepCodes], odd[kStepCodes], rare_count[kStepCodes],
+      rare[kStepCodes];
   for (int lane = 0; lane < kStepCodes; ++lane) {
-    const u32 token = symbols[lane] >> 16 * colour & 0xFF, count = raw_count<Real>(token);
+    const u32 symbol = symbols[lane] >> 16 * colour & 0xFFFF, token = symbol & 0xFF;
+    const u32 count = raw_count<Real>(token);
+    const bool is_rare = entries[symbol] == entries[symbol - token + kRareToken];
+    rare_count[lane] = is_rare ? 8 : 0;
+    rare[lane] = is_rare ? token : 0;
     raw[lane] = token == kEscapeToken ? exact_bits(lane)
                 : count               ? large_raw_bits<Real>(bits_of(codes[lane]), Word{count})
                                       : 0;
@@ -64,6 +88,8 @@ __attribute__((noinline)) rans::Encoder put_wide_raw(rans::Encoder encoder, cons
       if (word < words[lane]) encoder.put_word(raw[lane] >> 16 * word);
   for (int group = rans::kGroups - 1; group >= 0; --group)
     encoder.put_bits(group, load<u32x8>(odd + 8 * group), load<u32x8>(odd_count + 8 * group));
+  for (int group = rans::kGroups - 1; group >= 0; --group)
+    encoder.put_bits(group, load<u32x8>(rare + 8 * group), load<u32x8>(rare_count + 8 * group));
   return encoder;
 }
 
@@ -71,21 +97,21 @@ template <class Real, class ExactBits>
 INLINE void put_step(rans::Encoder& encoder, const u32* entries, const u32* symbols, int colour,
                      const Real* codes, ExactBits exact_bits) {
   const u8* own = reinterpret_cast<const u8*>(symbols) + 2 * colour;
-  u32x8 tokens[rans::kGroups], has_raw = {};
+  u32x8 found[rans::kGroups], marks = {};
 #pragma GCC unroll 4
   for (int group = 0; group < rans::kGroups; ++group) {
-    tokens[group] = load<u32x8>(own + 32 * group) & 0xFF;
-    has_raw |= u32x8(i32x8(tokens[group]) >= i32(kEscapeToken));
+    found[group] =
+        collect([&](int lane) { return entries[load<u16>(own + 32 * group + 4 * lane)]; });
+    marks |= found[group];
   }
-  if (any(has_raw)) {
-    const u32x8 wide =
-        is_wide(tokens[0]) | is_wide(tokens[1]) | is_wide(tokens[2]) | is_wide(tokens[3]);
-    if (any(wide)) {
-      encoder = put_wide_raw(encoder, symbols, colour, codes, exact_bits);
+  if (any(marks & kHasRaw)) {
+    if (any(marks & kNeedsSlowWay)) {
+      encoder = put_any_raw(encoder, entries, symbols, colour, codes, exact_bits);
     } else {
 #pragma GCC unroll 4
       for (int group = rans::kGroups - 1; group >= 0; --group) {
-        const u32x8 count = narrow_raw_count(tokens[group]), small = u32x8(count == 0);
+        const u32x8 count = narrow_raw_count(load<u32x8>(own + 32 * group) & 0xFF),
+                    small = u32x8(count == 0);
         const u32x8 raw =
             large_raw_bits<float>(u32x8(load_codes(codes + 8 * group)), count - 2 * small);
         encoder.put_bits(group, raw & ~small, count);
@@ -93,17 +119,21 @@ INLINE void put_step(rans::Encoder& encoder, const u32* entries, const u32* symb
     }
   }
 #pragma GCC unroll 4
-  for (int group = rans::kGroups - 1; group >= 0; --group)
-    encoder.put(group,
-                collect([&](int lane) { return entries[load<u16>(own + 32 * group + 4 * lane)]; }));
+  for (int group = rans::kGroups - 1; group >= 0; --group) encoder.put(group, found[group]);
 }
 
 template <class Real>
-__attribute__((noinline)) rans::Decoder take_wide_raw(rans::Decoder decoder, const u32* tokens,
-                                                      Real* codes, Real* exact) {
+__attribute__((noinline)) rans::Decoder take_any_raw(rans::Decoder decoder, u32* tokens,
+                                                     Real* codes, Real* exact) {
   using Word = WordOf<Real>;
   u64 raw[kStepCodes];
   u32 counts[kStepCodes], odd[kStepCodes];
+  for (int group = 0; group < rans::kGroups; ++group) {
+    const u32x8 token = load<u32x8>(tokens + 8 * group), rare = u32x8(token == kRareToken);
+    const u32x8 told = decoder.take_bits(group, rare & 8),
+                last = u32x8{} + u32(token_count<Real>() - 1);
+    store(tokens + 8 * group, rare ? (told < last ? told : last) : token);
+  }
   for (int lane = 0; lane < kStepCodes; ++lane) counts[lane] = raw_count<Real>(tokens[lane]);
   for (int group = 0; group < rans::kGroups; ++group)
     store(odd + 8 * group, decoder.take_bits(group, load<u32x8>(counts + 8 * group) % 16));
@@ -118,6 +148,8 @@ __attribute__((noinline)) rans::Decoder take_wide_raw(rans::Decoder decoder, con
     } else if (counts[lane]) {
       codes[lane] =
           bit_cast<Real>(large_code_bits<Real, Word>(tokens[lane], raw[lane], counts[lane]));
+    } else {
+      codes[lane] = Real(int(tokens[lane] - kZeroToken));
     }
   }
   return decoder;
@@ -137,15 +169,16 @@ INLINE bool take_step(rans::Decoder& decoder, const u32* entries, const u16* con
     const u32x8 entry = gather(entries, table | decoder.slots(group));
     decoder.advance(group, entry);
     tokens[group] = entry & 0xFF;
-    has_raw |= u32x8(i32x8(tokens[group]) >= i32(kEscapeToken));
+    has_raw |= u32x8(i32x8(tokens[group]) >= i32(kRareToken));
     store_codes(codes + 8 * group, small_codes(tokens[group]));
   }
   if (!any(has_raw)) return false;
-  if (any(is_wide(tokens[0]) | is_wide(tokens[1]) | is_wide(tokens[2]) | is_wide(tokens[3]))) {
+  if (any(needs_slow_way(tokens[0]) | needs_slow_way(tokens[1]) | needs_slow_way(tokens[2]) |
+          needs_slow_way(tokens[3]))) {
     u32 all[kStepCodes];
 #pragma GCC unroll 4
     for (int group = 0; group < rans::kGroups; ++group) store(all + 8 * group, tokens[group]);
-    decoder = take_wide_raw(decoder, all, codes, exact);
+    decoder = take_any_raw(decoder, all, codes, exact);
     return true;
   }
 #pragma GCC unroll 4

@@ -10,9 +10,11 @@ namespace spline {
 constexpr int kPrecision = 11;
 constexpr int kContexts = 32;
 
-// Tokens 0 to 30 are the codes -15 to 15. After the escape come four tokens for each power of two.
+// Tokens 0 to 30 are the codes -15 to 15. The rare token stands for one that the table lacks, which
+// follows in 8 raw bits. After the escape come four tokens for each power of two.
 constexpr u32 kZeroToken = 15;
-constexpr u32 kEscapeToken = 2 * kZeroToken + 1;
+constexpr u32 kRareToken = 2 * kZeroToken + 1;
+constexpr u32 kEscapeToken = kRareToken + 1;
 constexpr u32 kFirstLargeToken = kEscapeToken + 1;
 constexpr int kFirstLargeBits = 4;
 constexpr int kMostTokens = 256;
@@ -73,28 +75,36 @@ SHARED Word large_code_bits(Word token, Word raw, Word count) {
 constexpr int kMostRoots = kMostTokens - kZeroToken;
 constexpr int kLargestRoot = 1023;
 
+// Half the square root of a count below 2^20, to the nearest whole number, and at least 1.
+SHARED int root_of(u32 count) {
+  u32 root = 0;
+  for (u32 bit = 1 << bit_length(count) / 2; bit; bit >>= 1)
+    if ((root + bit) * (root + bit) <= count) root += bit;
+  return greater<int>((root + 1) / 2, 1);
+}
+
 struct Table {
   int length;
   u16 roots[kMostRoots];
 
-  SHARED int tokens() const { return greater(length, 1) + kZeroToken; }
+  SHARED int tokens() const { return greater<int>(length + kZeroToken, kRareToken + 1); }
 
-  // An empty table gives every slot to the code 0.
+  // The rare token always has a slot.
   SHARED void frequencies(u32* out) const {
     u32 weights[kMostTokens];
     for (int token = 0; token < tokens(); ++token) {
       const int root = token < int(kZeroToken) ? kZeroToken - token : token - kZeroToken;
       const bool has_opposite = root > 0 && root <= int(kZeroToken);
       weights[token] = root < length ? roots[root] * roots[root] << !has_opposite : 0;
-      out[token] = 0;
     }
-    if (!rans::share_slots(weights, tokens(), kPrecision, out)) out[kZeroToken] = 1 << kPrecision;
+    weights[kRareToken] = 1;
+    rans::share_slots(weights, tokens(), kPrecision, out);
   }
 
   // Roots spend their precision where the counts justify it.
   template <class Count>
   SHARED void fit(const Count* counts, int token_limit) {
-    while (token_limit > int(kEscapeToken) && !counts[token_limit - 1]) --token_limit;
+    while (token_limit > int(kRareToken) && !counts[token_limit - 1]) --token_limit;
     u64 total = 0;
     for (int token = 0; token < token_limit; ++token) total += counts[token];
     const int shift = greater(bit_length(total) - 20, 0);
@@ -102,11 +112,16 @@ struct Table {
     for (int root = 0; total && root + int(kZeroToken) < token_limit; ++root) {
       u64 count = counts[kZeroToken + root];
       if (root > 0 && root <= int(kZeroToken)) count += counts[kZeroToken - root];
-      roots[root] = count ? greater(int(0.5f * square_root(float(count >> shift)) + 0.5f), 1) : 0;
+      roots[root] = count ? root_of(u32(count >> shift)) : 0;
       if (count) length = root + 1;
     }
   }
 };
+
+// In a long run, only every so many steps are counted for the tables.
+SHARED int counting_stride(const Pass& pass) {
+  return pass.cells > 1 << 14 ? 8 : pass.cells > 1 << 10 ? 4 : 1;
+}
 
 // A run's level is the typical size of its codes, in steps of half a power of two.
 constexpr int kHighestLevel = 127;
@@ -129,14 +144,17 @@ struct Expectation {
   static constexpr float kFloor = 0x1p-7f;
   static constexpr int kAround = 4;
   static constexpr float kNeighbourShare = 0.5f;
-  static constexpr float kMemory = 1;
+  static constexpr float kMemory = 1.25f;
   static constexpr float kPrior = 0.25f;
 
   float black_by_inherited, white_by_inherited, white_by_neighbours;
   float activity_by_inherited, activity_by_own;
   Index row;
+  u32 last_context;
 
-  SHARED explicit Expectation(const Pass& pass) : row(pass.margin()) {
+  // Contexts past the last table share it.
+  SHARED explicit Expectation(const Pass& pass, int tables = kContexts)
+      : row(pass.margin()), last_context(tables - 1) {
     const float black = level_size(pass.levels[kBlack]), white = level_size(pass.levels[kWhite]);
     black_by_inherited = 0.5f * black;
     const float trust = kNeighbourShare * black / (black + kPrior / 4);
@@ -147,8 +165,8 @@ struct Expectation {
     activity_by_inherited = 0.5f * memory * activity_by_own;
   }
 
-  SHARED static u32 context_of(float size) {
-    return lesser((bits_of(size + kFloor) - bits_of(kFloor)) >> 23, u32(kContexts - 1));
+  SHARED u32 context_of(float size) const {
+    return lesser((bits_of(size + kFloor) - bits_of(kFloor)) >> 23, last_context);
   }
 
   SHARED u32 black_context(float inherited) const {

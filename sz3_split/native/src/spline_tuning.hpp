@@ -125,7 +125,7 @@ struct Roughness {
 };
 
 SHARED int roughness_samples(const Axes& shape, int halving) {
-  const int finest = int(clamped<Index>(volume(shape) >> 9, 16, 512));
+  const int finest = int(clamped<Index>(volume(shape) >> 10, 24, 384));
   return greater(finest >> lesser(halving, 8), 8);
 }
 
@@ -237,17 +237,18 @@ struct Pieces {
 
 constexpr int kEquationSize = 1 << 12;
 
-// One equation of a least-squares fit: the terms that should add up to the last. It is scaled to
-// about unit size, since a code's cost grows only with the logarithm of its error.
+// One equation of a least-squares fit, void if it holds NaN: the terms that should add up to the
+// last. It is scaled to about unit size, since a code's cost grows only with the logarithm of its
+// error.
 template <int kTerms>
 struct Equation {
   i32 terms[kTerms + 1];  // At most kEquationSize.
 
   template <class Real>
-  SHARED static Equation from(const Real (&steps)[kTerms + 1], bool wanted) {
+  SHARED static Equation from(const Real (&steps)[kTerms + 1]) {
     Real size = 8 + 2 * absolute(steps[kTerms]);
     for (int k = 0; k < kTerms; ++k) size += absolute(steps[k]);
-    const bool usable = wanted & (size < Real(0x1p100));
+    const bool usable = size < Real(0x1p100);
     const Real scale = kEquationSize / size;
     Equation equation;
     for (int k = 0; k <= kTerms; ++k)
@@ -257,21 +258,23 @@ struct Equation {
 };
 
 template <class Real>
-SHARED Equation<kWeights> weight_equation(const Along<Real>& along, const Across<Real>& across,
-                                          Real value, Real per_step) {
-  const Real steps[] = {along.near * per_step, (along.far - 3 * along.near) * per_step,
-                        across.first * per_step, across.second * per_step,
-                        ((value - along.middle) + Real(0.0625) * along.near) * per_step};
-  return Equation<kWeights>::from(steps, true);
+SHARED Equation<kWeights> weight_equation(const Features<Real>& at, Real bend, Real value,
+                                          Real per_step) {
+  const Real steps[] = {at.near * per_step, (at.far - 3 * at.near) * per_step, bend * per_step,
+                        ((value - Real(0.5) * at.inner) + Real(0.0625) * at.near) * per_step};
+  return Equation<kWeights>::from(steps);
 }
 
 template <class Real>
 SHARED Equation<kEchoes> echo_equation(const Axes& fresh, const Neighbours<Real>& black,
-                                       Real error_in_steps, bool wanted) {
+                                       Real error_in_steps) {
   const Real steps[] = {Real(fresh[1] > 1) * black.sums[0], Real(fresh[2] > 1) * black.sums[1],
                         black.sums[2], error_in_steps};
-  return Equation<kEchoes>::from(steps, wanted);
+  return Equation<kEchoes>::from(steps);
 }
+
+// The weights that are kept for any gain. The last costs time too.
+constexpr int kCoreWeights = 2;
 
 // The sums of the products of the equations' terms. Only j <= i is filled.
 template <int kTerms>
@@ -295,8 +298,8 @@ struct Moments {
       }
     }
     left[kTerms] = matrix[kTerms][kTerms];
-    // As shares of the squared error: a set of weights costs about 40 bits.
-    const double needed = 60 / double(points), for_time = 0.01;
+    // As shares of the squared error: a set of weights costs about 30 bits.
+    const double needed = 45 / double(points), for_time = 0.01;
     int used = left[core] - left[kTerms] > (needed + for_time) * left[kTerms] ? kTerms : core;
     if (left[0] - left[used] <= needed * left[used]) used = 0;
     for (int k = kTerms - 1; k >= 0; --k) {

@@ -135,6 +135,18 @@ def test_no_mpi_is_needed_without_the_flag(volume):
     assert "needs an MPI library" in refusal(*COMPRESS, "-o", "c", "--mpi", env=env)
 
 
+def test_a_short_wait_ends_even_if_a_signal_comes_at_its_deadline():
+    program = (
+        "import signal; from sz3_split.execution.local import _ThreadTransport as Transport\n"
+        "signal.signal(signal.SIGALRM, lambda *_: None); signal.setitimer(0, 1e-4, 1e-4)\n"
+        "transport = Transport(0, [])\n"
+        "assert not any(transport.receive(2e-5) for _ in range(5000)); signal.setitimer(0, 0)"
+    )
+    assert (
+        harness.finish(harness.start([sys.executable, "-c", program]), patience=30).returncode == 0
+    )
+
+
 def logged_calls():
     calls = [line.split() for line in Path("log").read_text().splitlines()]
     os.unlink("log")

@@ -88,7 +88,7 @@ class MpiTransport(Transport):
         """May also return None early, when a transfer has ended."""
         deadline = time.monotonic() + timeout
         while True:
-            moved = self._mailbox.empty() and self._poll(has_room)
+            moved = not self._mailbox and self._poll(has_room)
             if moved:
                 self._pause = _SHORTEST_SLEEP
             idle = not moved and time.monotonic() < deadline

@@ -1,7 +1,9 @@
 """How messages reach a member."""
 
-import queue
+import contextlib
+import threading
 from abc import ABC, abstractmethod
+from collections import deque
 
 
 class Transport(ABC):
@@ -9,11 +11,15 @@ class Transport(ABC):
 
     def __init__(self, member: int) -> None:
         self.member = member
-        self._mailbox: queue.SimpleQueue[object] = queue.SimpleQueue()
+        # Not a SimpleQueue: before Python 3.13, its timed wait can miss its deadline and never end.
+        self._mailbox: deque[object] = deque()
+        self._bell = threading.Lock()
 
     def post(self, event: object) -> None:
         """Put something in this member's own mailbox."""
-        self._mailbox.put(event)
+        self._mailbox.append(event)
+        with contextlib.suppress(RuntimeError):
+            self._bell.release()
 
     def send(self, to: int, message: object) -> None:
         """Never blocks."""
@@ -27,10 +33,9 @@ class Transport(ABC):
 
     def receive(self, timeout: float, *, has_room: bool = True) -> object | None:
         """Sleeps for at most `timeout`. Without room, large messages may be left at the sender."""
-        try:
-            return self._mailbox.get(timeout > 0, timeout)
-        except queue.Empty:
-            return None
+        if timeout and not self._mailbox:
+            self._bell.acquire(timeout=timeout)
+        return self._mailbox.popleft() if self._mailbox else None
 
     @property
     def unsent_bytes(self) -> int:

@@ -121,7 +121,7 @@ class Rank:
         return item
 
     def compute(self, items, data):
-        return [Result(self._extent, Entry(tile, self._costs.size, 2**63, 2**63)) for tile in items]
+        return Result([Entry(items[0], self._costs.size, 2**63, 2**63)], self._extent)
 
     def send(self, to, message):
         world = self._world

@@ -86,7 +86,7 @@ def test_random_shapes_and_settings(card, seed):
     ids=["floats", "integers", "nan", "lossless", "log", "psnr", "big-endian", "entropy"],
 )
 def test_every_stage_and_the_path_that_the_summary_names(cupy, monkeypatch, values, keywords, path):
-    monkeypatch.setattr(streaming, "_PIECE", 4096)
+    monkeypatch.setattr(streaming, "_LARGEST_BUFFER", 4096)
     there, _ = check_against_cpu(values, **({"error_bound": 0.5, "depth": 4} | keywords))
     assert path in there.ran_on
 

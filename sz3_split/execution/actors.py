@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sz3_split.arrays import Bytes, to_host
 from sz3_split.execution import messages
 from sz3_split.execution.job import Job
@@ -218,29 +220,33 @@ class Worker:
     def compute(self) -> None:
         job, batch, start = self._context.own_job, self._fetched.popleft(), begin()
         data = self._loaded.pop(batch.ticket)
-        results = job.compute(batch.items, data)
-        self._context.recorder.record("compute", start, job.tile_of(batch.items[0]), data.size)
+        notes, extent = job.compute(batch.items, data)
+        tile = job.tile_of(batch.items[0])
+        self._context.recorder.record("compute", start, tile, data.size)
         del data
         self._fetch()
-        # One batch may always be on its way out while the next is computed.
-        self._room = max(self._room, 1 + sum(extent.data.size for extent, _ in results if extent))
-        for item, (extent, note) in zip(batch.items, results, strict=True):
-            self._notes.append(note)
-            if extent and job.appends:
-                self._unplaced.append((extent, job.tile_of(item)))
+        self._notes += notes
+        if extent:
+            # One batch may always be on its way out while the next is computed.
+            self._room = max(self._room, 1 + extent.data.size)
+            if job.appends:
+                self._unplaced.append((extent, tile))
                 self._unplaced_bytes += extent.data.size
-            elif extent:
-                self._outlet.store(extent, job.tile_of(item))
+            else:
+                self._outlet.store(extent, tile)
         # A full worker must report, or it would wait for its offsets for ever.
         if batch.ends_lot or self._full:
             self._context.transport.send(COORDINATOR, messages.Report(self._member, self._notes))
             self._notes = []
 
     def place(self, answer: messages.Place) -> None:
-        for offset in answer.offsets:
-            (runs, data), tile = self._unplaced.popleft()
+        """A batch is reported as a whole, and so is placed as a whole."""
+        offsets = np.array(answer.offsets, np.int64)
+        while offsets.size:
+            ((_, lengths), data), tile = self._unplaced.popleft()
             self._unplaced_bytes -= data.size
-            self._outlet.store(Extent(Runs(runs.offsets + offset, runs.lengths), data), tile)
+            self._outlet.store(Extent(Runs(offsets[: lengths.size], lengths), data), tile)
+            offsets = offsets[lengths.size :]
 
     def _fetch(self) -> None:
         while self._unread and len(self._fetched) < _BATCHES_LOADED:

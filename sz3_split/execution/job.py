@@ -15,9 +15,11 @@ Note = TypeVar("Note")
 
 
 class Result(NamedTuple, Generic[Note]):
-    extent: Extent | None
-    note: Note
-    """The little that the ledger must learn. The data itself never passes through it."""
+    """Of a batch."""
+
+    notes: list[Note]
+    """For each item, the little that the ledger must learn. The data never passes through it."""
+    extent: Extent | None = None
 
 
 class Job(ABC, Generic[Item, Note]):
@@ -25,7 +27,7 @@ class Job(ABC, Generic[Item, Note]):
 
     sink: Sink | None = None
     appends = False
-    """Whether extents start at 0, and are moved to where the ledger says."""
+    """Whether an extent has one run for each item, whose offset the ledger decides."""
     writes_container = False
     holds_gil = False
     portable_input = True
@@ -49,7 +51,7 @@ class Job(ABC, Generic[Item, Note]):
     def read(self, items: Sequence[Item]) -> Bytes: ...
 
     @abstractmethod
-    def compute(self, items: Sequence[Item], data: Bytes) -> list[Result[Note]]: ...
+    def compute(self, items: Sequence[Item], data: Bytes) -> Result[Note]: ...
 
     @abstractmethod
     def tile_of(self, item: Item) -> int:

@@ -39,7 +39,8 @@ def source_of(program: str) -> str:
 
         def included(match: re.Match[str]) -> str:
             next_line = text.count("\n", 0, match.end()) + 2
-            return f'{expand(match[1])}\n#line {next_line} "{name}"'
+            beside = os.path.normpath(os.path.join(os.path.dirname(name), match[1]))
+            return f'{expand(beside)}\n#line {next_line} "{name}"'
 
         return f'#line 1 "{name}"\n{_INCLUDE.sub(included, text)}'
 

@@ -1,15 +1,11 @@
-"""Moves runs of a file to a card and back, on threads that each have a stream and a pinned buffer.
-
-One thread copies out of the page cache at a tenth of the speed of the bus.
-"""
+"""Moves runs of a file to a card and back, on a stream beside the one that computes."""
 
 import contextlib
-import functools
 import importlib.util
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import numpy as np
@@ -23,81 +19,77 @@ from sz3_split.storage.runs import Extent, Runs
 
 KVIKIO_VARIABLE = "SZ3_SPLIT_KVIKIO"
 
-_PIECE = 4 << 20
+_LARGEST_BUFFER = 128 << 20
+# What one thread reads or writes at a time.
+_GRAIN = 1 << 20
 _MOST_THREADS = 16
 
-_this_thread = threading.local()
+
+def _threads() -> int:
+    """One copies out of the page cache at a tenth of the speed of the bus."""
+    return min(len(os.sched_getaffinity(0)), _MOST_THREADS)
 
 
-@functools.cache
-def _threads(card: int) -> ThreadPoolExecutor:
-    """Kept for the life of the process, because pinning memory is slow."""
-    count = min(max(len(os.sched_getaffinity(0)), 2), _MOST_THREADS)
-    return ThreadPoolExecutor(count, f"sz3_split GPU {card}")
+class _PinnedBuffer:
+    def __init__(self) -> None:
+        self._memory = NO_BYTES
+        self.last_copy: Any = None
+        """An event."""
 
-
-def _pinned(size: int) -> Bytes:
-    if getattr(_this_thread, "buffer", NO_BYTES).size < size:
-        memory = runtime.cupy().cuda.alloc_pinned_memory(_PIECE)
-        _this_thread.buffer = np.frombuffer(memory, np.uint8, _PIECE)
-    buffer: Bytes = _this_thread.buffer[:size]
-    return buffer
+    def take(self, size: int) -> Bytes:
+        if self.last_copy:
+            self.last_copy.synchronize()
+        if self._memory.size < size:
+            # CuPy keeps this in a pool for the next job, as pinning is slow.
+            self._memory = np.frombuffer(
+                runtime.cupy().cuda.alloc_pinned_memory(size), np.uint8, size
+            )
+        return self._memory[:size]
 
 
 class Conveyor:
-    """This one goes through pinned buffers."""
+    """One worker's. It fills one pinned buffer while the other empties."""
 
     def __init__(self, card: Card) -> None:
         self.card = card
         self.paths: set[str] = set()
         """Those that data has really taken, in words."""
+        self._stream = runtime.cupy().cuda.Stream(non_blocking=True)
+        self._buffers = deque(_PinnedBuffer() for _ in range(2))
+        self._arrivals: deque[Any] = deque()
 
     def read(self, file: InputFile, runs: Runs) -> Any:
+        """The bytes may still be on their way. Call `await_read` before using them."""
+        self.paths.add("threaded reads into pinned buffers")
         with self.card.finishing():
             data = tiles.empty((runs.nbytes,), np.dtype(np.uint8))
-        self._in_pieces(self._reader(file), Extent(runs, data))
+            for piece_runs, piece in Extent(runs, data).pieces(_LARGEST_BUFFER):
+                self._buffers.rotate()
+                staged = self._buffers[0].take(piece.size)
+                file.read_into(piece_runs.cut(_GRAIN), staged, _threads())
+                piece.set(staged, self._stream)  # type: ignore[attr-defined]
+                self._buffers[0].last_copy = self._stream.record()
+            self._arrivals.append(self._buffers[0].last_copy)
         return data
 
+    def await_read(self) -> None:
+        """Makes the current stream wait for the oldest read that it has not waited for."""
+        if self._arrivals:
+            runtime.cupy().cuda.get_current_stream().wait_event(self._arrivals.popleft())
+
     def write(self, file: OutputFile, extent: Extent) -> None:
-        self._in_pieces(self._writer(file), extent)
+        self.paths.add("threaded writes from pinned buffers")
+        with self.card.finishing():
+            for runs, piece in extent.pieces(_LARGEST_BUFFER):
+                staged = self._buffers[0].take(piece.size)
+                piece.get(self._stream, out=staged)  # type: ignore[attr-defined]
+                file.write(Extent(runs.cut(_GRAIN), staged), _threads())
 
     def sink_for(self, file: OutputFile) -> Sink:
         return _StreamedFile(file, self)
 
     def close(self) -> None:
-        pass
-
-    def _reader(self, file: InputFile) -> Callable[[Extent], None]:
-        def read(piece: Extent) -> None:
-            buffer = _pinned(piece.data.size)
-            file.read_into(piece.runs, buffer)
-            piece.data.set(buffer)  # type: ignore[attr-defined]
-
-        self.paths.add("threaded reads into pinned buffers")
-        return read
-
-    def _writer(self, file: OutputFile) -> Callable[[Extent], None]:
-        def write(piece: Extent) -> None:
-            buffer = piece.data.get(out=_pinned(piece.data.size))  # type: ignore[attr-defined]
-            file.write(Extent(piece.runs, buffer))
-
-        self.paths.add("threaded writes from pinned buffers")
-        return write
-
-    def _in_pieces(self, move: Callable[[Extent], None], extent: Extent) -> None:
-        def run(piece: Extent) -> None:
-            with runtime.device_errors():
-                if not hasattr(_this_thread, "has_stream"):
-                    runtime.use_card(self.card.number)
-                    _this_thread.has_stream = True
-                move(piece)
-                tiles.wait()
-
-        futures = [_threads(self.card.number).submit(run, piece) for piece in extent.pieces(_PIECE)]
-        # Even after a failure, no piece may still be using the memory.
-        wait(futures)
-        for future in futures:
-            future.result()
+        self._stream.synchronize()
 
 
 class _KvikioConveyor(Conveyor):
@@ -109,20 +101,22 @@ class _KvikioConveyor(Conveyor):
         super().__init__(card)
         self._files: dict[str, Any] = {}
 
+    def read(self, file: InputFile, runs: Runs) -> Any:
+        with _explained(f"read {file.name}"), self.card.finishing():
+            data = tiles.empty((runs.nbytes,), np.dtype(np.uint8))
+            _move(self._open(file.path, "r").pread, Extent(runs, data))
+        return data
+
+    def write(self, file: OutputFile, extent: Extent) -> None:
+        with _explained(f"write {file.name}"), self.card.finishing():
+            _move(self._open(file.path, "r+").pwrite, extent)
+
     def close(self) -> None:
         for file in self._files.values():
             file.close()
 
-    def _reader(self, file: InputFile) -> Callable[[Extent], None]:
-        action = f"read {file.name}"
-        return functools.partial(_move, action, self._open(file.path, "r", action).raw_read)
-
-    def _writer(self, file: OutputFile) -> Callable[[Extent], None]:
-        action = f"write {file.name}"
-        return functools.partial(_move, action, self._open(file.path, "r+", action).raw_write)
-
-    def _open(self, path: str, mode: str, action: str) -> Any:
-        with self._opening, _explained(action), self.card.finishing():
+    def _open(self, path: str, mode: str) -> Any:
+        with self._opening:
             if path not in self._files:
                 self._files[path], way = _open_with_kvikio(path, mode)
                 self.paths.add(way)
@@ -131,6 +125,8 @@ class _KvikioConveyor(Conveyor):
 
 def _open_with_kvikio(path: str, mode: str) -> tuple[Any, str]:
     """Left to itself, KvikIO would give up on cuFile without saying so."""
+    # It reads this when it loads, and its own default is too few for a fast disk.
+    os.environ.setdefault("KVIKIO_NTHREADS", str(_threads()))
     import kvikio
     import kvikio.defaults
 
@@ -154,12 +150,17 @@ def _explained(action: str) -> Iterator[None]:
         ) from error
 
 
-def _move(action: str, transfer: Callable[..., int], piece: Extent) -> None:
+def _move(start: Callable[..., Any], extent: Extent) -> None:
+    def finish(future: Any, length: int) -> None:
+        if future.get() != length:
+            raise RuntimeError("the file ended early")
+
     position = 0
-    with _explained(action):
-        for offset, length in zip(*(column.tolist() for column in piece.runs), strict=True):
-            if transfer(piece.data, length, offset, position) != length:
-                raise RuntimeError("the file ended early")
+    # Even after a failure, every transfer must end before its memory is freed.
+    with contextlib.ExitStack() as transfers:
+        for offset, length in zip(*(column.tolist() for column in extent.runs), strict=True):
+            part = extent.data[position : position + length]
+            transfers.callback(finish, start(part, length, offset), length)
             position += length
 
 
@@ -188,7 +189,7 @@ class GpuBuffer:
     """A caller's array on a card, as a sink."""
 
     portable = False
-    stripe = _PIECE
+    stripe = _LARGEST_BUFFER
 
     def __init__(self, array: Any, card: Card) -> None:
         self._array, self.card = array, card

@@ -45,10 +45,10 @@ class _RangeJob(TileJob[Extremes]):
         super().__init__(source, plan)
         self._settings = settings
 
-    def compute(self, items: Sequence[int], data: Bytes) -> list[Result[Extremes]]:
+    def compute(self, items: Sequence[int], data: Bytes) -> Result[Extremes]:
         with default_float_mode():
             tiles, _ = self.split_tiles(items, data)
-            return [Result(None, _extremes(tile, self._settings.fills)) for tile in tiles]
+            return Result([_extremes(tile, self._settings.fills) for tile in tiles])
 
 
 def find_range(reading: Reading, request: Request, settings: Settings) -> float:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from sz3_split.arrays import Bytes, as_bytes, join
+from sz3_split.arrays import Bytes, as_bytes, join, on_gpu
 from sz3_split.container import records
 from sz3_split.container.header import LARGEST_HEADER, Header, seed_of
 from sz3_split.container.index import Index
@@ -64,14 +64,17 @@ class CompressJob(TileJob[Entry]):
             data = self.source.read_to_gpu(list(map(self.plan.box, items)), self._conveyor)
         return self.read_tiles(items) if data is None else data
 
-    def compute(self, items: Sequence[int], data: Bytes) -> list[Result[Entry]]:
+    def compute(self, items: Sequence[int], data: Bytes) -> Result[Entry]:
+        if self._conveyor and on_gpu(data):
+            self._conveyor.await_read()
         tiles, _ = self.split_tiles(items, data)
-        results = []
+        parts, entries = [], []
         for number, tile, payload in zip(items, tiles, self._coder.encode(tiles), strict=True):
-            record = join(records.wrap(payload, number, self._seed))
-            hashes = hash_of(as_bytes(tile), self._seed), records.read_tail(record).checksum
-            results.append(Result(Extent.at(0, record), Entry(number, record.size, *hashes)))
-        return results
+            parts += records.wrap(payload, number, self._seed)
+            hashes = hash_of(tile, self._seed), records.read_tail(parts[-1]).checksum
+            entries.append(Entry(number, records.OVERHEAD + payload.size, *hashes))
+        sizes = np.array([entry.size for entry in entries], np.int64)
+        return Result(entries, Extent(Runs(np.zeros_like(sizes), sizes), join(parts)))
 
 
 class _AuditJob(SourceJob[tuple[Entry, int], tuple[bool, bool]]):
@@ -97,9 +100,7 @@ class _AuditJob(SourceJob[tuple[Entry, int], tuple[bool, bool]]):
         self._partial.read_into(Runs.single(offset, entry.size), data[-entry.size :])
         return data
 
-    def compute(
-        self, items: Sequence[tuple[Entry, int]], data: Bytes
-    ) -> list[Result[tuple[bool, bool]]]:
+    def compute(self, items: Sequence[tuple[Entry, int]], data: Bytes) -> Result[tuple[bool, bool]]:
         ((entry, _),) = items
         (tile,), record = self.split_tiles([entry.tile], data)
         try:
@@ -111,8 +112,8 @@ class _AuditJob(SourceJob[tuple[Entry, int], tuple[bool, bool]]):
             (payload,) = self._coder.encode([tile])
             same_input = records.checksum(payload, entry.tile, self._seed) == entry.output_hash
         else:
-            same_input = hash_of(as_bytes(tile), self._seed) == entry.input_hash
-        return [Result(None, (same_input, sound))]
+            same_input = hash_of(tile, self._seed) == entry.input_hash
+        return Result([(same_input, sound)])
 
 
 class Assembly:

@@ -3,12 +3,12 @@
 import copy
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from sz3_split.arrays import Array, Bytes, join, on_gpu, to_host
+from sz3_split.arrays import Array, Bytes, to_host
 from sz3_split.container import records
 from sz3_split.container.reader import SALVAGE_HINT, Container, Location, looks_like_container
 from sz3_split.container.salvage import Wreck
@@ -27,7 +27,7 @@ from sz3_split.storage import streams
 from sz3_split.storage.destination import Destination
 from sz3_split.storage.files import InputFile, OutputFile
 from sz3_split.storage.journal import NOT_HASHED, Entry, hash_of
-from sz3_split.storage.runs import Extent, Runs
+from sz3_split.storage.runs import Extent
 from sz3_split.tiles.reader import TileReader
 from sz3_split.volumes.target import Placement
 
@@ -82,43 +82,37 @@ class _DecompressJob(Job[Location, Entry | None]):
     def read(self, items: Sequence[Location]) -> Bytes:
         return self._reader.read(items)
 
-    def compute(self, items: Sequence[Location], data: Bytes) -> list[Result[Entry | None]]:
-        if self._salvage:
-            return self._handed_over([self._salvaged(items[0].tile, data)])
+    def compute(self, items: Sequence[Location], data: Bytes) -> Result[Entry | None]:
         tiles, found = [location.tile for location in items], self._reader.split(items, data)
+        if self._salvage:
+            return self._salvaged(tiles[0], found[0])
         try:
-            decoded = self._reader.decode(tiles, list(map(self._reader.payload, tiles, found)))
+            return self._result(tiles, found, list(map(self._reader.payload, tiles, found)))
         except DamageError as error:
             raise DamageError(f"{error}; {SALVAGE_HINT}") from None
-        return self._handed_over(list(map(self._result, tiles, found, decoded)))
 
-    def _handed_over(self, results: list[Result[Entry | None]]) -> list[Result[Entry | None]]:
-        """What is on the GPU becomes one extent, large enough for many threads to write."""
-        there = {n: e for n, (e, _) in enumerate(results) if e and on_gpu(e.data)}
-        if self._conveyor and there:
-            with self._conveyor.card.finishing():
-                runs, parts = zip(*there.values(), strict=True)
-                joined = Extent(Runs.joined(runs), join(list(parts)))
-            for number in there:
-                results[number] = results[number]._replace(extent=None)
-            results[min(there)] = results[min(there)]._replace(extent=joined)
-        return results
-
-    def _result(self, tile: int, record: Bytes, values: Array) -> Result[Entry | None]:
-        extent = self._cut.extent(tile, values)
-        written = hash_of(extent.data) if self._journaled else NOT_HASHED
-        checksum = records.read_tail(record).checksum
-        return Result(extent, Entry(tile, extent.data.size, checksum, written))
+    def _result(
+        self, tiles: list[int], found: list[Bytes], payloads: list[Bytes]
+    ) -> Result[Entry | None]:
+        extents = list(map(self._cut.extent, tiles, self._reader.decode(tiles, payloads)))
+        entries: list[Entry | None] = []
+        for tile, record, (_, data) in zip(tiles, found, extents, strict=True):
+            written = hash_of(data) if self._journaled else NOT_HASHED
+            entries.append(Entry(tile, data.size, records.read_tail(record).checksum, written))
+        # The writer uses another stream.
+        with self._conveyor.card.finishing() if self._conveyor else nullcontext():
+            return Result(entries, Extent.joined(extents))
 
     def _salvaged(self, tile: int, record: Bytes) -> Result[Entry | None]:
         try:
-            payload = records.sound_payload(record, tile, self._reader.seed)
-            return self._result(tile, record, self._reader.decode([tile], [payload])[0])
+            return self._result(
+                [tile], [record], [records.sound_payload(record, tile, self._reader.seed)]
+            )
         except DamageError:
             settings = self._reader.coder.settings
             filler = np.nan if settings.dtype.kind == "f" else next(iter(settings.fills), 0)
             values = np.full(self._reader.plan.box(tile).shape, filler, settings.dtype)
-            return Result(self._cut.extent(tile, values), None)
+            return Result([None], self._cut.extent(tile, values))
 
 
 class _AuditJob(Job[tuple[Entry, Location], bool]):
@@ -141,13 +135,13 @@ class _AuditJob(Job[tuple[Entry, Location], bool]):
         self._partial.read_into(runs, data)
         return data
 
-    def compute(self, items: Sequence[tuple[Entry, Location]], data: Bytes) -> list[Result[bool]]:
+    def compute(self, items: Sequence[tuple[Entry, Location]], data: Bytes) -> Result[bool]:
         ((entry, location),) = items
         wanted = entry.output_hash
         if wanted == NOT_HASHED:
             values = to_host(self._reader.load(location))
             wanted = hash_of(self._cut.extent(entry.tile, values).data)
-        return [Result(None, hash_of(data) == wanted)]
+        return Result([hash_of(data) == wanted])
 
 
 class _Books:

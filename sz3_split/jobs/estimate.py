@@ -82,9 +82,9 @@ class _SampleJob(TileJob[list[_Trial]]):
         self._coders = coders
         self.holds_gil |= any(coder.holds_gil for coder in coders)
 
-    def compute(self, items: Sequence[int], data: Bytes) -> list[Result[list[_Trial]]]:
+    def compute(self, items: Sequence[int], data: Bytes) -> Result[list[_Trial]]:
         blocks, _ = self.split_tiles(items, data)
-        return [Result(None, [_try(coder, block) for coder in self._coders]) for block in blocks]
+        return Result([[_try(coder, block) for coder in self._coders] for block in blocks])
 
 
 def _sample(plan: Plan) -> tuple[Plan, list[int]]:

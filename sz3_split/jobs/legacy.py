@@ -53,7 +53,7 @@ class _LegacyJob(Job[Chunk, None]):
     def read(self, items: Sequence[Chunk]) -> Bytes:
         return self._file.read(items[0].offset, items[0].size)
 
-    def compute(self, items: Sequence[Chunk], data: Bytes) -> list[Result[None]]:
+    def compute(self, items: Sequence[Chunk], data: Bytes) -> Result[None]:
         (chunk,), settings = items, self._settings
         integer_logs = settings.logscale and settings.dtype.kind != "f"
         stored_type = np.dtype(np.float32) if integer_logs else settings.dtype
@@ -68,7 +68,7 @@ class _LegacyJob(Job[Chunk, None]):
             ) from None
         if settings.logscale:
             values = _undo_logarithms(values, settings.dtype)
-        return [Result(self._placement.extent(chunk.box, values), None)]
+        return Result([None], self._placement.extent(chunk.box, values))
 
 
 def _undo_logarithms(logarithms: Array, dtype: DType) -> Array:

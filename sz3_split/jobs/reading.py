@@ -181,13 +181,10 @@ class _UnpackJob(Job[int, None]):
         # Inflating is work for all that compute, not for the few that read.
         return NO_BYTES
 
-    def compute(self, items: Sequence[int], data: Bytes) -> list[Result[None]]:
+    def compute(self, items: Sequence[int], data: Bytes) -> Result[None]:
         placement = Placement(self._window.shape, self._source.layout.dtype, 0)
-        boxes = (self.blocks.box(item).overlap(self._window) for item in items)
-        return [
-            Result(placement.extent(box.within(self._window), self._source.read(box)), None)
-            for box in boxes
-        ]
+        box = self.blocks.box(items[0]).overlap(self._window)
+        return Result([None], placement.extent(box.within(self._window), self._source.read(box)))
 
 
 def _grown(chunk: Shape, shape: Shape) -> Shape:

@@ -53,9 +53,9 @@ class _ChecksumJob(Job[Location, _Finding]):
     def read(self, items: Sequence[Location]) -> Bytes:
         return self._reader.read(items)
 
-    def compute(self, items: Sequence[Location], data: Bytes) -> list[Result[_Finding]]:
+    def compute(self, items: Sequence[Location], data: Bytes) -> Result[_Finding]:
         pairs = zip(items, self._reader.split(items, data), strict=True)
-        return [Result(None, _examine(self._reader, at.tile, record, None)) for at, record in pairs]
+        return Result([_examine(self._reader, at.tile, record, None) for at, record in pairs])
 
 
 class _CompareJob(SourceJob[Location, _Finding]):
@@ -74,14 +74,12 @@ class _CompareJob(SourceJob[Location, _Finding]):
         self._reader.read(items, data[-size:])
         return data
 
-    def compute(self, items: Sequence[Location], data: Bytes) -> list[Result[_Finding]]:
+    def compute(self, items: Sequence[Location], data: Bytes) -> Result[_Finding]:
         originals, rest = self.split_tiles([location.tile for location in items], data)
-        return [
-            Result(None, _examine(self._reader, at.tile, record, original))
-            for at, record, original in zip(
-                items, self._reader.split(items, rest), originals, strict=True
-            )
-        ]
+        tiles, found = (location.tile for location in items), self._reader.split(items, rest)
+        return Result(
+            [_examine(self._reader, *each) for each in zip(tiles, found, originals, strict=True)]
+        )
 
 
 class _Tally:

@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.18)
 project(sz3_split_core LANGUAGES CXX)
 
+find_package(Threads REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 
 # One whole library per instruction set: the linker can then never pick an AVX2 copy of an inline
@@ -9,6 +10,7 @@ function(add_core name)
   add_library(${name} MODULE ${sources})
   set_target_properties(${name} PROPERTIES
     PREFIX "lib" SUFFIX ".so" CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  target_link_libraries(${name} PRIVATE Threads::Threads)
   target_compile_features(${name} PRIVATE cxx_std_17)
   # A fused multiply-add rounds differently, and so would change a container's bytes.
   target_compile_options(${name} PRIVATE

@@ -26,11 +26,18 @@ def busy_seconds() -> float:
 
 
 def read_runs(
-    descriptor: int, out: NDArray[np.uint8], offsets: NDArray[np.int64], lengths: NDArray[np.int64]
+    descriptor: int,
+    out: NDArray[np.uint8],
+    offsets: NDArray[np.int64],
+    lengths: NDArray[np.int64],
+    *,
+    threads: int,
 ) -> None:
     """Raises EOFError if the file ends within a run."""
     assert lengths.sum() == out.size
-    status = call("read_runs", descriptor, out, offsets, lengths, offsets.size, _busy.seconds)
+    status = call(
+        "read_runs", descriptor, out, offsets, lengths, offsets.size, threads, _busy.seconds
+    )
     if status == _NOTHING_MOVED:
         raise EOFError
     if status:
@@ -43,12 +50,21 @@ def write_runs(
     offsets: NDArray[np.int64],
     lengths: NDArray[np.int64],
     *,
+    threads: int,
     eager: bool,
 ) -> None:
     """With `eager`, the data starts for the disk at once."""
     assert lengths.sum() == data.size
     status = call(
-        "write_runs", descriptor, data, offsets, lengths, offsets.size, eager, _busy.seconds
+        "write_runs",
+        descriptor,
+        data,
+        offsets,
+        lengths,
+        offsets.size,
+        threads,
+        eager,
+        _busy.seconds,
     )
     if status:
         code = errno.EIO if status == _NOTHING_MOVED else status

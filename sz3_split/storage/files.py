@@ -108,10 +108,10 @@ class InputFile(_Handle):
     def size(self) -> int:
         return self.version.size
 
-    def read_into(self, runs: Runs, out: Bytes) -> None:
+    def read_into(self, runs: Runs, out: Bytes, threads: int = 1) -> None:
         try:
             with explained(f"read {self.name}"):
-                read_runs(self.descriptor(), out, *runs)
+                read_runs(self.descriptor(), out, *runs, threads=threads)
         except EOFError:
             raise StorageError(
                 f"{self.name} became shorter than its {self.size} bytes while it was being read"
@@ -154,9 +154,11 @@ class OutputFile(_Handle):
             block = os.stat(path).st_blksize
         self.stripe = -(-_SMALLEST_STRIPE // block) * block
 
-    def write(self, extent: Extent) -> None:
+    def write(self, extent: Extent, threads: int = 1) -> None:
         with explained(f"write {self.name}"):
-            write_runs(self.descriptor(), extent.data, *extent.runs, eager=self.durable)
+            write_runs(
+                self.descriptor(), extent.data, *extent.runs, threads=threads, eager=self.durable
+            )
 
     def finish(self) -> None:
         with explained(f"write {self.name}"):

@@ -16,7 +16,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from sz3_split.arrays import Bytes, on_gpu
+from sz3_split.arrays import Array, as_bytes, on_gpu
 from sz3_split.errors import UsageError
 
 NOT_HASHED = 0
@@ -45,9 +45,9 @@ class Entry(NamedTuple):
     output_hash: int
 
 
-def hash_of(data: Bytes, seed: int = 0) -> int:
+def hash_of(data: Array, seed: int = 0) -> int:
     """Data that never comes to the host is not hashed. To check it, it is coded again."""
-    return NOT_HASHED if on_gpu(data) else xxhash.xxh3_64_intdigest(data.data, seed)
+    return NOT_HASHED if on_gpu(data) else xxhash.xxh3_64_intdigest(as_bytes(data).data, seed)
 
 
 class Run(NamedTuple):

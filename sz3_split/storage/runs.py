@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sz3_split.arrays import Bytes, Shape, join
+from sz3_split.arrays import Bytes, Shape, join, on_gpu, to_host
 from sz3_split.plan import Box
 
 
@@ -62,6 +62,13 @@ class Extent(NamedTuple):
     @classmethod
     def at(cls, offset: int, data: Bytes) -> "Extent":
         return cls(Runs.single(offset, data.size), data)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Extent"]) -> "Extent":
+        """On the GPU only if all parts are."""
+        runs, buffers = zip(*parts, strict=True)
+        same_side = list(buffers if all(map(on_gpu, buffers)) else map(to_host, buffers))
+        return cls(Runs.joined(runs), join(same_side))
 
     def pieces(self, size: int) -> Iterator["Extent"]:
         """Each `size` bytes of the buffer, with their runs."""

@@ -4,8 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <chrono>
+#include <thread>
+#include <vector>
 
 #include "common.hpp"
 
@@ -25,39 +28,60 @@ class Stopwatch {
 
 // Returns 0, an errno, or -1 where the file took or gave nothing.
 template <class Transfer>
-i64 transfer_runs(Transfer transfer, int file, u8* buffer, const i64* offsets, const i64* lengths,
-                  i64 runs) {
+i64 transfer_run(Transfer transfer, int file, u8* buffer, i64 offset, i64 length) {
   constexpr i64 kLargestCall = 1 << 30;
-  for (i64 run = 0; run < runs; ++run) {
-    for (i64 done = 0; done < lengths[run];) {
-      const i64 wanted = std::min(lengths[run] - done, kLargestCall);
-      const i64 moved = transfer(file, buffer, wanted, offsets[run] + done);
-      if (moved < 0 && errno == EINTR) continue;
-      if (moved <= 0) return moved < 0 ? errno : -1;
-      buffer += moved;
-      done += moved;
-    }
+  for (i64 done = 0; done < length;) {
+    const i64 moved =
+        transfer(file, buffer + done, std::min(length - done, kLargestCall), offset + done);
+    if (moved < 0 && errno == EINTR) continue;
+    if (moved <= 0) return moved < 0 ? errno : -1;
+    done += moved;
   }
   return 0;
+}
+
+template <class Transfer>
+i64 transfer_runs(Transfer transfer, int file, u8* buffer, const i64* offsets, const i64* lengths,
+                  i64 runs, i64 threads) {
+  std::atomic<i64> next_run{0}, status{0};
+  const auto work = [&] {
+    u8* position = buffer;
+    for (i64 passed = 0, run; status == 0 && (run = next_run++) < runs;) {
+      while (passed < run) position += lengths[passed++];
+      if (const i64 failure = transfer_run(transfer, file, position, offsets[run], lengths[run]))
+        status = failure;
+    }
+  };
+  std::vector<std::thread> helpers;
+  try {
+    while (i64(helpers.size()) + 1 < std::min(threads, runs)) helpers.emplace_back(work);
+  } catch (const std::exception&) {
+    // Those that did start will do all the runs.
+  }
+  work();
+  for (std::thread& helper : helpers) helper.join();
+  return status;
 }
 
 }  // namespace
 
 EXPORT i64 szs_read_runs(i64 file, u8* buffer, const i64* offsets, const i64* lengths, i64 runs,
-                         double* seconds) {
+                         i64 threads, double* seconds) {
   const Stopwatch stopwatch(seconds);
-  return transfer_runs(pread, file, buffer, offsets, lengths, runs);
+  return transfer_runs(pread, file, buffer, offsets, lengths, runs, threads);
 }
 
 // With `eager`, the data starts for the disk now, which shortens the sync that follows.
 EXPORT i64 szs_write_runs(i64 file, u8* buffer, const i64* offsets, const i64* lengths, i64 runs,
-                          [[maybe_unused]] i64 eager, double* seconds) {
+                          i64 threads, [[maybe_unused]] i64 eager, double* seconds) {
   const Stopwatch stopwatch(seconds);
-  const i64 status = transfer_runs(pwrite, file, buffer, offsets, lengths, runs);
+  const i64 status = transfer_runs(pwrite, file, buffer, offsets, lengths, runs, threads);
 #if defined(__linux__)
   // Only a hint: the sync reports what goes wrong.
-  for (i64 run = 0; eager && status == 0 && run < runs; ++run)
-    if (lengths[run] > 0) sync_file_range(file, offsets[run], lengths[run], SYNC_FILE_RANGE_WRITE);
+  if (eager && status == 0 && runs > 0) {
+    const i64 span = offsets[runs - 1] + lengths[runs - 1] - offsets[0];
+    sync_file_range(file, offsets[0], span, SYNC_FILE_RANGE_WRITE);
+  }
 #endif
   return status;
 }

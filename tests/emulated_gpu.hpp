@@ -7,9 +7,11 @@
 #include <setjmp.h>
 #include <ucontext.h>
 
+#include <cmath>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <functional>
 
 struct Index {
@@ -123,7 +125,12 @@ extern "C" __attribute__((visibility("default"))) void launch(Kernel* kernel, un
 
 inline void __syncthreads() { emulation::wait_for(emulation::Wait::kBlock); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return std::uint64_t(a) * b >> 32; }
-inline unsigned atomicAdd(unsigned* sum, unsigned term) { return (*sum += term) - term; }
+inline int __clzll(std::uint64_t bits) { return bits ? __builtin_clzll(bits) : 64; }
+
+template <class T, class Term>
+T atomicAdd(T* sum, Term term) {
+  return (*sum += term) - term;
+}
 
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   const std::uint64_t bytes = std::uint64_t(high) << 32 | low;

@@ -1,0 +1,376 @@
+// The spline decoder's kernels, which give the values of native/src/spline_decode.cpp.
+//
+// A pass takes five steps: contexts and rANS for each colour, and then the values. A team decodes a
+// segment, and leaves its states in memory between runs. A damaged header leaves a tile no passes.
+// Otherwise only contexts, which are held to the tables that exist, and the places of words, which
+// are held to their segment, depend on the stream.
+#pragma once
+
+#include "rans_lanes.hpp"
+#include "spline_job.hpp"
+
+namespace spline {
+
+struct Segment {
+  u32 states[kLanes];
+  u64 next, end;  // In words, from the start of the stream.
+};
+
+// The segments follow it.
+template <class Real>
+struct DecoderState {
+  Real step;
+  int table_count;
+  Plan plan;
+  u32 entries[kContexts << kPrecision];  // frequency << 20 | slot within the token << 8 | token
+};
+
+template <class Real>
+DEVICE DecoderState<Real>& state_of(const Job& job) {
+  static_assert(sizeof(DecoderState<Real>) <= 272 << 10, "gpu/spline.py must allow for the state");
+  return *job.part<DecoderState<Real>>(kState);
+}
+
+DEVICE Segment* segments_of(const Job& job) {
+  return reinterpret_cast<Segment*>(job.part<u8>(kState) + (272 << 10));
+}
+
+// Every thread of the block must call it. False if the sizes do not fit the stream.
+DEVICE bool open_segments(const Job& job, Index count, u64 header_size) {
+  const u64 all_words = job.number / 2;
+  u64 start = header_size / 2 + 2 * u64(count - 1);
+  if (job.number % 2 || start > all_words) return false;
+  u64 faults = 0;
+  for (Index first = 0; first < count; first += kThreads) {
+    const Index index = first + threadIdx.x;
+    const u64 words = index + 1 < count ? load_halves(job.second + header_size + 4 * index) : 0;
+    const Sums<u64> sums = block_sums(words);
+    const u64 begin = start + sums.before, end = index + 1 < count ? begin + words : all_words;
+    start += sums.total;
+    if (index >= count) continue;
+    const bool fits = begin + kStateBytes / 2 <= end && end <= all_words;
+    faults += !fits;
+    Segment& segment = segments_of(job)[index];
+    segment.next = begin + kStateBytes / 2;
+    segment.end = end;
+    for (u32 l = 0; fits && l < kLanes; ++l)
+      segment.states[l] = load_halves(job.second + 2 * begin + 4 * l);
+  }
+  return block_sums(faults).total == 0;
+}
+
+template <class Value>
+DEVICE void open_tile(const Job& job, bool& sound) {
+  using Real = RealOf<Value>;
+  __shared__ Header<Real> header;
+  __shared__ Starts starts;
+  __shared__ i64 header_size;
+  auto& state = state_of<Real>(job);
+  clear_together(header);
+  if (threadIdx.x == 0) header_size = header.read(job.second, job.number, job.shape);
+  __syncthreads();
+  const bool opened = header_size >= 0 && open_segments(job, header.plan.segments, header_size);
+  if (threadIdx.x == 0) sound = opened;
+  if (!opened) {
+    if (threadIdx.x == 0) state.plan.pass_count = state.plan.segments = 0;
+    return;
+  }
+  if (threadIdx.x == 0) {
+    state.step = header.step;
+    state.table_count = header.table_count;
+    *job.part<Real>(kLattices + (header.plan.pass_count + 1) % 2) = header.origin;
+    *reinterpret_cast<Value*>(job.values) = to_value<Value>(header.origin);
+  }
+  copy_together(header.plan, state.plan);
+  starts.fill(header.tables, header.table_count);
+#pragma unroll 4
+  for (int index = threadIdx.x; index < header.table_count << kPrecision; index += kThreads) {
+    const u16* own = starts.of[index >> kPrecision];
+    const u32 slot = index % (1 << kPrecision);
+    u32 token = 0;
+#pragma unroll
+    for (u32 stride = kMostTokens / 2; stride; stride /= 2)
+      if (own[token + stride] <= slot) token += stride;
+    state.entries[index] =
+        u32(own[token + 1] - own[token]) << 20 | (slot - own[token]) << 8 | token;
+  }
+}
+
+// One team's rANS. Its lanes hold the next 96 words, so that a state waits only for a shuffle.
+class SegmentReader {
+ public:
+  DEVICE SegmentReader(const Job& job, const Segment& segment)
+      : words_(in_global_memory(reinterpret_cast<const u16*>(job.second)) +
+               lesser(segment.next, segment.end)),
+        count_(u32(lesser<u64>(segment.end - lesser(segment.next, segment.end), 1u << 31))),
+        state_(segment.states[lane()]),
+        window_(fetch(0) | fetch(kLanes) << 16),
+        ahead_(fetch(2 * kLanes)) {}
+
+  DEVICE u32 slot() const { return state_ % (1 << kPrecision); }
+
+  DEVICE void advance(u32 entry, bool active) {
+    refill(active ? (entry >> 20) * (state_ >> kPrecision) + (entry >> 8 & 0xFFF) : state_, active);
+  }
+
+  // Up to 15 raw bits a lane.
+  DEVICE u32 take_bits(u32 count) {
+    const u32 value = state_ & ((1 << count) - 1);
+    refill(state_ >> count, true);
+    return value;
+  }
+
+  DEVICE u32 take_word(bool wanted) {
+    const u32 votes = team_ballot(wanted);
+    const u32 place = used_ + __popc(votes & ((1u << lane()) - 1));
+    const u32 word = from_lane(window_, place % kLanes) >> place / kLanes * 16 & 0xFFFF;
+    used_ += __popc(votes);
+    if (used_ >= kLanes) {
+      used_ -= kLanes;
+      passed_ += kLanes;
+      window_ = window_ >> 16 | ahead_ << 16;
+      ahead_ = fetch(passed_ + 2 * kLanes);
+    }
+    return word;
+  }
+
+  DEVICE void save(Segment& segment) const {
+    sync_team();
+    segment.states[lane()] = state_;
+    if (lane() == 0) segment.next += passed_ + used_;
+  }
+
+ private:
+  DEVICE u32 fetch(u32 first) const { return first + lane() < count_ ? words_[first + lane()] : 0; }
+
+  DEVICE void refill(u32 state, bool active) {
+    const bool low = active && state < kLowestState;
+    const u32 word = take_word(low);
+    state_ = low ? state << 16 | word : state;
+  }
+
+  const u16* words_;
+  u32 count_, state_, window_, ahead_;
+  u32 passed_ = 0, used_ = 0;  // Words before the window, and within it.
+};
+
+// One pass of one tile, as one block sees it.
+template <class Value>
+class PassDecoder {
+  using Real = RealOf<Value>;
+  using Word = WordOf<Real>;
+
+ public:
+  DEVICE explicit PassDecoder(const Stage& stage)
+      : stage_(stage),
+        pass_(stage.pass),
+        state_(state_of<Real>(stage.job)),
+        black_(stage.job.part<Real>(kCodes) + round_up(pass_.margin(), kStepCodes)),
+        white_(black_ + round_up(pass_.cells + pass_.margin(), kStepCodes)),
+        contexts_(stage.job.part<u8>(kSymbolsPart)) {}
+
+  DEVICE void choose_contexts(Crew crew, int colour) const {
+    const Expectation expectation(pass_, state_.table_count);
+    float* inherited = stage_.activities();
+    if (colour == kBlack) {
+      clear_margins(pass_, crew, black_);
+      for_each_strip(pass_, crew, [&](const Strip& strip) {
+        const Inheritance inheritance(stage_, strip.at);
+        strip.for_each([&](Index cell) {
+          const Index place = strip.row_cell + cell;
+          const u32 context = expectation.black_context(inherited[place] = inheritance.of(cell));
+          contexts_[place] = is_padding(pass_, strip.at, cell, kBlack) ? 0 : context;
+        });
+      });
+      return;
+    }
+    for_each_strip(pass_, crew, [&](const Strip& strip) {
+      strip.for_each([&](Index cell) {
+        const Index place = strip.row_cell + cell;
+        const u32 context = expectation.white_context(inherited[place], black_ + place);
+        contexts_[place] = is_padding(pass_, strip.at, cell, kWhite) ? 0 : context;
+      });
+    });
+  }
+
+  DEVICE void take_run(Crew crew, int colour) const {
+    for (Index index = crew.team(); index < state_.plan.segments; index += crew.teams()) {
+      const Plan::Share share = state_.plan.share(pass_, index);
+      if (share.begin == share.end) break;
+      Segment& segment = segments_of(stage_.job)[index];
+      SegmentReader reader(stage_.job, segment);
+      take_share(reader, share, colour == kBlack ? black_ : white_, exact(colour));
+      reader.save(segment);
+    }
+  }
+
+  DEVICE void restore(Crew crew) const {
+    if (stage_.left == 0)
+      return restore_into(crew, in_global_memory(reinterpret_cast<Value*>(stage_.job.values)),
+                          stage_.job.strides);
+    const Axes shape = pass_.merged();
+    restore_into(crew, stage_.merged<Real>(), strides_of(shape, shape[kRowAxis]));
+  }
+
+ private:
+  // Touched only at escapes.
+  DEVICE Real* exact(int colour) const { return stage_.job.part<Real>(kStash + colour); }
+
+  // Contexts are loaded a batch of steps ahead.
+  DEVICE void take_share(SegmentReader& reader, Plan::Share share, Real* codes,
+                         Real* exact_values) const {
+    constexpr int kBatch = 8;
+    const Index end = lesser(share.end, pass_.cells);
+    const u32* entries = state_.entries;
+    u32 next[kBatch];
+    const auto load_batch = [&](Index cell) {
+#pragma unroll
+      for (int k = 0; k < kBatch; ++k)
+        next[k] = cell + k * kStepCodes < end ? contexts_[cell + k * kStepCodes] : 0;
+    };
+    load_batch(share.begin + lane());
+    for (Index cell = share.begin + lane(); cell < share.end;) {
+      u64 batch = 0;
+#pragma unroll
+      for (int k = 0; k < kBatch; ++k) batch |= u64{next[k]} << 8 * k;
+      load_batch(cell + kBatch * kStepCodes);
+#pragma unroll 2
+      for (int k = 0; k < kBatch; ++k, cell += kStepCodes, batch >>= 8) {
+        const bool active = cell < end;
+        const u32 entry = entries[u32(batch & 0xFF) << kPrecision | reader.slot()];
+        const u32 token = active ? entry & 0xFF : kZeroToken;
+        const bool any_raw = team_ballot(token >= kRareToken);
+        reader.advance(entry, active);
+        const Real code =
+            any_raw ? take_raw(reader, token, exact_values + cell) : small_code(token);
+        if (active) codes[cell] = code;
+      }
+    }
+  }
+
+  DEVICE static Real small_code(u32 token) { return Real(int(token - kZeroToken)); }
+
+  DEVICE static Real take_raw(SegmentReader& reader, u32 token, Real* exact_value) {
+    const bool slow_way = team_ballot(token == kRareToken || raw_count<Real>(token) > 15);
+    if (slow_way) {
+      const u32 told = reader.take_bits(token == kRareToken ? 8 : 0);
+      if (token == kRareToken) token = lesser<u32>(told, token_count<Real>() - 1);
+    }
+    const u32 count = raw_count<Real>(token);
+    Word raw = Word(u64{reader.take_bits(count % 16)} << (count & 48));
+#pragma unroll 1
+    for (u32 word = 0; slow_way && word < sizeof(Real) / 2; ++word) {
+      const Word taken = reader.take_word(word < count / 16);
+      if (word < count / 16) raw |= taken << 16 * word;
+    }
+    if (count == 0) return small_code(token);
+    if (token != kEscapeToken)
+      return bit_cast<Real>(large_code_bits<Real, Word>(token, raw, count));
+    *exact_value = bit_cast<Real>(raw);
+    return -Real(0);
+  }
+
+  template <class Merged>
+  DEVICE void restore_into(Crew crew, Merged* merged, const Axes& strides) const {
+    const Weights<Real> weights(pass_);
+    const Predictor<Value> predictor(pass_, state_.step);
+    const Expectation expectation(pass_);
+    const Real* known = stage_.known<Real>();
+    float* activities = stage_.activities();
+    for_each_strip(pass_, crew, [&](const Strip& strip) {
+      const Stencil<Real> stencil(pass_, known, strip.at);
+      const Sides sides(pass_, strip.at);
+      const Merger<Merged> merger(pass_, strip.at, known, merged, strides);
+      const int parity = row_parity(strip.at);
+      strip.for_each([&](Index cell) {
+        const Index place = strip.row_cell + cell;
+        const Real black_code = black_[place], white_code = white_[place];
+        const float inherited = stage_.left > 0 ? activities[place] : 0;
+        const Neighbours<Real> around = sides.around(black_ + place, parity);
+        Real points[2];
+        stencil.interpolate_cell(weights, cell, pass_.fresh[kRowAxis], points);
+        Real black = predictor.restore(parity ? points[1] : points[0], black_code);
+        Real white = predictor.restore(
+            predictor.with_echoes(parity ? points[0] : points[1], around), white_code);
+        if (is_escape(black_code)) black = exact(kBlack)[place];
+        if (is_escape(white_code)) white = exact(kWhite)[place];
+        merger.put(cell, parity ? white : black, parity ? black : white);
+        if (stage_.left > 0)
+          activities[place] = expectation.activity(inherited, black_code, white_code);
+      });
+    });
+  }
+
+  const Stage& stage_;
+  const Pass& pass_;
+  const DecoderState<Real>& state_;
+  Real *const black_, *const white_;
+  u8* const contexts_;
+};
+
+template <class Value>
+DEVICE void decode_coarse(const Job& job, int fine_passes, bool& sound) {
+  __shared__ Stage stage;
+  const Plan& plan = state_of<RealOf<Value>>(job).plan;
+  const Crew block = crew_of(1);
+  open_tile<Value>(job, sound);
+  __syncthreads();
+  for (int left = plan.pass_count - 1; left >= fine_passes; --left) {
+    stage.open(job, plan, left);
+    const PassDecoder<Value> decoder(stage);
+#pragma unroll 1
+    for (int colour = kBlack; colour <= kWhite; ++colour) {
+      decoder.choose_contexts(block, colour);
+      __syncthreads();
+      decoder.take_run(block, colour);
+      __syncthreads();
+    }
+    decoder.restore(block);
+  }
+}
+
+template <class Real>
+DEVICE void check_segments(const Job& job, bool& sound) {
+  u32 faults = 0;
+  for (Index index = team(); index < state_of<Real>(job).plan.segments; index += kTeams) {
+    const Segment& segment = segments_of(job)[index];
+    faults |= segment.states[lane()] != kLowestState || segment.next != segment.end;
+  }
+  if (block_sums(faults).total && threadIdx.x == 0) sound = false;
+}
+
+}  // namespace spline
+
+using namespace spline;
+using ElementReal = RealOf<Element>;
+
+template <class Step>
+DEVICE void in_fine_pass(const Job& job, u32 left, Step step) {
+  __shared__ Stage stage;
+  if (stage.open(job, state_of<ElementReal>(job).plan, left)) step(PassDecoder<Element>(stage));
+}
+
+// Each kernel takes the table of jobs, and the blocks that each job has.
+
+KERNEL(1) coarse(const Job* jobs, u32, u32 fine_passes, bool* sound) {
+  decode_coarse<Element>(jobs[blockIdx.x], fine_passes, sound[blockIdx.x]);
+}
+
+KERNEL(4) choose_contexts(const Job* jobs, u32 blocks, u32 left, u32 colour) {
+  in_fine_pass(jobs[blockIdx.x / blocks], left,
+               [=](PassDecoder<Element> pass) { pass.choose_contexts(crew_of(blocks), colour); });
+}
+
+KERNEL(2) take_run(const Job* jobs, u32 blocks, u32 left, u32 colour) {
+  in_fine_pass(jobs[blockIdx.x / blocks], left,
+               [=](PassDecoder<Element> pass) { pass.take_run(crew_of(blocks), colour); });
+}
+
+KERNEL(4) restore(const Job* jobs, u32 blocks, u32 left) {
+  in_fine_pass(jobs[blockIdx.x / blocks], left,
+               [=](PassDecoder<Element> pass) { pass.restore(crew_of(blocks)); });
+}
+
+KERNEL(1) check(const Job* jobs, u32, bool* sound) {
+  check_segments<ElementReal>(jobs[blockIdx.x], sound[blockIdx.x]);
+}

@@ -1,0 +1,342 @@
+// The spline encoder's kernels, which write the bytes of native/src/spline_encode.cpp.
+//
+// After the passes, a tile's codes and symbols lie as on the CPU. A team then codes each segment
+// backwards into a room of its own, which reuses the memory of the lattices. Last, once the host
+// has made space for them, the header and the segments are packed.
+#pragma once
+
+#include "spline_passes.hpp"
+
+namespace spline {
+
+// Marks in an EncodingEntry's fields, between its bias and its count of other slots.
+constexpr u32 kHasRaw = 1 << 17, kIsRare = 1 << 18;
+
+template <class Real>
+DEVICE EncoderState<Real>& state_of(const Job& job) {
+  static_assert(sizeof(EncoderState<Real>) <= 144 << 10, "gpu/spline.py must allow for the state");
+  return *job.part<EncoderState<Real>>(kState);
+}
+
+// The words of each segment follow the state.
+DEVICE u32* segment_words(const Job& job) { return job.part<u32>(kState) + (144 << 10) / 4; }
+
+// A segment takes 128 bytes of states, and for each code its width in raw bits and 20 bits more.
+template <class Real>
+DEVICE u16* room_end(const Job& job, const Plan& plan, Index segment) {
+  const u64 words = (u64(plan.longest_segment()) * (sizeof(Real) + 3) + kStateBytes) / 2;
+  return job.part<u16>(kLattices) + (segment + 1) * words;
+}
+
+template <class Value>
+DEVICE void encode_coarse(const Job& job, int fine_passes) {
+  __shared__ Stage stage;
+  const Plan& plan = state_of<RealOf<Value>>(job).plan;
+  const Crew block = crew_of(1);
+  plan_tile<Value>(job);
+  for (int left = plan.pass_count - 1; left >= fine_passes; --left) {
+    stage.open(job, plan, left);
+    const PassEncoder<Value> encoder(stage);
+    encoder.fit_weights();
+    encoder.quantise_black(block);
+    encoder.fit_echoes();
+    encoder.quantise_white(block);
+    __syncthreads();
+    encoder.choose_symbols(block);
+  }
+}
+
+template <class Real>
+DEVICE void count_symbols(const Job& job, Crew crew) {
+  __shared__ u32 counts[kSymbols];
+  auto& state = state_of<Real>(job);
+  clear_together(counts);
+  for (int p = 0; p < state.plan.pass_count; ++p) {
+    const Pass& pass = state.plan.passes[p];
+    const u32* symbols = job.part<u32>(kSymbolsPart) + pass.first_cell;
+    const u32 stride = counting_stride(pass), cells = pass.cells;
+#pragma unroll 4
+    for (u32 cell = crew.team() * stride * kStepCodes + lane(); cell < cells;
+         cell += crew.threads * stride) {
+      const u32 both = symbols[cell];
+      atomicAdd(&counts[both & 0xFFFF], stride);
+      atomicAdd(&counts[both >> 16], stride);
+    }
+  }
+  __syncthreads();
+  for (u32 symbol = threadIdx.x; symbol < kSymbols; symbol += kThreads)
+    if (counts[symbol]) atomicAdd(&state.counts[symbol], counts[symbol]);
+}
+
+// Also writes the header.
+template <class Real>
+DEVICE void make_tables(const Job& job) {
+  __shared__ Header<Real> header;
+  __shared__ Starts starts;
+  auto& state = state_of<Real>(job);
+  clear_together(header.tables);
+  copy_together(state.plan, header.plan);
+  const int context = lane() * kTeams + team(), p = threadIdx.x / 2, colour = threadIdx.x % 2;
+  if (p < header.plan.pass_count) {
+    Pass& pass = header.plan.passes[p];
+    pass.levels[colour] = level_of(state.log_sizes[p][colour], pass.cells);
+  }
+  if (context < kContexts)
+    header.tables[context].fit(state.counts + context * kMostTokens, token_count<Real>());
+  __syncthreads();
+  int count = kContexts;
+  while (count > 1 && header.tables[count - 1].length == 0) --count;
+  starts.fill(header.tables, count);
+  if (threadIdx.x == 0) {
+    header.step = state.step;
+    header.origin = state.origin;
+    header.table_count = count;
+    state.header_size = u32(header.transfer(BitWriter(state.header)));
+  }
+  if (team() == 0) return;
+  for (u32 symbol = threadIdx.x - kLanes; symbol < kSymbols; symbol += kThreads - kLanes) {
+    const u16* own = starts.of[lesser<int>(symbol / kMostTokens, count - 1)];
+    const u32 token = symbol % kMostTokens,
+              coded = own[token + 1] > own[token] ? token : kRareToken;
+    EncodingEntry entry =
+        encoding_entry({own[coded], u32(own[coded + 1] - own[coded])}, kPrecision);
+    entry.fields |= (coded >= kRareToken ? kHasRaw : 0) | (coded == kRareToken ? kIsRare : 0);
+    state.entries[symbol] = entry;
+  }
+}
+
+// One team's rANS, writing backwards.
+class SegmentWriter {
+ public:
+  DEVICE explicit SegmentWriter(u16* end) : end_(end) {}
+
+  DEVICE void put(EncodingEntry entry) {
+    const u32 others = entry.fields >> 20;
+    flush(state_ >= (1u << 31) - (others << (31 - kPrecision)));
+    const u32 quotient = __umulhi(state_, entry.reciprocal) >> entry.fields % 32;
+    state_ += quotient * others + (entry.fields >> 5 & 0xFFF);
+  }
+
+  // Up to 15 raw bits a lane.
+  DEVICE void put_bits(u32 value, u32 count) {
+    flush(state_ >> (31 - count) != 0);
+    state_ = state_ << count | value;
+  }
+
+  DEVICE void put_word(bool wanted, u32 word) {
+    const u32 votes = team_ballot(wanted);
+    if (wanted) end_[-i32(words_ + __popc(votes >> lane()))] = u16(word);
+    words_ += __popc(votes);
+  }
+
+  // Returns the segment's words.
+  DEVICE u32 finish() {
+    words_ += kStateBytes / 2;
+    store_halves(reinterpret_cast<u8*>(end_ - words_) + 4 * lane(), state_);
+    return words_;
+  }
+
+ private:
+  DEVICE void flush(bool full) {
+    put_word(full, state_);
+    state_ = full ? state_ >> 16 : state_;
+  }
+
+  u16* end_;
+  u32 words_ = 0, state_ = kLowestState;
+};
+
+// The steps of one segment in one run, last to first. A batch's symbols are loaded two batches
+// ahead, and its entries and large codes one, so that the states never wait for memory.
+template <class Value>
+class RunEncoder {
+  using Real = RealOf<Value>;
+  using Word = WordOf<Real>;
+  static constexpr int kBatch = 8;
+  static constexpr u32 kIdle = ~0u;
+
+  struct Item {
+    u32 token;
+    EncodingEntry entry;
+    Real code;
+  };
+
+ public:
+  DEVICE RunEncoder(const Job& job, const Pass& pass, int colour, Plan::Share share)
+      : job_(job),
+        pass_(pass),
+        colour_(colour),
+        begin_(share.begin),
+        end_(share.end),
+        cells_(pass.cells),
+        symbols_(job.part<u16>(kSymbolsPart) + 2 * i64{pass.first_cell} + colour),
+        codes_(job.part<Real>(kCodes) + pass.run_start(colour)),
+        entries_(state_of<Real>(job).entries) {}
+
+  DEVICE void encode(SegmentWriter& writer) const {
+    u32 symbols[kBatch];
+    Item next[kBatch], items[kBatch];
+    Index cell = end_ - kStepCodes + lane();
+#pragma unroll
+    for (int k = 0; k < kBatch; ++k) symbols[k] = symbol_at(cell - k * kStepCodes);
+    advance(cell, symbols, next);
+    for (; cell >= begin_; cell -= kBatch * kStepCodes) {
+      u32 marks = 0;
+#pragma unroll
+      for (int k = 0; k < kBatch; ++k) marks |= (items[k] = next[k]).entry.fields;
+      advance(cell - kBatch * kStepCodes, symbols, next);
+      if (team_ballot(marks & kHasRaw)) {
+#pragma unroll
+        for (int k = 0; k < kBatch; ++k) {
+          put_raw(writer, items[k], cell - k * kStepCodes);
+          writer.put(items[k].entry);
+        }
+      } else {
+#pragma unroll
+        for (int k = 0; k < kBatch; ++k) writer.put(items[k].entry);
+      }
+    }
+  }
+
+ private:
+  DEVICE u32 symbol_at(Index cell) const {
+    return begin_ <= cell && cell < cells_ ? symbols_[2 * cell] : kIdle;
+  }
+
+  // Turns the symbols of the batch at `cell` into items, and loads those of the batch after.
+  DEVICE void advance(Index cell, u32 (&symbols)[kBatch], Item (&items)[kBatch]) const {
+#pragma unroll
+    for (int k = 0; k < kBatch; ++k) {
+      const bool idle = symbols[k] == kIdle;
+      items[k].token = idle ? kZeroToken : symbols[k] & 0xFF;
+      items[k].entry = idle ? EncodingEntry{} : entries_[symbols[k]];
+      items[k].code = items[k].token > kEscapeToken ? codes_[cell - k * kStepCodes] : 0;
+    }
+#pragma unroll
+    for (int k = 0; k < kBatch; ++k) symbols[k] = symbol_at(cell - (kBatch + k) * kStepCodes);
+  }
+
+  __device__ __attribute__((noinline)) static Word exact_bits(const Job& job, const Pass& pass,
+                                                              Index cell, int colour) {
+    return tile_of<Value>(job).exact_bits(pass, cell, colour);
+  }
+
+  DEVICE void put_raw(SegmentWriter& writer, const Item& item, Index cell) const {
+    const u32 count = raw_count<Real>(item.token);
+    const bool is_rare = item.entry.fields & kIsRare;
+    Word raw =
+        item.token > kEscapeToken ? large_raw_bits<Real>(bits_of(item.code), Word{count}) : 0;
+    if (!team_ballot(count > 15 || is_rare)) return writer.put_bits(u32(raw), count);
+    if (item.token == kEscapeToken) raw = exact_bits(job_, pass_, cell, colour_);
+#pragma unroll 1
+    for (u32 word = sizeof(Real) / 2; word-- > 0;)
+      writer.put_word(word < count / 16, u32(raw >> 16 * word));
+    writer.put_bits(count % 16 ? u32(raw >> (count & 48)) : 0, count % 16);
+    writer.put_bits(is_rare ? item.token : 0, is_rare ? 8 : 0);
+  }
+
+  const Job& job_;
+  const Pass& pass_;
+  int colour_;
+  Index begin_, end_, cells_;
+  const u16* symbols_;
+  const Real* codes_;
+  const EncodingEntry* entries_;
+};
+
+// Adds the stream's size to `size`.
+template <class Value>
+DEVICE void encode_segment(const Job& job, Index segment, u64& size) {
+  using Real = RealOf<Value>;
+  __shared__ Plan plan;
+  copy_together(state_of<Real>(job).plan, plan);
+  if (segment >= plan.segments) return;
+  SegmentWriter writer(room_end<Real>(job, plan, segment));
+  for (int run = 2 * plan.pass_count - 1; run >= 0; --run) {
+    const Pass& pass = plan.passes[run / 2];
+    const Plan::Share share = plan.share(pass, segment);
+    if (share.begin < share.end) RunEncoder<Value>(job, pass, run % 2, share).encode(writer);
+  }
+  const u32 words = writer.finish();
+  if (lane() > 0) return;
+  segment_words(job)[segment] = words;
+  atomicAdd(&size, 2 * u64{words} + (segment > 0 ? 4 : state_of<Real>(job).header_size));
+}
+
+template <class Real>
+DEVICE void pack_segment(const Job& job, Index segment, u16* stream) {
+  const auto& state = state_of<Real>(job);
+  const Plan& plan = state.plan;
+  if (segment >= plan.segments) return;
+  u64 earlier = 0;
+  for (Index other = threadIdx.x; other < segment; other += kThreads)
+    earlier += segment_words(job)[other];
+  const u32 words = segment_words(job)[segment], header_words = state.header_size / 2;
+  const auto copy = [](const u16* from, u32 count, u16* to) {
+#pragma unroll 8
+    for (u32 i = threadIdx.x; i < count; i += kThreads) to[i] = from[i];
+  };
+  u16* sizes = stream + header_words;
+  copy(room_end<Real>(job, plan, segment) - words, words,
+       sizes + 2 * (plan.segments - 1) + block_sums(earlier).total);
+  if (segment == 0) copy(reinterpret_cast<const u16*>(state.header), header_words, stream);
+  if (threadIdx.x == 0 && segment + 1 < plan.segments)
+    store_halves(reinterpret_cast<u8*>(sizes + 2 * segment), words);
+}
+
+}  // namespace spline
+
+using namespace spline;
+using ElementReal = RealOf<Element>;
+
+template <class Step>
+DEVICE void in_fine_pass(const Job& job, u32 left, Step step) {
+  __shared__ Stage stage;
+  if (stage.open(job, state_of<ElementReal>(job).plan, left)) step(PassEncoder<Element>(stage));
+}
+
+// Each kernel takes the table of jobs, and the blocks that each job has.
+
+KERNEL(1) coarse(const Job* jobs, u32, u32 fine_passes, u64* sizes) {
+  if (threadIdx.x == 0) sizes[blockIdx.x] = 0;
+  encode_coarse<Element>(jobs[blockIdx.x], fine_passes);
+}
+
+KERNEL(1) fit_weights(const Job* jobs, u32, u32 left) {
+  in_fine_pass(jobs[blockIdx.x], left, [](PassEncoder<Element> pass) { pass.fit_weights(); });
+}
+
+KERNEL(4) quantise_black(const Job* jobs, u32 blocks, u32 left) {
+  in_fine_pass(jobs[blockIdx.x / blocks], left,
+               [=](PassEncoder<Element> pass) { pass.quantise_black(crew_of(blocks)); });
+}
+
+KERNEL(1) fit_echoes(const Job* jobs, u32, u32 left) {
+  in_fine_pass(jobs[blockIdx.x], left, [](PassEncoder<Element> pass) { pass.fit_echoes(); });
+}
+
+KERNEL(4) quantise_white(const Job* jobs, u32 blocks, u32 left) {
+  in_fine_pass(jobs[blockIdx.x / blocks], left,
+               [=](PassEncoder<Element> pass) { pass.quantise_white(crew_of(blocks)); });
+}
+
+KERNEL(4) choose_symbols(const Job* jobs, u32 blocks, u32 left) {
+  in_fine_pass(jobs[blockIdx.x / blocks], left,
+               [=](PassEncoder<Element> pass) { pass.choose_symbols(crew_of(blocks)); });
+}
+
+KERNEL(4) count(const Job* jobs, u32 blocks) {
+  count_symbols<ElementReal>(jobs[blockIdx.x / blocks], crew_of(blocks));
+}
+
+KERNEL(1) tables(const Job* jobs, u32) { make_tables<ElementReal>(jobs[blockIdx.x]); }
+
+KERNEL(1) code(const Job* jobs, u32 blocks, u64* sizes) {
+  const u32 job = blockIdx.x / blocks;
+  encode_segment<Element>(jobs[job], crew_of(blocks).team(), sizes[job]);
+}
+
+KERNEL(4) pack(const Job* jobs, u32 blocks, u16* const* streams) {
+  const u32 job = blockIdx.x / blocks;
+  pack_segment<ElementReal>(jobs[job], blockIdx.x % blocks, streams[job]);
+}

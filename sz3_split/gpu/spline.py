@@ -20,7 +20,7 @@ from sz3_split.native.spline import TYPES, arrangement
 
 # These mirror the sources in src/: spline_job.hpp, spline_encode.hpp and spline_decode.hpp.
 _SEGMENT_VALUES = 1 << 18
-_ENCODER_STATE, _DECODER_STATE = 144 << 10, 272 << 10
+_ENCODER_STATE, _DECODER_STATE = 144 << 10, 56 << 10
 _SEGMENT_STATE = 144
 _TEAMS = runtime.THREADS // 32
 _MOST_CODES = 2**31 - 2**20
@@ -51,7 +51,7 @@ def decode(streams: Sequence[Any], outs: Sequence[Any]) -> None:
     assert len(streams) == len(outs)
     with runtime.device_errors():
         # The kernels read whole words.
-        even = [stream.copy() if _address(stream) % 2 else stream for stream in streams]
+        even = [stream.copy() if stream.data.ptr % 2 else stream for stream in streams]
         for indices in _by_type(outs):
             details = [struct.pack("<QQ", _address(even[i]), even[i].size) for i in indices]
             _decode(_Batch([outs[i] for i in indices], details, encoding=False))

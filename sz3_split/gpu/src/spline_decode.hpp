@@ -7,7 +7,7 @@
 #pragma once
 
 #include "rans_lanes.hpp"
-#include "spline_job.hpp"
+#include "spline_lattice.hpp"
 
 namespace spline {
 
@@ -16,23 +16,79 @@ struct Segment {
   u64 next, end;  // In words, from the start of the stream.
 };
 
+// Finds a slot's token in two steps, from tables small enough for shared memory.
+template <class Real>
+struct Lookup {
+  static constexpr int kGroups = (1 << kPrecision) / 16;
+
+  u32 entry_count;
+  // For 16 slots: the last entry that starts before them, and above that a bit for each that starts
+  // among them.
+  u32 groups[kContexts * kGroups];
+  // For each token that has slots: frequency << 20 | first slot << 8 | token. The first is unused.
+  u32 entries[1 + kContexts * token_count<Real>()];
+
+  DEVICE u32 find(u32 context, u32 slot) const {
+    const u32 group = groups[context * kGroups + slot / 16];
+    return entries[(group & 0xFFFF) + __popc(group >> 16 << (31 - slot % 16))];
+  }
+
+  // Every thread of the block must call these two. They are also barriers.
+  DEVICE void fill(const Starts& starts, int tables) {
+    const u32 token = threadIdx.x;
+    u32 count = 0;
+    for (int context = 0; context < tables; ++context) {
+      const u16* own = starts.of[context];
+      const u32 start = own[token], frequency = own[token + 1] - start;
+      const Sums<u32> earlier = block_sums(u32(frequency > 0));
+      if (frequency > 0) entries[1 + count + earlier.before] = frequency << 20 | start << 8 | token;
+      __syncthreads();
+      if (threadIdx.x < kGroups)
+        groups[context * kGroups + threadIdx.x] =
+            group_at(count, count + earlier.total, 16 * threadIdx.x);
+      count += earlier.total;
+    }
+    if (threadIdx.x == 0) entry_count = count;
+    __syncthreads();
+  }
+
+  DEVICE void copy_to(Lookup& other, int tables) const {
+#pragma unroll 8
+    for (int i = threadIdx.x; i < tables * kGroups; i += kThreads) other.groups[i] = groups[i];
+    for (u32 i = 1 + threadIdx.x; i <= entry_count; i += kThreads) other.entries[i] = entries[i];
+    __syncthreads();
+  }
+
+ private:
+  // The context's entries follow `before`, up to `last`.
+  DEVICE u32 group_at(u32 before, u32 last, u32 first_slot) const {
+    const auto start = [&](u32 index) { return entries[index] >> 8 & 0xFFF; };
+    for (u32 stride = kMostTokens / 2; stride; stride /= 2)
+      if (before + stride <= last && start(before + stride) < first_slot) before += stride;
+    u32 group = before;
+    while (++before <= last && start(before) < first_slot + 16)
+      group |= 1 << (16 + start(before) - first_slot);
+    return group;
+  }
+};
+
 // The segments follow it.
 template <class Real>
 struct DecoderState {
   Real step;
   int table_count;
   Plan plan;
-  u32 entries[kContexts << kPrecision];  // frequency << 20 | slot within the token << 8 | token
+  Lookup<Real> lookup;
 };
 
 template <class Real>
 DEVICE DecoderState<Real>& state_of(const Job& job) {
-  static_assert(sizeof(DecoderState<Real>) <= 272 << 10, "gpu/spline.py must allow for the state");
+  static_assert(sizeof(DecoderState<Real>) <= 56 << 10, "gpu/spline.py must allow for the state");
   return *job.part<DecoderState<Real>>(kState);
 }
 
 DEVICE Segment* segments_of(const Job& job) {
-  return reinterpret_cast<Segment*>(job.part<u8>(kState) + (272 << 10));
+  return reinterpret_cast<Segment*>(job.part<u8>(kState) + (56 << 10));
 }
 
 // Every thread of the block must call it. False if the sizes do not fit the stream.
@@ -83,17 +139,7 @@ DEVICE void open_tile(const Job& job, bool& sound) {
   }
   copy_together(header.plan, state.plan);
   starts.fill(header.tables, header.table_count);
-#pragma unroll 4
-  for (int index = threadIdx.x; index < header.table_count << kPrecision; index += kThreads) {
-    const u16* own = starts.of[index >> kPrecision];
-    const u32 slot = index % (1 << kPrecision);
-    u32 token = 0;
-#pragma unroll
-    for (u32 stride = kMostTokens / 2; stride; stride /= 2)
-      if (own[token + stride] <= slot) token += stride;
-    state.entries[index] =
-        u32(own[token + 1] - own[token]) << 20 | (slot - own[token]) << 8 | token;
-  }
+  state.lookup.fill(starts, header.table_count);
 }
 
 // One team's rANS. Its lanes hold the next 96 words, so that a state waits only for a shuffle.
@@ -110,7 +156,9 @@ class SegmentReader {
   DEVICE u32 slot() const { return state_ % (1 << kPrecision); }
 
   DEVICE void advance(u32 entry, bool active) {
-    refill(active ? (entry >> 20) * (state_ >> kPrecision) + (entry >> 8 & 0xFFF) : state_, active);
+    refill(
+        active ? (entry >> 20) * (state_ >> kPrecision) + (slot() - (entry >> 8 & 0xFFF)) : state_,
+        active);
   }
 
   // Up to 15 raw bits a lane.
@@ -172,34 +220,35 @@ class PassDecoder {
   DEVICE void choose_contexts(Crew crew, int colour) const {
     const Expectation expectation(pass_, state_.table_count);
     float* inherited = stage_.activities();
-    if (colour == kBlack) {
-      clear_margins(pass_, crew, black_);
-      for_each_strip(pass_, crew, [&](const Strip& strip) {
-        const Inheritance inheritance(stage_, strip.at);
-        strip.for_each([&](Index cell) {
-          const Index place = strip.row_cell + cell;
-          const u32 context = expectation.black_context(inherited[place] = inheritance.of(cell));
-          contexts_[place] = is_padding(pass_, strip.at, cell, kBlack) ? 0 : context;
-        });
-      });
-      return;
-    }
+    if (colour == kBlack) clear_margins(pass_, crew, black_);
     for_each_strip(pass_, crew, [&](const Strip& strip) {
-      strip.for_each([&](Index cell) {
-        const Index place = strip.row_cell + cell;
-        const u32 context = expectation.white_context(inherited[place], black_ + place);
-        contexts_[place] = is_padding(pass_, strip.at, cell, kWhite) ? 0 : context;
-      });
+      const auto put = [&](Index cell, u32 context) {
+        contexts_[strip.row_cell + cell] = is_padding(pass_, strip.at, cell, colour) ? 0 : context;
+      };
+      if (colour == kWhite) {
+        const Real* black = black_ + strip.row_cell;
+        return strip.for_each(
+            [&](Index cell) {
+              return expectation.white_context(inherited[strip.row_cell + cell], black + cell);
+            },
+            put);
+      }
+      const Inheritance inheritance(stage_, strip.at);
+      strip.for_each([&](Index cell) { return inheritance.of(cell); },
+                     [&](Index cell, float found) {
+                       inherited[strip.row_cell + cell] = found;
+                       put(cell, expectation.black_context(found));
+                     });
     });
   }
 
-  DEVICE void take_run(Crew crew, int colour) const {
+  DEVICE void take_run(Crew crew, int colour, const Lookup<Real>& lookup) const {
     for (Index index = crew.team(); index < state_.plan.segments; index += crew.teams()) {
       const Plan::Share share = state_.plan.share(pass_, index);
       if (share.begin == share.end) break;
       Segment& segment = segments_of(stage_.job)[index];
       SegmentReader reader(stage_.job, segment);
-      take_share(reader, share, colour == kBlack ? black_ : white_, exact(colour));
+      take_share(reader, lookup, share, colour == kBlack ? black_ : white_, exact(colour));
       reader.save(segment);
     }
   }
@@ -217,11 +266,11 @@ class PassDecoder {
   DEVICE Real* exact(int colour) const { return stage_.job.part<Real>(kStash + colour); }
 
   // Contexts are loaded a batch of steps ahead.
-  DEVICE void take_share(SegmentReader& reader, Plan::Share share, Real* codes,
-                         Real* exact_values) const {
+  DEVICE void take_share(SegmentReader& reader, const Lookup<Real>& lookup, Plan::Share share,
+                         Real* codes, Real* exact_values) const {
     constexpr int kBatch = 8;
     const Index end = lesser(share.end, pass_.cells);
-    const u32* entries = state_.entries;
+
     u32 next[kBatch];
     const auto load_batch = [&](Index cell) {
 #pragma unroll
@@ -237,7 +286,7 @@ class PassDecoder {
 #pragma unroll 2
       for (int k = 0; k < kBatch; ++k, cell += kStepCodes, batch >>= 8) {
         const bool active = cell < end;
-        const u32 entry = entries[u32(batch & 0xFF) << kPrecision | reader.slot()];
+        const u32 entry = lookup.find(batch & 0xFF, reader.slot());
         const u32 token = active ? entry & 0xFF : kZeroToken;
         const bool any_raw = team_ballot(token >= kRareToken);
         reader.advance(entry, active);
@@ -251,15 +300,19 @@ class PassDecoder {
   DEVICE static Real small_code(u32 token) { return Real(int(token - kZeroToken)); }
 
   DEVICE static Real take_raw(SegmentReader& reader, u32 token, Real* exact_value) {
-    const bool slow_way = team_ballot(token == kRareToken || raw_count<Real>(token) > 15);
-    if (slow_way) {
-      const u32 told = reader.take_bits(token == kRareToken ? 8 : 0);
-      if (token == kRareToken) token = lesser<u32>(told, token_count<Real>() - 1);
+    if (!team_ballot(needs_slow_way(token))) {
+      const bool is_large = token > kEscapeToken;
+      const u32 count = is_large ? large_raw_count(token) : 0;
+      const float large =
+          bit_cast<float>(large_code_bits<float>(token, reader.take_bits(count), count));
+      return is_large ? Real(large) : small_code(token);
     }
+    const u32 told = reader.take_bits(token == kRareToken ? 8 : 0);
+    if (token == kRareToken) token = lesser<u32>(told, token_count<Real>() - 1);
     const u32 count = raw_count<Real>(token);
     Word raw = Word(u64{reader.take_bits(count % 16)} << (count & 48));
 #pragma unroll 1
-    for (u32 word = 0; slow_way && word < sizeof(Real) / 2; ++word) {
+    for (u32 word = 0; word < sizeof(Real) / 2; ++word) {
       const Word taken = reader.take_word(word < count / 16);
       if (word < count / 16) raw |= taken << 16 * word;
     }
@@ -272,29 +325,34 @@ class PassDecoder {
 
   template <class Merged>
   DEVICE void restore_into(Crew crew, Merged* merged, const Axes& strides) const {
+    pass_.axis == kRowAxis ? sweep<true>(crew, merged, strides)
+                           : sweep<false>(crew, merged, strides);
+  }
+
+  template <bool kAlongRows, class Merged>
+  DEVICE void sweep(Crew crew, Merged* merged, const Axes& strides) const {
     const Weights<Real> weights(pass_);
     const Predictor<Value> predictor(pass_, state_.step);
     const Expectation expectation(pass_);
     const Real* known = stage_.known<Real>();
     float* activities = stage_.activities();
     for_each_strip(pass_, crew, [&](const Strip& strip) {
-      const Stencil<Real> stencil(pass_, known, strip.at);
+      const Stencil<Real, kAlongRows> stencil(pass_, known, strip.at);
       const Sides sides(pass_, strip.at);
-      const Merger<Merged> merger(pass_, strip.at, known, merged, strides);
+      const Merger<Merged, kAlongRows> merger(pass_, strip.at, known, merged, strides);
       const int parity = row_parity(strip.at);
       strip.for_each([&](Index cell) {
         const Index place = strip.row_cell + cell;
         const Real black_code = black_[place], white_code = white_[place];
         const float inherited = stage_.left > 0 ? activities[place] : 0;
         const Neighbours<Real> around = sides.around(black_ + place, parity);
-        Real points[2];
-        stencil.interpolate_cell(weights, cell, pass_.fresh[kRowAxis], points);
-        Real black = predictor.restore(parity ? points[1] : points[0], black_code);
-        Real white = predictor.restore(
-            predictor.with_echoes(parity ? points[0] : points[1], around), white_code);
+        const Pair<Real> before = merger.known(cell), points = stencil.interpolate(weights, cell);
+        Real black = predictor.restore(points[parity], black_code);
+        Real white =
+            predictor.restore(predictor.with_echoes(points[1 - parity], around), white_code);
         if (is_escape(black_code)) black = exact(kBlack)[place];
         if (is_escape(white_code)) white = exact(kWhite)[place];
-        merger.put(cell, parity ? white : black, parity ? black : white);
+        merger.put(cell, before, {parity ? white : black, parity ? black : white});
         if (stage_.left > 0)
           activities[place] = expectation.activity(inherited, black_code, white_code);
       });
@@ -322,7 +380,7 @@ DEVICE void decode_coarse(const Job& job, int fine_passes, bool& sound) {
     for (int colour = kBlack; colour <= kWhite; ++colour) {
       decoder.choose_contexts(block, colour);
       __syncthreads();
-      decoder.take_run(block, colour);
+      decoder.take_run(block, colour, state_of<RealOf<Value>>(job).lookup);
       __syncthreads();
     }
     decoder.restore(block);
@@ -356,14 +414,18 @@ KERNEL(1) coarse(const Job* jobs, u32, u32 fine_passes, bool* sound) {
   decode_coarse<Element>(jobs[blockIdx.x], fine_passes, sound[blockIdx.x]);
 }
 
-KERNEL(4) choose_contexts(const Job* jobs, u32 blocks, u32 left, u32 colour) {
+KERNEL(6) choose_contexts(const Job* jobs, u32 blocks, u32 left, u32 colour) {
   in_fine_pass(jobs[blockIdx.x / blocks], left,
                [=](PassDecoder<Element> pass) { pass.choose_contexts(crew_of(blocks), colour); });
 }
 
 KERNEL(2) take_run(const Job* jobs, u32 blocks, u32 left, u32 colour) {
-  in_fine_pass(jobs[blockIdx.x / blocks], left,
-               [=](PassDecoder<Element> pass) { pass.take_run(crew_of(blocks), colour); });
+  __shared__ Lookup<ElementReal> lookup;
+  const Job& job = jobs[blockIdx.x / blocks];
+  in_fine_pass(job, left, [&](PassDecoder<Element> pass) {
+    state_of<ElementReal>(job).lookup.copy_to(lookup, state_of<ElementReal>(job).table_count);
+    pass.take_run(crew_of(blocks), colour, lookup);
+  });
 }
 
 KERNEL(4) restore(const Job* jobs, u32 blocks, u32 left) {

@@ -21,11 +21,16 @@ DEVICE EncoderState<Real>& state_of(const Job& job) {
 // The words of each segment follow the state.
 DEVICE u32* segment_words(const Job& job) { return job.part<u32>(kState) + (144 << 10) / 4; }
 
-// A segment takes 128 bytes of states, and for each code its width in raw bits and 20 bits more.
+struct Room {
+  u16* words;
+  u32 size;
+};
+
+// A segment takes its states, and for each code at most its width in raw bits and 20 bits more.
 template <class Real>
-DEVICE u16* room_end(const Job& job, const Plan& plan, Index segment) {
-  const u64 words = (u64(plan.longest_segment()) * (sizeof(Real) + 3) + kStateBytes) / 2;
-  return job.part<u16>(kLattices) + (segment + 1) * words;
+DEVICE Room room_of(const Job& job, const Plan& plan, Index segment) {
+  const u32 size = (plan.longest_segment() * (sizeof(Real) + 3) + kStateBytes) / 2;
+  return {job.part<u16>(kLattices) + u64{size} * segment, size};
 }
 
 template <class Value>
@@ -108,7 +113,7 @@ DEVICE void make_tables(const Job& job) {
 // One team's rANS, writing backwards.
 class SegmentWriter {
  public:
-  DEVICE explicit SegmentWriter(u16* end) : end_(end) {}
+  DEVICE SegmentWriter(u16* room, u32 words) : room_(room), start_(words) {}
 
   DEVICE void put(EncodingEntry entry) {
     const u32 others = entry.fields >> 20;
@@ -125,15 +130,17 @@ class SegmentWriter {
 
   DEVICE void put_word(bool wanted, u32 word) {
     const u32 votes = team_ballot(wanted);
-    if (wanted) end_[-i32(words_ + __popc(votes >> lane()))] = u16(word);
-    words_ += __popc(votes);
+    // Found by every lane, so that the store needs no branch.
+    const u32 place = opaque(start_ - __popc(votes >> lane()));
+    if (wanted) room_[place] = u16(word);
+    start_ -= __popc(votes);
   }
 
-  // Returns the segment's words.
+  // Returns where the segment starts in its room.
   DEVICE u32 finish() {
-    words_ += kStateBytes / 2;
-    store_halves(reinterpret_cast<u8*>(end_ - words_) + 4 * lane(), state_);
-    return words_;
+    start_ -= kStateBytes / 2;
+    store_halves(reinterpret_cast<u8*>(room_ + start_) + 4 * lane(), state_);
+    return start_;
   }
 
  private:
@@ -142,8 +149,8 @@ class SegmentWriter {
     state_ = full ? state_ >> 16 : state_;
   }
 
-  u16* end_;
-  u32 words_ = 0, state_ = kLowestState;
+  u16* room_;
+  u32 start_, state_ = kLowestState;
 };
 
 // The steps of one segment in one run, last to first. A batch's symbols are loaded two batches
@@ -181,19 +188,14 @@ class RunEncoder {
     for (int k = 0; k < kBatch; ++k) symbols[k] = symbol_at(cell - k * kStepCodes);
     advance(cell, symbols, next);
     for (; cell >= begin_; cell -= kBatch * kStepCodes) {
-      u32 marks = 0;
 #pragma unroll
-      for (int k = 0; k < kBatch; ++k) marks |= (items[k] = next[k]).entry.fields;
+      for (int k = 0; k < kBatch; ++k) items[k] = next[k];
       advance(cell - kBatch * kStepCodes, symbols, next);
-      if (team_ballot(marks & kHasRaw)) {
 #pragma unroll
-        for (int k = 0; k < kBatch; ++k) {
+      for (int k = 0; k < kBatch; ++k) {
+        if (team_ballot(items[k].entry.fields & kHasRaw))
           put_raw(writer, items[k], cell - k * kStepCodes);
-          writer.put(items[k].entry);
-        }
-      } else {
-#pragma unroll
-        for (int k = 0; k < kBatch; ++k) writer.put(items[k].entry);
+        writer.put(items[k].entry);
       }
     }
   }
@@ -222,11 +224,12 @@ class RunEncoder {
   }
 
   DEVICE void put_raw(SegmentWriter& writer, const Item& item, Index cell) const {
+    const bool is_rare = item.entry.fields & kIsRare, is_large = item.token > kEscapeToken;
+    const u32 large_count = large_raw_count(greater(item.token, kFirstLargeToken));
+    Word raw = large_raw_bits<Real>(bits_of(item.code), Word{large_count});
+    if (!team_ballot(is_rare | needs_slow_way(item.token)))
+      return writer.put_bits(u32(raw), is_large ? large_count : 0);
     const u32 count = raw_count<Real>(item.token);
-    const bool is_rare = item.entry.fields & kIsRare;
-    Word raw =
-        item.token > kEscapeToken ? large_raw_bits<Real>(bits_of(item.code), Word{count}) : 0;
-    if (!team_ballot(count > 15 || is_rare)) return writer.put_bits(u32(raw), count);
     if (item.token == kEscapeToken) raw = exact_bits(job_, pass_, cell, colour_);
 #pragma unroll 1
     for (u32 word = sizeof(Real) / 2; word-- > 0;)
@@ -251,13 +254,14 @@ DEVICE void encode_segment(const Job& job, Index segment, u64& size) {
   __shared__ Plan plan;
   copy_together(state_of<Real>(job).plan, plan);
   if (segment >= plan.segments) return;
-  SegmentWriter writer(room_end<Real>(job, plan, segment));
+  const Room room = room_of<Real>(job, plan, segment);
+  SegmentWriter writer(room.words, room.size);
   for (int run = 2 * plan.pass_count - 1; run >= 0; --run) {
     const Pass& pass = plan.passes[run / 2];
     const Plan::Share share = plan.share(pass, segment);
     if (share.begin < share.end) RunEncoder<Value>(job, pass, run % 2, share).encode(writer);
   }
-  const u32 words = writer.finish();
+  const u32 words = room.size - writer.finish();
   if (lane() > 0) return;
   segment_words(job)[segment] = words;
   atomicAdd(&size, 2 * u64{words} + (segment > 0 ? 4 : state_of<Real>(job).header_size));
@@ -272,12 +276,13 @@ DEVICE void pack_segment(const Job& job, Index segment, u16* stream) {
   for (Index other = threadIdx.x; other < segment; other += kThreads)
     earlier += segment_words(job)[other];
   const u32 words = segment_words(job)[segment], header_words = state.header_size / 2;
-  const auto copy = [](const u16* from, u32 count, u16* to) {
+  const auto copy = [](const u16* __restrict__ from, u32 count, u16* __restrict__ to) {
 #pragma unroll 8
     for (u32 i = threadIdx.x; i < count; i += kThreads) to[i] = from[i];
   };
   u16* sizes = stream + header_words;
-  copy(room_end<Real>(job, plan, segment) - words, words,
+  const Room room = room_of<Real>(job, plan, segment);
+  copy(room.words + (room.size - words), words,
        sizes + 2 * (plan.segments - 1) + block_sums(earlier).total);
   if (segment == 0) copy(reinterpret_cast<const u16*>(state.header), header_words, stream);
   if (threadIdx.x == 0 && segment + 1 < plan.segments)
@@ -320,7 +325,7 @@ KERNEL(4) quantise_white(const Job* jobs, u32 blocks, u32 left) {
                [=](PassEncoder<Element> pass) { pass.quantise_white(crew_of(blocks)); });
 }
 
-KERNEL(4) choose_symbols(const Job* jobs, u32 blocks, u32 left) {
+KERNEL(5) choose_symbols(const Job* jobs, u32 blocks, u32 left) {
   in_fine_pass(jobs[blockIdx.x / blocks], left,
                [=](PassEncoder<Element> pass) { pass.choose_symbols(crew_of(blocks)); });
 }

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "rans_lanes.hpp"
-#include "spline_job.hpp"
+#include "spline_lattice.hpp"
 
 namespace spline {
 
@@ -117,13 +117,10 @@ class PassEncoder {
     const Pieces pieces(pass_.rows, pass_.fresh[kRowAxis]);
     if (pieces.count == 0) return publish();
     const auto moments = moments_of<kWeights>(pass_, pieces, [&](const Axes& at, Index) {
-      const Index x = at[kRowAxis];
-      if (x >= pass_.fresh[kRowAxis]) return Equation<kWeights>{};
-      const Stencil<Real> stencil(pass_, known, at);
+      if (at[kRowAxis] >= pass_.fresh[kRowAxis]) return Equation<kWeights>{};
       const Real value = tile.at(offset_of(pass_.in_tile(at), tile.strides));
-      const Features<Real> features = stencil.features(x);
-      return weight_equation(features, stencil.encloses(x) ? stencil.bend(features, x) : 0, value,
-                             per_step);
+      return pass_.axis == kRowAxis ? equation_at<true>(at, value, per_step)
+                                    : equation_at<false>(at, value, per_step);
     });
     if (threadIdx.x == 0)
       moments.solve(volume(pass_.fresh), kWeightUnit, kCoreWeights, pass_.weights);
@@ -131,40 +128,9 @@ class PassEncoder {
   }
 
   DEVICE void quantise_black(Crew crew) const {
-    const Tile<Value> tile = tile_of<Value>(stage_.job);
-    const Weights<Real> weights(pass_);
-    const Quantiser<Value> quantiser(pass_, state_.step, state_.limit);
-    const Real* known = stage_.known<Real>();
-    const Index points = pass_.fresh[kRowAxis];
-    const Index stride =
-        (pass_.spacing[kRowAxis] << (pass_.axis == kRowAxis)) * tile.strides[kRowAxis];
-    u64 log_sizes = 0;
-    for_each_strip(pass_, crew, [&](const Strip& strip) {
-      const Stencil<Real> stencil(pass_, known, strip.at);
-      const Index first = offset_of(pass_.in_tile(strip.at), tile.strides);
-      const int parity = row_parity(strip.at);
-      const auto target = [&](Index x) {
-        if (x >= points) return Real(0);
-        const Real value = Real(tile.values[first + x * stride]);
-        if (!tile.holes || !tile.holes[first + x * stride]) return value;
-        return aim_at_hole(stage_, {{strip.at[0], strip.at[1], strip.at[2], x}});
-      };
-      strip.for_each([&](Index cell) {
-        const Index x = 2 * cell + parity, place = strip.row_cell + cell;
-        const Real black_target = target(x), white_target = target(x ^ 1);
-        Real interpolated[2];
-        stencil.interpolate_cell(weights, cell, points, interpolated);
-        const Real prediction = x >= points ? 0 : parity ? interpolated[1] : interpolated[0];
-        const auto result = quantiser.quantise(quantiser.aim(black_target, prediction), prediction);
-        log_sizes += log_size(float(absolute(result.code)));
-        black_[place] = result.code;
-        white_[place] = parity ? interpolated[0] : interpolated[1];
-        white_targets_[place] = white_target;
-        if (stage_.left > 0) black_restored_[place] = result.restored;
-      });
-    });
     clear_margins(pass_, crew, black_);
-    add_log_sizes(kBlack, log_sizes);
+    add_log_sizes(kBlack,
+                  pass_.axis == kRowAxis ? sweep_black<true>(crew) : sweep_black<false>(crew));
   }
 
   DEVICE void fit_echoes() const {
@@ -182,29 +148,8 @@ class PassEncoder {
   }
 
   DEVICE void quantise_white(Crew crew) const {
-    const Quantiser<Value> quantiser(pass_, state_.step, state_.limit);
-    const Axes shape = pass_.merged(), strides = strides_of(shape, shape[kRowAxis]);
-    const bool is_last = stage_.left == 0;
-    u64 log_sizes = 0;
-    for_each_strip(pass_, crew, [&](const Strip& strip) {
-      const Sides sides(pass_, strip.at);
-      const Merger<Real> merger(pass_, strip.at, stage_.known<Real>(), stage_.merged<Real>(),
-                                strides);
-      const int parity = row_parity(strip.at);
-      strip.for_each([&](Index cell) {
-        const Index place = strip.row_cell + cell;
-        const Real target = white_targets_[place], black = is_last ? 0 : black_restored_[place];
-        const Real echoed =
-            quantiser.predictor.with_echoes(white_[place], sides.around(black_ + place, parity));
-        const Real prediction = is_padding(pass_, strip.at, cell, kWhite) ? 0 : echoed;
-        const auto result = quantiser.quantise(quantiser.aim(target, prediction), prediction);
-        log_sizes += log_size(float(absolute(result.code)));
-        if (!is_last)
-          merger.put(cell, parity ? result.restored : black, parity ? black : result.restored);
-        white_[place] = result.code;
-      });
-    });
-    add_log_sizes(kWhite, log_sizes);
+    add_log_sizes(kWhite,
+                  pass_.axis == kRowAxis ? sweep_white<true>(crew) : sweep_white<false>(crew));
   }
 
   DEVICE void choose_symbols(Crew crew) const {
@@ -217,21 +162,116 @@ class PassEncoder {
     float* activities = stage_.activities();
     for_each_strip(pass_, crew, [&](const Strip& strip) {
       const Inheritance inheritance(stage_, strip.at);
-      strip.for_each([&](Index cell) {
+      struct Cell {
+        u32 symbols;
+        float activity;
+      };
+      const auto read = [&](Index cell) {
         const Index place = strip.row_cell + cell;
         const float inherited = inheritance.of(cell);
-        const Real black = black_[place], white = white_[place];
-        const u32 both = expectation.symbols(inherited, black_ + place, white);
+        return Cell{expectation.symbols(inherited, black_ + place, white_[place]),
+                    expectation.activity(inherited, black_[place], white_[place])};
+      };
+      strip.for_each(read, [&](Index cell, Cell found) {
         const bool lacks_odd = 2 * cell + 1 == pass_.fresh[kRowAxis];
-        symbols[place] = lacks_odd ? with_padding(both, 1 ^ row_parity(strip.at)) : both;
-        if (stage_.left > 0) activities[place] = expectation.activity(inherited, black, white);
+        symbols[strip.row_cell + cell] =
+            lacks_odd ? with_padding(found.symbols, 1 ^ row_parity(strip.at)) : found.symbols;
+        if (stage_.left > 0) activities[strip.row_cell + cell] = found.activity;
       });
     });
   }
 
  private:
-  __device__ __attribute__((noinline)) static Real aim_at_hole(const Stage& stage, Axes point) {
-    return tile_of<Value>(stage.job).target(stage.pass, point);
+  template <bool kAlongRows>
+  DEVICE Equation<kWeights> equation_at(const Axes& at, Real value, Real per_step) const {
+    const Stencil<Real, kAlongRows> stencil(pass_, stage_.known<Real>(), at);
+    const auto point = stencil.cell(at[kRowAxis] / 2, true)[at[kRowAxis] % 2];
+    return weight_equation(point.features, point.is_enclosed ? point.bend : 0, value, per_step);
+  }
+
+  // Leaves the targets in the stash, where the sweeps look for them if the tile has holes.
+  DEVICE void aim_at_holes(Crew crew) const {
+    const Tile<Value> tile = tile_of<Value>(stage_.job);
+    for_each_strip(pass_, crew, [&](const Strip& strip) {
+      strip.for_each([&](Index cell) {
+#pragma unroll 1
+        for (int colour = kBlack; colour <= kWhite; ++colour) {
+          const Index x =
+              lesser(2 * cell + (colour ^ row_parity(strip.at)), pass_.fresh[kRowAxis] - 1);
+          (colour == kBlack ? black_restored_ : white_targets_)[strip.row_cell + cell] =
+              tile.target(pass_, {{strip.at[0], strip.at[1], strip.at[2], x}});
+        }
+      });
+    });
+  }
+
+  // These two return the sum of the codes' log_size.
+  template <bool kAlongRows>
+  DEVICE u64 sweep_black(Crew crew) const {
+    const Tile<Value> tile = tile_of<Value>(stage_.job);
+    if (tile.holes) aim_at_holes(crew);
+    const Weights<Real> weights(pass_);
+    const Quantiser<Value> quantiser(pass_, state_.step, state_.limit);
+    const Index last = pass_.fresh[kRowAxis] - 1;
+    const Index stride = (pass_.spacing[kRowAxis] << kAlongRows) * tile.strides[kRowAxis];
+    u64 log_sizes = 0;
+    for_each_strip(pass_, crew, [&](const Strip& strip) {
+      const Stencil<Real, kAlongRows> stencil(pass_, stage_.known<Real>(), strip.at);
+      const Index first = offset_of(pass_.in_tile(strip.at), tile.strides);
+      const int parity = row_parity(strip.at);
+      strip.for_each([&](Index cell) {
+        const Index x = 2 * cell + parity, place = strip.row_cell + cell;
+        Real target = Real(tile.values[first + lesser(x, last) * stride]);
+        const Real white_target = Real(tile.values[first + lesser(x ^ 1, last) * stride]);
+        const Pair<Real> interpolated = stencil.interpolate(weights, cell);
+        if (tile.holes) {
+          target = quantiser.aim(black_restored_[place], interpolated[parity]);
+        } else {
+          white_targets_[place] = white_target;
+        }
+        const auto result = quantiser.quantise(target, interpolated[parity]);
+        const Real code = x > last ? 0 : result.code;
+        log_sizes += log_size(float(absolute(code)));
+        black_[place] = code;
+        white_[place] = interpolated[1 - parity];
+        if (stage_.left > 0) black_restored_[place] = result.restored;
+      });
+    });
+    return log_sizes;
+  }
+
+  template <bool kAlongRows>
+  DEVICE u64 sweep_white(Crew crew) const {
+    const Quantiser<Value> quantiser(pass_, state_.step, state_.limit);
+    const Axes shape = pass_.merged(), strides = strides_of(shape, shape[kRowAxis]);
+    u64 log_sizes = 0;
+    for_each_strip(pass_, crew, [&](const Strip& strip) {
+      const Sides sides(pass_, strip.at);
+      const int parity = row_parity(strip.at);
+      const auto quantise = [&](Index cell) {
+        const Index place = strip.row_cell + cell;
+        const Real prediction =
+            quantiser.predictor.with_echoes(white_[place], sides.around(black_ + place, parity));
+        return quantiser.quantise(quantiser.aim(white_targets_[place], prediction), prediction);
+      };
+      const auto put_code = [&](Index cell, typename Quantiser<Value>::Result result) {
+        const Real code = is_padding(pass_, strip.at, cell, kWhite) ? 0 : result.code;
+        log_sizes += log_size(float(absolute(code)));
+        white_[strip.row_cell + cell] = code;
+      };
+      if (stage_.left == 0) return strip.for_each(quantise, put_code);
+      const Merger<Real, kAlongRows> merger(pass_, strip.at, stage_.known<Real>(),
+                                            stage_.merged<Real>(), strides);
+      strip.for_each([&](Index cell) {
+        const Pair<Real> known = merger.known(cell);
+        const Real black = black_restored_[strip.row_cell + cell];
+        const auto result = quantise(cell);
+        put_code(cell, result);
+        merger.put(cell, known,
+                   {parity ? result.restored : black, parity ? black : result.restored});
+      });
+    });
+    return log_sizes;
   }
 
   DEVICE void choose_edge(const Tile<Value>& tile, const Real* known, Real per_step) const {

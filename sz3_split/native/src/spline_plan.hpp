@@ -90,7 +90,7 @@ struct Pass {
 
   // The position of a row's first point.
   SHARED Axes row_at(Index row) const {
-    const Index plane = row / fresh[2], block = plane / fresh[1];
+    const Index plane = row / fresh[2], block = fresh[0] == 1 ? 0 : plane / fresh[1];
     return {{block, plane - block * fresh[1], row - plane * fresh[2], 0}};
   }
 

@@ -140,7 +140,8 @@ struct Lattice {
         padded(with_padding) {}
 };
 
-// Writes rows to a plane of a lattice, in place wherever overshooting cannot leave that plane.
+// Writes rows, or the same part of each, to a plane of a lattice. It writes in place only where
+// overshooting cannot spoil what is done: the next plane, or for a later part the next row.
 template <class Value>
 class RowWriter {
   using Real = RealOf<Value>;
@@ -149,8 +150,10 @@ class RowWriter {
   INLINE RowWriter(const Lattice<Value>& lattice, Index block, Index plane, Index row, Index point,
                    Index count, Real* spare)
       : next_(lattice.values + offset_of({{block, plane, row, point}}, lattice.strides)),
-        room_(lattice.strides[1] - row * lattice.strides[2] - point - count),
+        room_((point ? lattice.shape[kRowAxis] : lattice.strides[1] - row * lattice.strides[2]) -
+              point - count),
         pitch_(lattice.strides[2]),
+        room_a_row_(point ? 0 : pitch_),
         count_(count),
         pad_start_(lattice.padded && point == 0),
         pad_end_(lattice.padded && point + count == lattice.shape[kRowAxis]),
@@ -164,7 +167,7 @@ class RowWriter {
     if (pad_start_) next_[-1] = next_[0];
     if (pad_end_) next_[count_] = next_[count_ - 1];
     next_ += pitch_;
-    room_ -= pitch_;
+    room_ -= room_a_row_;
   }
 
   INLINE void copy(const Real* row) {
@@ -181,7 +184,7 @@ class RowWriter {
 
   Value* next_;
   Index room_;
-  const Index pitch_, count_;
+  const Index pitch_, room_a_row_, count_;
   const bool pad_start_, pad_end_;
   Real* const spare_;
 };

@@ -14,9 +14,6 @@ static_assert(kStepCodes == rans::kLanes);
 template <class Real>
 constexpr int kCodeWords = 2 + sizeof(Real) / 2;
 
-// Codes below this token have at most 15 raw bits, and a float holds them exactly.
-constexpr u32 kFirstWideToken = kFirstLargeToken + 4 * (16 - (kFirstLargeBits - 1));
-
 // Marks in an encoder's entry, above its first slot.
 constexpr u32 kHasRaw = 1 << 14, kNeedsSlowWay = 1 << 15;
 
@@ -54,8 +51,8 @@ inline void fill_entries(const Table& table, int tokens, u32* entries) {
   rans::fill_encoding_table(frequencies, table.tokens(), entries);
   const u32 rare = entries[kRareToken] |= kHasRaw | kNeedsSlowWay;
   for (int token = 0; token < table.tokens(); ++token) {
-    const bool wide = token == kEscapeToken || token >= int(kFirstWideToken);
-    entries[token] |= (token >= int(kEscapeToken) ? kHasRaw : 0) | (wide ? kNeedsSlowWay : 0);
+    entries[token] |= (token >= int(kEscapeToken) ? kHasRaw : 0) |
+                      (needs_slow_way(u32(token)) ? kNeedsSlowWay : 0);
     if (frequencies[token] == 0) entries[token] = rare;
   }
   std::fill(entries + table.tokens(), entries + tokens, rare);

@@ -19,11 +19,14 @@ constexpr u32 kFirstLargeToken = kEscapeToken + 1;
 constexpr int kFirstLargeBits = 4;
 constexpr int kMostTokens = 256;
 
+// Large codes below this token have at most 15 raw bits, and a float holds them exactly.
+constexpr u32 kFirstWideToken = kFirstLargeToken + 4 * (16 - (kFirstLargeBits - 1));
+
 // A symbol is a context and a token. A cell's two make 32 bits, the black in the low half.
 constexpr int kSymbols = kContexts * kMostTokens;
 
 template <class Real>
-SHARED int token_count() {
+SHARED constexpr int token_count() {
   return kFirstLargeToken + 4 * (Ieee<Real>::kMantissaBits - 1 - kFirstLargeBits);
 }
 
@@ -55,6 +58,11 @@ SHARED u32 raw_count(u32 token) {
   return token < kEscapeToken    ? 0
          : token == kEscapeToken ? 8 * sizeof(Real)
                                  : large_raw_count(token);
+}
+
+// Whether a token needs more than one take of raw bits from the state.
+SHARED bool needs_slow_way(u32 token) {
+  return (token - kRareToken < kFirstLargeToken - kRareToken) | (token >= kFirstWideToken);
 }
 
 // These two also take vectors of floats' bits.

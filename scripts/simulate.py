@@ -115,7 +115,8 @@ class Rank:
             messages.Place: worker.place,
             messages.Stored: outlet.stored,
         }
-        self._inbox, self._computing, self.busy, self.last = [], False, 0.0, 0.0
+        self._inbox, self._computing = [], False
+        self.busy, self.first, self.last = 0.0, np.inf, 0.0
 
     def tile_of(self, item):
         return item
@@ -146,6 +147,7 @@ class Rank:
         self._computing = self._worker.ready
         if self._computing:
             seconds = self._costs.tile * self._random.lognormvariate(0, SPREAD)
+            self.first = min(self.first, self._world.now)
             self.busy += seconds
             self._world.at(self._world.now + seconds, self._computed)
 
@@ -156,7 +158,6 @@ class Rank:
 
 
 def simulate(costs, ranks, shape, destination):
-    """Returns the tiles for each compute rank, how busy they and rank 0 are, and the seconds."""
     job = SimpleNamespace(
         sink=SimpleNamespace(portable=True), writes_container=True, portable_input=True
     )
@@ -164,31 +165,53 @@ def simulate(costs, ranks, shape, destination):
     plan = plan_layers(shape, DEPTH, 8)
     assembly = Assembly(Header(Layout(shape, DTYPE), costs.settings, plan), destination)
     ledger = Ledger("compressing", range(plan.tile_count), plan.tile_count, assembly.record)
-    world, outbox, clock = World(), [], SimpleNamespace(free=0.0, busy=0.0)
+    ledger.flush = destination.flush_journal
+    world, inbox, outbox, clock = World(), [], [], SimpleNamespace(free=0.0, busy=0.0)
 
-    def coordinate(report=None):
+    def arrive(report):
+        if not inbox:
+            world.at(max(clock.free, world.now), coordinate)
+        inbox.append(report)
+
+    def coordinate():
         start = time.perf_counter()
-        scheduler.receive(report) if report else scheduler.assign()
-        work = time.perf_counter() - start + costs.receive
-        if report:
-            # Rank 0 is also one of the writers, and takes in its share of the records.
-            work += len(report.notes) * costs.size / len(team.writers) / BYTES_A_SECOND
-        clock.free = max(clock.free, world.now) + work
-        clock.busy += work + len(outbox) * costs.send
-        for member, message in outbox:
-            clock.free += costs.send
-            world.at(clock.free + LATENCY, workers[member].deliver, message)
+        for report in inbox:
+            scheduler.receive(report)
+        scheduler.dispatch()
+        running = time.perf_counter() - start
+        # Rank 0 is also one of the writers, and takes in its share of the records.
+        tiles = sum(len(report.notes) for report in inbox)
+        waited = (
+            len(inbox) * costs.receive + tiles * costs.size / len(team.writers) / BYTES_A_SECOND
+        )
+        for moment, member, message in outbox:
+            waited += costs.send
+            world.at(
+                world.now + moment - start + waited + LATENCY, workers[member].deliver, message
+            )
+        clock.free = world.now + running + waited
+        clock.busy += running + waited
+        inbox.clear()
         outbox.clear()
 
-    workers = {member: Rank(member, world, costs, coordinate) for member in team.workers}
+    workers = {member: Rank(member, world, costs, arrive) for member in team.workers}
     scheduler = Scheduler(
-        ledger, team.workers, lambda *sent: outbox.append(sent), batch=1, in_order=True
+        ledger,
+        team.workers,
+        lambda *sent: outbox.append((time.perf_counter(), *sent)),
+        batch=1,
+        in_order=True,
     )
     coordinate()
     world.run()
     assert scheduler.done
     busy = sum(rank.busy for rank in workers.values()) / len(workers)
-    return plan.tile_count / len(workers), busy / world.now, clock.busy / world.now, world.now
+    engaged = sum(rank.last - rank.first for rank in workers.values()) / len(workers)
+    return (
+        f"{plan.tile_count / len(workers):.0f} tiles each in {world.now:.1f} s; compute ranks busy "
+        f"{busy / engaged:.1%} from their first tile to their last, and {busy / world.now:.1%} "
+        f"of the job; coordinator {clock.busy / world.now:.0%}"
+    )
 
 
 def main():
@@ -207,13 +230,9 @@ def main():
             shape = (SHAPE[0] * times, *SHAPE[1:])
             with opened_destination("out", None, resume=False, resumable=False) as destination:
                 destination.begin({})
-                tiles, busy, coordinator, seconds = simulate(costs, ranks, shape, destination)
+                outcome = simulate(costs, ranks, shape, destination)
             gc.collect()
-            print(
-                f"  {ranks} ranks, {times} x the reference job, {tiles:.0f} tiles each: compute "
-                f"ranks {busy:.1%} busy, coordinator {coordinator:.0%}, "
-                f"{np.prod(shape) * 8 / seconds / 1e9:.0f} GB/s"
-            )
+            print(f"  {ranks} ranks, {times} x the reference job: {outcome}", flush=True)
 
 
 if __name__ == "__main__":

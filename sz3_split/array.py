@@ -12,7 +12,7 @@ from sz3_split.cache import CacheInfo, GpuTier, Score, TileCache
 from sz3_split.container.reader import Container
 from sz3_split.errors import StorageError, UsageError
 from sz3_split.gpu.card import Card
-from sz3_split.indexing import Piece, select
+from sz3_split.indexing import Selection, select
 from sz3_split.jobs.request import check_choice, whole_number
 from sz3_split.jobs.running import path_of
 from sz3_split.storage.files import InputFile
@@ -152,18 +152,23 @@ class Array:
     def __getitem__(self, key: Any) -> Any:
         if self._closed:
             raise UsageError("the array is closed")
-        shape, pieces = select(key, *self._geometry)
+        selection = select(key, *self._geometry)
         if self._device:
             with self._device.finishing() as cupy:
-                return self._gather(cupy.empty(shape, self.dtype), pieces)
-        out = self._gather(np.empty(shape, self._layout.dtype), pieces)
-        has_ellipsis = key is Ellipsis or (isinstance(key, tuple) and Ellipsis in key)
-        return out if shape or has_ellipsis else out[()]
+                return self._gather(cupy.empty(selection.shape, self.dtype), selection)
+        out = self._gather(np.empty(selection.shape, self._layout.dtype), selection)
+        if selection.shape or key is Ellipsis or (isinstance(key, tuple) and Ellipsis in key):
+            return out
+        return out[()]
 
-    def _gather(self, out: Any, pieces: list[Piece]) -> Any:
-        get, load = self._cache.get, self._load
-        for tile, inside, place in pieces:
-            out[place] = get(tile, load)[inside]
+    def _gather(self, out: Any, selection: Selection) -> Any:
+        _, tiles, insides, places = selection
+        # Otherwise one at a time, since together they might not fit in memory.
+        found = self._cache.get_if_all_present(tiles) or (
+            self._cache.get(t, self._load) for t in tiles
+        )
+        for values, inside, place in zip(found, insides, places, strict=True):
+            out[place] = values[inside]
         return out
 
     def _load(self, tile: int) -> Any:

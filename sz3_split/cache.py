@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sz3_split.errors import UsageError
 
 
-@dataclass
+@dataclass(slots=True)
 class TileUse:
     """What the cache knows of a tile. A score is worked out from this."""
 
@@ -95,19 +95,26 @@ class TileCache:
         self._loading: set[int] = set()
         self._look_ups = self._misses = self._host_hits = 0
 
+    def get_if_all_present(self, tiles: list[int]) -> list[Any] | None:
+        """Much quicker than a `get` for each."""
+        with self._lock:
+            try:
+                entries = list(map(self._first.entries.__getitem__, tiles))
+            except KeyError:
+                return None
+            self._touch(entries)
+        return [entry.values for entry in entries]
+
     def get(self, tile: int, load: Callable[[int], Any]) -> Any:
         with self._lock:
             # Another thread is decoding it.
             while tile in self._loading:
                 self._changed.wait()
-            self._look_ups += 1
             if entry := self._first.entries.get(tile):
-                self._touch(entry.use)
+                self._touch([entry])
                 return entry.values
             self._loading.add(tile)
             spilled = self._host.take(tile)
-            self._host_hits += spilled is not None
-            self._misses += spilled is None
         try:
             if spilled and self._gpu:
                 entry = spilled._replace(values=self._gpu.upload(spilled.values))
@@ -115,7 +122,9 @@ class TileCache:
                 values = load(tile)
                 entry = _Entry(TileUse(tile, values.nbytes), values)
             with self._lock:
-                self._touch(entry.use)
+                self._host_hits += spilled is not None
+                self._misses += spilled is None
+                self._touch([entry])
                 self._admit(entry)
             return entry.values
         finally:
@@ -139,10 +148,15 @@ class TileCache:
                 tier.entries.clear()
                 tier.nbytes = 0
 
-    def _touch(self, use: TileUse) -> None:
-        use.uses_in_epoch = use.uses_in_epoch + 1 if use.epoch == self.epoch else 1
-        use.epoch, use.last_used = self.epoch, self._look_ups
-        use.uses += 1
+    def _touch(self, entries: list[_Entry]) -> None:
+        epoch = self.epoch
+        for look_up, (use, _) in enumerate(entries, self._look_ups + 1):
+            if use.epoch != epoch:
+                use.epoch, use.uses_in_epoch = epoch, 0
+            use.last_used = look_up
+            use.uses += 1
+            use.uses_in_epoch += 1
+        self._look_ups += len(entries)
 
     def _admit(self, entry: _Entry) -> None:
         for evicted in self._first.admit(entry):

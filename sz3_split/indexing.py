@@ -1,41 +1,53 @@
 """NumPy's basic indexing, over a grid of tiles."""
 
 import operator
-from typing import Any
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import Any, NamedTuple
 
 from sz3_split.arrays import Shape
-
-Piece = tuple[int, tuple[int | slice | None, ...], tuple[slice, ...]]
-"""A tile, the index into it, and where that goes in the result."""
 
 _ALL = slice(None)
 
 
-def select(key: Any, shape: Shape, tile_shape: Shape, steps: Shape) -> tuple[Shape, list[Piece]]:
-    """The result's shape, and its pieces. `steps` say how a tile's number grows along each axis."""
+class Selection(NamedTuple):
+    """The last three have an entry for each tile that is touched."""
+
+    shape: Shape
+    tiles: list[int]
+    insides: Iterable[tuple[Any, ...]]
+    """The index into the tile."""
+    places: Iterable[tuple[slice, ...]]
+    """Where that goes in the result."""
+
+
+def select(key: Any, shape: Shape, tile_shape: Shape, steps: Shape) -> Selection:
+    """`steps` say how a tile's number grows along each axis."""
     result_shape: list[int] = []
-    pieces: list[Piece] = [(0, (), ())]
+    tiles = [0]
+    insides: list[Sequence[Any]] = []
+    places: list[Sequence[slice]] = []
     axis = 0
     for index in _spelled_out(key, len(shape)):
         if index is None:
             result_shape.append(1)
-            pieces = [(tile, (*inside, None), (*place, _ALL)) for tile, inside, place in pieces]
+            insides.append([None])
+            places.append([_ALL])
             continue
-        length, size, step = shape[axis], tile_shape[axis], steps[axis]
         if type(index) is slice:
-            wanted = range(*index.indices(length))
+            wanted = range(*index.indices(shape[axis]))
+            cells, parts, targets = _cut(wanted, tile_shape[axis])
             result_shape.append(len(wanted))
-            cuts = _cut(wanted, size)
-            pieces = [
-                (tile + cell * step, (*inside, part), (*place, to))
-                for tile, inside, place in pieces
-                for cell, part, to in cuts
-            ]
+            insides.append(parts)
+            places.append(targets)
         else:
-            cell, at = divmod(_position(index, axis, length), size)
-            pieces = [(tile + cell * step, (*inside, at), place) for tile, inside, place in pieces]
+            cell, at = divmod(_position(index, axis, shape[axis]), tile_shape[axis])
+            cells = [cell]
+            insides.append([at])
+        step = steps[axis]
+        tiles = [tile + cell * step for tile in tiles for cell in cells]
         axis += 1
-    return tuple(result_shape), pieces
+    return Selection(tuple(result_shape), tiles, product(*insides), product(*places))
 
 
 def _spelled_out(key: Any, axes: int) -> list[Any]:
@@ -70,16 +82,19 @@ def _position(index: Any, axis: int, length: int) -> int:
     return position % length
 
 
-def _cut(wanted: range, size: int) -> list[tuple[int, slice, slice]]:
-    """Each cell of `size` that holds some of `wanted`, their slice of it, and of the result."""
-    cuts = []
-    done, step, total = 0, wanted.step, len(wanted)
+def _cut(wanted: range, size: int) -> tuple[list[int], list[slice], list[slice]]:
+    """The cells of `size` that hold some of `wanted`, their slices of it, and of the result."""
+    cells, parts, targets = [], [], []
+    done, at, step, total = 0, wanted.start, wanted.step, len(wanted)
     while done < total:
-        cell, first = divmod(wanted[done], size)
-        count = min(((size - 1 - first) // step if step > 0 else first // -step) + 1, total - done)
+        cell, first = divmod(at, size)
+        count = (size - 1 - first if step > 0 else -first) // step + 1
+        if count > total - done:
+            count = total - done
         stop = first + count * step
-        cuts.append(
-            (cell, slice(first, stop if stop >= 0 else None, step), slice(done, done + count))
-        )
+        cells.append(cell)
+        parts.append(slice(first, stop if stop >= 0 else None, step))
+        targets.append(slice(done, done + count))
         done += count
-    return cuts
+        at += count * step
+    return cells, parts, targets

@@ -4,6 +4,7 @@ Nothing heavy is imported before a command runs.
 """
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -86,6 +87,8 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> NoReturn:
     # We do no linear algebra, and its idle threads would spin, and rule out a fork.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Importing makes many objects and no garbage, and the work itself makes few of either.
+    gc.set_threshold(100_000)
     for stopping in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stopping, _stop)
     status = run(sys.argv[1:])
@@ -98,6 +101,7 @@ def main() -> NoReturn:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     if status and not _speaks(sys.argv):
         _wait_for_the_speaker()
+    gc.freeze()  # Spares the collections of the interpreter's exit.
     sys.exit(status)
 
 

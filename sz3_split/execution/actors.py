@@ -199,12 +199,12 @@ class Worker:
 
     @property
     def ready(self) -> bool:
-        return bool(self._fetched) and self._fetched[0].ticket in self._loaded and not self._full
-
-    @property
-    def _full(self) -> bool:
-        held = self._unplaced_bytes + self._outlet.unstored_bytes
-        return held >= self._room
+        if not (self._fetched and self._fetched[0].ticket in self._loaded):
+            return False
+        # To pause within a lot for offsets would make the whole team go one after another.
+        within_lot = bool(self._notes) and self._context.job.appends
+        unplaced = 0 if within_lot else self._unplaced_bytes
+        return unplaced + self._outlet.unstored_bytes < self._room
 
     def assign(self, lot: messages.Assign) -> None:
         size = self._context.job.batch
@@ -234,8 +234,7 @@ class Worker:
                 self._unplaced_bytes += extent.data.size
             else:
                 self._outlet.store(extent, tile)
-        # A full worker must report, or it would wait for its offsets for ever.
-        if batch.ends_lot or self._full:
+        if batch.ends_lot:
             self._context.transport.send(COORDINATOR, messages.Report(self._member, self._notes))
             self._notes = []
 

@@ -72,6 +72,8 @@ class Ledger(Generic[Item, Note]):
     """Written before any item."""
     closing: Callable[[], Sequence[Extent]] = tuple
     """Written after the last item is recorded."""
+    flush: Callable[[], object] = tuple
+    """Called after some items are recorded."""
     others_done: int = 0
     others_to_come: int = 0
     """Items of the same activity that other jobs do, for the progress display."""

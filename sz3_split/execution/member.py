@@ -115,6 +115,7 @@ class Coordinator(Member):
             ledger, team.workers, self._transport.send, batch=job.batch, in_order=job.appends
         )
         self._awaited = 0
+        self._will_dispatch = False
         self._handlers[messages.Report] = self._report
         self._handlers[messages.Drained] = self._drained
         self._handlers[messages.Finished] = self._finished
@@ -123,17 +124,21 @@ class Coordinator(Member):
         try:
             for extent in self._ledger.opening:
                 self._outlet.store(extent)
-            self._scheduler.assign()
-            self._take_stock()
+            self._dispatch()
             self._loop()
         finally:
             self._tell_all(messages.Stop())
 
     def _report(self, report: messages.Report) -> None:
         self._scheduler.receive(report)
-        self._take_stock()
+        # After the reports that are already waiting.
+        if not self._will_dispatch:
+            self._will_dispatch = True
+            self._transport.post(Call(self._dispatch))
 
-    def _take_stock(self) -> None:
+    def _dispatch(self) -> None:
+        self._will_dispatch = False
+        self._scheduler.dispatch()
         ledger = self._ledger
         total = ledger.others_done + ledger.count + ledger.others_to_come
         self._progress(ledger.activity, ledger.others_done + self._scheduler.recorded, total)

@@ -8,8 +8,6 @@ from typing import Any
 from sz3_split.execution.job import Ledger
 from sz3_split.execution.messages import Assign, Place, Report
 
-# A worker owes up to three lots: one in hand, one being read, and one on its way.
-_LOTS_AHEAD = 3
 # How far, in lots per worker, the team may run ahead of the oldest item not yet recorded.
 _WINDOW = 8
 # A lot grows by a batch for every so many workers, so that messages do not swamp the coordinator.
@@ -46,15 +44,38 @@ class Scheduler:
     def done(self) -> bool:
         return self.recorded == self._ledger.count
 
-    def assign(self) -> None:
+    def receive(self, report: Report) -> None:
+        """Call `dispatch` after one report or many. The more, the fewer messages it sends."""
+        owed = self._owed[report.worker]
+        results = [(owed.popleft(), note) for note in report.notes]
+        if self._in_order:
+            self._early[report.worker].extend(results)
+        else:
+            for result in results:
+                self._ledger.record(*result)
+            self.recorded += len(results)
+        self._hungry.append(report.worker)
+
+    def dispatch(self) -> None:
+        offsets: dict[int, list[Any]] = {}
+        while self._turns and (early := self._early[self._turns[0]]):
+            offset = self._ledger.record(*early.popleft())
+            offsets.setdefault(self._turns.popleft(), []).append(offset)
+            self.recorded += 1
+        self._ledger.flush()
+        self._assign()
+        for worker, its_offsets in offsets.items():
+            self._send(worker, Place(its_offsets))
+
+    def _assign(self) -> None:
         workers = len(self._owed)
         while self._hungry and self._unassigned and len(self._turns) < self._window:
             worker = self._hungry.popleft()
             # Towards the end lots shrink, and queues shorten, so that all finish together.
-            share = self._unassigned // (_LOTS_AHEAD * workers if workers > 1 else 1)
-            lot = max(1, min(self._full_lot, share))
-            lots_ahead = _LOTS_AHEAD if self._unassigned >= workers else _LOTS_AHEAD - 1
-            if len(self._owed[worker]) + lot > lots_ahead * lot:
+            share = -(-self._unassigned // (3 * workers)) if workers > 1 else self._unassigned
+            lot = min(self._full_lot, share)
+            # A lot in hand and one being read; the extra item covers the trip of a message.
+            if len(self._owed[worker]) > lot + (self._unassigned >= workers):
                 continue
             items = list(itertools.islice(self._items, lot))
             self._unassigned -= lot
@@ -63,26 +84,3 @@ class Scheduler:
                 self._turns.extend([worker] * lot)
             self._send(worker, Assign(items))
             self._hungry.append(worker)
-
-    def receive(self, report: Report) -> None:
-        owed = self._owed[report.worker]
-        results = [(owed.popleft(), note) for note in report.notes]
-        if self._in_order:
-            self._early[report.worker].extend(results)
-            self._place()
-        else:
-            for result in results:
-                self._ledger.record(*result)
-            self.recorded += len(results)
-        self._hungry.append(report.worker)
-        self.assign()
-
-    def _place(self) -> None:
-        offsets: dict[int, list[Any]] = {}
-        while self._turns and self._early[self._turns[0]]:
-            worker = self._turns.popleft()
-            offset = self._ledger.record(*self._early[worker].popleft())
-            offsets.setdefault(worker, []).append(offset)
-            self.recorded += 1
-        for worker, its_offsets in offsets.items():
-            self._send(worker, Place(its_offsets))

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from sz3_split.errors import DeviceError
-from sz3_split.gpu.compiler import cached_program
 
 # In every block of every kernel: kThreads in src/prelude.hpp.
 THREADS = 256
@@ -101,6 +100,8 @@ def _kernel(program: str, name: str) -> Any:
     card = cupy().cuda.runtime.getDevice()
     with _loading:
         if (card, program) not in _modules:
+            from sz3_split.gpu.compiler import cached_program
+
             module = cupy().cuda.Module()
             module.load(cached_program(program, _target(card)))
             _modules[card, program] = module

@@ -5,6 +5,8 @@ import math
 import sys
 from collections.abc import Sequence
 
+import numpy as np
+
 from sz3_split.arrays import Array, Bytes
 from sz3_split.errors import UsageError
 from sz3_split.execution.job import Result
@@ -14,7 +16,7 @@ from sz3_split.native.library import default_float_mode
 from sz3_split.native.logarithm import scalar_exp, scalar_log
 from sz3_split.plan import Plan
 from sz3_split.settings import Settings
-from sz3_split.tiles.mask import find_holes, survey
+from sz3_split.tiles.mask import survey
 from sz3_split.volumes.source import Source
 
 Extremes = list[int | float]
@@ -24,6 +26,7 @@ _WELL_KNOWN_FILLS = {-999, -999.9, -9999, -9999.9, -99999, -999999, -32767, -327
 _WELL_KNOWN_FILLS |= {-(2**31), 9999, 99999, 999999, 32767, 2**31 - 1, 2**32 - 1}
 # Errors that are even over [-e, e] have an RMS of e / sqrt(3). A little less leaves room for luck.
 _BOUND_PER_RMS = 1.7
+_STRETCH = 4096
 
 
 def _merge(extremes: Extremes) -> Extremes:
@@ -32,12 +35,19 @@ def _merge(extremes: Extremes) -> Extremes:
 
 
 def _extremes(tile: Array, fills: Array) -> Extremes:
-    holes, low, high = survey(tile, fills)
-    if holes is not None and holes.all():
+    holes = survey(tile, fills).holes
+    values = tile.reshape(-1) if holes is None else tile[~holes]
+    if not values.size:
         return []
-    rest = tile[~find_holes(tile, fills) & (tile != low) & (tile != high)]
-    inner = survey(rest, fills[:0])[1:] if rest.size else ()
-    return [low, *inner, high]
+    # A runner-up is the extreme of its own stretch, or shares a stretch with the winner.
+    starts = np.arange(0, values.size, _STRETCH)
+    lows, highs = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+    low, high = lows.min(), highs.max()
+    outer = np.repeat((lows == low) | (highs == high), _STRETCH)[: values.size]
+    candidates = np.concatenate([lows, highs, values[outer]])
+    inner = candidates[(low < candidates) & (candidates < high)]
+    found = [low, inner.min(), inner.max(), high] if inner.size else [low, high]
+    return [value.item() + 0 for value in found]
 
 
 class _RangeJob(TileJob[Extremes]):

@@ -131,7 +131,7 @@ class Assembly:
 
     def record(self, tile: int, entry: Entry) -> int:
         if tile >= self.placed:
-            self._destination.add_to_journal(entry)
+            self._destination.journal.add(entry)
             self._place(entry)
         elif self._unsound.pop(tile).output_hash != entry.output_hash:
             raise self._destination.refusal("the codec's output changed")
@@ -191,6 +191,7 @@ class Assembly:
                 self.record,
                 opening,
                 self.footer,
+                self._destination.flush_journal,
                 others_done=stretch.stop - len(again) - len(new),
                 others_to_come=count - stretch.stop,
             )

@@ -158,7 +158,7 @@ class _Books:
             return
         self.digest += entry.input_hash
         if self._destination:
-            self._destination.add_to_journal(entry)
+            self._destination.journal.add(entry)
 
     def resume(
         self, executor: Executor, reader: TileReader, locate: Callable[[int], Location]
@@ -235,6 +235,8 @@ def _decompress(
         locations = map(container.locate, map(int, books.to_do))
         ledger = Ledger("decompressing", locations, books.to_do.size, books.record)
         ledger.opening, ledger.others_done = output.target.framing, resumed
+        if output.destination:
+            ledger.flush = output.destination.flush_journal
         executor.run(_DecompressJob(reader, cut, output, options.salvage), ledger)
         if isinstance(container, Container) and books.tiles.size == header.plan.tile_count:
             container.check_digest(books.digest)

@@ -19,7 +19,7 @@ from sz3_split.jobs.reading import Reading, TileJob, opened_source, temporary_sc
 from sz3_split.jobs.request import Request
 from sz3_split.plan import USUAL_TILE_VALUES, Plan, default_depth, plan_layers
 from sz3_split.tiles.coder import TileCoder
-from sz3_split.tiles.quality import Quality, measure
+from sz3_split.tiles.quality import Quality, measure_errors
 from sz3_split.volumes.formats import Hints
 from sz3_split.volumes.fortran import file_size
 from sz3_split.volumes.source import Source
@@ -72,7 +72,7 @@ def _try(coder: TileCoder, block: Array) -> _Trial:
     (decoded,) = coder.decode([payload], [block.shape])
     end = time.thread_time()
     return _Trial(
-        payload.size, middle - start, end - middle, measure(block, decoded, coder.settings)
+        payload.size, middle - start, end - middle, measure_errors(block, decoded, coder.settings)
     )
 
 

@@ -15,7 +15,7 @@ import xxhash
 from sz3_split.errors import InterruptedJobError, StorageError, UsageError
 from sz3_split.storage import streams
 from sz3_split.storage.files import InputFile, OutputFile, explained
-from sz3_split.storage.journal import Entry, Journal, Run
+from sz3_split.storage.journal import Journal, Run
 
 # Leaves room for our endings within the 255 bytes that a name may have.
 _LONGEST_STEM = 200
@@ -62,9 +62,9 @@ class Destination:
                 # What was private stays so, but we must be able to write it.
                 os.chmod(self.partial, stat.S_IMODE(os.stat(self._path).st_mode) | 0o600)
 
-    def add_to_journal(self, entry: Entry) -> None:
+    def flush_journal(self) -> None:
         with explained(f"write {self.name}"):
-            self.journal.add(entry)
+            self.journal.flush()
 
     def refusal(self, reason: str) -> UsageError:
         return UsageError(

@@ -62,6 +62,7 @@ class Journal:
     def __init__(self, path: str, output_name: str) -> None:
         self.path = path
         self._descriptor = _open_locked(path, output_name)
+        self._unwritten = bytearray()
         self._seed = 0
         self._entries_start = 0
         try:
@@ -73,12 +74,17 @@ class Journal:
     def begin(self, run: Run) -> None:
         head = _MAGIC + json.dumps(run._asdict()).encode() + b"\n"
         os.ftruncate(self._descriptor, 0)
-        self._append(head)
+        self._unwritten += head
+        self.flush()
         self._seed, self._entries_start = xxhash.xxh3_64_intdigest(head), len(head)
 
     def add(self, entry: Entry) -> None:
         packed = _ENTRY.pack(*entry)
-        self._append(packed + xxhash.xxh3_64_digest(packed, self._seed))
+        self._unwritten += packed + xxhash.xxh3_64_digest(packed, self._seed)
+
+    def flush(self) -> None:
+        while self._unwritten:
+            del self._unwritten[: os.write(self._descriptor, self._unwritten)]
 
     def take_entries(self, tile_count: int) -> NDArray[np.uint64]:
         """A row for each tile, with the fields of `Entry`. The size is 0 where none is sound."""
@@ -101,10 +107,6 @@ class Journal:
     def close(self) -> None:
         _locked.discard(self._descriptor)
         os.close(self._descriptor)
-
-    def _append(self, data: bytes) -> None:
-        while data:
-            data = data[os.write(self._descriptor, data) :]
 
     def _read_head(self) -> Run | None:
         with open(self._descriptor, "rb", closefd=False) as file:

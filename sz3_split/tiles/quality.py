@@ -50,19 +50,27 @@ class Quality(NamedTuple):
 
 def measure(original: Array, decoded: Array, settings: Settings) -> Quality:
     with default_float_mode(), np.errstate(all="ignore"):
-        quality = Quality(int(np.count_nonzero(find_misses(original, decoded, settings))))
+        violations = int(np.count_nonzero(find_misses(original, decoded, settings)))
+    return measure_errors(original, decoded, settings)._replace(violations=violations)
+
+
+def measure_errors(original: Array, decoded: Array, settings: Settings) -> Quality:
+    """All but the violations."""
+    with default_float_mode(), np.errstate(all="ignore"):
+        quality = Quality()
         holes, low, high = survey(original, settings.fills)
         if holes is not None:
             original, decoded = original[~holes], decoded[~holes]
         for wanted, found in blocks(original, decoded):
             errors = distance(wanted, found).astype(np.float64, copy=False)
-            largest = float(np.nan_to_num(errors.max(), nan=np.inf, posinf=np.inf))
+            largest = float(np.fmin(errors.max(), np.inf))
             relative = 0.0
             if settings.logscale:
                 relative = np.fmax.reduce(errors / np.abs(wanted, dtype=np.float64), initial=0)
             # Scaled, so that the squares of very large or small errors stay in range.
             norm = largest
             if 0 < largest < math.inf:
-                norm *= math.sqrt(np.square(errors / largest).sum())
+                errors /= largest
+                norm *= math.sqrt(np.square(errors, out=errors).sum())
             quality = quality.merged(Quality(0, wanted.size, low, high, largest, relative, norm))
         return quality

@@ -90,7 +90,7 @@ def damage(options, rng):
     tried = 0
     for codec in CODECS:
         data, wanted = small_container(codec)
-        ends = [sum(Container(InputFile("small")).locate(tile)[1:]) for tile in (0, 1)]
+        ends = [sum(Container(InputFile("small")).locate(tile)[1:3]) for tile in (0, 1)]
         offsets = range(rng.randrange(3), len(data), 3) if options.quick else range(len(data))
         for offset in offsets:
             assert salvaged(data[:offset], wanted) == sum(offset < end for end in ends)
@@ -118,16 +118,16 @@ def forged(header, payloads, rng):
     fields = mutated(header[16:-8], rng) if part == "header" else header[16:-8]
     header = header[:8] + struct.pack("<Q", len(fields) + 24) + fields
     header += struct.pack("<Q", xxhash.xxh3_64_intdigest(header))
-    seed, parts, offsets, digest = seed_of(header), [header], [], 0
+    seed, parts, offsets, marks = seed_of(header), [header], [], []
     for tile, payload in enumerate(payloads):
         payload = np.frombuffer(mutated(payload, rng) if part == "payload" else payload, np.uint8)
         offsets.append(sum(map(len, parts)))
         parts += [each.tobytes() for each in records.wrap(payload, tile, seed)]
-        digest += records.checksum(payload, tile, seed)
+        marks.append(records.checksum(payload, tile, seed) % 2**32)
     table = np.array(offsets, np.int64).tobytes()
     if part == "index":
         table = mutated(table, rng).ljust(len(table))[: len(table)]
-    index = Index(np.frombuffer(table, np.int64), digest).pack(seed)
+    index = Index(np.frombuffer(table, np.int64), np.array(marks, np.uint32)).pack(seed)
     return b"".join([*parts, index.tobytes(), header])
 
 
@@ -149,7 +149,7 @@ def fuzz(options, rng):
     ):
         sz3_split.compress(source, "seed", depth=4, **keywords)
         container, data = Container(InputFile("seed")), read("seed")
-        whole = [data[at : at + size] for _, at, size in map(container.locate, (0, 1))]
+        whole = [data[at : at + size] for _, at, size, _ in map(container.locate, (0, 1))]
         payloads = [record[records.HEAD_SIZE : -records.TAIL_SIZE] for record in whole]
         seeds.append((container.header.packed, payloads))
 

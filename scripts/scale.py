@@ -78,7 +78,17 @@ def many_values():
         for z in range(1030):
             (plane + np.uint8(z // 5)).tofile(file)
     round_trip(
-        "-d", 2048, 2048, 1030, "--data_type", "u8", "--compressor", "spline", "-e", 1, "--verify"
+        "-d",
+        2048,
+        2048,
+        1030,
+        "--data_type",
+        "uint8",
+        "--compressor",
+        "spline",
+        "-e",
+        1,
+        "--verify",
     )
     array = sz3_split.open("c")
     assert np.abs(array[1029].astype(int) - (plane + np.uint8(1029 // 5))).max() <= 1

@@ -228,7 +228,7 @@ def main():
             [*cases, (1024, 1), (2048, 2), (8192, 8)] if codec == "spline" else cases
         ):
             shape = (SHAPE[0] * times, *SHAPE[1:])
-            with opened_destination("out", None, resume=False, resumable=False) as destination:
+            with opened_destination("out", [], resume=False, resumable=False) as destination:
                 destination.begin({})
                 outcome = simulate(costs, ranks, shape, destination)
             gc.collect()

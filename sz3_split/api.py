@@ -98,6 +98,7 @@ def decompress(
     header_size: int = 0,
     compressor: str | None = None,
     logscale: bool = False,
+    mode: str | None = None,
     depth: int | None = None,
     error_bound: float | None = None,
 ) -> Any:
@@ -108,26 +109,20 @@ def decompress(
     The keywords from `shape` on describe a file of the C++ tool; ours describe themselves.
     """
 
-    def command(executor: Executor) -> Any:
+    def command(executor: Executor) -> tuple[Summary, Any]:
         check_choice("--device", device or "cpu", choices.DEVICES)
         if compressor is not None:
             check_choice("--compressor", compressor, choices.COMPRESSORS)
         if resume and not is_path(dst):
             raise UsageError("resume needs a path for dst")
         hints = make_hints(shape, dtype, header_size=header_size)
-        old_flags = OldFlags(hints, compressor, logscale, depth, error_bound)
+        old_flags = OldFlags(hints, compressor, logscale, depth, error_bound, mode)
         options = decompressing.Options(region, salvage, resume, device, old_flags)
-        summary, array = decompressing.decompress(
+        return decompressing.decompress(
             executor, path_of("src", src), _path_or_array("dst", dst), options
         )
-        if dst is not None:
-            return summary
-        # With no summary to hold them, these would otherwise go unseen.
-        for warning in (*summary.warnings, *(f"lost the region {part}" for part in summary.lost)):
-            warnings.warn(warning, stacklevel=2)
-        return array
 
-    return run(
+    summary, array = run(
         command,
         [src, dst],
         threads=threads,
@@ -135,8 +130,14 @@ def decompress(
         progress=progress,
         resume=resume,
         trace=trace,
-        share=lambda outcome: outcome if isinstance(outcome, Summary) else None,
+        share=lambda outcome: (outcome[0], None),
     )
+    if dst is not None:
+        return summary
+    # With no summary to hold them, these would otherwise go unseen.
+    for warning in (*summary.warnings, *(f"lost the region {part}" for part in summary.lost)):
+        warnings.warn(warning, stacklevel=2)
+    return array
 
 
 def verify(
@@ -150,7 +151,7 @@ def verify(
 ) -> Verification:
     """Check every checksum of a container, and hold its values against a file or array if given.
 
-    Damage raises `DamageError`. A broken bound does not raise: look at `bound_holds`.
+    Damage raises `DamageError`. A broken bound does not raise: the result is then false.
     """
 
     def command(executor: Executor) -> Verification:

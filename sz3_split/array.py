@@ -56,13 +56,13 @@ class Array:
         fingerprint: tuple[int, int] | None = None,
     ) -> None:
         self._container = container = Container(InputFile(path))
-        self._fingerprint = container.front.seed, container.index.digest
+        self._fingerprint = container.front.seed, container.index.fingerprint
         if fingerprint not in (None, self._fingerprint):
             raise StorageError(f"{path} has been replaced since this array was opened")
         self._arguments = container.file.path, cache_bytes, gpu_cache_bytes, eviction
         header = container.header
         self._layout, self._settings = header.layout, header.settings
-        self._stored = StoredDataset(header.layout.dataset, len(header.layout.shape))
+        self._stored = StoredDataset(header.layout, header.settings.fills)
 
         self._device: Card | None = None
         gpu_tier = None

@@ -22,4 +22,4 @@ class DeviceError(Error):
 
 
 class InterruptedJobError(Error):
-    """A signal or the loss of a process ended the job. It can be resumed."""
+    """A signal, a lost process or a doubt about the input ended the job. It can be resumed."""

@@ -46,7 +46,7 @@ class Box(NamedTuple):
         return Box(self.start[::-1], self.shape[::-1])
 
     def __str__(self) -> str:
-        """Fastest axis first, as `--region` takes it."""
+        """The last axis first, as `--region` takes it."""
         return " ".join(f"{part.start}:{part.stop}" for part in reversed(self.slices))
 
 
@@ -90,8 +90,9 @@ class Plan:
             tiles = np.add.outer(tiles * cells, touched).reshape(-1)
         return tiles
 
-    def describe(self, tile: int) -> str:
-        return f"tile {tile} (region {self.box(tile)})"
+    def describe(self, tile: int, transposed: bool) -> str:
+        box = self.box(tile)
+        return f"tile {tile} (region {box.transposed() if transposed else box})"
 
 
 def default_depth(shape: Shape) -> int:

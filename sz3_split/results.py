@@ -30,7 +30,7 @@ class Summary:
     warnings: tuple[str, ...] = ()
     """What may not be as the user meant it."""
     lost: tuple[tuple[slice, ...], ...] = ()
-    """The regions of the output that `salvage` could not recover."""
+    """The regions of the volume that `salvage` could not recover."""
 
     @property
     def ratio(self) -> float:
@@ -58,3 +58,7 @@ class Verification:
     psnr: float | None = None
     """In dB, against the original's range. Infinite if there is no error."""
     warnings: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        """False if a promise is broken, so that `if verify(...)` is safe."""
+        return self.bound_holds is not False

@@ -25,6 +25,16 @@ class _Values(BackendArray):
 
 class Backend(BackendEntrypoint):
     description = "Open sz3_split containers"
+    open_dataset_parameters = (
+        *(
+            "filename_or_obj",
+            "drop_variables",
+            "mask_and_scale",
+            "decode_times",
+            "decode_timedelta",
+        ),
+        *("use_cftime", "concat_characters", "decode_coords"),
+    )
 
     def guess_can_open(self, filename_or_obj: Any) -> bool:
         is_path = isinstance(filename_or_obj, str | os.PathLike)
@@ -35,27 +45,15 @@ class Backend(BackendEntrypoint):
         filename_or_obj: str | os.PathLike[str],
         *,
         drop_variables: str | Iterable[str] | None = None,
-        mask_and_scale: bool = True,
-        decode_times: bool = True,
-        decode_timedelta: bool | None = None,
-        decode_coords: bool = True,
         cache_bytes: int = 256 << 20,
+        **decoders: Any,
     ) -> xarray.Dataset:
         array = sz3_split.open(filename_or_obj, cache_bytes=cache_bytes)
         dimensions = [name or f"dim_{axis}" for axis, name in enumerate(array.dimension_names)]
         attributes = {name: plain(value) for name, value in array.attrs.items()}
-        if array.fill_values and not {"_FillValue", "missing_value"} & attributes.keys():
-            attributes["_FillValue"] = array.dtype.type(array.fill_values[0])
         encoding = {"preferred_chunks": dict(zip(dimensions, array.chunks, strict=True))}
         values = indexing.LazilyIndexedArray(_Values(array))
         variable = xarray.Variable(dimensions, values, attributes, encoding)
-        dataset = xarray.decode_cf(
-            xarray.Dataset({posixpath.basename(array.name): variable}),
-            drop_variables=drop_variables,
-            mask_and_scale=mask_and_scale,
-            decode_times=decode_times,
-            decode_timedelta=decode_timedelta,
-            decode_coords=decode_coords,
-        )
-        dataset.set_close(array.close)
-        return dataset
+        dataset = xarray.Dataset({posixpath.basename(array.name): variable})
+        # As with other engines it stays readable after a close; the file closes with the array.
+        return xarray.decode_cf(dataset, drop_variables=drop_variables, **decoders)

@@ -122,7 +122,7 @@ def decode(data):
     (seed,) = unpack(file, "Q")
     assert seed == xxh3(data[: length - 8], 0)
 
-    volume, offsets, checksums, seen = np.empty(shape, TYPES[type_code]), [], 0, []
+    volume, offsets, marks, seen = np.empty(shape, TYPES[type_code]), [], [], []
     corners = itertools.product(*map(range, [0] * axes, shape, tile_shape))
     for index, corner in enumerate(corners):
         offsets.append(file.tell())
@@ -132,11 +132,11 @@ def decode(data):
         payload = file.read(size)
         checksum = xxh3(payload, (seed + index) % 2**64)
         assert unpack(file, "IQ") == (size % 2**32, checksum)
-        checksums += checksum
+        marks.append(checksum % 2**32)
         place = volume[tuple(slice(at, at + n) for at, n in zip(corner, tile_shape, strict=True))]
         place[...], its_flags = tile(payload, compressor, place.shape, volume.dtype)
         seen.append(its_flags)
 
-    index = struct.pack(f"<{len(offsets) + 1}Q", *offsets, checksums % 2**64)
+    index = struct.pack(f"<{len(offsets)}Q{len(marks)}I", *offsets, *marks)
     assert file.read() == index + struct.pack("<Q", xxh3(index, seed)) + data[:length]
     return volume.T if flags & 8 else volume, seen

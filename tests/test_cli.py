@@ -10,6 +10,7 @@ from pathlib import Path
 import harness
 import numpy as np
 import pytest
+from hard_inputs import HARD_INPUTS
 from support import COMPRESS, RAW, assert_promises, listing, read, refusal, smooth
 
 import sz3_split
@@ -97,6 +98,8 @@ def test_the_bound_is_read_as_a_double(flags):
         (["-e", 1, "-d", 70, 60, 38, 1, 1], "1 to 4"),
         (["-e", 1, "--data_type", "complex64"], "--data_type"),
         (["-e", 1, "--data_type", "int16", "--float64"], "contradicts"),
+        (["-e", 1, "--data_type", "i8"], "--data_type"),
+        (["-e", 1, "--data_type", "<f4", "--byte-order", "big"], "contradicts"),
         (["-e", 1, "--device", "gpu"], "--device gpu has nothing to run"),
         (["-e", 1, "--compressor", "lossless"], "lossless"),
         (["--compressor", "lossless", "--logscale"], "--logscale"),
@@ -193,6 +196,31 @@ def test_pipes(volume):
     run(*COMPRESS, "-o", "usual")
     assert read("c") == read("usual")
     assert read("out") == sz3_split.decompress("c").tobytes()
+
+
+def test_a_descriptor_is_appended_to_and_not_replaced(volume):
+    run(*COMPRESS, "-o", "c")
+    Path("log").write_text("earlier")
+    with open("log", "a") as log:
+        assert harness.run(*COMPRESS, "-o", "/dev/stdout", stdout=log).returncode == 0
+    assert read("log") == b"earlier" + read("c")
+
+
+@pytest.mark.parametrize(("dtype", "flag"), [("<i4", "--data_type"), (">f4", "--byte-order")])
+@pytest.mark.parametrize("rounded", [False, True])
+def test_a_forgotten_type_or_byte_order_is_noticed(volume, refused, dtype, flag, rounded):
+    (volume.round() if rounded else volume).astype(dtype).tofile("in.f32")
+    assert flag in refused(*COMPRESS, "-o", "c")
+    assert run(*COMPRESS, "-o", "c", "--data_type", "<f4") == 0
+
+
+@pytest.mark.parametrize(
+    "name", ["subnormal", "many decades", "largest floats", "both zeros at bound 0"]
+)
+def test_odd_but_honest_floats_are_not_taken_for_that(name):
+    values, bound, _ = HARD_INPUTS[name]
+    values.tofile("in")
+    assert run("compress", "-i", "in", "-o", "c", "-d", 16, 16, 16, "-e", bound) == 0
 
 
 def test_a_full_standard_output_is_one_message(volume):

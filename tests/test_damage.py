@@ -25,7 +25,7 @@ class Sample:
     container: Container
 
     def record(self, tile):
-        _, offset, size = self.container.locate(tile)
+        _, offset, size, _ = self.container.locate(tile)
         return range(offset, offset + size)
 
     @property
@@ -70,7 +70,7 @@ def test_trailing_bytes_are_refused(sample):
 
 def test_swapped_records_are_refused():
     sz3_split.compress(np.repeat(np.arange(4.0), 8), "c", error_bound=0, depth=8)
-    data, (_, offset, size) = read("c"), Container(InputFile("c")).locate(1)
+    data, (_, offset, size, _) = read("c"), Container(InputFile("c")).locate(1)
     first, second = data[offset : offset + size], data[offset + size : offset + 2 * size]
     Path("c").write_bytes(data[:offset] + second + first + data[offset + 2 * size :])
     with pytest.raises(sz3_split.DamageError, match="tile 1"):
@@ -80,12 +80,22 @@ def test_swapped_records_are_refused():
 def test_a_record_from_a_container_of_the_same_settings_is_refused():
     for name, start in (("a", 1), ("b", 9)):
         sz3_split.compress(np.repeat(np.arange(4.0) + start, 8), name, error_bound=0, depth=8)
-    _, offset, size = Container(InputFile("a")).locate(2)
+    _, offset, size, _ = Container(InputFile("a")).locate(2)
     a, b = read("a"), read("b")
     Path("a").write_bytes(a[:offset] + b[offset : offset + size] + a[offset + size :])
-    for check in (sz3_split.decompress, sz3_split.verify):
-        with pytest.raises(sz3_split.DamageError, match="another container"):
+    for check in (sz3_split.decompress, sz3_split.verify, lambda path: sz3_split.open(path)[17]):
+        with pytest.raises(sz3_split.DamageError, match=r"tile 2 .*another container"):
             check("a")
+    assert sz3_split.decompress("a", "out", salvage=True).lost == ((slice(16, 24),),)
+
+
+def test_a_lost_region_is_named_as_region_takes_it():
+    np.save("in.npy", np.asfortranarray(smooth((5, 6, 12))))
+    sz3_split.compress("in.npy", "c", error_bound=0.1, depth=4)
+    flip("c", Container(InputFile("c")).locate(1).offset + 30)
+    assert "region 4:8 0:6 0:5" in refusal("verify", "-i", "c")
+    done = harness.run("decompress", "-i", "c", "-o", "out", "--salvage", "--region", "2:9,:,:")
+    assert "lost region 4:8 0:6 0:5" in done.stderr
 
 
 WRECKS = {
@@ -126,6 +136,7 @@ def test_salvage_recovers_every_sound_tile(sample, name):
     out = np.empty_like(sample.decoded)
     summary = sz3_split.decompress("wreck", out, salvage=True)
     assert [region[0].start // 4 for region in summary.lost] == lost
+    assert bool(summary.lost or summary.warnings) == (name != "sound")
     for region in summary.lost:
         sample.decoded[region] = np.nan
     assert same_bits(out, sample.decoded)
@@ -238,6 +249,7 @@ def test_verify_reports_errors_and_a_broken_bound(volume):
     volume[3, 4, 5:7] += 1
     volume[30, 0, 0] = np.nan
     volume.tofile("in.f32")
+    assert not sz3_split.verify("c", "in.f32")
     assert "3 values are outside the bound" in refusal("verify", "-i", "c", "--original", "in.f32")
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -94,14 +95,15 @@ def test_damage_found_by_any_worker_is_one_message(volume, ranks, threads):
     assert listing() == ["c", "in.f32"]
 
 
-def test_a_killed_worker_is_one_message(volume, faults):
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGRTMIN + 6])
+def test_a_killed_worker_is_one_message(volume, faults, number):
     env = faults(path="in.f32", read_delay=300_000)
     process = harness.start(harness.command(*COMPRESS, "-o", "c", "-t", 2), env)
     harness.wait_until(lambda: harness.journal_length("c"), "the first tile")
-    harness.send([max(set(harness.processes_of(process)) - {process.pid})])
+    harness.send([max(set(harness.processes_of(process)) - {process.pid})], number)
     done = harness.finish(process)
     assert done.returncode == 1
-    assert "was killed by SIGKILL; run the same command with --resume" in done.stderr
+    assert re.fullmatch(".*was killed by .*; run the same command with --resume.*\n", done.stderr)
     assert not os.path.exists("c")
 
 

@@ -99,6 +99,64 @@ def test_fill_values_come_from_the_file():
     assert_promises(values, sz3_split.decompress("c"), summary.error_bound, fills=[1e20, -999])
 
 
+def test_fill_values_of_hdf5_itself_and_of_an_open_dataset():
+    values = np.where(VALUES > 60, np.float32(-1), VALUES)
+    write(values, fillvalue=-1)
+    sz3_split.compress("in.h5", "c", error_bound=0.1)
+    assert_promises(values, sz3_split.decompress("c"), 0.1, fills=[-1])
+    write(values, {"missing_value": -1.0})
+    with h5py.File("in.h5") as file:
+        sz3_split.compress(file["run/t"], "c", error_bound=0.1)
+    assert_promises(values, sz3_split.decompress("c"), 0.1, fills=[-1])
+
+
+def test_no_file_that_holds_the_values_is_overwritten_or_missed():
+    write()
+    np.save("in.npy", VALUES)
+    with h5py.File("links.h5", "w") as file:
+        file["far"] = h5py.ExternalLink("in.h5", "run/t")
+        parts = h5py.VirtualLayout(VALUES.shape, "f4")
+        parts[...] = h5py.VirtualSource("in.h5", "run/t", VALUES.shape)
+        file.create_virtual_dataset("virtual", parts)
+    with h5py.File("in.h5") as file:
+        for src, dst, dataset in (
+            ("links.h5", "in.h5", "far"),
+            ("links.h5", "in.h5", "virtual"),
+            (file["run/t"], "in.h5", None),
+            (np.asarray(np.load("in.npy", mmap_mode="r"))[2:], "in.npy", None),
+        ):
+            with pytest.raises(sz3_split.UsageError, match="same file"):
+                sz3_split.compress(src, dst, dataset=dataset, error_bound=1)
+    os.unlink("in.h5")
+    with pytest.raises(sz3_split.StorageError, match="a part of /virtual"):
+        sz3_split.compress("links.h5", "c", dataset="virtual", error_bound=1)
+
+
+def test_labels_are_refused():
+    write((VALUES > 60).astype("i1"), dtype=h5py.enum_dtype({"sea": 0, "land": 1}, "i1"))
+    with pytest.raises(sz3_split.UsageError, match="labels"):
+        sz3_split.compress("in.h5", "c", error_bound=1)
+
+
+def test_names_and_text_that_are_not_utf8_and_a_deleted_scale():
+    with h5py.File("in.h5", "w") as file:
+        dataset = file.create_dataset(b"caf\xe9", data=VALUES)
+        dataset.attrs.create("units", b"\xb0C", dtype=h5py.string_dtype("ascii"))
+        file[b"d\xe9"] = np.arange(12.0)
+        file[b"d\xe9"].make_scale()
+        dataset.dims[0].attach_scale(file[b"d\xe9"])
+        del file[b"d\xe9"]
+        for axis, label in zip(dataset.dims, ".yx", strict=True):
+            axis.label = label
+        file[b"\xff"] = "words"
+    sz3_split.compress("in.h5", "c", error_bound=0)
+    sz3_split.decompress("c", "out.nc")
+    with h5py.File("out.nc") as file:
+        (dataset,) = file.values()
+        assert same_bits(dataset[...], VALUES)
+        assert dataset.attrs["units"].encode(errors="surrogateescape") == b"\xb0C"
+
+
 def test_packed_integers_say_which_units_the_bound_is_in():
     write(VALUES.astype("i2"), {"scale_factor": 0.01, "units": "K"})
     assert "scale_factor = 0.01 K" in sz3_split.compress("in.h5", "c", error_bound=1).notes[0]
@@ -121,11 +179,11 @@ def test_a_user_block_a_link_and_unwritten_values():
 
 def test_a_fortran_ordered_array_keeps_its_shape():
     np.save("in.npy", np.asfortranarray(VALUES))
-    sz3_split.compress("in.npy", "c", error_bound=0, depth=4, fill_value=-1)
+    sz3_split.compress("in.npy", "c", error_bound=0, depth=4, fill_value=[-1, -2])
     sz3_split.decompress("c", "out.h5")
     with h5py.File("out.h5") as file:
         assert same_bits(file["data"][...], VALUES)
-        assert file["data"].attrs["_FillValue"] == -1
+        assert dict(file["data"].attrs) == {"_FillValue": -1, "missing_value": -2}
     assert sz3_split.verify("c", "out.h5").bound_holds
 
 

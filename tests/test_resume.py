@@ -113,6 +113,26 @@ def test_other_formats_resume(unbroken, name):
     assert read(name) == read(f"whole.{name}")
 
 
+def test_a_refusals_own_advice_can_be_followed_with_resume(volume, unbroken):
+    volume[3] = 1e20
+    keywords = {"error_bound": 1e-3, "error_mode": "rel", "resume": True}
+    with pytest.raises(sz3_split.UsageError, match="--fill-value"):
+        sz3_split.compress(volume, "out", **keywords)
+    sz3_split.compress(volume, "out", fill_value=1e20, **keywords)
+
+    flip("unbroken", len(unbroken) - 500)
+    with pytest.raises(sz3_split.DamageError, match="--salvage"):
+        sz3_split.decompress("unbroken", "out", resume=True)
+    assert len(sz3_split.decompress("unbroken", "out", resume=True, salvage=True).lost) == 1
+
+
+def test_a_change_of_status_alone_keeps_the_work(unbroken):
+    with pytest.raises(sz3_split.InterruptedJobError, match="status"):
+        sz3_split.compress("in.f32", "out", progress=lambda *_: os.chmod("in.f32", 0o600), **RAW)
+    assert sz3_split.compress("in.f32", "out", resume=True, **RAW).resumed_tiles == 10
+    assert read("out") == unbroken
+
+
 def test_a_full_disk_keeps_the_work_of_a_run_with_resume(unbroken, faults):
     env = faults(path=".partial", full_at=len(unbroken) // 2)
     assert "No space" in refusal(*COMPRESS, "-o", "out", "--resume", env=env)

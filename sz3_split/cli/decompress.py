@@ -30,7 +30,8 @@ def run(options: argparse.Namespace) -> int:
 
     keywords = shared.raw_keywords(options) | shared.job_keywords(options)
     keywords |= {
-        name: getattr(options, name) for name in ("salvage", "compressor", "logscale", "depth")
+        name: getattr(options, name)
+        for name in ("salvage", "compressor", "logscale", "mode", "depth")
     }
     keywords["error_bound"] = options.errorbound
     keywords["region"] = shared.region(options)

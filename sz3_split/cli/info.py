@@ -30,8 +30,9 @@ def _readable(facts: dict[str, Any]) -> dict[str, object]:
     bound = f"{facts['error_bound']!r}{' on the logarithm' * facts['logscale']}"
     if facts["error_mode"] != "abs":
         bound += f", from --error-mode {facts['error_mode']} -e {facts['requested_bound']!r}"
+    fastest = "first" if facts["order"] == "C" else "last"
     fields = {
-        "dimensions": f"{listed(facts['dimensions'], ' x ')} (fastest first)",
+        "dimensions": f"{listed(facts['dimensions'], ' x ')} ({fastest} axis fastest)",
         "data type": f"{facts['dtype']}, {facts['byte_order']}-endian",
         "compressor": facts["compressor"] + " with rANS" * (facts["entropy"] == "rans"),
         "error bound": bound,

@@ -7,11 +7,12 @@ from typing import Any, NoReturn
 from sz3_split import choices
 from sz3_split.errors import Error, UsageError
 
+# i8 and u8 are left out: they mean 8 bits to some, and 8 bytes to NumPy.
 _TYPE_NAMES = {
     **dict.fromkeys(("f32", "f4", "float", "single", "real", "real4", "real*4"), "float32"),
     **dict.fromkeys(("f64", "f8", "double", "real8", "real*8"), "float64"),
-    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"i{bits}": f"int{bits}" for bits in (16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (16, 32, 64)},
     "short": "int16",
     "ushort": "uint16",
     "int": "int32",
@@ -63,6 +64,8 @@ def ranges(text: str) -> list[slice]:
     slices = []
     for part in text.replace(",", " ").split():
         start, colon, stop = part.partition(":")
+        if ":" in stop:
+            raise argparse.ArgumentTypeError(f"{part} has a step, and a region cannot")
         if colon:
             slices.append(slice(int(start) if start else None, int(stop) if stop else None))
         else:

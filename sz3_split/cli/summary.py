@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from sz3_split.cli.console import duration, progress_display, say, show, show_json, size
 from sz3_split.cli.options import communicator
+from sz3_split.execution.launcher import launch
 
 if TYPE_CHECKING:
     from sz3_split.results import Summary
@@ -23,7 +24,9 @@ def run_job(
     keywords: dict[str, Any],
     report: Callable[[argparse.Namespace, Outcome], None],
 ) -> Outcome:
-    comm = communicator(options)
+    comm, started = communicator(options), launch()
+    if comm is None and started.size > 1 and started.rank == 0:
+        say(f"sz3_split: warning: without --mpi, each of the {started.size} processes runs alone")
     with progress_display(options.quiet) as progress:
         outcome = function(*arguments, comm=comm, progress=progress, **keywords)
     if comm is None or comm.rank == 0:
@@ -47,12 +50,13 @@ def report_summary(options: argparse.Namespace, summary: Summary) -> None:
         before, after = sizes if options.compresses else reversed(sizes)
         kind = "logarithmic " * summary.logscale
         bound = "" if summary.error_bound is None else f", {kind}bound {summary.error_bound:.6g}"
+        tiles = f"{summary.tiles} tile{'s' * (summary.tiles > 1)}"
         resumed = f" ({summary.resumed_tiles} resumed)" * bool(summary.resumed_tiles)
         for line in (
             f"{options.output}: {before} -> {after}, ratio {summary.ratio:.2f}, "
             f"{summary.throughput / 1e6:.1f} MB/s in {duration(summary.seconds)}",
-            f"  {summary.compressor}{bound}, {summary.tiles} tile{'s' * (summary.tiles > 1)}"
-            f"{resumed}, on {summary.ran_on}",
+            f"  {summary.dtype}, {summary.compressor}{bound}, {tiles}{resumed}, "
+            f"on {summary.ran_on}",
             f"  reading {duration(summary.read_seconds)}, computing "
             f"{duration(summary.compute_seconds)}, writing {duration(summary.write_seconds)}",
             *(f"  note: {note}" for note in summary.notes),

@@ -33,7 +33,7 @@ def _report(options: argparse.Namespace, found: Verification) -> None:
                 f"  largest error {found.max_error:.6g}{relative}, PSNR {found.psnr:.2f} dB: "
                 f"the {kind}bound {found.error_bound:.6g} {verdict}"
             )
-    if found.bound_holds is False:
+    if not found:
         reasons = found.warnings or [f"{found.violations} values are outside the {kind}bound"]
         say(f"sz3_split: error: {options.input} does not match {options.original}: {reasons[0]}")
 
@@ -43,4 +43,4 @@ def run(options: argparse.Namespace) -> int:
 
     keywords = {"dataset": options.dataset, "threads": options.threads}
     found = run_job(options, verify, (options.input, options.original), keywords, _report)
-    return 1 if found.bound_holds is False else 0
+    return 0 if found else 1

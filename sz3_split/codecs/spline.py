@@ -6,6 +6,7 @@ import numpy as np
 
 from sz3_split.arrays import Array, Bytes, to_host
 from sz3_split.codecs.interface import Codec, Field, Stream
+from sz3_split.gpu import spline as on_card
 from sz3_split.gpu.tiles import empty, to_gpu
 from sz3_split.native import spline as on_cpu
 
@@ -30,15 +31,11 @@ class GpuSpline(Spline):
     """Takes fields from the host or the card, and leaves decoded ones on the card."""
 
     def encode(self, fields: Sequence[Field]) -> list[Bytes]:
-        from sz3_split.gpu import spline as on_card
-
         values = [to_gpu(field.values) for field in fields]
         holes = [None if field.holes is None else to_gpu(field.holes) for field in fields]
         return list(map(to_host, on_card.encode(values, [field.bound for field in fields], holes)))
 
     def decode(self, streams: Sequence[Stream]) -> list[Array]:
-        from sz3_split.gpu import spline as on_card
-
         outs = [empty(stream.shape, stream.dtype) for stream in streams]
         on_card.decode([to_gpu(stream.data) for stream in streams], outs)
         return outs

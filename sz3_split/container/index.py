@@ -1,4 +1,4 @@
-"""The index: where each record starts, and the sum of the records' checksums."""
+"""The index: where each record starts, and which record that is."""
 
 from typing import NamedTuple
 
@@ -6,28 +6,30 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from sz3_split.arrays import Bytes, as_bytes
+from sz3_split.arrays import Bytes, as_bytes, join
 
 
 class Index(NamedTuple):
     offsets: NDArray[np.int64]
-    digest: int
-    """Tells apart containers of equal settings, whose records could otherwise be mixed unseen."""
+    marks: NDArray[np.uint32]
+    """The low half of each record's checksum. Records of equal settings could else be mixed."""
 
     @staticmethod
     def size(tile_count: int) -> int:
-        return 8 * (tile_count + 2)
+        return 12 * tile_count + 8
 
     def pack(self, seed: int) -> Bytes:
-        words = np.empty(self.offsets.size + 2, "<u8")
-        words[:-2] = self.offsets
-        words[-2] = self.digest % 2**64
-        words[-1] = xxhash.xxh3_64_intdigest(words[:-1].data, seed)
-        return as_bytes(words)
+        table = join([as_bytes(self.offsets), as_bytes(self.marks)])
+        return join([table, as_bytes(xxhash.xxh3_64_digest(table.data, seed)[::-1])])
 
     @classmethod
     def unpack(cls, data: Bytes, seed: int) -> "Index | None":
-        words = data.view("<u8")
-        if xxhash.xxh3_64_intdigest(words[:-1].data, seed) != int(words[-1]):
+        table, count = data[:-8], data.size // 12
+        if xxhash.xxh3_64_digest(table.data, seed)[::-1] != data[-8:].tobytes():
             return None
-        return cls(words[:-2].view(np.int64), int(words[-2]))
+        return cls(table[: 8 * count].view(np.int64), table[8 * count :].view(np.uint32))
+
+    @property
+    def fingerprint(self) -> int:
+        """With the header's checksum, it stands for the whole container."""
+        return xxhash.xxh3_64_intdigest(self.marks.data)

@@ -30,6 +30,8 @@ class Location(NamedTuple):
     tile: int
     offset: int
     size: int
+    mark: int | None = None
+    """What the index says of its checksum."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,10 @@ class Container:
         packed = read_header_at(file, 0)
         if packed is None:
             if not looks_like_container(file):
-                raise DamageError(f"{file.name} is not an sz3_split container")
+                raise DamageError(
+                    f"{file.name} is not an sz3_split container; only decompress, given the old "
+                    "flags, reads a file of the C++ tool"
+                )
             raise DamageError(f"{file.name} has a damaged or cut header; {SALVAGE_HINT}")
         self.front = Front.parse(packed, file.name)
         self.header = self.front.header
@@ -123,25 +128,22 @@ class Container:
         offsets = self.index.offsets
         last = tile + 1 == offsets.size
         end = self.file.size - self.front.footer_size if last else int(offsets[tile + 1])
-        return Location(tile, int(offsets[tile]), end - int(offsets[tile]))
-
-    def check_digest(self, sum_of_checksums: int) -> None:
-        if sum_of_checksums % 2**64 != self.index.digest:
-            raise DamageError(
-                f"{self.file.name} is damaged: some of its records belong to another container"
-            )
+        return Location(
+            tile, int(offsets[tile]), end - int(offsets[tile]), int(self.index.marks[tile])
+        )
 
     def _diagnose(self) -> str:
         """Follow the records to where they stop."""
         plan, position = self.header.plan, self.front.size
+        transposed = self.header.layout.transposed
         for tile in range(plan.tile_count):
             data = self.file.read(position, records.HEAD_SIZE).tobytes()
             head = records.read_head(data, self.front.seed)
             if len(data) == records.HEAD_SIZE and (head is None or head.tile != tile):
-                return f"is damaged at {plan.describe(tile)}"
+                return f"is damaged at {plan.describe(tile, transposed)}"
             position += records.OVERHEAD + (head.payload_size if head else 0)
             if position > self.file.size:
-                return f"is cut short in {plan.describe(tile)}, of {plan.tile_count} tiles"
+                return f"is cut short in {plan.describe(tile, transposed)}, of {plan.tile_count}"
         surplus = self.file.size - position - self.front.footer_size
         if surplus < 0:
             return f"is cut short after its last tile, by {-surplus} bytes"

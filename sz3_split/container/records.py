@@ -61,18 +61,20 @@ def wrap(payload: Bytes, tile: int, seed: int) -> list[Bytes]:
     return [as_bytes(head), payload, as_bytes(tail)]
 
 
-def sound_payload(record: Bytes, tile: int, seed: int) -> Bytes:
-    """The payload, whatever has become of the sizes around it."""
+def sound_payload(record: Bytes, tile: int, seed: int, mark: int | None) -> Bytes:
+    """The payload, whatever has become of the sizes around it. `mark` is from the index."""
     payload = record[HEAD_SIZE:-TAIL_SIZE]
     if not payload.size or checksum(payload, tile, seed) != read_tail(record).checksum:
         raise DamageError("its checksum does not match")
+    if mark not in (None, read_tail(record).checksum % 2**32):
+        raise DamageError("its record belongs to another container")
     return payload
 
 
-def unwrap(record: Bytes, tile: int, seed: int) -> Bytes:
+def unwrap(record: Bytes, tile: int, seed: int, mark: int | None) -> Bytes:
     size = record.size - OVERHEAD
     if read_head(record[:HEAD_SIZE].tobytes(), seed) != (tile, size):
         raise DamageError("the head of its record is wrong")
     if read_tail(record).payload_size != size % 2**32:
         raise DamageError("the tail of its record is wrong")
-    return sound_payload(record, tile, seed)
+    return sound_payload(record, tile, seed, mark)

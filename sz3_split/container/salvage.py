@@ -7,6 +7,7 @@ import numpy as np
 from sz3_split.arrays import Bytes
 from sz3_split.container import records
 from sz3_split.container.reader import (
+    Container,
     Front,
     Location,
     find_last_header,
@@ -29,6 +30,25 @@ def _possible_record_sizes(data: Bytes) -> Iterator[int]:
         yield from (np.flatnonzero(words == expected) + first + records.OVERHEAD).tolist()
 
 
+def has_sound_frame(file: InputFile) -> bool:
+    """Whether all but the payloads is sound."""
+    try:
+        container = Container(file)
+    except DamageError:
+        return False
+    for tile, offset, size, _ in map(container.locate, range(container.header.plan.tile_count)):
+        head = records.read_head(
+            file.read(offset, records.HEAD_SIZE).tobytes(), container.front.seed
+        )
+        tail = records.read_tail(file.read(offset + size - records.TAIL_SIZE, records.TAIL_SIZE))
+        if (
+            head != (tile, size - records.OVERHEAD)
+            or tail.payload_size != head.payload_size % 2**32
+        ):
+            return False
+    return True
+
+
 class Wreck:
     """A container in any state, as long as one of its two headers is left."""
 
@@ -42,6 +62,7 @@ class Wreck:
         self.front = Front.parse(packed, file.name)
         self.header = self.front.header
         self._count = self.header.plan.tile_count
+        self.index = read_index(file, self.front)
         self._found: dict[int, Location] = {}
         self._scan()
         if not self._found:
@@ -49,7 +70,10 @@ class Wreck:
 
     def locate(self, tile: int) -> Location:
         """The size is 0 for a record that was not found."""
-        return self._found.get(tile, Location(tile, 0, 0))
+        return self._found.get(tile, Location(tile, 0, 0))._replace(mark=self._mark(tile))
+
+    def _mark(self, tile: int) -> int | None:
+        return int(self.index.marks[tile]) if self.index else None
 
     def _scan(self) -> None:
         expected, position = 0, self.front.size
@@ -63,7 +87,7 @@ class Wreck:
         self._follow_forwards(missing, position, self.file.size)
         self._follow_backwards(missing, records_end)
 
-        if index := read_index(self.file, self.front):
+        if index := self.index:
             sizes = np.diff(index.offsets, append=records_end)
             for tile in range(self._count):
                 self._note(Location(tile, int(index.offsets[tile]), int(sizes[tile])))
@@ -105,9 +129,8 @@ class Wreck:
 
     def _is_sound(self, location: Location) -> bool:
         try:
-            records.sound_payload(
-                self.file.read(location.offset, location.size), location.tile, self.front.seed
-            )
+            record = self.file.read(location.offset, location.size)
+            records.sound_payload(record, location.tile, self.front.seed, self._mark(location.tile))
         except DamageError:
             return False
         return True

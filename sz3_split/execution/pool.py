@@ -195,5 +195,6 @@ class Pool(Transport):
             # Not reaped yet, so that its number cannot pass to another process before the kill.
             status = os.waitid(os.P_PID, process, os.WEXITED | os.WNOWAIT)
             if status and status.si_code != os.CLD_EXITED:
-                how = f"was killed by {signal.Signals(status.si_status).name}"
+                names = {each.value: each.name for each in signal.Signals}
+                how = f"was killed by {names.get(status.si_status, 'a signal')}"
         self.post(messages.Failed(InterruptedJobError(f"worker process {process} {how}")))

@@ -20,10 +20,11 @@ from sz3_split.tiles.mask import survey
 from sz3_split.volumes.source import Source
 
 Extremes = list[int | float]
-"""The two least and two greatest distinct values, in order. Fewer if there are no more."""
+"""The few least and greatest distinct values, in order."""
 
-_WELL_KNOWN_FILLS = {-999, -999.9, -9999, -9999.9, -99999, -999999, -32767, -32768, -(2**31) + 1}
-_WELL_KNOWN_FILLS |= {-(2**31), 9999, 99999, 999999, 32767, 2**31 - 1, 2**32 - 1}
+_KEPT_AT_EACH_END = 5
+_WELL_KNOWN_FILLS = {-999, -999.9, -8888, -9998, -9999, -9999.9, -99999, -999999, -32767, -32768}
+_WELL_KNOWN_FILLS |= {-(2**31), 1 - 2**31, 9999, 99999, 999999, 32767, 65535, 2**31 - 1, 2**32 - 1}
 # Errors that are even over [-e, e] have an RMS of e / sqrt(3). A little less leaves room for luck.
 _BOUND_PER_RMS = 1.7
 _STRETCH = 4096
@@ -31,7 +32,7 @@ _STRETCH = 4096
 
 def _merge(extremes: Extremes) -> Extremes:
     ordered = sorted(set(extremes))
-    return ordered[:2] + ordered[2:][-2:]
+    return ordered[:_KEPT_AT_EACH_END] + ordered[_KEPT_AT_EACH_END:][-_KEPT_AT_EACH_END:]
 
 
 def _extremes(tile: Array, fills: Array) -> Extremes:
@@ -39,15 +40,19 @@ def _extremes(tile: Array, fills: Array) -> Extremes:
     values = tile.reshape(-1) if holes is None else tile[~holes]
     if not values.size:
         return []
-    # A runner-up is the extreme of its own stretch, or shares a stretch with the winner.
-    starts = np.arange(0, values.size, _STRETCH)
-    lows, highs = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
-    low, high = lows.min(), highs.max()
-    outer = np.repeat((lows == low) | (highs == high), _STRETCH)[: values.size]
-    candidates = np.concatenate([lows, highs, values[outer]])
-    inner = candidates[(low < candidates) & (candidates < high)]
-    found = [low, inner.min(), inner.max(), high] if inner.size else [low, high]
-    return [value.item() + 0 for value in found]
+    # The extremes of stretches are quick to find, and rule out nearly all values.
+    starts, kept = np.arange(0, values.size, _STRETCH), _KEPT_AT_EACH_END
+    lows, highs = (np.sort(each.reduceat(values, starts)) for each in (np.minimum, np.maximum))
+    lows, highs = _distinct(lows), _distinct(highs)
+    if min(lows.size, highs.size) >= kept:
+        values = values[(values <= lows[kept - 1]) | (values >= highs[-kept])]
+    found = _distinct(np.sort(values))
+    return [value + 0 for value in (*found[:kept].tolist(), *found[-kept:].tolist())]
+
+
+def _distinct(ordered: Array) -> Array:
+    distinct: Array = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    return distinct
 
 
 class _RangeJob(TileJob[Extremes]):
@@ -82,15 +87,30 @@ def find_range(reading: Reading, request: Request, settings: Settings) -> float:
         return float(min(extremes[-1] - extremes[0], sys.float_info.max))
 
 
+def _is_well_known(value: int | float) -> bool:
+    return abs(value) >= 2**63 - 2 or round(value, 1) in _WELL_KNOWN_FILLS
+
+
+def _find_outlier(outside_in: Extremes) -> int | float | None:
+    """A value at this end that, alone or with a few like it, lies far from all others."""
+    for split in range(1, min(_KEPT_AT_EACH_END, len(outside_in))):
+        outer, rest = outside_in[:split], outside_in[split:]
+        # The other end may have the same fill value, negated.
+        if len(rest) > 2 and rest[-1] == -outer[0]:
+            rest.pop()
+        gap, core = abs(outer[-1] - rest[0]), abs(rest[-1] - rest[0])
+        known = list(filter(_is_well_known, outer))
+        if known and gap > 5 * core and (split == 1 or core):
+            return known[0]
+        if 0 not in outer and 0 < 1e4 * core < gap:
+            return outer[0]
+    return None
+
+
 def _refuse_undeclared_fill(extremes: Extremes, source: Source, error_mode: str) -> None:
-    if len(extremes) < 2:
-        return
-    core = max(extremes[-2] - extremes[1], 0)
-    for value, next_value in (extremes[:2], extremes[:-3:-1]):
-        gap = abs(value - next_value)
-        well_known = abs(value) >= 2**63 - 2 or round(value, 1) in _WELL_KNOWN_FILLS
-        if (well_known and gap > 5 * core) or (value != 0 and 0 < 1e4 * core < gap):
-            shown = str(source.layout.dtype.type(value))
+    for end in (extremes, extremes[::-1]):
+        if (outlier := _find_outlier(end)) is not None:
+            shown = str(source.layout.dtype.type(outlier))
             raise UsageError(
                 f"{source.name} holds {shown}, far from all other values, which would wreck the "
                 f"range for --error-mode {error_mode}; if it marks missing data give --fill-value "

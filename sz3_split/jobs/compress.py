@@ -19,6 +19,7 @@ from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Ledger, Result
 from sz3_split.jobs import bounds
 from sz3_split.jobs.devices import choose_device, describe, working_on
+from sz3_split.jobs.plausibility import check_reading
 from sz3_split.jobs.reading import Reading, SourceJob, TileJob, opened_source
 from sz3_split.jobs.request import Request
 from sz3_split.jobs.summary import identity, summarize
@@ -104,8 +105,8 @@ class _AuditJob(SourceJob[tuple[Entry, int], tuple[bool, bool]]):
         ((entry, _),) = items
         (tile,), record = self.split_tiles([entry.tile], data)
         try:
-            records.unwrap(record, entry.tile, self._seed)
-            sound = records.read_tail(record).checksum == entry.output_hash
+            records.unwrap(record, entry.tile, self._seed, entry.output_hash % 2**32)
+            sound = True
         except DamageError:
             sound = False
         if entry.input_hash == NOT_HASHED:
@@ -123,7 +124,7 @@ class Assembly:
         self._header, self._destination = header, destination
         self.seed = seed_of(header.packed)
         self._offsets = np.empty(header.plan.tile_count, np.int64)
-        self._digest = 0
+        self._marks = np.empty(header.plan.tile_count, np.uint32)
         self.placed = 0
         self.end = len(header.packed)
         self._unsound: dict[int, Entry] = {}
@@ -139,14 +140,14 @@ class Assembly:
 
     def _place(self, entry: Entry) -> None:
         self._offsets[self.placed] = self.end
-        self._digest += entry.output_hash
+        self._marks[self.placed] = entry.output_hash % 2**32
         self.placed += 1
         self.end += entry.size
 
     def footer(self) -> list[Extent]:
         if self.placed < self._offsets.size or self._unsound:
             return []
-        index = Index(self._offsets, self._digest).pack(self.seed)
+        index = Index(self._offsets, self._marks).pack(self.seed)
         return [Extent.at(self.end, join([index, as_bytes(self._header.packed)]))]
 
     @property
@@ -211,6 +212,7 @@ def compress(
 ) -> Summary:
     with opened_source(src, hints) as source:
         settings = request.settings_for(source)
+        check_reading(source, hints, settings)
         plan, warnings = request.plan_for(source, settings)
         notes = list(source.notes)
         header = Header(source.layout, settings, plan)
@@ -220,7 +222,7 @@ def compress(
 
         resumable = resume or (isinstance(src, str) and not streams.is_stream(src))
         with opened_destination(
-            dst, source.file, resume=resume, resumable=resumable
+            dst, source.paths, resume=resume, resumable=resumable
         ) as destination:
             destination.begin(identity(source.file, (seed_of(header.packed), request.error_mode)))
             reading = Reading(executor, source, plan, destination.scratch)

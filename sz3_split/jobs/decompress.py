@@ -11,7 +11,7 @@ import numpy as np
 from sz3_split.arrays import Array, Bytes, to_host
 from sz3_split.container import records
 from sz3_split.container.reader import SALVAGE_HINT, Container, Location, looks_like_container
-from sz3_split.container.salvage import Wreck
+from sz3_split.container.salvage import Wreck, has_sound_frame
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Job, Ledger, Result
@@ -83,33 +83,30 @@ class _DecompressJob(Job[Location, Entry | None]):
         return self._reader.read(items)
 
     def compute(self, items: Sequence[Location], data: Bytes) -> Result[Entry | None]:
-        tiles, found = [location.tile for location in items], self._reader.split(items, data)
         if self._salvage:
-            return self._salvaged(tiles[0], found[0])
+            return self._salvaged(items[0], data)
         try:
-            return self._result(tiles, found, list(map(self._reader.payload, tiles, found)))
+            payloads = list(map(self._reader.payload, items, self._reader.split(items, data)))
+            return self._decoded([location.tile for location in items], payloads)
         except DamageError as error:
             raise DamageError(f"{error}; {SALVAGE_HINT}") from None
 
-    def _result(
-        self, tiles: list[int], found: list[Bytes], payloads: list[Bytes]
-    ) -> Result[Entry | None]:
+    def _decoded(self, tiles: list[int], payloads: list[Bytes]) -> Result[Entry | None]:
         extents = list(map(self._cut.extent, tiles, self._reader.decode(tiles, payloads)))
-        entries: list[Entry | None] = []
-        for tile, record, (_, data) in zip(tiles, found, extents, strict=True):
-            written = hash_of(data) if self._journaled else NOT_HASHED
-            entries.append(Entry(tile, data.size, records.read_tail(record).checksum, written))
+        entries: list[Entry | None] = [
+            Entry(tile, data.size, NOT_HASHED, hash_of(data) if self._journaled else NOT_HASHED)
+            for tile, (_, data) in zip(tiles, extents, strict=True)
+        ]
         # The writer uses another stream.
         with self._conveyor.card.finishing() if self._conveyor else nullcontext():
             return Result(entries, Extent.joined(extents))
 
-    def _salvaged(self, tile: int, record: Bytes) -> Result[Entry | None]:
+    def _salvaged(self, location: Location, record: Bytes) -> Result[Entry | None]:
+        tile, settings = location.tile, self._reader.coder.settings
         try:
-            return self._result(
-                [tile], [record], [records.sound_payload(record, tile, self._reader.seed)]
-            )
+            payload = records.sound_payload(record, tile, self._reader.seed, location.mark)
+            return self._decoded([tile], [payload])
         except DamageError:
-            settings = self._reader.coder.settings
             filler = np.nan if settings.dtype.kind == "f" else next(iter(settings.fills), 0)
             values = np.full(self._reader.plan.box(tile).shape, filler, settings.dtype)
             return Result([None], self._cut.extent(tile, values))
@@ -147,7 +144,6 @@ class _AuditJob(Job[tuple[Entry, Location], bool]):
 class _Books:
     def __init__(self, cut: _Cut, destination: Destination | None) -> None:
         self._cut, self._destination = cut, destination
-        self.digest = 0
         self.lost: list[int] = []
         self.tiles = cut.plan.tiles_touching(cut.region)
         self.to_do = self.tiles
@@ -155,9 +151,7 @@ class _Books:
     def record(self, location: Location, entry: Entry | None) -> None:
         if entry is None:
             self.lost.append(location.tile)
-            return
-        self.digest += entry.input_hash
-        if self._destination:
+        elif self._destination:
             self._destination.journal.add(entry)
 
     def resume(
@@ -170,7 +164,6 @@ class _Books:
 
         def record(item: tuple[Entry, Location], holds: bool) -> None:
             sound[item[0].tile] = holds
-            self.digest += item[0].input_hash * holds
 
         entries = ((Entry(*rows[tile].tolist()), locate(int(tile))) for tile in claimed)
         ledger = Ledger("checking earlier work", entries, claimed.size, record)
@@ -194,9 +187,9 @@ def decompress(executor: Executor, src: str, dst: Any, options: Options) -> tupl
         if not (options.salvage or looks_like_container(file)):
             from sz3_split.jobs.legacy import decompress_legacy
 
-            if options.region or options.resume or options.device == "gpu":
+            if options.region or options.device == "gpu":
                 raise UsageError(
-                    f"{file.name} is not an sz3_split container, and --region, --resume and "
+                    f"{file.name} is not an sz3_split container, and --region and "
                     "--device do not work on files of the C++ tool"
                 )
             return decompress_legacy(executor, file, dst, options.old_flags)
@@ -220,8 +213,8 @@ def _decompress(
             layout, shape=region.shape, prefix=b"", suffix=b"", subrecord=0
         )
 
-    digest = container.index.digest if isinstance(container, Container) else None
-    run = identity(file, (container.front.seed, digest, region))
+    fingerprint = container.index and container.index.fingerprint
+    run = identity(file, (container.front.seed, fingerprint, region))
     fills = header.settings.fills
     with opened_output(dst, file, layout, fills, run, options.resume, resumable) as output:
         if options.salvage and output.destination:
@@ -238,11 +231,11 @@ def _decompress(
         if output.destination:
             ledger.flush = output.destination.flush_journal
         executor.run(_DecompressJob(reader, cut, output, options.salvage), ledger)
-        if isinstance(container, Container) and books.tiles.size == header.plan.tile_count:
-            container.check_digest(books.digest)
         file.check_unchanged()
 
-    lost = [cut.part(tile) for tile in sorted(books.lost)]
+    if options.salvage and not books.lost and not has_sound_frame(file):
+        warnings.append(f"{file.name} is damaged, though no tile was lost; replace it")
+    lost = [header.plan.box(tile).overlap(region) for tile in sorted(books.lost)]
     whole = books.tiles.size == header.plan.tile_count
     summary = summarize(
         executor,

@@ -13,14 +13,15 @@ def describe(path: str) -> dict[str, Any]:
     with streams.opened_input(path) as file:
         header = Container(file).header
     layout, settings, plan = header.layout, header.settings, header.plan
-    stored = StoredDataset(layout.dataset, len(layout.shape))
+    stored = StoredDataset(layout, settings.fills[:0])
     error_mode, requested_bound = header.request or ("abs", settings.bound)
     return {
         "format_version": VERSION,
         "shape": layout.array_shape,
-        "dimensions": layout.shape[::-1],
+        "dimensions": layout.array_shape[::-1],
         "dtype": layout.dtype.name,
         "byte_order": "big" if layout.big_endian else "little",
+        "order": "F" if layout.transposed else "C",
         "compressor": settings.compressor,
         "entropy": "rans" if settings.entropy else "none",
         "error_bound": settings.bound,
@@ -30,7 +31,7 @@ def describe(path: str) -> dict[str, Any]:
         "fill_values": settings.fills.tolist(),
         "depth": plan.tile_shape[0],
         "layers": plan.grid[0],
-        "tile_dimensions": plan.tile_shape[::-1],
+        "tile_dimensions": plan.tile_shape[:: 1 if layout.transposed else -1],
         "tiles": plan.tile_count,
         "header_size": len(layout.prefix),
         "dataset": stored.path if layout.dataset else None,

@@ -110,6 +110,9 @@ def decompress_legacy(
             'install "sz3_split[legacy]"'
         )
 
+    if flags.depth and len(planes) > 1 and flags.depth != planes[0]:
+        warnings.append(f"--depth is {flags.depth}, but {file.name} has layers of {planes[0]}")
+
     settings = Settings(dtype, compressor, 0.0, flags.logscale)
     items = chunks.place(streams, planes, layout.shape)
     with opened_output(dst, file, layout, settings.fills, {}, False, False) as output:

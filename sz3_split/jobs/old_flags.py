@@ -13,6 +13,7 @@ class OldFlags:
     logscale: bool = False
     depth: int | None = None
     error_bound: float | None = None
+    mode: str | None = None
 
     def check(self, header: Header, name: str) -> list[str]:
         """A wrong shape or type is an error. Returns a warning for each other wrong flag."""
@@ -22,6 +23,7 @@ class OldFlags:
             "--compressor": (self.compressor, settings.compressor),
             "--logscale": (self.logscale or None, settings.logscale),
             "--depth": (self.depth and min(self.depth, layout.shape[0]), header.plan.tile_shape[0]),
+            "--mode": (self.mode if header.plan.tile_count > 1 else None, "layer"),
             "-e": (self.error_bound, header.request[1] if header.request else settings.bound),
             "--header_size": (self.hints.header_size or None, len(layout.prefix)),
         }

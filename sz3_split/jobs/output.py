@@ -43,12 +43,14 @@ def opened_output(
         yield _array_output(dst, layout)
         return
     target = target_for(dst, layout, fills)
-    with opened_destination(dst, source, resume=resume, resumable=resumable) as destination:
+    with opened_destination(dst, [source.path], resume=resume, resumable=resumable) as destination:
         destination.begin(identity | {"output's format": target.format})
         destination.set_size(target.size)
         notes = list(destination.notes)
         if layout.prefix and target.format != "raw":
             notes.append(f"{target.format} has no place for the {len(layout.prefix)} header bytes")
+        if layout.transposed and target.format == "raw":
+            notes.append("the values are in Fortran order, as in the original")
         if layout.dataset and target.format != "HDF5":
             notes.append(f"{target.format} has no place for the dataset's attributes; .h5 has")
         yield Output(target, destination.sink(durable=False), destination, notes=notes)

@@ -40,28 +40,31 @@ def fill_values(given: Any) -> tuple[int | float, ...]:
 
 
 def make_hints(
-    shape: Iterable[int] | None,
+    shape: Iterable[int] | int | None,
     dtype: Any,
     byte_order: str | None = None,
     header_size: int = 0,
     dataset: str | None = None,
 ) -> Hints:
     if shape is not None:
+        shape = shape if isinstance(shape, Iterable) else [shape]
         shape = tuple(whole_number("a dimension in -d", length, 1) for length in shape)
         if not 1 <= len(shape) <= MOST_AXES:
             raise UsageError(f"-d has {len(shape)} dimensions; give 1 to {MOST_AXES}")
     if byte_order is not None:
         check_choice("--byte-order", byte_order, choices.BYTE_ORDERS)
     if dtype is not None:
+        says_little = isinstance(dtype, str) and dtype.startswith("<")
         try:
             dtype = np.dtype(dtype)
         except (TypeError, ValueError, SyntaxError):
             check_choice("--data_type", dtype, choices.DATA_TYPES)
         check_choice("--data_type", dtype.name, choices.DATA_TYPES)
-        if dtype.byteorder == ">":
-            if byte_order == "little":
-                raise UsageError(f"--data_type {dtype.str} contradicts --byte-order little")
-            byte_order = "big"
+        if says_little or dtype.byteorder == ">":
+            implied = "little" if says_little else "big"
+            if byte_order not in (None, implied):
+                raise UsageError(f"--data_type {dtype.str} contradicts --byte-order {byte_order}")
+            byte_order = implied
         dtype = np.dtype(dtype.name)
     return Hints(shape, dtype, byte_order, whole_number("--header_size", header_size, 0), dataset)
 
@@ -70,6 +73,7 @@ def region_box(region: Sequence[slice] | None, layout: Layout) -> Box:
     shape = layout.array_shape
     if region is None:
         return Box.whole(layout.shape)
+    region = region if isinstance(region, Sequence) else [region]
     if len(region) != len(shape):
         raise UsageError(f"--region has {len(region)} ranges, and the volume {len(shape)} axes")
     start, lengths = [], []

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from sz3_split.errors import UsageError
+from sz3_split.errors import StorageError, UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.local import LocalExecutor
 from sz3_split.execution.member import Progress
@@ -67,6 +67,13 @@ def _traced(executor: Executor, trace: Any, paths: list[str]) -> Iterator[None]:
     from sz3_split.execution.trace import write_trace
 
     # Opened first, so that a wrong path fails before the work and not after it.
-    with written_whole(path_of("--trace", trace), paths) as file:
-        yield
-        write_trace(file, executor.timeline, executor.workers_offered)
+    done = False
+    try:
+        with written_whole(path_of("--trace", trace), paths) as file:
+            yield
+            done = True
+            write_trace(file, executor.timeline, executor.workers_offered)
+    except StorageError as error:
+        if done:
+            error.add_note("only the trace is lost: the job itself is done")
+        raise

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from sz3_split.arrays import Array, Bytes
-from sz3_split.container import records
 from sz3_split.container.reader import SALVAGE_HINT, Container, Location
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.execution.executor import Executor
@@ -25,21 +24,19 @@ _MOST_TILES_NAMED = 10
 
 
 class _Finding(NamedTuple):
-    checksum: int
     damage: str | None = None
     quality: Quality = Quality()
 
 
-def _examine(reader: TileReader, tile: int, record: Bytes, original: Array | None) -> _Finding:
-    finding = _Finding(records.read_tail(record).checksum)
+def _examine(reader: TileReader, at: Location, record: Bytes, original: Array | None) -> _Finding:
     try:
-        payload = reader.payload(tile, record)
+        payload = reader.payload(at, record)
         if original is None:
-            return finding
-        (decoded,) = reader.decode([tile], [payload])
+            return _Finding()
+        (decoded,) = reader.decode([at.tile], [payload])
     except DamageError as error:
-        return finding._replace(damage=str(error))
-    return finding._replace(quality=measure(original, decoded, reader.coder.settings))
+        return _Finding(damage=str(error))
+    return _Finding(quality=measure(original, decoded, reader.coder.settings))
 
 
 class _ChecksumJob(Job[Location, _Finding]):
@@ -55,7 +52,7 @@ class _ChecksumJob(Job[Location, _Finding]):
 
     def compute(self, items: Sequence[Location], data: Bytes) -> Result[_Finding]:
         pairs = zip(items, self._reader.split(items, data), strict=True)
-        return Result([_examine(self._reader, at.tile, record, None) for at, record in pairs])
+        return Result([_examine(self._reader, at, record, None) for at, record in pairs])
 
 
 class _CompareJob(SourceJob[Location, _Finding]):
@@ -76,22 +73,20 @@ class _CompareJob(SourceJob[Location, _Finding]):
 
     def compute(self, items: Sequence[Location], data: Bytes) -> Result[_Finding]:
         originals, rest = self.split_tiles([location.tile for location in items], data)
-        tiles, found = (location.tile for location in items), self._reader.split(items, rest)
+        found = self._reader.split(items, rest)
         return Result(
-            [_examine(self._reader, *each) for each in zip(tiles, found, originals, strict=True)]
+            [_examine(self._reader, *each) for each in zip(items, found, originals, strict=True)]
         )
 
 
 class _Tally:
     def __init__(self, container: Container) -> None:
         self._container = container
-        self._digest = 0
         self._damaged: list[int] = []
         self._first_damage = (math.inf, "")
         self.quality = Quality()
 
     def record(self, location: Location, finding: _Finding) -> None:
-        self._digest += finding.checksum
         self.quality = self.quality.merged(finding.quality)
         if finding.damage:
             self._damaged.append(location.tile)
@@ -103,7 +98,6 @@ class _Tally:
             named = ", ".join(map(str, others[:_MOST_TILES_NAMED]))
             more = f"; so are {len(others)} more, from tiles {named}" if others else ""
             raise DamageError(f"{self._first_damage[1]}{more}; {SALVAGE_HINT}")
-        self._container.check_digest(self._digest)
         self._container.file.check_unchanged()
         header = self._container.header
         return Verification(

@@ -19,6 +19,7 @@ from sz3_split.storage.journal import Journal, Run
 
 # Leaves room for our endings within the 255 bytes that a name may have.
 _LONGEST_STEM = 200
+_INTERRUPTIONS = (KeyboardInterrupt, InterruptedJobError)
 _RESUME_HINT = "run the same command with --resume to go on"
 
 
@@ -29,13 +30,17 @@ class Destination:
         self.name, self.journal = name, journal
         self._path, self._stem = path, stem
         self._run = journal.earlier
-        self.resumes = resume and self._run is not None and os.path.exists(self.partial)
+        self.resumes = resume and self._holds_work
         self.has_begun = False
         self.notes: list[str] = []
 
     @property
     def partial(self) -> str:
         return self.scratch("partial")
+
+    @property
+    def _holds_work(self) -> bool:
+        return self._run is not None and self.journal.has_entries and os.path.exists(self.partial)
 
     def scratch(self, ending: str) -> str:
         """A name beside the output, that is cleared away with the run's other files."""
@@ -51,7 +56,7 @@ class Destination:
                     raise self.refusal(f"the {what} changed")
             return
         with explained(f"write {self.name}"):
-            if self._run and os.path.exists(self.partial):
+            if self._holds_work:
                 self.notes.append("an interrupted run was thrown away; --resume would have used it")
             self._remove_scratch()
             self._run = Run(os.urandom(4).hex(), identity)
@@ -91,7 +96,7 @@ class Destination:
             )
 
     def commit(self, size: int, *, durable: bool) -> None:
-        if (found := self.reopen().size) != size:
+        if (found := InputFile(self.partial).size) != size:
             raise StorageError(f"{self.partial} has {found} bytes, and {size} were written to it")
         if self._is_stream:
             streams.copy_to_stream(self.partial, self._path, self.name)
@@ -106,6 +111,12 @@ class Destination:
             self._remove_scratch()
             self.journal.remove()
 
+    def outlives(self, error: BaseException, *, resume: bool, resumable: bool) -> bool:
+        """Whether its files should stay after this failure."""
+        if not self.has_begun:
+            return self._run is not None
+        return (resumable and isinstance(error, _INTERRUPTIONS)) or (resume and self._holds_work)
+
     @property
     def _is_stream(self) -> bool:
         return streams.is_stream(self._path)
@@ -118,7 +129,7 @@ class Destination:
 
 @contextlib.contextmanager
 def opened_destination(
-    path: str, source: InputFile | None, *, resume: bool, resumable: bool
+    path: str, inputs: Sequence[str], *, resume: bool, resumable: bool
 ) -> Iterator[Destination]:
     """What an interrupted run leaves is kept if it is `resumable`; after an error, if `resume`."""
     name = "standard output" if path == streams.STANDARD else path
@@ -128,7 +139,7 @@ def opened_destination(
                 folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="sz3_split."))
                 stem, resumable = os.path.join(folder, "output"), False
             else:
-                path = _check_file(path, source)
+                path = _check_file(path, inputs)
                 stem = _stem_of(path)
             journal = Journal(f"{stem}.resume", name)
         stack.callback(journal.close)
@@ -136,10 +147,9 @@ def opened_destination(
         try:
             yield destination
         except BaseException as error:
-            interrupted = resumable and isinstance(error, KeyboardInterrupt | InterruptedJobError)
-            if not (resume or interrupted) if destination.has_begun else journal.earlier is None:
+            if not destination.outlives(error, resume=resume, resumable=resumable):
                 destination.clear()
-            elif interrupted:
+            elif isinstance(error, _INTERRUPTIONS):
                 error.add_note(_RESUME_HINT)
             raise
         destination.clear()
@@ -151,7 +161,7 @@ def written_whole(path: str, other_files: Sequence[str]) -> Iterator[BinaryIO]:
     for other in other_files:
         if os.path.realpath(other) == os.path.realpath(path):
             raise UsageError(f"{path} is given for two different files; choose another name")
-    with opened_destination(path, None, resume=False, resumable=False) as destination:
+    with opened_destination(path, [], resume=False, resumable=False) as destination:
         destination.begin({})
         with explained(f"write {path}"), open(destination.partial, "wb") as file:
             yield file
@@ -159,16 +169,15 @@ def written_whole(path: str, other_files: Sequence[str]) -> Iterator[BinaryIO]:
         destination.commit(size, durable=False)
 
 
-def _check_file(path: str, source: InputFile | None) -> str:
+def _check_file(path: str, inputs: Sequence[str]) -> str:
     """Returns the real path, so that a link to the output stays a link."""
     real = os.path.realpath(path)
     if path.endswith(os.sep) or os.path.isdir(real):
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
     if os.path.exists(real):
-        if source and os.path.samefile(real, source.path):
-            raise UsageError(
-                f"the output {path} is the same file as the input {source.name}; choose another"
-            )
+        for source in filter(os.path.exists, inputs):
+            if os.path.samefile(real, source):
+                raise UsageError(f"the output {path} is the same file as the input {source}")
         if not os.access(real, os.W_OK):
             raise OSError(errno.EACCES, os.strerror(errno.EACCES))
     return real

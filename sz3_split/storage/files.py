@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from sz3_split.arrays import Bytes, to_host
-from sz3_split.errors import Error, StorageError
+from sz3_split.errors import Error, InterruptedJobError, StorageError
 from sz3_split.native.files import read_runs, write_runs
 from sz3_split.storage.runs import Extent, Runs
 
@@ -134,10 +134,14 @@ class InputFile(_Handle):
         # Opening it anew makes NFS ask the server.
         again = InputFile(self.path, self.name)
         again.close()
-        if again.version != self.version:
-            raise StorageError(
-                f"{self.name} changed while it was being read; run again once nothing writes to it"
-            )
+        if again.version == self.version:
+            return
+        if again.version._replace(changed=self.version.changed) == self.version:
+            # Perhaps only a chmod or a new link. Resuming checks the content, and saves the work.
+            raise InterruptedJobError(f"the status of {self.name} changed while it was being read")
+        raise StorageError(
+            f"{self.name} changed while it was being read; run again once nothing writes to it"
+        )
 
 
 class OutputFile(_Handle):

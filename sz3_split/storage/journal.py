@@ -71,6 +71,10 @@ class Journal:
             self.close()
             raise
 
+    @property
+    def has_entries(self) -> bool:
+        return os.fstat(self._descriptor).st_size >= self._entries_start + _ENTRY_SIZE
+
     def begin(self, run: Run) -> None:
         head = _MAGIC + json.dumps(run._asdict()).encode() + b"\n"
         os.ftruncate(self._descriptor, 0)

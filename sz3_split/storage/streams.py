@@ -1,6 +1,7 @@
 """Pipes and devices, which can only be read or written from start to end."""
 
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -11,11 +12,13 @@ from typing import BinaryIO
 from sz3_split.storage.files import InputFile, explained
 
 STANDARD = "-"
+_DESCRIPTOR = re.compile(r"/dev/std(in|out|err)|/(dev|proc/self)/fd/\d+")
 _BUFFER = 1 << 20
 
 
 def is_stream(path: str) -> bool:
-    if path == STANDARD:
+    # A descriptor may lead to a file, but that is not ours to replace.
+    if path == STANDARD or _DESCRIPTOR.fullmatch(path):
         return True
     try:
         mode = os.stat(path).st_mode
@@ -51,5 +54,5 @@ def opened_input(path: str) -> Iterator[InputFile]:
 
 
 def copy_to_stream(source: str, path: str, name: str) -> None:
-    with explained(f"write {name}"), open(source, "rb") as file, _open(path, "wb") as stream:
+    with explained(f"write {name}"), open(source, "rb") as file, _open(path, "ab") as stream:
         shutil.copyfileobj(file, stream, _BUFFER)

@@ -22,10 +22,13 @@ class TileReader:
     plan: Plan
     seed: int
     coder: TileCoder
+    transposed: bool
 
     @classmethod
     def of(cls, file: InputFile, front: Front, device: str = "cpu") -> "TileReader":
-        return cls(file, front.header.plan, front.seed, TileCoder(front.header.settings, device))
+        header = front.header
+        coder = TileCoder(header.settings, device)
+        return cls(file, header.plan, front.seed, coder, header.layout.transposed)
 
     def require_use_of_device(self) -> None:
         settings = self.coder.settings
@@ -36,7 +39,7 @@ class TileReader:
             )
 
     def read(self, locations: Sequence[Location], out: Bytes | None = None) -> Bytes:
-        _, offsets, sizes = (np.array(column, np.int64) for column in zip(*locations, strict=True))
+        offsets, sizes = np.array([(at.offset, at.size) for at in locations], np.int64).T.copy()
         if out is None:
             out = np.empty(sizes.sum(), np.uint8)
         self.file.read_into(Runs(offsets, sizes), out)
@@ -47,9 +50,9 @@ class TileReader:
         """The records in what `read` returned."""
         return np.split(data, np.cumsum([location.size for location in locations[:-1]], dtype=int))
 
-    def payload(self, tile: int, record: Bytes) -> Bytes:
-        with self._blaming(tile):
-            return records.unwrap(record, tile, self.seed)
+    def payload(self, location: Location, record: Bytes) -> Bytes:
+        with self._blaming(location.tile):
+            return records.unwrap(record, location.tile, self.seed, location.mark)
 
     def decode(self, tiles: Sequence[int], payloads: Sequence[Bytes]) -> list[Array]:
         shapes = [self.plan.box(tile).shape for tile in tiles]
@@ -65,7 +68,7 @@ class TileReader:
             raise
 
     def load(self, location: Location) -> Array:
-        payload = self.payload(location.tile, self.read([location]))
+        payload = self.payload(location, self.read([location]))
         return self.decode([location.tile], [payload])[0]
 
     @contextmanager
@@ -73,5 +76,5 @@ class TileReader:
         try:
             yield
         except DamageError as error:
-            where = self.plan.describe(tile)
+            where = self.plan.describe(tile, self.transposed)
             raise DamageError(f"{self.file.name} is damaged at {where}: {error}") from None

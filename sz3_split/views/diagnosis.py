@@ -12,6 +12,8 @@ from sz3_split.views.runs import Run
 # Workers that compute for this share of the time have little left to gain.
 _BUSY = 0.8
 _SLOW_FACTOR = 1.8
+# Seconds. Below this, loading a library would look like a slow rank.
+_LEAST_EVIDENCE = 0.25
 
 
 def diagnose(whole: Run) -> list[str]:
@@ -65,7 +67,7 @@ def _slowest(run: Run, state: str) -> tuple[str, float] | None:
     members, seconds = _by_member(spans, "seconds")
     nbytes = _by_member(spans, "bytes")[1]
     pace = seconds / (nbytes if nbytes.all() else np.unique(spans["member"], return_counts=True)[1])
-    if members.size < 2 or seconds[pace.argmax()] < 0.3 * run.seconds:
+    if members.size < 2 or seconds[pace.argmax()] < max(0.3 * run.seconds, _LEAST_EVIDENCE):
         return None
     factor = pace.max() / max(float(np.median(np.delete(pace, pace.argmax()))), 1e-30)
     return (run.name(members[pace.argmax()]), factor) if factor >= _SLOW_FACTOR else None

@@ -16,8 +16,6 @@ from sz3_split.storage.destination import written_whole
 from sz3_split.views.figures import format_of, new_figure, rendered
 from sz3_split.views.slices import Slice, choose_box, ratio_by_layer
 
-_AXIS_NAMES = "xyzt"
-
 
 def plot(
     src: str, dst: str, original: str | None, dataset: str | None, region: Sequence[slice] | None
@@ -36,9 +34,10 @@ def plot(
     _draw_values(panels, drawn)
     if original:
         _draw_error(panels, drawn)
-    _draw_ratios(panels["ratio"], container)
+    _draw_ratios(panels["ratio"], container, drawn.axis_name(0))
     name = ascii(os.path.basename(src))[1:-1] if not src.isprintable() else os.path.basename(src)
-    title = f"{name}: {drawn.settings.compressor}, region {drawn.box}"
+    box = drawn.box.transposed() if drawn.transposed else drawn.box
+    title = f"{name}: {drawn.settings.compressor}, region {box}"
     figure.suptitle(title, parse_math=False)
     with written_whole(dst, [src, original or src]) as file:
         file.write(rendered(figure, format))
@@ -68,7 +67,7 @@ def _draw_error(panels: dict[Any, Any], drawn: Slice) -> None:
     axes.stairs(drawn.counts, drawn.edges * unit, fill=True)
     for side, label in ((-1, f"bound {bound:.4g}"), (1, None)):
         axes.axvline(side * bound, color="tab:red", linestyle="--", label=label)
-    verdict = f"{quality.violations} outside the bound" if quality.violations else "all within it"
+    verdict = f"{quality.violations} outside the bound" if quality.violations else "the bound holds"
     axes.set(xlabel=name, ylabel="values")
     axes.set_title(f"largest error {quality.max_error:.4g}, PSNR {quality.psnr:.1f} dB, {verdict}")
     axes.legend(loc="upper right")
@@ -80,13 +79,13 @@ def _draw_picture(
     last = len(drawn.box.shape) - 1
     shown = [axis for axis, length in enumerate(drawn.box.shape) if length > 1] or [last]
     spans = [drawn.box.slices[axis] for axis in shown]
-    axes.set(title=title, xlabel=_AXIS_NAMES[last - shown[-1]])
+    axes.set(title=title, xlabel=drawn.axis_name(shown[-1]))
     if len(shown) == 1:
         places = np.linspace(spans[0].start, spans[0].stop, picture.size, endpoint=False)
         axes.plot(places, picture.reshape(-1), linewidth=0.8)
         return
     extent = [edge - 0.5 for span in reversed(spans) for edge in (span.start, span.stop)]
-    axes.set(ylabel=_AXIS_NAMES[last - shown[0]], facecolor="0.8")
+    axes.set(ylabel=drawn.axis_name(shown[0]), facecolor="0.8")
     image = axes.imshow(
         picture.squeeze(),
         origin="lower",
@@ -98,13 +97,13 @@ def _draw_picture(
     axes.figure.colorbar(image, ax=axes)
 
 
-def _draw_ratios(axes: Any, container: Container) -> None:
+def _draw_ratios(axes: Any, container: Container, axis_name: str) -> None:
     plan, ratios = container.header.plan, ratio_by_layer(container)
     edges = [*range(0, plan.shape[0], plan.tile_shape[0]), plan.shape[0]]
     whole = container.header.layout.nbytes / container.file.size
     axes.stairs(ratios, edges, baseline=None, linewidth=2, label="layer")
     axes.axhline(whole, color="0.4", linestyle=":", label=f"whole file: {whole:.2f}")
-    axes.set(title="ratio by layer", xlabel=_AXIS_NAMES[len(plan.shape) - 1], ylabel="ratio")
+    axes.set(title="ratio by layer", xlabel=axis_name, ylabel="ratio")
     if ratios.max() > 30 * ratios.min():
         axes.set_yscale("log")
     else:

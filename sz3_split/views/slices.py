@@ -49,6 +49,7 @@ class Slice:
 
     def __init__(self, container: Container, box: Box, original: Source | None) -> None:
         self.box, self.settings = box, container.header.settings
+        self.transposed = container.header.layout.transposed
         self._steps = [-(-length // _MOST_PIXELS) for length in box.shape]
         shape = [-(-length // step) for length, step in zip(box.shape, self._steps, strict=True)]
         self.decoded, self.original, self.error = (np.full(shape, np.nan) for _ in range(3))
@@ -65,6 +66,10 @@ class Slice:
             with np.errstate(all="ignore"):
                 wanted = original.read(part) if original else None
                 self._add(part, np.ascontiguousarray(values), wanted)
+
+    def axis_name(self, axis: int) -> str:
+        """x is the first axis of `--region`."""
+        return "xyzt"[axis if self.transposed else len(self.box.shape) - 1 - axis]
 
     def _add(self, part: Box, decoded: Array, original: Array | None) -> None:
         self._paint(self.decoded, part, self._with_nan(decoded))

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
+from sz3_split.arrays import Array
 from sz3_split.errors import DamageError
+from sz3_split.settings import Layout
 
 
 def describe(value: Any) -> dict[str, Any] | None:
@@ -44,7 +46,8 @@ def plain(value: Any) -> Any:
 class StoredDataset:
     """What a container knows of the dataset that it came from, checked."""
 
-    def __init__(self, stored: dict[str, Any], axes: int) -> None:
+    def __init__(self, layout: Layout, fills: Array) -> None:
+        stored, axes = layout.dataset, len(layout.shape)
         try:
             self.path = str(stored.get("path", "/data"))
             self.dimensions = [str(name) for name in stored.get("dimensions", [""] * axes)]
@@ -55,3 +58,9 @@ class StoredDataset:
                 raise ValueError("no path, or the wrong number of dimensions")
         except (AttributeError, IndexError, KeyError, SyntaxError, TypeError, ValueError) as error:
             raise DamageError("the container's description of its dataset is malformed") from error
+        # A volume that had no attributes gets those that declare its fill values.
+        for name, values in (
+            () if stored else (("_FillValue", fills[:1]), ("missing_value", fills[1:]))
+        ):
+            if values.size:
+                self.attributes[name] = values

@@ -39,7 +39,7 @@ class Hints:
         shapes = (squeezed(layout.shape), squeezed(layout.array_shape))
         if self.shape and squeezed(self.shape) not in shapes:
             raise UsageError(
-                f"{name} has the dimensions {dimensions(layout.shape)}, "
+                f"{name} has the dimensions {dimensions(layout.array_shape)}, "
                 f"but -d says {dimensions(self.shape)}; leave -d out"
             )
         if self.dtype is not None and self.dtype != layout.dtype:
@@ -67,24 +67,27 @@ def open_source(file: InputFile, hints: Hints) -> Source:
         hints.check_against(source.layout, file.name)
         return source
     if not hints.shape:
-        raise UsageError(
-            f"{file.name} is neither .npy nor HDF5, so give its dimensions with -d, fastest first"
-        )
+        why = "has --header_size" if hints.header_size else "is neither .npy nor HDF5"
+        raise UsageError(f"{file.name} {why}, so give its dimensions with -d, fastest first")
     layout = layout_of(file.name, hints.shape, dtype)
     layout = dataclasses.replace(layout, big_endian=hints.byte_order == "big")
-    return open_raw(file, layout, hints.header_size, order_known=hints.byte_order is not None)
+    source = open_raw(file, layout, hints.header_size, order_known=hints.byte_order is not None)
+    source.is_described_by_user = not source.layout.suffix
+    return source
 
 
 def open_original(file: InputFile, layout: Layout, dataset: str | None) -> Source:
     """A file that should hold the volume of a container with this layout."""
     needed = fortran.file_size(layout)
-    if file.size != needed or dataset:
+    if file.size != needed:
         if source := _open_described(file, dataset or layout.dataset.get("path")):
             return source
         raise UsageError(
             f"{file.name} has {file.size} bytes, and is neither .npy nor HDF5; as a raw file, the "
             f"original of this container has {needed}"
         )
+    if dataset:
+        raise UsageError(f"--dataset needs HDF5 or NetCDF-4, and {file.name} is raw")
     prefix = file.read(0, len(layout.prefix)).tobytes()
     suffix = file.read(needed - len(layout.suffix), len(layout.suffix)).tobytes()
     return RawSource(file, dataclasses.replace(layout, prefix=prefix, suffix=suffix), len(prefix))

@@ -1,6 +1,7 @@
 """Reads a dataset of an HDF5 or NetCDF-4 file."""
 
 import dataclasses
+import os
 import posixpath
 import threading
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ from sz3_split.settings import Layout
 from sz3_split.storage.files import InputFile
 from sz3_split.volumes.attributes import describe, plain
 from sz3_split.volumes.raw import RawSource
-from sz3_split.volumes.source import Source, layout_of
+from sz3_split.volumes.source import Source, declared_fills, layout_of
 
 # These tie a dataset to others in its file. The dimension names stand for them.
 _STRUCTURAL = {"DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST"}
@@ -38,13 +39,12 @@ def _explained(name: str) -> Iterator[None]:
 
 def _open(path: str) -> h5py.File:
     try:
+        return h5py.File(path, "r", rdcc_nbytes=0)
+    except OSError as error:
+        if "lock" not in str(error):
+            raise
         # Many parallel file systems have no locks, and we notice a change without them.
         return h5py.File(path, "r", locking=False, rdcc_nbytes=0)
-    except OSError as error:
-        if "locking" not in str(error):
-            raise
-        # This process has the file open already, and HDF5 wants the same setting.
-        return h5py.File(path, "r", rdcc_nbytes=0)
 
 
 def _load_filters(dataset: h5py.Dataset, name: str) -> None:
@@ -94,9 +94,11 @@ def open_hdf5(file: InputFile, wanted: str | None) -> Source:
         datasets: list[h5py.Dataset] = []
         opened.visititems(lambda _, n: datasets.append(n) if isinstance(n, h5py.Dataset) else None)
         dataset = _choose(opened, datasets, wanted, file.name)
-        layout = layout_of(f"{dataset.name} in {file.name}", dataset.shape or (), dataset.dtype)
+        layout = layout_of(f"{_name(dataset)} in {file.name}", dataset.shape or (), dataset.dtype)
+        if h5py.check_enum_dtype(dataset.dtype):
+            raise UsageError(f"{_name(dataset)} in {file.name} holds labels (an enum), not numbers")
         attributes, dropped = _describe_attributes(dataset)
-        stored = {"path": dataset.name, "attributes": attributes, **_describe_dimensions(dataset)}
+        stored = {"path": _name(dataset), "attributes": attributes, **_describe_dimensions(dataset)}
         layout = dataclasses.replace(layout, dataset=stored)
 
         source: Source
@@ -106,7 +108,8 @@ def open_hdf5(file: InputFile, wanted: str | None) -> Source:
             _load_filters(dataset, file.name)
             # Behind an external link, a dataset's own name is one in another file.
             source = Hdf5Source(file, layout, dataset, wanted or dataset.name)
-        source.declared_fills = _declared_fills(dataset)
+        source.declared_fills = _fills(dataset)
+        source.linked_paths = _linked_paths(dataset)
         source.notes = [*_packing_notes(dataset), *_left_out(opened, datasets, dataset, dropped)]
         return source
 
@@ -124,9 +127,9 @@ def _choose(
     if not wanted and len(candidates) == 1:
         return candidates[0]
     if not candidates:
-        raise UsageError(f"{name} holds no array of numbers")
+        raise UsageError(f"{name} holds no array of numbers; --dataset can name a link to one")
     candidates.sort(key=lambda dataset: -dataset.nbytes)
-    listed = ", ".join(f"{dataset.name} {dataset.shape}" for dataset in candidates)
+    listed = ", ".join(f"{_name(dataset)} {dataset.shape}" for dataset in candidates)
     problem = f"has no dataset {wanted}" if wanted else "holds several arrays"
     raise UsageError(f"{name} {problem}; choose one with --dataset: {listed}")
 
@@ -161,18 +164,39 @@ def _describe_attributes(dataset: h5py.Dataset) -> tuple[dict[str, Any], list[st
 
 
 def _describe_dimensions(dataset: h5py.Dataset) -> dict[str, Any]:
-    scales = [posixpath.basename(axis[0].name) if len(axis) else "" for axis in dataset.dims]
-    names = [axis.label or scale for axis, scale in zip(dataset.dims, scales, strict=True)]
+    try:
+        scales = [posixpath.basename(_name(axis[0])) if len(axis) else "" for axis in dataset.dims]
+    except (KeyError, OSError, RuntimeError):
+        scales = [""] * dataset.ndim  # A scale has been deleted.
+    names = [plain(axis.label) or scale for axis, scale in zip(dataset.dims, scales, strict=True)]
     return {"dimensions": names, "scales": any(scales)}
 
 
-def _declared_fills(dataset: h5py.Dataset) -> list[int | float]:
-    fills = []
-    for name in ("_FillValue", "missing_value"):
-        values = np.asarray(dataset.attrs.get(name, ())).reshape(-1)
-        if values.dtype.kind in "iuf":
-            fills += values.tolist()
-    return fills
+def _fills(dataset: h5py.Dataset) -> list[int | float]:
+    is_set = dataset.id.get_create_plist().fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
+    return declared_fills(dataset.attrs) + ([dataset.fillvalue.item()] if is_set else [])
+
+
+def _linked_paths(dataset: h5py.Dataset) -> list[str]:
+    """HDF5 would read a virtual dataset's missing part as fill values, without a word."""
+    home = dataset.file.filename
+    paths = [home, *(os.fsdecode(name) for name, *_ in dataset.external or ())]
+    for part in dataset.virtual_sources() if dataset.is_virtual else ():
+        beside = os.path.join(os.path.dirname(home), part.file_name)
+        path = (
+            home if part.file_name == "." else beside if os.path.exists(beside) else part.file_name
+        )
+        with _explained(f"{path}, a part of {_name(dataset)},"):
+            # With the settings that HDF5 itself will open it with.
+            access = dataset.file.id.get_access_plist()
+            h5py.File(h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, access))[part.dset_name]
+        paths.append(path)
+    return paths
+
+
+def _name(node: h5py.HLObject) -> str:
+    """h5py gives bytes for a name that is not UTF-8."""
+    return str(plain(node.name))
 
 
 def _packing_notes(dataset: h5py.Dataset) -> Iterator[str]:
@@ -180,7 +204,7 @@ def _packing_notes(dataset: h5py.Dataset) -> Iterator[str]:
     if scale.size == 1 and scale.dtype.kind in "iuf":
         units = plain(dataset.attrs.get("units", "in physical units"))
         yield (
-            f"{dataset.name} is packed, and the bound is in its stored units, not in physical "
+            f"{_name(dataset)} is packed, and the bound is in its stored units, not in physical "
             f"ones: one stored unit is scale_factor = {scale[0]:g} {units}"
         )
 
@@ -191,11 +215,11 @@ def _left_out(
     groups = [opened]
     opened.visititems(lambda _, node: groups.append(node) if isinstance(node, h5py.Group) else None)
     kinds = {
-        "other datasets": [dataset.name for dataset in datasets if dataset != chosen],
+        "other datasets": [_name(dataset) for dataset in datasets if dataset != chosen],
         "attributes of the file and its groups": [
             str(name) for group in groups for name in group.attrs if name not in _STRUCTURAL
         ],
-        f"attributes of {chosen.name}": dropped,
+        f"attributes of {_name(chosen)}": dropped,
     }
     parts = [
         f"{len(names)} {kind} ({', '.join(names[:_MOST_NAMES_SHOWN])}"
@@ -204,4 +228,4 @@ def _left_out(
         if names
     ]
     if parts:
-        yield f"only {chosen.name} is stored; not stored: {'; '.join(parts)}"
+        yield f"only {_name(chosen)} is stored; not stored: {'; '.join(parts)}"

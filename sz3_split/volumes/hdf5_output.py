@@ -6,6 +6,7 @@ That needs no parallel HDF5, and lets any number of writers share the work.
 import io
 import os
 import posixpath
+from typing import Any
 
 import h5py
 import numpy as np
@@ -73,7 +74,7 @@ class _SparseFile(io.RawIOBase):
 
 
 def hdf5_target(layout: Layout, fills: Array, *, netcdf: bool) -> Target:
-    stored = StoredDataset(layout.dataset, len(layout.shape))
+    stored = StoredDataset(layout, fills)
     properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     image = _SparseFile()
@@ -88,17 +89,23 @@ def hdf5_target(layout: Layout, fills: Array, *, netcdf: bool) -> Target:
                 track_order=True,
                 track_times=False,
             )
-            if fills.size and not {"_FillValue", "missing_value"} & stored.attributes.keys():
-                dataset.attrs["_FillValue"] = fills[:1]
             for name, value in stored.attributes.items():
-                is_text = isinstance(value, np.ndarray) and value.dtype.hasobject
-                dataset.attrs.create(name, value, dtype=h5py.string_dtype() if is_text else None)
+                _set_attribute(dataset, name, value)
             _name_dimensions(dataset, stored.dimensions, with_scales=netcdf or stored.has_scales)
             base = dataset.id.get_offset()
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         raise DamageError(f"HDF5 refuses the container's dataset: {error}") from error
     placement = Placement(layout.shape, layout.file_dtype, base, transposes=layout.transposed)
     return Target("HDF5", placement, image.extents_outside(base, base + layout.nbytes), image.size)
+
+
+def _set_attribute(dataset: h5py.Dataset, name: str, value: Any) -> None:
+    if not (isinstance(value, str) or (isinstance(value, np.ndarray) and value.dtype.hasobject)):
+        dataset.attrs[name] = value
+        return
+    # Text that was not UTF-8 goes back as the bytes that it was.
+    encode = np.frompyfunc(lambda text: text.encode(errors="surrogateescape"), 1, 1)
+    dataset.attrs.create(name, encode(np.array(value, object)), dtype=h5py.string_dtype())
 
 
 def _name_dimensions(dataset: h5py.Dataset, names: list[str], *, with_scales: bool) -> None:
@@ -108,7 +115,9 @@ def _name_dimensions(dataset: h5py.Dataset, names: list[str], *, with_scales: bo
     lengths = dict(zip(names, dataset.shape, strict=True))
     # NetCDF wants a scale on every axis or on none, and one length for each name.
     usable = all(
-        name and "/" not in name and name != posixpath.basename(dataset.name) and lengths[name] == n
+        "/" not in name
+        and name not in ("", ".", posixpath.basename(dataset.name))
+        and lengths[name] == n
         for name, n in zip(names, dataset.shape, strict=True)
     )
     if not (with_scales and usable):

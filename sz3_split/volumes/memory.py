@@ -1,5 +1,6 @@
 """Arrays of the calling program."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from sz3_split.arrays import Array
 from sz3_split.errors import UsageError
 from sz3_split.plan import Box
-from sz3_split.volumes.source import Source, layout_of
+from sz3_split.volumes.source import Source, declared_fills, layout_of
 
 
 class MemorySource(Source):
@@ -27,6 +28,15 @@ class MemorySource(Source):
         layout = layout_of("the array", tuple(array.shape), np.dtype(array.dtype))
         super().__init__("the array", layout)
         self._array = array
+        self.declared_fills = [
+            *declared_fills(getattr(array, "attrs", {})),
+            *getattr(array, "fill_values", ()),
+        ]
+        # A memory map or an h5py dataset, or a view of one.
+        while array is not None:
+            if name := getattr(getattr(array, "file", array), "filename", None):
+                self.linked_paths.append(os.fsdecode(name))
+            array = array.base if isinstance(array, np.ndarray) else None
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_array": None}

@@ -22,6 +22,7 @@ class Source(ABC):
     """Goes to every process of a job, where several threads may read it at once."""
 
     file: InputFile | None = None
+    is_described_by_user = False
     portable = True
     """Whether a pickled copy can be read."""
     holds_gil = False
@@ -33,6 +34,8 @@ class Source(ABC):
     def __init__(self, name: str, layout: Layout) -> None:
         self.name = name
         self.layout = layout
+        self.linked_paths: list[str] = []
+        """Files beside `file` that hold its values."""
         self.declared_fills: list[int | float] = []
         self.notes: list[str] = []
         """What the user should know of how the input was understood."""
@@ -41,6 +44,10 @@ class Source(ABC):
         # Readers need none of the rest, which can be large.
         bare = dataclasses.replace(self.layout, prefix=b"", suffix=b"", dataset={})
         return self.__dict__ | {"layout": bare}
+
+    @property
+    def paths(self) -> list[str]:
+        return [self.file.path, *self.linked_paths] if self.file else self.linked_paths
 
     @abstractmethod
     def read_into(self, box: Box, out: Array) -> None:
@@ -71,6 +78,15 @@ class TransposedSource(Source):
 
     def read_into(self, box: Box, out: Array) -> None:
         out[...] = self._inner.read(box.transposed()).T
+
+
+def declared_fills(attributes: Any) -> list[int | float]:
+    fills = []
+    for name in ("_FillValue", "missing_value"):
+        values = np.asarray(attributes.get(name, ())).reshape(-1)
+        if values.dtype.kind in "iuf":
+            fills += values.tolist()
+    return fills
 
 
 def layout_of(name: str, shape: Shape, dtype: DType) -> Layout:

@@ -1,0 +1,60 @@
+"""Notices raw floats that are read in the wrong type or byte order.
+
+The file's size fits either way, and the bound holds for the nonsense that was read, so nothing
+else would keep a forgotten option from destroying the data.
+"""
+
+import numpy as np
+
+from sz3_split.arrays import Array, bits_of
+from sz3_split.errors import UsageError
+from sz3_split.plan import Plan
+from sz3_split.settings import Settings
+from sz3_split.volumes.formats import Hints
+from sz3_split.volumes.source import Source
+
+_STRETCHES, _STRETCH = 32, 256
+# Exponents, in 256ths of their range.
+_TINY, _ALIKE, _SCATTERED = 8, 24, 80
+
+
+def check_reading(source: Source, hints: Hints, settings: Settings) -> None:
+    if not (source.is_described_by_user and settings.dtype.kind == "f" and settings.bound):
+        return
+    values = _sample(source)
+    exponents, swapped = _exponents(values), _exponents(values.byteswap())
+    if exponents.size < _STRETCH // 4:
+        return
+    unstated = hints.dtype is None and hints.byte_order is None
+    if unstated and exponents.max() < _TINY and settings.bound > 2.0**-100:
+        raise UsageError(
+            f"read as float32, the values of {source.name} are all next to 0, as integers or "
+            "big-endian values would be; give --data_type or --byte-order, even if it is float32"
+        )
+    looks_swapped = _spread(exponents) > _SCATTERED and _spread(swapped) < _ALIKE
+    if hints.byte_order is None and looks_swapped and 2 * (swapped < _TINY).sum() < swapped.size:
+        raise UsageError(
+            f"the values of {source.name} make sense only with their bytes swapped; "
+            "give --byte-order big, or little if they are right as they are"
+        )
+
+
+def _sample(source: Source) -> Array:
+    *slower, row = source.layout.shape
+    stretches = Plan(source.layout.shape, (*(1 for _ in slower), min(row, _STRETCH)))
+    # Steps of the golden ratio reach all rows and columns, where even steps might not.
+    chosen = {int(n * 0.6180339887 % 1 * stretches.tile_count) for n in range(_STRETCHES)}
+    return np.concatenate([source.read(stretches.box(n)).reshape(-1) for n in chosen])
+
+
+def _exponents(values: Array) -> Array:
+    """Of the values other than 0, NaN and Inf."""
+    magnitudes = bits_of(values[np.isfinite(values)]) << 1
+    exponents: Array = magnitudes[magnitudes > 0] >> (8 * values.itemsize - 8)
+    return exponents
+
+
+def _spread(exponents: Array) -> int:
+    """Of the middle half."""
+    ordered = np.sort(exponents)
+    return int(ordered[3 * ordered.size // 4] - ordered[ordered.size // 4]) if ordered.size else 256

@@ -202,9 +202,11 @@ class TileEncoder {
   void aim_at_holes(const Pass& pass, Axes point, Index points, const u8* holes, Index stride,
                     Real* even, Real* odd) const {
     const bool finest = volume(pass.spacing) == 1;
-    for (Index i = 0; i < points; ++i, ++point[kRowAxis])
-      if (holes[i * stride])
-        (i & 1 ? odd : even)[i / 2] = finest ? not_a_number<Real>() : tile_.target(pass, point);
+    for (Index i = 0; i < points; ++i, ++point[kRowAxis]) {
+      if (!holes[i * stride]) continue;
+      Real* targets = i & 1 ? odd : even;
+      targets[i / 2] = finest ? not_a_number<Real>() : tile_.target(pass, point);
+    }
   }
 
   void choose_edge(int p) {

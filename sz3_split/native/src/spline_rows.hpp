@@ -191,7 +191,7 @@ class RowWriter {
 
 // Writes a band's fresh points, and the known points that go with them, to the next lattice.
 // restore(row, first cell, parity, out) gives a row of fresh points.
-// Needs three `spare` buffers.
+// It uses two `spare` buffers.
 template <class Real, class Value, class Restore>
 INLINE void merge(const Pass& pass, const Band& band, const Lattice<Real>& known,
                   const Lattice<Value>& merged, BandBuffer<Real>* spare, Restore restore) {

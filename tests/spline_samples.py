@@ -27,7 +27,7 @@ def scrambled(shape, seed=0):
 
 
 def rough(shape, dtype="f4", seed=0):
-    """A smooth field, with noise that neighbours share and whose size varies from place to place."""
+    """A smooth field, with noise that neighbours share and whose size varies."""
     noise = scrambled(shape, seed) - 0.5
     for axis in range(len(shape)):
         noise = noise + np.roll(noise, 1, axis)

@@ -42,7 +42,7 @@ def encode(
     and their bound a whole number. At a bound of 0 the same bits come back.
     """
     assert 0 <= bound < math.inf
-    assert holes is None or (holes.shape, holes.dtype) == (values.shape, np.bool_)
+    assert holes is None or (holes.shape == values.shape and holes.dtype == np.bool_)
     tile = _dense(_arranged(values))
     mask = 0 if holes is None else _dense(_arranged(holes))
     out = np.empty(_largest_stream(tile.size, tile.itemsize), np.uint8)

@@ -134,7 +134,7 @@ class Decoder {
 
  private:
   INLINE void refill(int group, u32x8 state) {
-    const i32x8 low = i32x8(state) < i32(kLowestState);
+    const i32x8 low = state >> 15 == 0;
     states_[group] = state << u32x8(low & 16) | take_words(words_, low);
   }
 

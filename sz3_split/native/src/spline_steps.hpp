@@ -29,19 +29,22 @@ INLINE u32x8 narrow_raw_count(u32x8 token) {
   return large_raw_count(token) & u32x8(i32x8(token) > i32(kEscapeToken));
 }
 
-template <class Real>
-struct Eight {
-  using Vector __attribute__((vector_size(8 * sizeof(Real)))) = Real;
-};
+INLINE void store_codes(float* to, f32x8 codes) { store(to, codes); }
+INLINE f32x8 load_codes(const float* from) { return load<f32x8>(from); }
 
-template <class Real>
-INLINE void store_codes(Real* to, f32x8 codes) {
-  store(to, __builtin_convertvector(codes, typename Eight<Real>::Vector));
+INLINE void store_codes(double* to, f32x8 codes) {
+#if defined(__AVX2__)
+  _mm256_storeu_pd(to, _mm256_cvtps_pd(_mm256_castps256_ps128(codes)));
+  _mm256_storeu_pd(to + 4, _mm256_cvtps_pd(_mm256_extractf128_ps(codes, 1)));
+#else
+  for (int lane = 0; lane < 8; ++lane) to[lane] = codes[lane];
+#endif
 }
 
-template <class Real>
-INLINE f32x8 load_codes(const Real* from) {
-  return __builtin_convertvector(load<typename Eight<Real>::Vector>(from), f32x8);
+INLINE f32x8 load_codes(const double* from) {
+  f32x8 codes = {};
+  for (int lane = 0; lane < 8; ++lane) codes[lane] = float(from[lane]);
+  return codes;
 }
 
 // Fills a context's entries for the encoder. A token that the table lacks takes the rare one's.

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sz3_split.arrays import Array, Bytes, to_host
+from sz3_split.arrays import Array, Bytes
 from sz3_split.codecs.interface import Stream
 from sz3_split.gpu import rans as gpu_rans
-from sz3_split.gpu.tiles import empty, to_gpu
+from sz3_split.gpu.tiles import download_all, empty, to_gpu
 from sz3_split.native import rans
 
 
@@ -22,7 +22,7 @@ class Lossless:
         if not (self._on_gpu and arrays):
             return [rans.encode(array, floats=floats) for array in arrays]
         streams = gpu_rans.encode(list(map(to_gpu, arrays)), floats=floats)
-        return list(map(to_host, streams))
+        return download_all(streams)
 
     def decode(self, streams: Sequence[Stream]) -> list[Array]:
         """On the GPU, the arrays stay there."""

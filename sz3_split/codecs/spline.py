@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sz3_split.arrays import Array, Bytes, to_host
+from sz3_split.arrays import Array, Bytes
 from sz3_split.codecs.interface import Codec, Field, Stream
 from sz3_split.gpu import spline as on_card
-from sz3_split.gpu.tiles import empty, to_gpu
+from sz3_split.gpu.tiles import download_all, empty, to_gpu
 from sz3_split.native import spline as on_cpu
 
 
@@ -33,7 +33,7 @@ class GpuSpline(Spline):
     def encode(self, fields: Sequence[Field]) -> list[Bytes]:
         values = [to_gpu(field.values) for field in fields]
         holes = [None if field.holes is None else to_gpu(field.holes) for field in fields]
-        return list(map(to_host, on_card.encode(values, [field.bound for field in fields], holes)))
+        return download_all(on_card.encode(values, [field.bound for field in fields], holes))
 
     def decode(self, streams: Sequence[Stream]) -> list[Array]:
         outs = [empty(stream.shape, stream.dtype) for stream in streams]

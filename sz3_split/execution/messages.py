@@ -14,7 +14,7 @@ _INLINE_BYTES = 16 << 10
 
 
 class Assign(NamedTuple):
-    """Coordinator to worker."""
+    """Coordinator to worker: a lot."""
 
     items: Sequence[Any]
 
@@ -35,7 +35,7 @@ class Loaded(NamedTuple):
 
 
 class Report(NamedTuple):
-    """Worker to coordinator: the notes of its next items."""
+    """Worker to coordinator: the notes of its oldest lot."""
 
     worker: int
     notes: list[Any]

@@ -34,7 +34,7 @@ class Scheduler:
         self._window = _WINDOW * len(workers) * self._full_lot
         self._unassigned = ledger.count
         self._hungry = deque(workers)
-        self._owed: dict[int, deque[Any]] = {worker: deque() for worker in workers}
+        self._owed: dict[int, deque[list[Any]]] = {worker: deque() for worker in workers}
         # Only in order: results that wait for earlier ones, and who has each unrecorded item.
         self._early: dict[int, deque[tuple[Any, Any]]] = {worker: deque() for worker in workers}
         self._turns: deque[int] = deque()
@@ -46,8 +46,7 @@ class Scheduler:
 
     def receive(self, report: Report) -> None:
         """Call `dispatch` after one report or many. The more, the fewer messages it sends."""
-        owed = self._owed[report.worker]
-        results = [(owed.popleft(), note) for note in report.notes]
+        results = list(zip(self._owed[report.worker].popleft(), report.notes, strict=True))
         if self._in_order:
             self._early[report.worker].extend(results)
         else:
@@ -74,12 +73,13 @@ class Scheduler:
             # Towards the end lots shrink, and queues shorten, so that all finish together.
             share = -(-self._unassigned // (3 * workers)) if workers > 1 else self._unassigned
             lot = min(self._full_lot, share)
-            # A lot in hand and one being read; the extra item covers the trip of a message.
-            if len(self._owed[worker]) > lot + (self._unassigned >= workers):
+            # A lot in hand and one being read. Single items need a third, for a message's trip.
+            owed, plenty = self._owed[worker], self._unassigned >= 3 * workers
+            if len(owed) >= 2 + (plenty and sum(map(len, owed)) == 2):
                 continue
             items = list(itertools.islice(self._items, lot))
             self._unassigned -= lot
-            self._owed[worker].extend(items)
+            owed.append(items)
             if self._in_order:
                 self._turns.extend([worker] * lot)
             self._send(worker, Assign(items))

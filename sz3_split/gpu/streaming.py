@@ -19,15 +19,15 @@ from sz3_split.storage.runs import Extent, Runs
 
 KVIKIO_VARIABLE = "SZ3_SPLIT_KVIKIO"
 
-_LARGEST_BUFFER = 128 << 20
+_LARGEST_BUFFER = 256 << 20
 # What one thread reads or writes at a time.
 _GRAIN = 1 << 20
 _MOST_THREADS = 16
 
 
 def _threads() -> int:
-    """One copies out of the page cache at a tenth of the speed of the bus."""
-    return min(len(os.sched_getaffinity(0)), _MOST_THREADS)
+    """One reads the page cache at a tenth of the speed of the bus. The worker needs a core."""
+    return min(max(len(os.sched_getaffinity(0)) - 1, 1), _MOST_THREADS)
 
 
 class _PinnedBuffer:

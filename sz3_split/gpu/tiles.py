@@ -1,11 +1,12 @@
 """Batches of tiles on the current card and stream: their way there and back, and their range."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from sz3_split.arrays import Array, DType, Shape, on_gpu
+from sz3_split.arrays import Array, Bytes, DType, Shape, join, on_gpu, to_host
 from sz3_split.gpu import runtime
 from sz3_split.storage.runs import Extent
 
@@ -25,6 +26,12 @@ def to_gpu(array: Any) -> Any:
     if array.size:
         copy.set(np.ascontiguousarray(array))
     return copy
+
+
+def download_all(streams: Sequence[Any]) -> list[Bytes]:
+    """In one copy, since each waits for the card."""
+    ends = list(itertools.accumulate(stream.size for stream in streams))
+    return np.split(to_host(join(list(streams))), ends[:-1])
 
 
 def wait() -> None:

@@ -25,7 +25,7 @@ from sz3_split.tiles.payload import Kind, Payload
 from sz3_split.tiles.sections import number
 from sz3_split.tiles.sparse import ExactValues
 
-_GPU_BATCH_BYTES = 128 << 20
+_GPU_BATCH_BYTES = 256 << 20
 _BATCH_BYTES = {"cpu": 64 << 10, "gpu": 32 << 20}
 
 

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cerrno>
 #include <chrono>
+#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -67,6 +68,9 @@ i64 transfer_runs(Transfer transfer, int file, u8* buffer, const i64* offsets, c
 
 EXPORT i64 szs_read_runs(i64 file, u8* buffer, const i64* offsets, const i64* lengths, i64 runs,
                          i64 threads, double* seconds) {
+  // One such read fills all cores. The next starts as it ends, without waiting for Python.
+  static std::mutex wide_read;
+  const auto turn = threads > 1 ? std::unique_lock(wide_read) : std::unique_lock<std::mutex>();
   const Stopwatch stopwatch(seconds);
   return transfer_runs(pread, file, buffer, offsets, lengths, runs, threads);
 }

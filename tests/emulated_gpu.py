@@ -23,13 +23,20 @@ class DeviceArray(np.ndarray):
     def data(self):
         return SimpleNamespace(ptr=self.ctypes.data)
 
-    def get(self, out=None):
+    def get(self, stream=None, out=None):
         if out is None:
             return np.array(self)
         out[...] = self
         return out
 
-    def set(self, values):
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __array_function__(self, function, types, arguments, keywords):
+        result = super().__array_function__(function, types, arguments, keywords)
+        return asarray(result) if function is np.concatenate else result
+
+    def set(self, values, stream=None):
         self[...] = values
 
 
@@ -54,15 +61,33 @@ class _NeverRaisedError(Exception):
     pass
 
 
+def _nothing(*arguments):
+    pass
+
+
+def _stream(non_blocking=False):
+    """All work is done at once, so streams and events have nothing to do."""
+    return SimpleNamespace(use=_nothing, synchronize=_nothing, wait_event=_nothing, record=_stream)
+
+
+class _Device(nullcontext):
+    def use(self):
+        pass
+
+
 cupy = SimpleNamespace(
     ndarray=DeviceArray,
     empty=empty,
     asarray=asarray,
     concatenate=lambda arrays: asarray(np.concatenate(arrays)),
+    get_default_memory_pool=lambda: SimpleNamespace(free_all_blocks=lambda stream: None),
     cuda=SimpleNamespace(
-        Device=nullcontext,
+        Device=_Device,
+        Stream=_stream,
+        get_current_stream=_stream,
+        alloc_pinned_memory=bytearray,
         memory=SimpleNamespace(OutOfMemoryError=_NeverRaisedError),
-        runtime=SimpleNamespace(CUDARuntimeError=_NeverRaisedError),
+        runtime=SimpleNamespace(CUDARuntimeError=_NeverRaisedError, getDevice=lambda: 0, getDeviceCount=lambda: 1),
         driver=SimpleNamespace(CUDADriverError=_NeverRaisedError),
     ),
 )

@@ -155,7 +155,7 @@ __attribute__((noinline)) rans::Decoder take_any_raw(rans::Decoder decoder, u32*
   return decoder;
 }
 
-// Returns whether there may be escapes, whose values are then in `exact`.
+// Returns whether there are escapes, whose values are then in `exact`.
 template <class Real>
 INLINE bool take_step(rans::Decoder& decoder, const u32* entries, const u16* contexts, Real* codes,
                       Real* exact) {
@@ -179,7 +179,7 @@ INLINE bool take_step(rans::Decoder& decoder, const u32* entries, const u16* con
 #pragma GCC unroll 4
     for (int group = 0; group < rans::kGroups; ++group) store(all + 8 * group, tokens[group]);
     decoder = take_any_raw(decoder, all, codes, exact);
-    return true;
+    return std::count(all, all + kStepCodes, kEscapeToken) > 0;
   }
 #pragma GCC unroll 4
   for (int group = 0; group < rans::kGroups; ++group) {

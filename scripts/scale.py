@@ -1,4 +1,4 @@
-"""Checks sizes that the tests cannot afford. It needs SZ3_SPLIT_DATA, and 14 GiB of disk."""
+"""Checks sizes that the tests cannot afford. It needs SZ3_SPLIT_DATA, and 18 GiB of disk."""
 
 import argparse
 import contextlib
@@ -72,27 +72,20 @@ def wide_layer():
 
 
 def many_values():
-    """2048 x 2048 x 1030 uint8, which is more than 2^32 values, and one plane of it from Python."""
-    plane = np.add.outer(np.arange(2048) // 9, np.arange(2048) // 13).astype("u1")
+    """2048 x 2048 x 1030 uint16, which is 8 GiB and over 2^32 values, and one plane of it."""
+    plane = np.add.outer(np.arange(2048) // 9, np.arange(2048) // 13).astype("u2")
     with open("in", "wb") as file:
         for z in range(1030):
-            (plane + np.uint8(z // 5)).tofile(file)
+            (plane + np.uint16(z // 5)).tofile(file)
     round_trip(
-        "-d",
-        2048,
-        2048,
-        1030,
-        "--data_type",
-        "uint8",
-        "--compressor",
-        "spline",
-        "-e",
-        1,
-        "--verify",
+        "-d", 2048, 2048, 1030, "--data_type", "u16", "--compressor", "spline", "-e", 1, "--verify"
     )
-    array = sz3_split.open("c")
-    assert np.abs(array[1029].astype(int) - (plane + np.uint8(1029 // 5))).max() <= 1
-    print(f"its last plane decodes {array.cache_info().misses} tiles, which is one layer")
+    for key in (1000, np.s_[992:1024]):
+        start = time.perf_counter()
+        array = sz3_split.open("c")
+        array[key]
+        print(f"[{key}]: {array.cache_info().misses} tiles in {time.perf_counter() - start:.2f} s")
+    assert np.abs(array[1029].astype(int) - plane - 1029 // 5).max() <= 1
 
 
 def large_container():

@@ -13,8 +13,9 @@ from sz3_split.arrays import Shape
 DEFAULT_DEPTH = 32
 # Tiles aim at this many values, which is 8 MiB of float32.
 USUAL_TILE_VALUES = 1 << 21
-# A tile in layer mode never holds more than this many bytes of the type that the codec works in.
-LARGEST_TILE_BYTES = 20 << 20
+# The most values of a tile in layer mode, by the bytes of the type that the codec works in. SZ3
+# needs seven times a tile of float32 noise, and a process must stay under 256 MiB.
+LARGEST_TILE_VALUES = {4: 4 << 20, 8: 5 << 19}
 
 
 class Box(NamedTuple):
@@ -109,7 +110,7 @@ def plan_layers(shape: Shape, depth: int, work_width: int) -> Plan:
     Thin tiles compress badly and narrow ones mean small reads. So rows are cut first, a tile grows
     before it gets thin, and the fastest axis is cut last.
     """
-    largest = LARGEST_TILE_BYTES // work_width
+    largest = LARGEST_TILE_VALUES[work_width]
     tile = [min(depth, shape[0]), *shape[1:]]
 
     def cut(axis: int, thinnest: int, values: int) -> None:
@@ -126,8 +127,9 @@ def plan_layers(shape: Shape, depth: int, work_width: int) -> Plan:
         cut(-1, 64, largest)
     cut(0, 4, largest)
 
-    # Even pieces, so that the last along an axis is no sliver. ZFP wants multiples of 4.
+    # Where the last piece along an axis would be a sliver, all are evened. ZFP wants fours.
     for axis in range(1, len(shape)):
-        pieces = -(-shape[axis] // tile[axis])
-        tile[axis] = min(tile[axis], -(-shape[axis] // (4 * pieces)) * 4)
+        if 0 < shape[axis] % tile[axis] < tile[axis] / 3:
+            pieces = -(-shape[axis] // tile[axis])
+            tile[axis] = -(-shape[axis] // (4 * pieces)) * 4
     return Plan(shape, tuple(tile))

@@ -87,7 +87,9 @@ cupy = SimpleNamespace(
         get_current_stream=_stream,
         alloc_pinned_memory=bytearray,
         memory=SimpleNamespace(OutOfMemoryError=_NeverRaisedError),
-        runtime=SimpleNamespace(CUDARuntimeError=_NeverRaisedError, getDevice=lambda: 0, getDeviceCount=lambda: 1),
+        runtime=SimpleNamespace(
+            CUDARuntimeError=_NeverRaisedError, getDevice=lambda: 0, getDeviceCount=lambda: 1
+        ),
         driver=SimpleNamespace(CUDADriverError=_NeverRaisedError),
     ),
 )

@@ -130,7 +130,7 @@ def digest(stream, decoded):
     return hashlib.sha256(stream.tobytes() + decoded.tobytes()).hexdigest()[:16]
 
 
-# Of each case's stream and decoded values. A change here is a change of STREAM_VERSION.
+# Of each case's stream and decoded values. A change here is a new stream version.
 GOLDEN = {
     "one value": "005f7309d0e1a269",
     "two values": "6bac5986e5087af0",

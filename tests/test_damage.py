@@ -12,7 +12,7 @@ import xxhash
 from support import COMPRESS, flip, listing, read, refusal, same_bits, smooth
 
 import sz3_split
-from sz3_split.codecs import sz3, sz3_probes
+from sz3_split.codecs import load_codec, sz3, sz3_probes
 from sz3_split.container.reader import Container
 from sz3_split.plan import Plan
 from sz3_split.storage.files import InputFile
@@ -233,7 +233,7 @@ def test_unknown_fields_are_skipped_only_if_even(volume, monkeypatch, tag, reada
 def test_a_pysz_that_decodes_differently_is_not_used(volume, monkeypatch):
     stream, known_hash = sz3_probes.PROBES["int64"]
     monkeypatch.setitem(sz3_probes.PROBES, "int64", (stream, known_hash + 1))
-    sz3.load.cache_clear()
+    load_codec.cache_clear()
     with pytest.raises(sz3_split.Error, match="pysz decodes a known int64 stream wrongly"):
         sz3_split.compress(volume, "c", error_bound=1)
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sz3_split.plan import LARGEST_TILE_BYTES, Box, Plan, default_depth, plan_layers
+from sz3_split.plan import Box, Plan, default_depth, plan_layers
 from sz3_split.storage.runs import Extent, Runs
 from sz3_split.volumes.target import Placement
 
@@ -31,7 +31,7 @@ def boxes(draw):
 )
 def test_no_tile_outgrows_the_limit(shape, depth, width):
     tile = plan_layers(shape, depth, width).tile_shape
-    assert math.prod(tile) * width <= LARGEST_TILE_BYTES
+    assert math.prod(tile) * width <= {4: 16 << 20, 8: 20 << 20}[width]
     assert all(
         part == whole or part % 4 == 0 for part, whole in zip(tile[1:], shape[1:], strict=True)
     )
@@ -42,9 +42,10 @@ def test_no_tile_outgrows_the_limit(shape, depth, width):
     [
         ((512, 512, 512), 32, 4, (32, 128, 512)),
         ((1536, 7680, 10240), 4, 8, (4, 64, 10240)),
-        ((1536, 7680, 10240), 32, 4, (32, 64, 2560)),
+        ((1536, 7680, 10240), 32, 4, (32, 64, 2048)),
         ((30, 192, 288), 32, 4, (30, 192, 288)),
-        ((1, 50_000, 1000), 32, 4, (1, 2084, 1000)),
+        ((1, 50_000, 1000), 32, 4, (1, 2096, 1000)),
+        ((32, 260, 512), 32, 4, (32, 88, 512)),
     ],
 )
 def test_tile_shapes(shape, depth, width, tile):

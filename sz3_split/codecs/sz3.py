@@ -1,6 +1,5 @@
 """SZ3, through pysz."""
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -53,7 +52,6 @@ def _decode(stream: Stream) -> Array:
     return values
 
 
-@functools.cache
 def load(device: str) -> Codec:
     """Checksums cannot notice a pysz that decodes sound bytes differently, but known streams do."""
     for type_name, (data, known_hash) in sz3_probes.PROBES.items():

@@ -21,4 +21,6 @@ endfunction()
 add_core(core_portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_core(core_avx2 -mavx2 -mpopcnt)
+  add_core(core_avx512 -mavx2 -mpopcnt -mavx512f -mavx512bw -mavx512dq -mavx512vl
+    -mprefer-vector-width=512)
 endif()

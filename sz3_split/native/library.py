@@ -21,7 +21,7 @@ _NO_MEMORY = -2
 
 def instruction_sets() -> list[str]:
     """The builds that this processor can run, fastest first."""
-    return ["avx2", "portable"] if _load("portable").szs_has_avx2() else ["portable"]
+    return ["portable", "avx2", "avx512"][_load("portable").szs_best_build() :: -1]
 
 
 @functools.cache

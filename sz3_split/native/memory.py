@@ -8,4 +8,4 @@ def keep_freed_memory() -> None:
 
     This changes the whole process, so it is for the command line and for workers only.
     """
-    call("keep_freed_memory", 128 << 20)
+    call("keep_freed_memory", 48 << 20)

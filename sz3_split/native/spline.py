@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 from sz3_split.arrays import Shape
 from sz3_split.native.library import call, checked
 
-STREAM_VERSION = 1
-
 # Each with its number in the core.
 TYPES = {np.dtype(name): number for number, name in enumerate(("f4", "f8", "i4", "i8"))}
 

@@ -77,7 +77,7 @@ class TileCoder:
             poor = [
                 index
                 for index, data in enumerate(coded)
-                if data is None or 2 * data.size > tiles[index].nbytes
+                if data is None or 2 * data.size > tiles[index].nbytes or not self.settings.bound
             ]
             bodies = Lossless(self.device).encode([tiles[index] for index in poor])
             for index, body in zip(poor, bodies, strict=True):

@@ -1,9 +1,14 @@
 // What the processor can do, and its floating-point mode.
 #include "common.hpp"
 
-EXPORT i64 szs_has_avx2() {
+// 0 for the portable build, 1 for AVX2 and 2 for AVX-512.
+EXPORT i64 szs_best_build() {
 #if defined(__x86_64__)
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("popcnt");
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("popcnt")) return 0;
+  // VBMI2 is not used. It rules out the first processors with AVX-512, which that slows down.
+  return 1 + (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+              __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+              __builtin_cpu_supports("avx512vbmi2"));
 #else
   return 0;
 #endif

@@ -19,6 +19,7 @@ import numpy as np
 import sample_volume
 
 import sz3_split
+from sz3_split.native.memory import keep_freed_memory
 
 PIECE, PLANE, BLOCK_DEPTH = 8 << 20, (1024, 1024), 64
 CORES = len(os.sched_getaffinity(0))
@@ -35,12 +36,11 @@ def plain(move, path, flags, size):
 
     speeds = []
     for threads in (1, CORES):
-        part = size if threads > 1 else size // 4
         file = os.open(path, flags)
         with ThreadPoolExecutor(threads) as pool:
             start = time.perf_counter()
-            list(pool.map(one, range(0, part, PIECE)))
-            speeds.append(part / (time.perf_counter() - start) / 1e9)
+            list(pool.map(one, range(0, size, PIECE)))
+            speeds.append(size / (time.perf_counter() - start) / 1e9)
         os.close(file)
         if flags & os.O_CREAT:
             os.unlink(path)
@@ -72,6 +72,7 @@ def steady(function, size, *arguments, **keywords):
 
 
 def main(options):
+    keep_freed_memory()  # As the command line does.
     block = np.stack(list(sample_volume.planes((BLOCK_DEPTH, *PLANE))))
     copies = (options.gib << 30) // block.nbytes
     with open("in", "wb") as file:
@@ -90,7 +91,14 @@ def main(options):
     for bound, device, threads in [*cases, (cases[-1][0], "cpu", 0)]:
         running = {"device": device, "threads": threads}
         coding = {"shape": shape, "error_bound": bound, "compressor": "spline"}
-        there, memory, summary = steady(sz3_split.compress, size, "in", device, **coding, **running)
+        rounds = 3 if device == "gpu" else 1
+        there, memory, summary = sorted(
+            (
+                steady(sz3_split.compress, size, "in", device, **coding, **running)
+                for _ in range(rounds)
+            ),
+            key=lambda found: found[0],
+        )[rounds // 2]
         back, _, undone = steady(sz3_split.decompress, size, device, "out", **running)
         os.unlink("out")
         print(
@@ -118,7 +126,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gib", type=int, default=16)
     parser.add_argument("--bounds", type=float, nargs="+", default=[1e-4, 0.01])
-    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--threads", type=int, nargs="+", default=[1])
     parser.add_argument("--folder", help="where to put the files")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=options.folder) as folder, contextlib.chdir(folder):

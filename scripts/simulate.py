@@ -100,7 +100,7 @@ class World:
 class Rank:
     """A real Worker, whose transport and job are this. It sees its messages only between tiles."""
 
-    appends, batch, sink = True, 1, SimpleNamespace(stripe=1)
+    appends, batch, batches_loaded, sink = True, 1, 2, SimpleNamespace(stripe=1)
 
     def __init__(self, member, world, costs, to_coordinator):
         self.member, self._world, self._costs = member, world, costs
@@ -196,11 +196,7 @@ def simulate(costs, ranks, shape, destination):
 
     workers = {member: Rank(member, world, costs, arrive) for member in team.workers}
     scheduler = Scheduler(
-        ledger,
-        team.workers,
-        lambda *sent: outbox.append((time.perf_counter(), *sent)),
-        batch=1,
-        in_order=True,
+        ledger, team.workers, lambda *sent: outbox.append((time.perf_counter(), *sent)), Rank
     )
     coordinate()
     world.run()

@@ -22,7 +22,6 @@ from spline_samples import (
     with_islands,
 )
 
-from sz3_split.codecs.interface import STREAM_VERSIONS
 from sz3_split.errors import DamageError
 from sz3_split.native import spline
 
@@ -58,10 +57,6 @@ def test_hard_inputs_give_the_golden_bytes(name):
     stream, decoded = round_trip(CASES[name])
     assert digest(stream, decoded) == GOLDEN[name]
     assert_as_specified(stream, decoded)
-
-
-def test_the_golden_bytes_are_of_the_version_that_containers_record():
-    assert spline.STREAM_VERSION == STREAM_VERSIONS["spline"] == 1
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -23,8 +23,6 @@ from sz3_split.storage.runs import Extent, Runs
 _HELD_BYTES = 24 << 20
 _READER_BYTES = 80 << 20
 _WRITER_BYTES = 64 << 20
-# The batch being computed, and the next.
-_BATCHES_LOADED = 2
 
 
 class Call(NamedTuple):
@@ -248,7 +246,7 @@ class Worker:
             offsets = offsets[lengths.size :]
 
     def _fetch(self) -> None:
-        while self._unread and len(self._fetched) < _BATCHES_LOADED:
+        while self._unread and len(self._fetched) < self._context.job.batches_loaded:
             batch = self._unread.popleft()
             self._fetched.append(batch)
             reader = self._readers[(self._member + batch.ticket) % len(self._readers)]

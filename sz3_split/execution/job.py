@@ -34,6 +34,8 @@ class Job(ABC, Generic[Item, Note]):
     """Whether other processes can `read`."""
     batch = 1
     """How many items `read` and `compute` like at once."""
+    batches_loaded = 2
+    """The one being computed and the next; or more, if `read` leaves a step to overlap."""
 
     @contextmanager
     def working(self, local_rank: int) -> Iterator[Self]:

@@ -110,10 +110,7 @@ class Coordinator(Member):
     ) -> None:
         super().__init__(context)
         self._ledger, self._timeline, self._progress = ledger, timeline, progress
-        job, team = context.job, context.team
-        self._scheduler = Scheduler(
-            ledger, team.workers, self._transport.send, batch=job.batch, in_order=job.appends
-        )
+        self._scheduler = Scheduler(ledger, context.team.workers, self._transport.send, context.job)
         self._awaited = 0
         self._will_dispatch = False
         self._handlers[messages.Report] = self._report

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sz3_split.execution.job import Ledger
+from sz3_split.execution.job import Job, Ledger
 from sz3_split.execution.messages import Assign, Place, Report
 
 # How far, in lots per worker, the team may run ahead of the oldest item not yet recorded.
@@ -22,15 +22,14 @@ class Scheduler:
         ledger: Ledger[Any, Any],
         workers: Sequence[int],
         send: Callable[[int, object], None],
-        *,
-        batch: int,
-        in_order: bool,
+        job: Job[Any, Any],
     ) -> None:
         self._ledger = ledger
         self._send = send
-        self._in_order = in_order
+        self._in_order = job.appends
+        self._lots_ahead = job.batches_loaded
         self._items = iter(ledger.items)
-        self._full_lot = batch * (1 + len(workers) // _WORKERS_PER_BATCH)
+        self._full_lot = job.batch * (1 + len(workers) // _WORKERS_PER_BATCH)
         self._window = _WINDOW * len(workers) * self._full_lot
         self._unassigned = ledger.count
         self._hungry = deque(workers)
@@ -73,9 +72,9 @@ class Scheduler:
             # Towards the end lots shrink, and queues shorten, so that all finish together.
             share = -(-self._unassigned // (3 * workers)) if workers > 1 else self._unassigned
             lot = min(self._full_lot, share)
-            # A lot in hand and one being read. Single items need a third, for a message's trip.
+            # Single items go so quickly that one more must cover a message's trip.
             owed, plenty = self._owed[worker], self._unassigned >= 3 * workers
-            if len(owed) >= 2 + (plenty and sum(map(len, owed)) == 2):
+            if len(owed) >= self._lots_ahead + (plenty and sum(map(len, owed)) == self._lots_ahead):
                 continue
             items = list(itertools.islice(self._items, lot))
             self._unassigned -= lot

@@ -21,8 +21,9 @@ KVIKIO_VARIABLE = "SZ3_SPLIT_KVIKIO"
 
 _LARGEST_BUFFER = 256 << 20
 # What one thread reads or writes at a time.
-_GRAIN = 1 << 20
-_MOST_THREADS = 16
+_GRAIN, _WRITE_GRAIN = 1 << 20, 8 << 20
+# A local file takes one write at a time, and more writers only fight over its lock.
+_MOST_THREADS, _MOST_WRITERS = 16, 2
 
 
 def _threads() -> int:
@@ -40,10 +41,7 @@ class _PinnedBuffer:
         if self.last_copy:
             self.last_copy.synchronize()
         if self._memory.size < size:
-            # CuPy keeps this in a pool for the next job, as pinning is slow.
-            self._memory = np.frombuffer(
-                runtime.cupy().cuda.alloc_pinned_memory(size), np.uint8, size
-            )
+            self._memory = tiles.pinned(size)
         return self._memory[:size]
 
 
@@ -80,10 +78,10 @@ class Conveyor:
     def write(self, file: OutputFile, extent: Extent) -> None:
         self.paths.add("threaded writes from pinned buffers")
         with self.card.finishing():
-            for runs, piece in extent.pieces(_LARGEST_BUFFER):
+            for runs, piece in tiles.in_file_order(extent).pieces(_LARGEST_BUFFER):
                 staged = self._buffers[0].take(piece.size)
                 piece.get(self._stream, out=staged)  # type: ignore[attr-defined]
-                file.write(Extent(runs.cut(_GRAIN), staged), _threads())
+                file.write(Extent(runs.cut(_WRITE_GRAIN), staged), min(_threads(), _MOST_WRITERS))
 
     def sink_for(self, file: OutputFile) -> Sink:
         return _StreamedFile(file, self)
@@ -109,7 +107,7 @@ class _KvikioConveyor(Conveyor):
 
     def write(self, file: OutputFile, extent: Extent) -> None:
         with _explained(f"write {file.name}"), self.card.finishing():
-            _move(self._open(file.path, "r+").pwrite, extent)
+            _move(self._open(file.path, "r+").pwrite, tiles.in_file_order(extent))
 
     def close(self) -> None:
         for file in self._files.values():

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from sz3_split.arrays import Array, Bytes, DType, Shape, join, on_gpu, to_host
+from sz3_split.arrays import Array, Bytes, DType, Shape, join, on_gpu
 from sz3_split.gpu import runtime
-from sz3_split.storage.runs import Extent
+from sz3_split.storage.runs import Extent, Runs
 
 _BYTES_A_BLOCK = 256 << 10
 _MOST_BLOCKS_A_TILE = 1024
@@ -17,6 +17,11 @@ _TEAMS = runtime.THREADS // 32
 
 def empty(shape: Shape, dtype: DType) -> Any:
     return runtime.cupy().empty(shape, dtype)
+
+
+def pinned(size: int) -> Bytes:
+    """Host memory that the card can copy at full speed. CuPy pools it, as pinning is slow."""
+    return np.frombuffer(runtime.cupy().cuda.alloc_pinned_memory(max(size, 1)), np.uint8, size)
 
 
 def to_gpu(array: Any) -> Any:
@@ -31,7 +36,8 @@ def to_gpu(array: Any) -> Any:
 def download_all(streams: Sequence[Any]) -> list[Bytes]:
     """In one copy, since each waits for the card."""
     ends = list(itertools.accumulate(stream.size for stream in streams))
-    return np.split(to_host(join(list(streams))), ends[:-1])
+    joined: Any = join(list(streams))
+    return np.split(joined.get(out=pinned(joined.size)), ends[:-1])
 
 
 def wait() -> None:
@@ -62,6 +68,18 @@ def extremes(tiles: Sequence[Any]) -> Array:
     words[words >= sign] ^= np.uint64(flip_if_negative)
     values: Array = words.astype(f"u{dtype.itemsize}").view(dtype)
     return values
+
+
+def in_file_order(extent: Extent) -> Extent:
+    """The same bytes in the fewest runs, since the tiles of a layer interleave in a file."""
+    offsets, lengths = extent.runs
+    order = np.argsort(offsets)
+    places = np.empty_like(offsets)
+    places[order] = np.cumsum(lengths[order]) - lengths[order]
+    data = empty(extent.data.shape, extent.data.dtype)
+    scatter(Extent(Runs(places, lengths), extent.data), data)
+    firsts = np.flatnonzero(np.diff((offsets - places)[order], prepend=-1))
+    return Extent(Runs(offsets[order][firsts], np.add.reduceat(lengths[order], firsts)), data)
 
 
 def scatter(extent: Extent, target: Any) -> None:

@@ -49,6 +49,8 @@ class CompressJob(TileJob[Entry]):
         self._coder, self._seed, self.sink = coder, seed, sink
         self.holds_gil |= coder.holds_gil
         self.batch = coder.batch_size(plan.tile_shape)
+        # One is read, one crosses the bus, and one is coded.
+        self.batches_loaded += coder.keeps_tiles_on_gpu
 
     @contextmanager
     def working(self, local_rank: int) -> Iterator[Self]:

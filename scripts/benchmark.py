@@ -4,8 +4,10 @@ Run it on an idle machine, with SZ3_SPLIT_DATA set. docs/benchmarks.md has the m
 """
 
 import argparse
+import collections
 import contextlib
 import functools
+import json
 import os
 import statistics
 import subprocess
@@ -38,16 +40,21 @@ def make_speed_volume():
 
 
 def time_in_turn(commands, rounds):
-    """The median seconds of each command. They take turns, so that a slow spell hits all alike."""
-    seconds = {name: [] for name in commands}
+    """The median seconds of each command. They take turns, so that a slow spell hits all alike.
+
+    Under (name, "job") are those that a summary gave, which leave out starting Python and MPI.
+    """
+    seconds = collections.defaultdict(list)
     for _ in range(rounds):
         for name, words in commands.items():
             Path("out").unlink(missing_ok=True)
             start = time.perf_counter()
             process = harness.start(words)
-            _, stderr = process.communicate()
+            stdout, stderr = process.communicate()
             seconds[name].append(time.perf_counter() - start)
             assert process.returncode == 0, stderr
+            if stdout.startswith("{"):
+                seconds[name, "job"].append(json.loads(stdout)["seconds"])
     return {name: statistics.median(times) for name, times in seconds.items()}
 
 
@@ -76,15 +83,19 @@ def commands(options):
         for codec in ("sz3", "spline"):
             flags = [*SPEED, "--compressor", codec] if direction == "compress" else ["-i", codec]
             lines |= {
-                (codec, way): words for way, words in ways(direction, "-o", "out", *flags).items()
+                (codec, way): words
+                for way, words in ways(direction, "--json", "-o", "out", *flags).items()
             }
         seconds = time_in_turn(lines, options.rounds)
-        baseline = seconds.pop("bare loop")
-        print(f"{direction}: the bare loop takes {baseline:.2f} s")
-        for (codec, way), spent in seconds.items():
+        del lines["bare loop"]
+        print(f"{direction}: the bare loop takes {seconds['bare loop']:.2f} s")
+        for name in lines:
+            one = name[0], "1 thread"
             print(
-                f"  {codec:7}{way:19}{spent:5.2f} s, {baseline / spent:5.2f} times the loop's "
-                f"speed, {seconds[codec, '1 thread'] / spent:.2f} times one thread's"
+                f"  {name[0]:7}{name[1]:19}{seconds[name]:5.2f} s; speed over the loop's "
+                f"{seconds['bare loop'] / seconds[name]:.2f}, over one thread's "
+                f"{seconds[one] / seconds[name]:.2f}, and that without start-up "
+                f"{seconds[one, 'job'] / seconds[name, 'job']:.2f}"
             )
 
 

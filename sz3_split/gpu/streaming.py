@@ -21,9 +21,8 @@ KVIKIO_VARIABLE = "SZ3_SPLIT_KVIKIO"
 
 _LARGEST_BUFFER = 256 << 20
 # What one thread reads or writes at a time.
-_GRAIN, _WRITE_GRAIN = 1 << 20, 8 << 20
-# A local file takes one write at a time, and more writers only fight over its lock.
-_MOST_THREADS, _MOST_WRITERS = 16, 2
+_READ_GRAIN, _WRITE_GRAIN = 1 << 20, 2 << 20
+_MOST_THREADS = 16
 
 
 def _threads() -> int:
@@ -64,7 +63,7 @@ class Conveyor:
             for piece_runs, piece in Extent(runs, data).pieces(_LARGEST_BUFFER):
                 self._buffers.rotate()
                 staged = self._buffers[0].take(piece.size)
-                file.read_into(piece_runs.cut(_GRAIN), staged, _threads())
+                file.read_into(piece_runs.cut(_READ_GRAIN), staged, _threads())
                 piece.set(staged, self._stream)  # type: ignore[attr-defined]
                 self._buffers[0].last_copy = self._stream.record()
             self._arrivals.append(self._buffers[0].last_copy)
@@ -81,7 +80,7 @@ class Conveyor:
             for runs, piece in tiles.in_file_order(extent).pieces(_LARGEST_BUFFER):
                 staged = self._buffers[0].take(piece.size)
                 piece.get(self._stream, out=staged)  # type: ignore[attr-defined]
-                file.write(Extent(runs.cut(_WRITE_GRAIN), staged), min(_threads(), _MOST_WRITERS))
+                file.write(Extent(runs.cut(_WRITE_GRAIN), staged), _threads())
 
     def sink_for(self, file: OutputFile) -> Sink:
         return _StreamedFile(file, self)

@@ -122,7 +122,9 @@ def plan_layers(shape: Shape, depth: int, work_width: int) -> Plan:
         cut(1, 8, USUAL_TILE_VALUES)
     if len(shape) >= 3:
         cut(-2, 128, USUAL_TILE_VALUES)
-        cut(-2, 64, largest)
+        # Thinner than that only pays if it keeps the rows whole.
+        if 64 * math.prod(tile) <= largest * tile[-2]:
+            cut(-2, 64, largest)
     if len(shape) >= 2:
         cut(-1, 64, largest)
     cut(0, 4, largest)

@@ -56,7 +56,12 @@ def card():
         yield cupy
 
 
-@pytest.fixture(params=["card", "emulated32", "emulated64"])
+def emulation(lanes):
+    """In one process, which then compiles the kernels once."""
+    return pytest.param(f"emulated{lanes}", marks=pytest.mark.xdist_group(f"{lanes} lanes"))
+
+
+@pytest.fixture(params=["card", emulation(32), emulation(64)])
 def cupy(request, emulated, monkeypatch):
     if request.param == "card":
         return request.getfixturevalue("card")

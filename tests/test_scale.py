@@ -31,6 +31,13 @@ def test_wide_layers_of_up_to_1_gib_with_noise_in_the_largest_tiles(dtype, depth
     os.unlink("out")
 
 
+@pytest.mark.mpi
+def test_ranks_that_hold_their_records_of_noise():
+    np.random.default_rng(0).random((4, 512, 10240)).tofile("in")
+    flags = ["-i", "in", "-o", "c", "-d", 10240, 512, 4, "--float64", "-e", 1e-9]
+    assert harness.peak_memory(harness.command("compress", *flags, ranks=2)) <= LIMIT
+
+
 def test_offsets_past_4_gib():
     """scripts/scale.py takes whole files of that size there and back."""
     shape, corner = (1030, 1024, 1024), Box((1028, 1000, 7), (2, 24, 9))

@@ -20,7 +20,8 @@ from sz3_split.execution.transport import Transport
 from sz3_split.storage.runs import Extent, Runs
 
 # What a member keeps of results that are not yet stored, before it pauses.
-_HELD_BYTES = 24 << 20
+# Records get less room, since compressing needs most of the memory itself.
+_HELD_BYTES, _HELD_RECORD_BYTES = 24 << 20, 14 << 20
 _READER_BYTES = 80 << 20
 _WRITER_BYTES = 64 << 20
 
@@ -193,7 +194,7 @@ class Worker:
         self._notes: list[Any] = []
         self._unplaced: deque[tuple[Extent, int]] = deque()
         self._unplaced_bytes = 0
-        self._room = _HELD_BYTES
+        self._room = _HELD_RECORD_BYTES if context.job.appends else _HELD_BYTES
 
     @property
     def ready(self) -> bool:
@@ -225,8 +226,9 @@ class Worker:
         self._fetch()
         self._notes += notes
         if extent:
-            # One batch may always be on its way out while the next is computed.
-            self._room = max(self._room, 1 + extent.data.size)
+            if job.batch > 1:
+                # A GPU's batch is larger than the room, and must still overlap the next.
+                self._room = max(self._room, 1 + extent.data.size)
             if job.appends:
                 self._unplaced.append((extent, tile))
                 self._unplaced_bytes += extent.data.size

@@ -210,8 +210,8 @@ def test_a_descriptor_is_appended_to_and_not_replaced(volume):
 @pytest.mark.parametrize("rounded", [False, True])
 def test_a_forgotten_type_or_byte_order_is_noticed(volume, refused, dtype, flag, rounded):
     (volume.round() if rounded else volume).astype(dtype).tofile("in.f32")
-    assert flag in refused(*COMPRESS, "-o", "c")
-    assert run(*COMPRESS, "-o", "c", "--data_type", "<f4") == 0
+    assert flag in refused("compress", *RAW, "-o", "c", "-e", 0.01)
+    assert run("compress", *RAW, "-o", "c", "-e", 0.01, "--data_type", "<f4") == 0
 
 
 @pytest.mark.parametrize(

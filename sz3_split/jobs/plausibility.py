@@ -19,20 +19,20 @@ _TINY, _ALIKE, _SCATTERED = 8, 24, 80
 
 
 def check_reading(source: Source, hints: Hints, settings: Settings) -> None:
-    if not (source.is_described_by_user and settings.dtype.kind == "f" and settings.bound):
+    is_lossy_float = settings.dtype.kind == "f" and settings.bound > 0
+    if hints.byte_order or not (source.is_described_by_user and is_lossy_float):
         return
     values = _sample(source)
     exponents, swapped = _exponents(values), _exponents(values.byteswap())
     if exponents.size < _STRETCH // 4:
         return
-    unstated = hints.dtype is None and hints.byte_order is None
-    if unstated and exponents.max() < _TINY and settings.bound > 2.0**-100:
+    if hints.dtype is None and exponents.max() < _TINY and settings.bound > 2.0**-100:
         raise UsageError(
             f"read as float32, the values of {source.name} are all next to 0, as integers or "
             "big-endian values would be; give --data_type or --byte-order, even if it is float32"
         )
     looks_swapped = _spread(exponents) > _SCATTERED and _spread(swapped) < _ALIKE
-    if hints.byte_order is None and looks_swapped and 2 * (swapped < _TINY).sum() < swapped.size:
+    if looks_swapped and 2 * (swapped < _TINY).sum() < swapped.size:
         raise UsageError(
             f"the values of {source.name} make sense only with their bytes swapped; "
             "give --byte-order big, or little if they are right as they are"

@@ -34,7 +34,7 @@ from sz3_split.storage.files import InputFile
 EARLIER = b"an earlier output"
 SHAPE = (96, 100, 120)
 COMPRESS = ["compress", "-i", "in.f32", "-d", *SHAPE[::-1], "-e", 0.001, "--depth", 3]
-COMPRESS += ["--byte-order", "little"]
+COMPRESS += ["--data_type", "<f4"]
 DECOMPRESS = ["decompress", "-i", "unbroken.szsplit"]
 CODECS = {
     "sz3": {"error_bound": 0.01},

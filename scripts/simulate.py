@@ -158,9 +158,7 @@ class Rank:
 
 
 def simulate(costs, ranks, shape, destination):
-    job = SimpleNamespace(
-        sink=SimpleNamespace(portable=True), writes_container=True, portable_input=True
-    )
+    job = SimpleNamespace(sink=SimpleNamespace(portable=True), appends=True, portable_input=True)
     team = mpi_team(job, [*range(RANKS_PER_NODE)] * (ranks // RANKS_PER_NODE), ranks // 8)
     plan = plan_layers(shape, DEPTH, 8)
     assembly = Assembly(Header(Layout(shape, DTYPE), costs.settings, plan), destination)

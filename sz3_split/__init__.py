@@ -15,8 +15,8 @@ from sz3_split.errors import (
 if TYPE_CHECKING:
     from sz3_split import rans
     from sz3_split.api import compress, decompress, verify
-    from sz3_split.array import Array, open
     from sz3_split.cache import CacheInfo, TileUse
+    from sz3_split.lazy_array import Array, open
     from sz3_split.results import Summary, Verification
 
 __version__ = "1.0.0"
@@ -43,7 +43,7 @@ __all__ = [
 # These load on first use, so that `sz3_split --help` need not wait for NumPy.
 _HOMES = {
     **dict.fromkeys(("compress", "decompress", "verify"), "api"),
-    **dict.fromkeys(("Array", "open"), "array"),
+    **dict.fromkeys(("Array", "open"), "lazy_array"),
     **dict.fromkeys(("CacheInfo", "TileUse"), "cache"),
     **dict.fromkeys(("Summary", "Verification"), "results"),
 }

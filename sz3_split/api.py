@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import DTypeLike
@@ -12,19 +12,20 @@ from numpy.typing import DTypeLike
 from sz3_split import choices
 from sz3_split.errors import UsageError
 from sz3_split.execution.executor import Executor
+from sz3_split.execution.member import Progress
 from sz3_split.jobs import compress as compressing
 from sz3_split.jobs import decompress as decompressing
 from sz3_split.jobs import verify as verifying
+from sz3_split.jobs.arguments import check_choice, fill_values, is_path, make_hints, path_of
 from sz3_split.jobs.old_flags import OldFlags
-from sz3_split.jobs.request import Request, check_choice, fill_values, make_hints
-from sz3_split.jobs.running import is_path, path_of, run
+from sz3_split.jobs.request import Request
+from sz3_split.jobs.running import run
 from sz3_split.results import Summary, Verification
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 Path = str | os.PathLike[str]
-Progress = Callable[[str, int, int], None]
 
 
 def compress(
@@ -35,6 +36,7 @@ def compress(
     error_mode: str = "abs",
     logscale: bool = False,
     fill_value: float | Sequence[float] | None = None,
+    allow_outliers: bool = False,
     compressor: str = "sz3",
     entropy: str = "none",
     mode: str = "layer",
@@ -62,7 +64,16 @@ def compress(
     def command(executor: Executor) -> Summary:
         fills = fill_values(fill_value)
         request = Request(
-            error_bound, error_mode, compressor, mode, depth, logscale, entropy, fills, device
+            error_bound,
+            error_mode,
+            compressor,
+            mode,
+            depth,
+            logscale,
+            entropy,
+            fills,
+            device,
+            allow_outliers,
         )
         hints = make_hints(shape, dtype, byte_order, header_size, dataset)
         source, output = _path_or_array("src", src), path_of("dst", dst)

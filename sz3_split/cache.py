@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sz3_split.errors import UsageError
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class TileUse:
     """What the cache knows of a tile. A score is worked out from this."""
 
@@ -23,7 +23,7 @@ class TileUse:
     uses_in_epoch: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CacheInfo:
     """Counted in tiles. A hit in either tier is a hit."""
 
@@ -120,7 +120,7 @@ class TileCache:
                 entry = spilled._replace(values=self._gpu.upload(spilled.values))
             else:
                 values = load(tile)
-                entry = _Entry(TileUse(tile, values.nbytes), values)
+                entry = _Entry(TileUse(tile=tile, nbytes=values.nbytes), values)
             with self._lock:
                 self._host_hits += spilled is not None
                 self._misses += spilled is None

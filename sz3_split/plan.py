@@ -47,8 +47,12 @@ class Box(NamedTuple):
         return Box(self.start[::-1], self.shape[::-1])
 
     def __str__(self) -> str:
-        """The last axis first, as `--region` takes it."""
-        return " ".join(f"{part.start}:{part.stop}" for part in reversed(self.slices))
+        return region_text(self.slices)
+
+
+def region_text(region: tuple[slice, ...]) -> str:
+    """The last axis first, as `--region` takes it."""
+    return " ".join(f"{part.start}:{part.stop}" for part in reversed(region))
 
 
 @dataclass(frozen=True)

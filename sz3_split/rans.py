@@ -32,6 +32,10 @@ __all__ = [
 ]
 
 
+def __dir__() -> list[str]:
+    return __all__
+
+
 class Description(NamedTuple):
     """What a stream holds. `dtype` is a name such as "bfloat16"."""
 

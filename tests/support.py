@@ -17,8 +17,8 @@ CODECS = [*LOSSY, "lossless"]
 INTEGER_TYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 TYPES = ["float32", "float64", *INTEGER_TYPES]
 RAW = ["-i", "in.f32", "-d", 70, 60, 38]
-# With the byte order stated, nothing is sampled, and a test that slows reads slows only tiles.
-COMPRESS = ["compress", *RAW, "--byte-order", "little", "-e", 0.01, "--depth", 4]
+# With type and byte order stated nothing is sampled, so a test that slows reads slows only tiles.
+COMPRESS = ["compress", *RAW, "--data_type", "<f4", "-e", 0.01, "--depth", 4]
 
 needs_data = pytest.mark.skipif(harness.DATA is None, reason="SZ3_SPLIT_DATA is not set")
 

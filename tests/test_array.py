@@ -123,7 +123,9 @@ def test_the_host_takes_what_the_first_tier_evicts():
     cache = TileCache(16, "lru", GpuTier(8, upload=np.negative, download=np.negative))
     for tile in (1, 2, 3, 1, 1, 4, 2):
         assert cache.get(tile, lambda tile: np.array([float(tile)])) == tile
-    assert cache.info() == sz3_split.CacheInfo(2, 1, 5, host_bytes=16, gpu_bytes=8)
+    assert cache.info() == sz3_split.CacheInfo(
+        hits=2, gpu_hits=1, misses=5, host_bytes=16, gpu_bytes=8
+    )
 
 
 def test_dask(decoded):

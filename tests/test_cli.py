@@ -49,7 +49,7 @@ def test_json_summary_and_info(volume):
     summary = harness.succeed(*COMPRESS, "-o", "c", "--fill-value", "-1e20", "--entropy", "rans")
     info = harness.succeed("info", "-i", "c")
     assert summary["ratio"] == info["ratio"] == volume.nbytes / os.path.getsize("c")
-    assert (info["dimensions"], info["shape"]) == ([70, 60, 38], [38, 60, 70])
+    assert (info["shape"], info["tile_shape"][1:]) == ([38, 60, 70], [60, 70])
     assert (info["depth"], info["tiles"], info["entropy"]) == (4, 10, "rans")
     assert info["fill_values"] == [float(np.float32(-1e20))]
 
@@ -212,6 +212,30 @@ def test_a_forgotten_type_or_byte_order_is_noticed(volume, refused, dtype, flag,
     (volume.round() if rounded else volume).astype(dtype).tofile("in.f32")
     assert flag in refused("compress", *RAW, "-o", "c", "-e", 0.01)
     assert run("compress", *RAW, "-o", "c", "-e", 0.01, "--data_type", "<f4") == 0
+
+
+@pytest.mark.parametrize(
+    ("dtype", "marker", "stated", "missing"),
+    [
+        (">i4", 0, ["--byte-order", "big"], "--data_type"),
+        ("<i4", 1, [], "--data_type"),
+        (">f4", 0, ["--data_type", "float32"], "--byte-order"),
+    ],
+    ids=["order alone", "a Fortran record", "type alone"],
+)
+def test_half_a_description_is_not_enough(volume, refused, dtype, marker, stated, missing):
+    markers = [volume.nbytes] * marker
+    np.concatenate([markers, volume.round().ravel(), markers]).astype(dtype).tofile("in.f32")
+    assert missing in refused("compress", *RAW, "-o", "c", "-e", 0.01, *stated)
+
+
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"])
+def test_nothing_joins_the_data_on_standard_output(volume, name):
+    run(*COMPRESS, "-o", "c")
+    with open("piped", "w") as piped:
+        assert harness.run(*COMPRESS, "-o", name, stdout=piped).returncode == 0
+    assert read("piped") == read("c")
+    assert "two different files" in refusal(*COMPRESS, "-o", "-", "--trace", name)
 
 
 @pytest.mark.parametrize(

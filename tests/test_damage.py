@@ -1,6 +1,7 @@
 """Damage is refused, naming the tile, and salvage recovers all that is sound."""
 
 import dataclasses
+import json
 import resource
 import struct
 from pathlib import Path
@@ -94,8 +95,11 @@ def test_a_lost_region_is_named_as_region_takes_it():
     sz3_split.compress("in.npy", "c", error_bound=0.1, depth=4)
     flip("c", Container(InputFile("c")).locate(1).offset + 30)
     assert "region 4:8 0:6 0:5" in refusal("verify", "-i", "c")
-    done = harness.run("decompress", "-i", "c", "-o", "out", "--salvage", "--region", "2:9,:,:")
+    done = harness.run(
+        "decompress", "-i", "c", "-o", "out", "--salvage", "--json", "--region", "2:9,:,:"
+    )
     assert "lost region 4:8 0:6 0:5" in done.stderr
+    assert json.loads(done.stdout)["lost"] == [[[0, 5], [0, 6], [4, 8]]]
 
 
 WRECKS = {

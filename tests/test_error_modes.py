@@ -40,7 +40,9 @@ def test_an_undeclared_fill_value_is_refused_and_named(mode, dtype, fill):
         decoded(values, 30, mode)
     named = float(str(caught.value).split("--fill-value ")[1].split(",")[0])
     assert decoded(values, 30, mode, fill_value=named)[0].error_bound < 30 * 130
-    assert decoded(values, 30, mode, fill_value=np.nan)[0].error_bound > 130
+    assert decoded(values, 30, mode, allow_outliers=True)[0].error_bound > 130
+    with pytest.raises(sz3_split.UsageError, match="--fill-value"):
+        decoded(values, 30, mode, fill_value=np.nan)
 
 
 @pytest.mark.parametrize("fills", [(-9999, -8888), (1e20, 1.0000001e20), (-7e7, 7e7), (-999, 1e30)])

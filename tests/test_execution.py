@@ -185,11 +185,9 @@ class Idle(Job):
 
 
 def test_every_team_computes_and_nodes_never_write_for_themselves():
-    for nodes, per_node, writes_container in itertools.product(
-        (1, 2, 8), (1, 2, 5, 32), (False, True)
-    ):
+    for nodes, per_node, appends in itertools.product((1, 2, 8), (1, 2, 5, 32), (False, True)):
         job, size = Idle(), nodes * per_node
-        job.writes_container = writes_container
+        job.appends = appends
         for io_ranks in range(max(size, 2)):
             team = mpi_team(job, [*range(per_node)] * nodes, io_ranks)
             assert team.workers

@@ -12,6 +12,8 @@ from support import assert_promises, listing, needs_data, read, same_bits, smoot
 
 import sz3_split
 from sz3_split.jobs import reading
+from sz3_split.settings import Layout
+from sz3_split.volumes.attributes import StoredDataset
 
 VALUES = smooth((12, 20, 30))
 ATTRIBUTES = {
@@ -47,6 +49,21 @@ def test_values_come_back(storage, dtype):
         assert file["run/t"].dtype == dtype
         assert_promises(VALUES, file["run/t"][...].astype("f4"), 0.01)
     assert sz3_split.verify("c", "in.h5").bound_holds
+
+
+def test_info_gives_attributes_as_json_values():
+    write(attributes=ATTRIBUTES)
+    sz3_split.compress("in.h5", "c", error_bound=0.01)
+    found = harness.succeed("info", "-i", "c")["attributes"]
+    assert found["levels"] == ATTRIBUTES["levels"].tolist()
+    wanted = {"units": "kelvin", "names": ["a", "bc"], "count": 3, "flag": True, "pair": [1, 2.5]}
+    assert wanted.items() <= found.items()
+
+
+def test_an_attribute_of_a_later_kind_is_skipped():
+    attributes = {"later": {"link": "/x"}, "units": {"shape": [], "text": ["K"]}}
+    layout = Layout(VALUES.shape, VALUES.dtype, dataset={"attributes": attributes})
+    assert StoredDataset(layout, VALUES[:0]).attributes == {"units": "K"}
 
 
 def test_path_attributes_and_dimension_names_come_back():

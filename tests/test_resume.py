@@ -1,5 +1,6 @@
 """An interrupted run goes on to the bytes of an unbroken one, trusting nothing unchecked."""
 
+import fcntl
 import glob
 import os
 import signal
@@ -180,6 +181,38 @@ def test_two_runs_at_one_output_never_mix(volume, faults, locks):
     ]
     assert locks or "another run is writing out" in second.stderr
     assert sz3_split.verify("out", "other.f32" if locks else "in.f32").bound_holds
+
+
+def test_without_locks_a_run_that_is_resumed_while_alive_cannot_finish(job, monkeypatch):
+    function, wanted = job
+    monkeypatch.setattr(fcntl, "flock", lambda *_: None)
+    rivals = []
+
+    def progress(activity, done, total):
+        if done >= 5 and not rivals:
+            rivals.append(interrupted(function, after=0, resume=True))
+
+    with pytest.raises(sz3_split.StorageError):
+        function(progress=progress)
+    assert not os.path.exists("out")
+    assert function(resume=True).resumed_tiles > 0
+    assert (listing(), read("out")) == (["in.f32", "out", "unbroken"], wanted)
+
+
+@pytest.mark.mpi
+def test_a_signal_stops_rank_0_while_it_works_alone(volume, faults):
+    sz3_split.compress(volume.ravel(), "wreck", error_bound=0.01, depth=160)
+    words = harness.command("decompress", "-i", "wreck", "-o", "out", "--salvage", ranks=2)
+    # The search for its 998 records would take many minutes.
+    process = harness.start(words, faults(path="wreck", read_delay=300_000))
+
+    def is_reading():
+        rank = harness.ranks_of(process).get(0)
+        return any(Path(f).resolve().name == "wreck" for f in glob.glob(f"/proc/{rank}/fd/*"))
+
+    harness.wait_until(is_reading, "the search")
+    harness.send(harness.ranks_of(process).values(), signal.SIGTERM)
+    assert harness.finish(process).stderr.count("stopped by SIGTERM") == 1
 
 
 @pytest.mark.parametrize("harm", [lambda: flip("in.f32", 5), lambda: os.truncate("in.f32", 999)])

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import sz3py
 
 import sz3_split
 
@@ -13,7 +14,7 @@ PACKAGE = Path(sz3_split.__file__).parent
 PARTS = [
     {"__init__", "__main__", "sz3py", "xarray_backend"},
     {"cli"},
-    {"api", "array", "rans", "views"},
+    {"api", "lazy_array", "rans", "views"},
     {"jobs", "cache", "indexing"},
     {"execution", "legacy"},
     {"tiles"},
@@ -46,7 +47,7 @@ def test_imports_point_down(path):
         if package == "sz3_split" and rest and rest[0] != own:
             assert HEIGHT[rest[0]] < HEIGHT[own], rest
         if package == "mpi4py":
-            assert path.name in ("mpi.py", "mpi_transport.py", "api.py", "options.py")
+            assert path.name in ("mpi.py", "mpi_transport.py", "api.py", "running.py")
 
 
 def test_the_public_names():
@@ -56,6 +57,11 @@ def test_the_public_names():
         *("compress", "decompress", "open", "rans", "verify"),
     ]
     assert all(getattr(sz3_split, name).__doc__ for name in sz3_split.__all__)
+    assert dir(sz3py) == ["compress", "decompress", "safeMPIFinalize"]
+    assert dir(sz3_split.rans) == [
+        *("Description", "decode", "decode_into", "describe", "encode", "encode_into"),
+        *("max_size", "scratch_size"),
+    ]
 
 
 def test_importing_the_package_loads_nothing_heavy():

@@ -142,3 +142,35 @@ def test_real_map_and_old_npy():
     assert_promises(*(np.fromfile(path, "f4", offset=1184) for path in (original, "out")), 1e-3)
     sz3_split.compress(harness.DATA / "dens40.npy", "c", error_bound=1e-3)
     assert_promises(np.load(harness.DATA / "dens40.npy"), sz3_split.decompress("c"), 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda part: part / 1000, "float64, and should be"),
+        (lambda part: part[:1], "should be"),
+        (lambda part: np.ma.masked_less(part, 50), "mask"),
+    ],
+)
+def test_an_array_whose_slices_are_not_what_it_says_is_refused(change, message):
+    class Variable:
+        shape, dtype = VALUES.shape, np.dtype(np.int16)
+
+        def __getitem__(self, key):
+            return change(VALUES.astype(self.dtype)[key])
+
+    with pytest.raises(sz3_split.UsageError, match=message):
+        sz3_split.compress(Variable(), "c", **EXACT)
+
+
+def test_an_open_container_is_not_overwritten_by_its_own_copy():
+    sz3_split.compress(VALUES, "c", **EXACT)
+    with sz3_split.open("c") as array, pytest.raises(sz3_split.UsageError, match="same file"):
+        sz3_split.compress(array, "c", error_bound=1)
+
+
+def test_a_dataset_is_refused_for_an_original_that_has_none():
+    np.save("in.npy", VALUES)
+    sz3_split.compress("in.npy", "c", **EXACT)
+    with pytest.raises(sz3_split.UsageError, match="--dataset needs HDF5"):
+        sz3_split.verify("c", "in.npy", dataset="t")

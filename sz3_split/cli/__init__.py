@@ -18,6 +18,7 @@ from sz3_split.cli.console import explain, say
 from sz3_split.cli.options import Parser
 from sz3_split.errors import InterruptedJobError, UsageError
 from sz3_split.execution.launcher import launch
+from sz3_split.execution.signals import STOPPING
 
 _COMMANDS = (compress, decompress, verify, info, estimate, plot, report)
 
@@ -33,7 +34,7 @@ class _SignalError(InterruptedJobError):
 
 def _stop(number: int, _: object) -> NoReturn:
     # A second signal must not cut short the cleaning up.
-    for stopping in (signal.SIGINT, signal.SIGTERM):
+    for stopping in STOPPING:
         signal.signal(stopping, lambda *_: None)
     raise _SignalError(number)
 
@@ -89,10 +90,10 @@ def main() -> NoReturn:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Importing makes many objects and no garbage, and the work itself makes few of either.
     gc.set_threshold(100_000)
-    for stopping in (signal.SIGINT, signal.SIGTERM):
+    for stopping in STOPPING:
         signal.signal(stopping, _stop)
     status = run(sys.argv[1:])
-    for stopping in (signal.SIGINT, signal.SIGTERM):
+    for stopping in STOPPING:
         signal.signal(stopping, signal.SIG_IGN)
     try:
         sys.stdout.flush()

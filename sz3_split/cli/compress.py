@@ -4,7 +4,8 @@ import argparse
 
 from sz3_split import choices
 from sz3_split.cli import options as shared
-from sz3_split.cli.summary import report_summary, run_job
+from sz3_split.cli.running import run_job
+from sz3_split.cli.summary import report_summary
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -12,14 +13,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_output(parser, "the container, or - for standard output")
     shared.add_volume_options(parser)
     coding = parser.add_argument_group("coding")
-    coding.add_argument(
-        "-e",
-        "--errorbound",
-        *shared.spellings("--error-bound"),
-        type=shared.real,
-        metavar="E",
-        help="the largest error allowed; 0 is lossless",
-    )
+    shared.add_bound(coding, help="the largest error allowed; 0 is lossless")
     coding.add_argument(
         "--compressor", choices=choices.COMPRESSORS, default="sz3", help="default: sz3"
     )

@@ -4,7 +4,8 @@ import argparse
 
 from sz3_split import choices
 from sz3_split.cli import options as shared
-from sz3_split.cli.summary import report_summary, run_job
+from sz3_split.cli.running import run_job
+from sz3_split.cli.summary import report_summary
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +18,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_job_options(parser)
     old = parser.add_argument_group("needed only for a file of the C++ tool")
     shared.add_raw_options(old)
-    old.add_argument("-e", "--errorbound", type=shared.real, metavar="E")
+    shared.add_bound(old)
     old.add_argument("--compressor", choices=choices.COMPRESSORS)
     old.add_argument("--logscale", action="store_true")
     old.add_argument("--mode", choices=choices.MODES)

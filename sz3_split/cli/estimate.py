@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sz3_split import choices
 from sz3_split.cli import options as shared
 from sz3_split.cli.console import duration, show, show_json, size
-from sz3_split.cli.summary import run_job
+from sz3_split.cli.running import run_job
 
 if TYPE_CHECKING:
     from sz3_split.jobs.estimate import Row
@@ -22,16 +22,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_input(parser, "the volume")
     shared.add_volume_options(parser)
     coding = parser.add_argument_group("coding")
-    coding.add_argument(
-        "-e",
-        "--errorbound",
-        *shared.spellings("--error-bound"),
-        type=bounds,
-        nargs="+",
-        action="extend",
-        metavar="E",
-        help="the bounds to try",
-    )
+    shared.add_bound(coding, type=bounds, nargs="+", action="extend", help="the bounds to try")
     coding.add_argument(
         "--compressor", choices=choices.COMPRESSORS, help="default: sz3, zfp and spline"
     )
@@ -40,8 +31,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _estimate(options: argparse.Namespace, **running: Any) -> list[Row]:
+    from sz3_split.jobs.arguments import fill_values, make_hints
     from sz3_split.jobs.estimate import estimate
-    from sz3_split.jobs.request import Request, fill_values, make_hints
+    from sz3_split.jobs.request import Request
     from sz3_split.jobs.running import run
 
     raw = shared.raw_keywords(options)

@@ -6,6 +6,8 @@ from typing import Any
 from sz3_split.cli import options as shared
 from sz3_split.cli.console import show_fields, show_json, size
 
+_LONGEST_LIST = 16
+
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_input(parser, "the container")
@@ -27,22 +29,27 @@ def _readable(facts: dict[str, Any]) -> dict[str, object]:
     def listed(values: list[Any], between: str = ", ") -> str:
         return between.join(map(str, values))
 
+    def shown(attribute: Any) -> str:
+        if not isinstance(attribute, list):
+            return str(attribute)
+        return listed(attribute[:_LONGEST_LIST]) + ", ..." * (len(attribute) > _LONGEST_LIST)
+
     bound = f"{facts['error_bound']!r}{' on the logarithm' * facts['logscale']}"
     if facts["error_mode"] != "abs":
         bound += f", from --error-mode {facts['error_mode']} -e {facts['requested_bound']!r}"
     fastest = "first" if facts["order"] == "C" else "last"
     fields = {
-        "dimensions": f"{listed(facts['dimensions'], ' x ')} ({fastest} axis fastest)",
+        "dimensions": f"{listed(facts['shape'][::-1], ' x ')} ({fastest} axis fastest)",
         "data type": f"{facts['dtype']}, {facts['byte_order']}-endian",
         "compressor": facts["compressor"] + " with rANS" * (facts["entropy"] == "rans"),
         "error bound": bound,
         "fill values": listed(facts["fill_values"]),
-        "tiles": f"{facts['tiles']} of {listed(facts['tile_dimensions'], ' x ')}, "
+        "tiles": f"{facts['tiles']} of {listed(facts['tile_shape'][::-1], ' x ')}, "
         f"in {facts['layers']} layer{'s' * (facts['layers'] > 1)} of depth {facts['depth']}",
         "header": facts["header_size"] and f"{facts['header_size']} bytes",
         "dataset": facts["dataset"],
         "dimension names": any(facts["dimension_names"]) and listed(facts["dimension_names"][::-1]),
-        **{f"attribute {name}": value for name, value in facts["attributes"].items()},
+        **{f"attribute {name}": shown(value) for name, value in facts["attributes"].items()},
         "raw size": f"{size(facts['raw_bytes'])} ({facts['raw_bytes']} bytes)",
         "compressed size": f"{size(facts['compressed_bytes'])} ({facts['compressed_bytes']} bytes)",
         "ratio": f"{facts['ratio']:.2f}",

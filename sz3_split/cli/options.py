@@ -5,7 +5,7 @@ import re
 from typing import Any, NoReturn
 
 from sz3_split import choices
-from sz3_split.errors import Error, UsageError
+from sz3_split.errors import UsageError
 
 # i8 and u8 are left out: they mean 8 bits to some, and 8 bytes to NumPy.
 _TYPE_NAMES = {
@@ -18,7 +18,7 @@ _TYPE_NAMES = {
     "int": "int32",
     "uint": "uint32",
 }
-CODING_OPTIONS = ("error_mode", "logscale", "entropy", "mode", "depth")
+CODING_OPTIONS = ("error_mode", "allow_outliers", "logscale", "entropy", "mode", "depth")
 
 
 class Parser(argparse.ArgumentParser):
@@ -96,6 +96,11 @@ def add_output(parser: argparse.ArgumentParser, what: str) -> None:
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help=what)
 
 
+def add_bound(group: Any, **keywords: Any) -> None:
+    names = ("-e", "--errorbound", *spellings("--error-bound"))
+    group.add_argument(*names, metavar="E", **({"type": real} | keywords))
+
+
 def add_raw_options(group: Any) -> None:
     group.add_argument(
         "-d",
@@ -160,6 +165,11 @@ def add_coding_options(group: Any) -> None:
         help="-e is absolute (default), a fraction of the range or of each value, or dB",
     )
     group.add_argument(
+        *spellings("--allow-outliers"),
+        action="store_true",
+        help="let the range include values that look like undeclared fill values",
+    )
+    group.add_argument(
         "--logscale", action="store_true", help="-e bounds the natural logarithm of each value"
     )
     group.add_argument(
@@ -217,19 +227,3 @@ def add_job_options(parser: argparse.ArgumentParser) -> Any:
 
 def job_keywords(options: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(options, name) for name in ("threads", "device", "resume", "trace")}
-
-
-def communicator(options: argparse.Namespace) -> Any:
-    if not options.mpi:
-        return None
-    try:
-        import mpi4py
-
-        mpi4py.rc(thread_level="funneled")
-        from mpi4py import MPI
-    except (ImportError, RuntimeError) as error:
-        raise Error(
-            "--mpi needs an MPI library, and none could be loaded; load your cluster's MPI "
-            "module, or install the extra mpich"
-        ) from error
-    return MPI.COMM_WORLD

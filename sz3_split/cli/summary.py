@@ -1,50 +1,27 @@
-"""Runs a job for a command, and prints its summary from one rank."""
+"""Prints the summary of `compress` or `decompress`."""
 
 from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
-from sz3_split.cli.console import duration, progress_display, say, show, show_json, size
-from sz3_split.cli.options import communicator
-from sz3_split.execution.launcher import launch
+from sz3_split.cli.console import duration, say, show, show_json, size
 
 if TYPE_CHECKING:
     from sz3_split.results import Summary
 
-Outcome = TypeVar("Outcome")
-
-
-def run_job(
-    options: argparse.Namespace,
-    function: Callable[..., Outcome],
-    arguments: tuple[Any, ...],
-    keywords: dict[str, Any],
-    report: Callable[[argparse.Namespace, Outcome], None],
-) -> Outcome:
-    comm, started = communicator(options), launch()
-    if comm is None and started.size > 1 and started.rank == 0:
-        say(f"sz3_split: warning: without --mpi, each of the {started.size} processes runs alone")
-    with progress_display(options.quiet) as progress:
-        outcome = function(*arguments, comm=comm, progress=progress, **keywords)
-    if comm is None or comm.rank == 0:
-        report(options, outcome)
-    return outcome
-
-
-def region_text(region: tuple[slice, ...]) -> str:
-    return " ".join(f"{part.start}:{part.stop}" for part in reversed(region))
-
 
 def report_summary(options: argparse.Namespace, summary: Summary) -> None:
-    # The data itself may be going to standard output.
-    piped = {options.output, options.trace} & {"-", "/dev/stdout", "/dev/fd/1"}
+    from sz3_split.plan import region_text
+    from sz3_split.storage.streams import is_standard_output
+
+    piped = any(map(is_standard_output, filter(None, (options.output, options.trace))))
     file = sys.stderr if piped else sys.stdout
     if options.json:
         derived = {"ratio": summary.ratio, "throughput": summary.throughput}
-        show_json(vars(summary) | derived | {"lost": list(map(region_text, summary.lost))}, file)
+        lost = [[(part.start, part.stop) for part in region] for region in summary.lost]
+        show_json(vars(summary) | derived | {"lost": lost}, file)
     elif not options.quiet:
         sizes = [size(summary.raw_bytes), size(summary.compressed_bytes)]
         before, after = sizes if options.compresses else reversed(sizes)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from sz3_split.cli import options as shared
 from sz3_split.cli.console import say, show, show_json
-from sz3_split.cli.summary import run_job
+from sz3_split.cli.running import run_job
 
 if TYPE_CHECKING:
     from sz3_split.results import Verification

@@ -25,7 +25,7 @@ LARGEST_VOLUME = 1 << 52
 LARGEST_TILE = 1 << 40
 MOST_TILES = 1 << 28
 
-# Magic, the header's length and the format's version keep their places in every version.
+# These, the closing checksum and the limit on a header's size hold in every version.
 LEAD = struct.Struct("<8sQH")
 # Type, compressor, its stream's version, axes, flags, bound.
 _FIXED = struct.Struct("<BBBBHd")

@@ -27,8 +27,7 @@ class Job(ABC, Generic[Item, Note]):
 
     sink: Sink | None = None
     appends = False
-    """Whether an extent has one run for each item, whose offset the ledger decides."""
-    writes_container = False
+    """Whether it writes records: an extent has a run for each item, placed by the ledger."""
     holds_gil = False
     portable_input = True
     """Whether other processes can `read`."""

@@ -62,12 +62,13 @@ class MpiExecutor(Executor):
         groups = {"read": team.readers, "compute": team.workers, "write": team.writers}
         duties = ", ".join(f"{len(members)} {duty}" for duty, members in groups.items() if members)
         self.description = f"{team.size} MPI rank{'s' * (team.size > 1)} ({duties})"
-        _broadcast(self._comm, _Work(pickle.dumps(job), team, self.timeline.tracing))
-        transport = MpiTransport(self._comm)
-        try:
-            self._coordinate(job, ledger, team, transport)
-        finally:
-            transport.close()
+        with signals.deferred():
+            _broadcast(self._comm, _Work(pickle.dumps(job), team, self.timeline.tracing))
+            transport = MpiTransport(self._comm)
+            try:
+                self._coordinate(job, ledger, team, transport)
+            finally:
+                transport.close()
 
 
 def _serve(comm: MPI.Intracomm) -> _End:
@@ -134,7 +135,7 @@ def run_collectively(
 ) -> Any:
     """Run `command` on rank 0. The others return `share` of its outcome, or raise its error."""
     _check_launcher()
-    with signals.deferred():
+    with signals.deferred() as promptly:
         comm = callers_comm.Dup()
         try:
             leaders = _survey_nodes(comm)
@@ -146,7 +147,9 @@ def run_collectively(
                 executor.timeline.clock_offsets = offsets
                 try:
                     check_io_ranks(io_ranks, comm.size)
-                    end = _End(command(executor), None)
+                    # Between jobs rank 0 works alone, perhaps for long, and may stop anywhere.
+                    with promptly():
+                        end = _End(command(executor), None)
                     shared = _End(share(end.outcome), None)
                 except BaseException as error:
                     end, shared = _End(None, error), _End(None, messages.travelling(error))

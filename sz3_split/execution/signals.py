@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 from typing import Any
 
@@ -17,17 +17,31 @@ def _on_main_thread() -> bool:
 
 
 @contextmanager
-def deferred() -> Iterator[None]:
+def deferred() -> Iterator[Callable[[], AbstractContextManager[None]]]:
+    """Yields a context within which handlers run at once after all."""
     handlers: dict[int, Any] = {}
+    is_prompt = False
 
     def postpone(number: int, frame: FrameType | None) -> None:
         _pending.append(lambda: handlers[number](number, frame))
+        if is_prompt:
+            deliver()
+
+    @contextmanager
+    def promptly() -> Iterator[None]:
+        nonlocal is_prompt
+        try:
+            is_prompt = True
+            deliver()
+            yield
+        finally:
+            is_prompt = False
 
     for number in STOPPING if _on_main_thread() else ():
         if callable(signal.getsignal(number)):
             handlers[number] = signal.signal(number, postpone)
     try:
-        yield
+        yield promptly
     except BaseException:
         # The job has ended anyway, and a second exception would hide why.
         if handlers:

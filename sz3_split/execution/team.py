@@ -65,7 +65,7 @@ def mpi_team(job: Job[Any, Any], local_ranks: Sequence[int], io_ranks: int) -> T
         # The container is the smaller file, and needs fewer ranks.
         few = min(io_ranks // 2, max(2, io_ranks // 4)) if job.sink else io_ranks
         readers, writers = spread[:few], spread[few:io_ranks]
-        if job.writes_container:
+        if job.appends:
             readers, writers = writers, readers
     elif job.sink and local_ranks.count(0) > 1:
         first = int(size > _MOST_RANKS_WITH_BUSY_COORDINATOR)

@@ -1,7 +1,6 @@
 """Turns a bound in any error mode into the absolute one that the codecs keep."""
 
 import dataclasses
-import math
 import sys
 from collections.abc import Sequence
 
@@ -68,7 +67,7 @@ class _RangeJob(TileJob[Extremes]):
 
 def find_range(reading: Reading, request: Request, settings: Settings) -> float:
     """Of the whole volume, without NaN, Inf and fill values. 0 if the error mode needs none."""
-    if request.error_mode not in ("rel", "psnr"):
+    if not request.needs_range:
         return 0.0
     extremes: Extremes = []
 
@@ -82,7 +81,7 @@ def find_range(reading: Reading, request: Request, settings: Settings) -> float:
     if not extremes:
         return 0.0
     with default_float_mode():
-        if not any(map(math.isnan, request.fill_values)):
+        if not request.allow_outliers:
             _refuse_undeclared_fill(extremes, reading.source, request.error_mode)
         return float(min(extremes[-1] - extremes[0], sys.float_info.max))
 
@@ -114,7 +113,7 @@ def _refuse_undeclared_fill(extremes: Extremes, source: Source, error_mode: str)
             raise UsageError(
                 f"{source.name} holds {shown}, far from all other values, which would wreck the "
                 f"range for --error-mode {error_mode}; if it marks missing data give --fill-value "
-                f"{shown}, and if it is real give --fill-value nan"
+                f"{shown}, and if it is real give --allow-outliers"
             )
 
 

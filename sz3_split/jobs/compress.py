@@ -22,12 +22,12 @@ from sz3_split.jobs.devices import choose_device, describe, working_on
 from sz3_split.jobs.plausibility import check_reading
 from sz3_split.jobs.reading import Reading, SourceJob, TileJob, opened_source
 from sz3_split.jobs.request import Request
-from sz3_split.jobs.summary import identity, summarize
+from sz3_split.jobs.summary import summarize
 from sz3_split.jobs.verify import compare
 from sz3_split.plan import Plan
 from sz3_split.results import Summary
 from sz3_split.storage import streams
-from sz3_split.storage.destination import Destination, opened_destination
+from sz3_split.storage.destination import Destination, identity_of, opened_destination
 from sz3_split.storage.files import InputFile, Sink
 from sz3_split.storage.journal import NOT_HASHED, Entry, hash_of
 from sz3_split.storage.runs import Extent, Runs
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 
 
 class CompressJob(TileJob[Entry]):
-    appends = writes_container = True
+    appends = True
     _conveyor: "Conveyor | None" = None
 
     def __init__(self, source: Source, plan: Plan, coder: TileCoder, seed: int, sink: Sink) -> None:
@@ -226,7 +226,9 @@ def compress(
         with opened_destination(
             dst, source.paths, resume=resume, resumable=resumable
         ) as destination:
-            destination.begin(identity(source.file, (seed_of(header.packed), request.error_mode)))
+            destination.begin(
+                identity_of(source.file, (seed_of(header.packed), request.error_mode))
+            )
             reading = Reading(executor, source, plan, destination.scratch)
             header = _with_absolute_bound(header, request, reading)
 

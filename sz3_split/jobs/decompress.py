@@ -16,15 +16,15 @@ from sz3_split.errors import DamageError, UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Job, Ledger, Result
 from sz3_split.gpu.card import card_holding
+from sz3_split.jobs.arguments import region_box
 from sz3_split.jobs.devices import choose_device, describe, working_on
 from sz3_split.jobs.old_flags import OldFlags
 from sz3_split.jobs.output import Output, opened_output
-from sz3_split.jobs.request import region_box
-from sz3_split.jobs.summary import identity, summarize
+from sz3_split.jobs.summary import summarize
 from sz3_split.plan import Box, Plan
 from sz3_split.results import Summary
 from sz3_split.storage import streams
-from sz3_split.storage.destination import Destination
+from sz3_split.storage.destination import Destination, identity_of
 from sz3_split.storage.files import InputFile, OutputFile
 from sz3_split.storage.journal import NOT_HASHED, Entry, hash_of
 from sz3_split.storage.runs import Extent
@@ -192,7 +192,7 @@ def decompress(executor: Executor, src: str, dst: Any, options: Options) -> tupl
                     f"{file.name} is not an sz3_split container, and --region and "
                     "--device do not work on files of the C++ tool"
                 )
-            return decompress_legacy(executor, file, dst, options.old_flags)
+            return decompress_legacy(executor, file, dst, options.old_flags, options.resume)
         container = Wreck(file) if options.salvage else Container(file)
         return _decompress(executor, container, dst, options, resumable=not streams.is_stream(src))
 
@@ -214,7 +214,7 @@ def _decompress(
         )
 
     fingerprint = container.index and container.index.fingerprint
-    run = identity(file, (container.front.seed, fingerprint, region))
+    run = identity_of(file, (container.front.seed, fingerprint, region))
     fills = header.settings.fills
     with opened_output(dst, file, layout, fills, run, options.resume, resumable) as output:
         if options.salvage and output.destination:

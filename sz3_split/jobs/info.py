@@ -1,6 +1,8 @@
-"""The facts of a container, as JSON data."""
+"""The facts of a container, as JSON data. Axes are in NumPy's order."""
 
 from typing import Any
+
+import numpy as np
 
 from sz3_split.container.header import VERSION
 from sz3_split.container.reader import Container
@@ -18,7 +20,6 @@ def describe(path: str) -> dict[str, Any]:
     return {
         "format_version": VERSION,
         "shape": layout.array_shape,
-        "dimensions": layout.array_shape[::-1],
         "dtype": layout.dtype.name,
         "byte_order": "big" if layout.big_endian else "little",
         "order": "F" if layout.transposed else "C",
@@ -31,13 +32,22 @@ def describe(path: str) -> dict[str, Any]:
         "fill_values": settings.fills.tolist(),
         "depth": plan.tile_shape[0],
         "layers": plan.grid[0],
-        "tile_dimensions": plan.tile_shape[:: 1 if layout.transposed else -1],
+        "tile_shape": plan.tile_shape[:: -1 if layout.transposed else 1],
         "tiles": plan.tile_count,
         "header_size": len(layout.prefix),
         "dataset": stored.path if layout.dataset else None,
         "dimension_names": stored.dimensions,
-        "attributes": {name: str(plain(value)) for name, value in stored.attributes.items()},
+        "attributes": {name: _as_json(plain(value)) for name, value in stored.attributes.items()},
         "raw_bytes": file_size(layout),
         "compressed_bytes": file.size,
         "ratio": file_size(layout) / file.size,
     }
+
+
+def _as_json(value: Any) -> Any:
+    """Numbers and lists as such, and all else as text."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    return value if isinstance(value, int | float) else str(plain(value))

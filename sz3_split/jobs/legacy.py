@@ -83,7 +83,7 @@ def _undo_logarithms(logarithms: Array, dtype: DType) -> Array:
 
 
 def decompress_legacy(
-    executor: Executor, file: InputFile, dst: Any, flags: OldFlags
+    executor: Executor, file: InputFile, dst: Any, flags: OldFlags, resume: bool
 ) -> tuple[Summary, Any]:
     hints, compressor = flags.hints, flags.compressor or "sz3"
     if hints.shape is None:
@@ -110,6 +110,8 @@ def decompress_legacy(
             'install "sz3_split[legacy]"'
         )
 
+    if resume:
+        warnings.append("--resume keeps no work on a file of the C++ tool, and always starts again")
     if flags.depth and len(planes) > 1 and flags.depth != planes[0]:
         warnings.append(f"--depth is {flags.depth}, but {file.name} has layers of {planes[0]}")
 

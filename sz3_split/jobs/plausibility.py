@@ -19,20 +19,26 @@ _TINY, _ALIKE, _SCATTERED = 8, 24, 80
 
 
 def check_reading(source: Source, hints: Hints, settings: Settings) -> None:
+    # A Fortran record's markers tell its byte order, but not its type.
+    order_known = bool(hints.byte_order or source.layout.suffix)
+    type_known = hints.dtype is not None
     is_lossy_float = settings.dtype.kind == "f" and settings.bound > 0
-    if hints.byte_order or not (source.is_described_by_user and is_lossy_float):
+    if (order_known and type_known) or not (source.is_described_by_user and is_lossy_float):
         return
     values = _sample(source)
     exponents, swapped = _exponents(values), _exponents(values.byteswap())
     if exponents.size < _STRETCH // 4:
         return
-    if hints.dtype is None and exponents.max() < _TINY and settings.bound > 2.0**-100:
+    vanishes = exponents.max() < _TINY and settings.bound > 2.0**-100
+    is_nonsense = vanishes or _spread(exponents) > _SCATTERED
+    swapped_makes_sense = _spread(swapped) < _ALIKE and 2 * (swapped < _TINY).sum() < swapped.size
+    if vanishes and not type_known:
+        other_way = "" if order_known else ", or --byte-order big for big-endian floats"
         raise UsageError(
-            f"read as float32, the values of {source.name} are all next to 0, as integers or "
-            "big-endian values would be; give --data_type or --byte-order, even if it is float32"
+            f"read as float32, the values of {source.name} are all next to 0, as integers would "
+            f"be; give --data_type, even if it is float32{other_way}"
         )
-    looks_swapped = _spread(exponents) > _SCATTERED and _spread(swapped) < _ALIKE
-    if looks_swapped and 2 * (swapped < _TINY).sum() < swapped.size:
+    if is_nonsense and swapped_makes_sense and not order_known:
         raise UsageError(
             f"the values of {source.name} make sense only with their bytes swapped; "
             "give --byte-order big, or little if they are right as they are"

@@ -1,93 +1,22 @@
-"""What the user asks for, checked before any file is touched."""
+"""What the user asks of `compress`, checked before any file is touched."""
 
 import math
 import numbers
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from sz3_split import choices
 from sz3_split.arrays import DType
 from sz3_split.errors import UsageError
+from sz3_split.jobs.arguments import check_choice, whole_number
 from sz3_split.native.library import default_float_mode
-from sz3_split.plan import Box, Plan, default_depth, plan_layers
-from sz3_split.settings import MOST_AXES, Layout, Settings
-from sz3_split.volumes.formats import Hints
+from sz3_split.plan import Plan, default_depth, plan_layers
+from sz3_split.settings import Settings
 from sz3_split.volumes.source import Source
 
 # Below this many values, a layer's overhead and lack of context cost much of the ratio.
 _TINY_LAYER = 4096
-
-
-def check_choice(option: str, value: object, allowed: Sequence[str]) -> None:
-    if value not in allowed:
-        raise UsageError(f"{option} is {value!r}; choose from {', '.join(allowed)}")
-
-
-def whole_number(option: str, value: object, least: int) -> int:
-    if not isinstance(value, numbers.Integral) or int(value) < least:
-        raise UsageError(f"{option} is {value!r}; it must be a whole number, {least} or more")
-    return int(value)
-
-
-def fill_values(given: Any) -> tuple[int | float, ...]:
-    """From None, a number or several."""
-    # As objects, so that a large integer beside a float stays exact.
-    values = np.array([] if given is None else given, object).reshape(-1)
-    return tuple(value.item() if isinstance(value, np.generic) else value for value in values)
-
-
-def make_hints(
-    shape: Iterable[int] | int | None,
-    dtype: Any,
-    byte_order: str | None = None,
-    header_size: int = 0,
-    dataset: str | None = None,
-) -> Hints:
-    if shape is not None:
-        shape = shape if isinstance(shape, Iterable) else [shape]
-        shape = tuple(whole_number("a dimension in -d", length, 1) for length in shape)
-        if not 1 <= len(shape) <= MOST_AXES:
-            raise UsageError(f"-d has {len(shape)} dimensions; give 1 to {MOST_AXES}")
-    if byte_order is not None:
-        check_choice("--byte-order", byte_order, choices.BYTE_ORDERS)
-    if dtype is not None:
-        says_little = isinstance(dtype, str) and dtype.startswith("<")
-        try:
-            dtype = np.dtype(dtype)
-        except (TypeError, ValueError, SyntaxError):
-            check_choice("--data_type", dtype, choices.DATA_TYPES)
-        check_choice("--data_type", dtype.name, choices.DATA_TYPES)
-        if says_little or dtype.byteorder == ">":
-            implied = "little" if says_little else "big"
-            if byte_order not in (None, implied):
-                raise UsageError(f"--data_type {dtype.str} contradicts --byte-order {byte_order}")
-            byte_order = implied
-        dtype = np.dtype(dtype.name)
-    return Hints(shape, dtype, byte_order, whole_number("--header_size", header_size, 0), dataset)
-
-
-def region_box(region: Sequence[slice] | None, layout: Layout) -> Box:
-    shape = layout.array_shape
-    if region is None:
-        return Box.whole(layout.shape)
-    region = region if isinstance(region, Sequence) else [region]
-    if len(region) != len(shape):
-        raise UsageError(f"--region has {len(region)} ranges, and the volume {len(shape)} axes")
-    start, lengths = [], []
-    for part, length in zip(region, shape, strict=True):
-        if not isinstance(part, slice) or part.step not in (None, 1):
-            raise UsageError(f"--region holds {part!r}; give a range with no step for each axis")
-        low, high, _ = part.indices(length)
-        if low >= high or any(end and abs(end) > length for end in (part.start, part.stop)):
-            shown = ":".join("" if end is None else str(end) for end in (part.start, part.stop))
-            raise UsageError(f"the range {shown} of --region is empty, or outside 0:{length}")
-        start.append(low)
-        lengths.append(high - low)
-    box = Box(tuple(start), tuple(lengths))
-    return box.transposed() if layout.transposed else box
 
 
 @dataclass(frozen=True)
@@ -101,6 +30,7 @@ class Request:
     entropy: str = "none"
     fill_values: tuple[int | float, ...] = ()
     device: str | None = None
+    allow_outliers: bool = False
 
     def __post_init__(self) -> None:
         check_choice("--compressor", self.compressor, choices.COMPRESSORS)
@@ -134,6 +64,8 @@ class Request:
                     raise UsageError(f"--compressor lossless makes no error; leave out {option}")
         if self.logscale and self.error_mode != "abs":
             raise UsageError(f"--logscale goes with --error-mode abs, not {self.error_mode}")
+        if self.allow_outliers and not self.needs_range:
+            raise UsageError("--allow-outliers goes with --error-mode rel or psnr")
         if self.mode == "direct" and self.depth is not None:
             raise UsageError("--mode direct makes no layers; leave out --depth")
         if self.device == "gpu" and not self._settings(np.dtype(np.uint8), b"").runs_on_gpu:
@@ -141,6 +73,10 @@ class Request:
                 f"--device gpu has nothing to run with --compressor {self.compressor}; "
                 "add --entropy rans, or choose --compressor spline or lossless"
             )
+
+    @property
+    def needs_range(self) -> bool:
+        return self.error_mode in ("rel", "psnr")
 
     @property
     def number(self) -> float:
@@ -186,9 +122,9 @@ class Request:
 def _can_hold(dtype: DType, value: object) -> bool:
     if not isinstance(value, int | float):
         return False
-    if isinstance(value, float) and math.isnan(value):
-        return True
     if dtype.kind != "f":
         return np.iinfo(dtype).min <= value <= np.iinfo(dtype).max and value == int(value)
     with np.errstate(over="ignore"):
-        return abs(value) == math.inf or (abs(value) < 2**1024 and np.isfinite(dtype.type(value)))
+        return not abs(value) < math.inf or (
+            abs(value) < 2**1024 and np.isfinite(dtype.type(value))
+        )

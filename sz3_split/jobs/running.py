@@ -9,7 +9,7 @@ from sz3_split.errors import StorageError, UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.local import LocalExecutor
 from sz3_split.execution.member import Progress
-from sz3_split.jobs.request import whole_number
+from sz3_split.jobs.arguments import is_path, path_of, whole_number
 from sz3_split.storage import streams
 from sz3_split.storage.destination import written_whole
 
@@ -47,16 +47,6 @@ def run(
         comm, checked, io_ranks=threads, tracing=tracing, progress=progress, share=share
     )
     return outcome
-
-
-def is_path(value: object) -> bool:
-    return isinstance(value, str | bytes | os.PathLike)
-
-
-def path_of(name: str, value: Any) -> str:
-    if not is_path(value) or not (path := os.fsdecode(value)) or "\0" in path:
-        raise UsageError(f"{name} is {value!r:.60}, which is not a path")
-    return path
 
 
 @contextlib.contextmanager

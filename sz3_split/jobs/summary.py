@@ -1,23 +1,12 @@
-"""What both directions have in common when they begin and end."""
+"""What both directions have in common when they end."""
 
 from typing import Any
 
-from sz3_split import __version__
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.timeline import now
 from sz3_split.plan import Plan
 from sz3_split.results import Summary
 from sz3_split.settings import Layout, Settings
-from sz3_split.storage.files import InputFile
-
-
-def identity(file: InputFile | None, settings: object) -> dict[str, Any]:
-    """What must be the same for a run to be resumed, by the name that a refusal gives it."""
-    return {
-        "release of sz3_split": __version__,
-        "input": file and [file.size, file.version.modified],
-        "settings": repr(settings),
-    }
 
 
 def summarize(

@@ -7,15 +7,16 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 
 import xxhash
 
+from sz3_split import __version__
 from sz3_split.errors import InterruptedJobError, StorageError, UsageError
 from sz3_split.storage import streams
 from sz3_split.storage.files import InputFile, OutputFile, explained
-from sz3_split.storage.journal import Journal, Run
+from sz3_split.storage.journal import JobMark, Journal
 
 # Leaves room for our endings within the 255 bytes that a name may have.
 _LONGEST_STEM = 200
@@ -24,12 +25,17 @@ _RESUME_HINT = "run the same command with --resume to go on"
 
 
 class Destination:
-    """`NAME.resume` is the journal, and `NAME.<token>.partial` becomes NAME."""
+    """`NAME.resume` is the journal, and `NAME.<job>.<run>.partial` becomes NAME.
+
+    A run that resumes a job first renames its partial file. So where there are no locks, an earlier
+    run that is still alive can no longer cut the file, or give it the output's name.
+    """
 
     def __init__(self, path: str, name: str, stem: str, journal: Journal, resume: bool) -> None:
         self.name, self.journal = name, journal
         self._path, self._stem = path, stem
-        self._run = journal.earlier
+        self._job = journal.earlier
+        self._run_token = _new_token()
         self.resumes = resume and self._holds_work
         self.has_begun = False
         self.notes: list[str] = []
@@ -40,32 +46,41 @@ class Destination:
 
     @property
     def _holds_work(self) -> bool:
-        return self._run is not None and self.journal.has_entries and os.path.exists(self.partial)
+        return self.journal.has_entries and bool(self._files_of_job("*.partial"))
 
     def scratch(self, ending: str) -> str:
         """A name beside the output, that is cleared away with the run's other files."""
-        assert self._run
-        return f"{self._stem}.{self._run.token}.{ending}"
+        assert self._job
+        return f"{self._stem}.{self._job.token}.{self._run_token}.{ending}"
 
     def begin(self, identity: dict[str, Any]) -> None:
         """`identity` is JSON data that must be the same for a run to be resumed."""
-        if self.resumes:
-            assert self._run
-            for what, value in identity.items():
-                if self._run.identity.get(what) != value:
-                    raise self.refusal(f"the {what} changed")
-            return
         with explained(f"write {self.name}"):
-            if self._holds_work:
-                self.notes.append("an interrupted run was thrown away; --resume would have used it")
-            self._remove_scratch()
-            self._run = Run(os.urandom(4).hex(), identity)
-            self.has_begun = True
-            self.journal.begin(self._run)
-            os.close(os.open(self.partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
-            with contextlib.suppress(FileNotFoundError):
-                # What was private stays so, but we must be able to write it.
-                os.chmod(self.partial, stat.S_IMODE(os.stat(self._path).st_mode) | 0o600)
+            if self.resumes:
+                self._take_over(identity)
+            else:
+                self._start(identity)
+
+    def _take_over(self, identity: dict[str, Any]) -> None:
+        assert self._job
+        for what, value in identity.items():
+            if self._job.identity.get(what) != value:
+                raise self.refusal(f"the {what} changed")
+        for partial in self._files_of_job("*.partial"):
+            os.rename(partial, self.partial)
+        _remove(set(self._files_of_job("*")) - {self.partial})
+
+    def _start(self, identity: dict[str, Any]) -> None:
+        if self._holds_work:
+            self.notes.append("an interrupted run was thrown away; --resume would have used it")
+        _remove(self._files_of_job("*"))
+        self._job = JobMark(_new_token(), identity)
+        self.has_begun = True
+        self.journal.begin(self._job)
+        os.close(os.open(self.partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
+        with contextlib.suppress(FileNotFoundError):
+            # What was private stays so, but we must be able to write it.
+            os.chmod(self.partial, stat.S_IMODE(os.stat(self._path).st_mode) | 0o600)
 
     def flush_journal(self) -> None:
         with explained(f"write {self.name}"):
@@ -108,23 +123,33 @@ class Destination:
 
     def clear(self) -> None:
         with contextlib.suppress(OSError):
-            self._remove_scratch()
-            self.journal.remove()
+            _remove(self._files_of_job(f"{self._run_token}.*"))
+            if not self._files_of_job("*.partial"):
+                self.journal.remove()
 
     def outlives(self, error: BaseException, *, resume: bool, resumable: bool) -> bool:
         """Whether its files should stay after this failure."""
         if not self.has_begun:
-            return self._run is not None
+            return self._job is not None
         return (resumable and isinstance(error, _INTERRUPTIONS)) or (resume and self._holds_work)
 
     @property
     def _is_stream(self) -> bool:
         return streams.is_stream(self._path)
 
-    def _remove_scratch(self) -> None:
-        for path in glob.glob(glob.escape(self.scratch("")) + "*") if self._run else ():
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(path)
+    def _files_of_job(self, pattern: str) -> list[str]:
+        if self._job is None:
+            return []
+        return glob.glob(f"{glob.escape(self._stem)}.{self._job.token}.{pattern}")
+
+
+def identity_of(file: InputFile | None, settings: object) -> dict[str, Any]:
+    """What must be the same for a run to be resumed, by the name that a refusal gives it."""
+    return {
+        "release of sz3_split": __version__,
+        "input": file and [file.size, file.version.modified],
+        "settings": repr(settings),
+    }
 
 
 @contextlib.contextmanager
@@ -159,7 +184,8 @@ def opened_destination(
 def written_whole(path: str, other_files: Sequence[str]) -> Iterator[BinaryIO]:
     """For a small output, such as a trace or a plot. It must be none of the `other_files`."""
     for other in other_files:
-        if os.path.realpath(other) == os.path.realpath(path):
+        both_piped = streams.is_standard_output(other) and streams.is_standard_output(path)
+        if both_piped or os.path.realpath(other) == os.path.realpath(path):
             raise UsageError(f"{path} is given for two different files; choose another name")
     with opened_destination(path, [], resume=False, resumable=False) as destination:
         destination.begin({})
@@ -181,6 +207,16 @@ def _check_file(path: str, inputs: Sequence[str]) -> str:
         if not os.access(real, os.W_OK):
             raise OSError(errno.EACCES, os.strerror(errno.EACCES))
     return real
+
+
+def _new_token() -> str:
+    return os.urandom(4).hex()
+
+
+def _remove(paths: Iterable[str]) -> None:
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
 
 
 def _stem_of(path: str) -> str:

@@ -50,9 +50,9 @@ def hash_of(data: Array, seed: int = 0) -> int:
     return NOT_HASHED if on_gpu(data) else xxhash.xxh3_64_intdigest(as_bytes(data).data, seed)
 
 
-class Run(NamedTuple):
+class JobMark(NamedTuple):
     token: str
-    """Makes the names of the run's files its own."""
+    """Makes the names of the job's files its own."""
     identity: dict[str, Any]
 
 
@@ -75,8 +75,8 @@ class Journal:
     def has_entries(self) -> bool:
         return os.fstat(self._descriptor).st_size >= self._entries_start + _ENTRY_SIZE
 
-    def begin(self, run: Run) -> None:
-        head = _MAGIC + json.dumps(run._asdict()).encode() + b"\n"
+    def begin(self, job: JobMark) -> None:
+        head = _MAGIC + json.dumps(job._asdict()).encode() + b"\n"
         os.ftruncate(self._descriptor, 0)
         self._unwritten += head
         self.flush()
@@ -112,7 +112,7 @@ class Journal:
         _locked.discard(self._descriptor)
         os.close(self._descriptor)
 
-    def _read_head(self) -> Run | None:
+    def _read_head(self) -> JobMark | None:
         with open(self._descriptor, "rb", closefd=False) as file:
             magic, line = file.read(len(_MAGIC)), file.readline(_LONGEST_HEAD)
         if not _MAGIC.startswith(magic):
@@ -120,13 +120,13 @@ class Journal:
                 f"{self.path} is in the way, and is not our journal; move or remove it"
             )
         try:
-            run = Run(**json.loads(line))
-            if not (re.fullmatch("[0-9a-f]{8}", run.token) and isinstance(run.identity, dict)):
+            job = JobMark(**json.loads(line))
+            if not (re.fullmatch("[0-9a-f]{8}", job.token) and isinstance(job.identity, dict)):
                 return None
         except (ValueError, TypeError):
             return None
         self._seed, self._entries_start = xxhash.xxh3_64_intdigest(magic + line), len(magic + line)
-        return run
+        return job
 
 
 def _open_locked(path: str, output_name: str) -> int:
@@ -135,7 +135,7 @@ def _open_locked(path: str, output_name: str) -> int:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:
-            # Without locks two runs still never mix, because each writes a file of its own.
+            # Without locks two runs still never mix, because only the later keeps the file's name.
             if error.errno in (errno.EWOULDBLOCK, errno.EACCES):
                 os.close(descriptor)
                 raise UsageError(

@@ -27,6 +27,15 @@ def is_stream(path: str) -> bool:
     return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
 
 
+def is_standard_output(path: str) -> bool:
+    try:
+        return path == STANDARD or (
+            is_stream(path) and os.path.samestat(os.stat(path), os.fstat(1))
+        )
+    except OSError:
+        return False
+
+
 def _open(path: str, mode: str) -> BinaryIO:
     if path == STANDARD:
         return open(0 if mode == "rb" else 1, mode, closefd=False)  # type: ignore[return-value]

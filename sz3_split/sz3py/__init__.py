@@ -12,13 +12,17 @@ from sz3_split import cli
 __all__ = ["compress", "decompress", "safeMPIFinalize"]
 
 
+def __dir__() -> list[str]:
+    return __all__
+
+
 def compress(arguments: Sequence[object]) -> int:
     """Takes the command line, as in `["compress", "-i", ...]`. Returns 0, or raises."""
     return _run("compress", arguments)
 
 
 def decompress(arguments: Sequence[object]) -> int:
-    """Takes the command line, as in `["decompress", "-i", ...]`. Returns 0, or raises."""
+    """Takes the command line, as in `["decompress", "-i", ...]`. Returns the exit status."""
     return _run("decompress", arguments)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from sz3_split.arrays import Array
 from sz3_split.container.reader import Container
 from sz3_split.errors import UsageError
-from sz3_split.jobs.request import region_box
+from sz3_split.jobs.arguments import region_box
 from sz3_split.plan import Box
 from sz3_split.tiles.guard import distance
 from sz3_split.tiles.mask import find_holes

@@ -53,14 +53,17 @@ class StoredDataset:
             self.dimensions = [str(name) for name in stored.get("dimensions", [""] * axes)]
             self.has_scales = bool(stored.get("scales"))
             described = stored.get("attributes", {})
-            self.attributes = {name: _revive(value) for name, value in described.items()}
+            # A later release may know more kinds of attribute.
+            self.attributes = {
+                name: _revive(value)
+                for name, value in described.items()
+                if value.keys() & {"text", "dtype"}
+            }
             if len(self.dimensions) != axes or not self.path.strip("/."):
                 raise ValueError("no path, or the wrong number of dimensions")
         except (AttributeError, IndexError, KeyError, SyntaxError, TypeError, ValueError) as error:
             raise DamageError("the container's description of its dataset is malformed") from error
         # A volume that had no attributes gets those that declare its fill values.
-        for name, values in (
-            () if stored else (("_FillValue", fills[:1]), ("missing_value", fills[1:]))
-        ):
-            if values.size:
-                self.attributes[name] = values
+        if not stored:
+            declared = {"_FillValue": fills[:1], "missing_value": fills[1:]}
+            self.attributes = {name: values for name, values in declared.items() if values.size}

@@ -61,8 +61,7 @@ def open_source(file: InputFile, hints: Hints) -> Source:
     dtype = np.dtype(np.float32) if hints.dtype is None else hints.dtype
     fits_raw = hints.shape and math.prod(hints.shape) * dtype.itemsize == file.size
     source = None if fits_raw or hints.header_size else _open_described(file, hints.dataset)
-    if hints.dataset and not (source and source.layout.dataset):
-        raise UsageError(f"--dataset needs HDF5 or NetCDF-4, and {file.name} is not read as such")
+    _check_dataset(hints.dataset, source, file)
     if source:
         hints.check_against(source.layout, file.name)
         return source
@@ -72,7 +71,7 @@ def open_source(file: InputFile, hints: Hints) -> Source:
     layout = layout_of(file.name, hints.shape, dtype)
     layout = dataclasses.replace(layout, big_endian=hints.byte_order == "big")
     source = open_raw(file, layout, hints.header_size, order_known=hints.byte_order is not None)
-    source.is_described_by_user = not source.layout.suffix
+    source.is_described_by_user = True
     return source
 
 
@@ -81,16 +80,21 @@ def open_original(file: InputFile, layout: Layout, dataset: str | None) -> Sourc
     needed = fortran.file_size(layout)
     if file.size != needed:
         if source := _open_described(file, dataset or layout.dataset.get("path")):
+            _check_dataset(dataset, source, file)
             return source
         raise UsageError(
             f"{file.name} has {file.size} bytes, and is neither .npy nor HDF5; as a raw file, the "
             f"original of this container has {needed}"
         )
-    if dataset:
-        raise UsageError(f"--dataset needs HDF5 or NetCDF-4, and {file.name} is raw")
+    _check_dataset(dataset, None, file)
     prefix = file.read(0, len(layout.prefix)).tobytes()
     suffix = file.read(needed - len(layout.suffix), len(layout.suffix)).tobytes()
     return RawSource(file, dataclasses.replace(layout, prefix=prefix, suffix=suffix), len(prefix))
+
+
+def _check_dataset(dataset: str | None, source: Source | None, file: InputFile) -> None:
+    if dataset and not (source and source.layout.dataset):
+        raise UsageError(f"--dataset needs HDF5 or NetCDF-4, and {file.name} is not read as such")
 
 
 def _open_described(file: InputFile, dataset: str | None) -> Source | None:

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from sz3_split.arrays import Array
+from sz3_split.arrays import Array, to_host
 from sz3_split.errors import UsageError
 from sz3_split.plan import Box
 from sz3_split.volumes.source import Source, declared_fills, layout_of
+
+_MASKED = "a masked array would lose its mask; give src.filled(value) with fill_value=value"
 
 
 class MemorySource(Source):
@@ -22,9 +24,7 @@ class MemorySource(Source):
         if not all(hasattr(array, name) for name in ("shape", "dtype", "__getitem__")):
             raise UsageError(f"src is a {type(array).__name__}; give a path or an array")
         if isinstance(array, np.ma.MaskedArray):
-            raise UsageError(
-                "a masked array would lose its mask; give src.filled(value) with fill_value=value"
-            )
+            raise UsageError(_MASKED)
         layout = layout_of("the array", tuple(array.shape), np.dtype(array.dtype))
         super().__init__("the array", layout)
         self._array = array
@@ -32,7 +32,7 @@ class MemorySource(Source):
             *declared_fills(getattr(array, "attrs", {})),
             *getattr(array, "fill_values", ()),
         ]
-        # A memory map or an h5py dataset, or a view of one.
+        # A memory map, an h5py dataset or an open container, or a view of one.
         while array is not None:
             if name := getattr(getattr(array, "file", array), "filename", None):
                 self.linked_paths.append(os.fsdecode(name))
@@ -42,4 +42,13 @@ class MemorySource(Source):
         return super().__getstate__() | {"_array": None}
 
     def read_into(self, box: Box, out: Array) -> None:
-        out[...] = self._array[box.slices]
+        part = np.asanyarray(to_host(self._array[box.slices]))
+        # A NetCDF variable, for one, unpacks and masks its slices.
+        if (part.shape, part.dtype.name) != (out.shape, out.dtype.name):
+            raise UsageError(
+                f"a slice of src is {part.shape} of {part.dtype}, and should be {out.shape} of "
+                f"{out.dtype}; give its file's path, or a NumPy array"
+            )
+        if np.ma.is_masked(part):
+            raise UsageError(_MASKED)
+        out[...] = part

@@ -13,8 +13,7 @@ from sz3_split.container.reader import Container
 from sz3_split.errors import StorageError, UsageError
 from sz3_split.gpu.card import Card
 from sz3_split.indexing import Selection, select
-from sz3_split.jobs.request import check_choice, whole_number
-from sz3_split.jobs.running import path_of
+from sz3_split.jobs.arguments import check_choice, path_of, whole_number
 from sz3_split.storage.files import InputFile
 from sz3_split.tiles.reader import TileReader
 from sz3_split.volumes.attributes import StoredDataset
@@ -45,7 +44,7 @@ def open(
 
 
 class Array:
-    """What `open` returns. It takes NumPy's basic indexing, from any number of threads."""
+    """Made by `open` alone. It takes NumPy's basic indexing, from any number of threads."""
 
     def __init__(
         self,
@@ -116,6 +115,11 @@ class Array:
     @property
     def fill_values(self) -> tuple[float, ...]:
         return tuple(self._settings.fills.tolist())
+
+    @property
+    def filename(self) -> str:
+        """The container's absolute path."""
+        return self._container.file.path
 
     @property
     def name(self) -> str:

@@ -1,0 +1,93 @@
+"""Checks single arguments of the public functions, and gives each its one form."""
+
+import numbers
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sz3_split import choices
+from sz3_split.errors import UsageError
+from sz3_split.plan import Box
+from sz3_split.settings import MOST_AXES, Layout
+from sz3_split.volumes.formats import Hints
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, str | bytes | os.PathLike)
+
+
+def path_of(name: str, value: Any) -> str:
+    if not is_path(value) or not (path := os.fsdecode(value)) or "\0" in path:
+        raise UsageError(f"{name} is {value!r:.60}, which is not a path")
+    return path
+
+
+def check_choice(option: str, value: object, allowed: Sequence[str]) -> None:
+    if value not in allowed:
+        raise UsageError(f"{option} is {value!r}; choose from {', '.join(allowed)}")
+
+
+def whole_number(option: str, value: object, least: int) -> int:
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise UsageError(f"{option} is {value!r}; it must be a whole number, {least} or more")
+    return int(value)
+
+
+def fill_values(given: Any) -> tuple[int | float, ...]:
+    """From None, a number or several."""
+    # As objects, so that a large integer beside a float stays exact.
+    values = np.array([] if given is None else given, object).reshape(-1)
+    return tuple(value.item() if isinstance(value, np.generic) else value for value in values)
+
+
+def make_hints(
+    shape: Iterable[int] | int | None,
+    dtype: Any,
+    byte_order: str | None = None,
+    header_size: int = 0,
+    dataset: str | None = None,
+) -> Hints:
+    if shape is not None:
+        shape = shape if isinstance(shape, Iterable) else [shape]
+        shape = tuple(whole_number("a dimension in -d", length, 1) for length in shape)
+        if not 1 <= len(shape) <= MOST_AXES:
+            raise UsageError(f"-d has {len(shape)} dimensions; give 1 to {MOST_AXES}")
+    if byte_order is not None:
+        check_choice("--byte-order", byte_order, choices.BYTE_ORDERS)
+    if dtype is not None:
+        says_little = isinstance(dtype, str) and dtype.startswith("<")
+        try:
+            dtype = np.dtype(dtype)
+        except (TypeError, ValueError, SyntaxError):
+            check_choice("--data_type", dtype, choices.DATA_TYPES)
+        check_choice("--data_type", dtype.name, choices.DATA_TYPES)
+        if says_little or dtype.byteorder == ">":
+            implied = "little" if says_little else "big"
+            if byte_order not in (None, implied):
+                raise UsageError(f"--data_type {dtype.str} contradicts --byte-order {byte_order}")
+            byte_order = implied
+        dtype = np.dtype(dtype.name)
+    return Hints(shape, dtype, byte_order, whole_number("--header_size", header_size, 0), dataset)
+
+
+def region_box(region: Sequence[slice] | None, layout: Layout) -> Box:
+    shape = layout.array_shape
+    if region is None:
+        return Box.whole(layout.shape)
+    region = region if isinstance(region, Sequence) else [region]
+    if len(region) != len(shape):
+        raise UsageError(f"--region has {len(region)} ranges, and the volume {len(shape)} axes")
+    start, lengths = [], []
+    for part, length in zip(region, shape, strict=True):
+        if not isinstance(part, slice) or part.step not in (None, 1):
+            raise UsageError(f"--region holds {part!r}; give a range with no step for each axis")
+        low, high, _ = part.indices(length)
+        if low >= high or any(end and abs(end) > length for end in (part.start, part.stop)):
+            shown = ":".join("" if end is None else str(end) for end in (part.start, part.stop))
+            raise UsageError(f"the range {shown} of --region is empty, or outside 0:{length}")
+        start.append(low)
+        lengths.append(high - low)
+    box = Box(tuple(start), tuple(lengths))
+    return box.transposed() if layout.transposed else box

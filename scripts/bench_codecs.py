@@ -25,7 +25,7 @@ import zfpy
 from pysz import sz, szConfig
 
 import sz3_split
-from sz3_split.arrays import Array
+from sz3_split.arrays import Array, join
 from sz3_split.native.memory import keep_freed_memory
 from sz3_split.plan import plan_layers
 from sz3_split.settings import Settings
@@ -72,7 +72,7 @@ def spline(case: Case) -> Contender:
 
     return Contender(
         tiles,
-        lambda: [coder.encode([tile])[0] for tile in tiles],
+        lambda: [join(coder.encode([tile])[0]) for tile in tiles],
         lambda coded: [coder.decode([c], [t.shape])[0] for c, t in zip(coded, tiles, strict=True)],
         container_size,
     )

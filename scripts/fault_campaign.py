@@ -123,8 +123,8 @@ def forged(header, payloads, rng):
     for tile, payload in enumerate(payloads):
         payload = np.frombuffer(mutated(payload, rng) if part == "payload" else payload, np.uint8)
         offsets.append(sum(map(len, parts)))
-        parts += [each.tobytes() for each in records.wrap(payload, tile, seed)]
-        marks.append(records.checksum(payload, tile, seed) % 2**32)
+        parts += [each.tobytes() for each in records.wrap([payload], tile, seed)]
+        marks.append(records.checksum([payload], tile, seed) % 2**32)
     table = np.array(offsets, np.int64).tobytes()
     if part == "index":
         table = mutated(table, rng).ljust(len(table))[: len(table)]

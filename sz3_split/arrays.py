@@ -1,6 +1,7 @@
 """Names for the kinds of array that the parts hand each other."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,7 +33,7 @@ def as_bytes(data: Array | bytes | bytearray) -> Bytes:
     return data.reshape(-1).view(np.uint8)
 
 
-def join(parts: list[Bytes]) -> Bytes:
+def join(parts: Sequence[Bytes]) -> Bytes:
     if len(parts) == 1:
         return parts[0]
     return np.concatenate(parts) if parts else NO_BYTES

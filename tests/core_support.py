@@ -7,15 +7,25 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from sz3_split.native.library import ISA_VARIABLE, instruction_sets
+from sz3_split.native.library import ISA_VARIABLE, choose_again, instruction_sets
+
+
+@contextmanager
+def using(isa):
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv(ISA_VARIABLE, isa)
+            choose_again()
+            yield
+    finally:
+        choose_again()
 
 
 def on_every_instruction_set(work):
     """Returns the array that `work` gives, once all the builds agree on it."""
     results = []
     for isa in instruction_sets():
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv(ISA_VARIABLE, isa)
+        with using(isa):
             results.append(work())
     assert len({result.tobytes() for result in results}) == 1
     return results[0]

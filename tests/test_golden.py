@@ -4,12 +4,13 @@ import golden_cases
 import h5py
 import pytest
 import reference_container
+from core_support import using
 from golden_cases import CASES, FOLDER
 from gpu_support import needs_gpu
 from support import read, same_bits
 
 import sz3_split
-from sz3_split.native.library import ISA_VARIABLE, instruction_sets
+from sz3_split.native.library import instruction_sets
 
 HASHES = golden_cases.known_hashes()
 ON_GPU = [name for name in CASES if not name.startswith(("sz3", "zfp")) or "entropy" in name]
@@ -24,9 +25,9 @@ def check(name, **running):
 
 @pytest.mark.parametrize("isa", instruction_sets())
 @pytest.mark.parametrize("name", CASES)
-def test_on_the_cpu(monkeypatch, name, isa):
-    monkeypatch.setenv(ISA_VARIABLE, isa)
-    check(name)
+def test_on_the_cpu(name, isa):
+    with using(isa):
+        check(name)
 
 
 @needs_gpu

@@ -4,6 +4,7 @@ The tail repeats the payload's size, so that a record can be found without its h
 """
 
 import struct
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import xxhash
@@ -51,20 +52,23 @@ def largest_payload(tile_bytes: int) -> int:
     return tile_bytes + tile_bytes // 1024 + 256
 
 
-def checksum(payload: Bytes, tile: int, seed: int) -> int:
-    return xxhash.xxh3_64_intdigest(payload.data, (seed + tile) % 2**64)
+def checksum(payload_parts: Sequence[Bytes], tile: int, seed: int) -> int:
+    digest = xxhash.xxh3_64(seed=(seed + tile) % 2**64)
+    for part in payload_parts:
+        digest.update(part.data)
+    return digest.intdigest()
 
 
-def wrap(payload: Bytes, tile: int, seed: int) -> list[Bytes]:
-    head = Head(tile, payload.size).pack(seed)
-    tail = _TAIL.pack(payload.size % 2**32, checksum(payload, tile, seed))
-    return [as_bytes(head), payload, as_bytes(tail)]
+def wrap(payload_parts: Sequence[Bytes], tile: int, seed: int) -> list[Bytes]:
+    size = sum(part.size for part in payload_parts)
+    tail = _TAIL.pack(size % 2**32, checksum(payload_parts, tile, seed))
+    return [as_bytes(Head(tile, size).pack(seed)), *payload_parts, as_bytes(tail)]
 
 
 def sound_payload(record: Bytes, tile: int, seed: int, mark: int | None) -> Bytes:
     """The payload, whatever has become of the sizes around it. `mark` is from the index."""
     payload = record[HEAD_SIZE:-TAIL_SIZE]
-    if not payload.size or checksum(payload, tile, seed) != read_tail(record).checksum:
+    if not payload.size or checksum([payload], tile, seed) != read_tail(record).checksum:
         raise DamageError("its checksum does not match")
     if mark not in (None, read_tail(record).checksum % 2**32):
         raise DamageError("its record belongs to another container")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sz3_split.arrays import Array, Bytes
+from sz3_split.arrays import Array, Bytes, join
 from sz3_split.container import records
 from sz3_split.container.header import Header
 from sz3_split.container.index import Index
@@ -69,7 +69,7 @@ def _try(coder: TileCoder, block: Array) -> _Trial:
     start = time.thread_time()
     (payload,) = coder.encode([block])
     middle = time.thread_time()
-    (decoded,) = coder.decode([payload], [block.shape])
+    (decoded,) = coder.decode([join(payload)], [block.shape])
     end = time.thread_time()
     return _Trial(
         payload.size, middle - start, end - middle, measure_errors(block, decoded, coder.settings)

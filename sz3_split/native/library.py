@@ -3,8 +3,6 @@
 import ctypes
 import functools
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -17,6 +15,9 @@ ISA_VARIABLE = "SZ3_SPLIT_ISA"
 
 _DAMAGED = -1
 _NO_MEMORY = -2
+_FIRST_BYTE: Any = ctypes.c_char.from_buffer
+
+_functions: dict[str, Any] = {}
 
 
 def instruction_sets() -> list[str]:
@@ -35,25 +36,41 @@ def _load(isa: str) -> ctypes.CDLL:
 
 
 @functools.cache
-def _function(name: str, isa: str | None) -> Any:
-    usable = instruction_sets()
+def _chosen() -> ctypes.CDLL:
+    isa, usable = os.environ.get(ISA_VARIABLE), instruction_sets()
     if isa and isa not in usable:
         raise UsageError(f"{ISA_VARIABLE} is {isa!r}; this processor runs {' or '.join(usable)}")
-    function = _load(isa or usable[0])[f"szs_{name}"]
-    function.restype = ctypes.c_int64
-    return function
+    return _load(isa or usable[0])
+
+
+def choose_again() -> None:
+    """Heed a change of the variable that picks the build."""
+    _chosen.cache_clear()
+    _functions.clear()
 
 
 def call(name: str, *arguments: int | float | NDArray[Any]) -> int:
     """Call `szs_<name>`, whose parameters are all 64-bit integers, doubles or dense arrays."""
-    return int(_function(name, os.environ.get(ISA_VARIABLE))(*map(_to_c, arguments)))
+    function = _functions.get(name) or _declare(name, arguments)
+    result: int = function(*[_address(a) if isinstance(a, np.ndarray) else a for a in arguments])
+    return result
 
 
-def _to_c(argument: int | float | NDArray[Any]) -> object:
-    if isinstance(argument, np.ndarray):
-        assert argument.flags.c_contiguous
-        return ctypes.c_void_p(argument.ctypes.data)
-    return ctypes.c_double(argument) if isinstance(argument, float) else ctypes.c_int64(argument)
+def _declare(name: str, arguments: tuple[object, ...]) -> Any:
+    function = _chosen()[f"szs_{name}"]
+    function.restype = ctypes.c_int64
+    function.argtypes = [
+        ctypes.c_double if isinstance(each, float) else ctypes.c_int64 for each in arguments
+    ]
+    _functions[name] = function
+    return function
+
+
+def _address(array: NDArray[Any]) -> int:
+    if array.flags.carray and array.size:
+        return ctypes.addressof(_FIRST_BYTE(array))  # Three times as quick as NumPy's own way.
+    assert array.flags.c_contiguous
+    return array.ctypes.data
 
 
 def checked(result: int, stream: str) -> int:
@@ -65,11 +82,11 @@ def checked(result: int, stream: str) -> int:
     return result
 
 
-@contextmanager
-def default_float_mode() -> Iterator[None]:
-    """Make this thread round to nearest and keep subnormals, whatever other libraries have set."""
-    callers_mode = call("enter_default_float_mode")
-    try:
-        yield
-    finally:
-        call("leave_default_float_mode", callers_mode)
+class default_float_mode:
+    """Makes this thread round to nearest and keep subnormals, whatever other libraries have set."""
+
+    def __enter__(self) -> None:
+        self._callers_mode = call("enter_default_float_mode")
+
+    def __exit__(self, *_: object) -> None:
+        call("leave_default_float_mode", self._callers_mode)

@@ -61,7 +61,7 @@ def decode(stream: NDArray[np.uint8], out: NDArray[Any]) -> None:
 
 def _arranged(tile: NDArray[Any]) -> NDArray[Any]:
     dense, order = arrangement(tile.shape)
-    return tile.reshape(dense).transpose(order)
+    return tile.reshape(dense) if order == _IN_ORDER else tile.reshape(dense).transpose(order)
 
 
 def _dense(tile: NDArray[Any]) -> NDArray[Any]:

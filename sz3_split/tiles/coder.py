@@ -4,9 +4,9 @@ tile -> mask -> log or integer range -> codec -> guard -> entropy -> payload
 """
 
 import dataclasses
+import functools
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -21,21 +21,27 @@ from sz3_split.settings import OWN_CODECS, Settings
 from sz3_split.tiles import guard, mask
 from sz3_split.tiles.integers import IntegerRange
 from sz3_split.tiles.log import take_logarithms
-from sz3_split.tiles.payload import Kind, Payload
-from sz3_split.tiles.sections import number
+from sz3_split.tiles.payload import Coded, Kind, Payload
 from sz3_split.tiles.sparse import ExactValues
 
 _GPU_BATCH_BYTES = 256 << 20
 _BATCH_BYTES = {"cpu": 64 << 10, "gpu": 32 << 20}
 
 
-class _Draft(NamedTuple):
+@dataclasses.dataclass
+class _Draft:
     """A tile on its way in. `field` is what the codec must code, if it is needed at all."""
 
     tile: Array
     payload: Payload
     field: Field | None = None
     guarded: bool = False
+
+    def take_field(self) -> Field:
+        """So that its memory is free before the guard needs more."""
+        field, self.field = self.field, None
+        assert field
+        return field
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,27 +75,10 @@ class TileCoder:
         wanted = _GPU_BATCH_BYTES if self.keeps_tiles_on_gpu else _BATCH_BYTES[self.device]
         return max(1, min(wanted // (math.prod(tile_shape) * self.settings.dtype.itemsize), 64))
 
-    def encode(self, tiles: Sequence[Array]) -> list[Bytes]:
+    def encode(self, tiles: Sequence[Array]) -> list[Coded]:
         with default_float_mode(), np.errstate(all="ignore"):
-            payloads = self._encode_lossy(tiles)
-            coded = [payload.to_bytes() if payload else None for payload in payloads]
-
-            poor = [
-                index
-                for index, data in enumerate(coded)
-                if data is None or 2 * data.size > tiles[index].nbytes or not self.settings.bound
-            ]
-            bodies = Lossless(self.device).encode([tiles[index] for index in poor])
-            for index, body in zip(poor, bodies, strict=True):
-                lossy = coded[index]
-                if lossy is None or body.size < lossy.size:
-                    exact = Payload(tiles[index].shape, self.settings.dtype, Kind.LOSSLESS, body)
-                    payloads[index], coded[index] = exact, exact.to_bytes()
-
-            finished = [(p, c) for p, c in zip(payloads, coded, strict=True) if p and c is not None]
-            if self.settings.entropy:
-                return self._pack(finished)
-            return [data for _, data in finished]
+            coded = self._or_lossless(tiles, self._encode_lossy(tiles))
+            return self._pack(coded) if self.settings.entropy else coded
 
     def decode(self, coded: Sequence[Bytes], shapes: Sequence[Shape]) -> list[Array]:
         with default_float_mode(), np.errstate(all="ignore"):
@@ -97,8 +86,19 @@ class TileCoder:
                 Payload.from_bytes(data, shape, self.settings.dtype)
                 for data, shape in zip(coded, shapes, strict=True)
             ]
-            self._unpack(payloads)
+            if packed := [payload for payload in payloads if payload.unpacked_size is not None]:
+                self._unpack(packed)
             return self._decode_payloads(payloads)
+
+    @functools.cached_property
+    def _takes_logarithms(self) -> bool:
+        return self.settings.logscale and self.settings.bound > 0
+
+    @functools.cached_property
+    def _specials(self) -> Array:
+        """The finite values that the mask takes out."""
+        zero = np.zeros(int(self._takes_logarithms), self.settings.dtype)
+        return np.append(self.settings.fills, zero)
 
     def _codec(self) -> Codec:
         if self.settings.compressor == "lossless":
@@ -111,28 +111,38 @@ class TileCoder:
             return [None] * len(tiles)
         extremes = gpu_tiles.extremes(tiles) if on_gpu(tiles[0]) else [None] * len(tiles)
         drafts = list(map(self._draft, tiles, extremes))
-        lossy = [(draft, draft.field) for draft in drafts if draft and draft.field]
-        bodies = self._codec().encode([field for _, field in lossy]) if lossy else []
-        for (draft, _), body in zip(lossy, bodies, strict=True):
-            draft.payload.body = body
-        del lossy
-        drafts = [draft and draft._replace(field=None) for draft in drafts]
+        if lossy := [draft for draft in drafts if draft and draft.field]:
+            bodies = self._codec().encode([draft.take_field() for draft in lossy])
+            for draft, body in zip(lossy, bodies, strict=True):
+                draft.payload.body = body
 
-        decoded = map(
-            to_host, self._decode_payloads([d.payload for d in drafts if d and d.guarded])
-        )
-        return [
-            draft and (self._guard(draft, next(decoded)) if draft.guarded else draft.payload)
-            for draft in drafts
+        guarded = [draft.payload for draft in lossy if draft.guarded]
+        decoded = map(to_host, self._decode_payloads(guarded) if guarded else ())
+        return [self._finish(draft, decoded) if draft else None for draft in drafts]
+
+    def _finish(self, draft: _Draft, decoded: Iterator[Array]) -> Payload | None:
+        return self._guard(draft, next(decoded)) if draft.guarded else draft.payload
+
+    def _or_lossless(self, tiles: Sequence[Array], lossy: Sequence[Payload | None]) -> list[Coded]:
+        """Tries the lossless coder wherever it might win, and keeps the smaller."""
+        best = {number: payload.coded() for number, payload in enumerate(lossy) if payload}
+        poor = [
+            number
+            for number, tile in enumerate(tiles)
+            if number not in best or 2 * best[number].size > tile.nbytes or not self.settings.bound
         ]
+        bodies = Lossless(self.device).encode([tiles[number] for number in poor]) if poor else []
+        for number, body in zip(poor, bodies, strict=True):
+            if number not in best or body.size < best[number].size:
+                tile = tiles[number]
+                best[number] = Payload(tile.shape, tile.dtype, Kind.LOSSLESS, body).coded()
+        return [best[number] for number in range(len(tiles))]
 
     def _draft(self, tile: Array, extremes: Array | None) -> _Draft | None:
         if extremes is not None and not np.isfinite(extremes).all():
             tile = to_host(tile)
         settings, codec = self.settings, self._codec()
-        logscale = settings.logscale and settings.bound > 0
-        specials = np.append(settings.fills, np.zeros(int(logscale), tile.dtype))
-        found = mask.survey(tile, specials, extremes)
+        found = mask.survey(tile, self._specials, extremes)
         payload = Payload(tile.shape, tile.dtype, Kind.PLAIN)
         if found.holes is not None:
             payload.mask = ExactValues.take(tile, found.holes)
@@ -141,7 +151,7 @@ class TileCoder:
         if low == high and (low != 0 or settings.bound > 0 or isinstance(low, int)):
             payload.kind, payload.body = Kind.CONSTANT, as_bytes(np.array([low], tile.dtype))
             return _Draft(tile, payload)
-        if logscale:
+        if self._takes_logarithms:
             field, low, high = take_logarithms(tile, found.holes, settings.bound)
             payload.kind = Kind.LOG32 if field.values.dtype == np.float32 else Kind.LOG64
             payload.negative = tile < 0 if found.low < 0 else None
@@ -157,17 +167,17 @@ class TileCoder:
         if field.holes is not None and not codec.takes_holes:
             field = mask.fill_holes(field, low, high)
 
-        reach = 2 * settings.bound
         guarded = (
-            logscale
+            self._takes_logarithms
             or settings.rms_bound is not None
             or not codec.keeps_bound(field, max(-low, high))
-            # Another value might be decoded as the fill value.
-            or any(
-                found.low - reach <= fill <= found.high + reach for fill in settings.fills.tolist()
-            )
+            or (bool(settings.fill_bytes) and self._might_make_fill_value(found))
         )
         return _Draft(tile, payload, field, guarded)
+
+    def _might_make_fill_value(self, found: mask.Survey) -> bool:
+        low, high = found.low - 2 * self.settings.bound, found.high + 2 * self.settings.bound
+        return any(low <= fill <= high for fill in self.settings.fills.tolist())
 
     def _guard(self, draft: _Draft, decoded: Array) -> Payload | None:
         tile, payload, rms_bound = draft.tile, draft.payload, self.settings.rms_bound
@@ -184,12 +194,10 @@ class TileCoder:
         return payload
 
     def _decode_payloads(self, payloads: Sequence[Payload]) -> list[Array]:
-        streams = [Stream(payload.body, payload.shape, payload.work_type) for payload in payloads]
-        pairs = list(zip(payloads, streams, strict=True))
-        lossy = [stream for payload, stream in pairs if payload.kind.uses_codec]
-        exact = [stream for payload, stream in pairs if payload.kind == Kind.LOSSLESS]
+        lossy = [payload.stream for payload in payloads if payload.kind.uses_codec]
+        exact = [payload.stream for payload in payloads if payload.kind == Kind.LOSSLESS]
         fields = iter(self._codec().decode(lossy) if lossy else ())
-        copies = iter(Lossless(self.device).decode(exact))
+        copies = iter(Lossless(self.device).decode(exact) if exact else ())
 
         tiles = []
         for payload in payloads:
@@ -202,18 +210,15 @@ class TileCoder:
             tiles.append(payload.restore(work))
         return tiles
 
-    def _pack(self, finished: Sequence[tuple[Payload, Bytes]]) -> list[Bytes]:
+    def _pack(self, plain: Sequence[Coded]) -> list[Coded]:
         """The entropy stage, kept where it gains."""
-        bodies = Lossless(self.device).encode([payload.body for payload, _ in finished])
+        bodies = Lossless(self.device).encode([coded.body for coded in plain])
         return [
-            dataclasses.replace(payload, body=body, unpacked_size=payload.body.size).to_bytes()
-            if number(payload.body.size).size + body.size < payload.body.size
-            else plain
-            for (payload, plain), body in zip(finished, bodies, strict=True)
+            min(coded, coded.packed_as(body), key=lambda each: each.size)
+            for coded, body in zip(plain, bodies, strict=True)
         ]
 
-    def _unpack(self, payloads: Sequence[Payload]) -> None:
-        packed = [(p, p.unpacked_size) for p in payloads if p.unpacked_size is not None]
-        streams = [Stream(payload.body, (size,), np.dtype(np.uint8)) for payload, size in packed]
-        for (payload, _), body in zip(packed, Lossless(self.device).decode(streams), strict=True):
+    def _unpack(self, packed: Sequence[Payload]) -> None:
+        streams = [Stream(p.body, (p.unpacked_size or 0,), np.dtype(np.uint8)) for p in packed]
+        for payload, body in zip(packed, Lossless(self.device).decode(streams), strict=True):
             payload.body = to_host(body)

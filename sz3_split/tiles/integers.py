@@ -35,11 +35,11 @@ class IntegerRange(NamedTuple):
         offsets = bits_of(tile) - self._low_bits(tile.dtype)
         if self.shift:
             offsets >>= self.shift
-        work: Array = offsets.astype(self.work_type)
-        return work
+        return _as_type(offsets, self.work_type)
 
     def widen(self, work: Array, dtype: DType) -> Array:
-        offsets: Array = work.clip(0, self.span, out=work).astype(f"u{dtype.itemsize}")
+        limits = work.dtype.type(0), work.dtype.type(self.span)
+        offsets = _as_type(work.clip(*limits, out=work), np.dtype(f"u{dtype.itemsize}"))
         if self.shift:
             offsets <<= self.shift
         offsets += self._low_bits(dtype)
@@ -47,3 +47,7 @@ class IntegerRange(NamedTuple):
 
     def _low_bits(self, dtype: DType) -> int:
         return self.low % (1 << 8 * dtype.itemsize)
+
+
+def _as_type(offsets: Array, dtype: DType) -> Array:
+    return offsets.view(dtype) if offsets.itemsize == dtype.itemsize else offsets.astype(dtype)

@@ -1,11 +1,13 @@
 """Finds the values that must return exactly, and fills the holes that they leave."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from sz3_split.arrays import Array, Flags
 from sz3_split.codecs.interface import Field
+from sz3_split.native.extremes import extremes as find_extremes
 from sz3_split.native.holes import fill_smoothly
 
 # On ocean data a smooth fill wins above this ratio of bound to range, and a constant one below.
@@ -26,17 +28,17 @@ class Survey(NamedTuple):
 
 def survey(tile: Array, specials: Array, extremes: Array | None = None) -> Survey:
     """Holes are NaN, Inf and the `specials`. `extremes` are the tile's, if they are known."""
-    low, high = (tile.min(), tile.max()) if extremes is None else extremes
-    finite = np.isfinite(low) and np.isfinite(high)
-    if not finite or ((low <= specials) & (specials <= high)).any():
-        holes = find_holes(tile, specials)
-        if holes.all():
-            return Survey(holes, 0, 0)
-        if holes.any():
-            known = tile[~holes]
-            return Survey(holes, known.min().item() + 0, known.max().item() + 0)
-    # Adding 0 turns -0.0, which min and max return on some processors only, into 0.0.
-    return Survey(None, low.item() + 0, high.item() + 0)
+    low, high = (find_extremes(tile) if extremes is None else extremes).tolist()
+    holes = None
+    finite = -math.inf < low <= high < math.inf
+    if not finite or (specials.size and ((low <= specials) & (specials <= high)).any()):
+        found = find_holes(tile, specials)
+        if found.all():
+            return Survey(found, 0, 0)
+        if found.any():
+            holes, (low, high) = found, find_extremes(tile[~found]).tolist()
+    # Adding 0 turns -0.0, which depends on the order of the search, into 0.0.
+    return Survey(holes, low + 0, high + 0)
 
 
 def find_holes(tile: Array, specials: Array) -> Flags:

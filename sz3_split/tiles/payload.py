@@ -3,10 +3,12 @@
 import enum
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from sz3_split.arrays import NO_BYTES, Array, Bytes, DType, Flags, Shape, as_bytes, join, to_host
+from sz3_split.codecs.interface import Stream
 from sz3_split.container.records import largest_payload
 from sz3_split.errors import DamageError
 from sz3_split.tiles.integers import IntegerRange
@@ -33,6 +35,25 @@ class Kind(enum.IntEnum):
 
 _KIND_BITS = 0x07
 _MASK, _SIGNS, _PATCHES, _ENTROPY = 0x08, 0x10, 0x20, 0x40
+_KINDS = tuple(Kind)
+_LOG_TYPES: dict[Kind, DType] = {Kind.LOG32: np.dtype("f4"), Kind.LOG64: np.dtype("f8")}
+
+
+class Coded(NamedTuple):
+    """A payload's bytes, in two parts so that the body is copied only into its record."""
+
+    front: Bytes
+    body: Bytes
+
+    @property
+    def size(self) -> int:
+        return self.front.size + self.body.size
+
+    def packed_as(self, body: Bytes) -> "Coded":
+        """With the body that the entropy stage has made of this one."""
+        front = np.concatenate([self.front, number(self.body.size)])
+        front[0] |= _ENTROPY
+        return Coded(front, body)
 
 
 @dataclass
@@ -46,22 +67,20 @@ class Payload:
     negative: Flags | None = None
     patches: ExactValues | None = None
     unpacked_size: int | None = None
-    """The size of the body before the entropy stage, if it went through that."""
+    """The size of the body before the entropy stage, if one that was read went through that."""
 
     @property
-    def work_type(self) -> DType:
-        """The type of the values in the body."""
+    def stream(self) -> Stream:
         if self.integer_range:
-            return self.integer_range.work_type
-        log_types = {Kind.LOG32: np.float32, Kind.LOG64: np.float64}
-        return np.dtype(log_types.get(self.kind, self.dtype))
+            return Stream(self.body, self.shape, self.integer_range.work_type)
+        return Stream(self.body, self.shape, _LOG_TYPES.get(self.kind, self.dtype))
 
     def restore(self, work: Array) -> Array:
         """The tile, from the decoded body, which this may overwrite."""
         tile = work
         if self.integer_range:
             tile = self.integer_range.widen(work, self.dtype)
-        elif self.kind in (Kind.LOG32, Kind.LOG64):
+        elif self.kind in _LOG_TYPES:
             tile = undo_logarithms(to_host(work), self.negative, self.dtype)
         for exact in (self.mask, self.patches):
             if exact:
@@ -69,7 +88,7 @@ class Payload:
                 exact.restore(tile)
         return tile
 
-    def to_bytes(self) -> Bytes:
+    def coded(self) -> Coded:
         flags = int(self.kind)
         parts = []
         if self.integer_range:
@@ -83,10 +102,7 @@ class Payload:
         if self.patches:
             flags |= _PATCHES
             parts += self.patches.write()
-        if self.unpacked_size is not None:
-            flags |= _ENTROPY
-            parts.append(number(self.unpacked_size))
-        return join([number(flags), *parts, self.body])
+        return Coded(join([number(flags), *parts]), self.body)
 
     @classmethod
     def from_bytes(cls, data: Bytes, shape: Shape, dtype: DType) -> "Payload":
@@ -95,7 +111,7 @@ class Payload:
         unfit = Kind.INTEGERS if dtype.kind == "f" else Kind.PLAIN
         if flags >= 2 * _ENTROPY or flags & _KIND_BITS in (unfit, 6, 7):
             raise DamageError(f"its payload has the unknown flags {flags:#x}")
-        payload = cls(shape, dtype, Kind(flags & _KIND_BITS))
+        payload = cls(shape, dtype, _KINDS[flags & _KIND_BITS])
         if payload.kind == Kind.INTEGERS:
             payload.integer_range = IntegerRange(*reader.values(2, dtype).tolist())
             if payload.integer_range.low > payload.integer_range.high:

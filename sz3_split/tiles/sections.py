@@ -34,7 +34,7 @@ class SectionReader:
     def number(self) -> int:
         value = 0
         for shift in range(0, 64, 7):
-            digit = int(self.take(1)[0])
+            digit = self.take(1).item()
             value |= (digit & 0x7F) << shift
             if digit < 0x80:
                 return value

@@ -106,17 +106,16 @@ template <bool kWhole>
 INLINE void encode_row(Encoder& encoder, const u8* row, size_t size, const u32* entries, int bits) {
 #pragma GCC unroll 4
   for (int step = 3; step >= 0; --step) {
-#pragma GCC unroll 4
-    for (int group = kGroups - 1; group >= 0; --group) {
-      u32x8 entry = collect([&](int lane) { return entries[row[32 * group + 4 * lane + step]]; });
-      if (!kWhole) entry = holds_byte(group, step, size) ? entry : idle_entry(bits);
-      encoder.put(group, entry);
-    }
+    const Lanes found = stage([&](int g) INLINED {
+      const u32x8 entry = collect([&](int lane) { return entries[row[32 * g + 4 * lane + step]]; });
+      return kWhole ? entry : holds_byte(g, step, size) ? entry : idle_entry(bits);
+    });
+    encoder.put(found, bits);
   }
 }
 
 const u16* encode_segment(const u8* bytes, size_t size, const u32* entries, int bits, u16* end) {
-  Encoder encoder(end, bits);
+  Encoder encoder(end);
   size_t position = size / kRow * kRow;
   if (position < size) {
     u8 row[kRow] = {};
@@ -128,16 +127,14 @@ const u16* encode_segment(const u8* bytes, size_t size, const u32* entries, int 
 }
 
 template <bool kWhole>
-INLINE void decode_row(Decoder& decoder, u8* row, size_t size, const u32* entries) {
-  u32x8 owned[kGroups] = {};
+INLINE void decode_row(Decoder& decoder, u8* row, size_t size, const u32* entries, int bits) {
+  Lanes owned = {};
 #pragma GCC unroll 4
   for (int step = 0; step < 4; ++step) {
-#pragma GCC unroll 4
-    for (int group = 0; group < kGroups; ++group) {
-      const u32x8 entry = gather(entries, decoder.slots(group));
-      owned[group] = owned[group] >> 8 | entry << 24;
-      decoder.advance(group, entry, kWhole ? i32x8{} - 1 : holds_byte(group, step, size));
-    }
+    const Lanes found = look_up(entries, stage([&](int g) { return decoder.slots(g, bits); }));
+    decoder.advance(found, bits,
+                    [&](int g) { return kWhole ? i32x8{} - 1 : holds_byte(g, step, size); });
+    owned = stage([&](int g) INLINED { return owned[g] >> 8 | found[g] << 24; });
   }
   for (int group = 0; group < kGroups; ++group) store(row + 32 * group, owned[group]);
 }
@@ -148,15 +145,15 @@ bool decode_segment(const u8* in, size_t in_size, u8* bytes, size_t size, int bi
   u16* end = scratch.words + in_size / 2;
   std::memcpy(scratch.words, in, in_size);
   std::fill_n(end, Decoder::kSlackWords, 0);
-  Decoder decoder(scratch.words, end, bits);
+  Decoder decoder(scratch.words, end);
   size_t position = 0;
   for (; position + kRow <= size; position += kRow) {
-    decode_row<true>(decoder, bytes + position, kRow, scratch.entries);
+    decode_row<true>(decoder, bytes + position, kRow, scratch.entries, bits);
     if (decoder.overran()) return false;
   }
   if (position < size) {
     u8 row[kRow];
-    decode_row<false>(decoder, row, size - position, scratch.entries);
+    decode_row<false>(decoder, row, size - position, scratch.entries, bits);
     std::memcpy(bytes + position, row, size - position);
   }
   return decoder.ended_soundly();

@@ -46,34 +46,66 @@ inline void fill_decoding_table(const u32* frequencies, int symbols, u32* entrie
 // The entry of a symbol that is certain. It leaves a state as it is, so idle lanes code it.
 constexpr u32 idle_entry(int bits) { return 1u << bits << 16; }
 
-// Writes a run backwards. Give it the steps last to first, and within a step the groups too.
+// A value for each lane, in groups of eight.
+struct Lanes {
+  u32x8 groups[kGroups];
+
+  INLINE u32x8 operator[](int group) const { return groups[group]; }
+  INLINE u32x8 any_bits() const { return (groups[0] | groups[1]) | (groups[2] | groups[3]); }
+};
+
+// One stage of a step, for all groups. A processor looks too few instructions ahead to overlap the
+// groups' long chains if they come one after another, so code goes stage by stage.
+template <class ValueOf>
+INLINE Lanes stage(ValueOf value_of) {
+  const auto one = [&](int group) INLINED { return in_order(u32x8(value_of(group))); };
+  return {{one(0), one(1), one(2), one(3)}};
+}
+
+INLINE Lanes load_lanes(const void* from) {
+  return stage([=](int g) INLINED { return load<u32x8>(static_cast<const u8*>(from) + 32 * g); });
+}
+
+INLINE Lanes look_up(const u32* table, const Lanes& index) {
+  // Eight plain loads beat the gather instruction on AMD's processors, and on Intel's once their
+  // microcode has mended Downfall.
+  alignas(32) u32 indices[kLanes];
+  for (int g = 0; g < kGroups; ++g) store(indices + 8 * g, index[g]);
+  asm("" : "+m"(indices));  // Reloading is faster than the extractions the compiler would choose.
+  return stage([&](int g) INLINED {
+    return collect([&](int lane) INLINED { return table[indices[8 * g + lane]]; });
+  });
+}
+
+// Writes a run backwards. Give it the steps last to first.
 class Encoder {
  public:
   static constexpr size_t kSlackWords = kStateBytes / 2 + 8;
 
   // Before `end` there must be room for a word per symbol, and kSlackWords.
-  Encoder(u16* end, int bits) : words_(end), bits_(bits) {
-    for (u32x8& state : states_) state = u32x8{} + kLowestState;
-  }
+  explicit Encoder(u16* end)
+      : states_(stage([](int) { return u32x8{} + kLowestState; })), words_(end) {}
 
-  INLINE void put(int group, u32x8 entry) {
-    u32x8 state = states_[group];
-    const u32x8 frequency = entry >> 16;
-    const i32x8 full = i32x8(state >> (31 - bits_)) >= i32x8(frequency);
-    prepend_words(words_, state, full);
-    state >>= u32x8(full & 16);
-    const u32x8 quotient = estimate_quotient(state, frequency);
-    const u32x8 remainder = state - quotient * frequency;
-    const u32x8 excess = u32x8(i32x8(remainder) >> 31) & ((1 << bits_) - frequency);
-    states_[group] = (quotient << bits_) + (entry & 0xFFF) + remainder - excess;
+  INLINE void put(const Lanes& entry, int bits) {
+    const Lanes frequency = stage([&](int g) INLINED { return entry[g] >> 16; });
+    const Lanes state = make_room(stage([&](int g) INLINED {
+      return i32x8(frequency[g]) > i32x8(states_[g] >> (31 - bits));
+    }));
+    const Lanes quotient =
+        stage([&](int g) INLINED { return estimate_quotient(state[g], frequency[g]); });
+    const Lanes remainder =
+        stage([&](int g) INLINED { return state[g] - quotient[g] * frequency[g]; });
+    states_ = stage([&](int g) INLINED {
+      const u32x8 excess = u32x8(i32x8(remainder[g]) >> 31) & ((1 << bits) - frequency[g]);
+      return ((quotient[g] << bits) + (entry[g] & 0xFFF)) + (remainder[g] - excess);
+    });
   }
 
   // Puts up to 15 raw bits a lane.
-  INLINE void put_bits(int group, u32x8 value, u32x8 count) {
-    const u32x8 state = states_[group];
-    const i32x8 full = state >> (31 - count) != 0;
-    prepend_words(words_, state, full);
-    states_[group] = state >> u32x8(full & 16) << count | value;
+  INLINE void put_bits(const Lanes& value, const Lanes& count) {
+    const Lanes state =
+        make_room(stage([&](int g) INLINED { return states_[g] >> (31 - count[g]) == 0; }));
+    states_ = stage([&](int g) INLINED { return state[g] << count[g] | value[g]; });
   }
 
   INLINE void put_word(u16 word) { *--words_ = word; }
@@ -85,9 +117,15 @@ class Encoder {
   }
 
  private:
-  u32x8 states_[kGroups];
+  // The states, after each that lacks room has written a word.
+  INLINE Lanes make_room(const Lanes& has_room) {
+#pragma GCC unroll 4
+    for (int g = kGroups - 1; g >= 0; --g) prepend_words(words_, states_[g], i32x8(has_room[g]));
+    return stage([&](int g) INLINED { return states_[g] >> (~has_room[g] & 16); });
+  }
+
+  Lanes states_;
   u16* words_;
-  int bits_;
 };
 
 class Decoder {
@@ -96,31 +134,30 @@ class Decoder {
   static constexpr size_t kSlackWords = 7 * kLanes + 8;
 
   // The run holds at least its states.
-  Decoder(const u16* run, const u16* end, int bits)
-      : words_(run + kStateBytes / 2), end_(end), bits_(bits) {
-    for (int group = 0; group < kGroups; ++group) states_[group] = load<u32x8>(run + 16 * group);
+  Decoder(const u16* run, const u16* end)
+      : states_(load_lanes(run)), words_(run + kStateBytes / 2), end_(end) {}
+
+  INLINE u32x8 slots(int group, int bits) const { return states_[group] & ((1 << bits) - 1); }
+
+  // Moves past the symbols whose entries were found at slots(), in the lanes that is_active(group).
+  template <class IsActive>
+  INLINE void advance(const Lanes& entry, int bits, IsActive is_active) {
+    refill(stage([&](int g) INLINED {
+      const u32x8 high = states_[g] >> bits;
+      return is_active(g) ? (entry[g] >> 20) * high + (high + (entry[g] >> 8 & 0xFFF)) : states_[g];
+    }));
   }
 
-  // A copy whose precision the compiler knows.
-  INLINE Decoder with_precision(int bits) const {
-    Decoder copy = *this;
-    copy.bits_ = bits;
-    return copy;
-  }
-
-  INLINE u32x8 slots(int group) const { return states_[group] & ((1 << bits_) - 1); }
-
-  // Moves past the symbols whose entries were found at slots(), in the active lanes.
-  INLINE void advance(int group, u32x8 entry, i32x8 active = i32x8{} - 1) {
-    const u32x8 old = states_[group], high = old >> bits_;
-    refill(group, active ? (entry >> 20) * high + (high + (entry >> 8 & 0xFFF)) : old);
+  INLINE void advance(const Lanes& entry, int bits) {
+    advance(entry, bits, [](int) INLINED { return i32x8{} - 1; });
   }
 
   // Takes up to 15 raw bits a lane.
-  INLINE u32x8 take_bits(int group, u32x8 count) {
-    const u32x8 old = states_[group];
-    refill(group, old >> count);
-    return old ^ old >> count << count;
+  INLINE Lanes take_bits(const Lanes& count) {
+    const Lanes rest = stage([&](int g) INLINED { return states_[g] >> count[g]; });
+    const Lanes taken = stage([&](int g) INLINED { return states_[g] ^ rest[g] << count[g]; });
+    refill(rest);
+    return taken;
   }
 
   INLINE u16 take_word() { return *words_++; }
@@ -128,20 +165,19 @@ class Decoder {
   INLINE bool overran() const { return words_ > end_; }
 
   INLINE bool ended_soundly() const {
-    return words_ == end_ && !any((states_[0] ^ kLowestState) | (states_[1] ^ kLowestState) |
-                                  (states_[2] ^ kLowestState) | (states_[3] ^ kLowestState));
+    return words_ == end_ && !any(stage([&](int g) { return states_[g] ^ kLowestState; }).any_bits());
   }
 
  private:
-  INLINE void refill(int group, u32x8 state) {
-    const i32x8 low = state >> 15 == 0;
-    states_[group] = state << u32x8(low & 16) | take_words(words_, low);
+  INLINE void refill(const Lanes& state) {
+    const Lanes low = stage([&](int g) INLINED { return state[g] >> 15 == 0; });
+    const Lanes words = stage([&](int g) INLINED { return take_words(words_, i32x8(low[g])); });
+    states_ = stage([&](int g) INLINED { return state[g] << (low[g] & 16) | words[g]; });
   }
 
-  u32x8 states_[kGroups];
+  Lanes states_;
   const u16* words_;
   const u16* end_;
-  int bits_;
 };
 
 }  // namespace rans

@@ -64,7 +64,7 @@ class TileDecoder {
       const size_t left = end - words;
       const size_t count = segment + 1 < plan_.segments ? load<u32>(in + 4 * segment) : left;
       if (count > left || 2 * count < rans::kStateBytes) return false;
-      new (segments_ + segment) rans::Decoder(words, words + count, kPrecision);
+      new (segments_ + segment) rans::Decoder(words, words + count);
       words += count;
     }
     return true;
@@ -121,7 +121,7 @@ class TileDecoder {
     for (Index segment = 0; segment < plan_.segments; ++segment) {
       const auto share = plan_.share(pass, segment);
       if (share.begin == share.end) break;
-      rans::Decoder decoder = segments_[segment].with_precision(kPrecision);
+      rans::Decoder decoder = segments_[segment];
       for (Index cell = share.begin; cell < share.end; cell += kStepCodes) {
         if (take_step(decoder, entries, contexts + cell, codes + cell, exact + cell))
           any_escapes_ = true;

@@ -298,7 +298,7 @@ class TileEncoder {
 
   // Returns where the segment starts.
   const u16* encode_segment(Index segment, const u32* entries, u16* end) const {
-    rans::Encoder encoder(end, kPrecision);
+    rans::Encoder encoder(end);
     for (int p = plan_.pass_count - 1; p >= 0; --p) {
       const Pass& pass = plan_.passes[p];
       const auto share = plan_.share(pass, segment);

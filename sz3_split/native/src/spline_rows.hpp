@@ -11,8 +11,6 @@
 #include "vectors.hpp"
 #include "workspace.hpp"
 
-#define INLINED __attribute__((always_inline))
-
 namespace spline {
 
 constexpr Index kBandPoints = 2048;

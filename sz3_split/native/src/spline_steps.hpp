@@ -8,6 +8,8 @@
 
 namespace spline {
 
+using rans::Lanes, rans::load_lanes, rans::stage;
+
 static_assert(kStepCodes == rans::kLanes);
 
 // The most words that one code takes.
@@ -63,9 +65,9 @@ inline void fill_entries(const Table& table, int tokens, u32* entries) {
 
 // The slow way, for any raw bits. `exact_bits` gives those of an escape from its lane.
 template <class Real, class ExactBits>
-__attribute__((noinline)) rans::Encoder put_any_raw(rans::Encoder encoder, const u32* entries,
-                                                    const u32* symbols, int colour,
-                                                    const Real* codes, ExactBits exact_bits) {
+INLINE void put_any_raw(rans::Encoder& encoder, const u32* entries,
+                                           const u32* symbols, int colour, const Real* codes,
+                                           ExactBits exact_bits) {
   using Word = WordOf<Real>;
   u64 raw[kStepCodes];
   u32 words[kStepCodes], odd_count[kStepCodes], odd[kStepCodes], rare_count[kStepCodes],
@@ -86,57 +88,50 @@ __attribute__((noinline)) rans::Encoder put_any_raw(rans::Encoder encoder, const
   for (u32 word = sizeof(Real) / 2; word-- > 0;)
     for (int lane = kStepCodes - 1; lane >= 0; --lane)
       if (word < words[lane]) encoder.put_word(raw[lane] >> 16 * word);
-  for (int group = rans::kGroups - 1; group >= 0; --group)
-    encoder.put_bits(group, load<u32x8>(odd + 8 * group), load<u32x8>(odd_count + 8 * group));
-  for (int group = rans::kGroups - 1; group >= 0; --group)
-    encoder.put_bits(group, load<u32x8>(rare + 8 * group), load<u32x8>(rare_count + 8 * group));
-  return encoder;
+  encoder.put_bits(load_lanes(odd), load_lanes(odd_count));
+  encoder.put_bits(load_lanes(rare), load_lanes(rare_count));
 }
 
 template <class Real, class ExactBits>
 INLINE void put_step(rans::Encoder& encoder, const u32* entries, const u32* symbols, int colour,
                      const Real* codes, ExactBits exact_bits) {
   const u8* own = reinterpret_cast<const u8*>(symbols) + 2 * colour;
-  u32x8 found[rans::kGroups], marks = {};
-#pragma GCC unroll 4
-  for (int group = 0; group < rans::kGroups; ++group) {
-    found[group] =
-        collect([&](int lane) { return entries[load<u16>(own + 32 * group + 4 * lane)]; });
-    marks |= found[group];
-  }
-  if (any(marks & kHasRaw)) {
-    if (any(marks & kNeedsSlowWay)) {
-      encoder = put_any_raw(encoder, entries, symbols, colour, codes, exact_bits);
+  const Lanes found = stage([&](int g) INLINED {
+    return collect([&](int lane) INLINED { return entries[load<u16>(own + 32 * g + 4 * lane)]; });
+  });
+  if (any(found.any_bits() & kHasRaw)) {
+    if (any(found.any_bits() & kNeedsSlowWay)) {
+      rans::Encoder copy = encoder;  // Whose address is taken, so that the original's is not.
+      put_any_raw(copy, entries, symbols, colour, codes, exact_bits);
+      encoder = copy;
     } else {
-#pragma GCC unroll 4
-      for (int group = rans::kGroups - 1; group >= 0; --group) {
-        const u32x8 count = narrow_raw_count(load<u32x8>(own + 32 * group) & 0xFF),
-                    small = u32x8(count == 0);
-        const u32x8 raw =
-            large_raw_bits<float>(u32x8(load_codes(codes + 8 * group)), count - 2 * small);
-        encoder.put_bits(group, raw & ~small, count);
-      }
+      const Lanes count =
+          stage([&](int g) INLINED { return narrow_raw_count(load<u32x8>(own + 32 * g) & 0xFF); });
+      const Lanes raw = stage([&](int g) INLINED {
+        const u32x8 small = u32x8(count[g] == 0);
+        return large_raw_bits<float>(u32x8(load_codes(codes + 8 * g)), count[g] - 2 * small) &
+               ~small;
+      });
+      encoder.put_bits(raw, count);
     }
   }
-#pragma GCC unroll 4
-  for (int group = rans::kGroups - 1; group >= 0; --group) encoder.put(group, found[group]);
+  encoder.put(found, kPrecision);
 }
 
+// Returns whether there are escapes.
 template <class Real>
-__attribute__((noinline)) rans::Decoder take_any_raw(rans::Decoder decoder, u32* tokens,
-                                                     Real* codes, Real* exact) {
+INLINE bool take_any_raw(rans::Decoder& decoder, Lanes coded, Real* codes,
+                                            Real* exact) {
   using Word = WordOf<Real>;
   u64 raw[kStepCodes];
-  u32 counts[kStepCodes], odd[kStepCodes];
-  for (int group = 0; group < rans::kGroups; ++group) {
-    const u32x8 token = load<u32x8>(tokens + 8 * group), rare = u32x8(token == kRareToken);
-    const u32x8 told = decoder.take_bits(group, rare & 8),
-                last = u32x8{} + u32(token_count<Real>() - 1);
-    store(tokens + 8 * group, rare ? (told < last ? told : last) : token);
-  }
+  u32 tokens[kStepCodes], counts[kStepCodes], odd[kStepCodes];
+  const Lanes told = decoder.take_bits(stage([&](int g) { return (coded[g] == kRareToken) & 8; }));
+  const u32x8 last = u32x8{} + u32(token_count<Real>() - 1);
+  store(tokens, stage([&](int g) {
+          return coded[g] == kRareToken ? (told[g] < last ? told[g] : last) : coded[g];
+        }));
   for (int lane = 0; lane < kStepCodes; ++lane) counts[lane] = raw_count<Real>(tokens[lane]);
-  for (int group = 0; group < rans::kGroups; ++group)
-    store(odd + 8 * group, decoder.take_bits(group, load<u32x8>(counts + 8 * group) % 16));
+  store(odd, decoder.take_bits(stage([&](int g) { return load<u32x8>(counts + 8 * g) % 16; })));
   for (int lane = 0; lane < kStepCodes; ++lane) raw[lane] = u64{odd[lane]} << (counts[lane] & 48);
   for (u32 word = 0; word < sizeof(Real) / 2; ++word)
     for (int lane = 0; lane < kStepCodes; ++lane)
@@ -152,41 +147,38 @@ __attribute__((noinline)) rans::Decoder take_any_raw(rans::Decoder decoder, u32*
       codes[lane] = Real(int(tokens[lane] - kZeroToken));
     }
   }
-  return decoder;
+  return std::count(tokens, tokens + kStepCodes, kEscapeToken) > 0;
 }
 
 // Returns whether there are escapes, whose values are then in `exact`.
 template <class Real>
 INLINE bool take_step(rans::Decoder& decoder, const u32* entries, const u16* contexts, Real* codes,
                       Real* exact) {
-  const auto small_codes = [](u32x8 token) {
+  const auto small_codes = [](u32x8 token) INLINED {
     return __builtin_convertvector(i32x8(token - kZeroToken), f32x8);
   };
-  u32x8 tokens[rans::kGroups], has_raw = {};
+  const Lanes found = rans::look_up(entries, stage([&](int g) INLINED {
+    return load_widened(contexts + 8 * g) << kPrecision | decoder.slots(g, kPrecision);
+  }));
+  decoder.advance(found, kPrecision);
+  const Lanes tokens = stage([&](int g) INLINED { return found[g] & 0xFF; });
+  if (!any(stage([&](int g) INLINED { return tokens[g] + 1; }).any_bits() & ~kRareToken)) {
 #pragma GCC unroll 4
-  for (int group = 0; group < rans::kGroups; ++group) {
-    const u32x8 table = load_widened(contexts + 8 * group) << kPrecision;
-    const u32x8 entry = gather(entries, table | decoder.slots(group));
-    decoder.advance(group, entry);
-    tokens[group] = entry & 0xFF;
-    has_raw |= u32x8(i32x8(tokens[group]) >= i32(kRareToken));
-    store_codes(codes + 8 * group, small_codes(tokens[group]));
+    for (int g = 0; g < rans::kGroups; ++g) store_codes(codes + 8 * g, small_codes(tokens[g]));
+    return false;
   }
-  if (!any(has_raw)) return false;
-  if (any(needs_slow_way(tokens[0]) | needs_slow_way(tokens[1]) | needs_slow_way(tokens[2]) |
-          needs_slow_way(tokens[3]))) {
-    u32 all[kStepCodes];
-#pragma GCC unroll 4
-    for (int group = 0; group < rans::kGroups; ++group) store(all + 8 * group, tokens[group]);
-    decoder = take_any_raw(decoder, all, codes, exact);
-    return std::count(all, all + kStepCodes, kEscapeToken) > 0;
+  if (any(stage([&](int g) INLINED { return needs_slow_way(tokens[g]); }).any_bits())) {
+    rans::Decoder copy = decoder;  // Whose address is taken, so that the original's is not.
+    const bool escapes = take_any_raw(copy, tokens, codes, exact);
+    decoder = copy;
+    return escapes;
   }
+  const Lanes count = stage([&](int g) INLINED { return narrow_raw_count(tokens[g]); });
+  const Lanes raw = decoder.take_bits(count);
 #pragma GCC unroll 4
-  for (int group = 0; group < rans::kGroups; ++group) {
-    const u32x8 count = narrow_raw_count(tokens[group]);
-    const u32x8 large =
-        large_code_bits<float>(tokens[group], decoder.take_bits(group, count), count);
-    store_codes(codes + 8 * group, count == 0 ? small_codes(tokens[group]) : f32x8(large));
+  for (int g = 0; g < rans::kGroups; ++g) {
+    const u32x8 large = large_code_bits<float>(tokens[g], raw[g], count[g]);
+    store_codes(codes + 8 * g, count[g] == 0 ? small_codes(tokens[g]) : f32x8(large));
   }
   return false;
 }

@@ -27,6 +27,12 @@ INLINE u32x8 collect(ValueOf value_of) {
                                   _mm256_blend_epi32(pair(4), pair(6), 0xCC), 0xF0));
 }
 
+// Keeps the compiler from moving the value's computation past that of a later one.
+INLINE u32x8 in_order(u32x8 value) {
+  asm volatile("" : "+x"(value));
+  return value;
+}
+
 INLINE bool any(u32x8 bits) { return !_mm256_testz_si256(__m256i(bits), __m256i(bits)); }
 
 INLINE u32x8 load_widened(const u16* from) {
@@ -87,9 +93,9 @@ INLINE u32x8 take_words(const u16*& words, i32x8 chosen) {
   return u32x8(_mm256_shuffle_epi8(next, load<__m256i>(kWordShuffles.spread[lanes])));
 }
 
-// Puts the low halves of the chosen lanes, in order, before `words`. May overwrite 8 words.
-INLINE void prepend_words(u16*& words, u32x8 values, i32x8 chosen) {
-  const unsigned lanes = _mm256_movemask_ps(__m256(chosen));
+// Puts the low halves of the other lanes, in order, before `words`. May overwrite 8 words.
+INLINE void prepend_words(u16*& words, u32x8 values, i32x8 left_out) {
+  const unsigned lanes = _mm256_movemask_ps(__m256(left_out)) ^ 0xFF;
   const __m256i low = __m256i(values & 0xFFFF);
   const __m128i all =
       _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
@@ -105,6 +111,8 @@ INLINE u32x8 collect(ValueOf value_of) {
   for (int lane = 0; lane < 8; ++lane) values[lane] = value_of(lane);
   return values;
 }
+
+INLINE u32x8 in_order(u32x8 value) { return value; }
 
 INLINE bool any(u32x8 bits) {
   u32 all = 0;
@@ -129,20 +137,11 @@ INLINE u32x8 take_words(const u16*& words, i32x8 chosen) {
   return taken;
 }
 
-INLINE void prepend_words(u16*& words, u32x8 values, i32x8 chosen) {
+INLINE void prepend_words(u16*& words, u32x8 values, i32x8 left_out) {
   for (int lane = 7; lane >= 0; --lane) {
     words[-1] = values[lane];
-    words += chosen[lane];
+    words += ~left_out[lane];
   }
 }
 
 #endif
-
-// Eight plain loads beat the gather instruction on AMD's processors, and on Intel's once their
-// microcode has mended Downfall.
-INLINE u32x8 gather(const u32* table, u32x8 index) {
-  alignas(32) u32 indices[8];
-  store(indices, index);
-  asm("" : "+m"(indices));  // Reloading is faster than the extractions the compiler would choose.
-  return collect([&](int lane) { return table[indices[lane]]; });
-}

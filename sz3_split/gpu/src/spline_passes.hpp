@@ -54,7 +54,8 @@ DEVICE void plan_tile(const Job& job) {
     for (int halving = 0; halving < halvings(tile.shape[axis]); ++halving, ++index) {
       const int samples_wanted = roughness_samples(tile.shape, halving);
       for (int s = (threadIdx.x + index * kLanes) % kThreads; s < samples_wanted; s += kThreads) {
-        const Roughness one = roughness_at(tile, 1 / step, axis, halving, s);
+        const Roughness one =
+            roughness_at(tile, 1 / step, Probe(tile.shape, tile.strides, axis, halving, s));
         atomicAdd(&roughness[index].costs, one.costs);
         atomicAdd(&roughness[index].count, one.count);
       }

@@ -53,7 +53,6 @@ void find_extremes(const u8* values, size_t count, T* out) {
 // The least and the greatest of one or more values. Both are NaN if any value is.
 EXPORT void szs_extremes(const u8* values, i64 kind, i64 width, i64 count, void* out) {
   const DefaultFloatMode mode;
-  with_type(kind, width, [=](auto value) {
-    find_extremes(values, count, static_cast<decltype(value)*>(out));
-  });
+  with_type(kind, width,
+            [=](auto value) { find_extremes(values, count, static_cast<decltype(value)*>(out)); });
 }

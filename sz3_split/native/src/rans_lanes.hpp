@@ -67,14 +67,7 @@ INLINE Lanes load_lanes(const void* from) {
 }
 
 INLINE Lanes look_up(const u32* table, const Lanes& index) {
-  // Eight plain loads beat the gather instruction on AMD's processors, and on Intel's once their
-  // microcode has mended Downfall.
-  alignas(32) u32 indices[kLanes];
-  for (int g = 0; g < kGroups; ++g) store(indices + 8 * g, index[g]);
-  asm("" : "+m"(indices));  // Reloading is faster than the extractions the compiler would choose.
-  return stage([&](int g) INLINED {
-    return collect([&](int lane) INLINED { return table[indices[8 * g + lane]]; });
-  });
+  return stage([&](int g) INLINED { return gather(table, index[g]); });
 }
 
 // Writes a run backwards. Give it the steps last to first.
@@ -88,9 +81,8 @@ class Encoder {
 
   INLINE void put(const Lanes& entry, int bits) {
     const Lanes frequency = stage([&](int g) INLINED { return entry[g] >> 16; });
-    const Lanes state = make_room(stage([&](int g) INLINED {
-      return i32x8(frequency[g]) > i32x8(states_[g] >> (31 - bits));
-    }));
+    const Lanes state = make_room(stage(
+        [&](int g) INLINED { return i32x8(frequency[g]) > i32x8(states_[g] >> (31 - bits)); }));
     const Lanes quotient =
         stage([&](int g) INLINED { return estimate_quotient(state[g], frequency[g]); });
     const Lanes remainder =
@@ -165,7 +157,8 @@ class Decoder {
   INLINE bool overran() const { return words_ > end_; }
 
   INLINE bool ended_soundly() const {
-    return words_ == end_ && !any(stage([&](int g) { return states_[g] ^ kLowestState; }).any_bits());
+    return words_ == end_ &&
+           !any(stage([&](int g) { return states_[g] ^ kLowestState; }).any_bits());
   }
 
  private:

@@ -86,7 +86,7 @@ class TileDecoder {
 
   void choose_black_contexts(int p) {
     const Expectation expectation(plan_.passes[p], header_.table_count);
-    for_each_band(plan_.passes[p], 0, [&](const Band& band) INLINED {
+    for_each_band(plan_.passes[p], [&](const Band& band) INLINED {
       float* inherited = pyramid_.activities(p) + band.first_cell;
       u16* contexts = contexts_ + band.first_cell;
       pyramid_.inherit(p, band, inherited);
@@ -109,7 +109,7 @@ class TileDecoder {
     });
     if (pass.fresh[kRowAxis] % 2)
       for_each_band(
-          pass, 0, [&](const Band& band) { band.pad<u16>(kWhite, contexts + band.first_cell, 0); });
+          pass, [&](const Band& band) { band.pad<u16>(kWhite, contexts + band.first_cell, 0); });
   }
 
   bool take_run(int p, int colour) {
@@ -159,22 +159,28 @@ class TileDecoder {
     const Predictor<Value> predictor(pass, header_.step);
     const Lattice<Real> known = pyramid_.known(p);
     BandBuffer<Real> interpolated;
-    for_each_band(pass, stencil_reach(pass), [&](const Band& band) INLINED {
+    for_each_band(pass, [&](const Band& band) INLINED {
       Stencil<Real>(pass, known, band, pyramid_.spare()).interpolate(weights, interpolated.at);
-      const Sides sides(pass, band.at);
+      const BandSides band_sides(pass, band);
       const Real *black = run(kBlack) + band.first_cell, *white = run(kWhite) + band.first_cell;
       merge(pass, band, known, merged, pyramid_.spare(),
             [&](Index row, Index cell, int parity, Real* out) INLINED {
               const Real* from = interpolated.at + row * known.strides[2];
-              const auto add_codes = [&](int odd) INLINED {
-                in_vectors(band.row_cells(), [&](Index i) INLINED {
-                  const Real echoed = predictor.with_echoes(from[2 * i + 1 - odd],
-                                                            sides.around(black + cell + i, odd));
-                  out[2 * i + odd] = predictor.restore(from[2 * i + odd], black[cell + i]);
-                  out[2 * i + 1 - odd] = predictor.restore(echoed, white[cell + i]);
-                });
+              const Sides sides = band_sides.of(row);
+              const auto add_codes = [&](Index i, auto& own_black, auto& own_white) INLINED {
+                using Codes = Reading<std::decay_t<decltype(own_black)>, Real>;
+                const auto around = sides.around(Codes{black + cell + i}, parity);
+                own_black = predictor.restore(own_black, Codes{black + cell}[i]);
+                own_white = predictor.restore(predictor.with_echoes(own_white, around),
+                                              Codes{white + cell}[i]);
               };
-              parity ? add_codes(1) : add_codes(0);
+              if (parity) {
+                change_pairs(from, band.row_cells(), out,
+                             [&](Index i, auto& even, auto& odd)
+                                 INLINED { add_codes(i, odd, even); });
+              } else {
+                change_pairs(from, band.row_cells(), out, add_codes);
+              }
               if (any_escapes_)
                 place_escapes(band.first_cell + cell, band.row_cells(), parity, out);
             });

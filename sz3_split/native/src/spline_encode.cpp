@@ -46,18 +46,33 @@ class TileEncoder {
     header.step = choose_step<Value>(limit_, sample);
     header.origin = choose_origin(tile_, sample);
     header.plan.start(tile_.shape);
-    Roughness roughness[kMostPasses] = {}, *sum = roughness;
+    Roughness roughness[kMostPasses], *next = roughness;
     for (int axis = 0; axis < kAxes; ++axis) {
-      for (int halving = 0; halving < halvings(tile_.shape[axis]); ++halving, ++sum) {
-        for (int s = 0; s < roughness_samples(tile_.shape, halving); ++s) {
-          const Roughness one = roughness_at(tile_, 1 / header.step, axis, halving, s);
-          sum->costs += one.costs;
-          sum->count += one.count;
-        }
-      }
+      for (int halving = 0; halving < halvings(tile_.shape[axis]); ++halving)
+        *next++ = measure_roughness(axis, halving, 1 / header.step);
     }
     order_passes(header.plan, roughness);
     return header;
+  }
+
+  Roughness measure_roughness(int axis, int halving, Real per_step) const {
+    // Asking for all the values first lets their cache misses overlap.
+    Probe probes[kMostProbes];
+    const int count = roughness_samples(tile_.shape, halving);
+    for (int s = 0; s < count; ++s) {
+      const Probe& probe = probes[s] = Probe(tile_.shape, tile_.strides, axis, halving, s);
+      __builtin_prefetch(tile_.values + probe.fresh_offset());
+      for (int tap : {-1, 0, 1, 2})
+        __builtin_prefetch(tile_.values +
+                           probe.known_offset(clamped<Index>(probe.i + tap, 0, probe.known - 1)));
+    }
+    Roughness sum{};
+    for (int s = 0; s < count; ++s) {
+      const Roughness one = roughness_at(tile_, per_step, probes[s]);
+      sum.costs += one.costs;
+      sum.count += one.count;
+    }
+    return sum;
   }
 
   Quantiser<Value> quantiser_of(const Pass& pass) const { return {pass, header_.step, limit_}; }
@@ -71,33 +86,44 @@ class TileEncoder {
     const Index stride = pass.spacing[kRowAxis] << (pass.axis == kRowAxis);
     const Index pitch = (pass.spacing[2] << (pass.axis == 2)) * tile_.strides[2];
     const Index points = band.points, cells = band.row_cells();
-    const Index last_to_overshoot = volume(tile_.shape) - (points + kOvershoot) * stride;
+    const Value* const values = tile_.values + start;
+    const Index last_to_overshoot = volume(tile_.shape) - start - (points + kOvershoot) * stride;
+    // The processor does not foresee the jumps from row to row.
+    const Index ahead = 3 * pitch;
 
-    const Index ahead = std::max<Index>(band.rows, 4) * pitch;
-    const Index line = std::max<Index>(stride, 64 / sizeof(Value));
-    band.for_each_row([&](Index row, Index cell, int parity) INLINED {
-      const Index first = start + row * pitch;
-      const Value* from = tile_.values + first;
-      Real *even = (parity ? white : black) + cell, *odd = (parity ? black : white) + cell;
-      // The processor does not foresee the jumps from row to row.
-      if (first + ahead <= last_to_overshoot)
-        for (Index i = 0; i < points * stride; i += line) __builtin_prefetch(from + ahead + i);
-      if (first <= last_to_overshoot && stride == 1) {
-        split<1>(from, cells, even, odd);
-      } else if (first <= last_to_overshoot && stride == 2) {
-        split<2>(from, cells, even, odd);
-      } else {
-        for (Index i = 0; i < points / 2; ++i) {
-          even[i] = Real(from[2 * i * stride]);
-          odd[i] = Real(from[(2 * i + 1) * stride]);
-        }
-        if (points % 2) even[cells - 1] = Real(from[(points - 1) * stride]);
+    const auto by_rows = [&](auto body) INLINED {
+      band.for_each_row([&](Index row, Index cell, int parity) INLINED {
+        body(row, (parity ? white : black) + cell, (parity ? black : white) + cell);
+      });
+    };
+    const auto one_by_one = [&](Index row, Real* even, Real* odd) INLINED {
+      const Value* from = values + row * pitch;
+      for (Index i = 0; i < points / 2; ++i) {
+        even[i] = Real(from[2 * i * stride]);
+        odd[i] = Real(from[(2 * i + 1) * stride]);
       }
-      if (tile_.holes) {
-        Axes at = band.at;
-        at[2] += row;
-        aim_at_holes(pass, at, points, tile_.holes + first, stride, even, odd);
-      }
+      if (points % 2) even[cells - 1] = Real(from[(points - 1) * stride]);
+    };
+    const auto in_strides_of = [&](auto known_stride) INLINED {
+      by_rows([&](Index row, Real* even, Real* odd) INLINED {
+        if (row * pitch > last_to_overshoot) return one_by_one(row, even, odd);
+        split<known_stride(), true>(values + row * pitch, cells, even, odd, ahead);
+      });
+    };
+    if (stride == 1) {
+      in_strides_of(std::integral_constant<Index, 1>{});
+    } else if (stride == 2) {
+      in_strides_of(std::integral_constant<Index, 2>{});
+    } else if (stride == 4 && sizeof(Value) == 4) {
+      in_strides_of(std::integral_constant<Index, 4>{});
+    } else {
+      by_rows(one_by_one);
+    }
+    if (!tile_.holes) return;
+    by_rows([&](Index row, Real* even, Real* odd) {
+      Axes at = band.at;
+      at[2] += row;
+      aim_at_holes(pass, at, points, tile_.holes + start + row * pitch, stride, even, odd);
     });
   }
 
@@ -147,10 +173,10 @@ class TileEncoder {
     }
     Equations<kWeights> equations;
     for (int piece = 0; piece < pieces.count; ++piece) {
-      const Stencil<Real> stencil(pass, known, bands[piece], pyramid_.spare());
+      const auto stencil = Stencil<Real>(pass, known, bands[piece], pyramid_.spare()).of(0);
       equations.add_piece([&](Index i) INLINED {
         const Real bend = stencil.bend(i);
-        return weight_equation(stencil.features(i), stencil.encloses(i) ? bend : 0,
+        return weight_equation(stencil.features(i), int(i) < stencil.enclosed ? bend : 0,
                                values[piece][i], per_step);
       });
     }
@@ -197,7 +223,7 @@ class TileEncoder {
     const Lattice<Real> known = pyramid_.known(p);
     BandBuffer<Real> interpolated, predictions, targets;
     u64 log_sizes = 0;
-    for_each_band(pass, stencil_reach(pass), [&](const Band& band) INLINED {
+    for_each_band(pass, [&](const Band& band) INLINED {
       Real* white = run(pass, kWhite) + band.first_cell;
       gather(pass, band, targets.at, white_targets_ + band.first_cell);
       Stencil<Real>(pass, known, band, pyramid_.spare()).interpolate(weights, interpolated.at);
@@ -244,11 +270,12 @@ class TileEncoder {
     const Lattice<Real> known = pyramid_.known(p), merged = pyramid_.known(is_last(p) ? p : p + 1);
     BandBuffer<Real> predictions, restored;
     u64 log_sizes = 0;
-    for_each_band(pass, 1, [&](const Band& band) INLINED {
+    for_each_band(pass, [&](const Band& band) INLINED {
       const Real* black = run(pass, kBlack) + band.first_cell;
       const Real* interpolated = run(pass, kWhite) + band.first_cell;
-      const Sides sides(pass, band.at);
-      band.for_each_row([&](Index, Index cell, int parity) INLINED {
+      const BandSides band_sides(pass, band);
+      band.for_each_row([&](Index row, Index cell, int parity) INLINED {
+        const Sides sides = band_sides.of(row);
         in_vectors(band.row_cells(), [&](Index i) INLINED {
           predictions.at[cell + i] = quantiser.predictor.with_echoes(
               interpolated[cell + i], sides.around(black + cell + i, parity));
@@ -271,7 +298,7 @@ class TileEncoder {
     const Pass& pass = plan_.passes[p];
     const Expectation expectation(pass);
     BandBuffer<float> inherited;
-    for_each_band(pass, 0, [&](const Band& band) INLINED {
+    for_each_band(pass, [&](const Band& band) INLINED {
       const Real *black = run(pass, kBlack) + band.first_cell,
                  *white = run(pass, kWhite) + band.first_cell;
       u32* symbols = symbols_ + pass.first_cell + band.first_cell;

@@ -61,8 +61,8 @@ SHARED Real largest_code() {
 }
 
 // To the nearest whole number, ties to even, for anything up to largest_code(). Never -0.
-template <class Real>
-SHARED Real nearest(Real value) {
+template <class T, class Real = T>
+SHARED T nearest(T value) {
   return (value + 3 * largest_code<Real>()) - 3 * largest_code<Real>();
 }
 
@@ -131,10 +131,11 @@ struct Sides {
       : cells{{pass.side_cells(row, 1, -1), pass.side_cells(row, 1, 1)},
               {pass.side_cells(row, 2, -1), pass.side_cells(row, 2, 1)}} {}
 
-  template <class Real>
-  SHARED Neighbours<Real> around(const Real* black, int parity) const {
-    return {{black[cells[0][0]] + black[cells[0][1]], black[cells[1][0]] + black[cells[1][1]],
-             black[0] + black[1 - 2 * parity]}};
+  template <class Codes>
+  SHARED auto around(Codes black, int parity) const {
+    return Neighbours<decltype(+black[0])>{{black[cells[0][0]] + black[cells[0][1]],
+                                            black[cells[1][0]] + black[cells[1][1]],
+                                            black[0] + black[1 - 2 * parity]}};
   }
 };
 
@@ -166,7 +167,7 @@ struct Weights {
   }
 };
 
-// Turns the interpolations and the codes of one pass into values.
+// Turns the interpolations and the codes of one pass into values. T is Real, or a vector of them.
 template <class Value>
 struct Predictor {
   using Real = RealOf<Value>;
@@ -179,16 +180,21 @@ struct Predictor {
   }
 
   // A white point's prediction. Its error tends to echo those of the black points around it.
-  SHARED Real with_echoes(Real interpolated, const Neighbours<Real>& black) const {
+  template <class T>
+  SHARED T with_echoes(T interpolated, const Neighbours<T>& black) const {
     return interpolated +
            ((echoes[0] * black.sums[0] + echoes[1] * black.sums[1]) + echoes[2] * black.sums[2]);
   }
 
-  SHARED static Real settle(Real prediction) {
-    return Kind<Value>::kWhole ? nearest(prediction) : prediction;
+  template <class T>
+  SHARED static T settle(T prediction) {
+    return Kind<Value>::kWhole ? nearest<T, Real>(prediction) : prediction;
   }
 
-  SHARED Real restore(Real prediction, Real code) const { return settle(prediction) + code * step; }
+  template <class T>
+  SHARED T restore(T prediction, T code) const {
+    return settle(prediction) + code * step;
+  }
 };
 
 // The encoder's side of Predictor::restore.

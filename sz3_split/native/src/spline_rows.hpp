@@ -49,7 +49,7 @@ INLINE void copy_vectors(const Real* from, Index count, Real* to) {
 // A lattice's rows start on whole vectors, and leave room for the taps past their ends.
 constexpr Index padded_pitch(Index length) { return round_up(length + kTaps - 1, 8); }
 
-// Rows of fresh points in one plane whose neighbours lie alike, or part of one long row.
+// Rows of fresh points in one plane, or part of one long row.
 struct Band {
   Axes at;
   Index rows, points;
@@ -75,19 +75,20 @@ struct Band {
   }
 };
 
-// `reach` is how many rows before and after its own a row looks at.
 template <class Body>
-INLINE void for_each_band(const Pass& pass, Index reach, Body body) {
+INLINE void for_each_band(const Pass& pass, Body body) {
   const Axes fresh = pass.fresh;
   const Index most_rows = std::max<Index>(kBandPoints / padded_pitch(pass.known[kRowAxis]), 1);
+  const Index even_rows = ceil_div(fresh[2], ceil_div(fresh[2], most_rows));
   Index cell = 0;
   for (Index block = 0; block < fresh[0]; ++block) {
     for (Index plane = 0; plane < fresh[1]; ++plane) {
-      for (Index row = 0, rows; row < fresh[2]; row += rows) {
-        rows = row < reach ? 1 : clamped<Index>(fresh[2] - reach - row, 1, most_rows);
+      for (Index row = 0; row < fresh[2]; row += even_rows) {
         for (Index point = 0; point < fresh[3]; point += kBandPoints) {
-          const Index points = std::min(kBandPoints, fresh[3] - point);
-          const Band band{{{block, plane, row, point}}, rows, points, cell};
+          const Band band{{{block, plane, row, point}},
+                          std::min(even_rows, fresh[2] - row),
+                          std::min(kBandPoints, fresh[3] - point),
+                          cell};
           body(band);
           cell += band.cells();
         }
@@ -96,21 +97,78 @@ INLINE void for_each_band(const Pass& pass, Index reach, Body body) {
   }
 }
 
-inline Index stencil_reach(const Pass& pass) { return pass.axis == 2 ? kTaps / 2 : 1; }
+// The Sides of each row of a band.
+class BandSides {
+ public:
+  INLINE BandSides(const Pass& pass, const Band& band)
+      : sides_(pass, band.at),
+        apart_(pass.fresh[2] > 1 ? pass.row_cells : 0),
+        first_(-band.at[2]),
+        last_(first_ + pass.fresh[2] - 1) {}
 
-// Of every so many values, the even and the odd ones.
-template <Index kStride = 1, class Value, class Real>
-INLINE void split(const Value* both, Index pairs, Real* even, Real* odd) {
+  INLINE Sides of(Index row) const {
+    Sides sides = sides_;
+    sides.cells[1][0] = row == first_ ? apart_ : -apart_;
+    sides.cells[1][1] = row == last_ ? -apart_ : apart_;
+    return sides;
+  }
+
+ private:
+  Sides sides_;
+  Index apart_, first_, last_;
+};
+
+// Of every so many values, the even and the odd ones. It may also fetch what lies `ahead` of them.
+template <Index kStride = 1, bool kFetches = false, class Value, class Real>
+INLINE void split(const Value* both, Index pairs, Real* even, Real* odd, Index ahead = 0) {
+  const auto fetch = [=](Index first, Index values) INLINED {
+    for (Index i = 0; kFetches && i < values; i += 64 / sizeof(Value))
+      __builtin_prefetch(both + ahead + first + i);
+  };
 #if defined(__AVX2__)
-  if constexpr (std::is_same_v<Value, float>) {
-    for (Index i = 0; i < pairs; i += 8)
-      split_floats<kStride>(both + 2 * kStride * i, even + i, odd + i);
+  if constexpr (sizeof(Value) == 4) {
+    for (Index i = 0; i < pairs; i += 8) {
+      fetch(2 * kStride * i, 16 * kStride);
+      const Pairs found = load_pairs<kStride>(both + 2 * kStride * i);
+      store(even + i, found.even);
+      store(odd + i, found.odd);
+    }
+    return;
+  }
+#endif
+  fetch(0, 2 * kStride * pairs);
+  in_vectors(pairs, [=](Index i) INLINED {
+    even[i] = Real(both[2 * i * kStride]);
+    odd[i] = Real(both[(2 * i + 1) * kStride]);
+  });
+}
+
+// Reads a T, which is a value or a vector of them, at any index.
+template <class T, class Real>
+struct Reading {
+  const Real* from;
+
+  INLINE T operator[](Index i) const { return load<T>(from + i); }
+};
+
+// Copies pairs of values, and on the way calls change(pair, even, odd), for one or for a vector.
+template <class Real, class Change>
+INLINE void change_pairs(const Real* from, Index pairs, Real* to, Change change) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  if constexpr (std::is_same_v<Real, float>) {
+    for (Index i = 0; i < pairs; i += 8) {
+      Pairs found = load_pairs<1>(from + 2 * i);
+      change(i, found.even, found.odd);
+      store_pairs(to + 2 * i, found);
+    }
     return;
   }
 #endif
   in_vectors(pairs, [=](Index i) INLINED {
-    even[i] = Real(both[2 * i * kStride]);
-    odd[i] = Real(both[(2 * i + 1) * kStride]);
+    Real even = from[2 * i], odd = from[2 * i + 1];
+    change(i, even, odd);
+    to[2 * i] = even;
+    to[2 * i + 1] = odd;
   });
 }
 
@@ -219,93 +277,131 @@ INLINE void merge(const Pass& pass, const Band& band, const Lattice<Real>& known
   }
 }
 
-// The known points around each fresh point of a band. Points count from the band's first, and rows
-// are the lattice's pitch apart.
+// The known points around each fresh point of one row.
+template <class Real>
+struct RowStencil {
+  const Real* taps[kTaps];
+  const Real* sides[2][2];
+  int enclosed;  // So many points, from the first, lie between two known ones.
+
+  INLINE Features<Real> features(Index i) const {
+    return Features<Real>({taps[0][i], taps[1][i], taps[2][i], taps[3][i], taps[4][i], taps[5][i]});
+  }
+
+  INLINE Real bend(Index i) const {
+    return features(i).bend(sides[0][0][i] + sides[0][1][i], sides[1][0][i] + sides[1][1][i]);
+  }
+};
+
+// Finds the known points around the rows of a band.
 template <class Real>
 class Stencil {
  public:
   // Points past the ends of the lattice go into its padding, or into kTaps `spare` buffers.
-  Stencil(const Pass& pass, const Lattice<Real>& known, const Band& band, BandBuffer<Real>* spare)
-      : pitch_(known.strides[2]),
+  INLINE Stencil(const Pass& pass, const Lattice<Real>& known, const Band& band,
+                 BandBuffer<Real>* spare)
+      : axis_(pass.axis),
+        first_(known.values + offset_of(band.at, known.strides)),
+        pitch_(known.strides[2]),
+        rows_(band.rows),
         points_(band.points),
-        extent_((band.rows - 1) * pitch_ + points_),
-        order_(pass.edge_order) {
-    const int axis = pass.axis;
-    const Index i = band.at[axis], length = known.shape[axis], stride = known.strides[axis];
-    const bool along_rows = axis == kRowAxis;
-    Real* const first = known.values + offset_of(band.at, known.strides);
-    enclosed_ = along_rows ? std::min(points_, length - 1 - i) : i + 1 < length ? points_ : 0;
-    for (int side : {0, 1}) {
-      const Index row = band.at[2] + 2 * side - 1;
-      sides_[side][0] = first + (2 * side - 1) * (!along_rows                        ? 1
-                                                  : 0 <= row && row < known.shape[2] ? pitch_
-                                                                                     : 0);
-      sides_[side][1] = sides_[side][0] + (enclosed_ ? stride : 0);
+        first_row_(-band.at[2]),
+        last_row_(first_row_ + known.shape[2] - 1),
+        last_(known.shape[axis_] - 1 - band.at[axis_]) {
+    const Index before = band.at[axis_], stride = known.strides[axis_];
+    const int order = pass.edge_order;
+    if (axis_ == kRowAxis) {
+      if (before == 0) extend_rows<-1, 2>(first_, order);
+      if (last_ < points_ + 2) extend_rows<1, 3>(first_ + last_, order);
+      return;
     }
-    for (Index row = 0; along_rows && row < extent_; row += pitch_) {
-      if (i == 0) extend_row<2>(first + row, -1);
-      if (i + points_ + 3 > length) extend_row<3>(first + row + length - 1 - i, 1);
-    }
-    for (int t = 0; t < kTaps; ++t) {
-      const Index wanted = i + t - 2,
-                  found = along_rows ? wanted : clamped<Index>(wanted, 0, length - 1);
-      taps_[t] = first + (found - i) * stride;
-      if (found != wanted && order_ > 0)
-        taps_[t] = extend_across(taps_[t], wanted < 0 ? stride : -stride, std::abs(wanted - found),
-                                 spare[t].at);
+    const Index lines = kTaps + (axis_ == 2 ? rows_ - 1 : 0);
+    const Index extent = points_ + (axis_ == 2 ? 0 : (rows_ - 1) * pitch_);
+    for (Index line = 0; line < lines; ++line) {
+      const Index wanted = line - 2, found = clamped(wanted, -before, last_);
+      lines_[line] = first_ + found * stride;
+      if (found != wanted && order > 0)
+        lines_[line] = extend_across(lines_[line], wanted < found ? stride : -stride,
+                                     std::abs(wanted - found), order, extent, spare++->at);
     }
   }
 
-  INLINE Features<Real> features(Index i) const {
-    return Features<Real>(
-        {taps_[0][i], taps_[1][i], taps_[2][i], taps_[3][i], taps_[4][i], taps_[5][i]});
+  INLINE RowStencil<Real> of(Index row) const {
+    return axis_ == kRowAxis ? along_row(row) : across_rows(row);
   }
 
-  INLINE Real bend(Index i) const {
-    return features(i).bend(sides_[0][0][i] + sides_[0][1][i], sides_[1][0][i] + sides_[1][1][i]);
-  }
-
-  // Whether a point of a row lies between two known ones.
-  INLINE bool encloses(Index point) const { return int(point) < enclosed_; }
-
+  // The rows of `out` are the lattice's pitch apart.
   __attribute__((noinline)) void interpolate(const Weights<Real> weights, Real* out) const {
-    const Stencil stencil = *this;
-    if (!weights.heeds_bend() || enclosed_ == 0)
-      return in_vectors(
-          extent_, [&](Index i) INLINED { out[i] = weights.interpolate(stencil.features(i)); });
-    in_vectors(extent_, [&](Index i) INLINED {
-      out[i] = weights.interpolate(stencil.features(i), stencil.bend(i));
-    });
-    for (Index i = enclosed_; enclosed_ < points_ && i < extent_; i += pitch_)
-      out[i] = weights.interpolate(features(i));
+    if (axis_ == kRowAxis) {
+      interpolate(weights, out, [&](Index row) INLINED { return along_row(row); });
+    } else {
+      interpolate(weights, out, [&](Index row) INLINED { return across_rows(row); });
+    }
   }
 
  private:
-  template <int kCount>
-  INLINE void extend_row(Real* end, int outward) const {
-    const Real last = end[0], inner = end[-outward], innermost = end[-2 * outward];
-    for (int distance = 1; distance <= kCount; ++distance)
-      end[distance * outward] =
-          order_ ? extrapolate(last, inner, innermost, distance, order_) : last;
+  INLINE RowStencil<Real> along_row(Index row) const {
+    const Real* own = first_ + row * pitch_;
+    const Real* before = row == first_row_ ? own : own - pitch_;
+    const Real* after = row == last_row_ ? own : own + pitch_;
+    return {{own - 2, own - 1, own, own + 1, own + 2, own + 3},
+            {{before, before + 1}, {after, after + 1}},
+            int(std::min(points_, last_))};
   }
 
-  const Real* extend_across(const Real* end, Index inward, int distance, Real* to) const {
-    if (order_ == 1) {
-      in_vectors(extent_, [=](Index k) INLINED {
+  INLINE RowStencil<Real> across_rows(Index row) const {
+    const Index line = axis_ == 2 ? row : 0, offset = (row - line) * pitch_;
+    const auto tap = [&](int t) INLINED { return lines_[line + t] + offset; };
+    return {{tap(0), tap(1), tap(2), tap(3), tap(4), tap(5)},
+            {{tap(2) - 1, tap(3) - 1}, {tap(2) + 1, tap(3) + 1}},
+            int(line < last_ ? points_ : 0)};
+  }
+
+  template <class StencilOf>
+  INLINE void interpolate(const Weights<Real> weights, Real* out, StencilOf stencil_of) const {
+    const Index points = points_;
+    for (Index row = 0; row < rows_; ++row, out += pitch_) {
+      const RowStencil<Real> at = stencil_of(row);
+      if (!weights.heeds_bend() || at.enclosed == 0) {
+        in_vectors(points, [&](Index i) INLINED { out[i] = weights.interpolate(at.features(i)); });
+        continue;
+      }
+      in_vectors(points, [&](Index i)
+                             INLINED { out[i] = weights.interpolate(at.features(i), at.bend(i)); });
+      if (at.enclosed < points) out[at.enclosed] = weights.interpolate(at.features(at.enclosed));
+    }
+  }
+
+  template <int kOutward, int kCount>
+  INLINE void extend_rows(Real* end, int order) const {
+    for (Index row = 0; row < rows_; ++row, end += pitch_) {
+      const Real last = end[0], inner = end[-kOutward], innermost = end[-2 * kOutward];
+      for (int distance = 1; distance <= kCount; ++distance)
+        end[distance * kOutward] =
+            order ? extrapolate(last, inner, innermost, distance, order) : last;
+    }
+  }
+
+  static const Real* extend_across(const Real* end, Index inward, int distance, int order,
+                                   Index extent, Real* to) {
+    if (order == 1) {
+      in_vectors(extent, [=](Index k) INLINED {
         to[k] = extrapolate(end[k], end[k + inward], Real(0), distance, 1);
       });
     } else {
-      in_vectors(extent_, [=](Index k) INLINED {
+      in_vectors(extent, [=](Index k) INLINED {
         to[k] = extrapolate(end[k], end[k + inward], end[k + 2 * inward], distance, 2);
       });
     }
     return to;
   }
 
-  Index pitch_, points_, extent_;
-  int order_, enclosed_;
-  const Real* taps_[kTaps];
-  const Real* sides_[2][2];
+  const int axis_;
+  Real* const first_;
+  const Index pitch_, rows_, points_;
+  // These count from the band. The last is the lattice's end along the axis of the pass.
+  const Index first_row_, last_row_, last_;
+  const Real* lines_[kBandPoints / padded_pitch(1) + kTaps];
 };
 
 // White points look for black codes before and after the run too.

@@ -65,9 +65,8 @@ inline void fill_entries(const Table& table, int tokens, u32* entries) {
 
 // The slow way, for any raw bits. `exact_bits` gives those of an escape from its lane.
 template <class Real, class ExactBits>
-INLINE void put_any_raw(rans::Encoder& encoder, const u32* entries,
-                                           const u32* symbols, int colour, const Real* codes,
-                                           ExactBits exact_bits) {
+INLINE void put_any_raw(rans::Encoder& encoder, const u32* entries, const u32* symbols, int colour,
+                        const Real* codes, ExactBits exact_bits) {
   using Word = WordOf<Real>;
   u64 raw[kStepCodes];
   u32 words[kStepCodes], odd_count[kStepCodes], odd[kStepCodes], rare_count[kStepCodes],
@@ -120,8 +119,7 @@ INLINE void put_step(rans::Encoder& encoder, const u32* entries, const u32* symb
 
 // Returns whether there are escapes.
 template <class Real>
-INLINE bool take_any_raw(rans::Decoder& decoder, Lanes coded, Real* codes,
-                                            Real* exact) {
+INLINE bool take_any_raw(rans::Decoder& decoder, Lanes coded, Real* codes, Real* exact) {
   using Word = WordOf<Real>;
   u64 raw[kStepCodes];
   u32 tokens[kStepCodes], counts[kStepCodes], odd[kStepCodes];
@@ -158,8 +156,9 @@ INLINE bool take_step(rans::Decoder& decoder, const u32* entries, const u16* con
     return __builtin_convertvector(i32x8(token - kZeroToken), f32x8);
   };
   const Lanes found = rans::look_up(entries, stage([&](int g) INLINED {
-    return load_widened(contexts + 8 * g) << kPrecision | decoder.slots(g, kPrecision);
-  }));
+                                      return load_widened(contexts + 8 * g) << kPrecision |
+                                             decoder.slots(g, kPrecision);
+                                    }));
   decoder.advance(found, kPrecision);
   const Lanes tokens = stage([&](int g) INLINED { return found[g] & 0xFF; });
   if (!any(stage([&](int g) INLINED { return tokens[g] + 1; }).any_bits() & ~kRareToken)) {

@@ -124,8 +124,10 @@ struct Roughness {
   SHARED u32 mean() const { return count ? u32((u64{costs} << 8) / count) : 0; }
 };
 
+constexpr int kMostProbes = 384;
+
 SHARED int roughness_samples(const Axes& shape, int halving) {
-  const int finest = int(clamped<Index>(volume(shape) >> 10, 24, 384));
+  const int finest = int(clamped<Index>(volume(shape) >> 10, 24, kMostProbes));
   return greater(finest >> lesser(halving, 8), 8);
 }
 
@@ -136,19 +138,32 @@ SHARED Real cubic_at(Line line, Index length, Index i, int order) {
   return Real(0.5) * inner - Real(0.0625) * (outer - inner);
 }
 
-// How badly an axis interpolates at one sample, after it has been halved so many times.
+// A line of known points along an axis that has been halved so many times, and one fresh point.
+struct Probe {
+  Index first, stride, known, i;
+
+  Probe() = default;
+  SHARED Probe(const Axes& shape, const Axes& strides, int axis, int halving, u32 sample) {
+    const Index points = ((shape[axis] - 1) >> halving) + 1;
+    known = points - points / 2;
+    i = draw(sample, axis, points / 2);
+    stride = strides[axis] << halving;
+    first = 0;
+    for (int a = 0; a < kAxes; ++a)
+      if (a != axis && shape[a] > 1) first += draw(sample, a, shape[a]) * strides[a];
+  }
+
+  SHARED Index known_offset(Index k) const { return first + 2 * k * stride; }
+  SHARED Index fresh_offset() const { return known_offset(i) + stride; }
+};
+
+// How badly the line interpolates there.
 template <class Value>
-SHARED Roughness roughness_at(const Tile<Value>& tile, RealOf<Value> per_step, int axis,
-                              int halving, u32 sample) {
+SHARED Roughness roughness_at(const Tile<Value>& tile, RealOf<Value> per_step, const Probe& probe) {
   using Real = RealOf<Value>;
-  const Index points = ((tile.shape[axis] - 1) >> halving) + 1, known = points - points / 2;
-  const Index i = draw(sample, axis, points / 2), stride = tile.strides[axis] << halving;
-  Index first = 0;
-  for (int a = 0; a < kAxes; ++a)
-    if (a != axis) first += draw(sample, a, tile.shape[a]) * tile.strides[a];
-  const auto line = [&](Index k) { return tile.at(first + 2 * k * stride); };
+  const auto line = [&](Index k) { return tile.at(probe.known_offset(k)); };
   const Real error =
-      tile.at(first + (2 * i + 1) * stride) - cubic_at<Real>(line, known, i, known > 2);
+      tile.at(probe.fresh_offset()) - cubic_at<Real>(line, probe.known, probe.i, probe.known > 2);
   if (error != error) return {0, 0};
   return {cost_of(error * per_step), 1};
 }

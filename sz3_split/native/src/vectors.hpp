@@ -2,6 +2,8 @@
 // operations that it cannot express are written here, once for AVX2 and once portably.
 #pragma once
 
+#include <type_traits>
+
 #include "common.hpp"
 
 #if defined(__AVX2__)
@@ -10,6 +12,7 @@
 
 using u32x8 = u32 __attribute__((vector_size(32)));
 using i32x8 = i32 __attribute__((vector_size(32)));
+using u64x4 = u64 __attribute__((vector_size(32)));
 using f32x8 = float __attribute__((vector_size(32)));
 
 constexpr i32x8 kLaneIndex = {0, 1, 2, 3, 4, 5, 6, 7};
@@ -39,20 +42,41 @@ INLINE u32x8 load_widened(const u16* from) {
   return u32x8(_mm256_cvtepu16_epi32(load<__m128i>(from)));
 }
 
-// The even and the odd ones of 16 floats that lie 1 or 2 apart, in half the compiler's shuffles.
+// Every so many of the 32-bit values from each of two places, four from each.
 template <int kStride>
-INLINE void split_floats(const float* from, float* even, float* odd) {
-  const auto eight = [&](int first) {
-    const __m256 low = _mm256_loadu_ps(from + kStride * first);
-    return kStride == 1 ? low : _mm256_shuffle_ps(low, _mm256_loadu_ps(from + 2 * first + 8), 0x88);
+INLINE __m256 take_strided(const float* low, const float* high) {
+  if constexpr (kStride == 1) {
+    return _mm256_loadu2_m128(high, low);
+  } else {
+    return _mm256_shuffle_ps(take_strided<kStride / 2>(low, high),
+                             take_strided<kStride / 2>(low + 2 * kStride, high + 2 * kStride),
+                             0x88);
+  }
+}
+
+struct Pairs {
+  f32x8 even, odd;
+};
+
+// Of 16 values that lie so far apart. The compiler would cross the halves of vectors, which is
+// slow.
+template <int kStride, class Value>
+INLINE Pairs load_pairs(const Value* values) {
+  const float* from = reinterpret_cast<const float*>(values);
+  const __m256 first = take_strided<kStride>(from, from + 8 * kStride);
+  const __m256 second = take_strided<kStride>(from + 4 * kStride, from + 12 * kStride);
+  const auto floats = [](__m256 bits) {
+    return std::is_integral_v<Value> ? _mm256_cvtepi32_ps(__m256i(bits)) : bits;
   };
-  const auto ordered = [](__m256 values) {
-    return kStride == 1 ? __m256(_mm256_permute4x64_pd(__m256d(values), 0xD8))
-                        : _mm256_permutevar8x32_ps(values, __m256i(i32x8{0, 4, 1, 5, 2, 6, 3, 7}));
-  };
-  const __m256 low = eight(0), high = eight(8);
-  _mm256_storeu_ps(even, ordered(_mm256_shuffle_ps(low, high, 0x88)));
-  _mm256_storeu_ps(odd, ordered(_mm256_shuffle_ps(low, high, 0xDD)));
+  return {floats(_mm256_shuffle_ps(first, second, 0x88)),
+          floats(_mm256_shuffle_ps(first, second, 0xDD))};
+}
+
+INLINE void store_pairs(float* to, const Pairs& pairs) {
+  const __m256 low = _mm256_unpacklo_ps(pairs.even, pairs.odd);
+  const __m256 high = _mm256_unpackhi_ps(pairs.even, pairs.odd);
+  store(to, _mm256_permute2f128_ps(low, high, 0x20));
+  store(to + 8, _mm256_permute2f128_ps(low, high, 0x31));
 }
 
 // The quotient or one more, for numerators below 2^31 and quotients below 2^22: the float quotient
@@ -62,21 +86,22 @@ INLINE u32x8 estimate_quotient(u32x8 numerator, u32x8 denominator) {
                                                 _mm256_cvtepi32_ps(__m256i(denominator)))));
 }
 
-// For each set of lanes, the shuffles that move 16-bit words between those lanes and a dense run.
+// The shuffles that move 16-bit words from a dense run to each set of lanes, and to a dense run
+// from all lanes but a set. Packing leaves two halves, which add up to the run.
 struct WordShuffles {
   alignas(32) u8 spread[256][32] = {};
-  alignas(16) u8 pack[256][16] = {};
+  alignas(32) u8 pack[256][32] = {};
 
   constexpr WordShuffles() {
     for (int lanes = 0; lanes < 256; ++lanes) {
       int word = 0;
       const int first_packed = 8 - __builtin_popcount(lanes);
+      for (int byte = 0; byte < 32; ++byte) spread[lanes][byte] = pack[255 - lanes][byte] = 0x80;
       for (int lane = 0; lane < 8; ++lane) {
-        for (int byte = 0; byte < 4; ++byte) spread[lanes][4 * lane + byte] = 0x80;
         if (!(lanes >> lane & 1)) continue;
         for (int byte = 0; byte < 2; ++byte) {
           spread[lanes][4 * lane + byte] = 2 * word + byte;
-          pack[lanes][2 * (first_packed + word) + byte] = 2 * lane + byte;
+          pack[255 - lanes][lane / 4 * 16 + 2 * (first_packed + word) + byte] = lane % 4 * 4 + byte;
         }
         ++word;
       }
@@ -87,20 +112,19 @@ inline constexpr WordShuffles kWordShuffles;
 
 // Gives each chosen lane the next word, and the others 0. May read 8 words.
 INLINE u32x8 take_words(const u16*& words, i32x8 chosen) {
-  const unsigned lanes = _mm256_movemask_ps(__m256(chosen));
+  const u64 lanes = u32(_mm256_movemask_ps(__m256(chosen)));
   const __m256i next = _mm256_broadcastsi128_si256(load<__m128i>(words));
-  words += __builtin_popcount(lanes);
+  words += __builtin_popcountll(lanes);
   return u32x8(_mm256_shuffle_epi8(next, load<__m256i>(kWordShuffles.spread[lanes])));
 }
 
 // Puts the low halves of the other lanes, in order, before `words`. May overwrite 8 words.
 INLINE void prepend_words(u16*& words, u32x8 values, i32x8 left_out) {
-  const unsigned lanes = _mm256_movemask_ps(__m256(left_out)) ^ 0xFF;
-  const __m256i low = __m256i(values & 0xFFFF);
-  const __m128i all =
-      _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
-  store(words - 8, _mm_shuffle_epi8(all, load<__m128i>(kWordShuffles.pack[lanes])));
-  words -= __builtin_popcount(lanes);
+  const u64 lanes = u32(_mm256_movemask_ps(__m256(left_out)));
+  const __m256i halves =
+      _mm256_shuffle_epi8(__m256i(values), load<__m256i>(kWordShuffles.pack[lanes]));
+  store(words - 8, _mm256_castsi256_si128(halves) | _mm256_extracti128_si256(halves, 1));
+  words += __builtin_popcountll(lanes) - 8;
 }
 
 #else
@@ -145,3 +169,10 @@ INLINE void prepend_words(u16*& words, u32x8 values, i32x8 left_out) {
 }
 
 #endif
+
+// Eight plain loads beat the gather instruction on AMD's processors, and on Intel's once their
+// microcode has mended Downfall. Indices leave the vector sooner in twos.
+INLINE u32x8 gather(const u32* table, u32x8 index) {
+  const u64x4 twos = u64x4(index);
+  return collect([&](int lane) INLINED { return table[u32(twos[lane / 2] >> lane % 2 * 32)]; });
+}

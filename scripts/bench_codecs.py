@@ -1,8 +1,9 @@
 """Compare the spline codec with plain SZ3, ZFP and SPERR, in memory and on one core.
 
 It runs on every volume in SZ3_SPLIT_DATA that has no fill values, at three bounds and two depths.
-The peers code whole layers, with nothing around their streams. Spline's time is that of the whole
-tile coder, and its size that of a real container. Each time is the best of several turns.
+The peers and bare spline code whole layers, with nothing around their streams. Spline's time is
+that of the whole tile coder, in a job's batches, and its size that of a real container. Each time
+is the best of several turns.
 SPERR needs hdf5plugin, and the plot needs matplotlib.
 """
 
@@ -26,6 +27,8 @@ from pysz import sz, szConfig
 
 import sz3_split
 from sz3_split.arrays import Array, join
+from sz3_split.codecs import load_codec
+from sz3_split.codecs.interface import Field, Stream
 from sz3_split.native.memory import keep_freed_memory
 from sz3_split.plan import plan_layers
 from sz3_split.settings import Settings
@@ -33,7 +36,7 @@ from sz3_split.tiles.coder import TileCoder
 
 RELATIVE_BOUNDS = (1e-2, 1e-3, 1e-4)
 DEPTHS = (32, 4)
-BASELINE = "SZ3"
+BASELINE, BARE = "SZ3", "bare spline"
 
 
 class Case(NamedTuple):
@@ -70,11 +73,26 @@ def spline(case: Case) -> Contender:
             )
             return path.stat().st_size
 
+    size = coder.batch_size(plan)
+    batches = [tiles[first : first + size] for first in range(0, len(tiles), size)]
+    shapes = [[tile.shape for tile in batch] for batch in batches]
     return Contender(
         tiles,
-        lambda: [join(coder.encode([tile])[0]) for tile in tiles],
-        lambda coded: [coder.decode([c], [t.shape])[0] for c, t in zip(coded, tiles, strict=True)],
+        lambda: [list(map(join, coder.encode(batch))) for batch in batches],
+        lambda coded: [tile for batch in map(coder.decode, coded, shapes) for tile in batch],
         container_size,
+    )
+
+
+def bare_spline(case: Case) -> Contender:
+    layers, codec = case.layers(np.int32), load_codec("spline", "cpu")
+    bound = case.bound if case.volume.dtype.kind == "f" else math.floor(case.bound)
+    return Contender(
+        layers,
+        lambda: codec.encode([Field(layer, bound) for layer in layers]),
+        lambda streams: codec.decode(
+            [Stream(data, at.shape, at.dtype) for data, at in zip(streams, layers, strict=True)]
+        ),
     )
 
 
@@ -123,7 +141,7 @@ def sperr(case: Case) -> Contender:
     )
 
 
-CODECS = {"spline": spline, BASELINE: sz3, "ZFP": zfp, "SPERR": sperr}
+CODECS = {"spline": spline, BARE: bare_spline, BASELINE: sz3, "ZFP": zfp, "SPERR": sperr}
 
 
 def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
@@ -251,7 +269,7 @@ def main() -> None:
 
     if options.keep_freed_memory:
         keep_freed_memory()
-    codecs = ["spline", BASELINE] if options.sz3_only else list(CODECS)
+    codecs = ["spline", BARE, BASELINE] if options.sz3_only else list(CODECS)
     rows = list(measure_all(codecs, options.turns))
     groups: list[dict[str, int]] = [{}, *({"depth": depth} for depth in DEPTHS)]
     summaries = [summarise(rows, codec, **labels) for labels in groups for codec in codecs]
@@ -260,7 +278,7 @@ def main() -> None:
     else:
         print_table(summaries)
     if options.plot:
-        plot(rows, codecs, options.plot)
+        plot(rows, [codec for codec in codecs if codec != BARE], options.plot)
 
 
 if __name__ == "__main__":

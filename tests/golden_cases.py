@@ -44,6 +44,8 @@ def _cases():
     entropy = {"compressor": "zfp", "error_bound": 30, "entropy": "rans"}
     yield "zfp_entropy", smooth((12, 90, 90)), entropy
     yield "spline_segments", smooth((20, 150, 200)), {"compressor": "spline", "error_bound": 0.5}
+    narrowed = {"compressor": "spline", "error_bound": 0.05, "fill_value": -9999}
+    yield "spline_narrowed", np.where(field > 100, -9999, field + np.float64(1e9)), narrowed
     for dtype in ("f4", "f8", "u1", "i2"):
         yield f"lossless_{dtype}", field.astype(dtype), {"compressor": "lossless"}
     files = {"compressor": "spline", "error_bound": 0.1}

@@ -82,6 +82,7 @@ def tile(payload, compressor, shape, dtype):
     kind = flags & 7
     if kind == 1:
         least, greatest = np.frombuffer(file.read(2 * dtype.itemsize), dtype).tolist()
+    offset = unpack(file, "d")[0] if kind == 6 else None
     mask = exact_values(file, shape, dtype) if flags & 8 else None
     signs = bitmap(file, shape) if flags & 16 else np.zeros(shape, bool)
     patches = exact_values(file, shape, dtype) if flags & 32 else None
@@ -98,6 +99,8 @@ def tile(payload, compressor, shape, dtype):
     elif kind in (2, 3):
         values = exponential(codec(compressor, body, shape, np.dtype(TYPES[kind - 2])), dtype)
         values[signs] = -values[signs]
+    elif kind == 6:
+        values = codec(compressor, body, shape, np.dtype("f4")).astype("f8") + offset
     elif kind == 4:
         values = np.full(shape, np.frombuffer(body, dtype))
     else:

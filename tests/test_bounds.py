@@ -8,6 +8,7 @@ import platform
 import harness
 import numpy as np
 import pytest
+import reference_container
 from hard_inputs import HARD_INPUTS, LARGEST, F
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -28,7 +29,7 @@ from support import (
 )
 
 import sz3_split
-from sz3_split.native import logarithm
+from sz3_split.native import logarithm, spline
 
 
 @pytest.mark.parametrize("entropy", ["none", "rans"])
@@ -77,6 +78,25 @@ def test_integers_under_bound_1_are_still_predicted(compressor):
     ramp = np.add.outer(np.arange(300) ** 2, np.arange(300) * 37).astype("i4")
     predicted = round_trip(ramp, error_bound=0.5, compressor=compressor)
     assert predicted < round_trip(ramp, compressor="lossless") / 4
+
+
+@pytest.mark.parametrize("offset", [0, -50, 1e6, 1e10, -3e12])
+@pytest.mark.parametrize("scale", [2.0**-93, 1, 2.0**90, 2.0**110])
+def test_doubles_keep_the_bound_on_both_sides_of_being_coded_as_floats(offset, scale):
+    values = (np.random.default_rng(0).random((9, 40, 50)) * 100 + offset) * scale
+    for bound in (1e-3, 3.06e-3, 3.2e-3, 0.5, 1.5, 300):
+        round_trip(values, error_bound=bound * scale, compressor="spline")
+
+
+def test_coding_doubles_as_floats_costs_little_and_keeps_a_background_of_zeros():
+    values = (smooth((30, 100, 100), "f8") - 60).clip(0)
+    size = round_trip(values, error_bound=0.004, compressor="spline")
+    assert reference_container.decode(read("trip.szsplit"))[1] == [6]
+    assert size < 1.01 * spline.encode(values, 0.004).size + 300
+    values[:] = 0
+    values[-1, -1, -1] = 1
+    sz3_split.compress(values, "zeros", error_bound=0.004, compressor="spline")
+    assert not sz3_split.decompress("zeros")[:5].any()
 
 
 def test_entropy_stage_shrinks_zfp_and_never_costs():

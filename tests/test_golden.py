@@ -42,7 +42,7 @@ def test_the_documented_format_decodes_them_all_and_they_hold_every_stage():
         values, flags = reference_container.decode(read(FOLDER / f"{name}.szsplit"))
         assert same_bits(values, sz3_split.decompress(FOLDER / f"{name}.szsplit")), name
         seen += flags
-    assert {flags & 7 for flags in seen} == {0, 1, 2, 3, 4, 5}
+    assert {flags & 7 for flags in seen} == {0, 1, 2, 3, 4, 5, 6}
     assert all(any(flags & stage for flags in seen) for stage in (8, 16, 32, 64))
 
 

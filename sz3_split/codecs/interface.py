@@ -36,6 +36,7 @@ class Codec(ABC):
     """Works on batches, because a GPU needs several tiles to be busy."""
 
     takes_holes = False
+    prefers_float32 = False
 
     @abstractmethod
     def encode(self, fields: Sequence[Field]) -> list[Bytes]: ...

@@ -12,7 +12,7 @@ from sz3_split.native import spline as on_cpu
 
 
 class Spline(Codec):
-    takes_holes = True
+    takes_holes = prefers_float32 = True
 
     def encode(self, fields: Sequence[Field]) -> list[Bytes]:
         return [on_cpu.encode(*field) for field in fields]

@@ -48,7 +48,7 @@ class CompressJob(TileJob[Entry]):
         super().__init__(source, plan)
         self._coder, self._seed, self.sink = coder, seed, sink
         self.holds_gil |= coder.holds_gil
-        self.batch = coder.batch_size(plan.tile_shape)
+        self.batch = coder.batch_size(plan)
         # One is read, one crosses the bus, and one is coded.
         self.batches_loaded += coder.keeps_tiles_on_gpu
 

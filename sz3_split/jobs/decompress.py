@@ -63,7 +63,7 @@ class _DecompressJob(Job[Location, Entry | None]):
         self._journaled = output.destination is not None
         self.sink, self._card = output.sink, output.card
         self.holds_gil = reader.coder.holds_gil
-        self.batch = 1 if salvage else reader.coder.batch_size(reader.plan.tile_shape)
+        self.batch = 1 if salvage else reader.coder.batch_size(reader.plan)
 
     @contextmanager
     def working(self, local_rank: int) -> Iterator[Self]:

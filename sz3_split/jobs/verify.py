@@ -42,7 +42,7 @@ def _examine(reader: TileReader, at: Location, record: Bytes, original: Array | 
 class _ChecksumJob(Job[Location, _Finding]):
     def __init__(self, reader: TileReader) -> None:
         self._reader = reader
-        self.batch = reader.coder.batch_size(reader.plan.tile_shape)
+        self.batch = reader.coder.batch_size(reader.plan)
 
     def tile_of(self, item: Location) -> int:
         return item.tile
@@ -60,7 +60,7 @@ class _CompareJob(SourceJob[Location, _Finding]):
         super().__init__(source, reader.plan)
         self._reader = reader
         self.holds_gil |= reader.coder.holds_gil
-        self.batch = reader.coder.batch_size(reader.plan.tile_shape)
+        self.batch = reader.coder.batch_size(reader.plan)
 
     def tile_of(self, item: Location) -> int:
         return item.tile

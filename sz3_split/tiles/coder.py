@@ -1,6 +1,6 @@
 """The one way in which tiles are encoded and decoded, whoever runs it.
 
-tile -> mask -> log or integer range -> codec -> guard -> entropy -> payload
+tile -> mask -> log, integer range or narrowing -> codec -> guard -> entropy -> payload
 """
 
 import dataclasses
@@ -17,15 +17,16 @@ from sz3_split.codecs.lossless import Lossless
 from sz3_split.errors import DamageError
 from sz3_split.gpu import tiles as gpu_tiles
 from sz3_split.native.library import default_float_mode
+from sz3_split.plan import Plan
 from sz3_split.settings import OWN_CODECS, Settings
 from sz3_split.tiles import guard, mask
 from sz3_split.tiles.integers import IntegerRange
 from sz3_split.tiles.log import take_logarithms
+from sz3_split.tiles.narrowing import Narrowing, narrow
 from sz3_split.tiles.payload import Coded, Kind, Payload
 from sz3_split.tiles.sparse import ExactValues
 
-_GPU_BATCH_BYTES = 256 << 20
-_BATCH_BYTES = {"cpu": 64 << 10, "gpu": 32 << 20}
+_CPU_BATCH_BYTES, _GPU_BATCH_BYTES, _RESIDENT_BATCH_BYTES = 1 << 20, 32 << 20, 256 << 20
 
 
 @dataclasses.dataclass
@@ -70,10 +71,14 @@ class TileCoder:
         needs_host = settings.logscale or settings.fill_bytes or settings.rms_bound is not None
         return self.device == "gpu" and settings.compressor in OWN_CODECS and not needs_host
 
-    def batch_size(self, tile_shape: Shape) -> int:
-        """A GPU needs much work at once, and even a CPU more than a tiny tile."""
-        wanted = _GPU_BATCH_BYTES if self.keeps_tiles_on_gpu else _BATCH_BYTES[self.device]
-        return max(1, min(wanted // (math.prod(tile_shape) * self.settings.dtype.itemsize), 64))
+    def batch_size(self, plan: Plan) -> int:
+        """A GPU needs much work at once. A CPU takes small tiles together, if enough are left."""
+        width = self.settings.dtype.itemsize
+        if self.device == "gpu":
+            wanted = _RESIDENT_BATCH_BYTES if self.keeps_tiles_on_gpu else _GPU_BATCH_BYTES
+        else:
+            wanted = min(max(math.prod(plan.shape) * width // 8, 64 << 10), _CPU_BATCH_BYTES)
+        return max(1, min(wanted // (math.prod(plan.tile_shape) * width), 64))
 
     def encode(self, tiles: Sequence[Array]) -> list[Coded]:
         with default_float_mode(), np.errstate(all="ignore"):
@@ -157,6 +162,10 @@ class TileCoder:
             payload.negative = tile < 0 if found.low < 0 else None
         elif tile.dtype.kind == "f":
             field = Field(tile, min(settings.bound, found.magnitude), found.holes)
+            is_wide = tile.itemsize == 8 and codec.prefers_float32
+            if is_wide and (narrowing := Narrowing.of(low, high, field.bound)):
+                payload.kind, payload.offset = Kind.NARROWED, narrowing.offset
+                field = Field(narrow(tile, narrowing.offset), narrowing.work_bound, found.holes)
         else:
             integers = IntegerRange(int(low), int(high))
             if integers.work_bound(settings.bound) < 0:

@@ -11,6 +11,7 @@ from sz3_split.arrays import NO_BYTES, Array, Bytes, DType, Flags, Shape, as_byt
 from sz3_split.codecs.interface import Stream
 from sz3_split.container.records import largest_payload
 from sz3_split.errors import DamageError
+from sz3_split.tiles import narrowing
 from sz3_split.tiles.integers import IntegerRange
 from sz3_split.tiles.log import undo_logarithms
 from sz3_split.tiles.sections import SectionReader, number
@@ -27,16 +28,21 @@ class Kind(enum.IntEnum):
     LOG64 = 3
     CONSTANT = 4
     LOSSLESS = 5
+    NARROWED = 6
 
     @property
     def uses_codec(self) -> bool:
-        return self < Kind.CONSTANT
+        return self not in (Kind.CONSTANT, Kind.LOSSLESS)
 
 
 _KIND_BITS = 0x07
 _MASK, _SIGNS, _PATCHES, _ENTROPY = 0x08, 0x10, 0x20, 0x40
 _KINDS = tuple(Kind)
-_LOG_TYPES: dict[Kind, DType] = {Kind.LOG32: np.dtype("f4"), Kind.LOG64: np.dtype("f8")}
+_WORK_TYPES: dict[Kind, DType] = {
+    Kind.LOG32: np.dtype(np.float32),
+    Kind.LOG64: np.dtype(np.float64),
+    Kind.NARROWED: np.dtype(np.float32),
+}
 
 
 class Coded(NamedTuple):
@@ -63,6 +69,7 @@ class Payload:
     kind: Kind
     body: Bytes = field(default_factory=lambda: NO_BYTES)
     integer_range: IntegerRange | None = None
+    offset: float | None = None
     mask: ExactValues | None = None
     negative: Flags | None = None
     patches: ExactValues | None = None
@@ -73,14 +80,16 @@ class Payload:
     def stream(self) -> Stream:
         if self.integer_range:
             return Stream(self.body, self.shape, self.integer_range.work_type)
-        return Stream(self.body, self.shape, _LOG_TYPES.get(self.kind, self.dtype))
+        return Stream(self.body, self.shape, _WORK_TYPES.get(self.kind, self.dtype))
 
     def restore(self, work: Array) -> Array:
         """The tile, from the decoded body, which this may overwrite."""
         tile = work
         if self.integer_range:
             tile = self.integer_range.widen(work, self.dtype)
-        elif self.kind in _LOG_TYPES:
+        elif self.offset is not None:
+            tile = narrowing.widen(work, self.offset)
+        elif self.kind in (Kind.LOG32, Kind.LOG64):
             tile = undo_logarithms(to_host(work), self.negative, self.dtype)
         for exact in (self.mask, self.patches):
             if exact:
@@ -93,6 +102,8 @@ class Payload:
         parts = []
         if self.integer_range:
             parts.append(as_bytes(np.array(self.integer_range, self.dtype)))
+        if self.offset is not None:
+            parts.append(as_bytes(np.array([self.offset], self.dtype)))
         if self.mask:
             flags |= _MASK
             parts += self.mask.write()
@@ -108,14 +119,15 @@ class Payload:
     def from_bytes(cls, data: Bytes, shape: Shape, dtype: DType) -> "Payload":
         reader = SectionReader(data)
         flags = reader.number()
-        unfit = Kind.INTEGERS if dtype.kind == "f" else Kind.PLAIN
-        if flags >= 2 * _ENTROPY or flags & _KIND_BITS in (unfit, 6, 7):
+        if flags >= 2 * _ENTROPY or not _suits(flags & _KIND_BITS, dtype):
             raise DamageError(f"its payload has the unknown flags {flags:#x}")
         payload = cls(shape, dtype, _KINDS[flags & _KIND_BITS])
         if payload.kind == Kind.INTEGERS:
             payload.integer_range = IntegerRange(*reader.values(2, dtype).tolist())
             if payload.integer_range.low > payload.integer_range.high:
                 raise DamageError("its range is empty")
+        elif payload.kind == Kind.NARROWED:
+            payload.offset = reader.values(1, dtype).item()
         if flags & _MASK:
             payload.mask = ExactValues.read(reader, shape, dtype)
         if flags & _SIGNS:
@@ -128,3 +140,9 @@ class Payload:
                 raise DamageError("its body claims to be larger than any that we write")
         payload.body = reader.rest
         return payload
+
+
+def _suits(kind: int, dtype: DType) -> bool:
+    if kind == Kind.NARROWED:
+        return dtype == np.float64
+    return kind < len(_KINDS) and kind != (Kind.INTEGERS if dtype.kind == "f" else Kind.PLAIN)

@@ -227,7 +227,7 @@ SHARED int choose_edge_order(const EdgeCosts& costs) {
 
 // Weights are fitted to pieces of rows, which suits vectors and caches.
 constexpr int kPiece = 16;
-constexpr int kMostPieces = 128;
+constexpr int kMostPieces = 96;
 
 struct Pieces {
   Index per_row, all;
@@ -236,7 +236,7 @@ struct Pieces {
   SHARED Pieces(Index rows, Index row_length)
       : per_row(ceil_div(row_length, kPiece)), all(rows * per_row) {
     constexpr Index kFewestPoints = 512;
-    const Index wanted = lesser(clamped<Index>(all / 16, 12, kMostPieces), all);
+    const Index wanted = lesser(clamped<Index>(all / 32, 8, kMostPieces), all);
     count = rows * row_length < kFewestPoints ? 0 : int(wanted);
   }
 

@@ -29,7 +29,7 @@ inline u8 weight_of(u32 count) {
   return 16 * shift + ((count + (1 << (shift - 1))) >> shift);
 }
 
-// An encoder's entry per symbol: frequency << 16 | first slot. Bits 12 to 15 are the caller's.
+// An encoder's entry per symbol: frequency << 16 | first slot. The bits between are the caller's.
 inline void fill_encoding_table(const u32* frequencies, int symbols, u32* entries) {
   for (u32 s = 0, start = 0; s < u32(symbols); start += frequencies[s++])
     entries[s] = frequencies[s] << 16 | start;
@@ -89,7 +89,7 @@ class Encoder {
         stage([&](int g) INLINED { return state[g] - quotient[g] * frequency[g]; });
     states_ = stage([&](int g) INLINED {
       const u32x8 excess = u32x8(i32x8(remainder[g]) >> 31) & ((1 << bits) - frequency[g]);
-      return ((quotient[g] << bits) + (entry[g] & 0xFFF)) + (remainder[g] - excess);
+      return ((quotient[g] << bits) + (entry[g] & ((1 << bits) - 1))) + (remainder[g] - excess);
     });
   }
 

@@ -329,11 +329,16 @@ class TileEncoder {
     for (int p = plan_.pass_count - 1; p >= 0; --p) {
       const Pass& pass = plan_.passes[p];
       const auto share = plan_.share(pass, segment);
+      if (share.begin == share.end) continue;
       for (int colour : {kWhite, kBlack}) {
         const u32* symbols = symbols_ + pass.first_cell;
         const Real* codes = run(pass, colour);
+        // Found a step ahead, so that a mispredicted branch on them does not wait for the tables.
+        StepEntries next(entries, symbols + share.end - kStepCodes, colour);
         for (Index cell = share.end - kStepCodes; cell >= share.begin; cell -= kStepCodes) {
-          put_step(encoder, entries, symbols + cell, colour, codes + cell,
+          const StepEntries own = next;
+          next = StepEntries(entries, symbols + std::max(cell - kStepCodes, share.begin), colour);
+          put_step(encoder, own, entries, symbols + cell, colour, codes + cell,
                    [=, &pass](int lane) { return tile_.exact_bits(pass, cell + lane, colour); });
         }
       }

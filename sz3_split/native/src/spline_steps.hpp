@@ -16,8 +16,8 @@ static_assert(kStepCodes == rans::kLanes);
 template <class Real>
 constexpr int kCodeWords = 2 + sizeof(Real) / 2;
 
-// Marks in an encoder's entry, above its first slot.
-constexpr u32 kHasRaw = 1 << 14, kNeedsSlowWay = 1 << 15;
+// Above its first slot, an encoder's entry has the count of its raw bits, or else a mark.
+constexpr u32 kRawCount = 15 << kPrecision, kNeedsSlowWay = 16 << kPrecision;
 
 // What pads the last step of a run: a context of its own, in which the code 0 is certain.
 constexpr u16 kIdleSymbol = kSymbols + kZeroToken;
@@ -54,16 +54,17 @@ inline void fill_entries(const Table& table, int tokens, u32* entries) {
   u32 frequencies[kMostTokens];
   table.frequencies(frequencies);
   rans::fill_encoding_table(frequencies, table.tokens(), entries);
-  const u32 rare = entries[kRareToken] |= kHasRaw | kNeedsSlowWay;
+  const u32 rare = entries[kRareToken] |= kNeedsSlowWay;
   for (int token = 0; token < table.tokens(); ++token) {
-    entries[token] |= (token >= int(kEscapeToken) ? kHasRaw : 0) |
-                      (needs_slow_way(u32(token)) ? kNeedsSlowWay : 0);
+    entries[token] |=
+        needs_slow_way(u32(token)) ? kNeedsSlowWay : raw_count<float>(token) << kPrecision;
     if (frequencies[token] == 0) entries[token] = rare;
   }
   std::fill(entries + table.tokens(), entries + tokens, rare);
 }
 
-// The slow way, for any raw bits. `exact_bits` gives those of an escape from its lane.
+// The slow way, for any raw bits. `exact_bits` gives those of an escape from its lane. It is
+// inlined because a call in the loop would keep the states out of registers.
 template <class Real, class ExactBits>
 INLINE void put_any_raw(rans::Encoder& encoder, const u32* entries, const u32* symbols, int colour,
                         const Real* codes, ExactBits exact_bits) {
@@ -91,25 +92,34 @@ INLINE void put_any_raw(rans::Encoder& encoder, const u32* entries, const u32* s
   encoder.put_bits(load_lanes(rare), load_lanes(rare_count));
 }
 
+struct StepEntries {
+  Lanes entries;
+  bool has_raw;
+
+  INLINE StepEntries(const u32* table, const u32* symbols, int colour) {
+    const u8* own = reinterpret_cast<const u8*>(symbols) + 2 * colour;
+    entries = stage([&](int g) INLINED {
+      return collect([&](int lane) INLINED { return table[load<u16>(own + 32 * g + 4 * lane)]; });
+    });
+    has_raw = any(entries.any_bits() & (kRawCount | kNeedsSlowWay));
+  }
+};
+
 template <class Real, class ExactBits>
-INLINE void put_step(rans::Encoder& encoder, const u32* entries, const u32* symbols, int colour,
-                     const Real* codes, ExactBits exact_bits) {
-  const u8* own = reinterpret_cast<const u8*>(symbols) + 2 * colour;
-  const Lanes found = stage([&](int g) INLINED {
-    return collect([&](int lane) INLINED { return entries[load<u16>(own + 32 * g + 4 * lane)]; });
-  });
-  if (any(found.any_bits() & kHasRaw)) {
+INLINE void put_step(rans::Encoder& encoder, const StepEntries& step, const u32* entries,
+                     const u32* symbols, int colour, const Real* codes, ExactBits exact_bits) {
+  const Lanes& found = step.entries;
+  if (step.has_raw) {
     if (any(found.any_bits() & kNeedsSlowWay)) {
-      rans::Encoder copy = encoder;  // Whose address is taken, so that the original's is not.
-      put_any_raw(copy, entries, symbols, colour, codes, exact_bits);
-      encoder = copy;
+      put_any_raw(encoder, entries, symbols, colour, codes, exact_bits);
     } else {
       const Lanes count =
-          stage([&](int g) INLINED { return narrow_raw_count(load<u32x8>(own + 32 * g) & 0xFF); });
+          stage([&](int g) INLINED { return (found[g] & kRawCount) >> kPrecision; });
+      // As large_raw_bits. A whole number's mantissa has a 0 where the sign goes.
       const Lanes raw = stage([&](int g) INLINED {
-        const u32x8 small = u32x8(count[g] == 0);
-        return large_raw_bits<float>(u32x8(load_codes(codes + 8 * g)), count[g] - 2 * small) &
-               ~small;
+        const u32x8 bits = u32x8(load_codes(codes + 8 * g));
+        return (bits >> (Ieee<float>::kMantissaBits - 2 - count[g]) | bits >> 31) &
+               ~(~u32x8{} << count[g]);
       });
       encoder.put_bits(raw, count);
     }
@@ -161,17 +171,14 @@ INLINE bool take_step(rans::Decoder& decoder, const u32* entries, const u16* con
                                     }));
   decoder.advance(found, kPrecision);
   const Lanes tokens = stage([&](int g) INLINED { return found[g] & 0xFF; });
-  if (!any(stage([&](int g) INLINED { return tokens[g] + 1; }).any_bits() & ~kRareToken)) {
+  static_assert(kRareToken == 31, "one more than any smaller token must fit in five bits");
+  if (!any(stage([&](int g) INLINED { return tokens[g] + 1; }).any_bits() & ~31u)) {
 #pragma GCC unroll 4
     for (int g = 0; g < rans::kGroups; ++g) store_codes(codes + 8 * g, small_codes(tokens[g]));
     return false;
   }
-  if (any(stage([&](int g) INLINED { return needs_slow_way(tokens[g]); }).any_bits())) {
-    rans::Decoder copy = decoder;  // Whose address is taken, so that the original's is not.
-    const bool escapes = take_any_raw(copy, tokens, codes, exact);
-    decoder = copy;
-    return escapes;
-  }
+  if (any(stage([&](int g) INLINED { return needs_slow_way(tokens[g]); }).any_bits()))
+    return take_any_raw(decoder, tokens, codes, exact);
   const Lanes count = stage([&](int g) INLINED { return narrow_raw_count(tokens[g]); });
   const Lanes raw = decoder.take_bits(count);
 #pragma GCC unroll 4

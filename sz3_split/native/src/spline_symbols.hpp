@@ -65,13 +65,13 @@ SHARED bool needs_slow_way(u32 token) {
   return (token - kRareToken < kFirstLargeToken - kRareToken) | (token >= kFirstWideToken);
 }
 
-// These two also take vectors of floats' bits.
 template <class Real, class Word>
 SHARED Word large_raw_bits(Word code_bits, Word count) {
   const Word rest = code_bits << (8 * sizeof(Real) - Ieee<Real>::kMantissaBits + 2);
   return rest >> (u32(8 * sizeof(Real) + 1) - count) << 1 | code_bits >> (8 * sizeof(Real) - 1);
 }
 
+// Also takes vectors of floats' bits.
 template <class Real, class Word>
 SHARED Word large_code_bits(Word token, Word raw, Word count) {
   constexpr u32 kRest = Ieee<Real>::kMantissaBits - 2;

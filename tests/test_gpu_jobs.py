@@ -75,6 +75,7 @@ def test_random_shapes_and_settings(card, seed):
     ("values", "keywords", "path"),
     [
         (SMALL, {"compressor": "spline"}, "pinned"),
+        (SMALL.astype("f8") + 1e9, {"compressor": "spline"}, "pinned"),
         (SMALL.astype("i2"), {"compressor": "spline", "threads": 2}, "pinned"),
         (np.where(SMALL > 99, np.nan, SMALL), {"compressor": "spline"}, "pinned"),
         (SMALL, {"compressor": "lossless", "error_bound": 0}, "pinned"),
@@ -83,7 +84,7 @@ def test_random_shapes_and_settings(card, seed):
         (SMALL.astype(">f8", order="F"), {"compressor": "spline"}, "pageable"),
         (SMALL, {"compressor": "zfp", "entropy": "rans"}, "pageable"),
     ],
-    ids=["floats", "integers", "nan", "lossless", "log", "psnr", "big-endian", "entropy"],
+    ids=["floats", "doubles", "integers", "nan", "lossless", "log", "psnr", "big-endian", "entropy"],
 )
 def test_every_stage_and_the_path_that_the_summary_names(cupy, monkeypatch, values, keywords, path):
     monkeypatch.setattr(streaming, "_LARGEST_BUFFER", 4096)

@@ -30,10 +30,10 @@ class Narrowing(NamedTuple):
 
 
 def narrow(tile: Array, offset: float) -> Array:
-    work: Array = np.subtract(tile, offset, out=np.empty_like(tile, np.float32))
+    work: Array = np.subtract(tile, np.float64(offset), out=np.empty_like(tile, np.float32))
     return work
 
 
 def widen(work: Array, offset: float) -> Array:
-    tile: Array = np.add(work, offset, dtype=np.float64)
+    tile: Array = np.add(work, np.float64(offset), dtype=np.float64)
     return tile

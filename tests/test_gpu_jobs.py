@@ -84,7 +84,17 @@ def test_random_shapes_and_settings(card, seed):
         (SMALL.astype(">f8", order="F"), {"compressor": "spline"}, "pageable"),
         (SMALL, {"compressor": "zfp", "entropy": "rans"}, "pageable"),
     ],
-    ids=["floats", "doubles", "integers", "nan", "lossless", "log", "psnr", "big-endian", "entropy"],
+    ids=[
+        "floats",
+        "doubles",
+        "integers",
+        "nan",
+        "lossless",
+        "log",
+        "psnr",
+        "big-endian",
+        "entropy",
+    ],
 )
 def test_every_stage_and_the_path_that_the_summary_names(cupy, monkeypatch, values, keywords, path):
     monkeypatch.setattr(streaming, "_LARGEST_BUFFER", 4096)

@@ -11,6 +11,7 @@ import harness
 import matplotlib.image
 import numpy as np
 import pytest
+import sample_volume
 from support import COMPRESS, LOSSY, RAW, flip, needs_data, read, refusal, smooth
 
 import sz3_split
@@ -162,6 +163,16 @@ def test_estimate_of_a_small_volume_is_exact(volume):
         summary = sz3_split.compress(volume, "c", error_bound=bound, compressor=name, depth=4)
         assert row["ratio"] == summary.ratio
         assert row["psnr"] == pytest.approx(sz3_split.verify("c", volume).psnr)
+
+
+@pytest.mark.parametrize("compressor", ["sz3", "spline"])
+def test_estimate_of_a_very_smooth_volume_allows_for_the_edges_of_its_blocks(compressor):
+    values = np.stack(list(sample_volume.planes((192, 256, 256))))
+    requests = [Request(0.01, compressor=compressor)] * 2
+    rows = estimate(LocalExecutor(2), values, requests, Hints())
+    summary = sz3_split.compress(values, "c", error_bound=0.01, compressor=compressor)
+    assert rows[0].sampled_share < 0.1
+    assert rows[0].ratio == rows[1].ratio == pytest.approx(summary.ratio, rel=0.1)
 
 
 @needs_data

@@ -1,5 +1,6 @@
 """Predicts what `compress` would give, from a sample of the volume."""
 
+import functools
 import math
 import time
 from collections.abc import Sequence
@@ -8,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sz3_split.arrays import Array, Bytes, join
+from sz3_split.arrays import Array, Bytes, Shape, join
 from sz3_split.container import records
 from sz3_split.container.header import Header
 from sz3_split.container.index import Index
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Ledger, Result
 from sz3_split.jobs import bounds
-from sz3_split.jobs.reading import Reading, TileJob, opened_source, temporary_scratch
+from sz3_split.jobs.reading import Reading, SourceJob, TileJob, opened_source, temporary_scratch
 from sz3_split.jobs.request import Request
 from sz3_split.plan import USUAL_TILE_VALUES, Plan, default_depth, plan_layers
 from sz3_split.tiles.coder import TileCoder
@@ -28,8 +29,10 @@ from sz3_split.volumes.source import Source
 _SMALL_VOLUME = 4 * USUAL_TILE_VALUES
 _SAMPLED_SHARE = 1 / 80
 _FEWEST_BLOCKS, _MOST_BLOCKS = 8, 256
-# Smaller blocks compress so much worse than a tile that they would bias the estimate.
 _SMALLEST_BLOCK = 1 << 17
+# Blocks compress worse than the tiles that they are cut from. Below this many bits a value the
+# difference can pass a tenth, and is measured.
+_BITS_THAT_HIDE_CUTS = 1.5
 # Stepping by these fractions of each faster axis spreads any number of blocks evenly.
 _SPREAD = (0.8191725133961645, 0.6710436067037893, 0.5497004779019703)
 
@@ -87,6 +90,28 @@ class _SampleJob(TileJob[list[_Trial]]):
         return Result([[_try(coder, block) for coder in self._coders] for block in blocks])
 
 
+class _CutJob(SourceJob[tuple[int, TileCoder], float]):
+    """A tile's coded size, over that of its blocks."""
+
+    def __init__(self, source: Source, plan: Plan, block: Shape) -> None:
+        super().__init__(source, plan)
+        self._block = block
+
+    def tile_of(self, item: tuple[int, TileCoder]) -> int:
+        return item[0]
+
+    def read(self, items: Sequence[tuple[int, TileCoder]]) -> Bytes:
+        return self.read_tiles([items[0][0]])
+
+    def compute(self, items: Sequence[tuple[int, TileCoder]], data: Bytes) -> Result[float]:
+        ((number, coder),) = items
+        (tile,), _ = self.split_tiles([number], data)
+        cut = Plan(tile.shape, self._block)
+        blocks = (tile[cut.box(block).slices].copy() for block in range(cut.tile_count))
+        apart = sum(coder.encode([block])[0].size for block in blocks)
+        return Result([coder.encode([tile])[0].size / apart])
+
+
 def _sample(plan: Plan) -> tuple[Plan, list[int]]:
     """A grid of blocks as deep as the tiles, and those of it to try."""
     values = math.prod(plan.shape)
@@ -126,19 +151,47 @@ def estimate(executor: Executor, src: Any, requests: Sequence[Request], hints: H
             bounds.absolute_settings(r, r.settings_for(source), value_range) for r in requests
         ]
 
-        blocks, chosen = _sample(bounded)
-        trials = [_Trial()] * len(requests)
-
-        def record(block: int, found: list[_Trial]) -> None:
-            trials[:] = map(_Trial.merged, trials, found)
-
-        job = _SampleJob(source, blocks, [TileCoder(each) for each in settings])
-        executor.run(job, Ledger("sampling", chosen, len(chosen), record))
-    share = sum(blocks.box(block).size for block in chosen) / math.prod(shape)
+        coders = [TileCoder(each) for each in settings]
+        trials, share = _try_sample(executor, source, bounded, coders)
     return [
         _scale_up(trial, share, request, Header(source.layout, each, plan))
         for trial, request, each in zip(trials, requests, settings, strict=True)
     ]
+
+
+def _try_sample(
+    executor: Executor, source: Source, plan: Plan, coders: list[TileCoder]
+) -> tuple[list[_Trial], float]:
+    """The sample's total for each coder, and its share of the values."""
+    blocks, chosen = _sample(plan)
+    found: dict[int, list[_Trial]] = {}
+    job = _SampleJob(source, blocks, coders)
+    executor.run(job, Ledger("sampling", chosen, len(chosen), found.__setitem__))
+    values = sum(blocks.box(block).size for block in chosen)
+    columns = dict(zip(coders, zip(*(found[block] for block in chosen), strict=True), strict=True))
+    totals = {coder: functools.reduce(_Trial.merged, trials) for coder, trials in columns.items()}
+
+    def correct(item: tuple[int, TileCoder], factor: float) -> None:
+        total = totals[item[1]]
+        totals[item[1]] = total._replace(size=round(total.size * factor))
+
+    biased = [
+        (int(plan.tiles_touching(blocks.box(chosen[_typical(trials)]))[0]), coder)
+        for coder, trials in columns.items()
+        if blocks != plan and 8 * totals[coder].size < _BITS_THAT_HIDE_CUTS * values
+    ]
+    if biased:
+        cut_job = _CutJob(source, plan, blocks.tile_shape)
+        cut_job.holds_gil = job.holds_gil
+        executor.run(cut_job, Ledger("calibrating", biased, len(biased), correct))
+    return [totals[coder] for coder in coders], values / math.prod(plan.shape)
+
+
+def _typical(trials: Sequence[_Trial]) -> int:
+    """The one that holds the median byte, when they are ordered by size."""
+    sizes = np.array([trial.size for trial in trials])
+    order = np.argsort(sizes, kind="stable")
+    return int(order[np.searchsorted(np.cumsum(sizes[order]), sizes.sum() / 2)])
 
 
 def _scale_up(trial: _Trial, share: float, request: Request, header: Header) -> Row:

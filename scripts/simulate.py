@@ -157,7 +157,8 @@ class Rank:
         self._look()
 
 
-def simulate(costs, ranks, shape, destination):
+def simulate(costs, ranks, shape, destination, *, weight=1):
+    """At a `weight` of 0, all that the coordinator does takes no time."""
     job = SimpleNamespace(sink=SimpleNamespace(portable=True), appends=True, portable_input=True)
     team = mpi_team(job, [*range(RANKS_PER_NODE)] * (ranks // RANKS_PER_NODE), ranks // 8)
     plan = plan_layers(shape, DEPTH, 8)
@@ -184,10 +185,9 @@ def simulate(costs, ranks, shape, destination):
         )
         for moment, member, message in outbox:
             waited += costs.send
-            world.at(
-                world.now + moment - start + waited + LATENCY, workers[member].deliver, message
-            )
-        clock.free = world.now + running + waited
+            sent = world.now + weight * (moment - start + waited)
+            world.at(sent + LATENCY, workers[member].deliver, message)
+        clock.free = world.now + weight * (running + waited)
         clock.busy += running + waited
         inbox.clear()
         outbox.clear()
@@ -201,39 +201,54 @@ def simulate(costs, ranks, shape, destination):
     assert scheduler.done
     busy = sum(rank.busy for rank in workers.values()) / len(workers)
     engaged = sum(rank.last - rank.first for rank in workers.values()) / len(workers)
-    return (
-        f"{plan.tile_count / len(workers):.0f} tiles each in {world.now:.1f} s; compute ranks busy "
-        f"{busy / engaged:.1%} from their first tile to their last, and {busy / world.now:.1%} "
-        f"of the job; coordinator {clock.busy / world.now:.0%}"
+    return SimpleNamespace(
+        tiles=plan.tile_count / len(workers),
+        seconds=world.now,
+        engaged=busy / engaged,
+        whole=busy / world.now,
+        coordinator=clock.busy / world.now,
     )
 
 
-def main():
+def show_case(costs, ranks, times):
+    def once(weight):
+        gc.collect()
+        with opened_destination("out", [], resume=False, resumable=False) as destination:
+            destination.begin({})
+            shape = (SHAPE[0] * times, *SHAPE[1:])
+            return simulate(costs, ranks, shape, destination, weight=weight)
+
+    run = sorted((once(1) for _ in range(3)), key=lambda each: each.seconds)[1]
+    print(
+        f"  {ranks} ranks, {times} x the reference job: {run.tiles:.0f} tiles each in "
+        f"{run.seconds:.1f} s; compute ranks busy {run.engaged:.1%} from their first tile to their "
+        f"last, and {run.whole:.1%} of the job, or {once(0).whole:.1%} if the coordinator took no "
+        f"time; coordinator {run.coordinator:.0%}",
+        flush=True,
+    )
+
+
+def main(codecs):
     # The collector would walk the objects of thousands of ranks, on the coordinator's time.
     gc.disable()
-    for codec in ("sz3", "spline"):
+    for codec in codecs:
         costs = measure_costs(codec)
         print(
             f"\n{codec}: a tile takes {costs.tile * 1e3:.0f} ms; sending a message "
             f"{costs.send * 1e6:.1f} us, and receiving one {costs.receive * 1e6:.1f} us"
         )
-        cases = [(256, 1), (4096, 1), (4096, 4)]
-        for ranks, times in (
-            [*cases, (1024, 1), (2048, 2), (8192, 8)] if codec == "spline" else cases
-        ):
-            shape = (SHAPE[0] * times, *SHAPE[1:])
-            with opened_destination("out", [], resume=False, resumable=False) as destination:
-                destination.begin({})
-                outcome = simulate(costs, ranks, shape, destination)
-            gc.collect()
-            print(f"  {ranks} ranks, {times} x the reference job: {outcome}", flush=True)
+        cases = [(256, 1), (512, 1), (1024, 1)] if codec == "spline" else [(256, 1), (4096, 1)]
+        for ranks, times in (*cases, (4096, 4)):
+            show_case(costs, ranks, times)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--messages", action="store_true", help=argparse.SUPPRESS)
-    if parser.parse_args().messages:
+    parser.add_argument("--codecs", nargs="+", default=["sz3", "spline"])
+    options = parser.parse_args()
+    if options.messages:
         measure_messages()
     else:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            main()
+            main(options.codecs)

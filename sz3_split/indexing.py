@@ -1,5 +1,6 @@
 """NumPy's basic indexing, over a grid of tiles."""
 
+import functools
 import operator
 from collections.abc import Iterable, Sequence
 from itertools import product
@@ -82,6 +83,7 @@ def _position(index: Any, axis: int, length: int) -> int:
     return position % length
 
 
+@functools.lru_cache(maxsize=64)  # Successive slices mostly differ along one axis.
 def _cut(wanted: range, size: int) -> tuple[list[int], list[slice], list[slice]]:
     """The cells of `size` that hold some of `wanted`, their slices of it, and of the result."""
     cells, parts, targets = [], [], []

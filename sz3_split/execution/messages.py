@@ -89,8 +89,15 @@ class Stop(NamedTuple):
     """Coordinator to all, after success and failure alike."""
 
 
+# A coordinator's time goes into these. A number is pickled much sooner than a class.
+_FREQUENT: tuple[Any, ...] = (Assign, Report, Place)
+_NUMBERS = {kind: number for number, kind in enumerate(_FREQUENT)}
+
+
 def pack(message: object) -> tuple[bytes, list[memoryview]]:
     """For a transport between processes: the pickle, and the large arrays that it refers to."""
+    if (number := _NUMBERS.get(type(message))) is not None:
+        return pickle.dumps([number, *message], protocol=5), []  # type: ignore[misc]
     buffers: list[memoryview] = []
 
     def keep_inline(buffer: pickle.PickleBuffer) -> bool:
@@ -100,6 +107,11 @@ def pack(message: object) -> tuple[bytes, list[memoryview]]:
         return view.nbytes <= _INLINE_BYTES
 
     return pickle.dumps(message, protocol=5, buffer_callback=keep_inline), buffers
+
+
+def unpack(pickled: memoryview, buffers: Sequence[Bytes] = ()) -> Any:
+    message = pickle.loads(pickled, buffers=buffers)
+    return _FREQUENT[message[0]]._make(message[1:]) if type(message) is list else message
 
 
 def travelling(error: BaseException) -> BaseException:

@@ -1,6 +1,5 @@
 """Messages between ranks. A rank that waits sleeps, because MPI's own waits spin."""
 
-import pickle
 import struct
 import time
 from collections import deque
@@ -14,6 +13,7 @@ from sz3_split.execution import messages
 from sz3_split.execution.transport import Transport
 
 _CONTROL, _BULK = 1, 2
+_NO_BUFFERS = bytes(8)
 # Some MPIs fail on a message of 2 GiB.
 LARGEST_MESSAGE = 1 << 30
 _RECEIVING_BYTES = 32 << 20
@@ -57,7 +57,7 @@ class MpiTransport(Transport):
         super().__init__(comm.rank)
         self._comm = comm
         self._status = MPI.Status()
-        self._sent_to = np.zeros(comm.size, np.int64)
+        self._sent_to = [0] * comm.size
         self._received = 0
         self._announced: deque[_Announced] = deque()
         self._arriving: list[_Arriving] = []
@@ -74,18 +74,25 @@ class MpiTransport(Transport):
 
     def _send(self, to: int, message: object) -> None:
         pickled, buffers = messages.pack(message)
+        self._sent_to[to] += 1
+        self._pause = _SHORTEST_SLEEP
+        if buffers:
+            self._send_large(to, pickled, buffers)
+        elif not (request := self._comm.Isend(_NO_BUFFERS + pickled, to, _CONTROL)).Test():
+            self._leaving.append(_Leaving(0, [request]))
+
+    def _send_large(self, to: int, pickled: bytes, buffers: list[memoryview]) -> None:
         sizes = [buffer.nbytes for buffer in buffers]
         control = struct.pack(f"<{len(sizes) + 1}Q", len(sizes), *sizes) + pickled
         requests = [self._comm.Isend(control, to, _CONTROL)]
         for buffer in buffers:
             requests += [self._comm.Isend(piece, to, _BULK) for piece in _pieces(buffer)]
-        self._sent_to[to] += 1
-        self._pause = _SHORTEST_SLEEP
-        if buffers or not requests[0].Test():
-            self._leaving.append(_Leaving(sum(sizes), requests))
+        self._leaving.append(_Leaving(sum(sizes), requests))
 
     def receive(self, timeout: float, *, has_room: bool = True) -> object | None:
         """May also return None early, when a transfer has ended."""
+        if self._mailbox:
+            return self._mailbox.popleft()
         deadline = time.monotonic() + timeout
         while True:
             moved = not self._mailbox and self._poll(has_room)
@@ -100,8 +107,9 @@ class MpiTransport(Transport):
 
     def close(self) -> None:
         """Take and drop whatever is on its way, which after a failure can be anything."""
-        totals = np.empty_like(self._sent_to)
-        counting = self._comm.Iallreduce(self._sent_to, totals)
+        sent = np.array(self._sent_to, np.int64)
+        totals = np.empty_like(sent)
+        counting = self._comm.Iallreduce(sent, totals)
         while not counting.Test():
             self.receive(_SLEEP_IN_TRANSFER)
         while self._received < totals[self.member] or self._announced or self.needs_attention:
@@ -126,16 +134,15 @@ class MpiTransport(Transport):
         # A probe may miss what its own call has just brought in.
         while (message := self._probe() or self._probe()) is not None:
             control = bytearray(self._status.Get_count(MPI.BYTE))
-            source = self._status.Get_source()
             message.Recv(control)
             self._received += 1
             (count,) = struct.unpack_from("<Q", control)
             pickled = memoryview(control)[8 * (count + 1) :]
             if count:
                 sizes = struct.unpack_from(f"<{count}Q", control, 8)
-                self._announced.append(_Announced(source, pickled, sizes))
+                self._announced.append(_Announced(self._status.Get_source(), pickled, sizes))
             else:
-                self.post(pickle.loads(pickled))
+                self._mailbox.append(messages.unpack(pickled))
         return self._received > before
 
     def _probe(self) -> MPI.Message | None:
@@ -150,5 +157,5 @@ class MpiTransport(Transport):
     def _arrived(self, arriving: _Arriving) -> bool:
         if not MPI.Request.Testall(arriving.requests):
             return False
-        self.post(pickle.loads(arriving.pickled, buffers=arriving.buffers))
+        self.post(messages.unpack(arriving.pickled, arriving.buffers))
         return True

@@ -6,7 +6,6 @@ They never import the user's main module, so they work from a notebook or an ung
 import contextlib
 import functools
 import os
-import pickle
 import queue
 import signal
 import socket
@@ -53,7 +52,7 @@ def _receive_message(connection: socket.socket) -> Any:
 
     (count,) = _COUNT.unpack(take(_COUNT.size).data)
     pickled, *buffers = map(take, take(count * _COUNT.size).view("<u8").tolist())
-    return pickle.loads(pickled.data, buffers=buffers)
+    return messages.unpack(pickled.data, buffers)
 
 
 class _Link:

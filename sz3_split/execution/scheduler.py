@@ -11,7 +11,7 @@ from sz3_split.execution.messages import Assign, Place, Report
 # How far, in lots per worker, the team may run ahead of the oldest item not yet recorded.
 _WINDOW = 8
 # A lot grows by a batch for every so many workers, so that messages do not swamp the coordinator.
-_WORKERS_PER_BATCH = 1024
+_WORKERS_PER_BATCH = 1536
 
 
 class Scheduler:
@@ -73,7 +73,7 @@ class Scheduler:
             share = -(-self._unassigned // (3 * workers)) if workers > 1 else self._unassigned
             lot = min(self._full_lot, share)
             # Single items go so quickly that one more must cover a message's trip.
-            owed, plenty = self._owed[worker], self._unassigned >= 3 * workers
+            owed, plenty = self._owed[worker], self._unassigned >= 3 * workers * self._full_lot
             if len(owed) >= self._lots_ahead + (plenty and sum(map(len, owed)) == self._lots_ahead):
                 continue
             items = list(itertools.islice(self._items, lot))

@@ -227,8 +227,8 @@ struct Quantiser {
 
   SHARED Result quantise(Real target, Real prediction) const {
     const Result result = attempt(target, prediction);
-    const bool close = (absolute(result.restored - target) < limit) |
-                       (bits_of(result.restored) == bits_of(target));
+    const bool within = absolute(result.restored - target) < limit;
+    const bool close = within | (bits_of(result.restored) == bits_of(target));
     const bool sound = close & (absolute(result.code) < largest_code<Real>());
     return {sound ? result.code : -Real(0), sound ? result.restored : target};
   }

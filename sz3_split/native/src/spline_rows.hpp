@@ -34,14 +34,12 @@ INLINE void in_vectors(Index count, Body body) {
   for (size_t i = 0; i < rounded; ++i) body(Index(i));
 }
 
-using Unaligned = u32 __attribute__((vector_size(32), aligned(1), may_alias));
-
 // Unlike memcpy, it costs nothing to start.
 template <class Real>
 INLINE void copy_vectors(const Real* from, Index count, Real* to) {
-  constexpr Index kEach = sizeof(Unaligned) / sizeof(Real);
+  constexpr Index kEach = sizeof(u32x8) / sizeof(Real);
   for (Index i = 0; i < count; i += kEach) {
-    *reinterpret_cast<Unaligned*>(to + i) = *reinterpret_cast<const Unaligned*>(from + i);
+    store(to + i, load<u32x8>(from + i));
     asm("");  // Or the compiler makes one memcpy of the loop.
   }
 }

@@ -163,12 +163,12 @@ template <class Real>
 INLINE bool take_step(rans::Decoder& decoder, const u32* entries, const u16* contexts, Real* codes,
                       Real* exact) {
   const auto small_codes = [](u32x8 token) INLINED {
-    return __builtin_convertvector(i32x8(token - kZeroToken), f32x8);
+    return to_floats(i32x8(token - kZeroToken));
   };
-  const Lanes found = rans::look_up(entries, stage([&](int g) INLINED {
-                                      return load_widened(contexts + 8 * g) << kPrecision |
-                                             decoder.slots(g, kPrecision);
-                                    }));
+  const Lanes slots = stage([&](int g) INLINED {
+    return load_widened(contexts + 8 * g) << kPrecision | decoder.slots(g, kPrecision);
+  });
+  const Lanes found = rans::look_up(entries, slots);
   decoder.advance(found, kPrecision);
   const Lanes tokens = stage([&](int g) INLINED { return found[g] & 0xFF; });
   static_assert(kRareToken == 31, "one more than any smaller token must fit in five bits");

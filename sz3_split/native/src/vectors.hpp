@@ -38,6 +38,8 @@ INLINE u32x8 in_order(u32x8 value) {
 
 INLINE bool any(u32x8 bits) { return !_mm256_testz_si256(__m256i(bits), __m256i(bits)); }
 
+INLINE f32x8 to_floats(i32x8 whole) { return _mm256_cvtepi32_ps(__m256i(whole)); }
+
 INLINE u32x8 load_widened(const u16* from) {
   return u32x8(_mm256_cvtepu16_epi32(load<__m128i>(from)));
 }
@@ -46,7 +48,7 @@ INLINE u32x8 load_widened(const u16* from) {
 template <int kStride>
 INLINE __m256 take_strided(const float* low, const float* high) {
   if constexpr (kStride == 1) {
-    return _mm256_loadu2_m128(high, low);
+    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(low)), _mm_loadu_ps(high), 1);
   } else {
     return _mm256_shuffle_ps(take_strided<kStride / 2>(low, high),
                              take_strided<kStride / 2>(low + 2 * kStride, high + 2 * kStride),
@@ -142,6 +144,10 @@ INLINE bool any(u32x8 bits) {
   u32 all = 0;
   for (int lane = 0; lane < 8; ++lane) all |= bits[lane];
   return all != 0;
+}
+
+INLINE f32x8 to_floats(i32x8 whole) {
+  return f32x8(collect([&](int lane) { return bit_cast<u32>(float(whole[lane])); }));
 }
 
 INLINE u32x8 load_widened(const u16* from) {

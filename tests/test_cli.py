@@ -229,6 +229,18 @@ def test_half_a_description_is_not_enough(volume, refused, dtype, marker, stated
     assert missing in refused("compress", *RAW, "-o", "c", "-e", 0.01, *stated)
 
 
+@pytest.mark.parametrize(
+    ("scale", "fill", "share"), [(25, 1e20, 0.03), (1, -9999, 0.7), (1200, 0, 0)]
+)
+def test_swapped_bytes_are_noticed_among_fill_values(volume, refused, scale, fill, share):
+    values = volume if scale == 1 else np.round(volume * scale)
+    values[np.random.default_rng(0).random(values.shape) < share] = fill
+    values.astype(">f4").tofile("in.f32")
+    assert "--byte-order big" in refused("compress", *RAW, "-o", "c", "-e", 0.01)
+    values.tofile("in.f32")
+    assert run("compress", *RAW, "-o", "c", "-e", 0.01) == 0
+
+
 @pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"])
 def test_nothing_joins_the_data_on_standard_output(volume, name):
     run(*COMPRESS, "-o", "c")

@@ -1,5 +1,6 @@
 """An interrupted run goes on to the bytes of an unbroken one, trusting nothing unchecked."""
 
+import errno
 import fcntl
 import glob
 import os
@@ -183,14 +184,28 @@ def test_two_runs_at_one_output_never_mix(volume, faults, locks):
     assert sz3_split.verify("out", "other.f32" if locks else "in.f32").bound_holds
 
 
-def test_without_locks_a_run_that_is_resumed_while_alive_cannot_finish(job, monkeypatch):
+def test_a_folder_that_cannot_be_listed_is_no_reason_to_start_again(job, monkeypatch):
+    def refuse(path):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    function, _ = job
+    interrupted(function, after=5)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", refuse)
+        with pytest.raises(sz3_split.StorageError, match="look for the interrupted run"):
+            function(resume=True)
+    assert function(resume=True).resumed_tiles > 0
+
+
+@pytest.mark.parametrize("resume", [True, False])
+def test_without_locks_a_displaced_run_cannot_finish_and_spoils_nothing(job, monkeypatch, resume):
     function, wanted = job
     monkeypatch.setattr(fcntl, "flock", lambda *_: None)
     rivals = []
 
     def progress(activity, done, total):
         if done >= 5 and not rivals:
-            rivals.append(interrupted(function, after=0, resume=True))
+            rivals.append(interrupted(function, after=5, resume=resume))
 
     with pytest.raises(sz3_split.StorageError):
         function(progress=progress)

@@ -26,13 +26,15 @@ def check_reading(source: Source, hints: Hints, settings: Settings) -> None:
     if (order_known and type_known) or not (source.is_described_by_user and is_lossy_float):
         return
     values = _sample(source)
-    exponents, swapped = _exponents(values), _exponents(values.byteswap())
-    if exponents.size < _STRETCH // 4:
+    if _exponents(values).size < _STRETCH // 4:
         return
-    vanishes = exponents.max() < _TINY and settings.bound > 2.0**-100
-    is_nonsense = vanishes or _spread(exponents) > _SCATTERED
+    # Each value once, or a fill value would outvote the rest.
+    values = np.fromiter(set(bits_of(values).tolist()), f"u{values.itemsize}").view(values.dtype)
+    exponents, swapped = _exponents(values), _exponents(values.byteswap())
+    tiny = (exponents < _TINY) & (settings.bound > 2.0**-100)
+    is_nonsense = 2 * tiny.sum() > tiny.size or _spread(exponents) > _SCATTERED
     swapped_makes_sense = _spread(swapped) < _ALIKE and 2 * (swapped < _TINY).sum() < swapped.size
-    if vanishes and not type_known:
+    if tiny.all() and not type_known:
         other_way = "" if order_known else ", or --byte-order big for big-endian floats"
         raise UsageError(
             f"read as float32, the values of {source.name} are all next to 0, as integers would "

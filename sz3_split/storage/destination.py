@@ -36,6 +36,7 @@ class Destination:
         self._path, self._stem = path, stem
         self._job = journal.earlier
         self._run_token = _new_token()
+        self._wants_to_resume = resume and self._job is not None and journal.has_entries
         self.resumes = resume and self._holds_work
         self.has_begun = False
         self.notes: list[str] = []
@@ -58,8 +59,12 @@ class Destination:
         with explained(f"write {self.name}"):
             if self.resumes:
                 self._take_over(identity)
-            else:
-                self._start(identity)
+                return
+            if self._wants_to_resume:
+                # Its partial file is gone, unless the folder only cannot be listed.
+                with explained(f"look for the interrupted run beside {self.name}"):
+                    os.scandir(os.path.dirname(self._stem)).close()
+            self._start(identity)
 
     def _take_over(self, identity: dict[str, Any]) -> None:
         assert self._job
@@ -123,9 +128,11 @@ class Destination:
 
     def clear(self) -> None:
         with contextlib.suppress(OSError):
-            _remove(self._files_of_job(f"{self._run_token}.*"))
+            if self._job:
+                _remove([self.partial, *self._files_of_job(f"{self._run_token}.*")])
+            # What is left belongs to a run that has taken over.
             if not self._files_of_job("*.partial"):
-                self.journal.remove()
+                self.journal.remove(self._job)
 
     def outlives(self, error: BaseException, *, resume: bool, resumable: bool) -> bool:
         """Whether its files should stay after this failure."""

@@ -104,9 +104,13 @@ class Journal:
             os.ftruncate(self._descriptor, file.tell() - len(data))
         return rows
 
-    def remove(self) -> None:
+    def remove(self, job: JobMark | None) -> None:
+        """Unless it has become another job's, as it can where there are no locks."""
         with contextlib.suppress(FileNotFoundError):
-            os.unlink(self.path)
+            same_file = os.path.samestat(os.fstat(self._descriptor), os.stat(self.path))
+            found = self._read_head()
+            if same_file and (found is None or (job and found.token == job.token)):
+                os.unlink(self.path)
 
     def close(self) -> None:
         _locked.discard(self._descriptor)
@@ -114,6 +118,7 @@ class Journal:
 
     def _read_head(self) -> JobMark | None:
         with open(self._descriptor, "rb", closefd=False) as file:
+            file.seek(0)
             magic, line = file.read(len(_MAGIC)), file.readline(_LONGEST_HEAD)
         if not _MAGIC.startswith(magic):
             raise UsageError(

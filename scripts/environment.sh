@@ -5,7 +5,7 @@ venv=${SZ3_SPLIT_VENV:-$root/.venv}
 # Python files are used in place; anything else that changes needs a new install.
 wanted=$(cat "$root"/pyproject.toml "$root"/sz3_split/native/{CMakeLists.txt,src/*} | cksum)
 if [[ ! -f $venv/installed || $(<"$venv/installed") != "$wanted" ]]; then
-  echo "Installing sz3_split into $venv" >&2
+  echo "Installing sz3_split into $venv, which takes a minute or two" >&2
   [[ -x $venv/bin/pip ]] || "${PYTHON:-python3}" -m venv "$venv"
   "$venv/bin/pip" install --quiet --disable-pip-version-check --editable "${root}[mpich,dev]"
   echo "$wanted" >"$venv/installed"

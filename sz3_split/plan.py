@@ -1,6 +1,7 @@
 """How a volume is cut into tiles. Shapes are in NumPy's order: the slowest axis comes first."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -53,6 +54,21 @@ class Box(NamedTuple):
 def region_text(region: tuple[slice, ...]) -> str:
     """The last axis first, as `--region` takes it."""
     return " ".join(f"{part.start}:{part.stop}" for part in reversed(region))
+
+
+def merged(regions: Sequence[tuple[slice, ...]]) -> list[tuple[slice, ...]]:
+    """The same values in fewer regions, where neighbours share a whole face."""
+    boxes = [[(part.start, part.stop) for part in region] for region in regions]
+    for axis in reversed(range(len(boxes[0]) if boxes else 0)):
+        by_face: dict[tuple[tuple[int, int], ...], list[list[tuple[int, int]]]] = {}
+        for box in sorted(boxes):
+            row = by_face.setdefault((*box[:axis], *box[axis + 1 :]), [])
+            if row and row[-1][axis][1] == box[axis][0]:
+                row[-1][axis] = row[-1][axis][0], box[axis][1]
+            else:
+                row.append(box)
+        boxes = [box for row in by_face.values() for box in row]
+    return [tuple(slice(*span) for span in box) for box in sorted(boxes)]
 
 
 @dataclass(frozen=True)

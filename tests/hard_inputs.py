@@ -15,6 +15,7 @@ def with_value(values, value, where=np.s_[5, 5, 5]):
 SIGNALLING_NAN = np.uint32(0xFFA00001).view(np.float32)
 LARGEST = np.finfo(np.float32).max
 HARD_INPUTS = {
+    "undeclared fill values": (np.where(F < 0.2, -LARGEST, np.where(F > 0.7, 1e20, F)), 1e-3, {}),
     "nan": (with_value(F, np.nan), 1e-3, {}),
     "signalling nan": (with_value(F, SIGNALLING_NAN), 1e-3, {}),
     "inf": (with_value(with_value(F, np.inf), -np.inf, (0, 0, 0)), 1e-3, {}),

@@ -99,6 +99,15 @@ def test_coding_doubles_as_floats_costs_little_and_keeps_a_background_of_zeros()
     assert not sz3_split.decompress("zeros")[:5].any()
 
 
+@pytest.mark.parametrize("compressor", LOSSY)
+@pytest.mark.parametrize(("dtype", "fill"), [("f4", 9.96921e36), ("f8", -1e20)])
+def test_a_huge_undeclared_fill_value_costs_no_more_than_a_declared_one(compressor, dtype, fill):
+    values = smooth((20, 60, 70), dtype)
+    values[values > 90] = fill
+    coding = {"error_bound": 0.1, "compressor": compressor}
+    assert round_trip(values, **coding) <= round_trip(values, fill_value=fill, **coding)
+
+
 def test_entropy_stage_shrinks_zfp_and_never_costs():
     values = smooth((32, 64, 64))
     sizes = {

@@ -241,6 +241,28 @@ def test_swapped_bytes_are_noticed_among_fill_values(volume, refused, scale, fil
     assert run("compress", *RAW, "-o", "c", "-e", 0.01) == 0
 
 
+def test_an_extension_that_names_another_type_is_heeded(volume, refused):
+    os.rename("in.f32", "in.u16")
+    flags = ["compress", *RAW, "-i", "in.u16", "-o", "c", "-e", 0.01]
+    assert "named .u16" in refused(*flags)
+    assert run(*flags, "--data_type", "f32") == 0
+
+
+@pytest.mark.parametrize(
+    ("ranks", "threads"), [(0, 1), (0, 2), pytest.param(3, 1, marks=pytest.mark.mpi)]
+)
+def test_the_range_of_all_workers_gives_warnings(volume, ranks, threads):
+    def warnings(*flags):
+        return harness.succeed(*COMPRESS, "-o", "c", "-t", threads, *flags, ranks=ranks)["warnings"]
+
+    span = float(volume.max()) - float(volume.min())
+    assert warnings("-e", 0.999 * span) == []
+    assert "covers the whole range" in warnings("-e", 1.001 * span)[0]
+    volume[30, 5, 5] = -999.9
+    volume.tofile("in.f32")
+    assert "--fill-value -999.9 " in warnings()[0]
+
+
 @pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"])
 def test_nothing_joins_the_data_on_standard_output(volume, name):
     run(*COMPRESS, "-o", "c")

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sz3_split.plan import Box, Plan, default_depth, plan_layers
+from sz3_split.plan import Box, Plan, default_depth, merged, plan_layers, region_text
 from sz3_split.storage.runs import Extent, Runs
 from sz3_split.volumes.target import Placement
 
@@ -110,3 +110,16 @@ def test_dealing_gives_each_owner_its_own_stripes_and_loses_nothing(case, stripe
     assert sorted(places) == [
         at + n for at, length in zip(*runs, strict=True) for n in range(length)
     ]
+
+
+def test_neighbouring_regions_are_merged():
+    plan = Plan((6, 4, 4), (2, 2, 2))
+    lost = merged([plan.box(tile).slices for tile in (0, 3, 6, 7, *range(8, 12))])
+    assert list(map(region_text, lost)) == [
+        "0:2 0:2 0:2",
+        "2:4 2:4 0:2",
+        "0:4 2:4 2:4",
+        "0:4 0:4 4:6",
+    ]
+    everything = merged([plan.box(tile).slices for tile in range(plan.tile_count)])
+    assert everything == [Box.whole(plan.shape).slices]

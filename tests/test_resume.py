@@ -83,7 +83,7 @@ def test_without_the_flag_a_run_starts_again_and_clears_up(job):
 )
 def test_other_settings_are_refused_and_nothing_is_lost(unbroken, change):
     interrupted(sz3_split.compress, "in.f32", "out", after=5, **RAW)
-    with pytest.raises(sz3_split.UsageError, match="the settings changed"):
+    with pytest.raises(sz3_split.UsageError, match=r"settings changed.*had -e 0\.01 .*--depth 4;"):
         sz3_split.compress("in.f32", "out", resume=True, **(RAW | change))
     assert sz3_split.compress("in.f32", "out", resume=True, **RAW).resumed_tiles > 0
 

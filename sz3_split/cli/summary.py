@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def report_summary(options: argparse.Namespace, summary: Summary) -> None:
-    from sz3_split.plan import region_text
+    from sz3_split.plan import merged, region_text
     from sz3_split.storage.streams import is_standard_output
 
     piped = any(map(is_standard_output, filter(None, (options.output, options.trace))))
@@ -29,8 +29,10 @@ def report_summary(options: argparse.Namespace, summary: Summary) -> None:
         bound = "" if summary.error_bound is None else f", {kind}bound {summary.error_bound:.6g}"
         tiles = f"{summary.tiles} tile{'s' * (summary.tiles > 1)}"
         resumed = f" ({summary.resumed_tiles} resumed)" * bool(summary.resumed_tiles)
+        # A region is cut from whole tiles, so the two sizes are not of the same values.
+        ratio = "" if getattr(options, "region", None) else f" ratio {summary.ratio:.2f},"
         for line in (
-            f"{options.output}: {before} -> {after}, ratio {summary.ratio:.2f}, "
+            f"{options.output}: {before} -> {after},{ratio} "
             f"{summary.throughput / 1e6:.1f} MB/s in {duration(summary.seconds)}",
             f"  {summary.dtype}, {summary.compressor}{bound}, {tiles}{resumed}, "
             f"on {summary.ran_on}",
@@ -41,7 +43,7 @@ def report_summary(options: argparse.Namespace, summary: Summary) -> None:
             show(line, file)
     for warning in summary.warnings:
         say(f"sz3_split: warning: {warning}")
-    for region in summary.lost:
+    for region in merged(summary.lost):
         say(f"sz3_split: lost region {region_text(region)}")
     if summary.lost:
         say(f"sz3_split: error: {len(summary.lost)} of {summary.tiles} tiles were lost")

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from sz3_split.arrays import Bytes
 from sz3_split.storage.files import Sink
@@ -48,6 +48,10 @@ class Job(ABC, Generic[Item, Note]):
         """For the summary, on how this worker's part went."""
         return set()
 
+    def conclusion(self) -> Any:
+        """What this worker has learnt of all its items, for the ledger to `conclude`."""
+        return None
+
     @abstractmethod
     def read(self, items: Sequence[Item]) -> Bytes: ...
 
@@ -75,6 +79,8 @@ class Ledger(Generic[Item, Note]):
     """Written after the last item is recorded."""
     flush: Callable[[], object] = tuple
     """Called after some items are recorded."""
+    conclude: Callable[[Any], object] = lambda _: None
+    """Called at the end, with each worker's conclusion if it has one."""
     others_done: int = 0
     others_to_come: int = 0
     """Items of the same activity that other jobs do, for the progress display."""

@@ -90,7 +90,9 @@ class Member:
         # A copy, because this member goes on waiting, and recording that, until it is stopped.
         def answer() -> None:
             recorder, own_job = self._context.recorder, self._context.own_job
-            finished = messages.Finished(self._transport.member, recorder.copy(), own_job.remarks())
+            finished = messages.Finished(
+                self._transport.member, recorder.copy(), own_job.remarks(), own_job.conclusion()
+            )
             self._transport.send(COORDINATOR, finished)
 
         self._writer.finish(answer)
@@ -153,6 +155,8 @@ class Coordinator(Member):
         role = self._context.team.role(answer.member)
         self._timeline.add(answer.member, role, self._ledger.activity, answer.recorder)
         self._timeline.remarks |= answer.remarks
+        if answer.conclusion is not None:
+            self._ledger.conclude(answer.conclusion)
         self._awaited -= 1
         self._stopped = not self._awaited
 

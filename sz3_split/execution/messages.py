@@ -77,6 +77,7 @@ class Finished(NamedTuple):
     member: int
     recorder: Recorder
     remarks: set[str]
+    conclusion: Any
 
 
 class Failed(NamedTuple):

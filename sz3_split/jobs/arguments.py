@@ -78,7 +78,7 @@ def region_box(region: Sequence[slice] | None, layout: Layout) -> Box:
         return Box.whole(layout.shape)
     region = region if isinstance(region, Sequence) else [region]
     if len(region) != len(shape):
-        raise UsageError(f"--region has {len(region)} ranges, and the volume {len(shape)} axes")
+        raise UsageError(f"--region needs a range for each of {len(shape)} axes, not {len(region)}")
     start, lengths = [], []
     for part, length in zip(region, shape, strict=True):
         if not isinstance(part, slice) or part.step not in (None, 1):

@@ -86,7 +86,7 @@ def find_range(reading: Reading, request: Request, settings: Settings) -> float:
         return float(min(extremes[-1] - extremes[0], sys.float_info.max))
 
 
-def _is_well_known(value: int | float) -> bool:
+def is_well_known_fill(value: int | float) -> bool:
     return abs(value) >= 2**63 - 2 or round(value, 1) in _WELL_KNOWN_FILLS
 
 
@@ -98,7 +98,7 @@ def _find_outlier(outside_in: Extremes) -> int | float | None:
         if len(rest) > 2 and rest[-1] == -outer[0]:
             rest.pop()
         gap, core = abs(outer[-1] - rest[0]), abs(rest[-1] - rest[0])
-        known = list(filter(_is_well_known, outer))
+        known = list(filter(is_well_known_fill, outer))
         if known and gap > 5 * core and (split == 1 or core):
             return known[0]
         if 0 not in outer and 0 < 1e4 * core < gap:

@@ -18,6 +18,7 @@ from sz3_split.errors import DamageError, UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Ledger, Result
 from sz3_split.jobs import bounds
+from sz3_split.jobs.advice import SeenRange
 from sz3_split.jobs.devices import choose_device, describe, working_on
 from sz3_split.jobs.plausibility import check_reading
 from sz3_split.jobs.reading import Reading, SourceJob, TileJob, opened_source
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
 class CompressJob(TileJob[Entry]):
     appends = True
     _conveyor: "Conveyor | None" = None
+    _seen: SeenRange | None = None
 
     def __init__(self, source: Source, plan: Plan, coder: TileCoder, seed: int, sink: Sink) -> None:
         super().__init__(source, plan)
@@ -55,11 +57,15 @@ class CompressJob(TileJob[Entry]):
     @contextmanager
     def working(self, local_rank: int) -> Iterator[Self]:
         own, card = copy.copy(self), self.source.card
+        own._seen = SeenRange()
         with working_on(self._coder.device, local_rank if card is None else card) as own._conveyor:
             yield own
 
     def remarks(self) -> set[str]:
         return describe(self._conveyor)
+
+    def conclusion(self) -> SeenRange | None:
+        return self._seen
 
     def read(self, items: Sequence[int]) -> Bytes:
         data = None
@@ -72,7 +78,9 @@ class CompressJob(TileJob[Entry]):
             self._conveyor.await_read()
         tiles, _ = self.split_tiles(items, data)
         parts, entries = [], []
-        for number, tile, payload in zip(items, tiles, self._coder.encode(tiles), strict=True):
+        assert self._seen
+        payloads = self._coder.encode(tiles, self._seen.watch)
+        for number, tile, payload in zip(items, tiles, payloads, strict=True):
             parts += records.wrap(payload, number, self._seed)
             hashes = hash_of(tile, self._seed), records.read_tail(parts[-1]).checksum
             entries.append(Entry(number, records.OVERHEAD + payload.size, *hashes))
@@ -127,6 +135,7 @@ class Assembly:
         self.seed = seed_of(header.packed)
         self._offsets = np.empty(header.plan.tile_count, np.int64)
         self._marks = np.empty(header.plan.tile_count, np.uint32)
+        self.seen = SeenRange()
         self.placed = 0
         self.end = len(header.packed)
         self._unsound: dict[int, Entry] = {}
@@ -195,6 +204,7 @@ class Assembly:
                 opening,
                 self.footer,
                 self._destination.flush_journal,
+                self.seen.add,
                 others_done=stretch.stop - len(again) - len(new),
                 others_to_come=count - stretch.stop,
             )
@@ -226,9 +236,7 @@ def compress(
         with opened_destination(
             dst, source.paths, resume=resume, resumable=resumable
         ) as destination:
-            destination.begin(
-                identity_of(source.file, (seed_of(header.packed), request.error_mode))
-            )
+            destination.begin(_identity(source, header, request))
             reading = Reading(executor, source, plan, destination.scratch)
             header = _with_absolute_bound(header, request, reading)
 
@@ -242,6 +250,8 @@ def compress(
             source.check_unchanged()
             destination.commit(assembly.size, durable=True)
 
+    if not resumed:
+        warnings += assembly.seen.warnings(header.settings, source.name)
     if reading.unpacks:
         notes.append("the input's chunks do not fit the tiles, and passed through a scratch file")
     if request.mode == "direct" and executor.workers_offered > 1:
@@ -258,6 +268,15 @@ def compress(
         notes=(*notes, *destination.notes),
         warnings=tuple(warnings),
     )
+
+
+def _identity(source: Source, header: Header, request: Request) -> dict[str, Any]:
+    settings = header.settings
+    options = [f"-e {request.number!r}", f"--error-mode {request.error_mode}"]
+    options += [f"--compressor {settings.compressor}", f"--depth {header.plan.tile_shape[0]}"]
+    options += ["--logscale"] * bool(request.logscale) + ["--entropy rans"] * settings.entropy
+    options += [f"--fill-value {fill!s}" for fill in settings.fills]
+    return identity_of(source.file, " ".join(options)) | {"input's layout": seed_of(header.packed)}
 
 
 def _check_limits(header: Header, name: str) -> None:

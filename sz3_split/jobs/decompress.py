@@ -214,7 +214,8 @@ def _decompress(
         )
 
     fingerprint = container.index and container.index.fingerprint
-    run = identity_of(file, (container.front.seed, fingerprint, region))
+    run = identity_of(file, f"--region {region.transposed() if layout.transposed else region}")
+    run["container"] = [container.front.seed, fingerprint]
     fills = header.settings.fills
     with opened_output(dst, file, layout, fills, run, options.resume, resumable) as output:
         if options.salvage and output.destination:

@@ -107,7 +107,7 @@ def decompress_legacy(
     if not all(importlib.util.find_spec(name) for name in ("hdf5plugin", "zstandard")):
         raise Error(
             f"{file.name} is a file of the C++ tool, which needs the extra legacy: "
-            'install "sz3_split[legacy]"'
+            'pip install "sz3_split[legacy]"'
         )
 
     if resume:

@@ -113,9 +113,10 @@ class Request:
             warnings.append(
                 f"layers are {plan.tile_shape[0]} deep, not {depth}, to bound the memory"
             )
-        values = math.prod(plan.tile_shape)
-        if values < _TINY_LAYER and plan.tile_count > 1:
-            warnings.append(f"layers of only {values} values compress badly; try without --depth")
+        if math.prod(plan.tile_shape) < _TINY_LAYER and plan.tile_count > 1:
+            warnings.append(
+                f"layers of under {_TINY_LAYER} values compress badly; try without --depth"
+            )
         return plan, warnings
 
 

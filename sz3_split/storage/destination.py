@@ -69,8 +69,8 @@ class Destination:
     def _take_over(self, identity: dict[str, Any]) -> None:
         assert self._job
         for what, value in identity.items():
-            if self._job.identity.get(what) != value:
-                raise self.refusal(f"the {what} changed")
+            if (earlier := self._job.identity.get(what)) != value:
+                raise self.refusal(f"the {what} changed", earlier if type(earlier) is str else "")
         for partial in self._files_of_job("*.partial"):
             os.rename(partial, self.partial)
         _remove(set(self._files_of_job("*")) - {self.partial})
@@ -91,9 +91,10 @@ class Destination:
         with explained(f"write {self.name}"):
             self.journal.flush()
 
-    def refusal(self, reason: str) -> UsageError:
+    def refusal(self, reason: str, earlier: str = "") -> UsageError:
+        had = f", which had {earlier}" * bool(earlier)
         return UsageError(
-            f"cannot resume {self.name}: {reason} since the interrupted run; "
+            f"cannot resume {self.name}: {reason} since the interrupted run{had}; "
             "run without --resume to start again"
         )
 
@@ -150,12 +151,12 @@ class Destination:
         return glob.glob(f"{glob.escape(self._stem)}.{self._job.token}.{pattern}")
 
 
-def identity_of(file: InputFile | None, settings: object) -> dict[str, Any]:
+def identity_of(file: InputFile | None, settings: str) -> dict[str, Any]:
     """What must be the same for a run to be resumed, by the name that a refusal gives it."""
     return {
         "release of sz3_split": __version__,
         "input": file and [file.size, file.version.modified],
-        "settings": repr(settings),
+        "settings": settings,
     }
 
 

@@ -6,7 +6,7 @@ tile -> mask -> log, integer range or narrowing -> codec -> guard -> entropy -> 
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -27,6 +27,12 @@ from sz3_split.tiles.payload import Coded, Kind, Payload
 from sz3_split.tiles.sparse import ExactValues
 
 _CPU_BATCH_BYTES, _GPU_BATCH_BYTES, _RESIDENT_BATCH_BYTES = 1 << 20, 32 << 20, 256 << 20
+
+Watch = Callable[[mask.Survey], None]
+
+
+def _ignore(_: mask.Survey) -> None:
+    pass
 
 
 @dataclasses.dataclass
@@ -80,9 +86,10 @@ class TileCoder:
             wanted = min(max(math.prod(plan.shape) * width // 8, 64 << 10), _CPU_BATCH_BYTES)
         return max(1, min(wanted // (math.prod(plan.tile_shape) * width), 64))
 
-    def encode(self, tiles: Sequence[Array]) -> list[Coded]:
+    def encode(self, tiles: Sequence[Array], watch: Watch = _ignore) -> list[Coded]:
+        """`watch` is shown each tile's survey, unless the compressor is the lossless one."""
         with default_float_mode(), np.errstate(all="ignore"):
-            coded = self._or_lossless(tiles, self._encode_lossy(tiles))
+            coded = self._or_lossless(tiles, self._encode_lossy(tiles, watch))
             return self._pack(coded) if self.settings.entropy else coded
 
     def decode(self, coded: Sequence[Bytes], shapes: Sequence[Shape]) -> list[Array]:
@@ -110,12 +117,15 @@ class TileCoder:
             raise DamageError("its payload needs a codec, and the container names none")
         return load_codec(self.settings.compressor, self.device)
 
-    def _encode_lossy(self, tiles: Sequence[Array]) -> list[Payload | None]:
+    def _encode_lossy(self, tiles: Sequence[Array], watch: Watch = _ignore) -> list[Payload | None]:
         """None stands for a tile that only the lossless coder can take."""
         if self.settings.compressor == "lossless":
             return [None] * len(tiles)
         extremes = gpu_tiles.extremes(tiles) if on_gpu(tiles[0]) else [None] * len(tiles)
-        drafts = list(map(self._draft, tiles, extremes))
+        drafts = []
+        for tile, found in map(self._survey, tiles, extremes):
+            watch(found)
+            drafts.append(self._draft(tile, found))
         if lossy := [draft for draft in drafts if draft and draft.field]:
             bodies = self._codec().encode([draft.take_field() for draft in lossy])
             for draft, body in zip(lossy, bodies, strict=True):
@@ -143,11 +153,19 @@ class TileCoder:
                 best[number] = Payload(tile.shape, tile.dtype, Kind.LOSSLESS, body).coded()
         return [best[number] for number in range(len(tiles))]
 
-    def _draft(self, tile: Array, extremes: Array | None) -> _Draft | None:
+    def _survey(self, tile: Array, extremes: Array | None) -> tuple[Array, mask.Survey]:
+        """A tile with holes comes to the host."""
         if extremes is not None and not np.isfinite(extremes).all():
             tile = to_host(tile)
-        settings, codec = self.settings, self._codec()
         found = mask.survey(tile, self._specials, extremes)
+        takes_floats = tile.dtype.kind == "f" and not self._takes_logarithms
+        if takes_floats and (fills := mask.implied_fills(tile, found, self.settings.bound)):
+            tile = to_host(tile)
+            found = mask.survey(tile, np.append(self._specials, np.array(fills, tile.dtype)))
+        return tile, found
+
+    def _draft(self, tile: Array, found: mask.Survey) -> _Draft | None:
+        settings, codec = self.settings, self._codec()
         payload = Payload(tile.shape, tile.dtype, Kind.PLAIN)
         if found.holes is not None:
             payload.mask = ExactValues.take(tile, found.holes)

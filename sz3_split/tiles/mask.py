@@ -12,6 +12,7 @@ from sz3_split.native.holes import fill_smoothly
 
 # On ocean data a smooth fill wins above this ratio of bound to range, and a constant one below.
 _SMOOTH_FILL_FROM = 3e-4
+_BOUNDS_TO_A_FILL, _RAREST_FILL = 2.0**40, 2.0**-8
 
 
 class Survey(NamedTuple):
@@ -39,6 +40,14 @@ def survey(tile: Array, specials: Array, extremes: Array | None = None) -> Surve
             holes, (low, high) = found, find_extremes(tile[~found]).tolist()
     # Adding 0 turns -0.0, which depends on the order of the search, into 0.0.
     return Survey(holes, low + 0, high + 0)
+
+
+def implied_fills(tile: Array, found: Survey, bound: float) -> list[float]:
+    """Extremes, such as 1e20, that are frequent and far too large for a codec to gain anything."""
+    if found.low == found.high or bound == 0:
+        return []
+    huge = [end for end in (found.low, found.high) if abs(end) > _BOUNDS_TO_A_FILL * max(bound, 1)]
+    return [end for end in huge if np.count_nonzero(tile == end) > _RAREST_FILL * tile.size]
 
 
 def find_holes(tile: Array, specials: Array) -> Flags:

@@ -23,12 +23,13 @@ def diagnose(whole: Run) -> list[str]:
     if not computing.size:
         return [f"Nothing was left to compute, and the run took {whole.seconds:.3g} s."]
     planned = sum("worker" in role for role in run.roles.values())
-    workers = max(np.unique(computing["member"]).size, planned)
+    workers = started = max(np.unique(computing["member"]).size, planned)
     if run.member_kind == "worker":
         workers = max(workers, run.offered)
     busy = computing["seconds"].sum() / (workers * run.seconds)
-    team = _counted(workers, "compute rank" if run.member_kind == "rank" else "worker")
-    figures = f"The run took {whole.seconds:.3g} s. Its {team} computed {busy:.0%} of the time."
+    team = _counted(started, "compute rank" if run.member_kind == "rank" else "worker")
+    share = busy * workers / started
+    figures = f"The run took {whole.seconds:.3g} s. Its {team} computed {share:.0%} of the time."
     findings = [*_bottlenecks(run, workers, busy), *_shared_cores(computing)]
     if not findings:
         findings = [_computing(run) if busy >= _BUSY / 2 else _overhead(run)]

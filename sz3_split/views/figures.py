@@ -16,7 +16,7 @@ def new_figure(width: float, height: float) -> "Figure":
     try:
         from matplotlib.figure import Figure
     except ImportError as error:
-        raise Error('drawing needs the extra plot: install "sz3_split[plot]"') from error
+        raise Error('drawing needs the extra plot: pip install "sz3_split[plot]"') from error
     return Figure((width, height), dpi=110, layout="constrained")
 
 

@@ -34,13 +34,19 @@ def plot(
     _draw_values(panels, drawn)
     if original:
         _draw_error(panels, drawn)
-    _draw_ratios(panels["ratio"], container, drawn.axis_name(0))
-    name = ascii(os.path.basename(src))[1:-1] if not src.isprintable() else os.path.basename(src)
+    _draw_ratios(panels["ratio"], container, _text(drawn.axis_name(0)))
     box = drawn.box.transposed() if drawn.transposed else drawn.box
-    title = f"{name}: {drawn.settings.compressor}, region {box}"
-    figure.suptitle(title, parse_math=False)
+    figure.suptitle(
+        _text(f"{os.path.basename(src)}: {drawn.subject}{drawn.settings.compressor}, region {box}")
+    )
     with written_whole(dst, [src, original or src]) as file:
         file.write(rendered(figure, format))
+
+
+def _text(words: str) -> str:
+    """Names come from files, and must not be taken for formulas or need a missing glyph."""
+    shown = (c if c.isprintable() and c < "\u0530" else ascii(c)[1:-1] for c in words[:200])
+    return "".join(shown).replace("$", r"\$")
 
 
 def _draw_values(panels: dict[Any, Any], drawn: Slice) -> None:
@@ -51,6 +57,11 @@ def _draw_values(panels: dict[Any, Any], drawn: Slice) -> None:
         colours |= {"vmin": known.min(), "vmax": known.max()}
         if drawn.settings.logscale and known.min() > 0:
             colours["norm"] = "log"
+        elif drawn.settings.logscale and known.any():
+            from matplotlib.colors import SymLogNorm
+
+            small = np.percentile(np.abs(known[known != 0]), 10)
+            colours["norm"] = SymLogNorm(small, vmin=colours.pop("vmin"), vmax=colours.pop("vmax"))
     for name, picture in (("original", drawn.original), ("decoded", drawn.decoded)):
         if name in panels:
             _draw_picture(panels[name], drawn, picture, name, colours)
@@ -69,7 +80,7 @@ def _draw_error(panels: dict[Any, Any], drawn: Slice) -> None:
         axes.axvline(side * bound, color="tab:red", linestyle="--", label=label)
     verdict = f"{quality.violations} outside the bound" if quality.violations else "the bound holds"
     axes.set(xlabel=name, ylabel="values")
-    axes.set_title(f"largest error {quality.max_error:.4g}, PSNR {quality.psnr:.1f} dB, {verdict}")
+    axes.set_title(f"largest error {drawn.largest:.4g}, PSNR {quality.psnr:.1f} dB, {verdict}")
     axes.legend(loc="upper right")
 
 
@@ -79,13 +90,13 @@ def _draw_picture(
     last = len(drawn.box.shape) - 1
     shown = [axis for axis, length in enumerate(drawn.box.shape) if length > 1] or [last]
     spans = [drawn.box.slices[axis] for axis in shown]
-    axes.set(title=title, xlabel=drawn.axis_name(shown[-1]))
+    axes.set(title=title, xlabel=_text(drawn.axis_name(shown[-1])))
     if len(shown) == 1:
         places = np.linspace(spans[0].start, spans[0].stop, picture.size, endpoint=False)
         axes.plot(places, picture.reshape(-1), linewidth=0.8)
         return
     extent = [edge - 0.5 for span in reversed(spans) for edge in (span.start, span.stop)]
-    axes.set(ylabel=drawn.axis_name(shown[0]), facecolor="0.8")
+    axes.set(ylabel=_text(drawn.axis_name(shown[0])), facecolor="0.8")
     image = axes.imshow(
         picture.squeeze(),
         origin="lower",

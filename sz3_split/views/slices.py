@@ -14,6 +14,7 @@ from sz3_split.tiles.guard import distance
 from sz3_split.tiles.mask import find_holes
 from sz3_split.tiles.quality import Quality, measure
 from sz3_split.tiles.reader import TileReader
+from sz3_split.volumes.attributes import StoredDataset, plain
 from sz3_split.volumes.source import Source
 
 _MOST_PIXELS = 1024
@@ -50,6 +51,10 @@ class Slice:
     def __init__(self, container: Container, box: Box, original: Source | None) -> None:
         self.box, self.settings = box, container.header.settings
         self.transposed = container.header.layout.transposed
+        stored = StoredDataset(container.header.layout, self.settings.fills)
+        self._dimensions = stored.dimensions
+        units = f" in {plain(stored.attributes['units'])}" if "units" in stored.attributes else ""
+        self.subject = f"{stored.path}{units}, " if container.header.layout.dataset else ""
         self._steps = [-(-length // _MOST_PIXELS) for length in box.shape]
         shape = [-(-length // step) for length, step in zip(box.shape, self._steps, strict=True)]
         self.decoded, self.original, self.error = (np.full(shape, np.nan) for _ in range(3))
@@ -58,6 +63,8 @@ class Slice:
         """In units of the bound, or of 1 if that is 0."""
         self.counts = np.zeros(_BINS, np.int64)
         self.quality = Quality()
+        self.largest = 0.0
+        """Of the errors, in the same terms as the bound."""
 
         reader = TileReader.of(container.file, container.front)
         for tile in reader.plan.tiles_touching(box).tolist():
@@ -68,8 +75,9 @@ class Slice:
                 self._add(part, np.ascontiguousarray(values), wanted)
 
     def axis_name(self, axis: int) -> str:
-        """x is the first axis of `--region`."""
-        return "xyzt"[axis if self.transposed else len(self.box.shape) - 1 - axis]
+        """The dataset's name for it; otherwise x is the first axis of `--region`."""
+        place = axis if self.transposed else len(self.box.shape) - 1 - axis
+        return self._dimensions[-1 - place] or "xyzt"[place]
 
     def _add(self, part: Box, decoded: Array, original: Array | None) -> None:
         self._paint(self.decoded, part, self._with_nan(decoded))
@@ -84,6 +92,7 @@ class Slice:
         self._paint(self.original, part, wanted)
         self._paint(self.error, part, error)
         scaled = np.clip(error[~np.isnan(error)] / (self.settings.bound or 1), -_REACH, _REACH)
+        self.largest = float(np.fmax.reduce(np.abs(error), None, initial=self.largest))
         self.counts += np.histogram(scaled, self.edges)[0]
         self.quality = self.quality.merged(measure(original, decoded, self.settings))
 

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import os
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,7 @@ from sz3_split.volumes.target import Target
 
 _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 _NETCDF3_MAGICS = (b"CDF\x01", b"CDF\x02", b"CDF\x05")
+_OTHER_TYPE = re.compile(r"\.([fd]64|[iu](8|16|32|64))$", re.IGNORECASE)
 _HDF5_EXTENSIONS = (".h5", ".hdf5", ".hdf", ".he5")
 _NETCDF_EXTENSIONS = (".nc", ".nc4")
 
@@ -72,6 +74,11 @@ def open_source(file: InputFile, hints: Hints) -> Source:
     layout = dataclasses.replace(layout, big_endian=hints.byte_order == "big")
     source = open_raw(file, layout, hints.header_size, order_known=hints.byte_order is not None)
     source.is_described_by_user = True
+    if hints.dtype is None and (named := _OTHER_TYPE.search(file.name)):
+        raise UsageError(
+            f"{file.name} would be read as float32, though it is named {named[0]}; "
+            "give --data_type, even if it is float32, and check -d"
+        )
     return source
 
 

@@ -32,6 +32,8 @@ class MemorySource(Source):
             *declared_fills(getattr(array, "attrs", {})),
             *getattr(array, "fill_values", ()),
         ]
+        if len(getattr(array, "attrs", ())):
+            self.notes.append("an array's attributes are not stored; those of an HDF5 file are")
         # A memory map, an h5py dataset or an open container, or a view of one.
         while array is not None:
             if name := getattr(getattr(array, "file", array), "filename", None):

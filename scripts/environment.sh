@@ -11,3 +11,5 @@ if [[ ! -f $venv/installed || $(<"$venv/installed") != "$wanted" ]]; then
   echo "$wanted" >"$venv/installed"
 fi
 export PATH=$venv/bin:$PATH
+# Hundreds of processes start, and each would compile the package where Python writes no bytecode.
+python -m compileall -q "$root/sz3_split"

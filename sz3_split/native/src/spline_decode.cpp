@@ -2,7 +2,7 @@
 //
 // Each pass takes its black codes, then its white ones, and then restores both. No code or value
 // decides where memory is touched, except a context, which is held to the tables that exist.
-#include "spline_rows.hpp"
+#include "spline_stencil.hpp"
 #include "spline_steps.hpp"
 
 namespace spline {

@@ -2,6 +2,7 @@
 //
 // Passes run coarse to fine, and leave a code and a symbol for each point of the tile. Only then
 // are the tables known, and rANS goes through the codes backwards.
+#include "spline_stencil.hpp"
 #include "spline_steps.hpp"
 #include "spline_tallies.hpp"
 

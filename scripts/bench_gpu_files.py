@@ -47,6 +47,18 @@ def plain(move, path, flags, size):
     return max(speeds)
 
 
+def synced_write_speed(data):
+    """GB/s to the disk itself, which a container must reach before its job ends."""
+    start, copies = time.perf_counter(), 8
+    with open("out", "wb") as file:
+        file.writelines([data] * copies)
+        file.flush()
+        os.fsync(file.fileno())
+    seconds = time.perf_counter() - start
+    os.unlink("out")
+    return copies * data.nbytes / seconds / 1e9
+
+
 def copy_speeds():
     host, device = cupyx.empty_pinned(256 << 20, np.uint8), cupy.empty(256 << 20, np.uint8)
     for copy in (lambda: device.set(host), lambda: device.get(out=host)):
@@ -84,8 +96,11 @@ def main(options):
 
     reading = plain(os.preadv, "in", os.O_RDONLY, size)
     writing = plain(os.pwritev, "out", os.O_WRONLY | os.O_CREAT, size)
-    up, down = copy_speeds()
-    print(f"GB/s: read {reading:.1f}, to the GPU {up:.1f}, back {down:.1f}, write {writing:.1f}")
+    syncing, (up, down) = synced_write_speed(block.data), copy_speeds()
+    print(
+        f"GB/s: read {reading:.1f}, to the GPU {up:.1f}, back {down:.1f}, write {writing:.1f}, "
+        f"write and sync {syncing:.1f}"
+    )
 
     cases = [(bound, "gpu", threads) for bound in options.bounds for threads in options.threads]
     for bound, device, threads in [*cases, (cases[-1][0], "cpu", 0)]:
@@ -104,7 +119,8 @@ def main(options):
         print(
             f"-e {bound}, ratio {summary.ratio:.1f}, on {summary.ran_on}, in {memory} MiB\n"
             f"  compress {there:.1f} GB/s, {there / min(reading, up):.2f} of the baseline; "
-            f"whole call {summary.throughput / 1e9:.1f}\n"
+            f"whole call {summary.throughput / 1e9:.1f}; "
+            f"its output {there / summary.ratio / syncing:.2f} of the synced write\n"
             f"  decompress {back:.1f} GB/s, {back / min(writing, down):.2f} of the baseline; "
             f"whole call {undone.throughput / 1e9:.1f}",
             flush=True,

@@ -123,8 +123,9 @@ def forged(header, payloads, rng):
     for tile, payload in enumerate(payloads):
         payload = np.frombuffer(mutated(payload, rng) if part == "payload" else payload, np.uint8)
         offsets.append(sum(map(len, parts)))
-        parts += [each.tobytes() for each in records.wrap([payload], tile, seed)]
-        marks.append(records.checksum([payload], tile, seed) % 2**32)
+        record = np.empty(records.OVERHEAD + payload.size, np.uint8)
+        marks.append(records.wrap(record, [payload], tile, seed) % 2**32)
+        parts.append(record.tobytes())
     table = np.array(offsets, np.int64).tobytes()
     if part == "index":
         table = mutated(table, rng).ljust(len(table))[: len(table)]

@@ -12,6 +12,7 @@ from support import COMPRESS, TYPES, bound_for, flip, interrupted, read, same_bi
 
 import sz3_split
 from sz3_split.gpu import runtime, streaming, tiles
+from sz3_split.storage.runs import Runs
 
 OWN = ["spline", "lossless"]
 SMALL = smooth((9, 20, 30))
@@ -45,6 +46,19 @@ def test_extremes(cupy, dtype):
             if np.isnan(tile).any()
             else (low, high) == (tile.min(), tile.max())
         )
+
+
+def test_interleaved_runs_are_fetched_as_few_and_put_in_their_order(cupy):
+    file, fetched = np.arange(100, dtype=np.uint8), []
+
+    def fill(extent):
+        fetched.extend(zip(*extent.runs, strict=True))
+        extent.data.set(np.concatenate([file[at : at + length] for at, length in fetched]))
+
+    runs = Runs(np.array([10, 17, 90, 13, 0]), np.array([3, 1, 2, 4, 1]))
+    data = tiles.from_file_order(runs, fill)
+    assert fetched == [(0, 1), (10, 8), (90, 2)]
+    assert data.get().tolist() == [10, 11, 12, 17, 90, 91, 13, 14, 15, 16, 0]
 
 
 @pytest.mark.parametrize("compressor", OWN)
@@ -204,9 +218,18 @@ def test_out_of_gpu_memory_is_a_clear_error():
         pool.set_limit(0)
 
 
+needs_kvikio = pytest.mark.skipif(
+    not importlib.util.find_spec("kvikio"), reason="KvikIO is not installed"
+)
+
+
 @needs_gpu
-@pytest.mark.skipif(not importlib.util.find_spec("kvikio"), reason="KvikIO is not installed")
-def test_kvikio_is_used_where_it_is_installed(monkeypatch):
-    monkeypatch.delenv(streaming.KVIKIO_VARIABLE)
-    summaries = check_against_cpu(smooth((70, 301, 500)), compressor="lossless")
-    assert all("KvikIO" in summary.ran_on for summary in summaries)
+@pytest.mark.parametrize("compressor", OWN)
+@pytest.mark.parametrize("path", ["pinned", pytest.param("KvikIO", marks=needs_kvikio)])
+def test_a_file_of_several_batches_on_either_path(monkeypatch, path, compressor):
+    if path == "KvikIO":
+        monkeypatch.delenv(streaming.KVIKIO_VARIABLE)
+    gains = np.linspace(1, 2, 47, dtype=np.float32).reshape(-1, 1, 1, 1)
+    values = (gains * smooth((7, 1001, 1000))).reshape(-1, 1001, 1000)
+    summaries = check_against_cpu(values, **bound_for(compressor, 0.01))
+    assert all(path in summary.ran_on for summary in summaries)

@@ -7,6 +7,7 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import xxhash
 
 from sz3_split.arrays import Bytes, as_bytes
@@ -59,10 +60,14 @@ def checksum(payload_parts: Sequence[Bytes], tile: int, seed: int) -> int:
     return digest.intdigest()
 
 
-def wrap(payload_parts: Sequence[Bytes], tile: int, seed: int) -> list[Bytes]:
-    size = sum(part.size for part in payload_parts)
-    tail = _TAIL.pack(size % 2**32, checksum(payload_parts, tile, seed))
-    return [as_bytes(Head(tile, size).pack(seed)), *payload_parts, as_bytes(tail)]
+def wrap(record: Bytes, payload_parts: Sequence[Bytes], tile: int, seed: int) -> int:
+    """Fill `record`, which is OVERHEAD larger than the payload. Returns the checksum."""
+    # The copy comes first, as it brings the bytes into the cache sooner than the hash would.
+    payload = np.concatenate(payload_parts, out=record[HEAD_SIZE:-TAIL_SIZE])
+    tail = Tail(payload.size % 2**32, checksum([payload], tile, seed))
+    record[:HEAD_SIZE] = as_bytes(Head(tile, payload.size).pack(seed))
+    record[-TAIL_SIZE:] = as_bytes(_TAIL.pack(*tail))
+    return tail.checksum
 
 
 def sound_payload(record: Bytes, tile: int, seed: int, mark: int | None) -> Bytes:

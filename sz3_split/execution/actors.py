@@ -220,15 +220,16 @@ class Worker:
         job, batch, start = self._context.own_job, self._fetched.popleft(), begin()
         data = self._loaded.pop(batch.ticket)
         notes, extent = job.compute(batch.items, data)
-        tile = job.tile_of(batch.items[0])
-        self._context.recorder.record("compute", start, tile, data.size)
+        tile, batch_bytes = job.tile_of(batch.items[0]), data.size
+        self._context.recorder.record("compute", start, tile, batch_bytes)
         del data
         self._fetch()
         self._notes += notes
         if extent:
             if job.batch > 1:
-                # A GPU's batch is larger than the room, and must still overlap the next.
-                self._room = max(self._room, 1 + extent.data.size)
+                # A GPU's batch is larger than the room, and must still overlap the next. Room for
+                # several small results carries it over the stalls of a busy disk.
+                self._room = max(self._room, 1 + extent.data.size, batch_bytes // 2)
             if job.appends:
                 self._unplaced.append((extent, tile))
                 self._unplaced_bytes += extent.data.size

@@ -6,6 +6,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,13 @@ from sz3_split.storage.runs import Extent, Runs
 
 KVIKIO_VARIABLE = "SZ3_SPLIT_KVIKIO"
 
-_LARGEST_BUFFER = 256 << 20
+# A whole batch, since the readers idle while Python goes from one buffer to the next.
+_LARGEST_BUFFER = 512 << 20
 # What one thread reads or writes at a time.
 _READ_GRAIN, _WRITE_GRAIN = 1 << 20, 2 << 20
 _MOST_THREADS = 16
+# More would only take cores and the GIL from the readers.
+_HANDS = 2
 
 
 def _threads() -> int:
@@ -51,6 +55,8 @@ class Conveyor:
         self.card = card
         self.paths: set[str] = set()
         """Those that data has really taken, in words."""
+        self.hands = ThreadPoolExecutor(_HANDS)
+        """For the host's work on coded bytes, which one core does slower than the card codes."""
         self._stream = runtime.cupy().cuda.Stream(non_blocking=True)
         self._buffers = deque(_PinnedBuffer() for _ in range(2))
         self._arrivals: deque[Any] = deque()
@@ -58,12 +64,14 @@ class Conveyor:
     def read(self, file: InputFile, runs: Runs) -> Any:
         """The bytes may still be on their way. Call `await_read` before using them."""
         self.paths.add("threaded reads into pinned buffers")
+        if runs.lengths.max() > _READ_GRAIN:
+            runs = runs.cut(_READ_GRAIN)
         with self.card.finishing():
             data = tiles.empty((runs.nbytes,), np.dtype(np.uint8))
             for piece_runs, piece in Extent(runs, data).pieces(_LARGEST_BUFFER):
                 self._buffers.rotate()
                 staged = self._buffers[0].take(piece.size)
-                file.read_into(piece_runs.cut(_READ_GRAIN), staged, _threads())
+                file.read_into(piece_runs, staged, _threads())
                 piece.set(staged, self._stream)  # type: ignore[attr-defined]
                 self._buffers[0].last_copy = self._stream.record()
             self._arrivals.append(self._buffers[0].last_copy)
@@ -86,6 +94,7 @@ class Conveyor:
         return _StreamedFile(file, self)
 
     def close(self) -> None:
+        self.hands.shutdown()
         self._stream.synchronize()
 
 
@@ -100,15 +109,15 @@ class _KvikioConveyor(Conveyor):
 
     def read(self, file: InputFile, runs: Runs) -> Any:
         with _explained(f"read {file.name}"), self.card.finishing():
-            data = tiles.empty((runs.nbytes,), np.dtype(np.uint8))
-            _move(self._open(file.path, "r").pread, Extent(runs, data))
-        return data
+            start = self._open(file.path, "r").pread
+            return tiles.from_file_order(runs, lambda extent: _move(start, extent))
 
     def write(self, file: OutputFile, extent: Extent) -> None:
         with _explained(f"write {file.name}"), self.card.finishing():
             _move(self._open(file.path, "r+").pwrite, tiles.in_file_order(extent))
 
     def close(self) -> None:
+        super().close()
         for file in self._files.values():
             file.close()
 

@@ -1,14 +1,14 @@
 """Batches of tiles on the current card and stream: their way there and back, and their range."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from sz3_split.arrays import Array, Bytes, DType, Shape, join, on_gpu
 from sz3_split.gpu import runtime
-from sz3_split.storage.runs import Extent, Runs
+from sz3_split.storage.runs import Extent, Runs, starts_of
 
 _BYTES_A_BLOCK = 256 << 10
 _MOST_BLOCKS_A_TILE = 1024
@@ -72,19 +72,26 @@ def extremes(tiles: Sequence[Any]) -> Array:
 
 def in_file_order(extent: Extent) -> Extent:
     """The same bytes in the fewest runs, since the tiles of a layer interleave in a file."""
-    offsets, lengths = extent.runs
-    order = np.argsort(offsets)
-    places = np.empty_like(offsets)
-    places[order] = np.cumsum(lengths[order]) - lengths[order]
+    merged, order = extent.runs.merged()
+    places = np.empty_like(order)
+    places[order] = starts_of(extent.runs.lengths[order])
     data = empty(extent.data.shape, extent.data.dtype)
-    scatter(Extent(Runs(places, lengths), extent.data), data)
-    firsts = np.flatnonzero(np.diff((offsets - places)[order], prepend=-1))
-    return Extent(Runs(offsets[order][firsts], np.add.reduceat(lengths[order], firsts)), data)
+    scatter(Extent(Runs(places, extent.runs.lengths), extent.data), data)
+    return Extent(merged, data)
+
+
+def from_file_order(runs: Runs, fill: Callable[[Extent], None]) -> Any:
+    """The bytes of `runs`, which `fill` fetches in the fewest runs."""
+    merged, order = runs.merged()
+    fetched, data = (empty((runs.nbytes,), np.dtype(np.uint8)) for _ in range(2))
+    fill(Extent(merged, fetched))
+    scatter(Extent(Runs(starts_of(runs.lengths)[order], runs.lengths[order]), fetched), data)
+    return data
 
 
 def scatter(extent: Extent, target: Any) -> None:
     """Write an extent into a dense array, as into a file."""
     offsets, lengths = extent.runs.cut(_BYTES_A_BLOCK)
-    copies = to_gpu(np.stack([np.cumsum(lengths) - lengths, offsets, lengths], axis=1))
+    copies = to_gpu(np.stack([starts_of(lengths), offsets, lengths], axis=1))
     runtime.launch("tiles", "scatter", offsets.size, copies, to_gpu(extent.data), target)
     wait()

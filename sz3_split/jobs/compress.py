@@ -17,6 +17,7 @@ from sz3_split.container.reader import Container
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Ledger, Result
+from sz3_split.gpu.tiles import pinned
 from sz3_split.jobs import bounds
 from sz3_split.jobs.advice import SeenRange
 from sz3_split.jobs.devices import choose_device, describe, working_on
@@ -31,7 +32,7 @@ from sz3_split.storage import streams
 from sz3_split.storage.destination import Destination, identity_of, opened_destination
 from sz3_split.storage.files import InputFile, Sink
 from sz3_split.storage.journal import NOT_HASHED, Entry, hash_of
-from sz3_split.storage.runs import Extent, Runs
+from sz3_split.storage.runs import Extent, Runs, starts_of
 from sz3_split.tiles.coder import TileCoder
 from sz3_split.volumes.formats import Hints
 from sz3_split.volumes.fortran import file_size
@@ -77,15 +78,20 @@ class CompressJob(TileJob[Entry]):
         if self._conveyor and on_gpu(data):
             self._conveyor.await_read()
         tiles, _ = self.split_tiles(items, data)
-        parts, entries = [], []
         assert self._seen
         payloads = self._coder.encode(tiles, self._seen.watch)
-        for number, tile, payload in zip(items, tiles, payloads, strict=True):
-            parts += records.wrap(payload, number, self._seed)
-            hashes = hash_of(tile, self._seed), records.read_tail(parts[-1]).checksum
-            entries.append(Entry(number, records.OVERHEAD + payload.size, *hashes))
-        sizes = np.array([entry.size for entry in entries], np.int64)
-        return Result(entries, Extent(Runs(np.zeros_like(sizes), sizes), join(parts)))
+        sizes = np.array([records.OVERHEAD + payload.size for payload in payloads], np.int64)
+        size, starts, conveyor = int(sizes.sum()), starts_of(sizes), self._conveyor
+        # The pinned pool's pages are not fresh, so they cost no faults.
+        joined = pinned(size) if conveyor else np.empty(size, np.uint8)
+
+        def wrap(index: int) -> Entry:
+            record = joined[starts[index] :][: sizes[index]]
+            checksum = records.wrap(record, payloads[index], items[index], self._seed)
+            return Entry(items[index], record.size, hash_of(tiles[index], self._seed), checksum)
+
+        entries = list((conveyor.hands.map if conveyor else map)(wrap, range(len(items))))
+        return Result(entries, Extent(Runs(np.zeros_like(sizes), sizes), joined))
 
 
 class _AuditJob(SourceJob[tuple[Entry, int], tuple[bool, bool]]):

@@ -12,6 +12,11 @@ from sz3_split.arrays import Bytes, Shape, join, on_gpu, to_host
 from sz3_split.plan import Box
 
 
+def starts_of(lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Of stretches that lie end to end."""
+    return np.cumsum(lengths) - lengths
+
+
 class Runs(NamedTuple):
     """Stretches of a file, in the order of their bytes in the buffer."""
 
@@ -40,9 +45,16 @@ class Runs(NamedTuple):
         first = starts // period
         pieces = np.where(self.lengths > 0, (ends - 1) // period - first + 1, 0)
         run = np.repeat(np.arange(pieces.size), pieces)
-        periods = first[run] + np.arange(run.size) - (np.cumsum(pieces) - pieces)[run]
+        periods = first[run] + np.arange(run.size) - starts_of(pieces)[run]
         starts = np.maximum(starts[run], periods * period)
         return Runs(starts, np.minimum(ends[run], (periods + 1) * period) - starts)
+
+    def merged(self) -> tuple["Runs", NDArray[np.int64]]:
+        """The fewest runs that cover these, and the order in which these lie in the file."""
+        order = np.argsort(self.offsets)
+        offsets, lengths = self.offsets[order], self.lengths[order]
+        firsts = np.flatnonzero(np.diff(offsets - starts_of(lengths), prepend=-1))
+        return Runs(offsets[firsts], np.add.reduceat(lengths, firsts)), order
 
     @classmethod
     def joined(cls, parts: Sequence["Runs"]) -> "Runs":
@@ -72,7 +84,10 @@ class Extent(NamedTuple):
 
     def pieces(self, size: int) -> Iterator["Extent"]:
         """Each `size` bytes of the buffer, with their runs."""
-        positions = np.cumsum(self.runs.lengths) - self.runs.lengths
+        if 0 < self.data.size <= size:
+            yield self
+            return
+        positions = starts_of(self.runs.lengths)
         starts, lengths = Runs(positions, self.runs.lengths).cut(size)
         run = np.searchsorted(positions, starts, side="right") - 1
         offsets = self.runs.offsets[run] + starts - positions[run]

@@ -26,7 +26,7 @@ from sz3_split.tiles.narrowing import Narrowing, narrow
 from sz3_split.tiles.payload import Coded, Kind, Payload
 from sz3_split.tiles.sparse import ExactValues
 
-_CPU_BATCH_BYTES, _GPU_BATCH_BYTES, _RESIDENT_BATCH_BYTES = 1 << 20, 32 << 20, 256 << 20
+_CPU_BATCH_BYTES, _GPU_BATCH_BYTES, _RESIDENT_BATCH_BYTES = 1 << 20, 32 << 20, 512 << 20
 
 Watch = Callable[[mask.Survey], None]
 

@@ -131,8 +131,10 @@ class _KvikioConveyor(Conveyor):
 
 def _open_with_kvikio(path: str, mode: str) -> tuple[Any, str]:
     """Left to itself, KvikIO would give up on cuFile without saying so."""
-    # It reads this when it loads, and its own default is too few for a fast disk.
+    # It reads these when it loads. Its own defaults are too few threads for a fast disk, and POSIX
+    # writes that wait for the disk.
     os.environ.setdefault("KVIKIO_NTHREADS", str(_threads()))
+    os.environ.setdefault("KVIKIO_AUTO_DIRECT_IO_WRITE", "0")
     import kvikio
     import kvikio.defaults
 

@@ -6,7 +6,7 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 build=$(mktemp -d)
 trap 'rm -rf "$build"' EXIT
 
-flags=(-std=c++17 -O1 -g1 -ffp-contract=off -Wno-psabi -I"$root/sz3_split/native/src"
+flags=(-std=c++17 -Og -g1 -ffp-contract=off -Wno-psabi -I"$root/sz3_split/native/src"
   -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
 # SZ3_SPLIT_ISA=portable picks the other build, as it does for the product.
 if [[ ${SZ3_SPLIT_ISA:-avx2} == avx2 ]] && grep -qw avx2 /proc/cpuinfo; then

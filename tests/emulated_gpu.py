@@ -1,6 +1,7 @@
 """A stand-in for CuPy that runs the real kernels and their real wrappers on the host."""
 
 import ctypes
+import itertools
 import mmap
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from sz3_split.gpu import compiler, runtime
+from sz3_split.gpu import compiler, runtime, staging
 
 _libc = ctypes.CDLL(None)
 
@@ -65,9 +66,41 @@ def _nothing(*arguments):
     pass
 
 
+_handles = itertools.count(1)
+
+
 def _stream(non_blocking=False):
-    """All work is done at once, so streams and events have nothing to do."""
-    return SimpleNamespace(use=_nothing, synchronize=_nothing, wait_event=_nothing, record=_stream)
+    """Kernels run at once, so there is nothing to wait for."""
+    return SimpleNamespace(use=_nothing, synchronize=_nothing, ptr=next(_handles))
+
+
+def _driver_function(parameters):
+    return ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_uint64] * parameters)
+
+
+class LateDriver:
+    """Copies only when their stream is waited for, so that a missing wait gives wrong bytes."""
+
+    def __init__(self):
+        self.queued = {}
+        copy = _driver_function(4)(self.copy)
+        use, wait = _driver_function(1)(self.use), _driver_function(1)(self.wait)
+        self._functions = [use, copy, copy, wait]
+
+    def __call__(self):
+        return staging.Driver(self._functions, 0)
+
+    def use(self, card):
+        return 0
+
+    def copy(self, target, source, size, stream):
+        self.queued.setdefault(stream, []).append((target, source, size))
+        return 0
+
+    def wait(self, stream):
+        for copy in self.queued.pop(stream, []):
+            ctypes.memmove(*copy)
+        return 0
 
 
 class _Device(nullcontext):
@@ -107,6 +140,7 @@ class EmulatedGpu:
     def install(self, monkeypatch):
         monkeypatch.setitem(sys.modules, "cupy", cupy)
         monkeypatch.setattr(runtime, "launch", self._launch)
+        monkeypatch.setattr(staging, "_driver", LateDriver())
         return cupy
 
     def _launch(self, program, kernel, blocks, *arguments):

@@ -11,7 +11,7 @@ from hard_inputs import HARD_INPUTS
 from support import COMPRESS, TYPES, bound_for, flip, interrupted, read, same_bits, smooth
 
 import sz3_split
-from sz3_split.gpu import runtime, streaming, tiles
+from sz3_split.gpu import runtime, staging, streaming, tiles
 from sz3_split.storage.runs import Runs
 
 OWN = ["spline", "lossless"]
@@ -111,7 +111,7 @@ def test_random_shapes_and_settings(card, seed):
     ],
 )
 def test_every_stage_and_the_path_that_the_summary_names(cupy, monkeypatch, values, keywords, path):
-    monkeypatch.setattr(streaming, "_LARGEST_BUFFER", 4096)
+    monkeypatch.setattr(staging, "_SLOT_SIZE", 1000)
     there, _ = check_against_cpu(values, **({"error_bound": 0.5, "depth": 4} | keywords))
     assert path in there.ran_on
 

@@ -84,17 +84,6 @@ def test_runs_address_a_box(case, transposes):
     assert gathered(file, extent.runs) == extent.data.tobytes()
 
 
-@given(boxes(), st.integers(1, 40))
-def test_pieces_keep_their_places(case, size):
-    shape, box = case
-    file = np.random.default_rng(0).bytes(3 * math.prod(shape))
-    runs = Runs.of_box(box, shape, 3)
-    pieces = list(Extent(runs, np.frombuffer(gathered(file, runs), np.uint8)).pieces(size))
-    assert all(0 < piece.data.size <= size for piece in pieces)
-    assert all(gathered(file, piece.runs) == piece.data.tobytes() for piece in pieces)
-    assert b"".join(piece.data.tobytes() for piece in pieces) == gathered(file, runs)
-
-
 @given(boxes(), st.integers(1, 40), st.integers(2, 5))
 def test_dealing_gives_each_owner_its_own_stripes_and_loses_nothing(case, stripe, owners):
     shape, box = case

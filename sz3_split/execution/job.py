@@ -34,7 +34,7 @@ class Job(ABC, Generic[Item, Note]):
     batch = 1
     """How many items `read` and `compute` like at once."""
     batches_loaded = 2
-    """The one being computed and the next; or more, if `read` leaves a step to overlap."""
+    """The one being computed, and those read ahead of it."""
 
     @contextmanager
     def working(self, local_rank: int) -> Iterator[Self]:

@@ -1,29 +1,26 @@
-"""Moves runs of a file to a card and back, on a stream beside the one that computes."""
+"""Moves runs of a file to a card and back, beside the thread that computes."""
 
 import contextlib
+import functools
 import importlib.util
 import os
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
-from sz3_split.arrays import NO_BYTES, Bytes, on_gpu
+from sz3_split.arrays import on_gpu
 from sz3_split.errors import StorageError
-from sz3_split.gpu import runtime, tiles
+from sz3_split.gpu import tiles
 from sz3_split.gpu.card import Card
+from sz3_split.gpu.staging import Stage
 from sz3_split.storage.files import InputFile, OutputFile, Sink
 from sz3_split.storage.runs import Extent, Runs
 
 KVIKIO_VARIABLE = "SZ3_SPLIT_KVIKIO"
 
-# A whole batch, since the readers idle while Python goes from one buffer to the next.
-_LARGEST_BUFFER = 512 << 20
-# What one thread reads or writes at a time.
-_READ_GRAIN, _WRITE_GRAIN = 1 << 20, 2 << 20
 _MOST_THREADS = 16
 # More would only take cores and the GIL from the readers.
 _HANDS = 2
@@ -34,22 +31,8 @@ def _threads() -> int:
     return min(max(len(os.sched_getaffinity(0)) - 1, 1), _MOST_THREADS)
 
 
-class _PinnedBuffer:
-    def __init__(self) -> None:
-        self._memory = NO_BYTES
-        self.last_copy: Any = None
-        """An event."""
-
-    def take(self, size: int) -> Bytes:
-        if self.last_copy:
-            self.last_copy.synchronize()
-        if self._memory.size < size:
-            self._memory = tiles.pinned(size)
-        return self._memory[:size]
-
-
 class Conveyor:
-    """One worker's. It fills one pinned buffer while the other empties."""
+    """One worker's."""
 
     def __init__(self, card: Card) -> None:
         self.card = card
@@ -57,45 +40,29 @@ class Conveyor:
         """Those that data has really taken, in words."""
         self.hands = ThreadPoolExecutor(_HANDS)
         """For the host's work on coded bytes, which one core does slower than the card codes."""
-        self._stream = runtime.cupy().cuda.Stream(non_blocking=True)
-        self._buffers = deque(_PinnedBuffer() for _ in range(2))
-        self._arrivals: deque[Any] = deque()
+
+    @functools.cached_property
+    def _stage(self) -> Stage:
+        return Stage(_threads())
 
     def read(self, file: InputFile, runs: Runs) -> Any:
-        """The bytes may still be on their way. Call `await_read` before using them."""
         self.paths.add("threaded reads into pinned buffers")
-        if runs.lengths.max() > _READ_GRAIN:
-            runs = runs.cut(_READ_GRAIN)
         with self.card.finishing():
             data = tiles.empty((runs.nbytes,), np.dtype(np.uint8))
-            for piece_runs, piece in Extent(runs, data).pieces(_LARGEST_BUFFER):
-                self._buffers.rotate()
-                staged = self._buffers[0].take(piece.size)
-                file.read_into(piece_runs, staged, _threads())
-                piece.set(staged, self._stream)  # type: ignore[attr-defined]
-                self._buffers[0].last_copy = self._stream.record()
-            self._arrivals.append(self._buffers[0].last_copy)
+            file.read_into(runs, self._stage.way_to(data))
         return data
-
-    def await_read(self) -> None:
-        """Makes the current stream wait for the oldest read that it has not waited for."""
-        if self._arrivals:
-            runtime.cupy().cuda.get_current_stream().wait_event(self._arrivals.popleft())
 
     def write(self, file: OutputFile, extent: Extent) -> None:
         self.paths.add("threaded writes from pinned buffers")
         with self.card.finishing():
-            for runs, piece in tiles.in_file_order(extent).pieces(_LARGEST_BUFFER):
-                staged = self._buffers[0].take(piece.size)
-                piece.get(self._stream, out=staged)  # type: ignore[attr-defined]
-                file.write(Extent(runs.cut(_WRITE_GRAIN), staged), _threads())
+            runs, data = tiles.in_file_order(extent)
+            file.write_from(runs, self._stage.way_to(data))
 
     def sink_for(self, file: OutputFile) -> Sink:
         return _StreamedFile(file, self)
 
     def close(self) -> None:
         self.hands.shutdown()
-        self._stream.synchronize()
 
 
 class _KvikioConveyor(Conveyor):
@@ -197,7 +164,7 @@ class GpuBuffer:
     """A caller's array on a card, as a sink."""
 
     portable = False
-    stripe = _LARGEST_BUFFER
+    stripe = 512 << 20
 
     def __init__(self, array: Any, card: Card) -> None:
         self._array, self.card = array, card

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from sz3_split.arrays import Bytes, as_bytes, join, on_gpu
+from sz3_split.arrays import Bytes, as_bytes, join
 from sz3_split.container import records
 from sz3_split.container.header import LARGEST_HEADER, Header, seed_of
 from sz3_split.container.index import Index
@@ -52,7 +52,7 @@ class CompressJob(TileJob[Entry]):
         self._coder, self._seed, self.sink = coder, seed, sink
         self.holds_gil |= coder.holds_gil
         self.batch = coder.batch_size(plan)
-        # One is read, one crosses the bus, and one is coded.
+        # Reading keeps pace with a GPU only if it never waits for a batch to end.
         self.batches_loaded += coder.keeps_tiles_on_gpu
 
     @contextmanager
@@ -75,8 +75,6 @@ class CompressJob(TileJob[Entry]):
         return self.read_tiles(items) if data is None else data
 
     def compute(self, items: Sequence[int], data: Bytes) -> Result[Entry]:
-        if self._conveyor and on_gpu(data):
-            self._conveyor.await_read()
         tiles, _ = self.split_tiles(items, data)
         assert self._seen
         payloads = self._coder.encode(tiles, self._seen.watch)

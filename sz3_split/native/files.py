@@ -3,13 +3,16 @@
 import errno
 import os
 import threading
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sz3_split.errors import DeviceError
 from sz3_split.native.library import call
 
 _NOTHING_MOVED = -1
+_DRIVER_FAILED = -1000
 
 
 class _Busy(threading.local):
@@ -25,47 +28,56 @@ def busy_seconds() -> float:
     return float(_busy.seconds[0])
 
 
+class GpuBytes(NamedTuple):
+    """Memory on a card, and the way to it."""
+
+    address: int
+    size: int
+    stage: NDArray[np.uint64]
+    """The struct in src/staging.cpp."""
+
+
+Buffer = NDArray[np.uint8] | GpuBytes
+
+
 def read_runs(
-    descriptor: int,
-    out: NDArray[np.uint8],
-    offsets: NDArray[np.int64],
-    lengths: NDArray[np.int64],
-    *,
-    threads: int,
+    descriptor: int, out: Buffer, offsets: NDArray[np.int64], lengths: NDArray[np.int64]
 ) -> None:
     """Raises EOFError if the file ends within a run."""
     assert lengths.sum() == out.size
-    status = call(
-        "read_runs", descriptor, out, offsets, lengths, offsets.size, threads, _busy.seconds
-    )
+    runs = descriptor, offsets, lengths, offsets.size
+    if isinstance(out, GpuBytes):
+        status = call("read_runs_to_gpu", *runs, *out, _busy.seconds)
+    else:
+        status = call("read_runs", *runs, out, _busy.seconds)
     if status == _NOTHING_MOVED:
         raise EOFError
-    if status:
-        raise OSError(status, os.strerror(status))
+    _check(status)
 
 
 def write_runs(
     descriptor: int,
-    data: NDArray[np.uint8],
+    data: Buffer,
     offsets: NDArray[np.int64],
     lengths: NDArray[np.int64],
     *,
-    threads: int,
     eager: bool,
 ) -> None:
     """With `eager`, the data starts for the disk at once."""
     assert lengths.sum() == data.size
-    status = call(
-        "write_runs",
-        descriptor,
-        data,
-        offsets,
-        lengths,
-        offsets.size,
-        threads,
-        eager,
-        _busy.seconds,
-    )
+    runs = descriptor, offsets, lengths, offsets.size
+    if isinstance(data, GpuBytes):
+        status = call("write_runs_from_gpu", *runs, *data, eager, _busy.seconds)
+    else:
+        status = call("write_runs", *runs, data, eager, _busy.seconds)
+    _check(errno.EIO if status == _NOTHING_MOVED else status)
+
+
+def _check(status: int) -> None:
+    if status < _DRIVER_FAILED:
+        raise DeviceError(
+            f"a copy to or from the GPU failed with status {_DRIVER_FAILED - status}; "
+            "check the card and its driver"
+        )
     if status:
-        code = errno.EIO if status == _NOTHING_MOVED else status
-        raise OSError(code, os.strerror(code))
+        raise OSError(status, os.strerror(status))

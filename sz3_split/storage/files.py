@@ -12,7 +12,7 @@ import numpy as np
 
 from sz3_split.arrays import Bytes, to_host
 from sz3_split.errors import Error, InterruptedJobError, StorageError
-from sz3_split.native.files import read_runs, write_runs
+from sz3_split.native.files import Buffer, read_runs, write_runs
 from sz3_split.storage.runs import Extent, Runs
 
 _SMALLEST_STRIPE = 4 << 20
@@ -108,10 +108,10 @@ class InputFile(_Handle):
     def size(self) -> int:
         return self.version.size
 
-    def read_into(self, runs: Runs, out: Bytes, threads: int = 1) -> None:
+    def read_into(self, runs: Runs, out: Buffer) -> None:
         try:
             with explained(f"read {self.name}"):
-                read_runs(self.descriptor(), out, *runs, threads=threads)
+                read_runs(self.descriptor(), out, *runs)
         except EOFError:
             raise StorageError(
                 f"{self.name} became shorter than its {self.size} bytes while it was being read"
@@ -158,11 +158,12 @@ class OutputFile(_Handle):
             block = os.stat(path).st_blksize
         self.stripe = -(-_SMALLEST_STRIPE // block) * block
 
-    def write(self, extent: Extent, threads: int = 1) -> None:
+    def write(self, extent: Extent) -> None:
+        self.write_from(*extent)
+
+    def write_from(self, runs: Runs, data: Buffer) -> None:
         with explained(f"write {self.name}"):
-            write_runs(
-                self.descriptor(), extent.data, *extent.runs, threads=threads, eager=self.durable
-            )
+            write_runs(self.descriptor(), data, *runs, eager=self.durable)
 
     def finish(self) -> None:
         with explained(f"write {self.name}"):

@@ -1,8 +1,7 @@
 """Where the bytes of a packed buffer lie in a file."""
 
-import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -81,20 +80,6 @@ class Extent(NamedTuple):
         runs, buffers = zip(*parts, strict=True)
         same_side = list(buffers if all(map(on_gpu, buffers)) else map(to_host, buffers))
         return cls(Runs.joined(runs), join(same_side))
-
-    def pieces(self, size: int) -> Iterator["Extent"]:
-        """Each `size` bytes of the buffer, with their runs."""
-        if 0 < self.data.size <= size:
-            yield self
-            return
-        positions = starts_of(self.runs.lengths)
-        starts, lengths = Runs(positions, self.runs.lengths).cut(size)
-        run = np.searchsorted(positions, starts, side="right") - 1
-        offsets = self.runs.offsets[run] + starts - positions[run]
-        edges = np.searchsorted(starts, np.arange(0, self.data.size + size, size)).tolist()
-        for number, (first, end) in enumerate(itertools.pairwise(edges)):
-            data = self.data[number * size : (number + 1) * size]
-            yield Extent(Runs(offsets[first:end], lengths[first:end]), data)
 
     def deal(self, stripe: int, owners: int) -> dict[int, "Extent"]:
         """Split among owners, where stripe `n` of the file belongs to owner `n % owners`."""

@@ -23,12 +23,14 @@ KVIKIO_VARIABLE = "SZ3_SPLIT_KVIKIO"
 
 _MOST_THREADS = 16
 # More would only take cores and the GIL from the readers.
-_HANDS = 2
+_HANDS = 3
 
 
 def _threads() -> int:
-    """One reads the page cache at a tenth of the speed of the bus. The worker needs a core."""
-    return min(max(len(os.sched_getaffinity(0)) - 1, 1), _MOST_THREADS)
+    """One reads the page cache at a tenth of the speed of the bus."""
+    cores = len(os.sched_getaffinity(0))
+    # The worker needs a core, and its hands about one for every seven readers.
+    return min(max(cores - 1 - cores // 8, 1), _MOST_THREADS)
 
 
 class Conveyor:

@@ -6,6 +6,7 @@ import mmap
 import subprocess
 import sys
 import threading
+import weakref
 from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
@@ -24,7 +25,7 @@ class DeviceArray(np.ndarray):
     def data(self):
         return SimpleNamespace(ptr=self.ctypes.data)
 
-    def get(self, stream=None, out=None):
+    def get(self, out=None):
         if out is None:
             return np.array(self)
         out[...] = self
@@ -37,7 +38,7 @@ class DeviceArray(np.ndarray):
         result = super().__array_function__(function, types, arguments, keywords)
         return asarray(result) if function is np.concatenate else result
 
-    def set(self, values, stream=None):
+    def set(self, values):
         self[...] = values
 
 
@@ -79,21 +80,35 @@ def _driver_function(parameters):
 
 
 class LateDriver:
-    """Copies only when their stream is waited for, so that a missing wait gives wrong bytes."""
+    """Copies only when their stream is waited for, so that a missing wait gives wrong bytes.
+
+    It refuses a thread that has not chosen its card, and a copy in the wrong direction.
+    """
+
+    CARD = 7
 
     def __init__(self):
         self.queued = {}
-        copy = _driver_function(4)(self.copy)
-        use, wait = _driver_function(1)(self.use), _driver_function(1)(self.wait)
-        self._functions = [use, copy, copy, wait]
+        self._thread_cards = {}
+        self._functions = [
+            _driver_function(1)(self.use),
+            _driver_function(4)(lambda *copy: self.copy(copy[1], *copy)),
+            _driver_function(4)(lambda *copy: self.copy(copy[0], *copy)),
+            _driver_function(1)(self.wait),
+        ]
 
     def __call__(self):
-        return staging.Driver(self._functions, 0)
+        return staging.Driver(self._functions, self.CARD)
 
     def use(self, card):
+        self._thread_cards[threading.get_native_id()] = card
         return 0
 
-    def copy(self, target, source, size, stream):
+    def copy(self, host_side, target, source, size, stream):
+        if self._thread_cards.get(threading.get_native_id()) != self.CARD:
+            return 1
+        if not _is_pinned(host_side):
+            return 2
         self.queued.setdefault(stream, []).append((target, source, size))
         return 0
 
@@ -101,6 +116,22 @@ class LateDriver:
         for copy in self.queued.pop(stream, []):
             ctypes.memmove(*copy)
         return 0
+
+
+_pinned = weakref.WeakValueDictionary()
+
+
+def _alloc_pinned_memory(size):
+    block = np.zeros(size, np.uint8)
+    _pinned[block.ctypes.data] = block
+    return block
+
+
+def _is_pinned(address):
+    blocks = (reference() for reference in _pinned.valuerefs())
+    return any(
+        0 <= address - block.ctypes.data < block.size for block in blocks if block is not None
+    )
 
 
 class _Device(nullcontext):
@@ -118,7 +149,7 @@ cupy = SimpleNamespace(
         Device=_Device,
         Stream=_stream,
         get_current_stream=_stream,
-        alloc_pinned_memory=bytearray,
+        alloc_pinned_memory=_alloc_pinned_memory,
         memory=SimpleNamespace(OutOfMemoryError=_NeverRaisedError),
         runtime=SimpleNamespace(
             CUDARuntimeError=_NeverRaisedError, getDevice=lambda: 0, getDeviceCount=lambda: 1

@@ -7,10 +7,11 @@ from pathlib import Path
 import emulated_gpu
 import numpy as np
 import pytest
+from gpu_support import needs_gpu
 from support import read
 
 from sz3_split import DeviceError, StorageError
-from sz3_split.gpu import staging, tiles
+from sz3_split.gpu import runtime, staging, tiles
 from sz3_split.storage.files import InputFile, OutputFile
 from sz3_split.storage.runs import Runs, starts_of
 
@@ -50,6 +51,18 @@ def test_runs_go_to_the_card_and_back(cupy, threads):
         assert read("out") == wanted.tobytes()
 
 
+@needs_gpu
+def test_a_write_waits_for_the_work_that_makes_its_bytes():
+    cupy = runtime.cupy()
+    late_fill = cupy.ElementwiseKernel(
+        "uint8 given", "uint8 made", "for (auto t = clock64(); clock64() - t < 1e8;); made = given"
+    )
+    stage, given, data = staging.Stage(2), tiles.to_gpu(CONTENT), cupy.zeros(CONTENT.size, "u1")
+    late_fill(given, data)
+    OutputFile("out", "out", durable=False).write_from(WHOLE, stage.way_to(data))
+    assert read("out") == CONTENT.tobytes()
+
+
 def test_a_file_that_shrinks_and_a_full_disk_are_reported(cupy):
     stage, data, file = staging.Stage(3), tiles.to_gpu(CONTENT), InputFile("in")
     os.truncate("in", CONTENT.size - 1)
@@ -60,7 +73,10 @@ def test_a_file_that_shrinks_and_a_full_disk_are_reported(cupy):
     assert caught.value.errno == errno.ENOSPC
 
 
-@pytest.mark.parametrize(("function", "successes"), [("use", 0), ("copy", 50), ("wait", 50)])
+# The waits are those before a piece, after a download, and at the end of an upload.
+@pytest.mark.parametrize(
+    ("function", "successes"), [("use", 0), ("copy", 50), ("wait", 50), ("wait", 51), ("wait", 200)]
+)
 def test_a_failed_driver_is_reported_with_no_copy_left_under_way(monkeypatch, function, successes):
     sound = getattr(emulated_gpu.LateDriver, function)
 
@@ -68,7 +84,7 @@ def test_a_failed_driver_is_reported_with_no_copy_left_under_way(monkeypatch, fu
         return sound(*arguments) or next(statuses, 0)
 
     monkeypatch.setattr(emulated_gpu.LateDriver, function, fail_once)
-    monkeypatch.setattr(staging.runtime, "cupy", lambda: emulated_gpu.cupy)
+    monkeypatch.setattr(runtime, "cupy", lambda: emulated_gpu.cupy)
     for move in (InputFile("in").read_into, OutputFile("out", "out", durable=False).write_from):
         driver, statuses = emulated_gpu.LateDriver(), iter([0] * successes + [700])
         monkeypatch.setattr(staging, "_driver", driver)

@@ -12,7 +12,7 @@ from sz3_split.gpu import runtime, tiles
 from sz3_split.native.files import GpuBytes
 
 _SLOT_SIZE = 2 << 20
-# A thread reads into one while the other is uploaded.
+# Fixed in native/src/staging.cpp. A thread reads into one while the other is uploaded.
 _SLOTS_A_THREAD = 2
 
 _CUDA = "cuCtxSetCurrent", "cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2", "cuStreamSynchronize"

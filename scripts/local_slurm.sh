@@ -28,6 +28,7 @@ ClusterName=local
 SlurmctldHost=$(hostname --short)(127.0.0.1)
 SlurmUser=root
 AuthType=auth/munge
+# A requeued job waits for cred_expire seconds, 120 by default.
 AuthInfo=socket=$state/munge.socket,cred_expire=10
 StateSaveLocation=$state/controller
 SlurmctldPidFile=$state/controller.pid

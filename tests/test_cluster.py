@@ -59,18 +59,17 @@ def test_the_batch_script_requeues_itself_before_its_time_limit(volume, faults):
     os.chmod("slow", 0o755)
     done = beside_slurm(
         f"sbatch --time=2 --signal=B:USR1@75 {JOB} {COMPRESS_LINE} --depth 1 --threads 2\n"
-        # A requeued job would otherwise wait for a while.
-        "while [[ $(squeue -h) ]]; do\n"
-        "  [[ $(squeue -h -o %r) != BeginTime ]] || scontrol update job=1 StartTime=now\n"
-        "  sleep 1\n"
-        "done\n"
-        "scontrol show job 1",
+        # Hurrying it with StartTime=now can start it in the second in which its credential was
+        # revoked, and Slurm then kills it.
+        "while [[ $(squeue -h) ]]; do sleep 1; done\n"
+        "scontrol show job 1\n"
+        "grep JobId=1 /run/slurm/controller.log",
         {"SZ3_SPLIT": Path("slow").absolute()},
     )
     log = Path("log").read_text()
-    assert "requeueing job 1" in log, done.stdout + log
+    assert "JobState=COMPLETED" in done.stdout, done.stdout + done.stderr + log
+    assert "requeueing job 1" in log
     assert re.search(r"38 tiles \([1-9]\d* resumed\)", log), log
-    assert "JobState=COMPLETED" in done.stdout
     assert read("c") == read("serial")
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import harness
 import numpy as np
 import pytest
-from support import COMPRESS, listing, read
+from support import COMPRESS, listing, read, smooth
 
 import sz3_split
 
@@ -47,8 +47,11 @@ def test_the_batch_script_on_two_nodes(serial):
     assert log.count("the launcher started 4 processes") == 1
 
 
-def test_the_batch_script_requeues_itself_before_its_time_limit(volume, faults):
+def test_the_batch_script_requeues_itself_before_its_time_limit(faults):
     """Slurm looks at time limits every 30 s, and so warns after 15 to 45 s."""
+    # Smaller tiles would be read in batches, and the first might not be done by then.
+    volume = smooth((38, 512, 512))
+    volume.tofile("in.f32")
     sz3_split.compress(volume, "serial", error_bound=0.01, depth=1)
     slow = " ".join(f"{name}={value}" for name, value in faults(path="in.f32").items())
     Path("slow").write_text(
@@ -57,8 +60,9 @@ def test_the_batch_script_requeues_itself_before_its_time_limit(volume, faults):
         f'exec {harness.PROGRAM} "$@"\n'
     )
     os.chmod("slow", 0o755)
+    compress = f"{COMPRESS_LINE} -d 512 512 38 --depth 1 --threads 2"
     done = beside_slurm(
-        f"sbatch --time=2 --signal=B:USR1@75 {JOB} {COMPRESS_LINE} --depth 1 --threads 2\n"
+        f"sbatch --time=2 --signal=B:USR1@75 {JOB} {compress}\n"
         # Hurrying it with StartTime=now can start it in the second in which its credential was
         # revoked, and Slurm then kills it.
         "while [[ $(squeue -h) ]]; do sleep 1; done\n"

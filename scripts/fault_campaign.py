@@ -269,13 +269,14 @@ def full_disk(options, rng):
 
 def changed_input(options, rng):
     """Shrinks, changes or replaces the input during a run."""
-    slow = harness.build_fault_library(".")(path=os.getcwd(), read_delay=100_000)
+    slow = harness.build_fault_library(".")(path=os.getcwd(), read_delay=100_000, hold="write")
     harms = ("shrink", "change", "replace")
     cases = list(
         itertools.product(both_directions(), teams(options), [None] if options.quick else harms)
     )
     for (arguments, wanted), (ranks, threads), harm in cases:
         Path("out").write_bytes(EARLIER)
+        Path("released").unlink(missing_ok=True)
         source, sound = Path(arguments[2]), read(arguments[2])
         process = harness.start(
             harness.command(*arguments, "-o", "out", "-t", threads, ranks=ranks), slow
@@ -288,6 +289,7 @@ def changed_input(options, rng):
         with source.open("r+b") as file:
             file.seek(at)
             file.truncate() if harm == "shrink" else file.write(bytes([sound[at] ^ 1]))
+        harness.release()
         done = harness.finish(process)
         check(done, wanted)
         assert done.stderr.count("sz3_split: error:") == 1, done.stderr

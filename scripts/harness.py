@@ -1,6 +1,8 @@
 """Starts and watches real sz3_split commands, for the tests, the fault campaign and benchmarks."""
 
+import atexit
 import contextlib
+import glob
 import json
 import os
 import shlex
@@ -27,6 +29,8 @@ _OPEN_MPI = {
 }
 PATIENCE = 120
 
+_unfinished = set()
+
 
 def command(*arguments, ranks=0):
     words = [PROGRAM, *map(str, arguments)]
@@ -46,6 +50,7 @@ def start(words, env=None, **keywords):
         **(streams | keywords),
     )
     process.mark = mark["SZ3_SPLIT_HARNESS"]
+    _unfinished.add(process)
     return process
 
 
@@ -69,6 +74,15 @@ def ranks_of(process):
     }
 
 
+def has_open(process, rank, name):
+    """The rank may not have started yet, and closes files while we look."""
+    for link in glob.glob(f"/proc/{ranks_of(process).get(rank)}/fd/*"):
+        with contextlib.suppress(OSError):
+            if os.path.basename(os.readlink(link)) == name:
+                return True
+    return False
+
+
 def send(numbers, which=signal.SIGKILL):
     for number in numbers:
         with contextlib.suppress(ProcessLookupError):
@@ -89,10 +103,26 @@ def finish(process, patience=PATIENCE):
         stdout, stderr = process.communicate(timeout=patience)
         wait_until(lambda: not processes_of(process), "orphans to end", 10)
     except BaseException:
-        send(processes_of(process))
-        process.communicate()
+        _end(process)
         raise
+    _unfinished.discard(process)
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
+@atexit.register
+def end_unfinished():
+    """For the commands that a failure between `start` and `finish` has left running."""
+    for process in list(_unfinished):
+        _end(process)
+
+
+def _end(process):
+    _unfinished.discard(process)
+    with process:
+        process.kill()
+        # A launcher may still be starting ranks.
+        while found := processes_of(process):
+            send(found)
 
 
 def run(*arguments, ranks=0, patience=PATIENCE, **keywords):
@@ -130,6 +160,11 @@ def build_fault_library(folder):
         return {"LD_PRELOAD": library} | {f"FAULT_{k.upper()}": v for k, v in settings.items()}
 
     return faults
+
+
+def release():
+    """Lets a command with the fault `hold` go on. Until then it cannot end before we have acted."""
+    Path("released").touch()
 
 
 def journal_length(output):

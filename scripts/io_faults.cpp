@@ -3,6 +3,7 @@
 //
 //   FAULT_SHORT=1        reads and writes move only some of their bytes, or are interrupted
 //   FAULT_READ_DELAY=us  every read takes that much longer; FAULT_WRITE_DELAY likewise
+//   FAULT_HOLD=call      every read, write or sync waits until the file `released` exists
 //   FAULT_FULL_AT=n      a write past offset n finds the disk full
 //   FAULT_CORRUPT_AT=n   the byte written at offset n is changed
 //   FAULT_READ_ERROR=n   a read past offset n fails
@@ -38,6 +39,11 @@ void note(const char* call, long offset = 0, long size = 0) {
   close(log);
 }
 
+void hold(const char* call) {
+  if (!getenv("FAULT_HOLD") || strcmp(getenv("FAULT_HOLD"), call) != 0) return;
+  while (access("released", F_OK) != 0) usleep(2000);
+}
+
 int fail(int code) {
   errno = code;
   return -1;
@@ -61,13 +67,15 @@ bool disturb(size_t& size, off_t offset, const char* delay, const char* limit, i
 #define REAL(name) reinterpret_cast<decltype(&name)>(dlsym(RTLD_NEXT, #name))
 
 extern "C" ssize_t pread(int file, void* data, size_t size, off_t offset) {
-  if (concerns(file) && !disturb(size, offset, "FAULT_READ_DELAY", "FAULT_READ_ERROR", EIO))
-    return -1;
+  if (!concerns(file)) return REAL(pread)(file, data, size, offset);
+  hold("read");
+  if (!disturb(size, offset, "FAULT_READ_DELAY", "FAULT_READ_ERROR", EIO)) return -1;
   return REAL(pread)(file, data, size, offset);
 }
 
 extern "C" ssize_t pwrite(int file, const void* data, size_t size, off_t offset) {
   if (!concerns(file)) return REAL(pwrite)(file, data, size, offset);
+  hold("write");
   if (!disturb(size, offset, "FAULT_WRITE_DELAY", "FAULT_FULL_AT", ENOSPC)) return -1;
   std::string bytes(static_cast<const char*>(data), size);
   const long corrupt = number("FAULT_CORRUPT_AT") - offset;
@@ -79,6 +87,7 @@ extern "C" ssize_t pwrite(int file, const void* data, size_t size, off_t offset)
 
 extern "C" int fsync(int file) {
   if (!concerns(file)) return REAL(fsync)(file);
+  hold("sync");
   if (getenv("FAULT_SYNC_ERROR")) return fail(EIO);
   const int status = REAL(fsync)(file);
   note("sync");

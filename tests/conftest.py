@@ -26,6 +26,12 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.fixture(autouse=True)
+def no_command_outlives_its_test():
+    yield
+    harness.end_unfinished()
+
+
 @pytest.fixture(scope="session")
 def faults(tmp_path_factory):
     return harness.build_fault_library(tmp_path_factory.mktemp("faults"))

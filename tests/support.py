@@ -3,14 +3,15 @@
 import glob
 import math
 import os
-import time
 from pathlib import Path
+from unittest import mock
 
 import harness
 import numpy as np
 import pytest
 
 import sz3_split
+from sz3_split.execution.actors import Helper
 
 LOSSY = ["sz3", "zfp", "spline"]
 CODECS = [*LOSSY, "lossless"]
@@ -109,11 +110,15 @@ def interrupted(function, *arguments, after, **keywords):
     """Stops a job once so many tiles are done, and returns the name of its partial file."""
 
     def progress(activity, done, total):
-        time.sleep(0.01)  # So that the writer keeps up with these tiny tiles.
         if activity.endswith("compressing") and done >= after:
             raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt) as caught:
+    # Queued writes are dropped at a stop, so what is left would depend on the disk's speed.
+    def at_once(helper, chore, submit=Helper.submit):
+        then = chore()
+        submit(helper, lambda: then)
+
+    with mock.patch.object(Helper, "submit", at_once), pytest.raises(KeyboardInterrupt) as caught:
         function(*arguments, progress=progress, **keywords)
     assert "--resume" in caught.value.__notes__[0]
     (partial,) = glob.glob("*.partial")

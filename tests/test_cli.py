@@ -1,5 +1,6 @@
 """The command line's flags, messages and output."""
 
+import contextlib
 import json
 import os
 import pty
@@ -297,12 +298,15 @@ def test_a_terminal_gets_a_progress_bar(volume, faults):
     ours, theirs = pty.openpty()
     env = faults(path="in.f32", read_delay=60_000) | {"TERM": "xterm"}
     process = harness.start(harness.command(*COMPRESS, "-o", "c"), env, stderr=theirs)
-    assert harness.finish(process).returncode == 0
-    drawn = os.read(ours, 1 << 16).decode(errors="replace")
-    os.close(ours)
     os.close(theirs)
-    assert "compressing" in drawn
-    assert "\x1b[" in drawn
+    drawn = b""
+    # A terminal that nobody reads fills up. Linux marks its end with an error.
+    with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
+        while more := terminal.read(4096):
+            drawn += more
+    assert harness.finish(process).returncode == 0
+    assert b"compressing" in drawn
+    assert b"\x1b[" in drawn
 
 
 def test_a_log_gets_plain_lines(volume, monkeypatch, capsys):

@@ -97,10 +97,11 @@ def test_damage_found_by_any_worker_is_one_message(volume, ranks, threads):
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGRTMIN + 6])
 def test_a_killed_worker_is_one_message(volume, faults, number):
-    env = faults(path="in.f32", read_delay=300_000)
+    env = faults(path=os.getcwd(), read_delay=300_000, hold="sync")
     process = harness.start(harness.command(*COMPRESS, "-o", "c", "-t", 2), env)
     harness.wait_until(lambda: harness.journal_length("c"), "the first tile")
     harness.send([max(set(harness.processes_of(process)) - {process.pid})], number)
+    harness.release()
     done = harness.finish(process)
     assert done.returncode == 1
     assert re.fullmatch(".*was killed by .*; run the same command with --resume.*\n", done.stderr)
@@ -108,10 +109,11 @@ def test_a_killed_worker_is_one_message(volume, faults, number):
 
 
 def test_workers_do_not_outlive_a_killed_parent(volume, faults):
-    env = faults(path="in.f32", read_delay=300_000)
+    env = faults(path=os.getcwd(), read_delay=300_000, hold="sync")
     process = harness.start(harness.command(*COMPRESS, "-o", "c", "-t", 2), env)
     harness.wait_until(lambda: len(harness.processes_of(process)) == 3, "the workers")
     process.kill()
+    harness.release()
     assert harness.finish(process).returncode == -signal.SIGKILL
 
 

@@ -8,7 +8,7 @@ import harness
 import hdf5plugin
 import numpy as np
 import pytest
-from support import assert_promises, listing, needs_data, read, same_bits, smooth
+from support import assert_promises, interrupted, listing, needs_data, read, same_bits, smooth
 
 import sz3_split
 from sz3_split.jobs import reading
@@ -236,13 +236,7 @@ def test_unpacked_windows_resume_and_verify(monkeypatch):
     monkeypatch.setattr(reading, "_WINDOW_BYTES", 1)
     keywords = {"error_bound": 1e-3, "error_mode": "rel", "depth": 1, "verify": True}
     sz3_split.compress("in.h5", "unbroken", **keywords)
-
-    def progress(activity, done, total):
-        if activity == "compressing" and done > 24:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        sz3_split.compress("in.h5", "c", progress=progress, **keywords)
+    interrupted(sz3_split.compress, "in.h5", "c", after=25, **keywords)
     assert sz3_split.compress("in.h5", "c", resume=True, **keywords).resumed_tiles >= 20
     assert read("c") == read("unbroken")
 

@@ -152,9 +152,10 @@ def partial_size():
 )
 def test_signals_stop_all_and_another_team_goes_on(unbroken, faults, number, ranks, threads):
     words = harness.command(*COMPRESS, "-o", "out", "-t", threads, ranks=ranks)
-    process = harness.start(words, faults(path="in.f32", read_delay=250_000))
+    process = harness.start(words, faults(path=os.getcwd(), read_delay=250_000, hold="sync"))
     harness.wait_until(lambda: partial_size() > 0.4 * len(unbroken), "four tiles")
     harness.send(harness.ranks_of(process).values() if ranks else [process.pid], number)
+    harness.release()
     done = harness.finish(process)
     assert done.returncode != 0
     if number != signal.SIGKILL:
@@ -170,11 +171,12 @@ def test_signals_stop_all_and_another_team_goes_on(unbroken, faults, number, ran
 @pytest.mark.parametrize("locks", [{}, {"no_locks": 1}])
 def test_two_runs_at_one_output_never_mix(volume, faults, locks):
     smooth(volume.shape, seed=1).tofile("other.f32")
-    env = faults(path="in.f32", read_delay=100_000, **locks)
+    env = faults(path=os.getcwd(), read_delay=100_000, hold="sync", **locks)
     first = harness.start(harness.command(*COMPRESS, "-o", "out"), env)
     harness.wait_until(lambda: harness.journal_length("out"), "the first tile")
     harness.send([first.pid], signal.SIGSTOP)
-    second = harness.run(*COMPRESS, "-o", "out", "-i", "other.f32", env=env)
+    second = harness.run(*COMPRESS, "-o", "out", "-i", "other.f32", env=faults(**locks))
+    harness.release()
     harness.send([first.pid], signal.SIGCONT)
     assert sorted([bool(harness.finish(first).returncode), bool(second.returncode)]) == [
         False,
@@ -220,12 +222,7 @@ def test_a_signal_stops_rank_0_while_it_works_alone(volume, faults):
     words = harness.command("decompress", "-i", "wreck", "-o", "out", "--salvage", ranks=2)
     # The search for its 998 records would take many minutes.
     process = harness.start(words, faults(path="wreck", read_delay=300_000))
-
-    def is_reading():
-        rank = harness.ranks_of(process).get(0)
-        return any(Path(f).resolve().name == "wreck" for f in glob.glob(f"/proc/{rank}/fd/*"))
-
-    harness.wait_until(is_reading, "the search")
+    harness.wait_until(lambda: harness.has_open(process, 0, "wreck"), "the search")
     harness.send(harness.ranks_of(process).values(), signal.SIGTERM)
     assert harness.finish(process).stderr.count("stopped by SIGTERM") == 1
 

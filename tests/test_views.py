@@ -74,12 +74,14 @@ def test_slow_storage_is_named(volume, faults, fault, threads, words):
 
 
 @pytest.mark.mpi
-def test_a_straggler_is_named():
+def test_a_straggler_is_named(faults):
     smooth((400, 200, 200)).tofile("in.f32")
     flags = ["-i", "in.f32", "-o", "c", "-d", 200, 200, 400, "-e", 1e-3, "--depth", 16]
-    process = harness.start(harness.command("compress", *flags, "--trace", "trace.json", ranks=2))
-    harness.wait_until(lambda: Path("c.resume").exists(), "the start")
+    words = harness.command("compress", *flags, "--trace", "trace.json", ranks=2)
+    process = harness.start(words, faults(path="in.f32", hold="read"))
+    harness.wait_until(lambda: harness.has_open(process, 0, "in.f32"), "the start")
     slowed = [harness.ranks_of(process)[1]]
+    harness.release()
     while process.poll() is None:
         for number, seconds in ((signal.SIGSTOP, 0.06), (signal.SIGCONT, 0.004)):
             harness.send(slowed, number)
@@ -96,8 +98,9 @@ def test_too_few_tiles_are_named(volume, ranks, threads):
 
 
 def test_a_sound_run_is_bound_by_computing():
-    values = smooth((128, 200, 200))
-    sz3_split.compress(values, "c", error_bound=1e-3, depth=8, compressor="zfp", trace="trace.json")
+    """Into memory, since a busy disk would rightly be named."""
+    sz3_split.compress(smooth((128, 200, 200)), "c", error_bound=1e-3, depth=8, compressor="zfp")
+    sz3_split.decompress("c", trace="trace.json")
     assert not re.search("few tiles|straggler|is reading|is writing", bottleneck())
 
 

@@ -41,7 +41,7 @@ __all__ = [
 ]
 
 # These load on first use, so that `sz3_split --help` need not wait for NumPy.
-_HOMES = {
+_MODULES = {
     **dict.fromkeys(("compress", "decompress", "verify"), "api"),
     **dict.fromkeys(("Array", "open"), "lazy_array"),
     **dict.fromkeys(("CacheInfo", "TileUse"), "cache"),
@@ -52,8 +52,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "rans":
         return importlib.import_module(f"{__name__}.rans")
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in _MODULES:
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -11,12 +11,12 @@ from sz3_split import choices
 from sz3_split.cache import CacheInfo, GpuTier, Score, TileCache
 from sz3_split.container.reader import Container
 from sz3_split.errors import StorageError, UsageError
+from sz3_split.formats.attributes import StoredDataset
 from sz3_split.gpu.card import Card
 from sz3_split.indexing import Selection, select
 from sz3_split.jobs.arguments import check_choice, path_of, whole_number
 from sz3_split.storage.files import InputFile
 from sz3_split.tiles.reader import TileReader
-from sz3_split.volumes.attributes import StoredDataset
 
 
 def open(

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sz3_split.arrays import Array
+from sz3_split.core.binding import rans as cpu
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.gpu import rans as gpu
-from sz3_split.gpu.homes import Home, dtype_name, home_of
-from sz3_split.native import rans as cpu
+from sz3_split.gpu.backends import Backend, backend_of, dtype_name
 
 __all__ = [
     "Description",
@@ -89,16 +89,16 @@ def encode(arrays: Sequence[Any], *, bits: int = cpu.DEFAULT_BITS) -> list[Any]:
     _check_bits(bits)
     if not (arrays := _listed(arrays, "arrays")):
         return []
-    home = home_of(arrays)
-    with home.current():
-        arrays = [_readable(home, array) for array in arrays]
-        if home.card is None:
-            return [_encode_exactly_on_host(home, array, bits) for array in arrays]
-        batch, _scratch = _batch(home, arrays, None)
-        sizes = home.empty((len(arrays),), "int64")
-        batch.measure(home.span(sizes), bits)
-        streams = [home.empty((size,), "uint8") for size in home.fetch([sizes]).tolist()]
-        batch.pack([home.span(stream) for stream in streams], bits)
+    backend = backend_of(arrays)
+    with backend.current():
+        arrays = [_readable(backend, array) for array in arrays]
+        if backend.card is None:
+            return [_encode_exactly_on_host(backend, array, bits) for array in arrays]
+        batch, _scratch = _batch(backend, arrays, None)
+        sizes = backend.empty((len(arrays),), "int64")
+        batch.measure(backend.span(sizes), bits)
+        streams = [backend.empty((size,), "uint8") for size in backend.fetch([sizes]).tolist()]
+        batch.pack([backend.span(stream) for stream in streams], bits)
         return streams
 
 
@@ -109,10 +109,10 @@ def decode(streams: Sequence[Any]) -> list[Any]:
     """
     if not (streams := _listed(streams, "streams")):
         return []
-    home = home_of(streams)
-    with home.current():
-        outs = [home.empty(shape, dtype) for dtype, shape in _describe_all(home, streams)]
-        sound = home.fetch([decode_into(streams, outs)])
+    backend = backend_of(streams)
+    with backend.current():
+        outs = [backend.empty(shape, dtype) for dtype, shape in _describe_all(backend, streams)]
+        sound = backend.fetch([decode_into(streams, outs)])
     if not sound.all():
         raise DamageError(f"stream {sound.argmin()} is damaged or has the wrong length")
     return outs
@@ -132,21 +132,21 @@ def encode_into(
     """
     _check_bits(bits)
     arrays, outs = _listed(arrays, "arrays"), _listed(outs, "outs")
-    home = _home_of_pairs(arrays, outs, scratch)
+    backend = _backend_of_pairs(arrays, outs, scratch)
     for index, (array, out) in enumerate(zip(arrays, outs, strict=True)):
         _check_bytes(out, f"outs[{index}]", at_least=max_size(array))
-        _check_writable(home, out, f"outs[{index}]")
-        if not _is_aligned(home, out, 2):
+        _check_writable(backend, out, f"outs[{index}]")
+        if not _is_aligned(backend, out, 2):
             raise UsageError(f"outs[{index}] must start at an even address on a GPU")
-    with home.current():
-        arrays = [_readable(home, array) for array in arrays]
-        sizes = home.empty((len(arrays),), "int64")
-        if home.card is None:
+    with backend.current():
+        arrays = [_readable(backend, array) for array in arrays]
+        sizes = backend.empty((len(arrays),), "int64")
+        if backend.card is None:
             for index, (array, out) in enumerate(zip(arrays, outs, strict=True)):
-                sizes[index] = _encode_on_host(home, array, home.host_bytes(out), bits)
+                sizes[index] = _encode_on_host(backend, array, backend.host_bytes(out), bits)
         else:
-            batch, _scratch = _batch(home, arrays, scratch)
-            batch.encode([home.span(out) for out in outs], home.span(sizes), bits)
+            batch, _scratch = _batch(backend, arrays, scratch)
+            batch.encode([backend.span(out) for out in outs], backend.span(sizes), bits)
         return sizes
 
 
@@ -160,35 +160,35 @@ def decode_into(
     its end. `scratch` is a flat uint8 array of `scratch_size(outs)` bytes.
     """
     streams, outs = _listed(streams, "streams"), _listed(outs, "outs")
-    home = _home_of_pairs(streams, outs, scratch, sizes)
+    backend = _backend_of_pairs(streams, outs, scratch, sizes)
     for index, (stream, out) in enumerate(zip(streams, outs, strict=True)):
         _check_bytes(stream, f"streams[{index}]")
-        _check_writable(home, out, f"outs[{index}]")
+        _check_writable(backend, out, f"outs[{index}]")
     if sizes is not None and _description_of(sizes) != ("int64", (len(streams),)):
         raise UsageError(f"sizes must be {len(streams)} int64 values; got {_description_of(sizes)}")
-    with home.current():
-        streams = [_readable(home, stream, alignment=2) for stream in streams]
-        sizes = None if sizes is None else _readable(home, sizes)
-        sound = home.empty((len(streams),), "bool")
-        if home.card is None:
+    with backend.current():
+        streams = [_readable(backend, stream, alignment=2) for stream in streams]
+        sizes = None if sizes is None else _readable(backend, sizes)
+        sound = backend.empty((len(streams),), "bool")
+        if backend.card is None:
             for index, (stream, out) in enumerate(zip(streams, outs, strict=True)):
                 size = len(stream) if sizes is None else int(sizes[index])
                 sound[index] = 0 <= size <= len(stream) and _decode_on_host(
-                    home, stream[:size], out
+                    backend, stream[:size], out
                 )
         else:
-            batch, _scratch = _batch(home, outs, scratch)
-            spans = [home.span(stream) for stream in streams]
-            batch.decode(spans, home.span(sound), None if sizes is None else home.span(sizes))
+            batch, _scratch = _batch(backend, outs, scratch)
+            spans = [backend.span(stream) for stream in streams]
+            batch.decode(spans, backend.span(sound), None if sizes is None else backend.span(sizes))
         return sound
 
 
 def describe(stream: Any) -> Description:
     """The type and shape of the array in a stream. On a GPU this waits."""
     streams = _listed([stream], "stream")
-    home = home_of(streams)
-    with home.current():
-        return _describe_all(home, streams)[0]
+    backend = backend_of(streams)
+    with backend.current():
+        return _describe_all(backend, streams)[0]
 
 
 def max_size(array: Any) -> int:
@@ -222,11 +222,11 @@ def _item(array: Any, address: int = 0) -> gpu.Item:
     return gpu.Item(address, parts * math.prod(shape), width, floats, head)
 
 
-def _describe_all(home: Home, streams: list[Any]) -> list[Description]:
+def _describe_all(backend: Backend, streams: list[Any]) -> list[Description]:
     for index, stream in enumerate(streams):
         _check_bytes(stream, f"streams[{index}]")
     starts = [stream[:_LONGEST_HEAD] for stream in streams]
-    heads = np.split(home.fetch(starts), np.cumsum([len(start) for start in starts])[:-1])
+    heads = np.split(backend.fetch(starts), np.cumsum([len(start) for start in starts])[:-1])
     return [
         _read_head(head.tobytes(), len(stream), f"stream {index}")
         for index, (head, stream) in enumerate(zip(heads, streams, strict=True))
@@ -251,40 +251,40 @@ def _read_head(head: bytes, stream_size: int, name: str) -> Description:
     raise DamageError(f"{name} is damaged or cut short: its shape does not fit its length")
 
 
-def _batch(home: Home, arrays: list[Any], scratch: Any) -> tuple[gpu.Batch, Any]:
+def _batch(backend: Backend, arrays: list[Any], scratch: Any) -> tuple[gpu.Batch, Any]:
     """The batch knows only addresses, so keep the scratch array until its work is queued."""
-    items = [_item(array, home.span(array).address) for array in arrays]
+    items = [_item(array, backend.span(array).address) for array in arrays]
     if scratch is None:
-        scratch = home.empty((gpu.scratch_size(items),), "uint8")
+        scratch = backend.empty((gpu.scratch_size(items),), "uint8")
     else:
         _check_bytes(scratch, "scratch", at_least=gpu.scratch_size(items))
-        _check_writable(home, scratch, "scratch")
-    return gpu.Batch(items, home.span(scratch)), scratch
+        _check_writable(backend, scratch, "scratch")
+    return gpu.Batch(items, backend.span(scratch)), scratch
 
 
-def _encode_exactly_on_host(home: Home, array: Any, bits: int) -> Any:
+def _encode_exactly_on_host(backend: Backend, array: Any, bits: int) -> Any:
     room = np.empty(max_size(array), np.uint8)
-    size = _encode_on_host(home, array, room, bits)
-    stream = home.empty((size,), "uint8")
-    home.host_bytes(stream)[:] = room[:size]
+    size = _encode_on_host(backend, array, room, bits)
+    stream = backend.empty((size,), "uint8")
+    backend.host_bytes(stream)[:] = room[:size]
     return stream
 
 
-def _encode_on_host(home: Home, array: Any, out: Array, bits: int) -> int:
+def _encode_on_host(backend: Backend, array: Any, out: Array, bits: int) -> int:
     item = _item(array)
     head, body = np.split(out, [len(item.head)])
     head[:] = np.frombuffer(item.head, np.uint8)
-    values = home.host_bytes(array).view(f"u{item.width}")
+    values = backend.host_bytes(array).view(f"u{item.width}")
     return head.size + cpu.encode(values, floats=item.floats, bits=bits, out=body).size
 
 
-def _decode_on_host(home: Home, stream: Any, out: Any) -> bool:
+def _decode_on_host(backend: Backend, stream: Any, out: Any) -> bool:
     item = _item(out)
-    head, body = np.split(home.host_bytes(stream), [len(item.head)])
+    head, body = np.split(backend.host_bytes(stream), [len(item.head)])
     if head.tobytes() != item.head:
         return False
     try:
-        cpu.decode(body, home.host_bytes(out).view(f"u{item.width}"), floats=item.floats)
+        cpu.decode(body, backend.host_bytes(out).view(f"u{item.width}"), floats=item.floats)
     except DamageError:
         return False
     return True
@@ -297,23 +297,23 @@ def _listed(arrays: Sequence[Any], name: str) -> list[Any]:
     return [np.frombuffer(one, np.uint8) if isinstance(one, buffers) else one for one in arrays]
 
 
-def _home_of_pairs(sources: list[Any], outs: list[Any], *optional: Any) -> Home:
+def _backend_of_pairs(sources: list[Any], outs: list[Any], *optional: Any) -> Backend:
     if len(sources) != len(outs):
         raise UsageError(f"expected {len(sources)} outs, one for each item; got {len(outs)}")
     given = [*sources, *outs, *(array for array in optional if array is not None)]
-    return home_of(given or [np.empty(0)])
+    return backend_of(given or [np.empty(0)])
 
 
-def _readable(home: Home, array: Any, alignment: int = 1) -> Any:
+def _readable(backend: Backend, array: Any, alignment: int = 1) -> Any:
     """The array itself where it can be read in place, and otherwise a copy on its device."""
-    usable = home.is_plain(array) and _is_aligned(
-        home, array, max(alignment, _type_of(array).width)
+    usable = backend.is_plain(array) and _is_aligned(
+        backend, array, max(alignment, _type_of(array).width)
     )
-    return array if usable else home.plain_copy(array)
+    return array if usable else backend.plain_copy(array)
 
 
-def _is_aligned(home: Home, array: Any, alignment: int) -> bool:
-    return home.card is None or home.span(array).address % alignment == 0
+def _is_aligned(backend: Backend, array: Any, alignment: int) -> bool:
+    return backend.card is None or backend.span(array).address % alignment == 0
 
 
 def _check_bits(bits: int) -> None:
@@ -329,7 +329,11 @@ def _check_bytes(array: Any, name: str, at_least: int = 0) -> None:
         raise UsageError(f"{name} must hold at least {at_least} bytes; got {shape[0]}")
 
 
-def _check_writable(home: Home, array: Any, name: str) -> None:
+def _check_writable(backend: Backend, array: Any, name: str) -> None:
     read_only = isinstance(array, np.ndarray) and not array.flags.writeable
-    if read_only or not home.is_plain(array) or not _is_aligned(home, array, _type_of(array).width):
+    if (
+        read_only
+        or not backend.is_plain(array)
+        or not _is_aligned(backend, array, _type_of(array).width)
+    ):
         raise UsageError(f"{name} must be writable, aligned, in C order and in native byte order")

@@ -1,13 +1,13 @@
 import functools
 
-import harness
 import numpy as np
 import pytest
-from emulated_gpu import EmulatedGpu
 from hypothesis import HealthCheck, settings
-from support import smooth
 
 from sz3_split.gpu import runtime
+
+from support import harness, smooth
+from support.emulated_gpu import EmulatedGpu
 
 settings.register_profile(
     "seeded",
@@ -53,7 +53,7 @@ def emulated(tmp_path_factory):
 @pytest.fixture
 def card():
     """CuPy without its pool, so that compute-sanitizer knows where each array ends."""
-    from gpu_support import MISSING
+    from support.gpu import MISSING
 
     if MISSING:
         pytest.skip(MISSING)

@@ -5,9 +5,9 @@ import shutil
 import sys
 from pathlib import Path
 
-import harness
 import pytest
-import sample_volume
+
+from support import harness, write_sample_volume
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -29,8 +29,8 @@ def examples(page, language):
     ],
 )
 def test_examples(page, language):
-    sample_volume.write("temperature.f32", (96, 128, 128))
-    shutil.copy(ROOT / "tests/legacy/layer_d4.szsplit", "old.szsplit")
+    write_sample_volume("temperature.f32", (96, 128, 128))
+    shutil.copy(ROOT / "tests/legacy/files/layer_d4.szsplit", "old.szsplit")
     (path,) = (path for path in PAGES if path.name == page)
     done = harness.finish(harness.start([*INTERPRETERS[language], examples(path, language)]))
     assert done.returncode == 0, done.stderr

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sz3_split.formats.target import Placement
 from sz3_split.plan import Box, Plan, default_depth, merged, plan_layers, region_text
 from sz3_split.storage.runs import Extent, Runs
-from sz3_split.volumes.target import Placement
 
 small_shapes = st.lists(st.integers(1, 9), min_size=1, max_size=4).map(tuple)
 

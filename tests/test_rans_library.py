@@ -7,11 +7,12 @@ import sys
 
 import numpy as np
 import pytest
-from rans_samples import CHUNK, damaged_copies, gaussian, hard_arrays, noise, same, skewed
 
 from sz3_split import rans
+from sz3_split.core.binding import rans as bare
 from sz3_split.errors import DamageError, UsageError
-from sz3_split.native import rans as bare
+
+from support.rans_samples import CHUNK, damaged_copies, gaussian, hard_arrays, noise, same, skewed
 
 NUMPY_TYPES = ["?", "u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f2", "f4", "f8", "c8", "c16"]
 

@@ -12,18 +12,18 @@ import sz3_split
 
 PACKAGE = Path(sz3_split.__file__).parent
 PARTS = [
-    {"__init__", "__main__", "sz3py", "xarray_backend"},
+    {"__init__", "__main__", "sz3py", "integrations"},
     {"cli"},
     {"api", "lazy_array", "rans", "views"},
     {"jobs", "cache", "indexing"},
     {"execution", "legacy"},
     {"tiles"},
     {"container"},
-    {"volumes"},
+    {"formats"},
     {"codecs"},
     {"gpu"},
     {"storage"},
-    {"native"},
+    {"core"},
     {"plan", "settings", "results"},
     {"arrays", "choices", "errors", "__version__"},
 ]

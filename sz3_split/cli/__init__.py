@@ -69,7 +69,7 @@ def run(arguments: Sequence[str]) -> int:
     """Run a command, report any failure in one line, and return the exit status."""
     try:
         options = parse(arguments)
-        from sz3_split.native.memory import keep_freed_memory
+        from sz3_split.core.binding.memory import keep_freed_memory
 
         keep_freed_memory()
         status: int = options.run(options)

@@ -6,9 +6,9 @@ import numpy as np
 
 from sz3_split.arrays import Array, Bytes
 from sz3_split.codecs.interface import Stream
+from sz3_split.core.binding import rans
 from sz3_split.gpu import rans as gpu_rans
 from sz3_split.gpu.tiles import download_all, empty, to_gpu
-from sz3_split.native import rans
 
 
 class Lossless:

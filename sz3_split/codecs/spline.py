@@ -6,9 +6,9 @@ import numpy as np
 
 from sz3_split.arrays import Array, Bytes
 from sz3_split.codecs.interface import Codec, Field, Stream
+from sz3_split.core.binding import spline as on_cpu
 from sz3_split.gpu import spline as on_card
 from sz3_split.gpu.tiles import download_all, empty, to_gpu
-from sz3_split.native import spline as on_cpu
 
 
 class Spline(Codec):

@@ -9,8 +9,8 @@ from pysz import sz, szConfig, szErrorBoundMode
 from sz3_split.arrays import Array, Bytes, as_bytes
 from sz3_split.codecs import sz3_probes
 from sz3_split.codecs.interface import Codec, Field, Stream
+from sz3_split.core.binding.library import default_float_mode
 from sz3_split.errors import DamageError, Error
-from sz3_split.native.library import default_float_mode
 
 
 class Sz3(Codec):

@@ -18,6 +18,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from sz3_split.arrays import Bytes
+from sz3_split.core.binding.memory import keep_freed_memory
 from sz3_split.errors import InterruptedJobError
 from sz3_split.execution import messages
 from sz3_split.execution.actors import Context
@@ -26,7 +27,6 @@ from sz3_split.execution.member import Member
 from sz3_split.execution.team import Team
 from sz3_split.execution.timeline import Recorder
 from sz3_split.execution.transport import Transport
-from sz3_split.native.memory import keep_freed_memory
 
 _COUNT = struct.Struct("<Q")
 

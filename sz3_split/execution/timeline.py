@@ -5,7 +5,7 @@ import resource
 import time
 from typing import NamedTuple
 
-from sz3_split.native.files import busy_seconds
+from sz3_split.core.binding.files import busy_seconds
 
 STATES = ("read", "compute", "exchange", "wait", "write")
 MAIN_ACTIVITIES = ("compressing", "decompressing")

@@ -1,4 +1,4 @@
-"""Compiles the sources in src/ with NVRTC or hipRTC, and keeps the results on disk.
+"""Compiles the core's .hip sources with NVRTC or hipRTC, and keeps the results on disk.
 
 The compilers are called directly, because CuPy makes them flush subnormals to zero, and a GPU must
 compute the very bits that the CPU does. Nothing here needs a GPU.
@@ -17,14 +17,14 @@ from typing import Any
 from sz3_split.errors import DeviceError
 
 CACHE_VARIABLE = "SZ3_SPLIT_CACHE"
-SOURCES = Path(__file__).parent / "src"
+SOURCES = Path(__file__).parent.parent / "core"
 
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 
 def programs() -> list[str]:
     """The names of all sources that are compiled on their own."""
-    return sorted(path.stem for path in SOURCES.glob("*.hip"))
+    return sorted(path.stem for path in SOURCES.rglob("*.hip"))
 
 
 def source_of(program: str) -> str:
@@ -39,12 +39,12 @@ def source_of(program: str) -> str:
 
         def included(match: re.Match[str]) -> str:
             next_line = text.count("\n", 0, match.end()) + 2
-            beside = os.path.normpath(os.path.join(os.path.dirname(name), match[1]))
-            return f'{expand(beside)}\n#line {next_line} "{name}"'
+            return f'{expand(match[1])}\n#line {next_line} "{name}"'
 
         return f'#line 1 "{name}"\n{_INCLUDE.sub(included, text)}'
 
-    return expand(f"{program}.hip")
+    (path,) = SOURCES.rglob(f"{program}.hip")
+    return expand(str(path.relative_to(SOURCES)))
 
 
 def compile_program(program: str, target: str) -> bytes:

@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sz3_split.arrays import as_bytes
+from sz3_split.core.binding.rans import DEFAULT_BITS
 from sz3_split.errors import DamageError
 from sz3_split.gpu import runtime
 from sz3_split.gpu.runtime import Span, span_of
-from sz3_split.native.rans import DEFAULT_BITS
 
-# These mirror src/rans_layout.hpp and the Scratch of src/rans_encode.hip.
+# These mirror layout.hpp and the Scratch of rans_encode.hip, in core/rans/gpu.
 _SEGMENT = 1 << 16
-_CREW = 8 * _SEGMENT
+_BUNDLE = 8 * _SEGMENT
 _CHUNK = 16 * _SEGMENT
 _NOTE_BYTES = 320
 _COUNTS_BYTES = 512
 _ITEM = np.dtype(
     [(name, "u8") for name in ("values", "count", "stream", "stream_size", "scratch")]
-    + [(name, "u4") for name in ("first_stretch", "first_crew", "index", "rotation")]
+    + [(name, "u4") for name in ("first_stretch", "first_bundle", "index", "rotation")]
     + [(name, "u4") for name in ("head_offset", "head_size")]
 )
 _ALIGNMENT = 16
@@ -75,7 +75,7 @@ class Batch:
             runtime.launch(
                 "rans_decode", "locate", group.items, table, np.uint32(width), lengths, flags
             )
-            group.launch("rans_decode", "decode", group.crews, flags)
+            group.launch("rans_decode", "decode", group.bundles, flags)
 
     def _groups(self, streams: Sequence[Span]) -> list["_Group"]:
         items = self._items
@@ -92,17 +92,17 @@ class _Group:
 
     def __init__(self, members: list[tuple[int, Item, Span, int]]) -> None:
         self.items, self.width = len(members), members[0][1].width
-        self.stretches = self.crews = 0
+        self.stretches = self.bundles = 0
         rows, heads = [], bytearray()
         for row, (index, item, stream, scratch) in enumerate(members):
             assert stream.address % 2 == 0
             assert item.address % item.width == 0
             memory = (item.address, item.length, *stream, scratch)
             head = ((self.items - row) * _ITEM.itemsize + len(heads), len(item.head))
-            rows.append((*memory, self.stretches, self.crews, index, item.floats, *head))
+            rows.append((*memory, self.stretches, self.bundles, index, item.floats, *head))
             heads += item.head
             self.stretches += _ceil_div(item.length, _SEGMENT)
-            self.crews += _ceil_div(item.length, _CREW)
+            self.bundles += _ceil_div(item.length, _BUNDLE)
         # asarray goes through pinned memory, so it does not wait for the stream.
         self.table = runtime.cupy().asarray(as_bytes(np.array(rows, _ITEM).tobytes() + heads))
 
@@ -113,7 +113,7 @@ class _Group:
 
 def _measure(group: _Group, sizes: Span, bits: int, *, drafting: bool) -> None:
     group.launch("rans_encode", "count", group.stretches, np.uint32(drafting))
-    group.launch("rans_encode", "code", group.crews * group.width, np.uint32(bits))
+    group.launch("rans_encode", "code", group.bundles * group.width, np.uint32(bits))
     arguments = group.table, np.uint32(group.width), np.uint64(sizes.address)
     runtime.launch("rans_encode", "place", group.items, *arguments)
 
@@ -124,7 +124,7 @@ def _pack(group: _Group, bits: int, *, drafted: bool) -> None:
 
 
 def encode(arrays: Sequence[Any], *, floats: bool) -> list[Any]:
-    """Code dense CuPy arrays. The streams, on the card, are those of `native.rans.encode`."""
+    """Code dense CuPy arrays. The streams, on the card, are those of `binding.rans.encode`."""
     with runtime.device_errors():
         items = _items(arrays, floats)
         scratch = runtime.cupy().empty(scratch_size(items), np.uint8)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from sz3_split.errors import DeviceError
 
-# In every block of every kernel: kThreads in src/prelude.hpp.
+# In every block of every kernel: kThreads in core/common/device.hpp.
 THREADS = 256
 
 _loading = threading.Lock()
@@ -88,7 +88,7 @@ def out_of_memory(cause: Exception) -> DeviceError:
 
 
 def launch(program: str, kernel: str, blocks: int, *arguments: Any) -> None:
-    """Queue a kernel of src/<program>.hip on the current stream.
+    """Queue a kernel of <program>.hip on the current stream.
 
     An argument is a CuPy array, None for a null pointer, or a NumPy scalar of the parameter's type.
     """

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sz3_split.arrays import Shape, as_bytes
+from sz3_split.core.binding.spline import TYPES, arrangement
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.gpu import runtime
-from sz3_split.native.spline import TYPES, arrangement
 
-# These mirror the sources in src/: spline_job.hpp, spline_encode.hpp and spline_decode.hpp.
+# These mirror tasks.hpp, encode.hpp and decode.hpp in core/spline/gpu.
 _SEGMENT_VALUES = 1 << 18
 _ENCODER_STATE, _DECODER_STATE = 144 << 10, 56 << 10
 _SEGMENT_STATE = 144
@@ -32,7 +32,7 @@ _FEWEST_FINE_CELLS = 2048
 
 
 def encode(tiles: Sequence[Any], bounds: Sequence[float], holes: Sequence[Any | None]) -> list[Any]:
-    """Code dense CuPy arrays. The streams, on the card, are those of `native.spline.encode`."""
+    """Code dense CuPy arrays. The streams, on the card, are those of `binding.spline.encode`."""
     assert len(tiles) == len(bounds) == len(holes)
     assert all(0 <= bound < math.inf for bound in bounds)
     for tile, mask in zip(tiles, holes, strict=True):
@@ -64,7 +64,7 @@ def _encode(batch: "_Batch") -> list[Any]:
     for left, blocks in batch.fine_passes:
         batch.launch("fit_weights", 1, left)
         batch.launch("quantise_black", blocks, left)
-        batch.launch("fit_echoes", 1, left)
+        batch.launch("fit_neighbour_weights", 1, left)
         batch.launch("quantise_white", blocks, left)
         batch.launch("choose_symbols", blocks, left)
     batch.launch("count", batch.segments)
@@ -92,7 +92,7 @@ def _decode(batch: "_Batch") -> None:
 
 
 class _Batch:
-    """Tiles of one type and their scratch memory, described to the kernels by a table of jobs."""
+    """Tiles of one type and their scratch memory, described to the kernels by a table of tasks."""
 
     def __init__(self, tiles: Sequence[Any], details: Sequence[bytes], *, encoding: bool) -> None:
         cupy, dtype = runtime.cupy(), tiles[0].dtype
@@ -106,7 +106,7 @@ class _Batch:
                 tiles, details, layouts, scratches, strict=False
             )
         ]
-        self._jobs = cupy.asarray(as_bytes(b"".join(rows)))
+        self._tasks = cupy.asarray(as_bytes(b"".join(rows)))
         self._program = f"spline_{'encode' if encoding else 'decode'}_{dtype.str[1:]}"
 
         largest = max(tile.size for tile in tiles)
@@ -121,7 +121,7 @@ class _Batch:
     def launch(self, kernel: str, blocks_a_tile: int, *arguments: Any) -> None:
         blocks = self.tiles * blocks_a_tile
         runtime.launch(
-            self._program, kernel, blocks, self._jobs, np.uint32(blocks_a_tile), *arguments
+            self._program, kernel, blocks, self._tasks, np.uint32(blocks_a_tile), *arguments
         )
 
 
@@ -129,7 +129,7 @@ class _Layout(NamedTuple):
     size: int
     """Of the tile's scratch memory."""
     description: bytes
-    """The end of its job: shape, strides, and where each part of the scratch memory starts."""
+    """The end of its task: shape, strides, and where each part of the scratch memory starts."""
 
 
 @functools.lru_cache(maxsize=256)
@@ -163,9 +163,9 @@ def _layout(tile_shape: Shape, width: int, encoding: bool) -> _Layout:
     parts += [*lattices, *[4 * most_cells] * 2, *[width * most_cells] * 2]
     *offsets, size = accumulate(map(_aligned, parts), initial=0)
     if encoding:
-        # The segments' rooms lie over the lattices and all that follows them.
-        rooms = (2 * all_cells + 128 * passes * segments) * (width + 3) + 128 * segments
-        size = max(size, offsets[3] + _aligned(rooms))
+        # The segments' output buffers lie over the lattices and all that follows them.
+        buffers = (2 * all_cells + 128 * passes * segments) * (width + 3) + 128 * segments
+        size = max(size, offsets[3] + _aligned(buffers))
     return _Layout(size, struct.pack("<8i9Q", *shape, *strides, *offsets))
 
 

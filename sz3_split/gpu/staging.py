@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sz3_split.core.binding.files import GpuBytes
 from sz3_split.gpu import runtime, tiles
-from sz3_split.native.files import GpuBytes
 
 _SLOT_SIZE = 2 << 20
-# Fixed in native/src/staging.cpp. A thread reads into one while the other is uploaded.
+# Fixed in core/system/staging.cpp. A thread reads into one while the other is uploaded.
 _SLOTS_A_THREAD = 2
 
 _CUDA = "cuCtxSetCurrent", "cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2", "cuStreamSynchronize"
@@ -36,7 +36,7 @@ def _driver() -> Driver:
     return Driver([library[name] for name in _CUDA], cuda.driver.ctxGetCurrent())
 
 
-class Stage:
+class StagingBuffers:
     """For the current card, and for one read or write at a time."""
 
     def __init__(self, threads: int) -> None:

@@ -15,7 +15,7 @@ from sz3_split.arrays import on_gpu
 from sz3_split.errors import StorageError
 from sz3_split.gpu import tiles
 from sz3_split.gpu.card import Card
-from sz3_split.gpu.staging import Stage
+from sz3_split.gpu.staging import StagingBuffers
 from sz3_split.storage.files import InputFile, OutputFile, Sink
 from sz3_split.storage.runs import Extent, Runs
 
@@ -23,51 +23,51 @@ KVIKIO_VARIABLE = "SZ3_SPLIT_KVIKIO"
 
 _MOST_THREADS = 16
 # More would only take cores and the GIL from the readers.
-_HANDS = 3
+_POOL_THREADS = 3
 
 
 def _threads() -> int:
     """One reads the page cache at a tenth of the speed of the bus."""
     cores = len(os.sched_getaffinity(0))
-    # The worker needs a core, and its hands about one for every seven readers.
+    # The worker needs a core, and its pool about one for every seven readers.
     return min(max(cores - 1 - cores // 8, 1), _MOST_THREADS)
 
 
-class Conveyor:
+class FileTransfer:
     """One worker's."""
 
     def __init__(self, card: Card) -> None:
         self.card = card
         self.paths: set[str] = set()
         """Those that data has really taken, in words."""
-        self.hands = ThreadPoolExecutor(_HANDS)
+        self.thread_pool = ThreadPoolExecutor(_POOL_THREADS)
         """For the host's work on coded bytes, which one core does slower than the card codes."""
 
     @functools.cached_property
-    def _stage(self) -> Stage:
-        return Stage(_threads())
+    def _staging(self) -> StagingBuffers:
+        return StagingBuffers(_threads())
 
     def read(self, file: InputFile, runs: Runs) -> Any:
         self.paths.add("threaded reads into pinned buffers")
         with self.card.finishing():
             data = tiles.empty((runs.nbytes,), np.dtype(np.uint8))
-            file.read_into(runs, self._stage.way_to(data))
+            file.read_into(runs, self._staging.way_to(data))
         return data
 
     def write(self, file: OutputFile, extent: Extent) -> None:
         self.paths.add("threaded writes from pinned buffers")
         with self.card.finishing():
             runs, data = tiles.in_file_order(extent)
-            file.write_from(runs, self._stage.way_to(data))
+            file.write_from(runs, self._staging.way_to(data))
 
     def sink_for(self, file: OutputFile) -> Sink:
         return _StreamedFile(file, self)
 
     def close(self) -> None:
-        self.hands.shutdown()
+        self.thread_pool.shutdown()
 
 
-class _KvikioConveyor(Conveyor):
+class _KvikioFileTransfer(FileTransfer):
     """KvikIO uses GPUDirect Storage where it can, and otherwise its own pinned buffers."""
 
     _opening = threading.Lock()
@@ -141,9 +141,9 @@ def _move(start: Callable[..., Any], extent: Extent) -> None:
             position += length
 
 
-def make_conveyor(card: Card) -> Conveyor:
+def make_transfer(card: Card) -> FileTransfer:
     wanted = os.environ.get(KVIKIO_VARIABLE) != "0" and importlib.util.find_spec("kvikio")
-    return _KvikioConveyor(card) if wanted else Conveyor(card)
+    return _KvikioFileTransfer(card) if wanted else FileTransfer(card)
 
 
 class _StreamedFile:
@@ -151,13 +151,13 @@ class _StreamedFile:
 
     portable = False
 
-    def __init__(self, file: OutputFile, conveyor: Conveyor) -> None:
-        self._file, self._conveyor = file, conveyor
+    def __init__(self, file: OutputFile, transfer: FileTransfer) -> None:
+        self._file, self._transfer = file, transfer
         self.stripe, self.finish = file.stripe, file.finish
 
     def write(self, extent: Extent) -> None:
         if on_gpu(extent.data):
-            self._conveyor.write(self._file, extent)
+            self._transfer.write(self._file, extent)
         else:
             self._file.write(extent)
 

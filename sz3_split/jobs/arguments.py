@@ -9,9 +9,9 @@ import numpy as np
 
 from sz3_split import choices
 from sz3_split.errors import UsageError
+from sz3_split.formats.detection import Hints
 from sz3_split.plan import Box
 from sz3_split.settings import MOST_AXES, Layout
-from sz3_split.volumes.formats import Hints
 
 
 def is_path(value: object) -> bool:

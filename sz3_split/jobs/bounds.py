@@ -7,16 +7,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from sz3_split.arrays import Array, Bytes
+from sz3_split.core.binding.library import default_float_mode
+from sz3_split.core.binding.logarithm import scalar_exp, scalar_log
 from sz3_split.errors import UsageError
 from sz3_split.execution.job import Result
+from sz3_split.formats.source import Source
 from sz3_split.jobs.reading import Reading, TileJob
 from sz3_split.jobs.request import Request
-from sz3_split.native.library import default_float_mode
-from sz3_split.native.logarithm import scalar_exp, scalar_log
 from sz3_split.plan import Plan
 from sz3_split.settings import Settings
 from sz3_split.tiles.mask import survey
-from sz3_split.volumes.source import Source
 
 Extremes = list[int | float]
 """The few least and greatest distinct values, in order."""

@@ -17,6 +17,9 @@ from sz3_split.container.reader import Container
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Ledger, Result
+from sz3_split.formats.detection import Hints
+from sz3_split.formats.fortran import file_size
+from sz3_split.formats.source import Source
 from sz3_split.gpu.tiles import pinned
 from sz3_split.jobs import bounds
 from sz3_split.jobs.advice import SeenRange
@@ -34,17 +37,14 @@ from sz3_split.storage.files import InputFile, Sink
 from sz3_split.storage.journal import NOT_HASHED, Entry, hash_of
 from sz3_split.storage.runs import Extent, Runs, starts_of
 from sz3_split.tiles.coder import TileCoder
-from sz3_split.volumes.formats import Hints
-from sz3_split.volumes.fortran import file_size
-from sz3_split.volumes.source import Source
 
 if TYPE_CHECKING:
-    from sz3_split.gpu.streaming import Conveyor
+    from sz3_split.gpu.streaming import FileTransfer
 
 
 class CompressJob(TileJob[Entry]):
     appends = True
-    _conveyor: "Conveyor | None" = None
+    _transfer: "FileTransfer | None" = None
     _seen: SeenRange | None = None
 
     def __init__(self, source: Source, plan: Plan, coder: TileCoder, seed: int, sink: Sink) -> None:
@@ -59,19 +59,19 @@ class CompressJob(TileJob[Entry]):
     def working(self, local_rank: int) -> Iterator[Self]:
         own, card = copy.copy(self), self.source.card
         own._seen = SeenRange()
-        with working_on(self._coder.device, local_rank if card is None else card) as own._conveyor:
+        with working_on(self._coder.device, local_rank if card is None else card) as own._transfer:
             yield own
 
     def remarks(self) -> set[str]:
-        return describe(self._conveyor)
+        return describe(self._transfer)
 
     def conclusion(self) -> SeenRange | None:
         return self._seen
 
     def read(self, items: Sequence[int]) -> Bytes:
         data = None
-        if self._conveyor and self._coder.keeps_tiles_on_gpu:
-            data = self.source.read_to_gpu(list(map(self.plan.box, items)), self._conveyor)
+        if self._transfer and self._coder.keeps_tiles_on_gpu:
+            data = self.source.read_to_gpu(list(map(self.plan.box, items)), self._transfer)
         return self.read_tiles(items) if data is None else data
 
     def compute(self, items: Sequence[int], data: Bytes) -> Result[Entry]:
@@ -79,16 +79,16 @@ class CompressJob(TileJob[Entry]):
         assert self._seen
         payloads = self._coder.encode(tiles, self._seen.watch)
         sizes = np.array([records.OVERHEAD + payload.size for payload in payloads], np.int64)
-        size, starts, conveyor = int(sizes.sum()), starts_of(sizes), self._conveyor
+        size, starts, transfer = int(sizes.sum()), starts_of(sizes), self._transfer
         # The pinned pool's pages are not fresh, so they cost no faults.
-        joined = pinned(size) if conveyor else np.empty(size, np.uint8)
+        joined = pinned(size) if transfer else np.empty(size, np.uint8)
 
         def wrap(index: int) -> Entry:
             record = joined[starts[index] :][: sizes[index]]
             checksum = records.wrap(record, payloads[index], items[index], self._seed)
             return Entry(items[index], record.size, hash_of(tiles[index], self._seed), checksum)
 
-        entries = list((conveyor.hands.map if conveyor else map)(wrap, range(len(items))))
+        entries = list((transfer.thread_pool.map if transfer else map)(wrap, range(len(items))))
         return Result(entries, Extent(Runs(np.zeros_like(sizes), sizes), joined))
 
 

@@ -15,6 +15,7 @@ from sz3_split.container.salvage import Wreck, has_sound_frame
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Job, Ledger, Result
+from sz3_split.formats.target import Placement
 from sz3_split.gpu.card import card_holding
 from sz3_split.jobs.arguments import region_box
 from sz3_split.jobs.devices import choose_device, describe, working_on
@@ -29,10 +30,9 @@ from sz3_split.storage.files import InputFile, OutputFile
 from sz3_split.storage.journal import NOT_HASHED, Entry, hash_of
 from sz3_split.storage.runs import Extent
 from sz3_split.tiles.reader import TileReader
-from sz3_split.volumes.target import Placement
 
 if TYPE_CHECKING:
-    from sz3_split.gpu.streaming import Conveyor
+    from sz3_split.gpu.streaming import FileTransfer
 
 
 class _Cut(NamedTuple):
@@ -56,7 +56,7 @@ class _Cut(NamedTuple):
 class _DecompressJob(Job[Location, Entry | None]):
     """The note is None for a tile that is lost."""
 
-    _conveyor: "Conveyor | None" = None
+    _transfer: "FileTransfer | None" = None
 
     def __init__(self, reader: TileReader, cut: _Cut, output: Output, salvage: bool) -> None:
         self._reader, self._cut, self._salvage = reader, cut, salvage
@@ -68,13 +68,13 @@ class _DecompressJob(Job[Location, Entry | None]):
     @contextmanager
     def working(self, local_rank: int) -> Iterator[Self]:
         own, card = copy.copy(self), local_rank if self._card is None else self._card
-        with working_on(self._reader.coder.device, card) as own._conveyor:
-            if own._conveyor and isinstance(self.sink, OutputFile):
-                own.sink = own._conveyor.sink_for(self.sink)
+        with working_on(self._reader.coder.device, card) as own._transfer:
+            if own._transfer and isinstance(self.sink, OutputFile):
+                own.sink = own._transfer.sink_for(self.sink)
             yield own
 
     def remarks(self) -> set[str]:
-        return describe(self._conveyor)
+        return describe(self._transfer)
 
     def tile_of(self, item: Location) -> int:
         return item.tile
@@ -98,7 +98,7 @@ class _DecompressJob(Job[Location, Entry | None]):
             for tile, (_, data) in zip(tiles, extents, strict=True)
         ]
         # The writer uses another stream.
-        with self._conveyor.card.finishing() if self._conveyor else nullcontext():
+        with self._transfer.card.finishing() if self._transfer else nullcontext():
             return Result(entries, Extent.joined(extents))
 
     def _salvaged(self, location: Location, record: Bytes) -> Result[Entry | None]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from sz3_split.settings import Settings
 
 if TYPE_CHECKING:
-    from sz3_split.gpu.streaming import Conveyor
+    from sz3_split.gpu.streaming import FileTransfer
 
 
 def choose_device(asked: str | None, settings: Settings, array_card: int | None) -> str:
@@ -18,20 +18,20 @@ def choose_device(asked: str | None, settings: Settings, array_card: int | None)
 
 
 @contextmanager
-def working_on(device: str, card: int) -> Iterator[Conveyor | None]:
+def working_on(device: str, card: int) -> Iterator[FileTransfer | None]:
     """Numbers past the last card start again at the first. Yields None for the CPU."""
     if device == "cpu":
         yield None
         return
     from sz3_split.gpu.card import Card
-    from sz3_split.gpu.streaming import make_conveyor
+    from sz3_split.gpu.streaming import make_transfer
 
     chosen = Card(card)
-    with chosen.on_own_stream(), closing(make_conveyor(chosen)) as conveyor:
-        yield conveyor
+    with chosen.on_own_stream(), closing(make_transfer(chosen)) as transfer:
+        yield transfer
 
 
-def describe(conveyor: Conveyor | None) -> set[str]:
-    if conveyor is None:
+def describe(transfer: FileTransfer | None) -> set[str]:
+    if transfer is None:
         return set()
-    return {f"GPU, by {path}" for path in conveyor.paths or ["copies of pageable memory"]}
+    return {f"GPU, by {path}" for path in transfer.paths or ["copies of pageable memory"]}

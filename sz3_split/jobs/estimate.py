@@ -15,15 +15,15 @@ from sz3_split.container.header import Header
 from sz3_split.container.index import Index
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Ledger, Result
+from sz3_split.formats.detection import Hints
+from sz3_split.formats.fortran import file_size
+from sz3_split.formats.source import Source
 from sz3_split.jobs import bounds
 from sz3_split.jobs.reading import Reading, SourceJob, TileJob, opened_source, temporary_scratch
 from sz3_split.jobs.request import Request
 from sz3_split.plan import USUAL_TILE_VALUES, Plan, default_depth, plan_layers
 from sz3_split.tiles.coder import TileCoder
 from sz3_split.tiles.quality import Quality, measure_errors
-from sz3_split.volumes.formats import Hints
-from sz3_split.volumes.fortran import file_size
-from sz3_split.volumes.source import Source
 
 # A volume up to this size is its own sample.
 _SMALL_VOLUME = 4 * USUAL_TILE_VALUES

@@ -6,9 +6,9 @@ import numpy as np
 
 from sz3_split.container.header import VERSION
 from sz3_split.container.reader import Container
+from sz3_split.formats.attributes import StoredDataset, plain
+from sz3_split.formats.fortran import file_size
 from sz3_split.storage import streams
-from sz3_split.volumes.attributes import StoredDataset, plain
-from sz3_split.volumes.fortran import file_size
 
 
 def describe(path: str) -> dict[str, Any]:

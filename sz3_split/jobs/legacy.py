@@ -10,22 +10,22 @@ from typing import Any, Self
 import numpy as np
 
 from sz3_split.arrays import Array, Bytes, DType
+from sz3_split.core.binding.logarithm import exp
 from sz3_split.errors import DamageError, Error, UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Job, Ledger, Result
+from sz3_split.formats.raw import LARGEST_PREFIX
+from sz3_split.formats.source import layout_of
 from sz3_split.jobs.old_flags import OldFlags
 from sz3_split.jobs.output import Output, opened_output
 from sz3_split.jobs.summary import summarize
 from sz3_split.legacy import chunks
 from sz3_split.legacy.chunks import Chunk
 from sz3_split.legacy.isolation import Decoder
-from sz3_split.native.logarithm import exp
 from sz3_split.plan import Plan
 from sz3_split.results import Summary
 from sz3_split.settings import Settings
 from sz3_split.storage.files import InputFile
-from sz3_split.volumes.raw import LARGEST_PREFIX
-from sz3_split.volumes.source import layout_of
 
 _UNCHECKED = (
     "an old file records no type, log scale or checksum, and under MPI its layers could be written "

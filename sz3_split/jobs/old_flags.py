@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from sz3_split.container.header import Header
-from sz3_split.volumes.formats import Hints
+from sz3_split.formats.detection import Hints
 
 
 @dataclass(frozen=True)

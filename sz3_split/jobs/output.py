@@ -9,12 +9,12 @@ import numpy as np
 
 from sz3_split.arrays import Array, as_bytes
 from sz3_split.errors import UsageError
+from sz3_split.formats.detection import target_for
+from sz3_split.formats.target import Placement, Target
 from sz3_split.gpu.card import Card, card_holding
 from sz3_split.settings import Layout
 from sz3_split.storage.destination import Destination, opened_destination
 from sz3_split.storage.files import InputFile, OutputBuffer, Sink
-from sz3_split.volumes.formats import target_for
-from sz3_split.volumes.target import Placement, Target
 
 
 @dataclass

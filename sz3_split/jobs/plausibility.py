@@ -8,10 +8,10 @@ import numpy as np
 
 from sz3_split.arrays import Array, bits_of
 from sz3_split.errors import UsageError
+from sz3_split.formats.detection import Hints
+from sz3_split.formats.source import Source
 from sz3_split.plan import Plan
 from sz3_split.settings import Settings
-from sz3_split.volumes.formats import Hints
-from sz3_split.volumes.source import Source
 
 _STRETCHES, _STRETCH = 32, 256
 # Exponents, in 256ths of their range.

@@ -13,17 +13,17 @@ import numpy as np
 from sz3_split.arrays import NO_BYTES, Array, Bytes, DType, Shape
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Item, Job, Ledger, Note, Result
+from sz3_split.formats.detection import Hints, open_source
+from sz3_split.formats.memory import MemorySource
+from sz3_split.formats.raw import RawSource
+from sz3_split.formats.source import Source
+from sz3_split.formats.target import Placement
 from sz3_split.gpu.card import card_holding
 from sz3_split.plan import USUAL_TILE_VALUES, Box, Plan
 from sz3_split.settings import Layout
 from sz3_split.storage import streams
 from sz3_split.storage.files import InputFile, OutputFile, explained
 from sz3_split.storage.runs import Runs
-from sz3_split.volumes.formats import Hints, open_source
-from sz3_split.volumes.memory import MemorySource
-from sz3_split.volumes.raw import RawSource
-from sz3_split.volumes.source import Source
-from sz3_split.volumes.target import Placement
 
 # If tiles would inflate each chunk more often than this, the chunks are unpacked first.
 _MOST_INFLATIONS = 2
@@ -42,7 +42,7 @@ def opened_source(
     if (card := card_holding(src)) is None:
         source = MemorySource(src)
     else:
-        from sz3_split.volumes.gpu_memory import GpuSource
+        from sz3_split.formats.gpu_memory import GpuSource
 
         source = GpuSource(src, card)
     hints.check_array(source.layout)

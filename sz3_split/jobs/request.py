@@ -8,12 +8,12 @@ import numpy as np
 
 from sz3_split import choices
 from sz3_split.arrays import DType
+from sz3_split.core.binding.library import default_float_mode
 from sz3_split.errors import UsageError
+from sz3_split.formats.source import Source
 from sz3_split.jobs.arguments import check_choice, whole_number
-from sz3_split.native.library import default_float_mode
 from sz3_split.plan import Plan, default_depth, plan_layers
 from sz3_split.settings import Settings
-from sz3_split.volumes.source import Source
 
 # Below this many values, a layer's overhead and lack of context cost much of the ratio.
 _TINY_LAYER = 4096

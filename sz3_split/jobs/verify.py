@@ -11,14 +11,14 @@ from sz3_split.container.reader import SALVAGE_HINT, Container, Location
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Job, Ledger, Result
+from sz3_split.formats.detection import Hints, open_original
+from sz3_split.formats.source import Source, TransposedSource, dimensions
 from sz3_split.jobs.reading import Reading, SourceJob, opened_source, temporary_scratch
 from sz3_split.results import Verification
 from sz3_split.storage import streams
 from sz3_split.storage.files import InputFile
 from sz3_split.tiles.quality import Quality, measure
 from sz3_split.tiles.reader import TileReader
-from sz3_split.volumes.formats import Hints, open_original
-from sz3_split.volumes.source import Source, TransposedSource, dimensions
 
 _MOST_TILES_NAMED = 10
 

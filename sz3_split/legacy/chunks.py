@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from sz3_split.arrays import Shape
 from sz3_split.errors import DamageError, UsageError
+from sz3_split.formats.source import dimensions
 from sz3_split.legacy import sz3_config
 from sz3_split.plan import Box
 from sz3_split.storage.files import InputFile
-from sz3_split.volumes.source import dimensions
 
 _LENGTH = struct.Struct("<q")
 _SHORTEST_STREAM = 8

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from sz3_split.arrays import Bytes, to_host
+from sz3_split.core.binding.files import Buffer, read_runs, write_runs
 from sz3_split.errors import Error, InterruptedJobError, StorageError
-from sz3_split.native.files import Buffer, read_runs, write_runs
 from sz3_split.storage.runs import Extent, Runs
 
 _SMALLEST_STRIPE = 4 << 20

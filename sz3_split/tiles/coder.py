@@ -14,9 +14,9 @@ from sz3_split.arrays import Array, Bytes, Shape, as_bytes, on_gpu, to_host
 from sz3_split.codecs import load_codec
 from sz3_split.codecs.interface import Codec, Field, Stream
 from sz3_split.codecs.lossless import Lossless
+from sz3_split.core.binding.library import default_float_mode
 from sz3_split.errors import DamageError
 from sz3_split.gpu import tiles as gpu_tiles
-from sz3_split.native.library import default_float_mode
 from sz3_split.plan import Plan
 from sz3_split.settings import OWN_CODECS, Settings
 from sz3_split.tiles import guard, mask

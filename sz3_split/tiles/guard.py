@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sz3_split.arrays import Array, Flags, bits_of
-from sz3_split.native.logarithm import scalar_exp
+from sz3_split.core.binding.logarithm import scalar_exp
 from sz3_split.settings import Settings
 from sz3_split.tiles.mask import find_holes
 

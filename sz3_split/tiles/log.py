@@ -4,7 +4,7 @@ import numpy as np
 
 from sz3_split.arrays import Array, DType, Flags
 from sz3_split.codecs.interface import Field
-from sz3_split.native import logarithm
+from sz3_split.core.binding import logarithm
 from sz3_split.tiles.guard import LOG_MARGIN
 from sz3_split.tiles.mask import survey
 

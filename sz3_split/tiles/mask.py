@@ -7,8 +7,8 @@ import numpy as np
 
 from sz3_split.arrays import Array, Flags
 from sz3_split.codecs.interface import Field
-from sz3_split.native.extremes import extremes as find_extremes
-from sz3_split.native.holes import fill_smoothly
+from sz3_split.core.binding.extremes import extremes as find_extremes
+from sz3_split.core.binding.holes import fill_smoothly
 
 # On ocean data a smooth fill wins above this ratio of bound to range, and a constant one below.
 _SMOOTH_FILL_FROM = 3e-4

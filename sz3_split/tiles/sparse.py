@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sz3_split.arrays import Array, Bytes, DType, Flags, Shape
+from sz3_split.core.binding import rans
 from sz3_split.errors import DamageError
-from sz3_split.native import rans
 from sz3_split.tiles.sections import SectionReader, number, section
 
 

@@ -8,14 +8,14 @@ import numpy as np
 from sz3_split.arrays import Array
 from sz3_split.container.reader import Container
 from sz3_split.errors import UsageError
+from sz3_split.formats.attributes import StoredDataset, plain
+from sz3_split.formats.source import Source
 from sz3_split.jobs.arguments import region_box
 from sz3_split.plan import Box
 from sz3_split.tiles.guard import distance
 from sz3_split.tiles.mask import find_holes
 from sz3_split.tiles.quality import Quality, measure
 from sz3_split.tiles.reader import TileReader
-from sz3_split.volumes.attributes import StoredDataset, plain
-from sz3_split.volumes.source import Source
 
 _MOST_PIXELS = 1024
 _BINS = 110

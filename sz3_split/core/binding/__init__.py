@@ -1,0 +1,1 @@
+"""Calls the compiled core through ctypes."""

@@ -1,0 +1,176 @@
+// The rANS arithmetic that the byte coder and the spline codec share.
+//
+// A coded run is 32 states, then 16-bit words in the order that the decoder takes them: step by
+// step, and within a step by lane. States lie in [2^15, 2^31). The encoder starts them all at 2^15
+// and works backwards, so a sound run leaves the decoder there, with no word left.
+#pragma once
+
+#include <algorithm>
+
+#include "common/vectors.hpp"
+#include "rans/slots.hpp"
+
+namespace rans {
+
+constexpr int kLanes = 32;
+constexpr int kGroups = kLanes / 8;
+constexpr u32 kLowestState = 1 << 15;
+constexpr size_t kStateBytes = 4 * kLanes;
+
+// A weight is a count in one byte: 4 bits of exponent and 4 of mantissa, exact below 32.
+constexpr u32 weight_value(u8 weight) {
+  return weight < 16 ? weight : (16 + (weight & 15)) << ((weight >> 4) - 1);
+}
+
+// The nearest weight to a count of at most 2^18.
+inline u8 weight_of(u32 count) {
+  if (count < 32) return count;
+  const int shift = 27 - __builtin_clz(count);
+  return 16 * shift + ((count + (1 << (shift - 1))) >> shift);
+}
+
+// An encoder's entry per symbol: frequency << 16 | first slot. The bits between are the caller's.
+inline void fill_encoding_table(const u32* frequencies, int symbols, u32* entries) {
+  for (u32 s = 0, start = 0; s < u32(symbols); start += frequencies[s++])
+    entries[s] = frequencies[s] << 16 | start;
+}
+
+// A decoder's entry per slot: (frequency - 1) << 20 | slot within the symbol << 8 | symbol.
+inline void fill_decoding_table(const u32* frequencies, int symbols, u32* entries) {
+  for (int s = 0; s < symbols; ++s) {
+    const u32 frequency = frequencies[s];
+    for (u32 slot = 0; slot < frequency; ++slot) *entries++ = (frequency - 1) << 20 | slot << 8 | s;
+  }
+}
+
+// The entry of a symbol that is certain. It leaves a state as it is, so idle lanes code it.
+constexpr u32 idle_entry(int bits) { return 1u << bits << 16; }
+
+// A value for each lane, in groups of eight.
+struct Lanes {
+  u32x8 groups[kGroups];
+
+  INLINE u32x8 operator[](int group) const { return groups[group]; }
+  INLINE u32x8 any_bits() const { return (groups[0] | groups[1]) | (groups[2] | groups[3]); }
+};
+
+// One stage of a step, for all groups. A processor looks too few instructions ahead to overlap the
+// groups' long chains if they come one after another, so code goes stage by stage.
+template <class ValueOf>
+INLINE Lanes stage(ValueOf value_of) {
+  const auto one = [&](int group) INLINED { return in_order(u32x8(value_of(group))); };
+  return {{one(0), one(1), one(2), one(3)}};
+}
+
+INLINE Lanes load_lanes(const void* from) {
+  return stage([=](int g) INLINED { return load<u32x8>(static_cast<const u8*>(from) + 32 * g); });
+}
+
+INLINE Lanes look_up(const u32* table, const Lanes& index) {
+  return stage([&](int g) INLINED { return gather(table, index[g]); });
+}
+
+// Writes a run backwards. Give it the steps last to first.
+class Encoder {
+ public:
+  static constexpr size_t kSlackWords = kStateBytes / 2 + 8;
+
+  // Before `end` there must be room for a word per symbol, and kSlackWords.
+  explicit Encoder(u16* end)
+      : states_(stage([](int) { return u32x8{} + kLowestState; })), words_(end) {}
+
+  INLINE void put(const Lanes& entry, int bits) {
+    const Lanes frequency = stage([&](int g) INLINED { return entry[g] >> 16; });
+    const Lanes state = make_room(stage(
+        [&](int g) INLINED { return i32x8(frequency[g]) > i32x8(states_[g] >> (31 - bits)); }));
+    const Lanes quotient =
+        stage([&](int g) INLINED { return estimate_quotient(state[g], frequency[g]); });
+    const Lanes remainder =
+        stage([&](int g) INLINED { return state[g] - quotient[g] * frequency[g]; });
+    states_ = stage([&](int g) INLINED {
+      const u32x8 excess = u32x8(i32x8(remainder[g]) >> 31) & ((1 << bits) - frequency[g]);
+      return ((quotient[g] << bits) + (entry[g] & ((1 << bits) - 1))) + (remainder[g] - excess);
+    });
+  }
+
+  // Puts up to 15 raw bits a lane.
+  INLINE void put_bits(const Lanes& value, const Lanes& count) {
+    const Lanes state =
+        make_room(stage([&](int g) INLINED { return states_[g] >> (31 - count[g]) == 0; }));
+    states_ = stage([&](int g) INLINED { return state[g] << count[g] | value[g]; });
+  }
+
+  INLINE void put_word(u16 word) { *--words_ = word; }
+
+  // Returns where the run starts.
+  INLINE const u16* finish() {
+    for (int group = kGroups - 1; group >= 0; --group) store(words_ -= 16, states_[group]);
+    return words_;
+  }
+
+ private:
+  // The states, after each that lacks room has written a word.
+  INLINE Lanes make_room(const Lanes& has_room) {
+#pragma GCC unroll 4
+    for (int g = kGroups - 1; g >= 0; --g) prepend_words(words_, states_[g], i32x8(has_room[g]));
+    return stage([&](int g) INLINED { return states_[g] >> (~has_room[g] & 16); });
+  }
+
+  Lanes states_;
+  u16* words_;
+};
+
+class Decoder {
+ public:
+  // How far it may read past the end of a run, if overran() is asked once in seven words a lane.
+  static constexpr size_t kSlackWords = 7 * kLanes + 8;
+
+  // The run holds at least its states.
+  Decoder(const u16* run, const u16* end)
+      : states_(load_lanes(run)), words_(run + kStateBytes / 2), end_(end) {}
+
+  INLINE u32x8 slots(int group, int bits) const { return states_[group] & ((1 << bits) - 1); }
+
+  // Moves past the symbols whose entries were found at slots(), in the lanes that is_active(group).
+  template <class IsActive>
+  INLINE void advance(const Lanes& entry, int bits, IsActive is_active) {
+    refill(stage([&](int g) INLINED {
+      const u32x8 high = states_[g] >> bits;
+      return is_active(g) ? (entry[g] >> 20) * high + (high + (entry[g] >> 8 & 0xFFF)) : states_[g];
+    }));
+  }
+
+  INLINE void advance(const Lanes& entry, int bits) {
+    advance(entry, bits, [](int) INLINED { return i32x8{} - 1; });
+  }
+
+  // Takes up to 15 raw bits a lane.
+  INLINE Lanes take_bits(const Lanes& count) {
+    const Lanes rest = stage([&](int g) INLINED { return states_[g] >> count[g]; });
+    const Lanes taken = stage([&](int g) INLINED { return states_[g] ^ rest[g] << count[g]; });
+    refill(rest);
+    return taken;
+  }
+
+  INLINE u16 take_word() { return *words_++; }
+
+  INLINE bool overran() const { return words_ > end_; }
+
+  INLINE bool ended_soundly() const {
+    return words_ == end_ &&
+           !any(stage([&](int g) { return states_[g] ^ kLowestState; }).any_bits());
+  }
+
+ private:
+  INLINE void refill(const Lanes& state) {
+    const Lanes low = stage([&](int g) INLINED { return state[g] >> 15 == 0; });
+    const Lanes words = stage([&](int g) INLINED { return take_words(words_, i32x8(low[g])); });
+    states_ = stage([&](int g) INLINED { return state[g] << (low[g] & 16) | words[g]; });
+  }
+
+  Lanes states_;
+  const u16* words_;
+  const u16* end_;
+};
+
+}  // namespace rans

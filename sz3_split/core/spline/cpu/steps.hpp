@@ -1,0 +1,190 @@
+// The CPU's rANS for spline codes, a step of 32 at a time. A step is its tokens, then the true
+// tokens of rare ones, then for large codes and escapes the odd raw bits through the states, then
+// whole words of raw bits.
+#pragma once
+
+#include "rans/cpu/lanes.hpp"
+#include "spline/symbols.hpp"
+
+namespace spline {
+
+using rans::Lanes, rans::load_lanes, rans::stage;
+
+static_assert(kStepCodes == rans::kLanes);
+
+// The most words that one code takes.
+template <class Real>
+constexpr int kCodeWords = 2 + sizeof(Real) / 2;
+
+// Above its first slot, an encoder's entry has the count of its raw bits, or else a mark.
+constexpr u32 kRawCount = 15 << kPrecision, kNeedsSlowWay = 16 << kPrecision;
+
+// What pads the last step of a run: a context of its own, in which the code 0 is certain.
+constexpr u16 kIdleSymbol = kSymbols + kZeroToken;
+
+INLINE u32x8 needs_slow_way(u32x8 token) {
+  return u32x8((token == kRareToken) | (token == kEscapeToken) |
+               (i32x8(token) >= i32(kFirstWideToken)));
+}
+
+INLINE u32x8 narrow_raw_count(u32x8 token) {
+  return large_raw_count(token) & u32x8(i32x8(token) > i32(kEscapeToken));
+}
+
+INLINE void store_codes(float* to, f32x8 codes) { store(to, codes); }
+INLINE f32x8 load_codes(const float* from) { return load<f32x8>(from); }
+
+INLINE void store_codes(double* to, f32x8 codes) {
+#if defined(__AVX2__)
+  _mm256_storeu_pd(to, _mm256_cvtps_pd(_mm256_castps256_ps128(codes)));
+  _mm256_storeu_pd(to + 4, _mm256_cvtps_pd(_mm256_extractf128_ps(codes, 1)));
+#else
+  for (int lane = 0; lane < 8; ++lane) to[lane] = codes[lane];
+#endif
+}
+
+INLINE f32x8 load_codes(const double* from) {
+  f32x8 codes = {};
+  for (int lane = 0; lane < 8; ++lane) codes[lane] = float(from[lane]);
+  return codes;
+}
+
+// Fills a context's entries for the encoder. A token that the table lacks takes the rare one's.
+inline void fill_entries(const Table& table, int tokens, u32* entries) {
+  u32 frequencies[kMostTokens];
+  table.frequencies(frequencies);
+  rans::fill_encoding_table(frequencies, table.tokens(), entries);
+  const u32 rare = entries[kRareToken] |= kNeedsSlowWay;
+  for (int token = 0; token < table.tokens(); ++token) {
+    entries[token] |=
+        needs_slow_way(u32(token)) ? kNeedsSlowWay : raw_count<float>(token) << kPrecision;
+    if (frequencies[token] == 0) entries[token] = rare;
+  }
+  std::fill(entries + table.tokens(), entries + tokens, rare);
+}
+
+// The slow way, for any raw bits. `exact_bits` gives those of an escape from its lane. It is
+// inlined because a call in the loop would keep the states out of registers.
+template <class Real, class ExactBits>
+INLINE void put_any_raw(rans::Encoder& encoder, const u32* entries, const u32* symbols, int colour,
+                        const Real* codes, ExactBits exact_bits) {
+  using Word = WordOf<Real>;
+  u64 raw[kStepCodes];
+  u32 words[kStepCodes], odd_count[kStepCodes], odd[kStepCodes], rare_count[kStepCodes],
+      rare[kStepCodes];
+  for (int lane = 0; lane < kStepCodes; ++lane) {
+    const u32 symbol = symbols[lane] >> 16 * colour & 0xFFFF, token = symbol & 0xFF;
+    const u32 count = raw_count<Real>(token);
+    const bool is_rare = entries[symbol] == entries[symbol - token + kRareToken];
+    rare_count[lane] = is_rare ? 8 : 0;
+    rare[lane] = is_rare ? token : 0;
+    raw[lane] = token == kEscapeToken ? exact_bits(lane)
+                : count               ? large_raw_bits<Real>(bits_of(codes[lane]), Word{count})
+                                      : 0;
+    words[lane] = count / 16;
+    odd_count[lane] = count % 16;
+    odd[lane] = odd_count[lane] ? raw[lane] >> 16 * words[lane] : 0;
+  }
+  for (u32 word = sizeof(Real) / 2; word-- > 0;)
+    for (int lane = kStepCodes - 1; lane >= 0; --lane)
+      if (word < words[lane]) encoder.put_word(raw[lane] >> 16 * word);
+  encoder.put_bits(load_lanes(odd), load_lanes(odd_count));
+  encoder.put_bits(load_lanes(rare), load_lanes(rare_count));
+}
+
+struct StepEntries {
+  Lanes entries;
+  bool has_raw;
+
+  INLINE StepEntries(const u32* table, const u32* symbols, int colour) {
+    const u8* own = reinterpret_cast<const u8*>(symbols) + 2 * colour;
+    entries = stage([&](int g) INLINED {
+      return collect([&](int lane) INLINED { return table[load<u16>(own + 32 * g + 4 * lane)]; });
+    });
+    has_raw = any(entries.any_bits() & (kRawCount | kNeedsSlowWay));
+  }
+};
+
+template <class Real, class ExactBits>
+INLINE void put_step(rans::Encoder& encoder, const StepEntries& step, const u32* entries,
+                     const u32* symbols, int colour, const Real* codes, ExactBits exact_bits) {
+  const Lanes& found = step.entries;
+  if (step.has_raw) {
+    if (any(found.any_bits() & kNeedsSlowWay)) {
+      put_any_raw(encoder, entries, symbols, colour, codes, exact_bits);
+    } else {
+      const Lanes count =
+          stage([&](int g) INLINED { return (found[g] & kRawCount) >> kPrecision; });
+      // As large_raw_bits. A whole number's mantissa has a 0 where the sign goes.
+      const Lanes raw = stage([&](int g) INLINED {
+        const u32x8 bits = u32x8(load_codes(codes + 8 * g));
+        return (bits >> (Ieee<float>::kMantissaBits - 2 - count[g]) | bits >> 31) &
+               ~(~u32x8{} << count[g]);
+      });
+      encoder.put_bits(raw, count);
+    }
+  }
+  encoder.put(found, kPrecision);
+}
+
+// Returns whether there are escapes.
+template <class Real>
+INLINE bool take_any_raw(rans::Decoder& decoder, Lanes coded, Real* codes, Real* exact) {
+  using Word = WordOf<Real>;
+  u64 raw[kStepCodes];
+  u32 tokens[kStepCodes], counts[kStepCodes], odd[kStepCodes];
+  const Lanes told = decoder.take_bits(stage([&](int g) { return (coded[g] == kRareToken) & 8; }));
+  const u32x8 last = u32x8{} + u32(token_count<Real>() - 1);
+  store(tokens, stage([&](int g) {
+          return coded[g] == kRareToken ? (told[g] < last ? told[g] : last) : coded[g];
+        }));
+  for (int lane = 0; lane < kStepCodes; ++lane) counts[lane] = raw_count<Real>(tokens[lane]);
+  store(odd, decoder.take_bits(stage([&](int g) { return load<u32x8>(counts + 8 * g) % 16; })));
+  for (int lane = 0; lane < kStepCodes; ++lane) raw[lane] = u64{odd[lane]} << (counts[lane] & 48);
+  for (u32 word = 0; word < sizeof(Real) / 2; ++word)
+    for (int lane = 0; lane < kStepCodes; ++lane)
+      if (word < counts[lane] / 16) raw[lane] |= u64{decoder.take_word()} << 16 * word;
+  for (int lane = 0; lane < kStepCodes; ++lane) {
+    if (tokens[lane] == kEscapeToken) {
+      codes[lane] = -Real(0);
+      exact[lane] = bit_cast<Real>(Word(raw[lane]));
+    } else if (counts[lane]) {
+      codes[lane] =
+          bit_cast<Real>(large_code_bits<Real, Word>(tokens[lane], raw[lane], counts[lane]));
+    } else {
+      codes[lane] = Real(int(tokens[lane] - kZeroToken));
+    }
+  }
+  return std::count(tokens, tokens + kStepCodes, kEscapeToken) > 0;
+}
+
+// Returns whether there are escapes, whose values are then in `exact`.
+template <class Real>
+INLINE bool take_step(rans::Decoder& decoder, const u32* entries, const u16* contexts, Real* codes,
+                      Real* exact) {
+  const auto small_codes = [](u32x8 token) INLINED { return to_floats(i32x8(token - kZeroToken)); };
+  const Lanes slots = stage([&](int g) INLINED {
+    return load_widened(contexts + 8 * g) << kPrecision | decoder.slots(g, kPrecision);
+  });
+  const Lanes found = rans::look_up(entries, slots);
+  decoder.advance(found, kPrecision);
+  const Lanes tokens = stage([&](int g) INLINED { return found[g] & 0xFF; });
+  static_assert(kRareToken == 31, "one more than any smaller token must fit in five bits");
+  if (!any(stage([&](int g) INLINED { return tokens[g] + 1; }).any_bits() & ~31u)) {
+#pragma GCC unroll 4
+    for (int g = 0; g < rans::kGroups; ++g) store_codes(codes + 8 * g, small_codes(tokens[g]));
+    return false;
+  }
+  if (any(stage([&](int g) INLINED { return needs_slow_way(tokens[g]); }).any_bits()))
+    return take_any_raw(decoder, tokens, codes, exact);
+  const Lanes count = stage([&](int g) INLINED { return narrow_raw_count(tokens[g]); });
+  const Lanes raw = decoder.take_bits(count);
+#pragma GCC unroll 4
+  for (int g = 0; g < rans::kGroups; ++g) {
+    const u32x8 large = large_code_bits<float>(tokens[g], raw[g], count[g]);
+    store_codes(codes + 8 * g, count[g] == 0 ? small_codes(tokens[g]) : f32x8(large));
+  }
+  return false;
+}
+
+}  // namespace spline

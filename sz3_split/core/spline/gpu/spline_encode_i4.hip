@@ -1,0 +1,4 @@
+// The spline encoder for int32. Each type compiles on its own, so that first use waits less.
+using Element = int;
+
+#include "spline/gpu/encode.hpp"

@@ -1,0 +1,134 @@
+"""Picks the format of an input by its first bytes, and of an output by its extension."""
+
+import dataclasses
+import math
+import os
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from sz3_split.arrays import Array, DType, Shape
+from sz3_split.errors import UsageError
+from sz3_split.formats import fortran, npy
+from sz3_split.formats.raw import RawSource, open_raw, raw_target
+from sz3_split.formats.source import Source, dimensions, layout_of
+from sz3_split.formats.target import Target
+from sz3_split.settings import Layout
+from sz3_split.storage.files import InputFile
+
+_HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
+_NETCDF3_MAGICS = (b"CDF\x01", b"CDF\x02", b"CDF\x05")
+_OTHER_TYPE = re.compile(r"\.([fd]64|[iu](8|16|32|64))$", re.IGNORECASE)
+_HDF5_EXTENSIONS = (".h5", ".hdf5", ".hdf", ".he5")
+_NETCDF_EXTENSIONS = (".nc", ".nc4")
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user says of an input. A raw file needs it, and any other must agree with it."""
+
+    shape: Shape | None = None
+    dtype: DType | None = None
+    byte_order: str | None = None
+    header_size: int = 0
+    dataset: str | None = None
+
+    def check_against(self, layout: Layout, name: str) -> None:
+        def squeezed(shape: Shape) -> list[int]:
+            return [length for length in shape if length > 1]
+
+        shapes = (squeezed(layout.shape), squeezed(layout.array_shape))
+        if self.shape and squeezed(self.shape) not in shapes:
+            raise UsageError(
+                f"{name} has the dimensions {dimensions(layout.array_shape)}, "
+                f"but -d says {dimensions(self.shape)}; leave -d out"
+            )
+        if self.dtype is not None and self.dtype != layout.dtype:
+            raise UsageError(
+                f"{name} holds {layout.dtype}, but --data_type says {self.dtype}; leave it out"
+            )
+        if self.byte_order and (self.byte_order == "big") != layout.big_endian:
+            raise UsageError(f"{name} is not {self.byte_order}-endian; leave --byte-order out")
+
+    def check_array(self, layout: Layout) -> None:
+        if self.header_size or self.dataset:
+            raise UsageError("header_size and dataset describe a file, and src is an array")
+        if self.shape and self.shape != layout.shape:
+            raise UsageError(f"shape is {self.shape}, but the array's is {layout.shape}")
+        self.check_against(layout, "the array")
+
+
+def open_source(file: InputFile, hints: Hints) -> Source:
+    dtype = np.dtype(np.float32) if hints.dtype is None else hints.dtype
+    fits_raw = hints.shape and math.prod(hints.shape) * dtype.itemsize == file.size
+    source = None if fits_raw or hints.header_size else _open_described(file, hints.dataset)
+    _check_dataset(hints.dataset, source, file)
+    if source:
+        hints.check_against(source.layout, file.name)
+        return source
+    if not hints.shape:
+        why = "has --header_size" if hints.header_size else "is neither .npy nor HDF5"
+        raise UsageError(f"{file.name} {why}, so give its dimensions with -d, fastest first")
+    layout = layout_of(file.name, hints.shape, dtype)
+    layout = dataclasses.replace(layout, big_endian=hints.byte_order == "big")
+    source = open_raw(file, layout, hints.header_size, order_known=hints.byte_order is not None)
+    source.is_described_by_user = True
+    if hints.dtype is None and (named := _OTHER_TYPE.search(file.name)):
+        raise UsageError(
+            f"{file.name} would be read as float32, though it is named {named[0]}; "
+            "give --data_type, even if it is float32, and check -d"
+        )
+    return source
+
+
+def open_original(file: InputFile, layout: Layout, dataset: str | None) -> Source:
+    """A file that should hold the volume of a container with this layout."""
+    needed = fortran.file_size(layout)
+    if file.size != needed:
+        if source := _open_described(file, dataset or layout.dataset.get("path")):
+            _check_dataset(dataset, source, file)
+            return source
+        raise UsageError(
+            f"{file.name} has {file.size} bytes, and is neither .npy nor HDF5; as a raw file, the "
+            f"original of this container has {needed}"
+        )
+    _check_dataset(dataset, None, file)
+    prefix = file.read(0, len(layout.prefix)).tobytes()
+    suffix = file.read(needed - len(layout.suffix), len(layout.suffix)).tobytes()
+    return RawSource(file, dataclasses.replace(layout, prefix=prefix, suffix=suffix), len(prefix))
+
+
+def _check_dataset(dataset: str | None, source: Source | None, file: InputFile) -> None:
+    if dataset and not (source and source.layout.dataset):
+        raise UsageError(f"--dataset needs HDF5 or NetCDF-4, and {file.name} is not read as such")
+
+
+def _open_described(file: InputFile, dataset: str | None) -> Source | None:
+    """A file that states its own shape and type."""
+    start = file.read(0, len(_HDF5_MAGIC)).tobytes()
+    if start.startswith(npy.MAGIC):
+        return npy.open_npy(file)
+    if start.startswith(_NETCDF3_MAGICS):
+        raise UsageError(
+            f"{file.name} is NetCDF-3, which cannot be read; "
+            "convert it with: nccopy -k netCDF-4 IN.nc OUT.nc"
+        )
+    # A user block, as in MATLAB's files, moves HDF5's magic to a power of two.
+    places = (0, *(1 << power for power in range(9, 24)))
+    if any(file.read(at, len(_HDF5_MAGIC)).tobytes() == _HDF5_MAGIC for at in places):
+        from sz3_split.formats.hdf5_input import open_hdf5
+
+        return open_hdf5(file, dataset)
+    return None
+
+
+def target_for(path: str, layout: Layout, fills: Array) -> Target:
+    extension = os.path.splitext(path)[1].lower()
+    if extension == ".npy":
+        return npy.npy_target(layout)
+    if extension in _HDF5_EXTENSIONS + _NETCDF_EXTENSIONS:
+        from sz3_split.formats.hdf5_output import hdf5_target
+
+        return hdf5_target(layout, fills, netcdf=extension in _NETCDF_EXTENSIONS)
+    return raw_target(layout)

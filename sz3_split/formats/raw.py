@@ -1,0 +1,97 @@
+"""Values that lie in a file as they lie in memory, after a header or between record markers."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sz3_split.arrays import Array, Bytes, as_bytes
+from sz3_split.choices import DATA_TYPES
+from sz3_split.errors import UsageError
+from sz3_split.formats import fortran
+from sz3_split.formats.source import Source, dimensions
+from sz3_split.formats.target import Placement, Target
+from sz3_split.plan import Box
+from sz3_split.settings import Layout
+from sz3_split.storage.files import InputFile
+from sz3_split.storage.runs import Extent, Runs
+
+if TYPE_CHECKING:
+    from sz3_split.gpu.streaming import FileTransfer
+
+LARGEST_PREFIX = 30 << 20
+
+
+class RawSource(Source):
+    file: InputFile
+
+    def __init__(self, file: InputFile, layout: Layout, base: int) -> None:
+        super().__init__(file.name, layout)
+        self.file = file
+        self._placement = Placement(layout.shape, layout.file_dtype, base, layout.subrecord)
+
+    def read_into(self, box: Box, out: Array) -> None:
+        self.file.read_into(self._runs(box), as_bytes(out))
+        if self.layout.big_endian:
+            out.byteswap(inplace=True)
+
+    def read_to_gpu(self, boxes: Sequence[Box], transfer: "FileTransfer") -> Bytes | None:
+        if self.layout.big_endian:
+            return None
+        data: Bytes = transfer.read(self.file, Runs.joined(list(map(self._runs, boxes))))
+        return data
+
+    def _runs(self, box: Box) -> Runs:
+        return self._placement.runs(box)
+
+
+def open_raw(file: InputFile, layout: Layout, header_size: int, order_known: bool) -> RawSource:
+    if header_size > LARGEST_PREFIX:
+        raise UsageError(f"--header_size is {header_size}, and the limit is {LARGEST_PREFIX}")
+    layout = dataclasses.replace(layout, prefix=file.read(0, header_size).tobytes())
+    if header_size + layout.nbytes == file.size:
+        return RawSource(file, layout, header_size)
+    record = fortran.find_record(file, layout)
+    if record is None:
+        raise UsageError(_misfit(file, layout, header_size))
+    if order_known:
+        record = dataclasses.replace(record, big_endian=layout.big_endian)
+    source = RawSource(file, record, len(record.prefix))
+    order = "big" if record.big_endian else "little"
+    source.notes.append(f"{file.name} is one Fortran record of {order}-endian values")
+    return source
+
+
+def _misfit(file: InputFile, layout: Layout, header_size: int) -> str:
+    header = f" after a header of {header_size}" if header_size else ""
+    return (
+        f"{file.name} has {file.size} bytes, but -d {dimensions(layout.shape)} of {layout.dtype}"
+        f"{header} needs {header_size + layout.nbytes}; {_likely_cause(file, layout, header_size)}"
+    )
+
+
+def _likely_cause(file: InputFile, layout: Layout, header_size: int) -> str:
+    size, count = file.size - header_size, math.prod(layout.shape)
+    if fitting := [name for name in DATA_TYPES if np.dtype(name).itemsize * count == size]:
+        return f"its size fits --data_type {' or '.join(fitting)}"
+    if file.size == layout.nbytes:
+        return "its size fits without --header_size"
+    causes = []
+    planes, ragged = divmod(size, layout.nbytes // layout.shape[0])
+    if planes > 0 and not ragged:
+        causes.append(f"-d {dimensions((planes, *layout.shape[1:]))}")
+    if 0 < file.size - layout.nbytes <= min(layout.nbytes // 2, LARGEST_PREFIX):
+        causes.append(f"a header, with --header_size {file.size - layout.nbytes}")
+    if causes:
+        return f"its size fits {' or '.join(causes)}"
+    return "check -d and --data_type" + (", and that the file is whole" * (size < layout.nbytes))
+
+
+def raw_target(layout: Layout) -> Target:
+    size = fortran.file_size(layout)
+    parts = [(0, layout.prefix), *fortran.inner_markers(layout)]
+    parts.append((size - len(layout.suffix), layout.suffix))
+    placement = Placement(layout.shape, layout.file_dtype, len(layout.prefix), layout.subrecord)
+    return Target("raw", placement, [Extent.at(at, as_bytes(data)) for at, data in parts], size)

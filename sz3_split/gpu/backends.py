@@ -1,0 +1,186 @@
+"""Where a caller's arrays live: NumPy, CuPy or PyTorch, on the host or on a card.
+
+A library is never imported to recognise its arrays: whoever has one has imported it.
+"""
+
+import functools
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sz3_split.arrays import Array, Bytes, Shape, as_bytes
+from sz3_split.errors import UsageError
+from sz3_split.gpu import runtime
+from sz3_split.gpu.runtime import Span
+
+
+@dataclass(frozen=True)
+class Backend(ABC):
+    """An array library and a device. Types go by name, since NumPy lacks some of them."""
+
+    card: int | None
+
+    def __str__(self) -> str:
+        place = "the host" if self.card is None else f"GPU {self.card}"
+        return f"{type(self).__name__.lstrip('_')} on {place}"
+
+    @abstractmethod
+    def current(self) -> AbstractContextManager[None]:
+        """Make kernels run on this card and the library's current stream, and explain failures."""
+
+    @abstractmethod
+    def empty(self, shape: Shape, dtype: str) -> Any: ...
+
+    @abstractmethod
+    def span(self, array: Any) -> Span: ...
+
+    @abstractmethod
+    def is_plain(self, array: Any) -> bool:
+        """Whether the memory is just the values, in C order and the machine's byte order."""
+
+    @abstractmethod
+    def plain_copy(self, array: Any) -> Any: ...
+
+    @abstractmethod
+    def fetch(self, arrays: Sequence[Any]) -> Array:
+        """Join small flat arrays on the host. This waits for the card."""
+
+    def host_bytes(self, array: Any) -> Bytes:
+        """A view of a plain array on the host."""
+        return as_bytes(np.asarray(array))
+
+
+@functools.cache
+def dtype_name(dtype: Any) -> str:
+    return str(getattr(dtype, "name", dtype)).removeprefix("torch.")
+
+
+def backend_of(arrays: Sequence[Any]) -> Backend:
+    """The one backend of all these arrays."""
+    first, *others = dict.fromkeys(map(_backend_of, arrays))
+    if others:
+        raise UsageError(f"the arrays of one call must live together; got {first} and {others[0]}")
+    return first
+
+
+def _backend_of(array: Any) -> Backend:
+    cupy, torch = sys.modules.get("cupy"), sys.modules.get("torch")
+    if cupy and isinstance(array, cupy.ndarray):
+        return _CuPy(array.device.id)
+    if isinstance(array, np.ndarray) and not hasattr(array, "mask"):
+        return _NumPy(None)
+    if torch and isinstance(array, torch.Tensor):
+        if array.layout != torch.strided or array.device.type not in ("cpu", "cuda"):
+            raise UsageError(
+                f"expected a dense tensor on a CPU or GPU; got {array.layout} on {array.device}"
+            )
+        return _PyTorch(array.device.index if array.is_cuda else None)
+    raise UsageError(f"expected a NumPy, CuPy or PyTorch array; got {type(array).__name__}")
+
+
+def _numpy_dtype(name: str) -> np.dtype[Any]:
+    try:
+        return np.dtype(name)
+    except TypeError:
+        raise UsageError(
+            f"NumPy does not know {name}; import ml_dtypes first, or use PyTorch tensors"
+        ) from None
+
+
+class _NumPy(Backend):
+    def current(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def empty(self, shape: Shape, dtype: str) -> Array:
+        return np.empty(shape, _numpy_dtype(dtype))
+
+    def span(self, array: Array) -> Span:
+        return Span(array.ctypes.data, array.nbytes)
+
+    def is_plain(self, array: Array) -> bool:
+        return array.flags.c_contiguous and array.dtype.isnative
+
+    def plain_copy(self, array: Array) -> Array:
+        return array.astype(array.dtype.newbyteorder("="), order="C")
+
+    def fetch(self, arrays: Sequence[Array]) -> Array:
+        return np.concatenate(arrays)
+
+
+class _CuPy(Backend):
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        with runtime.device_errors(), runtime.cupy().cuda.Device(self.card):
+            yield
+
+    def empty(self, shape: Shape, dtype: str) -> Any:
+        return runtime.cupy().empty(shape, _numpy_dtype(dtype))
+
+    def span(self, array: Any) -> Span:
+        return runtime.span_of(array)
+
+    def is_plain(self, array: Any) -> bool:
+        return bool(array.flags.c_contiguous)
+
+    def plain_copy(self, array: Any) -> Any:
+        return array.copy(order="C")
+
+    def fetch(self, arrays: Sequence[Any]) -> Array:
+        joined: Array = (
+            arrays[0] if len(arrays) == 1 else runtime.cupy().concatenate(arrays)
+        ).get()
+        return joined
+
+
+@dataclass(frozen=True)
+class _ForeignStream:
+    handle: int
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
+
+
+class _PyTorch(Backend):
+    @property
+    def _torch(self) -> Any:
+        return sys.modules["torch"]
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        if self.card is None:
+            yield
+            return
+        cuda = runtime.cupy().cuda
+        stream = _ForeignStream(self._torch.cuda.current_stream(self.card).cuda_stream)
+        try:
+            with runtime.device_errors(), cuda.Device(self.card), cuda.Stream.from_external(stream):
+                yield
+        except self._torch.cuda.OutOfMemoryError as error:
+            raise runtime.out_of_memory(error) from error
+
+    def empty(self, shape: Shape, dtype: str) -> Any:
+        device = "cpu" if self.card is None else f"cuda:{self.card}"
+        return self._torch.empty(shape, dtype=getattr(self._torch, dtype), device=device)
+
+    def span(self, array: Any) -> Span:
+        return Span(array.data_ptr(), array.nbytes)
+
+    def is_plain(self, array: Any) -> bool:
+        return array.is_contiguous() and not array.is_conj() and not array.is_neg()
+
+    def plain_copy(self, array: Any) -> Any:
+        return self.empty(array.shape, dtype_name(array.dtype)).copy_(array.detach())
+
+    def fetch(self, arrays: Sequence[Any]) -> Array:
+        joined: Array = self._torch.cat(list(arrays)).cpu().numpy()
+        return joined
+
+    def host_bytes(self, array: Any) -> Bytes:
+        flat = array.detach().as_strided((array.numel(),), (1,))
+        view: Bytes = flat.view(self._torch.uint8).numpy()
+        return view

@@ -1,0 +1,1 @@
+"""What other libraries load to read our data."""

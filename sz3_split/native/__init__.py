@@ -1,1 +1,0 @@
-"""The C++ core, behind one wrapper module per part."""

@@ -1,0 +1,146 @@
+"""A plain decoder of containers, written from docs/format.md and not from the product."""
+
+import io
+import itertools
+import math
+import struct
+
+import numpy as np
+import zfpy
+from pysz import sz
+from xxhash import xxh3_64_intdigest as xxh3
+
+from reference import rans as reference_rans
+from reference import spline as reference_spline
+
+TYPES = ["f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
+
+
+def unpack(file, layout):
+    return struct.unpack(f"<{layout}", file.read(struct.calcsize(f"<{layout}")))
+
+
+def number(file):
+    (byte,) = file.read(1)
+    return byte if byte < 128 else byte - 128 + 128 * number(file)
+
+
+def rans(stream, count, dtype):
+    dtype = np.dtype(dtype)
+    return np.frombuffer(
+        reference_rans.decode(stream, count, dtype.itemsize, dtype.kind == "f"), dtype
+    )
+
+
+def bitmap(file, shape):
+    axes, count = number(file), math.prod(shape)
+    packed = rans(file.read(number(file)), (count + 7) // 8, "u1")
+    bits = np.unpackbits(packed, count=count, bitorder="little").reshape(shape)
+    for axis in range(len(shape)):
+        if axes >> axis & 1:
+            bits = np.cumsum(bits, axis) % 2
+    return bits.astype(bool)
+
+
+def exact_values(file, shape, dtype):
+    places = bitmap(file, shape)
+    return places, rans(file.read(number(file)), int(places.sum()), dtype)
+
+
+def exponential(w, dtype):
+    x = np.clip(w.astype("f8"), -750, 750)
+    k = np.rint(x * float.fromhex("0x1.71547652b82fep0"))
+    r = x - k * float.fromhex("0x1.62e42fee00000p-1") - k * float.fromhex("0x1.a39ef35793c76p-33")
+    p = 1 / math.factorial(13)
+    for n in range(12, -1, -1):
+        p = p * r + 1 / math.factorial(n)
+    h = np.rint(k / 2)
+    result = p * 2**h * 2 ** (k - h)
+    if dtype.kind == "f":
+        return np.clip(result, np.finfo(dtype).smallest_subnormal, np.finfo(dtype).max).astype(
+            dtype
+        )
+    greatest = np.iinfo(dtype).max
+    greatest = float(greatest) if greatest < 2**53 else math.nextafter(greatest, 0)
+    return np.clip(np.rint(result), 1, greatest).astype(dtype)
+
+
+def codec(compressor, body, shape, dtype):
+    if compressor == 0:
+        return sz.decompress(np.frombuffer(bytearray(body), "u1"), dtype, shape)[0]
+    if compressor == 2:
+        return reference_spline.decode(body, shape, dtype)
+    (tolerance,) = struct.unpack_from("<d", body)
+    kind = zfpy.dtype_to_ztype(np.dtype(f"f{dtype.itemsize}"))
+    axes = [length for length in shape if length > 1] or [1]
+    values = zfpy._decompress(body[8:] + bytes(8), kind, axes, tolerance=tolerance or -1)
+    return (values if dtype.kind == "f" else np.rint(values)).astype(dtype).reshape(shape)
+
+
+def tile(payload, compressor, shape, dtype):
+    file = io.BytesIO(payload)
+    flags = number(file)
+    kind = flags & 7
+    if kind == 1:
+        least, greatest = np.frombuffer(file.read(2 * dtype.itemsize), dtype).tolist()
+    offset = unpack(file, "d")[0] if kind == 6 else None
+    mask = exact_values(file, shape, dtype) if flags & 8 else None
+    signs = bitmap(file, shape) if flags & 16 else np.zeros(shape, bool)
+    patches = exact_values(file, shape, dtype) if flags & 32 else None
+    length = number(file) if flags & 64 else None
+    body = file.read() if length is None else rans(file.read(), length, "u1").tobytes()
+
+    if kind == 0:
+        values = codec(compressor, body, shape, dtype)
+    elif kind == 1:
+        shift = ((greatest - least) // 2**49).bit_length()
+        span = (greatest - least) >> shift
+        w = codec(compressor, body, shape, np.dtype("i4" if span <= 2**21 else "i8"))
+        values = (least + (np.clip(w, 0, span).astype(object) << shift)).astype(dtype)
+    elif kind in (2, 3):
+        values = exponential(codec(compressor, body, shape, np.dtype(TYPES[kind - 2])), dtype)
+        values[signs] = -values[signs]
+    elif kind == 6:
+        values = codec(compressor, body, shape, np.dtype("f4")).astype("f8") + offset
+    elif kind == 4:
+        values = np.full(shape, np.frombuffer(body, dtype))
+    else:
+        values = rans(body, math.prod(shape), dtype).reshape(shape).copy()
+    for places, exact in filter(None, (mask, patches)):
+        values[places] = exact
+    return values, flags
+
+
+def decode(data):
+    """Returns the user's array, and each payload's kind and flags."""
+    file = io.BytesIO(data)
+    magic, length, version, type_code, compressor, stream_version, axes, flags, _ = unpack(
+        file, "8sQHBBBBHd"
+    )
+    assert (magic, version, stream_version) == (bytes.fromhex("89535A530D0A1A0A"), 1, 1)
+    shape, tile_shape = unpack(file, f"{axes}Q"), unpack(file, f"{axes}Q")
+    while file.tell() < length - 8:
+        tag, size = unpack(file, "HQ")
+        assert tag % 2 == 0 or tag in (1, 3, 5)
+        file.read(size)
+    (seed,) = unpack(file, "Q")
+    assert seed == xxh3(data[: length - 8], 0)
+
+    volume, offsets, marks, seen = np.empty(shape, TYPES[type_code]), [], [], []
+    corners = itertools.product(*map(range, [0] * axes, shape, tile_shape))
+    for index, corner in enumerate(corners):
+        offsets.append(file.tell())
+        marker, stored_index, size, check = unpack(file, "4sQQI")
+        assert (marker, stored_index) == (bytes.fromhex("8954494C"), index)
+        assert check == xxh3(data[offsets[-1] : offsets[-1] + 20], seed) % 2**32
+        payload = file.read(size)
+        checksum = xxh3(payload, (seed + index) % 2**64)
+        assert unpack(file, "IQ") == (size % 2**32, checksum)
+        marks.append(checksum % 2**32)
+        place = volume[tuple(slice(at, at + n) for at, n in zip(corner, tile_shape, strict=True))]
+        place[...], its_flags = tile(payload, compressor, place.shape, volume.dtype)
+        seen.append(its_flags)
+
+    index = struct.pack(f"<{len(offsets)}Q{len(marks)}I", *offsets, *marks)
+    assert file.read() == index + struct.pack("<Q", xxh3(index, seed)) + data[:length]
+    return volume.T if flags & 8 else volume, seen

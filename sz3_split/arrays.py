@@ -39,6 +39,13 @@ def join(parts: Sequence[Bytes]) -> Bytes:
     return np.concatenate(parts) if parts else NO_BYTES
 
 
+def with_other_signedness(dtype: DType) -> DType:
+    """int16 for uint16, and the reverse."""
+    if dtype.kind not in "iu":
+        raise ValueError(f"{dtype} is no integer type")
+    return np.dtype(f"{'u' if dtype.kind == 'i' else 'i'}{dtype.itemsize}")
+
+
 def bits_of(values: Array) -> Array:
     """The same memory as unsigned integers."""
     return values.view(f"u{values.itemsize}")

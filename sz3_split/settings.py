@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from sz3_split.arrays import Array, DType, Shape
+from sz3_split.arrays import Array, DType, Flags, Shape
+from sz3_split.codec_table import CodecEntry
 
-OWN_CODECS = ("spline", "lossless")
 MOST_AXES = 4
 MOST_FILL_VALUES = 16
 
@@ -48,7 +48,8 @@ class Settings:
     """How each tile is coded."""
 
     dtype: DType
-    compressor: str
+    """Of the values as they are meant. For `_Unsigned` integers it is not the layout's type."""
+    codec: CodecEntry
     bound: float
     """On each value, or with `logscale` on its logarithm."""
     logscale: bool = False
@@ -56,10 +57,31 @@ class Settings:
     fill_bytes: bytes = b""
     rms_bound: float | None = None
     """A further bound, on the root-mean-square error of each tile."""
+    valid_bytes: bytes = b""
+    """The least and the greatest valid value, if not all are valid. The others return exactly."""
+
+    @property
+    def compressor(self) -> str:
+        return self.codec.name
 
     @property
     def fills(self) -> Array:
         return np.frombuffer(self.fill_bytes, self.dtype)
+
+    @property
+    def valid_range(self) -> Array:
+        """Two values, or none."""
+        return np.frombuffer(self.valid_bytes, self.dtype)
+
+    def find_missing(self, values: Array) -> Flags:
+        """Where there is NaN, Inf, a fill value or an invalid one. All those return exactly."""
+        values = values.view(self.dtype)
+        missing: Flags = ~np.isfinite(values)
+        for fill in self.fills:
+            missing |= values == fill
+        if self.valid_bytes:
+            missing |= (values < self.valid_range[0]) | (values > self.valid_range[1])
+        return missing
 
     @property
     def work_width(self) -> int:
@@ -69,4 +91,4 @@ class Settings:
 
     @property
     def runs_on_gpu(self) -> bool:
-        return self.entropy or self.compressor in OWN_CODECS
+        return self.entropy or self.codec.runs_on_gpu

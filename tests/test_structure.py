@@ -26,6 +26,7 @@ PARTS = [
     {"core"},
     {"plan", "settings", "results"},
     {"arrays", "choices", "errors", "__version__"},
+    {"codec_table"},
 ]
 HEIGHT = {name: -level for level, names in enumerate(PARTS) for name in names}
 

@@ -26,6 +26,7 @@ from pysz import sz, szConfig
 
 import sz3_split
 from sz3_split.arrays import Array, join
+from sz3_split.codec_table import NEWEST
 from sz3_split.codecs import load_codec
 from sz3_split.codecs.interface import Field, Stream
 from sz3_split.core.binding.memory import keep_freed_memory
@@ -60,7 +61,7 @@ class Contender(NamedTuple):
 
 
 def spline(case: Case) -> Contender:
-    settings = Settings(case.volume.dtype, "spline", case.bound)
+    settings = Settings(case.volume.dtype, NEWEST["spline"], case.bound)
     coder = TileCoder(settings)
     plan = plan_layers(case.volume.shape, case.depth, settings.work_width)
     boxes = map(plan.box, range(plan.tile_count))
@@ -86,7 +87,7 @@ def spline(case: Case) -> Contender:
 
 
 def bare_spline(case: Case) -> Contender:
-    layers, codec = case.layers(np.int32), load_codec("spline", "cpu")
+    layers, codec = case.layers(np.int32), load_codec(NEWEST["spline"], "cpu")
     bound = case.bound if case.volume.dtype.kind == "f" else math.floor(case.bound)
     return Contender(
         layers,

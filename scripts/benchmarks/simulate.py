@@ -20,6 +20,7 @@ from types import SimpleNamespace
 import numpy as np
 import sample_volume
 
+from sz3_split.codec_table import NEWEST
 from sz3_split.container.header import Header
 from sz3_split.execution import messages
 from sz3_split.execution.actors import Context, Outlet, Worker
@@ -73,7 +74,7 @@ def measure_costs(codec):
     tile = np.stack(list(sample_volume.planes(plan_layers(SHAPE, DEPTH, 8).tile_shape))).astype(
         DTYPE
     )
-    settings = Settings(DTYPE, codec, 0.01)
+    settings = Settings(DTYPE, NEWEST[codec], 0.01)
     seconds = min(timeit.repeat(lambda: TileCoder(settings).encode([tile]), number=1, repeat=5))
     done = harness.finish(
         harness.start([*harness.MPIRUN, "-n", 2, sys.executable, __file__, "--messages"])

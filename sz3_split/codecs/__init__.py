@@ -3,11 +3,12 @@
 import functools
 import importlib
 
+from sz3_split.codec_table import CodecEntry
 from sz3_split.codecs.interface import Codec
 
 
 @functools.cache
-def load_codec(name: str, device: str) -> Codec:
+def load_codec(entry: CodecEntry, device: str) -> Codec:
     """Each codec's module, and the library behind it, loads only when it is used."""
-    codec: Codec = importlib.import_module(f"{__name__}.{name}").load(device)
+    codec: Codec = importlib.import_module(f"{__name__}.{entry.name}").load(entry.version, device)
     return codec

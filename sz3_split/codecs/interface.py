@@ -6,9 +6,6 @@ from typing import NamedTuple
 
 from sz3_split.arrays import Array, Bytes, DType, Flags, Shape
 
-# Of the streams that this release writes and reads. A container records the one it holds.
-STREAM_VERSIONS = {"sz3": 1, "zfp": 1, "spline": 1, "lossless": 1}
-
 # Integers reach a codec as int32 or int64, from 0 up to these, which its floats hold exactly.
 LARGEST_INT32 = 1 << 21
 LARGEST_INT64 = 1 << 49

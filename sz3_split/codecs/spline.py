@@ -41,5 +41,5 @@ class GpuSpline(Spline):
         return outs
 
 
-def load(device: str) -> Codec:
+def load(version: int, device: str) -> Codec:
     return GpuSpline() if device == "gpu" else Spline()

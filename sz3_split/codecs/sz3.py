@@ -52,7 +52,7 @@ def _decode(stream: Stream) -> Array:
     return values
 
 
-def load(device: str) -> Codec:
+def load(version: int, device: str) -> Codec:
     """Checksums cannot notice a pysz that decodes sound bytes differently, but known streams do."""
     for type_name, (data, known_hash) in sz3_probes.PROBES.items():
         probe = Stream(as_bytes(bytes.fromhex(data)), sz3_probes.SHAPE, np.dtype(type_name))

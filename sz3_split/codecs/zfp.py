@@ -70,5 +70,5 @@ def _squeezed(shape: Shape) -> Shape:
     return tuple(length for length in shape if length > 1) or (1,)
 
 
-def load(device: str) -> Codec:
+def load(version: int, device: str) -> Codec:
     return Zfp()

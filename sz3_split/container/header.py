@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from sz3_split.choices import COMPRESSORS, DATA_TYPES, ERROR_MODES
-from sz3_split.codecs.interface import STREAM_VERSIONS
+from sz3_split.arrays import with_other_signedness
+from sz3_split.choices import DATA_TYPES, ERROR_MODES
+from sz3_split.codec_table import CODECS
 from sz3_split.errors import DamageError, Error
 from sz3_split.plan import Plan
 from sz3_split.settings import MOST_AXES, MOST_FILL_VALUES, Layout, Settings
 
 MAGIC = b"\x89SZS\r\n\x1a\n"
-VERSION = 1
+VERSION = 2
 
 LARGEST_HEADER = 32 << 20
 LARGEST_VOLUME = 1 << 52
@@ -40,6 +41,7 @@ class _Flag(enum.IntFlag):
     ENTROPY = 2
     BIG_ENDIAN = 4
     TRANSPOSED = 8
+    OTHER_SIGNEDNESS = 16
 
 
 class _Tag(enum.IntEnum):
@@ -52,6 +54,7 @@ class _Tag(enum.IntEnum):
     SUBRECORD = 5
     REQUEST = 6
     RMS_BOUND = 8
+    VALID_RANGE = 10
 
 
 class NewerFormatError(Error):
@@ -68,6 +71,12 @@ class Header:
     plan: Plan
     request: tuple[str, float] | None = None
     """The error mode and its number, where the bound was derived from them."""
+    version: int = VERSION
+
+    @property
+    def keeps_range(self) -> bool:
+        """Whether it promises that no value leaves the range of the original's values."""
+        return self.version >= 2
 
     @cached_property
     def packed(self) -> bytes:
@@ -77,6 +86,7 @@ class Header:
             | _Flag.ENTROPY * settings.entropy
             | _Flag.BIG_ENDIAN * layout.big_endian
             | _Flag.TRANSPOSED * layout.transposed
+            | _Flag.OTHER_SIGNEDNESS * (settings.dtype != layout.dtype)
         )
         fields = {
             _Tag.PREFIX: layout.prefix,
@@ -92,12 +102,13 @@ class Header:
             fields[_Tag.REQUEST] = _REQUEST.pack(ERROR_MODES.index(mode), number)
         if settings.rms_bound is not None:
             fields[_Tag.RMS_BOUND] = _DOUBLE.pack(settings.rms_bound)
+        fields[_Tag.VALID_RANGE] = settings.valid_bytes
 
         axes = len(layout.shape)
         fixed = _FIXED.pack(
             DATA_TYPES.index(layout.dtype.name),
-            COMPRESSORS.index(settings.compressor),
-            STREAM_VERSIONS[settings.compressor],
+            settings.codec.id,
+            settings.codec.version,
             axes,
             flags,
             settings.bound,
@@ -105,7 +116,7 @@ class Header:
         parts = [fixed, struct.pack(f"<{2 * axes}Q", *layout.shape, *self.plan.tile_shape)]
         parts += [_FIELD.pack(tag, len(data)) + data for tag, data in fields.items() if data]
         length = LEAD.size + sum(map(len, parts)) + _CHECKSUM.size
-        body = b"".join([LEAD.pack(MAGIC, length, VERSION), *parts])
+        body = b"".join([LEAD.pack(MAGIC, length, self.version), *parts])
         return body + _CHECKSUM.pack(xxhash.xxh3_64_intdigest(body))
 
     def broken_limit(self) -> str | None:
@@ -135,10 +146,10 @@ def is_sound(packed: bytes) -> bool:
 def unpack_header(packed: bytes) -> Header:
     """Parse a header that `is_sound`."""
     _, _, version = LEAD.unpack_from(packed)
-    if version != VERSION:
+    if not 1 <= version <= VERSION:
         raise NewerFormatError(f"format version {version}")
     try:
-        header = _parse(packed[LEAD.size : -_CHECKSUM.size])
+        header = _parse(packed[LEAD.size : -_CHECKSUM.size], version)
         broken = header.broken_limit()
     except (struct.error, ValueError, IndexError, RecursionError) as error:
         raise DamageError("its header is malformed") from error
@@ -147,15 +158,13 @@ def unpack_header(packed: bytes) -> Header:
     return header
 
 
-def _parse(body: bytes) -> Header:
+def _parse(body: bytes, version: int) -> Header:
     type_code, compressor_code, stream_version, axes, flags, bound = _FIXED.unpack_from(body)
     if type_code >= len(DATA_TYPES):
         raise NewerFormatError(f"data type {type_code}")
-    if compressor_code >= len(COMPRESSORS):
-        raise NewerFormatError(f"compressor {compressor_code}")
-    dtype, compressor = np.dtype(DATA_TYPES[type_code]), COMPRESSORS[compressor_code]
-    if stream_version != STREAM_VERSIONS[compressor]:
-        raise NewerFormatError(f"version {stream_version} of the {compressor} stream")
+    if (codec := CODECS.get((compressor_code, stream_version))) is None:
+        raise NewerFormatError(f"version {stream_version} of compressor {compressor_code}")
+    dtype = np.dtype(DATA_TYPES[type_code])
     if flags >> len(_Flag):
         raise NewerFormatError(f"the flags {flags:#x}")
     lengths = struct.unpack_from(f"<{2 * axes}Q", body, _FIXED.size)
@@ -188,15 +197,18 @@ def _parse(body: bytes) -> Header:
         dataset=dataset,
     )
     settings = Settings(
-        dtype,
-        compressor,
+        with_other_signedness(dtype) if flags & _Flag.OTHER_SIGNEDNESS else dtype,
+        codec,
         bound,
         logscale=bool(flags & _Flag.LOGSCALE),
         entropy=bool(flags & _Flag.ENTROPY),
         fill_bytes=fields.get(_Tag.FILL_VALUES, b""),
         rms_bound=rms_bound,
+        valid_bytes=fields.get(_Tag.VALID_RANGE, b""),
     )
-    return Header(layout, settings, Plan(shape, tile_shape), request)
+    if settings.valid_range.size not in (0, 2):
+        raise ValueError("the valid range has not two ends")
+    return Header(layout, settings, Plan(shape, tile_shape), request, version)
 
 
 def _parse_fields(body: bytes, position: int) -> dict[int, bytes]:

@@ -16,7 +16,6 @@ from sz3_split.jobs.reading import Reading, TileJob
 from sz3_split.jobs.request import Request
 from sz3_split.plan import Plan
 from sz3_split.settings import Settings
-from sz3_split.tiles.mask import survey
 
 Extremes = list[int | float]
 """The few least and greatest distinct values, in order."""
@@ -34,9 +33,9 @@ def _merge(extremes: Extremes) -> Extremes:
     return ordered[:_KEPT_AT_EACH_END] + ordered[_KEPT_AT_EACH_END:][-_KEPT_AT_EACH_END:]
 
 
-def _extremes(tile: Array, fills: Array) -> Extremes:
-    holes = survey(tile, fills).holes
-    values = tile.reshape(-1) if holes is None else tile[~holes]
+def _extremes(tile: Array, settings: Settings) -> Extremes:
+    tile, holes = tile.view(settings.dtype), settings.find_missing(tile)
+    values = tile[~holes] if holes.any() else tile.reshape(-1)
     if not values.size:
         return []
     # The extremes of stretches are quick to find, and rule out nearly all values.
@@ -62,7 +61,7 @@ class _RangeJob(TileJob[Extremes]):
     def compute(self, items: Sequence[int], data: Bytes) -> Result[Extremes]:
         with default_float_mode():
             tiles, _ = self.split_tiles(items, data)
-            return Result([_extremes(tile, self._settings.fills) for tile in tiles])
+            return Result([_extremes(tile, self._settings) for tile in tiles])
 
 
 def find_range(reading: Reading, request: Request, settings: Settings) -> float:

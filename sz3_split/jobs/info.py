@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from sz3_split.container.header import VERSION
 from sz3_split.container.reader import Container
 from sz3_split.formats.attributes import StoredDataset, plain
 from sz3_split.formats.fortran import file_size
@@ -18,7 +17,7 @@ def describe(path: str) -> dict[str, Any]:
     stored = StoredDataset(layout, settings.fills[:0])
     error_mode, requested_bound = header.request or ("abs", settings.bound)
     return {
-        "format_version": VERSION,
+        "format_version": header.version,
         "shape": layout.array_shape,
         "dtype": layout.dtype.name,
         "byte_order": "big" if layout.big_endian else "little",

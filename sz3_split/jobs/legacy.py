@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from sz3_split.arrays import Array, Bytes, DType
+from sz3_split.codec_table import NEWEST
 from sz3_split.core.binding.logarithm import exp
 from sz3_split.errors import DamageError, Error, UsageError
 from sz3_split.execution.executor import Executor
@@ -115,7 +116,7 @@ def decompress_legacy(
     if flags.depth and len(planes) > 1 and flags.depth != planes[0]:
         warnings.append(f"--depth is {flags.depth}, but {file.name} has layers of {planes[0]}")
 
-    settings = Settings(dtype, compressor, 0.0, flags.logscale)
+    settings = Settings(dtype, NEWEST[compressor], 0.0, flags.logscale)
     items = chunks.place(streams, planes, layout.shape)
     with opened_output(dst, file, layout, settings.fills, {}, False, False) as output:
         job = _LegacyJob(file, settings, output)

@@ -8,6 +8,7 @@ import numpy as np
 
 from sz3_split import choices
 from sz3_split.arrays import DType
+from sz3_split.codec_table import NEWEST
 from sz3_split.core.binding.library import default_float_mode
 from sz3_split.errors import UsageError
 from sz3_split.formats.source import Source
@@ -99,7 +100,7 @@ class Request:
     def _settings(self, dtype: DType, fill_bytes: bytes) -> Settings:
         logscale = bool(self.logscale) or self.error_mode == "pwrel"
         entropy = self.entropy == "rans"
-        return Settings(dtype, self.compressor, self.number, logscale, entropy, fill_bytes)
+        return Settings(dtype, NEWEST[self.compressor], self.number, logscale, entropy, fill_bytes)
 
     def plan_for(self, source: Source, settings: Settings) -> tuple[Plan, list[str]]:
         """The plan, and what the user may not expect of it."""

@@ -116,9 +116,12 @@ def compare(container: Container, reading: Reading) -> Verification:
     )
     quality, settings = tally.quality, container.header.settings
     rms_holds = settings.rms_bound is None or quality.rms <= settings.rms_bound * (1 + 2.0**-32)
+    leaves_range = container.header.keeps_range and quality.leaves_range
+    range_warnings = ("some values lie outside the range of the original's",) * leaves_range
     return dataclasses.replace(
         tally.conclude(),
-        bound_holds=quality.violations == 0 and rms_holds,
+        bound_holds=quality.violations == 0 and rms_holds and not leaves_range,
+        warnings=() if quality.violations else range_warnings,
         violations=quality.violations,
         max_error=quality.max_error,
         max_relative_error=quality.max_relative_error if settings.logscale else None,

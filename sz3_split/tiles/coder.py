@@ -18,7 +18,7 @@ from sz3_split.core.binding.library import default_float_mode
 from sz3_split.errors import DamageError
 from sz3_split.gpu import tiles as gpu_tiles
 from sz3_split.plan import Plan
-from sz3_split.settings import OWN_CODECS, Settings
+from sz3_split.settings import Settings
 from sz3_split.tiles import guard, mask
 from sz3_split.tiles.integers import IntegerRange
 from sz3_split.tiles.log import take_logarithms
@@ -63,7 +63,7 @@ class TileCoder:
 
     @property
     def holds_gil(self) -> bool:
-        return self.settings.compressor == "sz3"
+        return self.settings.codec.holds_gil
 
     def load(self) -> None:
         """Load the codec now, so that forked workers need not, and a broken one fails early."""
@@ -74,8 +74,13 @@ class TileCoder:
     def keeps_tiles_on_gpu(self) -> bool:
         """Masks, logarithms and the guard run on the host, so tiles that need them start there."""
         settings = self.settings
-        needs_host = settings.logscale or settings.fill_bytes or settings.rms_bound is not None
-        return self.device == "gpu" and settings.compressor in OWN_CODECS and not needs_host
+        needs_host = (
+            settings.logscale
+            or settings.fill_bytes
+            or settings.valid_bytes
+            or settings.rms_bound is not None
+        )
+        return self.device == "gpu" and settings.codec.runs_on_gpu and not needs_host
 
     def batch_size(self, plan: Plan) -> int:
         """A GPU needs much work at once. A CPU takes small tiles together, if enough are left."""
@@ -89,6 +94,7 @@ class TileCoder:
     def encode(self, tiles: Sequence[Array], watch: Watch = _ignore) -> list[Coded]:
         """`watch` is shown each tile's survey, unless the compressor is the lossless one."""
         with default_float_mode(), np.errstate(all="ignore"):
+            tiles = [tile.view(self.settings.dtype) for tile in tiles]
             coded = self._or_lossless(tiles, self._encode_lossy(tiles, watch))
             return self._pack(coded) if self.settings.entropy else coded
 
@@ -115,7 +121,7 @@ class TileCoder:
     def _codec(self) -> Codec:
         if self.settings.compressor == "lossless":
             raise DamageError("its payload needs a codec, and the container names none")
-        return load_codec(self.settings.compressor, self.device)
+        return load_codec(self.settings.codec, self.device)
 
     def _encode_lossy(self, tiles: Sequence[Array], watch: Watch = _ignore) -> list[Payload | None]:
         """None stands for a tile that only the lossless coder can take."""
@@ -157,11 +163,15 @@ class TileCoder:
         """A tile with holes comes to the host."""
         if extremes is not None and not np.isfinite(extremes).all():
             tile = to_host(tile)
-        found = mask.survey(tile, self._specials, extremes)
+        found = mask.survey(tile, self._specials, extremes, self.settings.valid_range)
         takes_floats = tile.dtype.kind == "f" and not self._takes_logarithms
         if takes_floats and (fills := mask.implied_fills(tile, found, self.settings.bound)):
             tile = to_host(tile)
-            found = mask.survey(tile, np.append(self._specials, np.array(fills, tile.dtype)))
+            found = mask.survey(
+                tile,
+                np.append(self._specials, np.array(fills, tile.dtype)),
+                valid=self.settings.valid_range,
+            )
         return tile, found
 
     def _draft(self, tile: Array, found: mask.Survey) -> _Draft | None:
@@ -191,6 +201,8 @@ class TileCoder:
             payload.kind, payload.integer_range = Kind.INTEGERS, integers
             field = Field(integers.narrow(tile), integers.work_bound(settings.bound), found.holes)
             low, high = 0, integers.span
+        if settings.bound > 0 and payload.kind != Kind.INTEGERS:
+            payload.limits = np.array([found.low, found.high], tile.dtype)
         if field.holes is not None and not codec.takes_holes:
             field = mask.fill_holes(field, low, high)
 
@@ -203,8 +215,7 @@ class TileCoder:
         return _Draft(tile, payload, field, guarded)
 
     def _might_make_fill_value(self, found: mask.Survey) -> bool:
-        low, high = found.low - 2 * self.settings.bound, found.high + 2 * self.settings.bound
-        return any(low <= fill <= high for fill in self.settings.fills.tolist())
+        return any(found.low <= fill <= found.high for fill in self.settings.fills.tolist())
 
     def _guard(self, draft: _Draft, decoded: Array) -> Payload | None:
         tile, payload, rms_bound = draft.tile, draft.payload, self.settings.rms_bound

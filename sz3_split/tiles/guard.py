@@ -7,7 +7,6 @@ import numpy as np
 from sz3_split.arrays import Array, Flags, bits_of
 from sz3_split.core.binding.logarithm import scalar_exp
 from sz3_split.settings import Settings
-from sz3_split.tiles.mask import find_holes
 
 # Left unused of a bound on logarithms, so that a check with anyone's float64 logarithm passes.
 LOG_MARGIN = 2.0**-41
@@ -45,8 +44,8 @@ def find_misses(original: Array, decoded: Array, settings: Settings) -> Flags:
             close = distance(wanted, found) <= settings.bound
         else:
             close = distance(wanted, found) <= int(settings.bound)
-        if settings.fill_bytes:
-            close &= ~(find_holes(wanted, settings.fills) | find_holes(found, settings.fills))
+        if settings.fill_bytes or settings.valid_bytes:
+            close &= ~(settings.find_missing(wanted) | settings.find_missing(found))
         missed &= ~close
     return misses
 

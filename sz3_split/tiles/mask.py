@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sz3_split.arrays import Array, Flags
+from sz3_split.arrays import NO_BYTES, Array, Flags
 from sz3_split.codecs.interface import Field
 from sz3_split.core.binding.extremes import extremes as find_extremes
 from sz3_split.core.binding.holes import fill_smoothly
@@ -27,13 +27,24 @@ class Survey(NamedTuple):
         return max(abs(self.low), abs(self.high))
 
 
-def survey(tile: Array, specials: Array, extremes: Array | None = None) -> Survey:
-    """Holes are NaN, Inf and the `specials`. `extremes` are the tile's, if they are known."""
+def survey(
+    tile: Array, specials: Array, extremes: Array | None = None, valid: Array = NO_BYTES
+) -> Survey:
+    """Holes are NaN, Inf, the `specials` and values outside `valid`.
+
+    `extremes` are the tile's, if they are known."""
     low, high = (find_extremes(tile) if extremes is None else extremes).tolist()
     holes = None
     finite = -math.inf < low <= high < math.inf
-    if not finite or (specials.size and ((low <= specials) & (specials <= high)).any()):
+    any_invalid = valid.size and (low < valid[0] or high > valid[1])
+    if (
+        not finite
+        or any_invalid
+        or (specials.size and ((low <= specials) & (specials <= high)).any())
+    ):
         found = find_holes(tile, specials)
+        if valid.size:
+            found |= (tile < valid[0]) | (tile > valid[1])
         if found.all():
             return Survey(found, 0, 0)
         if found.any():

@@ -36,7 +36,7 @@ class Kind(enum.IntEnum):
 
 
 _KIND_BITS = 0x07
-_MASK, _SIGNS, _PATCHES, _ENTROPY = 0x08, 0x10, 0x20, 0x40
+_MASK, _SIGNS, _PATCHES, _ENTROPY, _LIMITS = 0x08, 0x10, 0x20, 0x40, 0x80
 _KINDS = tuple(Kind)
 _WORK_TYPES: dict[Kind, DType] = {
     Kind.LOG32: np.dtype(np.float32),
@@ -70,6 +70,8 @@ class Payload:
     body: Bytes = field(default_factory=lambda: NO_BYTES)
     integer_range: IntegerRange | None = None
     offset: float | None = None
+    limits: Array | None = None
+    """The least and the greatest value, to which decoded ones are clamped."""
     mask: ExactValues | None = None
     negative: Flags | None = None
     patches: ExactValues | None = None
@@ -91,6 +93,10 @@ class Payload:
             tile = narrowing.widen(work, self.offset)
         elif self.kind in (Kind.LOG32, Kind.LOG64):
             tile = undo_logarithms(to_host(work), self.negative, self.dtype)
+        if self.limits is not None:
+            low, high = self.limits
+            tile[~(tile > low)] = low
+            tile[~(tile < high)] = high
         for exact in (self.mask, self.patches):
             if exact:
                 tile = to_host(tile)
@@ -104,6 +110,9 @@ class Payload:
             parts.append(as_bytes(np.array(self.integer_range, self.dtype)))
         if self.offset is not None:
             parts.append(as_bytes(np.array([self.offset], self.dtype)))
+        if self.limits is not None:
+            flags |= _LIMITS
+            parts.append(as_bytes(self.limits))
         if self.mask:
             flags |= _MASK
             parts += self.mask.write()
@@ -119,7 +128,7 @@ class Payload:
     def from_bytes(cls, data: Bytes, shape: Shape, dtype: DType) -> "Payload":
         reader = SectionReader(data)
         flags = reader.number()
-        if flags >= 2 * _ENTROPY or not _suits(flags & _KIND_BITS, dtype):
+        if flags >= 2 * _LIMITS or not _suits(flags & _KIND_BITS, dtype):
             raise DamageError(f"its payload has the unknown flags {flags:#x}")
         payload = cls(shape, dtype, _KINDS[flags & _KIND_BITS])
         if payload.kind == Kind.INTEGERS:
@@ -128,6 +137,8 @@ class Payload:
                 raise DamageError("its range is empty")
         elif payload.kind == Kind.NARROWED:
             payload.offset = reader.values(1, dtype).item()
+        if flags & _LIMITS:
+            payload.limits = reader.values(2, dtype)
         if flags & _MASK:
             payload.mask = ExactValues.read(reader, shape, dtype)
         if flags & _SIGNS:

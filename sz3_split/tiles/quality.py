@@ -9,11 +9,10 @@ from sz3_split.arrays import Array
 from sz3_split.core.binding.library import default_float_mode
 from sz3_split.settings import Settings
 from sz3_split.tiles.guard import blocks, distance, find_misses
-from sz3_split.tiles.mask import survey
 
 
 class Quality(NamedTuple):
-    """All but `violations` leave out NaN, Inf and fill values."""
+    """All but `violations` leave out what is missing in the original."""
 
     violations: int = 0
     values: int = 0
@@ -22,6 +21,8 @@ class Quality(NamedTuple):
     max_error: float = 0.0
     max_relative_error: float = 0.0
     error_norm: float = 0.0
+    decoded_low: float = math.inf
+    decoded_high: float = -math.inf
 
     def merged(self, other: "Quality") -> "Quality":
         return Quality(
@@ -32,7 +33,13 @@ class Quality(NamedTuple):
             max(self.max_error, other.max_error),
             max(self.max_relative_error, other.max_relative_error),
             math.hypot(self.error_norm, other.error_norm),
+            min(self.decoded_low, other.decoded_low),
+            max(self.decoded_high, other.decoded_high),
         )
+
+    @property
+    def leaves_range(self) -> bool:
+        return self.decoded_low < self.low or self.decoded_high > self.high
 
     @property
     def rms(self) -> float:
@@ -49,17 +56,22 @@ class Quality(NamedTuple):
 
 
 def measure(original: Array, decoded: Array, settings: Settings) -> Quality:
+    original, decoded = original.view(settings.dtype), decoded.view(settings.dtype)
     with default_float_mode(), np.errstate(all="ignore"):
         violations = int(np.count_nonzero(find_misses(original, decoded, settings)))
     return measure_errors(original, decoded, settings)._replace(violations=violations)
+
+
+def _range(values: Array) -> tuple[float, float]:
+    return values.min().item(), values.max().item()
 
 
 def measure_errors(original: Array, decoded: Array, settings: Settings) -> Quality:
     """All but the violations."""
     with default_float_mode(), np.errstate(all="ignore"):
         quality = Quality()
-        holes, low, high = survey(original, settings.fills)
-        if holes is not None:
+        original, decoded = original.view(settings.dtype), decoded.view(settings.dtype)
+        if (holes := settings.find_missing(original)).any():
             original, decoded = original[~holes], decoded[~holes]
         for wanted, found in blocks(original, decoded):
             errors = distance(wanted, found).astype(np.float64, copy=False)
@@ -72,5 +84,8 @@ def measure_errors(original: Array, decoded: Array, settings: Settings) -> Quali
             if 0 < largest < math.inf:
                 errors /= largest
                 norm *= math.sqrt(np.square(errors, out=errors).sum())
-            quality = quality.merged(Quality(0, wanted.size, low, high, largest, relative, norm))
+            errors_seen = largest, relative, norm
+            quality = quality.merged(
+                Quality(0, wanted.size, *_range(wanted), *errors_seen, *_range(found))
+            )
         return quality

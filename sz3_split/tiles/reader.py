@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sz3_split.arrays import Array, Bytes
+from sz3_split.arrays import Array, Bytes, DType
 from sz3_split.container import records
 from sz3_split.container.reader import Front, Location
 from sz3_split.errors import DamageError, UsageError
@@ -23,12 +23,16 @@ class TileReader:
     seed: int
     coder: TileCoder
     transposed: bool
+    dtype: DType
+    """The layout's, in which tiles are returned."""
 
     @classmethod
     def of(cls, file: InputFile, front: Front, device: str = "cpu") -> "TileReader":
         header = front.header
         coder = TileCoder(header.settings, device)
-        return cls(file, header.plan, front.seed, coder, header.layout.transposed)
+        return cls(
+            file, header.plan, front.seed, coder, header.layout.transposed, header.layout.dtype
+        )
 
     def require_use_of_device(self) -> None:
         settings = self.coder.settings
@@ -56,12 +60,12 @@ class TileReader:
 
     def decode(self, tiles: Sequence[int], payloads: Sequence[Bytes]) -> list[Array]:
         shapes = [self.plan.box(tile).shape for tile in tiles]
-        if len(tiles) == 1:
-            with self._blaming(tiles[0]):
-                return self.coder.decode(payloads, shapes)
         try:
-            return self.coder.decode(payloads, shapes)
+            return [values.view(self.dtype) for values in self.coder.decode(payloads, shapes)]
         except DamageError:
+            if len(tiles) == 1:
+                with self._blaming(tiles[0]):
+                    raise
             # One at a time, to name the tile.
             for tile, payload in zip(tiles, payloads, strict=True):
                 self.decode([tile], [payload])

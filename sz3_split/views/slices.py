@@ -13,7 +13,6 @@ from sz3_split.formats.source import Source
 from sz3_split.jobs.arguments import region_box
 from sz3_split.plan import Box
 from sz3_split.tiles.guard import distance
-from sz3_split.tiles.mask import find_holes
 from sz3_split.tiles.quality import Quality, measure
 from sz3_split.tiles.reader import TileReader
 
@@ -97,7 +96,7 @@ class Slice:
         self.quality = self.quality.merged(measure(original, decoded, self.settings))
 
     def _with_nan(self, values: Array) -> Array:
-        return np.where(find_holes(values, self.settings.fills), np.nan, values.astype(np.float64))
+        return np.where(self.settings.find_missing(values), np.nan, values.astype(np.float64))
 
     def _paint(self, picture: Array, part: Box, values: Array) -> None:
         spans = list(zip(part.within(self.box).slices, self._steps, strict=True))

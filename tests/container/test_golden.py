@@ -1,4 +1,4 @@
-"""Format version 1 is frozen: one set of files for every instruction set, device and release."""
+"""Files that a release wrote decode to the same bits, with every instruction set and device."""
 
 import h5py
 import pytest
@@ -16,24 +16,34 @@ HASHES = golden_cases.known_hashes()
 ON_GPU = [name for name in CASES if not name.startswith(("sz3", "zfp")) or "entropy" in name]
 
 
-def check(name, **running):
-    golden = FOLDER / f"{name}.szsplit"
-    assert golden_cases.decoded_hash(golden, **running) == HASHES[name]
-    golden_cases.compress(name, "again", **running)
-    assert read("again") == read(golden)
-
-
 @pytest.mark.parametrize("isa", instruction_sets())
-@pytest.mark.parametrize("name", CASES)
-def test_on_the_cpu(name, isa):
+@pytest.mark.parametrize("name", HASHES)
+def test_decoding_on_the_cpu(name, isa):
     with using(isa):
-        check(name)
+        assert golden_cases.decoded_hash(FOLDER / f"{name}.szsplit") == HASHES[name]
 
 
 @needs_gpu
 @pytest.mark.parametrize("name", ON_GPU)
-def test_on_the_gpu(name):
-    check(name, device="gpu")
+def test_decoding_on_the_gpu(name):
+    assert golden_cases.decoded_hash(FOLDER / f"{name}.szsplit", device="gpu") == HASHES[name]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_instruction_set_writes_the_same_bytes_and_they_are_as_documented(name):
+    for isa in instruction_sets():
+        with using(isa):
+            golden_cases.compress(name, isa)
+        assert read(isa) == read(instruction_sets()[0])
+    assert same_bits(reference_container.decode(read(isa))[0], sz3_split.decompress(isa))
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", ON_GPU)
+def test_the_gpu_writes_the_bytes_of_the_cpu(name):
+    for device in ("cpu", "gpu"):
+        golden_cases.compress(name, device, device=device)
+    assert read("gpu") == read("cpu")
 
 
 def test_the_documented_format_decodes_them_all_and_they_hold_every_stage():

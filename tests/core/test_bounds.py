@@ -92,7 +92,7 @@ def test_doubles_keep_the_bound_on_both_sides_of_being_coded_as_floats(offset, s
 def test_coding_doubles_as_floats_costs_little_and_keeps_a_background_of_zeros():
     values = (smooth((30, 100, 100), "f8") - 60).clip(0)
     size = round_trip(values, error_bound=0.004, compressor="spline")
-    assert reference_container.decode(read("trip.szsplit"))[1] == [6]
+    assert reference_container.decode(read("trip.szsplit"))[1] == [6 | 128]
     assert size < 1.01 * spline.encode(values, 0.004).size + 300
     values[:] = 0
     values[-1, -1, -1] = 1

@@ -84,6 +84,7 @@ def tile(payload, compressor, shape, dtype):
     if kind == 1:
         least, greatest = np.frombuffer(file.read(2 * dtype.itemsize), dtype).tolist()
     offset = unpack(file, "d")[0] if kind == 6 else None
+    limits = np.frombuffer(file.read(2 * dtype.itemsize), dtype) if flags & 128 else None
     mask = exact_values(file, shape, dtype) if flags & 8 else None
     signs = bitmap(file, shape) if flags & 16 else np.zeros(shape, bool)
     patches = exact_values(file, shape, dtype) if flags & 32 else None
@@ -106,6 +107,9 @@ def tile(payload, compressor, shape, dtype):
         values = np.full(shape, np.frombuffer(body, dtype))
     else:
         values = rans(body, math.prod(shape), dtype).reshape(shape).copy()
+    if limits is not None:
+        values = np.where(values > limits[0], values, limits[0])
+        values = np.where(values < limits[1], values, limits[1])
     for places, exact in filter(None, (mask, patches)):
         values[places] = exact
     return values, flags
@@ -117,7 +121,8 @@ def decode(data):
     magic, length, version, type_code, compressor, stream_version, axes, flags, _ = unpack(
         file, "8sQHBBBBHd"
     )
-    assert (magic, version, stream_version) == (bytes.fromhex("89535A530D0A1A0A"), 1, 1)
+    assert (magic, stream_version) == (bytes.fromhex("89535A530D0A1A0A"), 1)
+    assert version in (1, 2)
     shape, tile_shape = unpack(file, f"{axes}Q"), unpack(file, f"{axes}Q")
     while file.tell() < length - 8:
         tag, size = unpack(file, "HQ")
@@ -126,7 +131,9 @@ def decode(data):
     (seed,) = unpack(file, "Q")
     assert seed == xxh3(data[: length - 8], 0)
 
-    volume, offsets, marks, seen = np.empty(shape, TYPES[type_code]), [], [], []
+    stored_type = TYPES[type_code]
+    coded_type = stored_type.translate(str.maketrans("iu", "ui")) if flags & 16 else stored_type
+    volume, offsets, marks, seen = np.empty(shape, coded_type), [], [], []
     corners = itertools.product(*map(range, [0] * axes, shape, tile_shape))
     for index, corner in enumerate(corners):
         offsets.append(file.tell())
@@ -143,4 +150,4 @@ def decode(data):
 
     index = struct.pack(f"<{len(offsets)}Q{len(marks)}I", *offsets, *marks)
     assert file.read() == index + struct.pack("<Q", xxh3(index, seed)) + data[:length]
-    return volume.T if flags & 8 else volume, seen
+    return (volume.T if flags & 8 else volume).view(stored_type), seen

@@ -62,6 +62,8 @@ def assert_promises(original, decoded, bound, *, logscale=False, fills=()):
     assert same_bits(original[exact], decoded[exact])
     wanted, found = original[~exact], decoded[~exact]
     assert not np.isin(found, fills).any()
+    if wanted.size:
+        assert wanted.min() <= found.min() <= found.max() <= wanted.max()
     if logscale:
         assert np.array_equal(np.sign(wanted), np.sign(found))
         wanted, found = np.abs(wanted.astype(float)), np.abs(found.astype(float))

@@ -1,0 +1,27 @@
+"""Every codec stream that a container can hold. This imports nothing, so that `--help` is quick."""
+
+from typing import NamedTuple
+
+
+class CodecEntry(NamedTuple):
+    """One version of one codec's stream. An old version keeps its decoder, and needs no encoder."""
+
+    name: str
+    id: int
+    version: int
+    runs_on_gpu: bool = False
+    holds_gil: bool = False
+
+
+# A container stores the id and the version, so a row is never changed or removed.
+CODECS = {
+    (entry.id, entry.version): entry
+    for entry in (
+        CodecEntry("sz3", 0, 1, holds_gil=True),
+        CodecEntry("zfp", 1, 1),
+        CodecEntry("spline", 2, 1, runs_on_gpu=True),
+        CodecEntry("lossless", 3, 1, runs_on_gpu=True),
+    )
+}
+NEWEST = {entry.name: entry for _, entry in sorted(CODECS.items())}
+"""By name, the version that this release writes."""

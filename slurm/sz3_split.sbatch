@@ -31,10 +31,16 @@ esac
 # Without this, under srun the other ranks would wait for a dead one until the time limit.
 export SLURM_KILL_BAD_EXIT=1
 
+# With --nodes alone, Slurm states only the tasks of each node, as in 4(x2),3.
+tasks=${SLURM_NTASKS:-$(($(sed 's/(x/*(/g; s/,/+/g' <<<"${SLURM_TASKS_PER_NODE:-1}")))}
+# The last task of an array has the array's own id, which would requeue all its tasks.
+job=${SLURM_JOB_ID:-}
+[[ ${SLURM_ARRAY_JOB_ID:-} ]] && job=${SLURM_ARRAY_JOB_ID}_${SLURM_ARRAY_TASK_ID}
+
 out_of_time=
 trap 'out_of_time=yes' USR1
 # In the background, because bash runs no trap while it waits for a command in the foreground.
-"${launcher[@]}" -n "${SLURM_NTASKS:-1}" "${SZ3_SPLIT:-sz3_split}" "$@" "${flags[@]}" &
+"${launcher[@]}" -n "$tasks" "${SZ3_SPLIT:-sz3_split}" "$@" "${flags[@]}" &
 step=$!
 [[ $out_of_time ]] || wait $step
 status=$?
@@ -43,8 +49,8 @@ if [[ $out_of_time ]]; then
   if [[ ${flags[*]} == *--resume ]] && ((${SLURM_RESTART_COUNT:-0} < ${SZ3_SPLIT_REQUEUES:-20})); then
     kill -TERM $step 2>/dev/null
     wait $step && exit 0
-    echo "The time limit is near: requeueing job $SLURM_JOB_ID." >&2
-    scontrol requeue "$SLURM_JOB_ID"
+    echo "The time limit is near: requeueing job $job." >&2
+    scontrol requeue "$job"
     exit 1
   fi
   wait $step

@@ -55,7 +55,7 @@ def compile_program(program: str, target: str) -> bytes:
 def cached_program(program: str, target: str) -> bytes:
     """The same, from the cache if it is there. Any number of processes may share the cache."""
     compiler = _compiler_for(target)
-    recipe = repr((compiler.version(), compiler.options(target), source_of(program)))
+    recipe = repr((compiler.identity(), compiler.options(target), source_of(program)))
     path = _cache_folder() / f"{program}-{_digest(recipe.encode()).hex()[:32]}"
     with contextlib.suppress(OSError):
         entry = path.read_bytes()
@@ -103,6 +103,14 @@ class _Compiler:
         major, minor = ctypes.c_int(), ctypes.c_int()
         self._call("Version", ctypes.byref(major), ctypes.byref(minor))
         return major.value, minor.value
+
+    def identity(self) -> tuple[object, ...]:
+        """Changes with any upgrade. The version does not: hipRTC's is always 9.0."""
+        # This is dladdr's Dl_info, whose first field is the library's path.
+        found = (ctypes.c_char_p * 4)()
+        ctypes.CDLL(None).dladdr(self._library[f"{self._prefix}Version"], found)
+        status = os.stat(path := os.path.realpath(found[0] or b""))
+        return self.version(), path, status.st_size, status.st_mtime_ns
 
     def compile(self, source: str, name: str, target: str) -> bytes:
         options = [option.encode() for option in self.options(target)]

@@ -16,7 +16,14 @@ from sz3_split.execution.member import Progress
 from sz3_split.jobs import compress as compressing
 from sz3_split.jobs import decompress as decompressing
 from sz3_split.jobs import verify as verifying
-from sz3_split.jobs.arguments import check_choice, fill_values, is_path, make_hints, path_of
+from sz3_split.jobs.arguments import (
+    check_choice,
+    check_dataset,
+    fill_values,
+    is_path,
+    make_hints,
+    path_of,
+)
 from sz3_split.jobs.old_flags import OldFlags
 from sz3_split.jobs.request import Request
 from sz3_split.jobs.running import run
@@ -77,8 +84,9 @@ def compress(
         )
         hints = make_hints(shape, dtype, byte_order, header_size, dataset)
         source, output = _path_or_array("src", src), path_of("dst", dst)
+        trace_path = None if trace is None else path_of("--trace", trace)
         return compressing.compress(
-            executor, source, output, request, hints, resume=resume, verify=verify
+            executor, source, output, request, hints, resume=resume, verify=verify, trace=trace_path
         )
 
     return run(
@@ -98,6 +106,7 @@ def decompress(
     *,
     region: Sequence[slice] | None = None,
     salvage: bool = False,
+    force: bool = False,
     resume: bool = False,
     device: str | None = None,
     threads: int = 1,
@@ -117,6 +126,7 @@ def decompress(
 
     A file's extension picks raw, .npy or HDF5. `region` holds a slice for each axis. With `comm`,
     every rank calls this, rank 0's arguments count, and a new array is returned on rank 0 only.
+    `force` replaces an HDF5 or NetCDF file even if it holds several arrays.
     The keywords from `shape` on describe a file of the C++ tool; ours describe themselves.
     """
 
@@ -128,7 +138,7 @@ def decompress(
             raise UsageError("resume needs a path for dst")
         hints = make_hints(shape, dtype, header_size=header_size)
         old_flags = OldFlags(hints, compressor, logscale, depth, error_bound, mode)
-        options = decompressing.Options(region, salvage, resume, device, old_flags)
+        options = decompressing.Options(region, salvage, resume, device, old_flags, force)
         return decompressing.decompress(
             executor, path_of("src", src), _path_or_array("dst", dst), options
         )
@@ -166,6 +176,7 @@ def verify(
     """
 
     def command(executor: Executor) -> Verification:
+        check_dataset(dataset)
         source = _path_or_array("original", original)
         return verifying.verify(executor, path_of("src", src), source, dataset)
 

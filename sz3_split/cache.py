@@ -1,7 +1,10 @@
 """Decoded tiles, kept within byte budgets in GPU memory and in host memory."""
 
 import dataclasses
+import heapq
+import os
 import threading
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -54,6 +57,13 @@ class _Tier:
         self._budget, self._score = budget, score
         self.entries: dict[int, _Entry] = {}
         self.nbytes = 0
+        self.used: set[int] = set()
+        """The tiles whose scores have changed since the last eviction."""
+        # Each item is a score, the use that it is of, and the tile. Later uses leave it stale.
+        self._heap: list[tuple[Any, int, int]] = []
+
+    def clear(self) -> None:
+        self.entries, self.nbytes, self.used, self._heap = {}, 0, set(), []
 
     def take(self, tile: int) -> _Entry | None:
         entry = self.entries.pop(tile, None)
@@ -66,11 +76,27 @@ class _Tier:
             return [entry]
         evicted = []
         while self.nbytes + entry.use.nbytes > self._budget:
-            evicted.append(min(self.entries.values(), key=lambda each: self._score(each.use)))
+            evicted.append(self._lowest())
             self.take(evicted[-1].use.tile)
         self.entries[entry.use.tile] = entry
         self.nbytes += entry.use.nbytes
+        self.used.add(entry.use.tile)
         return evicted
+
+    def _lowest(self) -> _Entry:
+        if self._score not in _SCORES.values():
+            # The caller's function may give another score each time.
+            return min(self.entries.values(), key=lambda each: self._score(each.use))
+        if len(self._heap) > 2 * len(self.entries):
+            self._heap, self.used = [], set(self.entries)
+        for tile in self.used:
+            if entry := self.entries.get(tile):
+                heapq.heappush(self._heap, (self._score(entry.use), entry.use.last_used, tile))
+        self.used = set()
+        while True:
+            _, last_used, tile = heapq.heappop(self._heap)
+            if (entry := self.entries.get(tile)) and entry.use.last_used == last_used:
+                return entry
 
 
 class GpuTier(NamedTuple):
@@ -83,17 +109,28 @@ class TileCache:
     """Thread-safe. With a GPU tier it hands out GPU arrays, and the host takes what that evicts."""
 
     def __init__(self, host_bytes: int, eviction: str | Score, gpu: GpuTier | None) -> None:
-        score = eviction if callable(eviction) else _SCORES.get(eviction)
+        score = eviction if callable(eviction) else _SCORES.get(str(eviction))
         if score is None:
             raise UsageError(f"eviction is {eviction!r}; give a function or {', '.join(_SCORES)}")
         self.epoch = 0
         self._gpu = gpu
         self._host = _Tier(host_bytes, score)
         self._first = _Tier(gpu.budget, score) if gpu else self._host
-        self._changed = threading.Condition(lock := threading.Lock())
-        self._lock = lock
-        self._loading: set[int] = set()
         self._look_ups = self._misses = self._host_hits = 0
+        self._make_locks()
+        _CACHES.add(self)
+
+    def _make_locks(self) -> None:
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
+        self._loading: set[int] = set()
+
+    def after_fork(self) -> None:
+        """The child lacks the threads that held the lock, or were loading tiles."""
+        was_changing = self._lock.locked()
+        self._make_locks()
+        if was_changing:
+            self.clear()
 
     def get_if_all_present(self, tiles: list[int]) -> list[Any] | None:
         """Much quicker than a `get` for each."""
@@ -145,14 +182,14 @@ class TileCache:
     def clear(self) -> None:
         with self._lock:
             for tier in (self._first, self._host):
-                tier.entries.clear()
-                tier.nbytes = 0
+                tier.clear()
 
     def _touch(self, entries: list[_Entry]) -> None:
-        epoch = self.epoch
+        epoch, used = self.epoch, self._first.used
         for look_up, (use, _) in enumerate(entries, self._look_ups + 1):
             if use.epoch != epoch:
                 use.epoch, use.uses_in_epoch = epoch, 0
+            used.add(use.tile)
             use.last_used = look_up
             use.uses += 1
             use.uses_in_epoch += 1
@@ -162,3 +199,14 @@ class TileCache:
         for evicted in self._first.admit(entry):
             if self._gpu:
                 self._host.admit(evicted._replace(values=self._gpu.download(evicted.values)))
+
+
+_CACHES: weakref.WeakSet[TileCache] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for cache in _CACHES:
+        cache.after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)

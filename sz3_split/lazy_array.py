@@ -61,7 +61,7 @@ class Array:
         self._arguments = container.file.path, cache_bytes, gpu_cache_bytes, eviction
         header = container.header
         self._layout, self._settings = header.layout, header.settings
-        self._stored = StoredDataset(header.layout, header.settings.fills)
+        self._stored = StoredDataset(header.layout, header.settings.fills.tolist())
 
         self._device: Card | None = None
         gpu_tier = None
@@ -114,7 +114,8 @@ class Array:
 
     @property
     def fill_values(self) -> tuple[float, ...]:
-        return tuple(self._settings.fills.tolist())
+        """As slices hold them."""
+        return tuple(self._settings.fills.view(self.dtype).tolist())
 
     @property
     def filename(self) -> str:

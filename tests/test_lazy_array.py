@@ -1,6 +1,8 @@
 """The lazy array, its cache, and the libraries that build on it."""
 
+import os
 import pickle
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import dask.array
@@ -13,11 +15,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 
 import sz3_split
-from sz3_split.cache import GpuTier, TileCache
+from sz3_split.cache import _SCORES, GpuTier, TileCache
 from sz3_split.jobs.request import Request
 from sz3_split.plan import Plan
 
-from support import flip, same_bits, smooth
+from support import flip, harness, same_bits, smooth
 
 TILE = 4 * 60 * 70 * 4
 
@@ -157,3 +159,75 @@ def test_xarray_is_lazy_and_decodes_cf():
             np.testing.assert_array_equal(dataset["t"].isel(time=[9, 5]), wanted[[9, 5]])
             with pytest.raises(sz3_split.DamageError):
                 dataset.load()
+
+
+def test_evicting_does_not_score_every_tile(monkeypatch):
+    scored = []
+    monkeypatch.setitem(_SCORES, "lru", lambda use: scored.append(use) or use.last_used)
+    tiles = TileCache(500, "lru", None)
+    for tile in range(2000):
+        tiles.get(tile, lambda _: np.zeros(1, "u1"))
+    assert len(scored) <= 2000
+    assert tiles.get_if_all_present(list(range(1500, 2000)))
+
+
+@pytest.mark.parametrize("eviction", _SCORES)
+def test_the_named_evictions_drop_the_tile_with_the_lowest_score(eviction):
+    named = TileCache(8, eviction, None)
+    scanning = TileCache(8, lambda use: _SCORES[eviction](use), None)
+    for epoch, tile in np.random.default_rng(0).integers(0, (3, 20), (2000, 2)).tolist():
+        for tiles in (named, scanning):
+            tiles.epoch = epoch
+            tiles.get(tile, lambda _: np.zeros(1, "u1"))
+        assert named.info() == scanning.info()
+
+
+FORK_WHILE_SLICING = """
+import os, signal, threading, numpy as np, sz3_split
+
+sz3_split.compress(np.arange(99.0), "c", error_bound=0, compressor="lossless")
+array = sz3_split.open("c")
+load, is_loading = array._load, threading.Event()
+array._load = lambda tile: (is_loading.set(), threading.Event().wait())
+threading.Thread(target=lambda: array[5], daemon=True).start()
+is_loading.wait()
+array._load = load
+with array._cache._lock, array._container.file._opening:
+    if os.fork() == 0:
+        signal.alarm(60)
+        os._exit(0 if array[5] == 5 else 1)
+assert os.wait()[1] == 0
+"""
+
+
+def test_a_child_reads_though_another_thread_was_slicing_at_the_fork():
+    done = harness.finish(harness.start([sys.executable, "-c", FORK_WHILE_SLICING]))
+    assert done.returncode == 0, done.stderr
+
+
+def test_closed_xarray_datasets_hold_no_descriptors_and_stay_readable():
+    sz3_split.compress(np.arange(9.0), "c", error_bound=0)
+    before, kept = len(os.listdir("/proc/self/fd")), []
+    for _ in range(30):
+        with xarray.open_dataset("c", engine="sz3_split") as dataset:
+            assert dataset["data"][3] == 3
+            kept.append(dataset)
+    assert len(os.listdir("/proc/self/fd")) <= before
+    assert kept[0]["data"][4] == 4
+
+
+def test_xarray_can_write_what_it_has_opened_and_knows_the_home_folder(folder, monkeypatch):
+    with h5py.File("in.h5", "w") as file:
+        file["t"] = np.arange(9.0)
+        file["t"].attrs.update(
+            names=["a", "bc"],
+            codes=np.array([b"x", b"y"]),
+            none=h5py.Empty("f4"),
+            no=h5py.Empty("S1"),
+        )
+    monkeypatch.setenv("HOME", str(folder))
+    sz3_split.compress("~/in.h5", "~/c", error_bound=0)
+    xarray.open_dataset("~/c", engine="sz3_split").to_netcdf("out.nc")
+    with xarray.open_dataset("out.nc") as dataset:
+        found = {name: list(value) for name, value in dataset["t"].attrs.items()}
+    assert found == {"names": ["a", "bc"], "codes": ["x", "y"], "none": [], "no": []}

@@ -14,7 +14,7 @@ from typing import NoReturn
 
 from sz3_split import __version__
 from sz3_split.cli import compress, decompress, estimate, info, plot, report, verify
-from sz3_split.cli.console import explain, say
+from sz3_split.cli.console import explain, fill_closed_streams, say, settle_streams
 from sz3_split.cli.options import Parser
 from sz3_split.errors import InterruptedJobError, UsageError
 from sz3_split.execution.launcher import launch
@@ -55,14 +55,22 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     return parser.parse_args(arguments)
 
 
-def _speaks(arguments: Sequence[str]) -> bool:
+def perform(options: argparse.Namespace) -> int:
+    """Warnings wait for the end, so that a failure gives one message."""
+    status: int = options.run(options)
+    for warning in options.warnings if _speaks(getattr(options, "mpi", False)) else ():
+        say(f"sz3_split: warning: {warning}")
+    return status
+
+
+def _speaks(uses_mpi: bool) -> bool:
     """The ranks of one job all fail alike, and only the first says why."""
-    if "--mpi" not in arguments:
+    if not uses_mpi:
         return True
     mpi = sys.modules.get("mpi4py.MPI")
     if mpi and mpi.COMM_WORLD.size > 1:
         return bool(mpi.COMM_WORLD.rank == 0)
-    return launch().rank == 0
+    return launch().speaks
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -72,13 +80,11 @@ def run(arguments: Sequence[str]) -> int:
         from sz3_split.core.binding.memory import keep_freed_memory
 
         keep_freed_memory()
-        status: int = options.run(options)
-        sys.stdout.flush()
-        return status
+        return perform(options)
     except Exception as error:
         if os.environ.get("SZ3_SPLIT_TRACEBACK"):
             raise
-        if _speaks(arguments):
+        if _speaks("--mpi" in arguments):
             say(f"sz3_split: error: {explain(error)}")
         if isinstance(error, _SignalError):
             return 128 + error.number
@@ -86,6 +92,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    fill_closed_streams()
     # We do no linear algebra, and its idle threads would spin, and rule out a fork.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Importing makes many objects and no garbage, and the work itself makes few of either.
@@ -95,12 +102,8 @@ def main() -> NoReturn:
     status = run(sys.argv[1:])
     for stopping in STOPPING:
         signal.signal(stopping, signal.SIG_IGN)
-    try:
-        sys.stdout.flush()
-    except OSError:
-        # Already reported. Python would try again as it exits, and print a traceback.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    if status and not _speaks(sys.argv):
+    settle_streams()
+    if status and not _speaks("--mpi" in sys.argv):
         _wait_for_the_speaker()
     gc.freeze()  # Spares the collections of the interpreter's exit.
     sys.exit(status)

@@ -15,7 +15,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     coding = parser.add_argument_group("coding")
     shared.add_bound(coding, help="the largest error allowed; 0 is lossless")
     coding.add_argument(
-        "--compressor", choices=choices.COMPRESSORS, default="sz3", help="default: sz3"
+        "--compressor", **shared.one_of(choices.COMPRESSORS), default="sz3", help="default: sz3"
     )
     shared.add_coding_options(coding)
     shared.add_job_options(parser).add_argument(

@@ -16,6 +16,28 @@ _SECONDS_BETWEEN_REDRAWS = 0.1
 _SECONDS_BEFORE_BAR = 0.2
 
 
+def fill_closed_streams() -> None:
+    """Otherwise the next file to be opened would take a standard stream's number."""
+    for number, wrong_way in enumerate((os.O_WRONLY, os.O_RDONLY, os.O_RDONLY)):
+        try:
+            os.fstat(number)
+        except OSError:
+            # Opened the wrong way, so that data sent there fails and is not lost in silence.
+            os.set_inheritable(os.open(os.devnull, wrong_way), True)
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+
+
+def settle_streams() -> None:
+    """Drops what could not be written. Python would try again as it exits, and fail."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def printable(text: str) -> str:
     """Names and attributes come from files, and must not reach a terminal as control codes."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
@@ -24,14 +46,16 @@ def printable(text: str) -> str:
 def show(line: str, file: TextIO | None = None) -> None:
     file = file or sys.stdout
     encoding = file.encoding or "utf-8"
-    # One write, so that a launcher cannot split the line.
-    file.write(printable(line).encode(encoding, "backslashreplace").decode(encoding) + "\n")
+    # A reader that has gone, such as head, is no failure of the job.
+    with suppress(BrokenPipeError):
+        # One write, so that a launcher cannot split the line.
+        file.write(printable(line).encode(encoding, "backslashreplace").decode(encoding) + "\n")
+        file.flush()
 
 
 def say(line: str) -> None:
     with suppress(OSError):
         show(line, sys.stderr)
-        sys.stderr.flush()
 
 
 def show_json(value: Any, file: TextIO | None = None) -> None:
@@ -59,7 +83,8 @@ def explain(error: Exception) -> str:
         return "; ".join([" ".join(str(error).splitlines()), *getattr(error, "__notes__", ())])
     if isinstance(error, MemoryError):
         return (
-            "out of memory; a tile needs several times its size, and --mode direct makes one tile"
+            "out of memory; each of the --threads needs several times a tile's size, and "
+            "--mode direct makes one tile"
         )
     if isinstance(error, OSError):
         return str(error)

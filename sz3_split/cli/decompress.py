@@ -15,13 +15,16 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--salvage", action="store_true", help="recover every sound tile of a damaged file"
     )
+    parser.add_argument(
+        "--force", action="store_true", help="replace even an HDF5 or NetCDF file of several arrays"
+    )
     shared.add_job_options(parser)
     old = parser.add_argument_group("needed only for a file of the C++ tool")
     shared.add_raw_options(old)
     shared.add_bound(old)
-    old.add_argument("--compressor", choices=choices.COMPRESSORS)
+    old.add_argument("--compressor", **shared.one_of(choices.COMPRESSORS))
     old.add_argument("--logscale", action="store_true")
-    old.add_argument("--mode", choices=choices.MODES)
+    old.add_argument("--mode", **shared.one_of(choices.MODES))
     old.add_argument("--depth", type=int, metavar="N")
     parser.set_defaults(compresses=False)
 
@@ -32,7 +35,7 @@ def run(options: argparse.Namespace) -> int:
     keywords = shared.raw_keywords(options) | shared.job_keywords(options)
     keywords |= {
         name: getattr(options, name)
-        for name in ("salvage", "compressor", "logscale", "mode", "depth")
+        for name in ("salvage", "force", "compressor", "logscale", "mode", "depth")
     }
     keywords["error_bound"] = options.errorbound
     keywords["region"] = shared.region(options)

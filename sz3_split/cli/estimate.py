@@ -24,7 +24,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     coding = parser.add_argument_group("coding")
     shared.add_bound(coding, type=bounds, nargs="+", action="extend", help="the bounds to try")
     coding.add_argument(
-        "--compressor", choices=choices.COMPRESSORS, help="default: sz3, zfp and spline"
+        "--compressor", **shared.one_of(choices.COMPRESSORS), help="default: sz3, zfp and spline"
     )
     shared.add_coding_options(coding)
     shared.add_running_options(parser)

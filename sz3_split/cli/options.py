@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from sz3_split import choices
@@ -13,23 +14,49 @@ _TYPE_NAMES = {
     **dict.fromkeys(("f64", "f8", "double", "real8", "real*8"), "float64"),
     **{f"i{bits}": f"int{bits}" for bits in (16, 32, 64)},
     **{f"u{bits}": f"uint{bits}" for bits in (16, 32, 64)},
+    **{f"i{width}": f"int{8 * width}" for width in (1, 2, 4)},
+    **{f"u{width}": f"uint{8 * width}" for width in (1, 2, 4)},
     "short": "int16",
     "ushort": "uint16",
     "int": "int32",
     "uint": "uint32",
 }
+_NAMES_OF_INPUTS = ("input", "dataset", "original")
 CODING_OPTIONS = ("error_mode", "allow_outliers", "logscale", "entropy", "mode", "depth")
+
+
+class _Store(argparse.Action):
+    """Notices an option that is given again with another value, where the last wins in silence."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: str | None = None) -> None:
+        if (earlier := parser.given.get(self.dest, values)) != values:
+            if self.dest in _NAMES_OF_INPUTS:
+                parser.error(
+                    f"{option} is given twice, as {earlier} and as {values}; a command takes one, "
+                    "so run it once for each"
+                )
+            namespace.warnings = (*namespace.warnings, f"{option} is given twice; the last counts")
+        parser.given[self.dest] = values
+        setattr(namespace, self.dest, values)
 
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **keywords: Any) -> None:
         # An abbreviation that works today could not be kept once another option is added.
         super().__init__(allow_abbrev=False, **keywords)
+        self.given: dict[str, Any] = {}
+        self.register("action", None, _Store)
+        self.set_defaults(warnings=())
         # So that -1e20, -inf and -5: are values, and not unknown options.
         self._negative_number_matcher = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message} (see {self.prog} --help)")
+
+
+def one_of(allowed: Sequence[str]) -> dict[str, Any]:
+    """The keywords of an option that takes one of these words, in either case."""
+    return {"choices": allowed, "type": str.lower}
 
 
 def spellings(name: str) -> list[str]:
@@ -48,7 +75,8 @@ def number(text: str) -> int | float:
 
 
 def dimensions(text: str) -> list[int]:
-    return [int(part) for part in re.split(r"[xX,\s]+", text.strip(", "))]
+    """The shell may have split 16 x 16 x 8, so a word can hold no number."""
+    return [int(part) for part in re.split(r"[xX,\s]+", text) if part]
 
 
 def data_type(text: str) -> str:
@@ -130,6 +158,8 @@ def raw_keywords(options: argparse.Namespace) -> dict[str, Any]:
     if options.float64 and options.data_type not in (None, "float64", "<f8", ">f8"):
         raise UsageError(f"--float64 contradicts --data_type {options.data_type}")
     lengths = [length for part in options.dimension or () for length in part]
+    if options.dimension and not lengths:
+        raise UsageError("-d holds no number; give the dimensions, fastest first")
     return {
         "shape": lengths[::-1] or None,
         "dtype": options.data_type or ("float64" if options.float64 else None),
@@ -145,7 +175,7 @@ def add_volume_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the input (.npy and HDF5 files describe themselves)")
     add_raw_options(group)
     group.add_argument(
-        *spellings("--byte-order"), choices=choices.BYTE_ORDERS, help="default: little"
+        *spellings("--byte-order"), **one_of(choices.BYTE_ORDERS), help="default: little"
     )
     add_dataset(group)
     group.add_argument(
@@ -160,7 +190,7 @@ def add_volume_options(parser: argparse.ArgumentParser) -> None:
 def add_coding_options(group: Any) -> None:
     group.add_argument(
         *spellings("--error-mode"),
-        choices=choices.ERROR_MODES,
+        **one_of(choices.ERROR_MODES),
         default="abs",
         help="-e is absolute (default), a fraction of the range or of each value, or dB",
     )
@@ -174,13 +204,13 @@ def add_coding_options(group: Any) -> None:
     )
     group.add_argument(
         "--entropy",
-        choices=choices.ENTROPY_CODERS,
+        **one_of(choices.ENTROPY_CODERS),
         default="none",
         help="pass the codec's output through rANS, and keep the smaller",
     )
     group.add_argument(
         "--mode",
-        choices=choices.MODES,
+        **one_of(choices.MODES),
         default="layer",
         help="direct takes the volume as one piece, and memory to match",
     )
@@ -216,7 +246,7 @@ def add_job_options(parser: argparse.ArgumentParser) -> Any:
     """Those of compress and decompress."""
     group = add_running_options(parser)
     group.add_argument(
-        "--device", choices=choices.DEVICES, default="cpu", help="where spline and rANS run"
+        "--device", **one_of(choices.DEVICES), default="cpu", help="where spline and rANS run"
     )
     group.add_argument(
         "--resume", action="store_true", help="go on from an interrupted run, if any"

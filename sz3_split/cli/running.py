@@ -19,7 +19,7 @@ def run_job(
     report: Callable[[argparse.Namespace, Outcome], None],
 ) -> Outcome:
     comm, started = _communicator(options), launch()
-    if comm is None and started.size > 1 and started.rank == 0:
+    if comm is None and started.size > 1 and started.speaks:
         say(f"sz3_split: warning: without --mpi, each of the {started.size} processes runs alone")
     with progress_display(options.quiet) as progress:
         outcome = function(*arguments, comm=comm, progress=progress, **keywords)

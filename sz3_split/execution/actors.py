@@ -15,6 +15,7 @@ from sz3_split.execution import messages
 from sz3_split.execution.job import Job
 from sz3_split.execution.messages import COORDINATOR
 from sz3_split.execution.team import Team
+from sz3_split.execution.threads import start_thread
 from sz3_split.execution.timeline import Recorder, begin
 from sz3_split.execution.transport import Transport
 from sz3_split.storage.runs import Extent, Runs
@@ -62,8 +63,7 @@ class Helper:
     def submit(self, chore: Callable[[], Callable[[], object]]) -> None:
         """What `chore` returns is then called on the member's thread."""
         if self._thread is None:
-            self._thread = threading.Thread(target=self._work, daemon=True)
-            self._thread.start()
+            self._thread = start_thread(self._work)
         self._chores.put(chore)
 
     def close(self) -> None:

@@ -15,6 +15,8 @@ class Executor(ABC):
     """Lives in the coordinating process, and runs one job after another."""
 
     uses_mpi = False
+    wants_cores = False
+    """Whether the user asked for several workers in this process's share of the cores."""
 
     def __init__(self, tracing: bool, progress: Progress | None) -> None:
         self.timeline = Timeline(tracing, "rank" if self.uses_mpi else "worker")

@@ -29,6 +29,7 @@ class Job(ABC, Generic[Item, Note]):
     appends = False
     """Whether it writes records: an extent has a run for each item, placed by the ledger."""
     holds_gil = False
+    uses_gpu = False
     portable_input = True
     """Whether other processes can `read`."""
     batch = 1

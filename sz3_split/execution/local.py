@@ -1,16 +1,17 @@
 """Runs jobs on this machine: in the calling thread, on threads, or in processes."""
 
 import os
-import threading
 from typing import Any
 
 from sz3_split.execution import signals
 from sz3_split.execution.actors import Context
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Job, Ledger
+from sz3_split.execution.launcher import launch
 from sz3_split.execution.member import Member, Progress
 from sz3_split.execution.messages import Stop
 from sz3_split.execution.team import Team, local_team
+from sz3_split.execution.threads import start_thread
 from sz3_split.execution.timeline import Recorder
 from sz3_split.execution.transport import Transport
 
@@ -20,6 +21,17 @@ def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def binding_notes(wants_cores: bool) -> list[str]:
+    """Open MPI binds each rank to one core by default, and that core may have two threads."""
+    usable, present = usable_cores(), os.cpu_count() or 1
+    if not (wants_cores and launch().is_launched and usable <= 2 and usable < present):
+        return []
+    return [
+        f"the launcher's binding leaves this process {usable} of the {present} CPUs; for more, "
+        "give mpirun --bind-to none, or srun --cpus-per-task"
+    ]
 
 
 class _ThreadTransport(Transport):
@@ -34,7 +46,7 @@ class _ThreadTransport(Transport):
 class LocalExecutor(Executor):
     def __init__(self, threads: int, tracing: bool = False, progress: Progress | None = None):
         super().__init__(tracing, progress)
-        self._threads = threads
+        self._threads, self.wants_cores = threads, threads != 1
 
     @property
     def workers_offered(self) -> int:
@@ -62,9 +74,7 @@ class LocalExecutor(Executor):
         try:
             for transport in transports[1:]:
                 member = Member(Context(job, team, transport, Recorder(self.timeline.tracing)))
-                thread = threading.Thread(target=member.run, daemon=True)
-                thread.start()
-                threads.append(thread)
+                threads.append(start_thread(member.run))
             self._coordinate(job, ledger, team, transports[0])
         finally:
             for transport in transports:

@@ -91,9 +91,9 @@ def _check_launcher() -> None:
     if MPI.COMM_WORLD.size == 1 and started > 1:
         library = " ".join(MPI.Get_library_version().split("\n")[0].split(",")[0].split())
         raise UsageError(
-            f"the launcher started {started} processes, but the MPI library ({library}) sees each "
-            "alone, so the two do not match; use that library's own mpiexec or srun --mpi=pmi2 or "
-            "pmix, or point MPI4PY_LIBMPI at the launcher's library"
+            f"the launcher started {started} processes or more, but the MPI library ({library}) "
+            "sees each alone, so the two do not match; use that library's own mpiexec or "
+            "srun --mpi=pmi2 or pmix, or point MPI4PY_LIBMPI at the launcher's library"
         )
 
 

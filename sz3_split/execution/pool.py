@@ -25,6 +25,7 @@ from sz3_split.execution.actors import Context
 from sz3_split.execution.job import Job
 from sz3_split.execution.member import Member
 from sz3_split.execution.team import Team
+from sz3_split.execution.threads import start_thread, starting
 from sz3_split.execution.timeline import Recorder
 from sz3_split.execution.transport import Transport
 
@@ -63,9 +64,12 @@ class _Link:
     ) -> None:
         self._connection, self._post, self._lost = connection, post, lost
         self.outbox: queue.SimpleQueue[object] = queue.SimpleQueue()
-        self._threads = [threading.Thread(target=f, daemon=True) for f in (self._write, self._read)]
-        for thread in self._threads:
-            thread.start()
+        self._threads = [start_thread(self._write)]
+        try:
+            self._threads.append(start_thread(self._read))
+        except BaseException:
+            self.join()
+            raise
 
     def join(self) -> None:
         self.outbox.put(None)
@@ -134,7 +138,9 @@ def _start_worker(theirs: socket.socket, ours: list[socket.socket], fork: bool) 
         serve(theirs.fileno())
     # The copy in the child must differ from the original, or it would be closed at the exec.
     descriptor = 3 if theirs.fileno() != 3 else 4
-    program = f"import sys; sys.path = {sys.path!r}; import {__name__} as p; p.serve({descriptor})"
+    # Imports pass over any entry that is not text, such as a Path.
+    folders = [str(entry) for entry in sys.path if isinstance(entry, str)]
+    program = f"import sys; sys.path = {folders!a}; import {__name__} as p; p.serve({descriptor})"
     return os.posix_spawn(
         sys.executable,
         [sys.executable, "-c", program],
@@ -159,10 +165,11 @@ class Pool(Transport):
         fork = _can_fork()
         try:
             for _ in self._team.workers:
-                ours, theirs = socket.socketpair()
-                self._connections.append(ours)
-                with theirs:
-                    self._processes.append(_start_worker(theirs, self._connections, fork))
+                with starting("process"):
+                    ours, theirs = socket.socketpair()
+                    self._connections.append(ours)
+                    with theirs:
+                        self._processes.append(_start_worker(theirs, self._connections, fork))
             # Threads come only now, after the last fork.
             for member, connection in zip(self._team.workers, self._connections, strict=True):
                 lost = functools.partial(self._lose, self._processes[member - 1])

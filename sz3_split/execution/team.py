@@ -75,7 +75,8 @@ def mpi_team(job: Job[Any, Any], local_ranks: Sequence[int], io_ranks: int) -> T
     serving = {*readers, *writers}
     if size > _MOST_RANKS_WITH_BUSY_COORDINATOR:
         serving.add(COORDINATOR)
-    if size <= 2:
+    # With one rank for each card, a rank that only serves would leave its card idle.
+    if size <= 2 or (job.uses_gpu and io_ranks < 2):
         serving.clear()
     return Team(local_ranks, [m for m in range(size) if m not in serving], readers, writers)
 

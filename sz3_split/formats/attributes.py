@@ -1,12 +1,14 @@
 """HDF5 attributes as JSON data, without loss of type, and back."""
 
+import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from sz3_split.arrays import Array
 from sz3_split.errors import DamageError
+from sz3_split.formats.meaning import Meaning, Number
 from sz3_split.settings import Layout
 
 
@@ -46,12 +48,15 @@ def plain(value: Any) -> Any:
 class StoredDataset:
     """What a container knows of the dataset that it came from, checked."""
 
-    def __init__(self, layout: Layout, fills: Array) -> None:
+    def __init__(self, layout: Layout, fills: Iterable[Number] = ()) -> None:
+        """A volume that had no attributes gets those that declare its `fills`."""
         stored, axes = layout.dataset, len(layout.shape)
         try:
             self.path = str(stored.get("path", "/data"))
             self.dimensions = [str(name) for name in stored.get("dimensions", [""] * axes)]
             self.has_scales = bool(stored.get("scales"))
+            self.is_netcdf = bool(stored.get("netcdf"))
+            self.storage_fill = _revive(stored["fill"]) if "fill" in stored else None
             described = stored.get("attributes", {})
             # A later release may know more kinds of attribute.
             self.attributes = {
@@ -63,7 +68,23 @@ class StoredDataset:
                 raise ValueError("no path, or the wrong number of dimensions")
         except (AttributeError, IndexError, KeyError, SyntaxError, TypeError, ValueError) as error:
             raise DamageError("the container's description of its dataset is malformed") from error
-        # A volume that had no attributes gets those that declare its fill values.
         if not stored:
-            declared = {"_FillValue": fills[:1], "missing_value": fills[1:]}
-            self.attributes = {name: values for name, values in declared.items() if values.size}
+            bare = Meaning(layout.dtype, layout.dtype)
+            self.attributes = bare.declarations(fills, {}, netcdf=False)
+
+
+def meaning_of(layout: Layout) -> Meaning:
+    stored = StoredDataset(layout)
+    return Meaning.of(layout.dtype, stored.attributes, stored.storage_fill, netcdf=stored.is_netcdf)
+
+
+def declaring(layout: Layout, fills: Iterable[Number]) -> Layout:
+    """With attributes that declare the user's fill values too."""
+    if not layout.dataset:
+        return layout
+    stored = StoredDataset(layout)
+    changes = meaning_of(layout).declarations(fills, stored.attributes, netcdf=stored.is_netcdf)
+    attributes = layout.dataset.get("attributes", {}) | {
+        name: describe(values) for name, values in changes.items()
+    }
+    return dataclasses.replace(layout, dataset=layout.dataset | {"attributes": attributes})

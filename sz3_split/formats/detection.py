@@ -3,14 +3,16 @@
 import dataclasses
 import math
 import os
-import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from sz3_split.arrays import Array, DType, Shape
-from sz3_split.errors import UsageError
-from sz3_split.formats import fortran, npy
+from sz3_split.arrays import DType, Shape
+from sz3_split.errors import StorageError, UsageError
+from sz3_split.formats import foreign, fortran, npy
+from sz3_split.formats.meaning import Number
 from sz3_split.formats.raw import RawSource, open_raw, raw_target
 from sz3_split.formats.source import Source, dimensions, layout_of
 from sz3_split.formats.target import Target
@@ -19,7 +21,10 @@ from sz3_split.storage.files import InputFile
 
 _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 _NETCDF3_MAGICS = (b"CDF\x01", b"CDF\x02", b"CDF\x05")
-_OTHER_TYPE = re.compile(r"\.([fd]64|[iu](8|16|32|64))$", re.IGNORECASE)
+# A user block, as in MATLAB's files, moves HDF5's magic to a power of two.
+_HDF5_MAGIC_PLACES = (0, *(1 << power for power in range(9, 24)))
+# Room in a stream for Fortran's record markers, and for a size that says what is wrong.
+_SLACK = 1 << 20
 _HDF5_EXTENSIONS = (".h5", ".hdf5", ".hdf", ".he5")
 _NETCDF_EXTENSIONS = (".nc", ".nc4")
 
@@ -51,6 +56,14 @@ class Hints:
         if self.byte_order and (self.byte_order == "big") != layout.big_endian:
             raise UsageError(f"{name} is not {self.byte_order}-endian; leave --byte-order out")
 
+    def longest_stream(self, start: bytes) -> float:
+        """How far to read a stream that starts so. An endless one would fill the disk."""
+        magics = (start[at:].startswith(_HDF5_MAGIC) for at in _HDF5_MAGIC_PLACES)
+        if start.startswith(npy.MAGIC) or any(magics):
+            return math.inf
+        width = 4 if self.dtype is None else self.dtype.itemsize
+        return self.header_size + math.prod(self.shape or (0,)) * width + _SLACK
+
     def check_array(self, layout: Layout) -> None:
         if self.header_size or self.dataset:
             raise UsageError("header_size and dataset describe a file, and src is an array")
@@ -62,21 +75,25 @@ class Hints:
 def open_source(file: InputFile, hints: Hints) -> Source:
     dtype = np.dtype(np.float32) if hints.dtype is None else hints.dtype
     fits_raw = hints.shape and math.prod(hints.shape) * dtype.itemsize == file.size
-    source = None if fits_raw or hints.header_size else _open_described(file, hints.dataset)
+    source = None if fits_raw or hints.header_size else _open_described(file, hints.dataset, {})
     _check_dataset(hints.dataset, source, file)
     if source:
         hints.check_against(source.layout, file.name)
         return source
     if not hints.shape:
+        if not hints.header_size and (format := foreign.format_of_file(file)):
+            raise UsageError(foreign.advice(file.name, format))
         why = "has --header_size" if hints.header_size else "is neither .npy nor HDF5"
         raise UsageError(f"{file.name} {why}, so give its dimensions with -d, fastest first")
     layout = layout_of(file.name, hints.shape, dtype)
     layout = dataclasses.replace(layout, big_endian=hints.byte_order == "big")
     source = open_raw(file, layout, hints.header_size, order_known=hints.byte_order is not None)
     source.is_described_by_user = True
-    if hints.dtype is None and (named := _OTHER_TYPE.search(file.name)):
+    named = foreign.type_in_name(file.name)
+    if hints.dtype is None and named is not None and named != dtype:
+        ending = foreign.extension_of(file.name)
         raise UsageError(
-            f"{file.name} would be read as float32, though it is named {named[0]}; "
+            f"{file.name} would be read as float32, though it is named {ending}; "
             "give --data_type, even if it is float32, and check -d"
         )
     return source
@@ -86,7 +103,7 @@ def open_original(file: InputFile, layout: Layout, dataset: str | None) -> Sourc
     """A file that should hold the volume of a container with this layout."""
     needed = fortran.file_size(layout)
     if file.size != needed:
-        if source := _open_described(file, dataset or layout.dataset.get("path")):
+        if source := _open_described(file, dataset, layout.dataset):
             _check_dataset(dataset, source, file)
             return source
         raise UsageError(
@@ -104,7 +121,7 @@ def _check_dataset(dataset: str | None, source: Source | None, file: InputFile) 
         raise UsageError(f"--dataset needs HDF5 or NetCDF-4, and {file.name} is not read as such")
 
 
-def _open_described(file: InputFile, dataset: str | None) -> Source | None:
+def _open_described(file: InputFile, dataset: str | None, stored: dict[str, Any]) -> Source | None:
     """A file that states its own shape and type."""
     start = file.read(0, len(_HDF5_MAGIC)).tobytes()
     if start.startswith(npy.MAGIC):
@@ -114,21 +131,77 @@ def _open_described(file: InputFile, dataset: str | None) -> Source | None:
             f"{file.name} is NetCDF-3, which cannot be read; "
             "convert it with: nccopy -k netCDF-4 IN.nc OUT.nc"
         )
-    # A user block, as in MATLAB's files, moves HDF5's magic to a power of two.
-    places = (0, *(1 << power for power in range(9, 24)))
-    if any(file.read(at, len(_HDF5_MAGIC)).tobytes() == _HDF5_MAGIC for at in places):
+    if _is_hdf5(file):
         from sz3_split.formats.hdf5_input import open_hdf5
 
-        return open_hdf5(file, dataset)
+        return open_hdf5(file, dataset, stored)
     return None
 
 
-def target_for(path: str, layout: Layout, fills: Array) -> Target:
-    extension = os.path.splitext(path)[1].lower()
+def _is_hdf5(file: InputFile) -> bool:
+    found = (file.read(at, len(_HDF5_MAGIC)).tobytes() for at in _HDF5_MAGIC_PLACES)
+    return _HDF5_MAGIC in found
+
+
+def target_for(path: str, layout: Layout, fills: Iterable[Number]) -> Target:
+    extension = foreign.extension_of(path)
     if extension == ".npy":
         return npy.npy_target(layout)
     if extension in _HDF5_EXTENSIONS + _NETCDF_EXTENSIONS:
         from sz3_split.formats.hdf5_output import hdf5_target
 
-        return hdf5_target(layout, fills, netcdf=extension in _NETCDF_EXTENSIONS)
+        return hdf5_target(layout, fills, for_netcdf=extension in _NETCDF_EXTENSIONS)
     return raw_target(layout)
+
+
+def misnamed_container(path: str) -> list[str]:
+    """A warning, if the name promises another format."""
+    extension = foreign.extension_of(path)
+    is_known = extension in (".npy", *_HDF5_EXTENSIONS, *_NETCDF_EXTENSIONS)
+    is_foreign = foreign.format_in_name(path) not in (None, "sz3_split")
+    if is_known or is_foreign or foreign.type_in_name(path) is not None:
+        return [f"{path} is an sz3_split container, though it is named {extension}; use .szsplit"]
+    return []
+
+
+def misnamed_raw_file(path: str, layout: Layout) -> list[str]:
+    """A warning, if the name promises another format or type."""
+    format, dtype = foreign.format_in_name(path), foreign.type_in_name(path)
+    # A header that was kept can make it what the name says.
+    is_other_format = format not in (None, foreign.format_of_bytes(layout.prefix))
+    if is_other_format or (dtype is not None and dtype != layout.dtype):
+        return [
+            f"{path} holds raw {layout.dtype} values, though it is named "
+            f"{foreign.extension_of(path)}; the formats that a name picks are .npy, .h5 and .nc"
+        ]
+    return []
+
+
+def refuse_replacing_several_arrays(path: str) -> None:
+    """An output holds one array, so the others of a file that it replaces would be lost."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return
+    file, held = InputFile(path), None
+    if file.read(0, 4).tobytes() in _NETCDF3_MAGICS:
+        held = "is NetCDF-3, and may hold other variables"
+    elif _is_hdf5(file):
+        held = _several_datasets(file)
+    if held:
+        raise UsageError(
+            f"the output {path} exists and {held}, which would be lost; "
+            "choose another name, or give --force to replace the whole file"
+        )
+
+
+def _several_datasets(file: InputFile) -> str | None:
+    from sz3_split.formats import hdf5_links
+    from sz3_split.formats.hdf5_contents import Contents, some_of
+
+    try:
+        with hdf5_links.explained(file.name), hdf5_links.open_file(file.path) as opened:
+            names = [*Contents.of(opened).datasets, *hdf5_links.external_links(opened)]
+    except hdf5_links.BusyError:
+        return "is open in a program that writes to it, with data"
+    except StorageError:
+        return None  # A damaged file is replaced like any other.
+    return f"holds {len(names)} datasets ({some_of(names)})" if len(names) > 1 else None

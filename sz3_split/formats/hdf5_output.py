@@ -6,20 +6,22 @@ That needs no parallel HDF5, and lets any number of writers share the work.
 import io
 import os
 import posixpath
+from collections.abc import Iterable
 from typing import Any
 
 import h5py
 import numpy as np
 
-from sz3_split.arrays import Array, as_bytes
+from sz3_split.arrays import as_bytes
 from sz3_split.errors import DamageError
+from sz3_split.formats import netcdf
 from sz3_split.formats.attributes import StoredDataset
+from sz3_split.formats.hdf5_links import as_name
+from sz3_split.formats.meaning import Number
 from sz3_split.formats.target import Placement, Target
 from sz3_split.settings import Layout
 from sz3_split.storage.runs import Extent
 
-# NetCDF knows a dimension without coordinates by this name.
-_BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable.{:10}"
 _PAGE = 4096
 
 
@@ -73,33 +75,48 @@ class _SparseFile(io.RawIOBase):
         return extents
 
 
-def hdf5_target(layout: Layout, fills: Array, *, netcdf: bool) -> Target:
+def hdf5_target(layout: Layout, fills: Iterable[Number], *, for_netcdf: bool) -> Target:
     stored = StoredDataset(layout, fills)
+    scales = _scale_names(stored, layout.array_shape, for_netcdf)
+    path, name = stored.path, posixpath.basename(stored.path)
+    if name in scales and name != scales[0]:
+        path = netcdf.non_coordinate_path(path)
+    # Such an attribute names variables that are not here, and cdo crashes on that.
+    dangling = [key for key in netcdf.REFERENCES if for_netcdf and key in stored.attributes]
+
     properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     image = _SparseFile()
     try:
         with h5py.File(image, "w") as file:
             dataset = file.create_dataset(
-                stored.path,
+                as_name(path),
                 layout.array_shape,
                 layout.file_dtype,
                 dcpl=properties,
+                fillvalue=stored.storage_fill,
                 fill_time="never",
                 track_order=True,
                 track_times=False,
             )
-            for name, value in stored.attributes.items():
-                _set_attribute(dataset, name, value)
-            _name_dimensions(dataset, stored.dimensions, with_scales=netcdf or stored.has_scales)
+            for key, value in stored.attributes.items():
+                if key not in dangling:
+                    _set_attribute(dataset, as_name(key), value)
+            # NetCDF would show labels as an attribute.
+            for axis, label in enumerate(() if for_netcdf else stored.dimensions):
+                if label:
+                    dataset.dims[axis].label = as_name(label)
+            _attach_scales(dataset, path, scales, is_netcdf=for_netcdf or stored.is_netcdf)
             base = dataset.id.get_offset()
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         raise DamageError(f"HDF5 refuses the container's dataset: {error}") from error
     placement = Placement(layout.shape, layout.file_dtype, base, transposes=layout.transposed)
-    return Target("HDF5", placement, image.extents_outside(base, base + layout.nbytes), image.size)
+    framing = image.extents_outside(base, base + layout.nbytes)
+    note = f"left out, since they name variables that were not stored: {', '.join(dangling)}"
+    return Target("HDF5", placement, framing, image.size, (note,) * bool(dangling))
 
 
-def _set_attribute(dataset: h5py.Dataset, name: str, value: Any) -> None:
+def _set_attribute(dataset: h5py.Dataset, name: str | bytes, value: Any) -> None:
     if not (isinstance(value, str) or (isinstance(value, np.ndarray) and value.dtype.hasobject)):
         dataset.attrs[name] = value
         return
@@ -108,22 +125,34 @@ def _set_attribute(dataset: h5py.Dataset, name: str, value: Any) -> None:
     dataset.attrs.create(name, encode(np.array(value, object)), dtype=h5py.string_dtype())
 
 
-def _name_dimensions(dataset: h5py.Dataset, names: list[str], *, with_scales: bool) -> None:
-    for axis, name in zip(dataset.dims, names, strict=True):
-        if name:
-            axis.label = name
-    lengths = dict(zip(names, dataset.shape, strict=True))
-    # NetCDF wants a scale on every axis or on none, and one length for each name.
-    usable = all(
-        "/" not in name
-        and name not in ("", ".", posixpath.basename(dataset.name))
-        and lengths[name] == n
-        for name, n in zip(names, dataset.shape, strict=True)
-    )
-    if not (with_scales and usable):
-        return
-    for name, length in lengths.items():
-        scale = dataset.parent.create_dataset(name, (length,), ">f4", track_times=False)
-        scale.make_scale(_BARE_DIMENSION.format(length))
-    for axis, name in zip(dataset.dims, names, strict=True):
-        axis.attach_scale(dataset.parent[name])
+def _scale_names(stored: StoredDataset, shape: tuple[int, ...], for_netcdf: bool) -> list[str]:
+    """NetCDF wants a scale on every axis or on none, and one length for each name."""
+    lengths = dict(zip(stored.dimensions, shape, strict=True))
+    usable = [
+        name if "/" not in name and name != "." and lengths[name] == length else ""
+        for name, length in zip(stored.dimensions, shape, strict=True)
+    ]
+    if for_netcdf and any(usable):
+        return [name or f"phony_dim_{axis}" for axis, name in enumerate(usable)]
+    return usable if stored.has_scales and all(usable) else []
+
+
+def _attach_scales(dataset: h5py.Dataset, path: str, names: list[str], *, is_netcdf: bool) -> None:
+    group, own_name = posixpath.split(path)
+    scales: dict[str, h5py.Dataset] = {}
+    for name, length in dict(zip(names, dataset.shape, strict=False)).items():
+        if name == own_name:
+            scale, title = dataset, name
+        else:
+            where = as_name(posixpath.join(group, name))
+            scale = dataset.file.create_dataset(where, (length,), ">f4", track_times=False)
+            title = f"{netcdf.PLACEHOLDER}{length:10}"
+        scale.make_scale(as_name(title))
+        if is_netcdf:
+            scale.attrs[netcdf.DIMENSION_ID] = np.int32(len(scales))
+        scales[name] = scale
+    if own_name not in scales:
+        for axis, name in zip(dataset.dims, names, strict=False):
+            axis.attach_scale(scales[name])
+    elif is_netcdf:
+        dataset.attrs[netcdf.DIMENSION_IDS] = np.array(list(map(list(scales).index, names)), "i4")

@@ -1,20 +1,26 @@
 """Arrays of the calling program."""
 
+import dataclasses
 import os
+import sys
+import threading
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from sz3_split.arrays import Array, to_host
 from sz3_split.errors import UsageError
-from sz3_split.formats.source import Source, declared_fills, layout_of
+from sz3_split.formats import meaning
+from sz3_split.formats.attributes import describe, meaning_of
+from sz3_split.formats.source import Source, layout_of
 from sz3_split.plan import Box
 
 _MASKED = "a masked array would lose its mask; give src.filled(value) with fill_value=value"
 
 
 class MemorySource(Source):
-    """Anything with a shape, a NumPy type and slicing: an array, a memory map, an h5py dataset."""
+    """Anything with a shape, a NumPy type and slicing, such as an array or a memory map."""
 
     portable = False
 
@@ -25,27 +31,32 @@ class MemorySource(Source):
             raise UsageError(f"src is a {type(array).__name__}; give a path or an array")
         if isinstance(array, np.ma.MaskedArray):
             raise UsageError(_MASKED)
-        layout = layout_of("the array", tuple(array.shape), np.dtype(array.dtype))
+        layout = layout_of("the array", tuple(array.shape or ()), np.dtype(array.dtype))
         super().__init__("the array", layout)
         self._array = array
-        self.declared_fills = [
-            *declared_fills(getattr(array, "attrs", {})),
-            *getattr(array, "fill_values", ()),
-        ]
-        if len(getattr(array, "attrs", ())):
-            self.notes.append("an array's attributes are not stored; those of an HDF5 file are")
-        # A memory map, an h5py dataset or an open container, or a view of one.
-        while array is not None:
-            if name := getattr(getattr(array, "file", array), "filename", None):
-                self.linked_paths.append(os.fsdecode(name))
-            array = array.base if isinstance(array, np.ndarray) else None
+        self.linked_paths = list(_backing_files(array))
+
+        attributes, stored = self._attributes(), self._describe_fills()
+        kept = {
+            name: describe(attributes[name]) for name in meaning.ATTRIBUTES if name in attributes
+        }
+        if kept := {name: value for name, value in kept.items() if value}:
+            stored["attributes"] = kept
+        if others := [str(name) for name in attributes if name not in kept]:
+            self.notes.append(
+                f"{len(others)} attributes of the array are not stored; those of an HDF5 file are"
+            )
+        self.layout = dataclasses.replace(layout, dataset=stored)
+        self.meaning = meaning_of(self.layout)
+        # An open container also knows fill values that no attribute declares.
+        fills = self.meaning.held([*self.meaning.fills, *getattr(array, "fill_values", ())])
+        self.meaning = dataclasses.replace(self.meaning, fills=fills)
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_array": None}
 
     def read_into(self, box: Box, out: Array) -> None:
         part = np.asanyarray(to_host(self._array[box.slices]))
-        # A NetCDF variable, for one, unpacks and masks its slices.
         if (part.shape, part.dtype.name) != (out.shape, out.dtype.name):
             raise UsageError(
                 f"a slice of src is {part.shape} of {part.dtype}, and should be {out.shape} of "
@@ -54,3 +65,111 @@ class MemorySource(Source):
         if np.ma.is_masked(part):
             raise UsageError(_MASKED)
         out[...] = part
+
+    def _attributes(self) -> Mapping[str, Any]:
+        return getattr(self._array, "attrs", {})
+
+    def _describe_fills(self) -> dict[str, Any]:
+        """What marks missing values beside the attributes, as a container stores it."""
+        return {}
+
+
+class _H5pySource(MemorySource):
+    def __init__(self, dataset: Any) -> None:
+        from sz3_split.formats.hdf5_input import Reads
+        from sz3_split.formats.hdf5_links import Storage, load_filters
+
+        super().__init__(dataset)
+        storage = Storage.of(dataset)
+        load_filters(storage.filters, self.name)
+        self.linked_paths, self._reads = sorted(storage.paths), Reads(dataset.shape, storage)
+
+    def read_into(self, box: Box, out: Array) -> None:
+        self._reads.read_into(self._array, box, out)
+
+    def _describe_fills(self) -> dict[str, Any]:
+        from sz3_split.formats.hdf5_input import describe_fills
+
+        return describe_fills(self._array)
+
+
+class _Netcdf4Source(MemorySource):
+    """Read as it is stored, like the same variable given by its path."""
+
+    # The netCDF library is not thread-safe.
+    _lock = threading.Lock()
+
+    def __init__(self, variable: Any) -> None:
+        super().__init__(variable)
+        self.linked_paths = [variable.group().filepath()]
+
+    def read_into(self, box: Box, out: Array) -> None:
+        variable = self._array
+        with self._lock:
+            masks, scales = variable.mask, variable.scale
+            variable.set_auto_maskandscale(False)
+            try:
+                super().read_into(box, out)
+            finally:
+                variable.set_auto_mask(masks)
+                variable.set_auto_scale(scales)
+
+    def _attributes(self) -> Mapping[str, Any]:
+        return {name: self._array.getncattr(name) for name in self._array.ncattrs()}
+
+    def _describe_fills(self) -> dict[str, Any]:
+        # netCDF4 has this method from 1.7.2 on.
+        fill = getattr(self._array, "get_fill_value", lambda: None)()
+        return {"netcdf": True} | ({} if fill is None else {"fill": describe(fill)})
+
+
+class _XarraySource(MemorySource):
+    """xarray moves the attributes that it has applied to `encoding`, and leaves the others."""
+
+    def _attributes(self) -> Mapping[str, Any]:
+        # After unpacking, the limits are still those of the stored values.
+        stale = meaning.LIMITS if self._is_unpacked else ()
+        return {name: value for name, value in self._array.attrs.items() if name not in stale}
+
+    def _describe_fills(self) -> dict[str, Any]:
+        # The NetCDF engines set original_shape, and leave the default fill in the values.
+        encoding = self._array.encoding
+        has_default = "original_shape" in encoding and "_FillValue" not in encoding
+        return {"netcdf": True} if has_default and not self._is_unpacked else {}
+
+    @property
+    def _is_unpacked(self) -> bool:
+        return any(name in self._array.encoding for name in meaning.PACKING)
+
+
+def _is_a(array: Any, module: str, *names: str) -> bool:
+    """Without importing a library that the caller does not use."""
+    return isinstance(array, tuple(getattr(sys.modules.get(module), name, ()) for name in names))
+
+
+def memory_source(array: Any) -> MemorySource:
+    if _is_a(array, "h5py", "Dataset"):
+        return _H5pySource(array)
+    if _is_a(array, "netCDF4", "Variable"):
+        return _Netcdf4Source(array)
+    if _is_a(array, "xarray", "DataArray", "Variable"):
+        return _XarraySource(array)
+    return MemorySource(array)
+
+
+def _backing_files(array: Any) -> Iterator[str]:
+    """Of a memory map, an h5py dataset or an open container, or of what is built on one."""
+    if _is_a(array, "xarray", "DataArray", "Variable"):
+        names = [array.encoding.get("source")]
+        # The public `data` would load a lazy variable whole.
+        inner = [getattr(array, "variable", array)._data]
+    else:
+        names = [getattr(getattr(array, "file", array), "filename", None)]
+        inner = [array.base] if isinstance(array, np.ndarray) else []
+        if _is_a(array, "dask.array", "Array"):
+            layers = array.dask.layers.values()
+            inner = [v for layer in layers if layer.is_materialized() for v in layer.values()]
+    yield from (os.fsdecode(name) for name in names if isinstance(name, str | bytes | os.PathLike))
+    for each in inner:
+        if hasattr(each, "shape"):
+            yield from _backing_files(each)

@@ -10,7 +10,7 @@ import numpy as np
 from sz3_split.arrays import Array, Bytes, as_bytes
 from sz3_split.choices import DATA_TYPES
 from sz3_split.errors import UsageError
-from sz3_split.formats import fortran
+from sz3_split.formats import foreign, fortran
 from sz3_split.formats.source import Source, dimensions
 from sz3_split.formats.target import Placement, Target
 from sz3_split.plan import Box
@@ -51,11 +51,20 @@ def open_raw(file: InputFile, layout: Layout, header_size: int, order_known: boo
     if header_size > LARGEST_PREFIX:
         raise UsageError(f"--header_size is {header_size}, and the limit is {LARGEST_PREFIX}")
     layout = dataclasses.replace(layout, prefix=file.read(0, header_size).tobytes())
+    format = foreign.format_of_file(file)
     if header_size + layout.nbytes == file.size:
-        return RawSource(file, layout, header_size)
+        source = RawSource(file, layout, header_size)
+        if format and header_size:
+            source.warnings.append(
+                f"{file.name} is a {format} file, and all after its first {header_size} bytes is "
+                "taken for values; if anything else lies there, the restored file will be broken"
+            )
+        return source
     record = fortran.find_record(file, layout)
     if record is None:
-        raise UsageError(_misfit(file, layout, header_size))
+        raise UsageError(
+            foreign.advice(file.name, format) if format else _misfit(file, layout, header_size)
+        )
     if order_known:
         record = dataclasses.replace(record, big_endian=layout.big_endian)
     source = RawSource(file, record, len(record.prefix))

@@ -10,6 +10,7 @@ import numpy as np
 from sz3_split.arrays import Array, Bytes, DType, Shape
 from sz3_split.choices import DATA_TYPES
 from sz3_split.errors import UsageError
+from sz3_split.formats.meaning import Meaning
 from sz3_split.plan import Box
 from sz3_split.settings import MOST_AXES, Layout
 from sz3_split.storage.files import InputFile
@@ -36,9 +37,10 @@ class Source(ABC):
         self.layout = layout
         self.linked_paths: list[str] = []
         """Files beside `file` that hold its values."""
-        self.declared_fills: list[int | float] = []
+        self.meaning = Meaning(layout.dtype, layout.dtype)
         self.notes: list[str] = []
         """What the user should know of how the input was understood."""
+        self.warnings: list[str] = []
 
     def __getstate__(self) -> dict[str, Any]:
         # Readers need none of the rest, which can be large.
@@ -47,7 +49,7 @@ class Source(ABC):
 
     @property
     def paths(self) -> list[str]:
-        return [self.file.path, *self.linked_paths] if self.file else self.linked_paths
+        return [self.file.origin, *self.linked_paths] if self.file else self.linked_paths
 
     @abstractmethod
     def read_into(self, box: Box, out: Array) -> None:
@@ -74,19 +76,11 @@ class TransposedSource(Source):
         super().__init__(inner.name, dataclasses.replace(layout, **flipped))  # type: ignore[arg-type]
         self._inner = inner
         self.file, self.portable, self.holds_gil = inner.file, inner.portable, inner.holds_gil
+        self.meaning, self.linked_paths = inner.meaning, inner.linked_paths
         self.chunk_shape = inner.chunk_shape and inner.chunk_shape[::-1]
 
     def read_into(self, box: Box, out: Array) -> None:
         out[...] = self._inner.read(box.transposed()).T
-
-
-def declared_fills(attributes: Any) -> list[int | float]:
-    fills = []
-    for name in ("_FillValue", "missing_value"):
-        values = np.asarray(attributes.get(name, ())).reshape(-1)
-        if values.dtype.kind in "iuf":
-            fills += values.tolist()
-    return fills
 
 
 def layout_of(name: str, shape: Shape, dtype: DType) -> Layout:

@@ -48,3 +48,5 @@ class Target(NamedTuple):
     framing: list[Extent]
     """All that the file holds beside the values."""
     size: int
+    notes: tuple[str, ...] = ()
+    """What the format has no place for."""

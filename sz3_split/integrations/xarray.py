@@ -5,6 +5,7 @@ import posixpath
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import xarray
 from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
@@ -15,12 +16,30 @@ from sz3_split.formats.attributes import plain
 
 class _Values(BackendArray):
     def __init__(self, array: "sz3_split.Array") -> None:
-        self._array = array
+        self._array: sz3_split.Array | None = array
+        self._reopen, self._arguments = array.__reduce__()
         self.shape, self.dtype = array.shape, array.dtype
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        # As with other engines, a dataset stays readable after it is closed.
+        if (array := self._array) is None:
+            array = self._array = self._reopen(*self._arguments)
         support = indexing.IndexingSupport.BASIC
-        return indexing.explicit_indexing_adapter(key, self.shape, support, self._array.__getitem__)
+        return indexing.explicit_indexing_adapter(key, self.shape, support, array.__getitem__)
+
+    def close(self) -> None:
+        """The file closes with the array, once no thread is slicing that."""
+        self._array = None
+
+
+def _attribute(value: Any) -> Any:
+    """As xarray's NetCDF engines give it, and can write it."""
+    if type(value).__name__ == "Empty":
+        return "" if value.dtype.kind == "S" else np.empty(0, value.dtype)
+    value = plain(value)
+    if isinstance(value, np.ndarray) and value.dtype.kind in "OS":
+        return [plain(item) for item in value.flat]
+    return value
 
 
 class Backend(BackendEntrypoint):
@@ -50,10 +69,14 @@ class Backend(BackendEntrypoint):
     ) -> xarray.Dataset:
         array = sz3_split.open(filename_or_obj, cache_bytes=cache_bytes)
         dimensions = [name or f"dim_{axis}" for axis, name in enumerate(array.dimension_names)]
-        attributes = {name: plain(value) for name, value in array.attrs.items()}
-        encoding = {"preferred_chunks": dict(zip(dimensions, array.chunks, strict=True))}
-        values = indexing.LazilyIndexedArray(_Values(array))
-        variable = xarray.Variable(dimensions, values, attributes, encoding)
+        attributes = {name: _attribute(value) for name, value in array.attrs.items()}
+        chunks = dict(zip(dimensions, array.chunks, strict=True))
+        encoding = {"preferred_chunks": chunks, "source": array.filename}
+        values = _Values(array)
+        variable = xarray.Variable(
+            dimensions, indexing.LazilyIndexedArray(values), attributes, encoding
+        )
         dataset = xarray.Dataset({posixpath.basename(array.name): variable})
-        # As with other engines it stays readable after a close; the file closes with the array.
-        return xarray.decode_cf(dataset, drop_variables=drop_variables, **decoders)
+        dataset = xarray.decode_cf(dataset, drop_variables=drop_variables, **decoders)
+        dataset.set_close(values.close)
+        return dataset

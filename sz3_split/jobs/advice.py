@@ -1,12 +1,23 @@
-"""What the range of a volume says about the options that it was compressed with."""
+"""What a volume says about the options that it was compressed with."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sz3_split.jobs.bounds import is_well_known_fill
+from sz3_split.formats.attributes import StoredDataset, plain
+from sz3_split.formats.source import Source
+from sz3_split.jobs.bounds import is_well_known_fill, missed_fill
 from sz3_split.settings import Settings
 from sz3_split.tiles.mask import Survey
+
+
+def packing_notes(source: Source) -> Iterator[str]:
+    if source.meaning.is_packed:
+        units = plain(StoredDataset(source.layout).attributes.get("units", "in physical units"))
+        yield (
+            "the values are packed, and the bound is in their stored units, not in physical "
+            f"ones: one stored unit is scale_factor = {source.meaning.scale:g} {units}"
+        )
 
 
 @dataclass
@@ -34,7 +45,9 @@ class SeenRange:
         if settings.dtype.kind != "f":
             return  # Integers reach the well-known fill values honestly.
         for end in (self.low, self.high):
-            if abs(end) < 2**31 and is_well_known_fill(end):
+            if missed := missed_fill(end, settings, name):
+                yield missed
+            elif abs(end) < 2**31 and is_well_known_fill(end):
                 shown = settings.dtype.type(end)
                 yield (
                     f"{name} holds {shown!s}; if that marks missing data, --fill-value {shown!s} "

@@ -2,8 +2,9 @@
 
 import numbers
 import os
+import reprlib
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -14,6 +15,13 @@ from sz3_split.plan import Box
 from sz3_split.settings import MOST_AXES, Layout
 
 
+def shown(value: object) -> str:
+    """A wrong argument, short enough for a message."""
+    if isinstance(value, int) and value.bit_length() > 128:
+        return f"a number of {value.bit_length()} bits"
+    return reprlib.repr(value)
+
+
 def is_path(value: object) -> bool:
     return isinstance(value, str | bytes | os.PathLike)
 
@@ -21,18 +29,23 @@ def is_path(value: object) -> bool:
 def path_of(name: str, value: Any) -> str:
     if not is_path(value) or not (path := os.fsdecode(value)) or "\0" in path:
         raise UsageError(f"{name} is {value!r:.60}, which is not a path")
-    return path
+    return os.path.expanduser(path)
 
 
 def check_choice(option: str, value: object, allowed: Sequence[str]) -> None:
-    if value not in allowed:
+    if not isinstance(value, str) or value not in allowed:
         raise UsageError(f"{option} is {value!r}; choose from {', '.join(allowed)}")
 
 
 def whole_number(option: str, value: object, least: int) -> int:
     if not isinstance(value, numbers.Integral) or int(value) < least:
-        raise UsageError(f"{option} is {value!r}; it must be a whole number, {least} or more")
+        raise UsageError(f"{option} is {shown(value)}; it must be a whole number, {least} or more")
     return int(value)
+
+
+def check_dataset(dataset: object) -> None:
+    if not isinstance(dataset, str | None):
+        raise UsageError(f"--dataset is {shown(dataset)}; give its path in the file, as text")
 
 
 def fill_values(given: Any) -> tuple[int | float, ...]:
@@ -54,6 +67,7 @@ def make_hints(
         shape = tuple(whole_number("a dimension in -d", length, 1) for length in shape)
         if not 1 <= len(shape) <= MOST_AXES:
             raise UsageError(f"-d has {len(shape)} dimensions; give 1 to {MOST_AXES}")
+    check_dataset(dataset)
     if byte_order is not None:
         check_choice("--byte-order", byte_order, choices.BYTE_ORDERS)
     if dtype is not None:
@@ -83,10 +97,12 @@ def region_box(region: Sequence[slice] | None, layout: Layout) -> Box:
     for part, length in zip(region, shape, strict=True):
         if not isinstance(part, slice) or part.step not in (None, 1):
             raise UsageError(f"--region holds {part!r}; give a range with no step for each axis")
-        low, high, _ = part.indices(length)
+        if not all(isinstance(end, SupportsIndex | None) for end in (part.start, part.stop)):
+            raise UsageError(f"--region holds {part!r}; its ends must be whole numbers")
+        low, high, _ = slice(part.start, part.stop).indices(length)
         if low >= high or any(end and abs(end) > length for end in (part.start, part.stop)):
-            shown = ":".join("" if end is None else str(end) for end in (part.start, part.stop))
-            raise UsageError(f"the range {shown} of --region is empty, or outside 0:{length}")
+            ends = ":".join("" if end is None else str(end) for end in (part.start, part.stop))
+            raise UsageError(f"the range {ends} of --region is empty, or outside 0:{length}")
         start.append(low)
         lengths.append(high - low)
     box = Box(tuple(start), tuple(lengths))

@@ -65,7 +65,7 @@ class _RangeJob(TileJob[Extremes]):
 
 
 def find_range(reading: Reading, request: Request, settings: Settings) -> float:
-    """Of the whole volume, without NaN, Inf and fill values. 0 if the error mode needs none."""
+    """Of the whole volume, without its missing values. 0 if the error mode needs none."""
     if not request.needs_range:
         return 0.0
     extremes: Extremes = []
@@ -81,7 +81,7 @@ def find_range(reading: Reading, request: Request, settings: Settings) -> float:
         return 0.0
     with default_float_mode():
         if not request.allow_outliers:
-            _refuse_undeclared_fill(extremes, reading.source, request.error_mode)
+            _refuse_undeclared_fill(extremes, reading.source, settings, request.error_mode)
         return float(min(extremes[-1] - extremes[0], sys.float_info.max))
 
 
@@ -105,10 +105,28 @@ def _find_outlier(outside_in: Extremes) -> int | float | None:
     return None
 
 
-def _refuse_undeclared_fill(extremes: Extremes, source: Source, error_mode: str) -> None:
+def missed_fill(value: int | float, settings: Settings, name: str) -> str | None:
+    """A message, if `value` and a fill value differ only in that one has passed through float32."""
+    for fill in settings.fills.tolist() if settings.dtype == np.float64 else ():
+        with np.errstate(over="ignore"):
+            is_rounding = float(np.float32(fill)) == value or float(np.float32(value)) == fill
+        if is_rounding and fill != value:
+            return (
+                f"the fill value {fill!r} matches nothing at the end of the range of {name}, which "
+                f"holds {value!r}, the same but for float32's rounding; give --fill-value {value!r}"
+            )
+    return None
+
+
+def _refuse_undeclared_fill(
+    extremes: Extremes, source: Source, settings: Settings, error_mode: str
+) -> None:
+    for value in extremes:
+        if missed := missed_fill(value, settings, source.name):
+            raise UsageError(f"{missed}, or --allow-outliers if that value is real")
     for end in (extremes, extremes[::-1]):
         if (outlier := _find_outlier(end)) is not None:
-            shown = str(source.layout.dtype.type(outlier))
+            shown = str(settings.dtype.type(outlier))
             raise UsageError(
                 f"{source.name} holds {shown}, far from all other values, which would wreck the "
                 f"range for --error-mode {error_mode}; if it marks missing data give --fill-value "

@@ -17,12 +17,12 @@ from sz3_split.container.reader import Container
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Ledger, Result
-from sz3_split.formats.detection import Hints
+from sz3_split.formats.detection import Hints, misnamed_container
 from sz3_split.formats.fortran import file_size
 from sz3_split.formats.source import Source
 from sz3_split.gpu.tiles import pinned
 from sz3_split.jobs import bounds
-from sz3_split.jobs.advice import SeenRange
+from sz3_split.jobs.advice import SeenRange, packing_notes
 from sz3_split.jobs.devices import choose_device, describe, working_on
 from sz3_split.jobs.plausibility import check_reading
 from sz3_split.jobs.reading import Reading, SourceJob, TileJob, opened_source
@@ -32,7 +32,12 @@ from sz3_split.jobs.verify import compare
 from sz3_split.plan import Plan
 from sz3_split.results import Summary
 from sz3_split.storage import streams
-from sz3_split.storage.destination import Destination, identity_of, opened_destination
+from sz3_split.storage.destination import (
+    Destination,
+    identity_of,
+    opened_destination,
+    refuse_overwriting,
+)
 from sz3_split.storage.files import InputFile, Sink
 from sz3_split.storage.journal import NOT_HASHED, Entry, hash_of
 from sz3_split.storage.runs import Extent, Runs, starts_of
@@ -51,6 +56,7 @@ class CompressJob(TileJob[Entry]):
         super().__init__(source, plan)
         self._coder, self._seed, self.sink = coder, seed, sink
         self.holds_gil |= coder.holds_gil
+        self.uses_gpu = coder.device == "gpu"
         self.batch = coder.batch_size(plan)
         # Reading keeps pace with a GPU only if it never waits for a batch to end.
         self.batches_loaded += coder.keeps_tiles_on_gpu
@@ -225,13 +231,17 @@ def compress(
     *,
     resume: bool,
     verify: bool,
+    trace: str | None = None,
 ) -> Summary:
     with opened_source(src, hints) as source:
+        if trace:
+            refuse_overwriting(trace, source.paths)
         settings = request.settings_for(source)
         check_reading(source, hints, settings)
         plan, warnings = request.plan_for(source, settings)
-        notes = list(source.notes)
-        header = Header(source.layout, settings, plan)
+        warnings += [*source.warnings, *misnamed_container(dst)]
+        notes = [*packing_notes(source), *source.notes]
+        header = Header(request.layout_for(source), settings, plan)
         _check_limits(header, source.name)
         device = choose_device(request.device, settings, source.card)
         TileCoder(settings, device).load()
@@ -265,6 +275,7 @@ def compress(
         header.layout,
         header.settings,
         plan,
+        device,
         raw_bytes=file_size(source.layout),
         compressed_bytes=assembly.size,
         resumed_tiles=resumed,
@@ -306,7 +317,6 @@ def _verify(destination: Destination, reading: Reading) -> None:
     outcome = compare(Container(written), reading)
     if not outcome.bound_holds:
         reading.source.check_unchanged()
-        raise DamageError(
-            f"--verify found {outcome.violations} values of {reading.source.name} outside the "
-            f"bound, so {destination.name} was not written"
-        )
+        misses = f"{outcome.violations} values of {reading.source.name} outside the bound"
+        found = f"that {outcome.warnings[0]}" if outcome.warnings else misses
+        raise DamageError(f"--verify found {found}, so {destination.name} was not written")

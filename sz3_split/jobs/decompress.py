@@ -62,7 +62,7 @@ class _DecompressJob(Job[Location, Entry | None]):
         self._reader, self._cut, self._salvage = reader, cut, salvage
         self._journaled = output.destination is not None
         self.sink, self._card = output.sink, output.card
-        self.holds_gil = reader.coder.holds_gil
+        self.holds_gil, self.uses_gpu = reader.coder.holds_gil, reader.coder.device == "gpu"
         self.batch = 1 if salvage else reader.coder.batch_size(reader.plan)
 
     @contextmanager
@@ -109,6 +109,7 @@ class _DecompressJob(Job[Location, Entry | None]):
         except DamageError:
             filler = np.nan if settings.dtype.kind == "f" else next(iter(settings.fills), 0)
             values = np.full(self._reader.plan.box(tile).shape, filler, settings.dtype)
+            values = values.view(self._reader.dtype)
             return Result([None], self._cut.extent(tile, values))
 
 
@@ -179,6 +180,7 @@ class Options:
     resume: bool = False
     device: str | None = None
     old_flags: OldFlags = dataclasses.field(default_factory=OldFlags)
+    force: bool = False
 
 
 def decompress(executor: Executor, src: str, dst: Any, options: Options) -> tuple[Summary, Any]:
@@ -192,7 +194,9 @@ def decompress(executor: Executor, src: str, dst: Any, options: Options) -> tupl
                     f"{file.name} is not an sz3_split container, and --region and "
                     "--device do not work on files of the C++ tool"
                 )
-            return decompress_legacy(executor, file, dst, options.old_flags, options.resume)
+            return decompress_legacy(
+                executor, file, dst, options.old_flags, options.resume, options.force
+            )
         container = Wreck(file) if options.salvage else Container(file)
         return _decompress(executor, container, dst, options, resumable=not streams.is_stream(src))
 
@@ -216,8 +220,17 @@ def _decompress(
     fingerprint = container.index and container.index.fingerprint
     run = identity_of(file, f"--region {region.transposed() if layout.transposed else region}")
     run["container"] = [container.front.seed, fingerprint]
-    fills = header.settings.fills
-    with opened_output(dst, file, layout, fills, run, options.resume, resumable) as output:
+    fills = header.settings.fills.tolist()
+    with opened_output(
+        dst,
+        file,
+        layout,
+        fills,
+        run,
+        force=options.force,
+        resume=options.resume,
+        resumable=resumable,
+    ) as output:
         if options.salvage and output.destination:
             # No record vouches for the size of what is lost, and a forged header could claim any.
             output.destination.require_room(output.target.size)
@@ -243,12 +256,13 @@ def _decompress(
         layout,
         header.settings,
         header.plan,
+        device,
         tiles=books.tiles.size,
         raw_bytes=output.target.size,
         compressed_bytes=file.size if whole else _record_bytes(container, books.tiles),
         resumed_tiles=resumed,
         notes=tuple(output.notes),
-        warnings=tuple(warnings),
+        warnings=(*warnings, *output.warnings),
         lost=tuple((box.transposed() if layout.transposed else box).slices for box in lost),
     )
     return summary, output.array

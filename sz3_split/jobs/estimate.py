@@ -154,7 +154,7 @@ def estimate(executor: Executor, src: Any, requests: Sequence[Request], hints: H
         coders = [TileCoder(each) for each in settings]
         trials, share = _try_sample(executor, source, bounded, coders)
     return [
-        _scale_up(trial, share, request, Header(source.layout, each, plan))
+        _scale_up(trial, share, request, Header(request.layout_for(source), each, plan))
         for trial, request, each in zip(trials, requests, settings, strict=True)
     ]
 

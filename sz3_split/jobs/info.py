@@ -14,7 +14,7 @@ def describe(path: str) -> dict[str, Any]:
     with streams.opened_input(path) as file:
         header = Container(file).header
     layout, settings, plan = header.layout, header.settings, header.plan
-    stored = StoredDataset(layout, settings.fills[:0])
+    stored = StoredDataset(layout)
     error_mode, requested_bound = header.request or ("abs", settings.bound)
     return {
         "format_version": header.version,
@@ -28,13 +28,13 @@ def describe(path: str) -> dict[str, Any]:
         "logscale": settings.logscale,
         "error_mode": error_mode,
         "requested_bound": requested_bound,
-        "fill_values": settings.fills.tolist(),
+        "fill_values": settings.fills.view(layout.dtype).tolist(),
         "depth": plan.tile_shape[0],
         "layers": plan.grid[0],
         "tile_shape": plan.tile_shape[:: -1 if layout.transposed else 1],
         "tiles": plan.tile_count,
         "header_size": len(layout.prefix),
-        "dataset": stored.path if layout.dataset else None,
+        "dataset": stored.path if "path" in layout.dataset else None,
         "dimension_names": stored.dimensions,
         "attributes": {name: _as_json(plain(value)) for name, value in stored.attributes.items()},
         "raw_bytes": file_size(layout),

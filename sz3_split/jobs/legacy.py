@@ -84,7 +84,7 @@ def _undo_logarithms(logarithms: Array, dtype: DType) -> Array:
 
 
 def decompress_legacy(
-    executor: Executor, file: InputFile, dst: Any, flags: OldFlags, resume: bool
+    executor: Executor, file: InputFile, dst: Any, flags: OldFlags, resume: bool, force: bool
 ) -> tuple[Summary, Any]:
     hints, compressor = flags.hints, flags.compressor or "sz3"
     if hints.shape is None:
@@ -118,7 +118,7 @@ def decompress_legacy(
 
     settings = Settings(dtype, NEWEST[compressor], 0.0, flags.logscale)
     items = chunks.place(streams, planes, layout.shape)
-    with opened_output(dst, file, layout, settings.fills, {}, False, False) as output:
+    with opened_output(dst, file, layout, (), {}, force=force) as output:
         job = _LegacyJob(file, settings, output)
         ledger = Ledger[Chunk, None]("decompressing", items, len(items), lambda *_: None)
         ledger.opening = output.target.framing
@@ -134,6 +134,6 @@ def decompress_legacy(
         raw_bytes=output.target.size,
         compressed_bytes=file.size,
         notes=tuple(output.notes),
-        warnings=tuple(warnings),
+        warnings=(*warnings, *output.warnings),
     )
     return summary, output.array

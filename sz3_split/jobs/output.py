@@ -1,20 +1,26 @@
 """The output of `decompress`: a file in the format that its name asks for, or an array."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from sz3_split.arrays import Array, as_bytes
+from sz3_split.arrays import as_bytes
 from sz3_split.errors import UsageError
-from sz3_split.formats.detection import target_for
+from sz3_split.formats.detection import (
+    misnamed_raw_file,
+    refuse_replacing_several_arrays,
+    target_for,
+)
+from sz3_split.formats.meaning import Number
 from sz3_split.formats.target import Placement, Target
 from sz3_split.gpu.card import Card, card_holding
 from sz3_split.settings import Layout
 from sz3_split.storage.destination import Destination, opened_destination
 from sz3_split.storage.files import InputFile, OutputBuffer, Sink
+from sz3_split.storage.streams import is_stream
 
 
 @dataclass
@@ -26,6 +32,7 @@ class Output:
     card: int | None = None
     """The GPU that holds the array."""
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 @contextmanager
@@ -33,27 +40,35 @@ def opened_output(
     dst: Any,
     source: InputFile,
     layout: Layout,
-    fills: Array,
+    fills: Iterable[Number],
     identity: dict[str, Any],
-    resume: bool,
-    resumable: bool,
+    *,
+    force: bool,
+    resume: bool = False,
+    resumable: bool = False,
 ) -> Iterator[Output]:
     """A file gets its name when the block ends without an exception."""
     if not isinstance(dst, str):
         yield _array_output(dst, layout)
         return
     target = target_for(dst, layout, fills)
-    with opened_destination(dst, [source.path], resume=resume, resumable=resumable) as destination:
+    if not (force or is_stream(dst)):
+        refuse_replacing_several_arrays(dst)
+    with opened_destination(
+        dst, [source.origin], resume=resume, resumable=resumable
+    ) as destination:
         destination.begin(identity | {"output's format": target.format})
         destination.set_size(target.size)
-        notes = list(destination.notes)
+        notes = [*destination.notes, *target.notes]
         if layout.prefix and target.format != "raw":
             notes.append(f"{target.format} has no place for the {len(layout.prefix)} header bytes")
         if layout.transposed and target.format == "raw":
             notes.append("the values are in Fortran order, as in the original")
         if layout.dataset and target.format != "HDF5":
             notes.append(f"{target.format} has no place for the dataset's attributes; .h5 has")
-        yield Output(target, destination.sink(durable=False), destination, notes=notes)
+        warnings = misnamed_raw_file(dst, layout) if target.format == "raw" else []
+        sink = destination.sink(durable=False)
+        yield Output(target, sink, destination, notes=notes, warnings=warnings)
         destination.commit(target.size, durable=False)
 
 

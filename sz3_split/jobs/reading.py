@@ -13,8 +13,8 @@ import numpy as np
 from sz3_split.arrays import NO_BYTES, Array, Bytes, DType, Shape
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Item, Job, Ledger, Note, Result
-from sz3_split.formats.detection import Hints, open_source
-from sz3_split.formats.memory import MemorySource
+from sz3_split.formats.detection import Hints, open_original, open_source
+from sz3_split.formats.memory import memory_source
 from sz3_split.formats.raw import RawSource
 from sz3_split.formats.source import Source
 from sz3_split.formats.target import Placement
@@ -31,16 +31,21 @@ _WINDOW_BYTES = 1 << 30
 
 
 @contextmanager
-def opened_source(
-    src: Any, hints: Hints, open_file: Callable[[InputFile, Hints], Source] = open_source
-) -> Iterator[Source]:
-    """`src` is a path as a string, or an array."""
+def opened_source(src: Any, hints: Hints, original_of: Layout | None = None) -> Iterator[Source]:
+    """`src` is a path as a string, or an array. A container's layout describes a raw original."""
     if isinstance(src, str):
-        with streams.opened_input(src) as file:
-            yield open_file(file, hints)
+        expected = hints
+        if original_of:
+            framing = len(original_of.prefix) + len(original_of.suffix)
+            expected = Hints(original_of.shape, original_of.dtype, header_size=framing)
+        with streams.opened_input(src, expected.longest_stream) as file:
+            if original_of:
+                yield open_original(file, original_of, hints.dataset)
+            else:
+                yield open_source(file, hints)
         return
     if (card := card_holding(src)) is None:
-        source = MemorySource(src)
+        source = memory_source(src)
     else:
         from sz3_split.formats.gpu_memory import GpuSource
 

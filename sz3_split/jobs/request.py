@@ -1,5 +1,6 @@
 """What the user asks of `compress`, checked before any file is touched."""
 
+import dataclasses
 import math
 import numbers
 from dataclasses import dataclass
@@ -9,12 +10,12 @@ import numpy as np
 from sz3_split import choices
 from sz3_split.arrays import DType
 from sz3_split.codec_table import NEWEST
-from sz3_split.core.binding.library import default_float_mode
 from sz3_split.errors import UsageError
+from sz3_split.formats.attributes import declaring
 from sz3_split.formats.source import Source
-from sz3_split.jobs.arguments import check_choice, whole_number
+from sz3_split.jobs.arguments import check_choice, shown, whole_number
 from sz3_split.plan import Plan, default_depth, plan_layers
-from sz3_split.settings import Settings
+from sz3_split.settings import Layout, Settings
 
 # Below this many values, a layer's overhead and lack of context cost much of the ratio.
 _TINY_LAYER = 4096
@@ -49,8 +50,8 @@ class Request:
         if bound is None:
             if self.compressor != "lossless":
                 raise UsageError(f"{option} is missing; give a bound, or 0 to lose nothing")
-        elif not isinstance(bound, numbers.Real) or not 0 <= bound < math.inf:
-            raise UsageError(f"{option} is {bound!r}; it must be a finite number, 0 or more")
+        elif not _is_finite(bound) or bound < 0:
+            raise UsageError(f"{option} is {shown(bound)}; it must be a finite number, 0 or more")
         elif bound == 0 and self.error_mode == "psnr":
             raise UsageError(f"{option} is 0; --error-mode psnr needs a number of dB above 0")
 
@@ -69,7 +70,7 @@ class Request:
             raise UsageError("--allow-outliers goes with --error-mode rel or psnr")
         if self.mode == "direct" and self.depth is not None:
             raise UsageError("--mode direct makes no layers; leave out --depth")
-        if self.device == "gpu" and not self._settings(np.dtype(np.uint8), b"").runs_on_gpu:
+        if self.device == "gpu" and not self._settings(np.dtype(np.uint8)).runs_on_gpu:
             raise UsageError(
                 f"--device gpu has nothing to run with --compressor {self.compressor}; "
                 "add --entropy rans, or choose --compressor spline or lossless"
@@ -86,21 +87,22 @@ class Request:
 
     def settings_for(self, source: Source) -> Settings:
         """With the bound still as the user gave it, whatever the error mode."""
-        dtype = source.layout.dtype
+        meaning = source.meaning
         for value in self.fill_values:
-            if not _can_hold(dtype, value):
-                raise UsageError(f"--fill-value is {value!r}, which {dtype} cannot hold")
-        wanted = [*self.fill_values, *(v for v in source.declared_fills if _can_hold(dtype, v))]
-        with default_float_mode():
-            # NaN and Inf are always exact.
-            fills = np.array([value for value in wanted if math.isfinite(value)], dtype)
-            distinct = np.array(list(dict.fromkeys(fills.tolist())), dtype)
-        return self._settings(dtype, distinct.tobytes())
+            if not meaning.can_hold(value):
+                raise UsageError(
+                    f"--fill-value is {shown(value)}, which {meaning.dtype} cannot hold"
+                )
+        fills = meaning.held([*self.fill_values, *meaning.fills])
+        return dataclasses.replace(meaning, fills=fills).applied_to(self._settings(meaning.dtype))
 
-    def _settings(self, dtype: DType, fill_bytes: bytes) -> Settings:
+    def layout_for(self, source: Source) -> Layout:
+        return declaring(source.layout, self.fill_values)
+
+    def _settings(self, dtype: DType) -> Settings:
         logscale = bool(self.logscale) or self.error_mode == "pwrel"
         entropy = self.entropy == "rans"
-        return Settings(dtype, NEWEST[self.compressor], self.number, logscale, entropy, fill_bytes)
+        return Settings(dtype, NEWEST[self.compressor], self.number, logscale, entropy)
 
     def plan_for(self, source: Source, settings: Settings) -> tuple[Plan, list[str]]:
         """The plan, and what the user may not expect of it."""
@@ -121,12 +123,8 @@ class Request:
         return plan, warnings
 
 
-def _can_hold(dtype: DType, value: object) -> bool:
-    if not isinstance(value, int | float):
+def _is_finite(value: object) -> bool:
+    try:
+        return isinstance(value, numbers.Real) and math.isfinite(value)
+    except OverflowError:
         return False
-    if dtype.kind != "f":
-        return np.iinfo(dtype).min <= value <= np.iinfo(dtype).max and value == int(value)
-    with np.errstate(over="ignore"):
-        return not abs(value) < math.inf or (
-            abs(value) < 2**1024 and np.isfinite(dtype.type(value))
-        )

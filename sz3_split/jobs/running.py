@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -31,7 +32,7 @@ def run(
 
     def checked(executor: Executor) -> Outcome:
         whole_number("--threads", threads, 0)
-        paths = [os.fsdecode(file) for file in files if is_path(file)]
+        paths = [os.path.expanduser(os.fsdecode(file)) for file in files if is_path(file)]
         for option, given in (("--mpi", comm is not None), ("--resume", resume)):
             if given and (pipe := next(filter(streams.is_stream, paths), None)):
                 raise UsageError(f"{option} needs regular files, and {pipe} is a pipe or device")
@@ -43,10 +44,28 @@ def run(
         return checked(LocalExecutor(threads, tracing, progress))
     from sz3_split.execution.mpi import run_collectively
 
+    _warn_of_unused_arguments(comm, files)
     outcome: Outcome = run_collectively(
         comm, checked, io_ranks=threads, tracing=tracing, progress=progress, share=share
     )
     return outcome
+
+
+def _warn_of_unused_arguments(comm: Any, files: Sequence[Any]) -> None:
+    """Ranks that each pass their own block or file expect something else than will happen."""
+    own = [os.path.abspath(os.fsdecode(file)) if is_path(file) else None for file in files]
+    first = comm.bcast(own)
+    is_unused = comm.rank > 0 and any(
+        path != counted if path else hasattr(file, "shape")
+        for file, path, counted in zip(files, own, first, strict=True)
+    )
+    if ranks := comm.allreduce(int(is_unused)):
+        warnings.warn(
+            f"with comm, only rank 0's arrays and paths are read or filled, and those of {ranks} "
+            "other ranks are not; give the whole array on rank 0 and None on the others, or "
+            "give each rank its own file with comm=None",
+            stacklevel=4,
+        )
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 from typing import Any
 
 from sz3_split.execution.executor import Executor
+from sz3_split.execution.local import binding_notes
 from sz3_split.execution.timeline import now
 from sz3_split.plan import Plan
 from sz3_split.results import Summary
@@ -14,7 +15,9 @@ def summarize(
     layout: Layout,
     settings: Settings,
     plan: Plan,
+    device: str = "cpu",
     ran_on: str = "",
+    notes: tuple[str, ...] = (),
     **rest: Any,
 ) -> Summary:
     seconds, tile_shape = executor.timeline.seconds, plan.tile_shape
@@ -31,5 +34,6 @@ def summarize(
         "compute_seconds": seconds["compute"],
         "write_seconds": seconds["write"],
         "ran_on": "; ".join([ran_on or executor.description, *sorted(executor.timeline.remarks)]),
+        "notes": (*notes, *binding_notes(executor.wants_cores or device == "gpu")),
     }
     return Summary(**(fields | rest))

@@ -1,22 +1,26 @@
 """Checks a container's checksums, and its values against the original."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from sz3_split.arrays import Array, Bytes
 from sz3_split.container.reader import SALVAGE_HINT, Container, Location
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Job, Ledger, Result
-from sz3_split.formats.detection import Hints, open_original
+from sz3_split.formats.attributes import meaning_of
+from sz3_split.formats.detection import Hints
 from sz3_split.formats.source import Source, TransposedSource, dimensions
 from sz3_split.jobs.reading import Reading, SourceJob, opened_source, temporary_scratch
 from sz3_split.results import Verification
+from sz3_split.settings import Layout, Settings
 from sz3_split.storage import streams
-from sz3_split.storage.files import InputFile
 from sz3_split.tiles.quality import Quality, measure
 from sz3_split.tiles.reader import TileReader
 
@@ -28,15 +32,17 @@ class _Finding(NamedTuple):
     quality: Quality = Quality()
 
 
-def _examine(reader: TileReader, at: Location, record: Bytes, original: Array | None) -> _Finding:
+def _examine(
+    reader: TileReader, at: Location, record: Bytes, judge: Callable[[Array], Quality] | None
+) -> _Finding:
     try:
         payload = reader.payload(at, record)
-        if original is None:
+        if judge is None:
             return _Finding()
         (decoded,) = reader.decode([at.tile], [payload])
     except DamageError as error:
         return _Finding(damage=str(error))
-    return _Finding(quality=measure(original, decoded, reader.coder.settings))
+    return _Finding(quality=judge(decoded))
 
 
 class _ChecksumJob(Job[Location, _Finding]):
@@ -56,9 +62,9 @@ class _ChecksumJob(Job[Location, _Finding]):
 
 
 class _CompareJob(SourceJob[Location, _Finding]):
-    def __init__(self, source: Source, reader: TileReader) -> None:
+    def __init__(self, source: Source, reader: TileReader, settings: Settings) -> None:
         super().__init__(source, reader.plan)
-        self._reader = reader
+        self._reader, self._settings = reader, settings
         self.holds_gil |= reader.coder.holds_gil
         self.batch = reader.coder.batch_size(reader.plan)
 
@@ -74,8 +80,9 @@ class _CompareJob(SourceJob[Location, _Finding]):
     def compute(self, items: Sequence[Location], data: Bytes) -> Result[_Finding]:
         originals, rest = self.split_tiles([location.tile for location in items], data)
         found = self._reader.split(items, rest)
+        judges = (functools.partial(measure, tile, settings=self._settings) for tile in originals)
         return Result(
-            [_examine(self._reader, *each) for each in zip(items, found, originals, strict=True)]
+            [_examine(self._reader, *each) for each in zip(items, found, judges, strict=True)]
         )
 
 
@@ -111,17 +118,23 @@ def compare(container: Container, reading: Reading) -> Verification:
     reader, tally = TileReader.of(container.file, container.front), _Tally(container)
     reader.coder.load()
     tiles = range(reader.plan.tile_count)
+    settings = settings_to_judge_by(container, reading.source)
     reading.run(
-        "verifying", tiles, lambda s: _CompareJob(s, reader), tally.record, container.locate
+        "verifying",
+        tiles,
+        lambda s: _CompareJob(s, reader, settings),
+        tally.record,
+        container.locate,
     )
-    quality, settings = tally.quality, container.header.settings
+    quality = tally.quality
     rms_holds = settings.rms_bound is None or quality.rms <= settings.rms_bound * (1 + 2.0**-32)
     leaves_range = container.header.keeps_range and quality.leaves_range
-    range_warnings = ("some values lie outside the range of the original's",) * leaves_range
+    reasons = ("some values lie outside the range of the original's",) * leaves_range
+    reasons += ("the PSNR is below the one that was asked for",) * (not rms_holds)
     return dataclasses.replace(
         tally.conclude(),
         bound_holds=quality.violations == 0 and rms_holds and not leaves_range,
-        warnings=() if quality.violations else range_warnings,
+        warnings=() if quality.violations else reasons,
         violations=quality.violations,
         max_error=quality.max_error,
         max_relative_error=quality.max_relative_error if settings.logscale else None,
@@ -132,13 +145,17 @@ def compare(container: Container, reading: Reading) -> Verification:
 @contextmanager
 def opened_original(container: Container, original: Any, dataset: str | None) -> Iterator[Source]:
     """The source that a container was made from, with its axes in the container's order."""
-    layout = container.header.layout
-
-    def open_file(file: InputFile, hints: Hints) -> Source:
-        return open_original(file, layout, hints.dataset)
-
-    with opened_source(original, Hints(dataset=dataset), open_file) as source:
+    with opened_source(original, Hints(dataset=dataset), container.header.layout) as source:
         yield _aligned(source, container)
+
+
+def settings_to_judge_by(container: Container, original: Source) -> Settings:
+    """The container's bound and the original's meaning, which an older container may not know."""
+    settings, meaning = container.header.settings, original.meaning
+    if not original.layout.dataset:
+        return settings
+    fills = meaning.held([*meaning.fills, *settings.fills.view(meaning.dtype).tolist()])
+    return dataclasses.replace(meaning, fills=fills).applied_to(settings)
 
 
 def _aligned(source: Source, container: Container) -> Source:
@@ -168,11 +185,20 @@ def verify(executor: Executor, src: str, original: Any, dataset: str | None) -> 
             outcome = compare(container, reading)
             source.check_unchanged()
 
-    kept, found = container.header.layout, source.layout
-    if (found.prefix or found.suffix) and (found.prefix, found.suffix) != (
-        kept.prefix,
-        kept.suffix,
-    ):
-        note = f"the header bytes of {source.name} are not those in the container"
-        return dataclasses.replace(outcome, bound_holds=False, warnings=(note,))
+    if difference := _other_difference(container.header.layout, source):
+        return dataclasses.replace(outcome, bound_holds=False, warnings=(difference,))
     return outcome
+
+
+def _other_difference(kept: Layout, original: Source) -> str | None:
+    """One that makes the same values another file, or other physical values."""
+    found, wanted, stored = original.layout, original.meaning, meaning_of(kept)
+    framing = found.prefix, found.suffix
+    if any(framing) and framing != (kept.prefix, kept.suffix):
+        return f"the header bytes of {original.name} are not those in the container"
+    packed_alike = np.array_equal(
+        [wanted.scale, wanted.offset], [stored.scale, stored.offset], equal_nan=True
+    )
+    if kept.dataset and found.dataset and not packed_alike:
+        return f"the scale_factor or add_offset of {original.name} is not that in the container"
+    return None

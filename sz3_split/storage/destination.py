@@ -40,6 +40,8 @@ class Destination:
         self.resumes = resume and self._holds_work
         self.has_begun = False
         self.notes: list[str] = []
+        if os.path.isfile(path) and not self._is_stream:
+            self.notes.append(f"replaced an earlier {name} of {os.path.getsize(path)} bytes")
 
     @property
     def partial(self) -> str:
@@ -166,14 +168,16 @@ def opened_destination(
 ) -> Iterator[Destination]:
     """What an interrupted run leaves is kept if it is `resumable`; after an error, if `resume`."""
     name = "standard output" if path == streams.STANDARD else path
+    refuse_overwriting(path, inputs)
     with contextlib.ExitStack() as stack:
         with explained(f"write {name}"):
             if streams.is_stream(path):
                 folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="sz3_split."))
                 stem, resumable = os.path.join(folder, "output"), False
             else:
-                path = _check_file(path, inputs)
+                path = _check_file(path)
                 stem = _stem_of(path)
+                refuse_overwriting(f"{stem}.resume", inputs)
             journal = Journal(f"{stem}.resume", name)
         stack.callback(journal.close)
         destination = Destination(path, name, stem, journal, resume)
@@ -195,7 +199,7 @@ def written_whole(path: str, other_files: Sequence[str]) -> Iterator[BinaryIO]:
         both_piped = streams.is_standard_output(other) and streams.is_standard_output(path)
         if both_piped or os.path.realpath(other) == os.path.realpath(path):
             raise UsageError(f"{path} is given for two different files; choose another name")
-    with opened_destination(path, [], resume=False, resumable=False) as destination:
+    with opened_destination(path, other_files, resume=False, resumable=False) as destination:
         destination.begin({})
         with explained(f"write {path}"), open(destination.partial, "wb") as file:
             yield file
@@ -203,17 +207,21 @@ def written_whole(path: str, other_files: Sequence[str]) -> Iterator[BinaryIO]:
         destination.commit(size, durable=False)
 
 
-def _check_file(path: str, inputs: Sequence[str]) -> str:
+def refuse_overwriting(output: str, inputs: Sequence[str]) -> None:
+    for source in inputs:
+        if streams.is_same_file(output, source):
+            raise UsageError(
+                f"the output {output} is the same file as the input {source}; choose another name"
+            )
+
+
+def _check_file(path: str) -> str:
     """Returns the real path, so that a link to the output stays a link."""
     real = os.path.realpath(path)
     if path.endswith(os.sep) or os.path.isdir(real):
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
-    if os.path.exists(real):
-        for source in filter(os.path.exists, inputs):
-            if os.path.samefile(real, source):
-                raise UsageError(f"the output {path} is the same file as the input {source}")
-        if not os.access(real, os.W_OK):
-            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+    if os.path.exists(real) and not os.access(real, os.W_OK):
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
     return real
 
 

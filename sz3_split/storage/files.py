@@ -67,10 +67,12 @@ class _Handle:
         self.close()
 
     def descriptor(self) -> int:
-        with self._opening:
-            if self._descriptor is None:
-                self._descriptor = os.open(self.path, self._flags)
-            return self._descriptor
+        # An open file needs no lock, so a fork cannot leave its child with one that is held.
+        if self._descriptor is None:
+            with self._opening:
+                if self._descriptor is None:
+                    self._descriptor = os.open(self.path, self._flags)
+        return self._descriptor
 
     def close(self) -> None:
         descriptor, self._descriptor = self._descriptor, None
@@ -92,10 +94,12 @@ class Version(NamedTuple):
 
 
 class InputFile(_Handle):
-    def __init__(self, path: str, name: str | None = None) -> None:
+    def __init__(self, path: str, name: str | None = None, origin: str | None = None) -> None:
         # O_NONBLOCK means nothing for a file, and keeps a pipe from blocking the open.
         super().__init__(path, os.O_RDONLY | os.O_NONBLOCK)
         self.name = name or path
+        self.origin = origin or self.path
+        """The stream that this is a copy of, or else its own path."""
         with explained(f"read {self.name}"):
             status = os.fstat(self.descriptor())
             if stat.S_ISDIR(status.st_mode):

@@ -1,14 +1,16 @@
 """Pipes and devices, which can only be read or written from start to end."""
 
+import math
 import os
 import re
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
+from sz3_split.errors import UsageError
 from sz3_split.storage.files import InputFile, explained
 
 STANDARD = "-"
@@ -36,6 +38,16 @@ def is_standard_output(path: str) -> bool:
         return False
 
 
+def is_same_file(written: str, read: str) -> bool:
+    """Whether both lead to one regular file, through any link or redirection."""
+    try:
+        first = os.stat(1 if written == STANDARD else written)
+        second = os.stat(0 if read == STANDARD else read)
+    except OSError:
+        return False
+    return stat.S_ISREG(first.st_mode) and os.path.samestat(first, second)
+
+
 def _open(path: str, mode: str) -> BinaryIO:
     if path == STANDARD:
         return open(0 if mode == "rb" else 1, mode, closefd=False)  # type: ignore[return-value]
@@ -43,8 +55,10 @@ def _open(path: str, mode: str) -> BinaryIO:
 
 
 @contextmanager
-def opened_input(path: str) -> Iterator[InputFile]:
-    """A stream is first copied to a temporary file."""
+def opened_input(
+    path: str, longest: Callable[[bytes], float] = lambda _: math.inf
+) -> Iterator[InputFile]:
+    """A stream is first copied to a temporary file. Its first bytes tell how long it may be."""
     if not is_stream(path):
         file = InputFile(path)
         try:
@@ -57,9 +71,17 @@ def opened_input(path: str) -> Iterator[InputFile]:
         spool = tempfile.NamedTemporaryFile(prefix="sz3_split.")  # noqa: SIM115
     with spool:
         with explained(f"copy {name} to {spool.name}"), _open(path, "rb") as stream:
-            shutil.copyfileobj(stream, spool, _BUFFER)
+            limit = longest(data := stream.read(_BUFFER))
+            while data:
+                spool.write(data)
+                if spool.tell() > limit:
+                    raise UsageError(
+                        f"{name} goes on past {spool.tell()} bytes, more than the volume can have; "
+                        "raw values need the right -d and --data_type"
+                    )
+                data = stream.read(_BUFFER)
             spool.flush()
-        yield InputFile(spool.name, name)
+        yield InputFile(spool.name, name, origin=path)
 
 
 def copy_to_stream(source: str, path: str, name: str) -> None:

@@ -42,5 +42,4 @@ def _run(command: str, arguments: Sequence[object]) -> int:
         options = cli.parse([command, *words])
     except SystemExit:
         return 0  # --help has been printed.
-    status: int = options.run(options)
-    return status
+    return cli.perform(options)

@@ -20,19 +20,24 @@ class Quality(NamedTuple):
     high: float = -math.inf
     max_error: float = 0.0
     max_relative_error: float = 0.0
-    error_norm: float = 0.0
+    rms: float = 0.0
     decoded_low: float = math.inf
     decoded_high: float = -math.inf
 
     def merged(self, other: "Quality") -> "Quality":
+        values = self.values + other.values
+        # Weighted first, because a sum of squares could overflow.
+        parts = (
+            each.rms * math.sqrt(each.values / values) for each in (self, other) if each.values
+        )
         return Quality(
             self.violations + other.violations,
-            self.values + other.values,
+            values,
             min(self.low, other.low),
             max(self.high, other.high),
             max(self.max_error, other.max_error),
             max(self.max_relative_error, other.max_relative_error),
-            math.hypot(self.error_norm, other.error_norm),
+            math.hypot(*parts),
             min(self.decoded_low, other.decoded_low),
             max(self.decoded_high, other.decoded_high),
         )
@@ -40,10 +45,6 @@ class Quality(NamedTuple):
     @property
     def leaves_range(self) -> bool:
         return self.decoded_low < self.low or self.decoded_high > self.high
-
-    @property
-    def rms(self) -> float:
-        return self.error_norm / math.sqrt(self.values) if self.values else 0.0
 
     @property
     def psnr(self) -> float:
@@ -80,11 +81,11 @@ def measure_errors(original: Array, decoded: Array, settings: Settings) -> Quali
             if settings.logscale:
                 relative = np.fmax.reduce(errors / np.abs(wanted, dtype=np.float64), initial=0)
             # Scaled, so that the squares of very large or small errors stay in range.
-            norm = largest
+            rms = largest
             if 0 < largest < math.inf:
                 errors /= largest
-                norm *= math.sqrt(np.square(errors, out=errors).sum())
-            errors_seen = largest, relative, norm
+                rms *= math.sqrt(np.square(errors, out=errors).mean())
+            errors_seen = largest, relative, rms
             quality = quality.merged(
                 Quality(0, wanted.size, *_range(wanted), *errors_seen, *_range(found))
             )

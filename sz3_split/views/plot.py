@@ -39,7 +39,7 @@ def plot(
     figure.suptitle(
         _text(f"{os.path.basename(src)}: {drawn.subject}{drawn.settings.compressor}, region {box}")
     )
-    with written_whole(dst, [src, original or src]) as file:
+    with written_whole(dst, [src, *(source.paths if source else ())]) as file:
         file.write(rendered(figure, format))
 
 
@@ -71,6 +71,7 @@ def _draw_error(panels: dict[Any, Any], drawn: Slice) -> None:
     bound, quality = drawn.settings.bound, drawn.quality
     unit = bound or 1
     name = "ln(decoded / original)" if drawn.settings.logscale else "decoded - original"
+    name += ", in stored units" * drawn.meaning.is_packed
     colours = {"cmap": "RdBu_r", "vmin": -unit, "vmax": unit}
     _draw_picture(panels["error"], drawn, drawn.error, f"error: {name}", colours)
 

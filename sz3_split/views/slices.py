@@ -8,9 +8,10 @@ import numpy as np
 from sz3_split.arrays import Array
 from sz3_split.container.reader import Container
 from sz3_split.errors import UsageError
-from sz3_split.formats.attributes import StoredDataset, plain
+from sz3_split.formats.attributes import StoredDataset, meaning_of, plain
 from sz3_split.formats.source import Source
 from sz3_split.jobs.arguments import region_box
+from sz3_split.jobs.verify import settings_to_judge_by
 from sz3_split.plan import Box
 from sz3_split.tiles.guard import distance
 from sz3_split.tiles.quality import Quality, measure
@@ -45,12 +46,18 @@ def choose_box(container: Container, region: Sequence[slice] | None) -> Box:
 
 
 class Slice:
-    """Every `step`-th value of a box, with NaN for holes. The statistics cover all its values."""
+    """Every `step`-th value of a box, with NaN for holes. The statistics cover all its values.
+
+    The values are unpacked. The errors are in stored units, like the bound.
+    """
 
     def __init__(self, container: Container, box: Box, original: Source | None) -> None:
         self.box, self.settings = box, container.header.settings
+        self.meaning = meaning_of(container.header.layout)
+        if original:
+            self.settings = settings_to_judge_by(container, original)
         self.transposed = container.header.layout.transposed
-        stored = StoredDataset(container.header.layout, self.settings.fills)
+        stored = StoredDataset(container.header.layout)
         self._dimensions = stored.dimensions
         units = f" in {plain(stored.attributes['units'])}" if "units" in stored.attributes else ""
         self.subject = f"{stored.path}{units}, " if container.header.layout.dataset else ""
@@ -79,16 +86,18 @@ class Slice:
         return self._dimensions[-1 - place] or "xyzt"[place]
 
     def _add(self, part: Box, decoded: Array, original: Array | None) -> None:
-        self._paint(self.decoded, part, self._with_nan(decoded))
+        decoded = decoded.view(self.settings.dtype)
+        self._paint(self.decoded, part, self.meaning.unpack(self._with_nan(decoded)))
         if original is None:
             return
+        original = original.view(self.settings.dtype)
         wanted = self._with_nan(original)
         if self.settings.logscale:
             error = np.where(decoded == original, 0, np.log(decoded / wanted))
         else:
             error = np.where(decoded < original, -1.0, 1.0) * distance(original, decoded)
         error[np.isnan(wanted)] = np.nan
-        self._paint(self.original, part, wanted)
+        self._paint(self.original, part, self.meaning.unpack(wanted))
         self._paint(self.error, part, error)
         scaled = np.clip(error[~np.isnan(error)] / (self.settings.bound or 1), -_REACH, _REACH)
         self.largest = float(np.fmax.reduce(np.abs(error), None, initial=self.largest))

@@ -127,7 +127,8 @@ def test_the_bound_is_read_as_a_double(flags):
 )
 def test_refusals(volume, refused, flags, words):
     Path("c").write_text("earlier")
-    assert words in refused("compress", *RAW, "-o", "c", *flags)
+    source = RAW[2:] if "-i" in flags else RAW
+    assert words in refused("compress", *source, "-o", "c", *flags)
     assert (listing(), read("c")) == (["c", "in.f32"], b"earlier")
 
 
@@ -244,7 +245,7 @@ def test_swapped_bytes_are_noticed_among_fill_values(volume, refused, scale, fil
 
 def test_an_extension_that_names_another_type_is_heeded(volume, refused):
     os.rename("in.f32", "in.u16")
-    flags = ["compress", *RAW, "-i", "in.u16", "-o", "c", "-e", 0.01]
+    flags = ["compress", *RAW[2:], "-i", "in.u16", "-o", "c", "-e", 0.01]
     assert "named .u16" in refused(*flags)
     assert run(*flags, "--data_type", "f32") == 0
 

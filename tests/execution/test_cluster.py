@@ -16,7 +16,8 @@ from support import COMPRESS, harness, listing, read, smooth
 pytestmark = pytest.mark.cluster
 
 ROOT = Path(__file__).parents[2]
-JOB = f"--nodes=2 --ntasks-per-node=2 --output=log {ROOT}/slurm/sz3_split.sbatch"
+SCRIPT = ROOT / "slurm/sz3_split.sbatch"
+JOB = f"--nodes=2 --ntasks-per-node=2 --output=log {SCRIPT}"
 COMPRESS_LINE = shlex.join(map(str, [*COMPRESS, "-o", "c"]))
 OPEN_MPI = {"MPI4PY_LIBMPI": next(iter(glob.glob("/usr/lib/*/libmpi.so.40")), "libmpi.so.40")}
 
@@ -77,6 +78,32 @@ def test_the_batch_script_requeues_itself_before_its_time_limit(faults):
     assert read("c") == read("serial")
 
 
+def test_the_batch_script_uses_every_node_without_a_number_of_tasks(serial):
+    done = beside_slurm(f"sbatch --wait --nodes=2 --output=log {SCRIPT} {COMPRESS_LINE}")
+    assert "2 MPI ranks" in Path("log").read_text(), done.stderr
+    assert read("c") == serial
+
+
+def test_the_last_task_of_an_array_requeues_itself_alone():
+    """That task has the id of the whole array. A launcher that only waits stands for the ranks."""
+    Path("launcher").write_text(
+        "#!/bin/sh\n"
+        'echo "$SLURM_ARRAY_TASK_ID" >>started\n'
+        '[ "$SLURM_ARRAY_TASK_ID" = 0 ] || exec sleep infinity\n'
+    )
+    os.chmod("launcher", 0o755)
+    done = beside_slurm(
+        f"touch started; sbatch --array=0-1%1 --output=log {SCRIPT} compress\n"
+        "until grep -q 1 started; do sleep 0.1; done\n"
+        "scancel --batch --signal=USR1 1_1\n"
+        "until scontrol show job 1_1 | grep -q Restarts=1; do sleep 0.1; done\n"
+        "scontrol show job 1_0",
+        {"SZ3_SPLIT_LAUNCHER": Path("launcher").absolute()},
+    )
+    assert "JobState=COMPLETED" in done.stdout, done.stdout + done.stderr
+    assert "Restarts=0" in done.stdout
+
+
 def test_the_large_example_is_a_valid_job():
     """Two nodes cannot run it, so it gets as far as finding that the input is too small."""
     Path("in.f64").touch()
@@ -104,8 +131,19 @@ def test_two_hosts_over_tcp():
     assert (read("c"), read("out")) == (read("serial"), sz3_split.decompress("c").tobytes())
 
 
-def test_one_mpis_launcher_with_anothers_library(volume):
-    done = harness.run(*COMPRESS, "-o", "c", ranks=2, env=OPEN_MPI)
+def test_open_mpis_default_binding_is_named(volume):
+    words = ["mpirun.openmpi", "-n", 1, *harness.command(*COMPRESS, "-o", "c", "-t", 0)]
+    done = harness.finish(harness.start(words))
+    # Where one core is the whole machine, there is nothing to say.
+    affinity = ["mpirun.openmpi", "-n", 1, "nproc"]
+    is_bound = int(harness.finish(harness.start(affinity)).stdout) < os.cpu_count()
+    assert ("--bind-to none" in done.stdout) == is_bound, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["-pmi-port"]])
+def test_one_mpis_launcher_with_anothers_library(volume, flags):
+    words = [*harness.MPIRUN, *flags, "-n", 2, *harness.command(*COMPRESS, "-o", "c", "--mpi")]
+    done = harness.finish(harness.start(words, OPEN_MPI))
     assert done.returncode != 0
     assert done.stderr.count("the launcher started 2 processes") == 1
     assert listing() == ["in.f32"]

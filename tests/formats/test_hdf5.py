@@ -72,7 +72,7 @@ def test_info_gives_attributes_as_json_values():
 def test_an_attribute_of_a_later_kind_is_skipped():
     attributes = {"later": {"link": "/x"}, "units": {"shape": [], "text": ["K"]}}
     layout = Layout(VALUES.shape, VALUES.dtype, dataset={"attributes": attributes})
-    assert StoredDataset(layout, VALUES[:0]).attributes == {"units": "K"}
+    assert StoredDataset(layout).attributes == {"units": "K"}
 
 
 def test_path_attributes_and_dimension_names_come_back():
@@ -88,8 +88,11 @@ def test_path_attributes_and_dimension_names_come_back():
     assert all(name in note for name in ("not stored", "/depth", "history", "link"))
     sz3_split.decompress("c", "out.nc")
     with h5py.File("out.nc") as after, h5py.File("in.h5") as before:
-        assert [axis.label for axis in after["run/t"].dims] == ["depth", "lat", "lon"]
-        assert after["run/t"].dims[2][0].name == "/run/lon"
+        assert [axis[0].name for axis in after["run/t"].dims] == [
+            "/run/depth",
+            "/run/lat",
+            "/run/lon",
+        ]
         for name in ATTRIBUTES:
             wanted, found = (file["run/t"].attrs[name] for file in (before, after))
             assert type(found) is type(wanted)
@@ -168,6 +171,7 @@ def test_names_and_text_that_are_not_utf8_and_a_deleted_scale():
     with h5py.File("in.h5", "w") as file:
         dataset = file.create_dataset(b"caf\xe9", data=VALUES)
         dataset.attrs.create("units", b"\xb0C", dtype=h5py.string_dtype("ascii"))
+        dataset.attrs[b"\xb5"] = 1
         file[b"d\xe9"] = np.arange(12.0)
         file[b"d\xe9"].make_scale()
         dataset.dims[0].attach_scale(file[b"d\xe9"])
@@ -175,10 +179,12 @@ def test_names_and_text_that_are_not_utf8_and_a_deleted_scale():
         for axis, label in zip(dataset.dims, ".yx", strict=True):
             axis.label = label
         file[b"\xff"] = "words"
-    sz3_split.compress("in.h5", "c", error_bound=0)
+    sz3_split.compress("in.h5", "c", error_bound=0, dataset=os.fsdecode(b"caf\xe9"))
+    assert sz3_split.verify("c", "in.h5")
     sz3_split.decompress("c", "out.nc")
     with h5py.File("out.nc") as file:
-        (dataset,) = file.values()
+        dataset = file[b"caf\xe9"]
+        assert dataset.attrs[b"\xb5"] == 1
         assert same_bits(dataset[...], VALUES)
         assert dataset.attrs["units"].encode(errors="surrogateescape") == b"\xb0C"
 

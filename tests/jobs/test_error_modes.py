@@ -102,3 +102,9 @@ def test_psnr_is_at_least_what_is_asked(compressor, target, kind):
     found = sz3_split.verify("c", values)
     assert found.bound_holds
     assert kind != "noise" or compressor == "zfp" or found.psnr < target + 2
+
+
+def test_psnr_is_verified_on_values_near_the_largest():
+    values = np.random.default_rng(0).random((20, 60, 70)) * 1.7e308
+    sz3_split.compress(values, "c", error_bound=30, error_mode="psnr", depth=4, verify=True)
+    assert 30 <= sz3_split.verify("c", values).psnr < 40

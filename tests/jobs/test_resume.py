@@ -175,7 +175,8 @@ def test_two_runs_at_one_output_never_mix(volume, faults, locks):
     first = harness.start(harness.command(*COMPRESS, "-o", "out"), env)
     harness.wait_until(lambda: harness.journal_length("out"), "the first tile")
     harness.send([first.pid], signal.SIGSTOP)
-    second = harness.run(*COMPRESS, "-o", "out", "-i", "other.f32", env=faults(**locks))
+    other = ["other.f32" if word == "in.f32" else word for word in COMPRESS]
+    second = harness.run(*other, "-o", "out", env=faults(**locks))
     harness.release()
     harness.send([first.pid], signal.SIGCONT)
     assert sorted([bool(harness.finish(first).returncode), bool(second.returncode)]) == [
@@ -237,3 +238,16 @@ def test_an_input_that_changes_mid_run_is_refused(volume, harm):
     with pytest.raises(sz3_split.StorageError, match="while it was being read"):
         sz3_split.compress("in.f32", "out", progress=progress, **RAW)
     assert (listing(), read("out")) == (["in.f32", "out"], b"earlier")
+
+
+def test_the_work_on_an_array_is_kept_only_with_resume(volume):
+    def progress(activity, done, total):
+        if done >= 4:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        sz3_split.compress(volume, "c", error_bound=0.01, depth=4, progress=progress)
+    assert listing() == ["in.f32"]
+    keywords = {"error_bound": 0.01, "depth": 4, "resume": True}
+    interrupted(sz3_split.compress, volume, "c", after=4, **keywords)
+    assert sz3_split.compress(volume, "c", **keywords).resumed_tiles

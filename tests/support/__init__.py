@@ -38,6 +38,12 @@ def smooth(shape, dtype=np.float32, seed=0):
     return (field + noise).astype(dtype)
 
 
+def stretched(shape):
+    """Like `smooth` in float64, but it reaches 0 and 120 however small it is."""
+    field = smooth(shape, np.float64)
+    return (field - field.min()) / np.ptp(field) * 120
+
+
 def write_sample_volume(path, shape):
     """The manual's temperature field, made the way that its readers make it."""
     script = Path(__file__).parents[2] / "scripts/sample_volume.py"

@@ -1,0 +1,52 @@
+"""The stated limits hold, whatever the input's layout."""
+
+import h5py
+import pytest
+
+import sz3_split
+
+from support import harness, listing, same_bits, smooth
+
+LIMIT = 256 << 20
+
+
+def peak_of(*arguments):
+    return harness.peak_memory(harness.command("compress", "-i", "in.h5", "-o", "c", *arguments))
+
+
+def test_tiny_chunks():
+    values = smooth((60_000, 3))
+    with h5py.File("in.h5", "w") as file:
+        dataset = file.create_dataset("t", values.shape, "f4", chunks=(1, 3))
+        for start in range(0, len(values), 1000):
+            dataset[start : start + 1000] = values[start : start + 1000]
+    assert peak_of("-e", 0) < LIMIT
+    assert same_bits(sz3_split.decompress("c"), values)
+
+
+def write_datasets(count):
+    with h5py.File("in.h5", "w") as file:
+        space = h5py.h5s.create_simple((4,))
+        for number in range(count):
+            h5py.h5d.create(file.id, b"d%d" % number, h5py.h5t.IEEE_F32LE, space)
+
+
+def test_one_dataset_among_many():
+    write_datasets(16_000)
+    assert peak_of("-e", 1, "--dataset", "d7") < LIMIT
+
+
+def test_many_datasets_are_counted_and_not_all_listed():
+    write_datasets(300)
+    with pytest.raises(sz3_split.UsageError, match=r"^.{,250} and 292 more$"):
+        sz3_split.compress("in.h5", "c", error_bound=1)
+
+
+def test_an_endless_stream_is_not_read_past_the_stated_size():
+    for shape in ((10, 10), None):
+        with pytest.raises(sz3_split.UsageError, match="goes on past"):
+            sz3_split.compress("/dev/zero", "c", shape=shape, error_bound=1)
+    assert not listing()
+    sz3_split.compress(smooth((10, 10)), "c", error_bound=1)
+    with pytest.raises(sz3_split.UsageError, match="goes on past"):
+        sz3_split.verify("c", "/dev/zero")

@@ -11,9 +11,24 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from sz3_split.errors import DeviceError
-from sz3_split.gpu.compiler import compile_program, programs
+from sz3_split.gpu.compiler import SOURCES, compile_program
 
 TARGETS = ["gfx908", "gfx90a", "gfx942", "gfx1030", "sm_75", "sm_90"]
+
+
+# Those of sweeps.hip are one of each kind and width.
+ELEMENTS = {
+    "sweeps": ["float", "double", "Float16", "Bfloat16", "i8", "u16", "i32", "u64"],
+    **dict.fromkeys(("spline_encode", "spline_decode"), ("float", "double", "i32", "i64")),
+}
+
+
+def programs() -> list[str]:
+    return [
+        f"{path.stem}.{element}".rstrip(".")
+        for path in sorted(SOURCES.rglob("*.hip"))
+        for element in ELEMENTS.get(path.stem, [""])
+    ]
 
 
 def main() -> int:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from sz3_split import rans
     from sz3_split.api import compress, decompress, verify
     from sz3_split.cache import CacheInfo, TileUse
+    from sz3_split.frames import decode, encode
     from sz3_split.lazy_array import Array, open
     from sz3_split.results import Summary, Verification
 
@@ -34,7 +35,9 @@ __all__ = [
     "UsageError",
     "Verification",
     "compress",
+    "decode",
     "decompress",
+    "encode",
     "open",
     "rans",
     "verify",
@@ -43,6 +46,7 @@ __all__ = [
 # These load on first use, so that `sz3_split --help` need not wait for NumPy.
 _MODULES = {
     **dict.fromkeys(("compress", "decompress", "verify"), "api"),
+    **dict.fromkeys(("decode", "encode"), "frames"),
     **dict.fromkeys(("Array", "open"), "lazy_array"),
     **dict.fromkeys(("CacheInfo", "TileUse"), "cache"),
     **dict.fromkeys(("Summary", "Verification"), "results"),

@@ -1,5 +1,6 @@
 """Names for the kinds of array that the parts hand each other."""
 
+import importlib
 import sys
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -14,6 +15,12 @@ Bytes: TypeAlias = NDArray[np.uint8]
 Flags: TypeAlias = NDArray[np.bool_]
 
 NO_BYTES: Bytes = np.empty(0, np.uint8)
+
+
+def dtype_named(name: str) -> DType:
+    if name == "bfloat16":
+        importlib.import_module("ml_dtypes")  # It teaches NumPy the name.
+    return np.dtype(name)
 
 
 def on_gpu(array: object) -> bool:

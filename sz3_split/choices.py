@@ -8,6 +8,7 @@ DATA_TYPES = (
     *("int8", "int16", "int32", "int64"),
     *("uint8", "uint16", "uint32", "uint64"),
 )
+TYPE_NAMES = (*DATA_TYPES, "float16", "bfloat16", "complex64", "complex128")
 COMPRESSORS = tuple(NEWEST)
 ENTROPY_CODERS = ("none", "rans")
 ERROR_MODES = ("abs", "rel", "pwrel", "psnr")

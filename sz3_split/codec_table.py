@@ -11,14 +11,16 @@ class CodecEntry(NamedTuple):
     version: int
     runs_on_gpu: bool = False
     holds_gil: bool = False
+    is_foreign: bool = False
+    """Another library runs it, and not the core."""
 
 
 # A container stores the id and the version, so a row is never changed or removed.
 CODECS = {
     (entry.id, entry.version): entry
     for entry in (
-        CodecEntry("sz3", 0, 1, holds_gil=True),
-        CodecEntry("zfp", 1, 1),
+        CodecEntry("sz3", 0, 1, holds_gil=True, is_foreign=True),
+        CodecEntry("zfp", 1, 1, is_foreign=True),
         CodecEntry("spline", 2, 1, runs_on_gpu=True),
         CodecEntry("lossless", 3, 1, runs_on_gpu=True),
     )

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sz3_split.arrays import Array
-from sz3_split.core.binding import rans as cpu
+from sz3_split.core.binding import rans as core
+from sz3_split.core.binding.rans import Step
 from sz3_split.errors import DamageError, UsageError
-from sz3_split.gpu import rans as gpu
 from sz3_split.gpu.backends import Backend, backend_of, dtype_name
 
 __all__ = [
@@ -80,7 +80,7 @@ _LONGEST_HEAD = _OPENING.size + 8 * _MOST_AXES
 _HIGHEST_RATIO = 1 << 14
 
 
-def encode(arrays: Sequence[Any], *, bits: int = cpu.DEFAULT_BITS) -> list[Any]:
+def encode(arrays: Sequence[Any], *, bits: int = core.DEFAULT_BITS) -> list[Any]:
     """Code each array into a uint8 array of exactly its stream's length.
 
     `bits`, from 9 to 12, is the precision of the probabilities. On a GPU this waits once, for the
@@ -94,11 +94,11 @@ def encode(arrays: Sequence[Any], *, bits: int = cpu.DEFAULT_BITS) -> list[Any]:
         arrays = [_readable(backend, array) for array in arrays]
         if backend.card is None:
             return [_encode_exactly_on_host(backend, array, bits) for array in arrays]
-        batch, _scratch = _batch(backend, arrays, None)
+        batch = _batch(backend, arrays, None)
         sizes = backend.empty((len(arrays),), "int64")
-        batch.measure(backend.span(sizes), bits)
+        batch.queue(Step.MEASURE, None, bits, sizes)
         streams = [backend.empty((size,), "uint8") for size in backend.fetch([sizes]).tolist()]
-        batch.pack([backend.span(stream) for stream in streams], bits)
+        batch.queue(Step.PACK, streams, bits)
         return streams
 
 
@@ -122,7 +122,7 @@ def encode_into(
     arrays: Sequence[Any],
     outs: Sequence[Any],
     *,
-    bits: int = cpu.DEFAULT_BITS,
+    bits: int = core.DEFAULT_BITS,
     scratch: Any = None,
 ) -> Any:
     """Like `encode`, but without waiting for a GPU. Returns the lengths, as an int64 array.
@@ -145,8 +145,7 @@ def encode_into(
             for index, (array, out) in enumerate(zip(arrays, outs, strict=True)):
                 sizes[index] = _encode_on_host(backend, array, backend.host_bytes(out), bits)
         else:
-            batch, _scratch = _batch(backend, arrays, scratch)
-            batch.encode([backend.span(out) for out in outs], backend.span(sizes), bits)
+            _batch(backend, arrays, scratch).queue(Step.ENCODE, outs, bits, sizes)
         return sizes
 
 
@@ -177,9 +176,7 @@ def decode_into(
                     backend, stream[:size], out
                 )
         else:
-            batch, _scratch = _batch(backend, outs, scratch)
-            spans = [backend.span(stream) for stream in streams]
-            batch.decode(spans, backend.span(sound), None if sizes is None else backend.span(sizes))
+            _batch(backend, outs, scratch).queue(Step.DECODE, streams, sizes=sizes, sound=sound)
         return sound
 
 
@@ -194,12 +191,12 @@ def describe(stream: Any) -> Description:
 def max_size(array: Any) -> int:
     """The longest stream for an array, or for a Description, or anything with a dtype and shape."""
     item = _item(array)
-    return len(item.head) + cpu.bound(item.length, item.width)
+    return len(item.head) + core.bound(item.length, item.width)
 
 
 def scratch_size(arrays: Sequence[Any]) -> int:
     """The scratch memory that a GPU needs to encode these arrays, or to decode into them."""
-    return gpu.scratch_size([_item(array) for array in arrays])
+    return core.scratch_size([_item(array) for array in arrays])
 
 
 def _description_of(array: Any) -> Description:
@@ -212,14 +209,14 @@ def _type_of(array: Any) -> _Type:
     return _TYPES[name]
 
 
-def _item(array: Any, address: int = 0) -> gpu.Item:
+def _item(array: Any, address: int = 0) -> core.Item:
     width, floats, parts = _type_of(array)
     dtype, shape = _description_of(array)
     if len(shape) > _MOST_AXES:
         raise UsageError(f"an array may have {_MOST_AXES} axes; got {len(shape)}")
     opening = _OPENING.pack(_MAGIC, _VERSION, _NAMES.index(dtype), len(shape))
     head = opening + struct.pack(f"<{len(shape)}Q", *shape)
-    return gpu.Item(address, parts * math.prod(shape), width, floats, head)
+    return core.Item(address, parts * math.prod(shape), width, floats, head)
 
 
 def _describe_all(backend: Backend, streams: list[Any]) -> list[Description]:
@@ -251,15 +248,14 @@ def _read_head(head: bytes, stream_size: int, name: str) -> Description:
     raise DamageError(f"{name} is damaged or cut short: its shape does not fit its length")
 
 
-def _batch(backend: Backend, arrays: list[Any], scratch: Any) -> tuple[gpu.Batch, Any]:
-    """The batch knows only addresses, so keep the scratch array until its work is queued."""
-    items = [_item(array, backend.span(array).address) for array in arrays]
+def _batch(backend: Backend, arrays: list[Any], scratch: Any) -> core.Batch:
+    items = [_item(array, backend.address(array)) for array in arrays]
     if scratch is None:
-        scratch = backend.empty((gpu.scratch_size(items),), "uint8")
+        scratch = backend.empty((core.scratch_size(items),), "uint8")
     else:
-        _check_bytes(scratch, "scratch", at_least=gpu.scratch_size(items))
+        _check_bytes(scratch, "scratch", at_least=core.scratch_size(items))
         _check_writable(backend, scratch, "scratch")
-    return gpu.Batch(items, backend.span(scratch)), scratch
+    return core.Batch(backend, items, scratch)
 
 
 def _encode_exactly_on_host(backend: Backend, array: Any, bits: int) -> Any:
@@ -275,7 +271,7 @@ def _encode_on_host(backend: Backend, array: Any, out: Array, bits: int) -> int:
     head, body = np.split(out, [len(item.head)])
     head[:] = np.frombuffer(item.head, np.uint8)
     values = backend.host_bytes(array).view(f"u{item.width}")
-    return head.size + cpu.encode(values, floats=item.floats, bits=bits, out=body).size
+    return head.size + core.encode(values, floats=item.floats, bits=bits, out=body).size
 
 
 def _decode_on_host(backend: Backend, stream: Any, out: Any) -> bool:
@@ -284,7 +280,7 @@ def _decode_on_host(backend: Backend, stream: Any, out: Any) -> bool:
     if head.tobytes() != item.head:
         return False
     try:
-        cpu.decode(body, backend.host_bytes(out).view(f"u{item.width}"), floats=item.floats)
+        core.decode(body, backend.host_bytes(out).view(f"u{item.width}"), floats=item.floats)
     except DamageError:
         return False
     return True
@@ -313,7 +309,7 @@ def _readable(backend: Backend, array: Any, alignment: int = 1) -> Any:
 
 
 def _is_aligned(backend: Backend, array: Any, alignment: int) -> bool:
-    return backend.card is None or backend.span(array).address % alignment == 0
+    return backend.card is None or backend.address(array) % alignment == 0
 
 
 def _check_bits(bits: int) -> None:

@@ -14,7 +14,7 @@ PACKAGE = Path(sz3_split.__file__).parent
 PARTS = [
     {"__init__", "__main__", "sz3py", "integrations"},
     {"cli"},
-    {"api", "lazy_array", "rans", "views"},
+    {"api", "frames", "lazy_array", "rans", "views"},
     {"jobs", "cache", "indexing"},
     {"execution", "legacy"},
     {"tiles"},
@@ -55,7 +55,7 @@ def test_the_public_names():
     assert [name for name in dir(sz3_split) if name[0] != "_"] == [
         *("Array", "CacheInfo", "DamageError", "DeviceError", "Error", "InterruptedJobError"),
         *("StorageError", "Summary", "TileUse", "UsageError", "Verification"),
-        *("compress", "decompress", "open", "rans", "verify"),
+        *("compress", "decode", "decompress", "encode", "open", "rans", "verify"),
     ]
     assert all(getattr(sz3_split, name).__doc__ for name in sz3_split.__all__)
     assert dir(sz3py) == ["compress", "decompress", "safeMPIFinalize"]

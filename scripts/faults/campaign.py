@@ -125,7 +125,8 @@ def forged(header, payloads, rng):
         payload = np.frombuffer(mutated(payload, rng) if part == "payload" else payload, np.uint8)
         offsets.append(sum(map(len, parts)))
         record = np.empty(records.OVERHEAD + payload.size, np.uint8)
-        marks.append(records.wrap(record, [payload], tile, seed) % 2**32)
+        record[records.HEAD_SIZE : -records.TAIL_SIZE] = payload
+        marks.append(records.seal(record, tile, seed) % 2**32)
         parts.append(record.tobytes())
     table = np.array(offsets, np.int64).tobytes()
     if part == "index":

@@ -2,51 +2,38 @@
 
 import math
 import struct
-from collections.abc import Sequence
 
 import numpy as np
 import zfpy
 
 from sz3_split.arrays import Array, Bytes, DType, Shape, as_bytes
-from sz3_split.codecs.interface import LARGEST_INT32, LARGEST_INT64, Codec, Field, Stream
 from sz3_split.errors import DamageError
 
 _TOLERANCE = struct.Struct("<d")
 
 
-class Zfp(Codec):
-    def encode(self, fields: Sequence[Field]) -> list[Bytes]:
-        return [_encode(field) for field in fields]
+class Zfp:
+    def encode(self, values: Array, bound: float) -> Bytes:
+        # ZFP ignores the tolerance for integers, so they go as floats and are rounded afterwards.
+        tolerance = bound + 0.5 if values.dtype.kind == "i" else bound
+        floats = values.astype(_float_type(values.dtype), copy=False)
+        floats = floats.reshape(_squeezed(values.shape))
+        bits = zfpy.compress_numpy(floats, tolerance=tolerance or -1, write_header=False)
+        return as_bytes(_TOLERANCE.pack(tolerance) + bits)
 
-    def decode(self, streams: Sequence[Stream]) -> list[Array]:
-        return [_decode(stream) for stream in streams]
-
-    def keeps_bound(self, field: Field, magnitude: float) -> bool:
-        return False
-
-
-def _encode(field: Field) -> Bytes:
-    # ZFP ignores the tolerance for integers, so they go as floats and are rounded afterwards.
-    tolerance = field.bound + 0.5 if field.values.dtype.kind == "i" else field.bound
-    values = field.values.astype(_float_type(field.values.dtype), copy=False)
-    values = values.reshape(_squeezed(values.shape))
-    bits = zfpy.compress_numpy(values, tolerance=tolerance or -1, write_header=False)
-    return as_bytes(_TOLERANCE.pack(tolerance) + bits)
-
-
-def _decode(stream: Stream) -> Array:
-    if stream.data.size < _TOLERANCE.size:
-        raise DamageError("the ZFP stream is cut short")
-    (tolerance,) = _TOLERANCE.unpack_from(stream.data.data)
-    if not 0 <= tolerance < math.inf:
-        raise DamageError(f"the ZFP stream has the tolerance {tolerance}")
-    bits = stream.data[_TOLERANCE.size :]
-    float_type = _float_type(stream.dtype)
-    values = decode_bits(bits, _squeezed(stream.shape), float_type, tolerance).reshape(stream.shape)
-    if stream.dtype.kind == "i":
-        largest = LARGEST_INT32 if stream.dtype == np.int32 else LARGEST_INT64
-        return np.rint(np.fmin(np.fmax(values, 0), largest)).astype(stream.dtype)
-    return values
+    def decode(self, stream: Bytes, shape: Shape, dtype: DType) -> Array:
+        if stream.size < _TOLERANCE.size:
+            raise DamageError("the ZFP stream is cut short")
+        (tolerance,) = _TOLERANCE.unpack_from(stream.data)
+        if not 0 <= tolerance < math.inf:
+            raise DamageError(f"the ZFP stream has the tolerance {tolerance}")
+        bits = stream[_TOLERANCE.size :]
+        values = decode_bits(bits, _squeezed(shape), _float_type(dtype), tolerance).reshape(shape)
+        if dtype.kind == "i":
+            # The core limits them further. This only keeps the conversion defined.
+            largest = 2.0 ** (8 * dtype.itemsize - 2)
+            return np.rint(np.fmin(np.fmax(values, 0), largest)).astype(dtype)
+        return values
 
 
 def decode_bits(bits: Bytes, axes: Shape, dtype: DType, tolerance: float) -> Array:
@@ -70,5 +57,5 @@ def _squeezed(shape: Shape) -> Shape:
     return tuple(length for length in shape if length > 1) or (1,)
 
 
-def load(version: int, device: str) -> Codec:
+def load(version: int) -> Zfp:
     return Zfp()

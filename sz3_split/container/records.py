@@ -4,10 +4,8 @@ The tail repeats the payload's size, so that a record can be found without its h
 """
 
 import struct
-from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import xxhash
 
 from sz3_split.arrays import Bytes, as_bytes
@@ -53,18 +51,14 @@ def largest_payload(tile_bytes: int) -> int:
     return tile_bytes + tile_bytes // 1024 + 256
 
 
-def checksum(payload_parts: Sequence[Bytes], tile: int, seed: int) -> int:
-    digest = xxhash.xxh3_64(seed=(seed + tile) % 2**64)
-    for part in payload_parts:
-        digest.update(part.data)
-    return digest.intdigest()
+def checksum(payload: Bytes, tile: int, seed: int) -> int:
+    return xxhash.xxh3_64_intdigest(payload.data, (seed + tile) % 2**64)
 
 
-def wrap(record: Bytes, payload_parts: Sequence[Bytes], tile: int, seed: int) -> int:
-    """Fill `record`, which is OVERHEAD larger than the payload. Returns the checksum."""
-    # The copy comes first, as it brings the bytes into the cache sooner than the hash would.
-    payload = np.concatenate(payload_parts, out=record[HEAD_SIZE:-TAIL_SIZE])
-    tail = Tail(payload.size % 2**32, checksum([payload], tile, seed))
+def seal(record: Bytes, tile: int, seed: int) -> int:
+    """Write the head and the tail around the payload in `record`. Returns the checksum."""
+    payload = record[HEAD_SIZE:-TAIL_SIZE]
+    tail = Tail(payload.size % 2**32, checksum(payload, tile, seed))
     record[:HEAD_SIZE] = as_bytes(Head(tile, payload.size).pack(seed))
     record[-TAIL_SIZE:] = as_bytes(_TAIL.pack(*tail))
     return tail.checksum
@@ -73,7 +67,7 @@ def wrap(record: Bytes, payload_parts: Sequence[Bytes], tile: int, seed: int) ->
 def sound_payload(record: Bytes, tile: int, seed: int, mark: int | None) -> Bytes:
     """The payload, whatever has become of the sizes around it. `mark` is from the index."""
     payload = record[HEAD_SIZE:-TAIL_SIZE]
-    if not payload.size or checksum([payload], tile, seed) != read_tail(record).checksum:
+    if not payload.size or checksum(payload, tile, seed) != read_tail(record).checksum:
         raise DamageError("its checksum does not match")
     if mark not in (None, read_tail(record).checksum % 2**32):
         raise DamageError("its record belongs to another container")

@@ -1,27 +1,59 @@
 cmake_minimum_required(VERSION 3.18)
-project(sz3_split_core LANGUAGES CXX)
 
-find_package(Threads REQUIRED)
-file(GLOB sources CONFIGURE_DEPENDS system/*.cpp */cpu/*.cpp)
+file(STRINGS ../__init__.py version_line REGEX "^__version__")
+string(REGEX MATCH "\"(([0-9]+\\.[0-9]+\\.[0-9]+).*)\"" _ "${version_line}")
+set(version_text "${CMAKE_MATCH_1}")
+project(sz3_split VERSION ${CMAKE_MATCH_2} LANGUAGES CXX)
 
-# One whole library per instruction set: the linker can then never pick an AVX2 copy of an inline
-# function for the portable path.
-function(add_core name)
-  add_library(${name} MODULE ${sources})
-  set_target_properties(${name} PROPERTIES
-    PREFIX "lib" SUFFIX ".so" CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-  target_link_libraries(${name} PRIVATE Threads::Threads)
-  target_include_directories(${name} PRIVATE .)
-  target_compile_features(${name} PRIVATE cxx_std_17)
-  # A fused multiply-add rounds differently, and so would change a container's bytes.
-  target_compile_options(${name} PRIVATE
-    -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra -Wno-psabi ${ARGN})
-  install(TARGETS ${name} DESTINATION sz3_split/core)
-endfunction()
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+include_directories(. include)
+# A fused multiply-add rounds differently, and so would change the bytes that are written.
+add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra -Wno-psabi)
 
-add_core(core_portable)
+file(GLOB stages CONFIGURE_DEPENDS common/*.cpp device/*.cpp frame/*.cpp tile/*.cpp)
+add_library(stages OBJECT ${stages})
+set(core $<TARGET_OBJECTS:stages>)
+
+# The code in the cpu folders is built once for each instruction set, in a namespace of that name.
+# Builds may still share an instance of a standard template, and the linker keeps the first that it
+# meets. So they are linked from the plainest up, and none can run an instruction that it lacks.
+file(GLOB kernels CONFIGURE_DEPENDS */cpu/*.cpp)
+# The sweeps come in a hundred variants, whose short tails are not worth the time to vectorise.
+set_source_files_properties(tile/cpu/checks.cpp tile/cpu/transforms.cpp PROPERTIES COMPILE_OPTIONS
+  "$<$<CXX_COMPILER_ID:GNU>:--param=vect-epilogues-nomask=0;--param=max-completely-peel-times=2>")
+macro(add_build name)
+  add_library(${name} OBJECT ${kernels})
+  target_compile_definitions(${name} PRIVATE ISA=${name})
+  target_compile_options(${name} PRIVATE ${ARGN})
+  list(APPEND core $<TARGET_OBJECTS:${name}>)
+endmacro()
+
+add_build(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_core(core_avx2 -mavx2 -mpopcnt)
-  add_core(core_avx512 -mavx2 -mpopcnt -mavx512f -mavx512bw -mavx512dq -mavx512vl
+  add_build(avx2 -mavx2 -mpopcnt)
+  add_build(avx512 -mavx2 -mpopcnt -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi2
     -mprefer-vector-width=512)
+endif()
+
+# The C library, which exports sz3_split.h and nothing else.
+add_library(public OBJECT api/public.cpp)
+target_compile_definitions(public PRIVATE SZ3_SPLIT_VERSION_TEXT="${version_text}")
+add_library(sz3_split SHARED $<TARGET_OBJECTS:public> ${core})
+target_link_options(sz3_split PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/public.map")
+
+# The same core with what only Python uses: batches of tiles, GPUs and files.
+if(SKBUILD)
+  find_package(Threads REQUIRED)
+  file(GLOB for_python CONFIGURE_DEPENDS api/parts.cpp api/tiles.cpp system/*.cpp */gpu/*.cpp)
+  add_library(for_python OBJECT ${for_python})
+  add_library(driver MODULE $<TARGET_OBJECTS:for_python> ${core})
+  target_link_libraries(driver PRIVATE Threads::Threads)
+  install(TARGETS driver sz3_split DESTINATION sz3_split/core)
 endif()

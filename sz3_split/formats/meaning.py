@@ -5,6 +5,7 @@ counts as missing here if any reader may take it so. Missing values return exact
 value becomes one, which leaves every reader with the cells that it had.
 """
 
+import cmath
 import contextlib
 import dataclasses
 import math
@@ -105,7 +106,7 @@ class Meaning:
 
     def held(self, values: Iterable[Number]) -> tuple[Number, ...]:
         """Those that are finite and can be held, each once, as numbers of `dtype`."""
-        usable = [self._as_meant(v) for v in values if self.can_hold(v) and math.isfinite(v)]
+        usable = [self._as_meant(v) for v in values if self.can_hold(v) and cmath.isfinite(v)]
         with default_float_mode():
             return tuple(dict.fromkeys(np.array(usable, self.dtype).tolist()))
 
@@ -204,11 +205,13 @@ def _numbers(attribute: Any) -> list[Number]:
 
 
 def _can_hold(dtype: DType, value: object) -> bool:
+    if isinstance(value, complex) and dtype.kind == "c":
+        return _can_hold(dtype, value.real) and _can_hold(dtype, value.imag)
     if not isinstance(value, int | float):
         return False
-    if dtype.kind != "f":
+    if dtype.kind in "iu":
         return np.iinfo(dtype).min <= value <= np.iinfo(dtype).max and value == int(value)
     with np.errstate(over="ignore"):
         return not abs(value) < math.inf or (
-            abs(value) < 2**1024 and np.isfinite(dtype.type(value))
+            abs(value) < 2**1024 and np.isfinite(dtype.type(float(value)))
         )

@@ -7,20 +7,20 @@ import functools
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from sz3_split.arrays import Array, Bytes, Shape, as_bytes
+from sz3_split.arrays import Array, Bytes, Shape, as_bytes, dtype_named
+from sz3_split.core.binding.device import Device
 from sz3_split.errors import UsageError
-from sz3_split.gpu import runtime
-from sz3_split.gpu.runtime import Span
+from sz3_split.gpu import driver, runtime
 
 
 @dataclass(frozen=True)
-class Backend(ABC):
+class Backend(Device, ABC):
     """An array library and a device. Types go by name, since NumPy lacks some of them."""
 
     card: int | None
@@ -29,15 +29,13 @@ class Backend(ABC):
         place = "the host" if self.card is None else f"GPU {self.card}"
         return f"{type(self).__name__.lstrip('_')} on {place}"
 
-    @abstractmethod
-    def current(self) -> AbstractContextManager[None]:
-        """Make kernels run on this card and the library's current stream, and explain failures."""
+    def queue(self) -> tuple[int, int]:
+        if self.card is None:
+            return 0, 0
+        return driver.of_current_card(), runtime.cupy().cuda.get_current_stream().ptr
 
-    @abstractmethod
-    def empty(self, shape: Shape, dtype: str) -> Any: ...
-
-    @abstractmethod
-    def span(self, array: Any) -> Span: ...
+    def find_kernel(self, program: str, name: str) -> int:
+        return driver.find_kernel(program, name)
 
     @abstractmethod
     def is_plain(self, array: Any) -> bool:
@@ -49,6 +47,21 @@ class Backend(ABC):
     @abstractmethod
     def fetch(self, arrays: Sequence[Any]) -> Array:
         """Join small flat arrays on the host. This waits for the card."""
+
+    def resolved(self, array: Any) -> Any:
+        """The array if its memory holds its values as the machine's numbers, or else a copy."""
+        return array if array.dtype.isnative else self.plain_copy(array)
+
+    def adopt(self, data: Any) -> Any:
+        """Flat bytes of any backend as a dense array of this one, copied only if they must be."""
+        owner = _backend_of(data)
+        if owner != self:
+            with owner.current(), self.current():
+                return self.from_host(owner.fetch([data]))
+        return data if self.is_plain(data) else self.plain_copy(data)
+
+    @abstractmethod
+    def from_host(self, data: Bytes) -> Any: ...
 
     def host_bytes(self, array: Any) -> Bytes:
         """A view of a plain array on the host."""
@@ -68,6 +81,12 @@ def backend_of(arrays: Sequence[Any]) -> Backend:
     return first
 
 
+def current_gpu() -> Backend:
+    """CuPy on this thread's card."""
+    runtime.require_gpu()
+    return _CuPy(runtime.cupy().cuda.runtime.getDevice())
+
+
 def _backend_of(array: Any) -> Backend:
     cupy, torch = sys.modules.get("cupy"), sys.modules.get("torch")
     if cupy and isinstance(array, cupy.ndarray):
@@ -85,7 +104,7 @@ def _backend_of(array: Any) -> Backend:
 
 def _numpy_dtype(name: str) -> np.dtype[Any]:
     try:
-        return np.dtype(name)
+        return dtype_named(name)
     except TypeError:
         raise UsageError(
             f"NumPy does not know {name}; import ml_dtypes first, or use PyTorch tensors"
@@ -93,14 +112,8 @@ def _numpy_dtype(name: str) -> np.dtype[Any]:
 
 
 class _NumPy(Backend):
-    def current(self) -> AbstractContextManager[None]:
-        return nullcontext()
-
     def empty(self, shape: Shape, dtype: str) -> Array:
         return np.empty(shape, _numpy_dtype(dtype))
-
-    def span(self, array: Array) -> Span:
-        return Span(array.ctypes.data, array.nbytes)
 
     def is_plain(self, array: Array) -> bool:
         return array.flags.c_contiguous and array.dtype.isnative
@@ -110,6 +123,9 @@ class _NumPy(Backend):
 
     def fetch(self, arrays: Sequence[Array]) -> Array:
         return np.concatenate(arrays)
+
+    def from_host(self, data: Bytes) -> Bytes:
+        return data
 
 
 class _CuPy(Backend):
@@ -121,8 +137,8 @@ class _CuPy(Backend):
     def empty(self, shape: Shape, dtype: str) -> Any:
         return runtime.cupy().empty(shape, _numpy_dtype(dtype))
 
-    def span(self, array: Any) -> Span:
-        return runtime.span_of(array)
+    def address(self, array: Any) -> int:
+        return int(array.data.ptr)
 
     def is_plain(self, array: Any) -> bool:
         return bool(array.flags.c_contiguous)
@@ -135,6 +151,9 @@ class _CuPy(Backend):
             arrays[0] if len(arrays) == 1 else runtime.cupy().concatenate(arrays)
         ).get()
         return joined
+
+    def from_host(self, data: Bytes) -> Any:
+        return runtime.cupy().asarray(data)
 
 
 @dataclass(frozen=True)
@@ -167,8 +186,14 @@ class _PyTorch(Backend):
         device = "cpu" if self.card is None else f"cuda:{self.card}"
         return self._torch.empty(shape, dtype=getattr(self._torch, dtype), device=device)
 
-    def span(self, array: Any) -> Span:
-        return Span(array.data_ptr(), array.nbytes)
+    def address(self, array: Any) -> int:
+        return int(array.data_ptr())
+
+    def strides(self, array: Any) -> Sequence[int]:
+        return [stride * array.itemsize for stride in array.stride()]
+
+    def resolved(self, array: Any) -> Any:
+        return array.resolve_conj().resolve_neg()
 
     def is_plain(self, array: Any) -> bool:
         return array.is_contiguous() and not array.is_conj() and not array.is_neg()
@@ -179,6 +204,9 @@ class _PyTorch(Backend):
     def fetch(self, arrays: Sequence[Any]) -> Array:
         joined: Array = self._torch.cat(list(arrays)).cpu().numpy()
         return joined
+
+    def from_host(self, data: Bytes) -> Any:
+        return self.empty(data.shape, "uint8").copy_(self._torch.from_numpy(data))
 
     def host_bytes(self, array: Any) -> Bytes:
         flat = array.detach().as_strided((array.numel(),), (1,))

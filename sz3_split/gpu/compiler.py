@@ -22,13 +22,13 @@ SOURCES = Path(__file__).parent.parent / "core"
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 
-def programs() -> list[str]:
-    """The names of all sources that are compiled on their own."""
-    return sorted(path.stem for path in SOURCES.rglob("*.hip"))
-
-
 def source_of(program: str) -> str:
-    """A program as one text, with each of its includes written out once."""
+    """A program as one text, with each of its includes written out once.
+
+    `sweeps.float` is sweeps.hip for the type float. Each type compiles on its own, so that first
+    use waits less.
+    """
+    program, _, element = program.partition(".")
     seen = set()
 
     def expand(name: str) -> str:
@@ -44,7 +44,7 @@ def source_of(program: str) -> str:
         return f'#line 1 "{name}"\n{_INCLUDE.sub(included, text)}'
 
     (path,) = SOURCES.rglob(f"{program}.hip")
-    return expand(str(path.relative_to(SOURCES)))
+    return f"#define ELEMENT {element}\n{expand(str(path.relative_to(SOURCES)))}"
 
 
 def compile_program(program: str, target: str) -> bytes:

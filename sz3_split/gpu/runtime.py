@@ -1,30 +1,13 @@
-"""Finds cards, launches kernels on them, and explains their failures. CuPy loads on first use."""
+"""Finds cards, and explains their failures. CuPy loads on first use."""
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 from sz3_split.errors import DeviceError
 
-# In every block of every kernel: kThreads in core/common/device.hpp.
-THREADS = 256
-
-_loading = threading.Lock()
-_modules: dict[tuple[int, str], Any] = {}
-_kernels: dict[tuple[int, str, str], Any] = {}
 _this_thread = threading.local()
-
-
-class Span(NamedTuple):
-    """Dense memory."""
-
-    address: int
-    size: int
-
-
-def span_of(cupy_array: Any) -> Span:
-    return Span(cupy_array.data.ptr, cupy_array.nbytes)
 
 
 def cupy() -> Any:
@@ -85,34 +68,3 @@ def out_of_memory(cause: Exception) -> DeviceError:
         f"the GPU is out of memory ({cause}); free some, give it less at a time, "
         "or let fewer processes share the card"
     )
-
-
-def launch(program: str, kernel: str, blocks: int, *arguments: Any) -> None:
-    """Queue a kernel of <program>.hip on the current stream.
-
-    An argument is a CuPy array, None for a null pointer, or a NumPy scalar of the parameter's type.
-    """
-    if blocks:
-        _kernel(program, kernel)((blocks,), (THREADS,), arguments)
-
-
-def _kernel(program: str, name: str) -> Any:
-    card = cupy().cuda.runtime.getDevice()
-    with _loading:
-        if (card, program) not in _modules:
-            from sz3_split.gpu.compiler import cached_program
-
-            module = cupy().cuda.Module()
-            module.load(cached_program(program, _target(card)))
-            _modules[card, program] = module
-        if (card, program, name) not in _kernels:
-            _kernels[card, program, name] = _modules[card, program].get_function(name)
-        return _kernels[card, program, name]
-
-
-def _target(card: int) -> str:
-    runtime = cupy().cuda.runtime
-    properties = runtime.getDeviceProperties(card)
-    if runtime.is_hip:
-        return str(properties["gcnArchName"].decode())
-    return f"sm_{properties['major']}{properties['minor']}"

@@ -1,18 +1,15 @@
-"""Batches of tiles on the current card and stream: their way there and back, and their range."""
+"""Batches of tiles on the current card and stream: their way there and back."""
 
-import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from sz3_split.arrays import Array, Bytes, DType, Shape, join, on_gpu
+from sz3_split.arrays import Bytes, DType, Shape, on_gpu
+from sz3_split.core.binding.buffers import copy_runs
 from sz3_split.gpu import runtime
+from sz3_split.gpu.backends import current_gpu
 from sz3_split.storage.runs import Extent, Runs, starts_of
-
-_BYTES_A_BLOCK = 256 << 10
-_MOST_BLOCKS_A_TILE = 1024
-_TEAMS = runtime.THREADS // 32
 
 
 def empty(shape: Shape, dtype: DType) -> Any:
@@ -33,41 +30,15 @@ def to_gpu(array: Any) -> Any:
     return copy
 
 
-def download_all(streams: Sequence[Any]) -> list[Bytes]:
-    """In one copy, since each waits for the card."""
-    ends = list(itertools.accumulate(stream.size for stream in streams))
-    joined: Any = join(list(streams))
-    return np.split(joined.get(out=pinned(joined.size)), ends[:-1])
+def download(data: Any) -> Bytes:
+    """Into pinned memory, whose pages are not fresh and so cost no faults."""
+    copy: Bytes = data.get(out=pinned(data.size))
+    return copy
 
 
 def wait() -> None:
     """Until the current stream has done all it was given, so that another may use the results."""
     runtime.cupy().cuda.get_current_stream().synchronize()
-
-
-def extremes(tiles: Sequence[Any]) -> Array:
-    """The least and greatest value of each dense tile. Either is NaN if the tile holds one."""
-    dtype = tiles[0].dtype
-    sign = 1 << (8 * dtype.itemsize - 1)
-    flip, flip_if_negative = sign * (dtype.kind != "u"), (sign - 1) * (dtype.kind == "f")
-    blocks = min(-(-max(tile.nbytes for tile in tiles) // _BYTES_A_BLOCK), _MOST_BLOCKS_A_TILE)
-    table = to_gpu(np.array(list(map(runtime.span_of, tiles)), np.uint64))
-    pairs = empty((len(tiles), blocks * _TEAMS, 2), np.dtype(np.uint64))
-    numbers = (
-        np.uint32(blocks),
-        np.uint32(dtype.itemsize),
-        np.uint64(flip),
-        np.uint64(flip_if_negative),
-    )
-    runtime.launch("tiles", "extremes", len(tiles) * blocks, table, *numbers, pairs)
-
-    found = pairs.get()
-    words = np.stack([found[..., 0].min(axis=1), found[..., 1].max(axis=1)], axis=1) ^ np.uint64(
-        flip
-    )
-    words[words >= sign] ^= np.uint64(flip_if_negative)
-    values: Array = words.astype(f"u{dtype.itemsize}").view(dtype)
-    return values
 
 
 def in_file_order(extent: Extent) -> Extent:
@@ -91,7 +62,6 @@ def from_file_order(runs: Runs, fill: Callable[[Extent], None]) -> Any:
 
 def scatter(extent: Extent, target: Any) -> None:
     """Write an extent into a dense array, as into a file."""
-    offsets, lengths = extent.runs.cut(_BYTES_A_BLOCK)
-    copies = to_gpu(np.stack([starts_of(lengths), offsets, lengths], axis=1))
-    runtime.launch("tiles", "scatter", offsets.size, copies, to_gpu(extent.data), target)
+    offsets, lengths = extent.runs
+    copy_runs(current_gpu(), target, offsets, to_gpu(extent.data), starts_of(lengths), lengths)
     wait()

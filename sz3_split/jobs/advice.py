@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from sz3_split.core.binding.tiles import is_well_known_fill
 from sz3_split.formats.attributes import StoredDataset, plain
 from sz3_split.formats.source import Source
-from sz3_split.jobs.bounds import is_well_known_fill, missed_fill
+from sz3_split.jobs.bounds import missed_fill
 from sz3_split.settings import Settings
-from sz3_split.tiles.mask import Survey
 
 
 def packing_notes(source: Source) -> Iterator[str]:
@@ -25,13 +25,8 @@ class SeenRange:
     low: float = math.inf
     high: float = -math.inf
 
-    def add(self, found: "Survey | SeenRange") -> None:
+    def add(self, found: "SeenRange") -> None:
         self.low, self.high = min(self.low, found.low), max(self.high, found.high)
-
-    def watch(self, found: Survey) -> None:
-        # A tile of nothing but holes has the range 0 to 0, which is not that of any value.
-        if found.holes is None or found.magnitude:
-            self.add(found)
 
     def warnings(self, settings: Settings, name: str) -> Iterator[str]:
         span = self.high - self.low
@@ -45,7 +40,7 @@ class SeenRange:
         if settings.dtype.kind != "f":
             return  # Integers reach the well-known fill values honestly.
         for end in (self.low, self.high):
-            if missed := missed_fill(end, settings, name):
+            if missed := missed_fill(end, settings.fills, name):
                 yield missed
             elif abs(end) < 2**31 and is_well_known_fill(end):
                 shown = settings.dtype.type(end)

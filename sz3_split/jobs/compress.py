@@ -20,7 +20,6 @@ from sz3_split.execution.job import Ledger, Result
 from sz3_split.formats.detection import Hints, misnamed_container
 from sz3_split.formats.fortran import file_size
 from sz3_split.formats.source import Source
-from sz3_split.gpu.tiles import pinned
 from sz3_split.jobs import bounds
 from sz3_split.jobs.advice import SeenRange, packing_notes
 from sz3_split.jobs.devices import choose_device, describe, working_on
@@ -83,15 +82,14 @@ class CompressJob(TileJob[Entry]):
     def compute(self, items: Sequence[int], data: Bytes) -> Result[Entry]:
         tiles, _ = self.split_tiles(items, data)
         assert self._seen
-        payloads = self._coder.encode(tiles, self._seen.watch)
-        sizes = np.array([records.OVERHEAD + payload.size for payload in payloads], np.int64)
-        size, starts, transfer = int(sizes.sum()), starts_of(sizes), self._transfer
-        # The pinned pool's pages are not fresh, so they cost no faults.
-        joined = pinned(size) if transfer else np.empty(size, np.uint8)
+        coded = self._coder.encode_with_gaps(tiles, records.OVERHEAD)
+        self._seen.add(SeenRange(coded.ranges[:, 0].min().item(), coded.ranges[:, 1].max().item()))
+        sizes, transfer = records.OVERHEAD + coded.sizes, self._transfer
+        starts, joined = starts_of(sizes), coded.data[records.TAIL_SIZE : -records.HEAD_SIZE]
 
         def wrap(index: int) -> Entry:
             record = joined[starts[index] :][: sizes[index]]
-            checksum = records.wrap(record, payloads[index], items[index], self._seed)
+            checksum = records.seal(record, items[index], self._seed)
             return Entry(items[index], record.size, hash_of(tiles[index], self._seed), checksum)
 
         entries = list((transfer.thread_pool.map if transfer else map)(wrap, range(len(items))))
@@ -305,8 +303,8 @@ def _check_limits(header: Header, name: str) -> None:
 def _with_absolute_bound(header: Header, request: Request, reading: Reading) -> Header:
     if request.error_mode == "abs":
         return header
-    value_range = bounds.find_range(reading, request, header.settings)
-    settings = bounds.absolute_settings(request, header.settings, value_range)
+    extremes = bounds.find_extremes(reading, request, header.settings)
+    settings = bounds.absolute_settings(request, header.settings, extremes, reading.source.name)
     asked = request.error_mode, request.number
     return dataclasses.replace(header, settings=settings, request=asked)
 

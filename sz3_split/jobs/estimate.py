@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sz3_split.arrays import Array, Bytes, Shape, join
+from sz3_split.arrays import Array, Bytes, Shape
 from sz3_split.container import records
 from sz3_split.container.header import Header
 from sz3_split.container.index import Index
@@ -72,7 +72,7 @@ def _try(coder: TileCoder, block: Array) -> _Trial:
     start = time.thread_time()
     (payload,) = coder.encode([block])
     middle = time.thread_time()
-    (decoded,) = coder.decode([join(payload)], [block.shape])
+    (decoded,) = coder.decode([payload], [block.shape])
     end = time.thread_time()
     return _Trial(
         payload.size, middle - start, end - middle, measure_errors(block, decoded, coder.settings)
@@ -146,9 +146,10 @@ def estimate(executor: Executor, src: Any, requests: Sequence[Request], hints: H
             bounded = plan_layers(shape, default_depth(shape), common.work_width)
         reading = Reading(executor, source, bounded, temporary_scratch(executor))
         # A sample would miss the extremes, so the range is that of all values.
-        value_range = bounds.find_range(reading, first, common)
+        extremes = bounds.find_extremes(reading, first, common)
         settings = [
-            bounds.absolute_settings(r, r.settings_for(source), value_range) for r in requests
+            bounds.absolute_settings(r, r.settings_for(source), extremes, source.name)
+            for r in requests
         ]
 
         coders = [TileCoder(each) for each in settings]

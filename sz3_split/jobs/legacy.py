@@ -73,7 +73,8 @@ class _LegacyJob(Job[Chunk, None]):
 
 
 def _undo_logarithms(logarithms: Array, dtype: DType) -> Array:
-    values = exp(logarithms, logarithms.dtype)
+    limits = np.finfo(logarithms.dtype)
+    values = exp(logarithms).clip(limits.smallest_subnormal, limits.max).astype(logarithms.dtype)
     values[logarithms == -np.inf] = 0
     if dtype.kind == "f":
         # What the tool made of Inf and of negative values.

@@ -12,6 +12,7 @@ from sz3_split.arrays import DType
 from sz3_split.codec_table import NEWEST
 from sz3_split.errors import UsageError
 from sz3_split.formats.attributes import declaring
+from sz3_split.formats.meaning import Meaning
 from sz3_split.formats.source import Source
 from sz3_split.jobs.arguments import check_choice, shown, whole_number
 from sz3_split.plan import Plan, default_depth, plan_layers
@@ -82,12 +83,14 @@ class Request:
 
     @property
     def number(self) -> float:
-        # Adding 0 turns -0.0 into 0.0.
-        return float(self.error_bound or 0) + 0
+        # This turns -0.0 into 0.0 without arithmetic, which a foreign floating-point mode changes.
+        return 0.0 if self.error_bound is None else abs(float(self.error_bound))
 
     def settings_for(self, source: Source) -> Settings:
         """With the bound still as the user gave it, whatever the error mode."""
-        meaning = source.meaning
+        return self.settings_with(source.meaning)
+
+    def settings_with(self, meaning: Meaning) -> Settings:
         for value in self.fill_values:
             if not meaning.can_hold(value):
                 raise UsageError(

@@ -8,7 +8,7 @@ import numpy as np
 from sz3_split.arrays import Array
 from sz3_split.core.binding.library import default_float_mode
 from sz3_split.settings import Settings
-from sz3_split.tiles.guard import blocks, distance, find_misses
+from sz3_split.tiles.misses import blocks, distance, find_misses
 
 
 class Quality(NamedTuple):

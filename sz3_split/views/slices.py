@@ -13,7 +13,7 @@ from sz3_split.formats.source import Source
 from sz3_split.jobs.arguments import region_box
 from sz3_split.jobs.verify import settings_to_judge_by
 from sz3_split.plan import Box
-from sz3_split.tiles.guard import distance
+from sz3_split.tiles.misses import distance
 from sz3_split.tiles.quality import Quality, measure
 from sz3_split.tiles.reader import TileReader
 

@@ -268,8 +268,8 @@ def test_compress_verify_catches_a_bad_write(volume, faults):
 
 
 def test_compress_verify_catches_a_codec_that_breaks_its_word(volume, monkeypatch):
-    honest = sz3._encode
-    monkeypatch.setattr(sz3, "_encode", lambda field: honest(field._replace(bound=1.0)))
+    honest = sz3.Sz3.encode
+    monkeypatch.setattr(sz3.Sz3, "encode", lambda self, values, bound: honest(self, values, 1.0))
     with pytest.raises(sz3_split.DamageError, match="outside the bound"):
         sz3_split.compress(volume, "c", error_bound=0.01, verify=True)
     assert listing() == ["in.f32"]

@@ -13,7 +13,7 @@ from hypothesis.extra import numpy as arrays
 from pysz import sz, szConfig
 
 import sz3_split
-from sz3_split.core.binding import logarithm, spline
+from sz3_split.core.binding import logarithm
 
 from reference import container as reference_container
 from support import (
@@ -29,8 +29,9 @@ from support import (
     round_trip,
     same_bits,
     smooth,
+    spline_samples,
 )
-from support.hard_inputs import HARD_INPUTS, LARGEST, F
+from support.hard_inputs import HARD_INPUTS, F
 
 
 @pytest.mark.parametrize("entropy", ["none", "rans"])
@@ -93,7 +94,7 @@ def test_coding_doubles_as_floats_costs_little_and_keeps_a_background_of_zeros()
     values = (smooth((30, 100, 100), "f8") - 60).clip(0)
     size = round_trip(values, error_bound=0.004, compressor="spline")
     assert reference_container.decode(read("trip.szsplit"))[1] == [6 | 128]
-    assert size < 1.01 * spline.encode(values, 0.004).size + 300
+    assert size < 1.01 * spline_samples.encode(values, 0.004).size + 300
     values[:] = 0
     values[-1, -1, -1] = 1
     sz3_split.compress(values, "zeros", error_bound=0.004, compressor="spline")
@@ -194,9 +195,9 @@ def test_a_foreign_floating_point_mode_changes_nothing(compressor, name):
 def test_own_logarithm_and_exponential_are_accurate():
     exponents = np.random.default_rng(0).uniform(-700, 709, 100_000)
     values = np.append(np.exp(exponents), [5e-324, 1e-310, 1.0, np.finfo(float).max])
-    np.testing.assert_allclose(logarithm.log(values, float), np.log(values), rtol=1e-15)
-    np.testing.assert_allclose(logarithm.exp(exponents, float), np.exp(exponents), rtol=1e-15)
-    assert logarithm.exp(np.array([-1e9, 1e9]), "f4").tolist() == [2.0**-149, float(LARGEST)]
+    np.testing.assert_allclose(logarithm.log(values), np.log(values), rtol=1e-15)
+    np.testing.assert_allclose(logarithm.exp(exponents), np.exp(exponents), rtol=1e-15)
+    assert logarithm.exp([-1e9, 1e9]).tolist() == [0, math.inf]
 
 
 def test_the_check_of_the_promises_can_fail():

@@ -17,29 +17,21 @@ from support.spline_samples import (
     TYPES,
     Case,
     assert_keeps_bound,
+    decode,
     digest,
+    encode,
     hard_cases,
     long_cases,
     random_case,
     rough,
     scrambled,
-    with_islands,
 )
 
 CASES = hard_cases() | long_cases()
 
 
-def decode(stream, like):
-    """Also checks that nothing is written on either side of the tile."""
-    memory = np.full(like.size + 128, 77, like.dtype)
-    spline.decode(stream, memory[64:-64].reshape(like.shape))
-    assert (memory[:64] == 77).all()
-    assert (memory[-64:] == 77).all()
-    return memory[64:-64].reshape(like.shape)
-
-
 def round_trip(case):
-    stream = on_every_instruction_set(lambda: spline.encode(*case))
+    stream = on_every_instruction_set(lambda: encode(*case))
     decoded = on_every_instruction_set(lambda: decode(stream, case.values))
     assert_keeps_bound(case, decoded)
     return stream, decoded
@@ -50,7 +42,7 @@ def assert_as_specified(stream, decoded):
 
 
 def bits_a_value(*case):
-    return 8 * spline.encode(*case).size / case[0].size
+    return 8 * encode(*case).size / case[0].size
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -86,27 +78,16 @@ def test_rows_longer_than_the_cpu_takes_at_once(smoothest_axis, length):
     round_trip(Case((50 * scrambled(across) + scrambled(shape)).astype("f4"), 0.01))
 
 
-def test_what_lies_in_holes_has_no_effect():
-    values = rough((6, 40, 50))
-    streams = {
-        spline.encode(*with_islands(values, 0.02, garbage)).tobytes()
-        for garbage in (0, np.nan, -np.inf, 1e36)
-    }
-    assert len(streams) == 1
-
-
 def test_a_large_hole_costs_next_to_nothing():
     values = rough((8, 100, 200))
     holes = np.zeros(values.shape, bool)
     holes[..., 93:] = True
-    assert (
-        spline.encode(values, 0.01, holes).size < 1.15 * spline.encode(values[..., :93], 0.01).size
-    )
+    assert encode(values, 0.01, holes).size < 1.15 * encode(values[..., :93], 0.01).size
 
 
 def test_no_holes_and_an_empty_mask_give_the_same_bytes():
     values = rough((6, 40, 50))
-    assert same(spline.encode(values, 0.02), spline.encode(values, 0.02, values < -1e9))
+    assert same(encode(values, 0.02), encode(values, 0.02, values < -1e9))
 
 
 def test_white_noise_costs_little_more_than_its_entropy():
@@ -117,9 +98,9 @@ def test_white_noise_costs_little_more_than_its_entropy():
 
 def test_a_rough_axis_costs_no_more_than_separate_planes():
     planes = np.stack([rough((96, 128), seed=7 * seed) for seed in range(16)])
-    separately = sum(spline.encode(plane, 0.05).size for plane in planes)
+    separately = sum(encode(plane, 0.05).size for plane in planes)
     for axis in range(3):
-        assert spline.encode(np.moveaxis(planes, 0, axis), 0.05).size < separately
+        assert encode(np.moveaxis(planes, 0, axis), 0.05).size < separately
 
 
 def test_lossless_integers_are_predicted():
@@ -134,24 +115,24 @@ def test_values_that_all_escape_grow_by_a_hundredth_at_most(dtype):
 
 
 def test_views_are_coded_by_value():
-    values = rough((12, 30, 44))[::2, ::-1, 3:]
-    stream = spline.encode(values, 0.1)
-    assert same(stream, spline.encode(values.copy(), 0.1))
-    out = np.zeros((41, 30, 12), "f4").T[::2]
-    spline.decode(stream, out)
+    values = rough((12, 30, 44))[::2, ::3, 3:]
+    stream = spline.encode([(spline.Field(values), 0.1, False)])[0]
+    assert same(stream, encode(values, 0.1))
+    out = np.zeros((41, 10, 12), "f4").T[::2]
+    spline.decode([(spline.Field(out), stream)])
     assert same(out, decode(stream, values))
 
 
 def test_the_float_mode_of_other_libraries_has_no_effect():
     with flushing_to_zero_and_rounding_up():
-        streams = {name: spline.encode(*case) for name, case in CASES.items()}
+        streams = {name: encode(*case) for name, case in CASES.items()}
         found = {name: digest(s, decode(s, CASES[name].values)) for name, s in streams.items()}
     assert found == GOLDEN
 
 
 def test_threads_code_at_once():
     def work(name):
-        stream = spline.encode(*CASES[name])
+        stream = encode(*CASES[name])
         return digest(stream, decode(stream, CASES[name].values))
 
     with ThreadPoolExecutor(4) as pool:
@@ -160,7 +141,7 @@ def test_threads_code_at_once():
 
 def test_every_cut_and_an_extension_are_refused():
     case = CASES["islands of integers"]
-    stream = spline.encode(*case)
+    stream = encode(*case)
     for damaged in (*(stream[:size] for size in range(stream.size)), np.pad(stream, (0, 2))):
         with pytest.raises(DamageError, match="spline stream is damaged"):
             decode(damaged, case.values)
@@ -168,7 +149,7 @@ def test_every_cut_and_an_extension_are_refused():
 
 def test_a_flipped_bit_is_refused_or_decodes_the_same_everywhere():
     values = rough((4, 20, 21), "i4")
-    stream = spline.encode(values, 1.0)
+    stream = encode(values, 1.0)
     refused = 0
     for place in range(8 * stream.size):
         damaged = stream.copy()

@@ -35,19 +35,6 @@ def check_against_cpu(values, **keywords):
     return there, back
 
 
-@pytest.mark.parametrize("dtype", TYPES)
-def test_extremes(cupy, dtype):
-    random = np.random.default_rng(0)
-    batch = [np.frombuffer(random.bytes(8 * size), dtype) for size in (1, 3, 5, 9, 40_000)]
-    found = tiles.extremes([tiles.to_gpu(tile) for tile in batch])
-    for tile, (low, high) in zip(batch, found, strict=True):
-        assert (
-            np.isnan([low, high]).any()
-            if np.isnan(tile).any()
-            else (low, high) == (tile.min(), tile.max())
-        )
-
-
 def test_interleaved_runs_are_fetched_as_few_and_put_in_their_order(cupy):
     file, fetched = np.arange(100, dtype=np.uint8), []
 
@@ -93,8 +80,8 @@ def test_random_shapes_and_settings(card, seed):
         (SMALL.astype("i2"), {"compressor": "spline", "threads": 2}, "pinned"),
         (np.where(SMALL > 99, np.nan, SMALL), {"compressor": "spline"}, "pinned"),
         (SMALL, {"compressor": "lossless", "error_bound": 0}, "pinned"),
-        (SMALL - 50, {"compressor": "spline", "logscale": True, "fill_value": -50}, "pageable"),
-        (SMALL, {"compressor": "spline", "error_mode": "psnr", "error_bound": 50}, "pageable"),
+        (SMALL - 50, {"compressor": "spline", "logscale": True, "fill_value": -50}, "pinned"),
+        (SMALL, {"compressor": "spline", "error_mode": "psnr", "error_bound": 50}, "pinned"),
         (SMALL.astype(">f8", order="F"), {"compressor": "spline"}, "pageable"),
         (SMALL, {"compressor": "zfp", "entropy": "rans"}, "pageable"),
     ],

@@ -7,11 +7,8 @@ import numpy as np
 import pytest
 
 from sz3_split import rans
-from sz3_split.core.binding import rans as cpu
 from sz3_split.errors import DamageError, DeviceError, UsageError
-from sz3_split.gpu import rans as gpu
 from sz3_split.gpu import runtime
-from sz3_split.gpu.tiles import to_gpu
 
 from support.gpu import needs_gpu
 from support.rans_samples import (
@@ -131,16 +128,9 @@ def test_unusable_memory_is_refused(cupy):
 def test_host_arrays_pass_through_the_card_from_many_threads(cupy):
     def round_trip(seed):
         runtime.use_card(seed)
-        floats = seed % 2 == 0
-        arrays = [gaussian(3000 + seed, "f4", seed), skewed(2000, seed=seed), np.empty(0, "f8")]
-        streams = gpu.encode(list(map(to_gpu, arrays)), floats=floats)
-        outs = [cupy.empty(array.shape, array.dtype) for array in arrays]
-        gpu.decode(streams, outs, floats=floats)
-        for array, stream, out in zip(arrays, streams, outs, strict=True):
-            assert same(stream.get(), cpu.encode(array, floats=floats))
-            assert same(out.get(), array)
-        with pytest.raises(DamageError):
-            gpu.decode([streams[0][:-2]], outs[:1], floats=floats)
+        check_against_cpu(
+            cupy, [gaussian(3000 + seed, "f4", seed), skewed(2000, seed=seed), np.empty(0, "f8")]
+        )
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(round_trip, range(4)))

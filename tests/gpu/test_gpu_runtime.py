@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from sz3_split.codecs.lossless import Lossless
 from sz3_split.errors import DeviceError
-from sz3_split.gpu import compiler, runtime
+from sz3_split.gpu import compiler, driver, runtime
+from sz3_split.gpu.backends import current_gpu
 
 from support.gpu import needs_gpu
 
@@ -20,7 +20,7 @@ def sources(tmp_path, monkeypatch):
     """A folder for small programs beside the real prelude, and an empty cache."""
     folder = tmp_path / "src"
     folder.mkdir()
-    (folder / "prelude.hpp").write_text((compiler.SOURCES / "common/device.hpp").read_text())
+    (folder / "prelude.hpp").write_text((compiler.SOURCES / "common/kernel.hpp").read_text())
     monkeypatch.setattr(compiler, "SOURCES", folder)
     monkeypatch.setenv(compiler.CACHE_VARIABLE, str(tmp_path / "cache"))
     write(folder, "probe", "KERNEL(1) probe(u32* out) { *out = 1; }")
@@ -39,7 +39,7 @@ def write(folder, program, text):
 
 def test_missing_cupy_is_explained(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    for call in runtime.require_gpu, lambda: Lossless("gpu").encode([np.arange(3)]):
+    for call in runtime.require_gpu, current_gpu:
         with pytest.raises(DeviceError, match=r"CuPy, which is not installed.*sz3_split\[cuda13\]"):
             call()
 
@@ -93,10 +93,12 @@ def test_floats_round_as_on_the_cpu(sources):
       rows[2][i] = (rows[0][i] * rows[1][i] + rows[2][i]) / rows[1][i];
     }"""
     write(sources, "arithmetic", text)
-    rows = np.random.default_rng(0).standard_normal((3, runtime.THREADS), np.float32)
+    rows = np.random.default_rng(0).standard_normal((3, 256), np.float32)
     rows[::2, ::2] *= np.float32(1e-39)
     on_card = runtime.cupy().asarray(rows)
-    runtime.launch("arithmetic", "arithmetic", 1, on_card)
+    module = runtime.cupy().cuda.Module()
+    module.load(compiler.compile_program("arithmetic", driver._target(on_card.device.id)))
+    module.get_function("arithmetic")((1,), (256,), (on_card,))
     assert on_card[2].get().tobytes() == ((rows[0] * rows[1] + rows[2]) / rows[1]).tobytes()
 
 

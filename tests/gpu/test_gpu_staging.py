@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from sz3_split import DeviceError, StorageError
-from sz3_split.gpu import runtime, staging, tiles
+from sz3_split.gpu import driver, runtime, staging, tiles
 from sz3_split.storage.files import InputFile, OutputFile
 from sz3_split.storage.runs import Runs, starts_of
 
@@ -90,9 +90,9 @@ def test_a_failed_driver_is_reported_with_no_copy_left_under_way(monkeypatch, fu
     monkeypatch.setattr(emulated_gpu.LateDriver, function, fail_once)
     monkeypatch.setattr(runtime, "cupy", lambda: emulated_gpu.cupy)
     for move in (InputFile("in").read_into, OutputFile("out", "out", durable=False).write_from):
-        driver, statuses = emulated_gpu.LateDriver(), iter([0] * successes + [700])
-        monkeypatch.setattr(staging, "_driver", driver)
+        late, statuses = emulated_gpu.LateDriver(print), iter([0] * successes + [700])
+        monkeypatch.setattr(driver, "of_current_card", lambda late=late: late.packed.ctypes.data)
         stage, data = staging.StagingBuffers(1), tiles.to_gpu(CONTENT)
         with pytest.raises(DeviceError, match="status 700"):
             move(WHOLE, stage.way_to(data))
-        assert not driver.queued
+        assert not late.queued

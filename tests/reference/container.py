@@ -5,6 +5,7 @@ import itertools
 import math
 import struct
 
+import ml_dtypes
 import numpy as np
 import zfpy
 from pysz import sz
@@ -14,6 +15,7 @@ from reference import rans as reference_rans
 from reference import spline as reference_spline
 
 TYPES = ["f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
+TYPES += ["f2", ml_dtypes.bfloat16, "c8", "c16"]
 
 
 def unpack(file, layout):
@@ -28,7 +30,7 @@ def number(file):
 def rans(stream, count, dtype):
     dtype = np.dtype(dtype)
     return np.frombuffer(
-        reference_rans.decode(stream, count, dtype.itemsize, dtype.kind == "f"), dtype
+        reference_rans.decode(stream, count, dtype.itemsize, dtype.kind not in "iu"), dtype
     )
 
 
@@ -55,17 +57,23 @@ def exponential(w, dtype):
     for n in range(12, -1, -1):
         p = p * r + 1 / math.factorial(n)
     h = np.rint(k / 2)
-    result = p * 2**h * 2 ** (k - h)
-    if dtype.kind == "f":
-        return np.clip(result, np.finfo(dtype).smallest_subnormal, np.finfo(dtype).max).astype(
-            dtype
+    return nearest(p * 2**h * 2 ** (k - h), dtype, positive=True)
+
+
+def nearest(numbers, dtype, positive=False):
+    if dtype.kind not in "iu":
+        limits = ml_dtypes.finfo(dtype)
+        numbers = np.clip(
+            numbers, float(limits.smallest_subnormal if positive else limits.min), float(limits.max)
         )
+        return numbers.astype("f8" if dtype == "f8" else "f4").astype(dtype)
     greatest = np.iinfo(dtype).max
     greatest = float(greatest) if greatest < 2**53 else math.nextafter(greatest, 0)
-    return np.clip(np.rint(result), 1, greatest).astype(dtype)
+    return np.clip(np.rint(numbers), 1 if positive else np.iinfo(dtype).min, greatest).astype(dtype)
 
 
-def codec(compressor, body, shape, dtype):
+def codec(codec_and_version, body, shape, dtype):
+    compressor, _ = codec_and_version
     if compressor == 0:
         return sz.decompress(np.frombuffer(bytearray(body), "u1"), dtype, shape)[0]
     if compressor == 2:
@@ -79,11 +87,18 @@ def codec(compressor, body, shape, dtype):
 
 def tile(payload, compressor, shape, dtype):
     file = io.BytesIO(payload)
+    if dtype.kind == "c":
+        values = np.empty(shape, dtype)
+        values.real, flags = tile(file.read(number(file)), compressor, shape, values.real.dtype)
+        values.imag, _ = tile(file.read(), compressor, shape, values.real.dtype)
+        return values, flags
     flags = number(file)
     kind = flags & 7
     if kind == 1:
         least, greatest = np.frombuffer(file.read(2 * dtype.itemsize), dtype).tolist()
-    offset = unpack(file, "d")[0] if kind == 6 else None
+    offset = unpack(file, "d")[0] if kind in (6, 7) else None
+    if kind == 7:
+        step, span = unpack(file, "d")[0], number(file)
     limits = np.frombuffer(file.read(2 * dtype.itemsize), dtype) if flags & 128 else None
     mask = exact_values(file, shape, dtype) if flags & 8 else None
     signs = bitmap(file, shape) if flags & 16 else np.zeros(shape, bool)
@@ -92,7 +107,9 @@ def tile(payload, compressor, shape, dtype):
     body = file.read() if length is None else rans(file.read(), length, "u1").tobytes()
 
     if kind == 0:
-        values = codec(compressor, body, shape, dtype)
+        values = codec(compressor, body, shape, np.dtype("f8" if dtype == "f8" else "f4")).astype(
+            dtype
+        )
     elif kind == 1:
         shift = ((greatest - least) // 2**49).bit_length()
         span = (greatest - least) >> shift
@@ -103,6 +120,11 @@ def tile(payload, compressor, shape, dtype):
         values[signs] = -values[signs]
     elif kind == 6:
         values = codec(compressor, body, shape, np.dtype("f4")).astype("f8") + offset
+    elif kind == 7:
+        w = codec(compressor, body, shape, np.dtype("i4" if span <= 2**21 else "i8"))
+        places = (np.clip(w, 0, span) + offset) * step
+        values = exponential(places, dtype) if flags & 256 else nearest(places, dtype)
+        values[signs] = -values[signs]
     elif kind == 4:
         values = np.full(shape, np.frombuffer(body, dtype))
     else:
@@ -145,7 +167,9 @@ def decode(data):
         assert unpack(file, "IQ") == (size % 2**32, checksum)
         marks.append(checksum % 2**32)
         place = volume[tuple(slice(at, at + n) for at, n in zip(corner, tile_shape, strict=True))]
-        place[...], its_flags = tile(payload, compressor, place.shape, volume.dtype)
+        place[...], its_flags = tile(
+            payload, (compressor, stream_version), place.shape, volume.dtype
+        )
         seen.append(its_flags)
 
     index = struct.pack(f"<{len(offsets)}Q{len(marks)}I", *offsets, *marks)

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import ml_dtypes  # noqa: F401  # It teaches NumPy the name bfloat16.
 import numpy as np
 import pytest
 
@@ -20,6 +21,7 @@ LOSSY = ["sz3", "zfp", "spline"]
 CODECS = [*LOSSY, "lossless"]
 INTEGER_TYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 TYPES = ["float32", "float64", *INTEGER_TYPES]
+ALL_TYPES = [*TYPES, "float16", "bfloat16", "complex64", "complex128"]
 RAW = ["-i", "in.f32", "-d", 70, 60, 38]
 # With type and byte order stated nothing is sampled, so a test that slows reads slows only tiles.
 COMPRESS = ["compress", *RAW, "--data_type", "<f4", "-e", 0.01, "--depth", 4]
@@ -62,6 +64,17 @@ def same_bits(a, b):
 def assert_promises(original, decoded, bound, *, logscale=False, fills=()):
     assert (decoded.shape, decoded.dtype) == (original.shape, original.dtype)
     fills = np.array(fills, original.dtype)
+    if original.dtype.kind == "c":
+        finite = np.isfinite(original)
+        errors = np.abs(original[finite] - decoded[finite])
+        assert (
+            errors <= (math.expm1(bound) * np.abs(original[finite]) if logscale else bound)
+        ).all()
+        for part in (np.real, np.imag):
+            assert_promises(
+                part(original), part(decoded), bound, logscale=logscale, fills=part(fills)
+            )
+        return
     exact = ~np.isfinite(original) | np.isin(original, fills) | (not bound)
     if logscale:
         exact |= original == 0
@@ -75,7 +88,7 @@ def assert_promises(original, decoded, bound, *, logscale=False, fills=()):
         wanted, found = np.abs(wanted.astype(float)), np.abs(found.astype(float))
         assert (np.abs(np.log(found) - np.log(wanted)) <= bound).all()
         assert (np.abs(found - wanted) / wanted <= math.expm1(min(bound, 700))).all() or bound > 700
-    elif original.dtype.kind == "f":
+    elif original.dtype.kind not in "iu":
         assert (np.abs(wanted.astype(float) - found.astype(float)) <= bound).all()
     else:
         assert (np.abs(wanted.astype(object) - found.astype(object)) <= (bound or 0)).all()

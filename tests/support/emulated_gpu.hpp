@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <functional>
+#include <utility>
 
 struct Index {
   unsigned x;
@@ -109,9 +110,11 @@ using Slot = std::uint64_t;
 using Kernel = void(Slot, Slot, Slot, Slot, Slot, Slot);
 
 extern "C" __attribute__((visibility("default"))) void launch(Kernel* kernel, unsigned blocks,
-                                                              const Slot* s) {
+                                                              unsigned threads,
+                                                              const Slot* const* s) {
   [[maybe_unused]] static const bool started = emulation::start_fibers();
-  emulation::kernel = [=] { kernel(s[0], s[1], s[2], s[3], s[4], s[5]); };
+  if (threads != emulation::kThreads) emulation::fail("a block has the wrong size");
+  emulation::kernel = [=] { kernel(*s[0], *s[1], *s[2], *s[3], *s[4], *s[5]); };
   gridDim.x = blocks;
   for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) emulation::run_block();
 }
@@ -121,15 +124,24 @@ extern "C" __attribute__((visibility("default"))) void launch(Kernel* kernel, un
 #define __shared__ static
 #define __launch_bounds__(...)
 #define __popc __builtin_popcount
+#define __popcll __builtin_popcountll
 #define __clz __builtin_clz
 
 inline void __syncthreads() { emulation::wait_for(emulation::Wait::kBlock); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return std::uint64_t(a) * b >> 32; }
+inline std::uint64_t __umul64hi(std::uint64_t a, std::uint64_t b) {
+  return (unsigned __int128)a * b >> 64;
+}
 inline int __clzll(std::uint64_t bits) { return bits ? __builtin_clzll(bits) : 64; }
 
 template <class T, class Term>
 T atomicAdd(T* sum, Term term) {
   return (*sum += term) - term;
+}
+
+template <class T>
+T atomicMax(T* greatest, T value) {
+  return std::exchange(*greatest, value > *greatest ? value : *greatest);
 }
 
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from sz3_split.gpu import compiler, runtime, staging
+from sz3_split.gpu import compiler, driver
 
 _libc = ctypes.CDLL(None)
 
@@ -72,33 +72,36 @@ _handles = itertools.count(1)
 
 def _stream(non_blocking=False):
     """Kernels run at once, so there is nothing to wait for."""
-    return SimpleNamespace(use=_nothing, synchronize=_nothing, ptr=next(_handles))
+    handle = next(_handles) if non_blocking else 0
+    return SimpleNamespace(use=_nothing, synchronize=_nothing, ptr=handle)
 
 
-def _driver_function(parameters):
-    return ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_uint64] * parameters)
+def _driver_function(*parameters):
+    return ctypes.CFUNCTYPE(ctypes.c_int, *parameters)
 
 
 class LateDriver:
-    """Copies only when their stream is waited for, so that a missing wait gives wrong bytes.
-
-    It refuses a thread that has not chosen its card, and a copy in the wrong direction.
+    """On a stream of its own, it copies only when that is waited for, so that a missing wait gives
+    wrong bytes. It refuses a thread that has not chosen its card, and a copy the wrong way.
     """
 
     CARD = 7
 
-    def __init__(self):
+    def __init__(self, launch):
         self.queued = {}
         self._thread_cards = {}
+        word, half, byte = ctypes.c_uint64, ctypes.c_uint32, ctypes.c_uint8
         self._functions = [
-            _driver_function(1)(self.use),
-            _driver_function(4)(lambda *copy: self.copy(copy[1], *copy)),
-            _driver_function(4)(lambda *copy: self.copy(copy[0], *copy)),
-            _driver_function(1)(self.wait),
+            _driver_function(word)(lambda card: self.use(card)),
+            _driver_function(*[word] * 4)(lambda *copy: self.copy(copy[1], *copy)),
+            _driver_function(*[word] * 4)(lambda *copy: self.copy(copy[0], *copy)),
+            _driver_function(word)(lambda stream: self.wait(stream)),
+            _driver_function(word, byte, word, word)(self.fill),
+            _driver_function(word, *[half] * 7, word, word, word)(launch),
         ]
-
-    def __call__(self):
-        return staging.Driver(self._functions, self.CARD)
+        self.packed = driver.pack(self._functions, self.CARD)
+        # Each array then ends where its pages do.
+        self.packed[-1] = 0
 
     def use(self, card):
         self._thread_cards[threading.get_native_id()] = card
@@ -107,9 +110,16 @@ class LateDriver:
     def copy(self, host_side, target, source, size, stream):
         if self._thread_cards.get(threading.get_native_id()) != self.CARD:
             return 1
-        if not _is_pinned(host_side):
+        if stream == 0:
+            ctypes.memmove(target, source, size)
+        elif not _is_pinned(host_side):
             return 2
-        self.queued.setdefault(stream, []).append((target, source, size))
+        else:
+            self.queued.setdefault(stream, []).append((target, source, size))
+        return 0
+
+    def fill(self, target, byte, size, stream):
+        ctypes.memset(target, byte, size)
         return 0
 
     def wait(self, stream):
@@ -143,6 +153,7 @@ cupy = SimpleNamespace(
     ndarray=DeviceArray,
     empty=empty,
     asarray=asarray,
+    broadcast_to=lambda array, shape: np.broadcast_to(array, shape, subok=True),
     concatenate=lambda arrays: asarray(np.concatenate(arrays)),
     get_default_memory_pool=lambda: SimpleNamespace(free_all_blocks=lambda stream: None),
     cuda=SimpleNamespace(
@@ -166,21 +177,29 @@ class EmulatedGpu:
         self._vendor = {32: [], 64: ["-D__HIP__"]}[lanes]
         self._folder = folder
         self._libraries = {}
+        self._kernels = []
         self._busy = threading.Lock()
+        self.driver = LateDriver(self._launch)
 
     def install(self, monkeypatch):
         monkeypatch.setitem(sys.modules, "cupy", cupy)
-        monkeypatch.setattr(runtime, "launch", self._launch)
-        monkeypatch.setattr(staging, "_driver", LateDriver())
+        monkeypatch.setattr(driver, "of_current_card", lambda: self.driver.packed.ctypes.data)
+        monkeypatch.setattr(driver, "find_kernel", self._find_kernel)
         return cupy
 
-    def _launch(self, program, kernel, blocks, *arguments):
-        slots = [a.data.ptr if isinstance(a, DeviceArray) else int(a or 0) for a in arguments]
+    def _find_kernel(self, program, name):
         with self._busy:
             if program not in self._libraries:
                 self._libraries[program] = self._build(program)
             library = self._libraries[program]
-            library.launch(library[kernel], blocks, (ctypes.c_uint64 * 6)(*slots))
+            self._kernels.append((library, library[name]))
+            return len(self._kernels)
+
+    def _launch(self, handle, blocks, _y, _z, threads, *rest):
+        library, kernel = self._kernels[handle - 1]
+        with self._busy:
+            library.launch(kernel, blocks, threads, ctypes.c_void_p(rest[-2]))
+        return 0
 
     def _build(self, program):
         library = self._folder / f"{program}.so"

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sz3_split.core.binding import spline
+from sz3_split.core.binding.device import HOST
+
 from support import smooth
 
 TYPES = ["f4", "f8", "i4", "i8"]
@@ -16,6 +19,37 @@ class Case(NamedTuple):
     values: np.ndarray
     bound: float
     holes: np.ndarray | None = None
+
+
+def encode_all(cases, device=HOST, upload=np.asarray):
+    """The codec sees floats, with NaN in the holes."""
+    tasks = []
+    for values, bound, holes in cases:
+        floats = values.astype(f"f{values.itemsize}")
+        if holes is not None:
+            floats[holes] = np.nan
+        field = spline.Field(upload(floats), values.dtype.kind == "i")
+        tasks.append((field, bound, holes is not None))
+    return spline.encode(tasks, device)
+
+
+def encode(values, bound, holes=None):
+    return encode_all([(values, bound, holes)])[0]
+
+
+def as_type_of(like, floats):
+    limit = 2 ** np.finfo(floats.dtype).nmant
+    return floats.clip(-limit, limit).astype(like.dtype) if like.dtype.kind == "i" else floats
+
+
+def decode(stream, like):
+    """Also checks that nothing is written around the tile, or between its rows."""
+    padded = (*like.shape[:-1], like.shape[-1] + 3)
+    memory = np.full(math.prod(padded) + 128, 77, f"f{like.itemsize}")
+    rows = memory[64:-64].reshape(padded)
+    spline.decode([(spline.Field(rows[..., :-3], like.dtype.kind == "i"), stream)])
+    assert all((fence == 77).all() for fence in (memory[:64], memory[-64:], rows[..., -3:]))
+    return as_type_of(like, rows[..., :-3].copy())
 
 
 def scrambled(shape, seed=0):

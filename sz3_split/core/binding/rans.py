@@ -1,18 +1,22 @@
-"""Order-0 rANS over the byte planes of an array, on the CPU."""
+"""Order-0 rANS over the byte planes of arrays, on the CPU or a GPU."""
 
-from typing import Any
+import enum
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sz3_split.core.binding.library import call, checked
+from sz3_split.core.binding.caller import Caller, pack
+from sz3_split.core.binding.device import Device
+from sz3_split.core.binding.library import address_of, call, checked
 
 DEFAULT_BITS = 12
 
 
 def bound(count: int, width: int) -> int:
     """The largest stream for `count` values of `width` bytes."""
-    return call("rans_bound", count, width)
+    return call("rans_max_size", count, width)
 
 
 def encode(
@@ -28,9 +32,68 @@ def encode(
         out = np.empty(largest, np.uint8)
     assert out.size >= largest
     size = call("rans_encode", values, values.size, values.itemsize, floats, bits, out)
-    return out[: checked(size, "rANS")]
+    return out[: checked(size)]
 
 
 def decode(stream: NDArray[np.uint8], out: NDArray[Any], *, floats: bool) -> None:
     """Fill `out`, which has the size and width of the array that was coded."""
-    checked(call("rans_decode", stream, stream.size, out, out.size, out.itemsize, floats), "rANS")
+    checked(call("rans_decode", stream, stream.size, out, out.size, out.itemsize, floats))
+
+
+class Item(NamedTuple):
+    """A dense array on a card. Its stream starts with `head`, which has an even length."""
+
+    address: int
+    length: int
+    width: int
+    floats: bool
+    head: bytes
+
+
+class Step(enum.IntEnum):
+    """The methods of rans::Batch, in core/rans/gpu/batch.hpp."""
+
+    ENCODE = 0
+    MEASURE = 1
+    PACK = 2
+    DECODE = 3
+
+
+def scratch_size(items: Sequence[Item]) -> int:
+    """The bytes of scratch memory, of any alignment, that a GPU needs in either direction."""
+    return checked(call("rans_scratch_size", len(items), _sources(items, [(0, 0)] * len(items), 0)))
+
+
+class Batch(NamedTuple):
+    """Arrays that a GPU codes together."""
+
+    device: Device
+    items: Sequence[Item]
+    scratch: Any
+
+    def queue(
+        self,
+        step: Step,
+        streams: Sequence[Any] | None,
+        bits: int = DEFAULT_BITS,
+        sizes: Any = None,
+        sound: Any = None,
+    ) -> None:
+        """Streams lie at even addresses. `sizes` is an int64 and `sound` a bool for each item."""
+        address, items = self.device.address, self.items
+        spans = [(address(one), len(one)) for one in streams] if streams else [(0, 0)] * len(items)
+        heads = np.frombuffer(b"".join(item.head for item in items), np.uint8)
+        sources = len(items), _sources(items, spans, address_of(heads))
+        results = (0 if array is None else address(array) for array in (sizes, sound))
+        Caller(self.device).call(
+            "rans_on_gpu", step, *sources, address(self.scratch), bits, *results
+        )
+
+
+def _sources(items: Sequence[Item], streams: Sequence[tuple[int, int]], heads: int) -> bytes:
+    """`heads` is the address of the items' heads, one after another."""
+    words: list[int] = []
+    for item, stream in zip(items, streams, strict=True):
+        words += *item[:4], *stream, heads, len(item.head)
+        heads += len(item.head)
+    return pack(words)

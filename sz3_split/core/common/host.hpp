@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 
+// Marks a function that the Python driver calls.
 #define EXPORT extern "C" __attribute__((visibility("default")))
 #define INLINE inline __attribute__((always_inline))
 #define INLINED __attribute__((always_inline))  // For a lambda.
@@ -21,10 +22,6 @@ using i16 = std::int16_t;
 using i32 = std::int32_t;
 using i64 = std::int64_t;
 using std::size_t;
-
-// What exported functions return in place of a size.
-constexpr i64 kDamaged = -1;
-constexpr i64 kNoMemory = -2;
 
 template <class T>
 INLINE T load(const void* from) {

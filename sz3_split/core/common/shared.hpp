@@ -1,10 +1,11 @@
 // The base of the headers that both the core and the GPU's kernels compile. Those include no
-// standard header, and mark their functions SHARED. A kernel includes device.hpp first.
+// standard header, and mark their functions SHARED. A kernel includes kernel.hpp first.
 #pragma once
 
 #ifdef DEVICE
 
 #define SHARED DEVICE
+#define UNROLLED _Pragma("unroll")
 
 template <class To, class From>
 SHARED To bit_cast(From value) {
@@ -14,6 +15,8 @@ SHARED To bit_cast(From value) {
 }
 
 SHARED int bit_length(u64 number) { return 64 - __clzll(number); }
+SHARED int set_bits(u64 word) { return __popcll(word); }
+SHARED double rounded_up(double value) { return ceil(value); }
 SHARED float absolute(float value) { return fabsf(value); }
 SHARED double absolute(double value) { return fabs(value); }
 
@@ -22,6 +25,7 @@ SHARED double absolute(double value) { return fabs(value); }
 #include "common/host.hpp"
 
 #define SHARED INLINE
+#define UNROLLED _Pragma("GCC unroll 32")
 
 template <class T>
 SHARED T lesser(T a, T b) {
@@ -29,6 +33,8 @@ SHARED T lesser(T a, T b) {
 }
 
 SHARED int bit_length(u64 number) { return number ? 64 - __builtin_clzll(number) : 0; }
+SHARED int set_bits(u64 word) { return __builtin_popcountll(word); }
+SHARED double rounded_up(double value) { return __builtin_ceil(value); }
 SHARED float absolute(float value) { return __builtin_fabsf(value); }
 SHARED double absolute(double value) { return __builtin_fabs(value); }
 
@@ -44,3 +50,19 @@ template <class T>
 SHARED T clamped(T value, T low, T high) {
   return lesser(greater(value, low), high);
 }
+
+// The quiet NaN that has all its bits set.
+template <class Real>
+SHARED Real not_a_number() {
+  if constexpr (sizeof(Real) == 4) {
+    return bit_cast<Real>(~u32{0});
+  } else {
+    return bit_cast<Real>(~u64{0});
+  }
+}
+
+// A run of bytes in a device's memory.
+struct Bytes {
+  const u8* data;
+  i64 size;
+};

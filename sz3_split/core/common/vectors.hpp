@@ -2,6 +2,7 @@
 // operations that it cannot express are written here, once for AVX2 and once portably.
 #pragma once
 
+#include <initializer_list>
 #include <type_traits>
 
 #include "common/host.hpp"
@@ -14,6 +15,14 @@ using u32x8 = u32 __attribute__((vector_size(32)));
 using i32x8 = i32 __attribute__((vector_size(32)));
 using u64x4 = u64 __attribute__((vector_size(32)));
 using f32x8 = float __attribute__((vector_size(32)));
+
+#if defined(__AVX512F__)
+constexpr int kVectorBytes = 64;
+#elif defined(__AVX2__)
+constexpr int kVectorBytes = 32;
+#else
+constexpr int kVectorBytes = 16;
+#endif
 
 constexpr i32x8 kLaneIndex = {0, 1, 2, 3, 4, 5, 6, 7};
 
@@ -37,6 +46,10 @@ INLINE u32x8 in_order(u32x8 value) {
 }
 
 INLINE bool any(u32x8 bits) { return !_mm256_testz_si256(__m256i(bits), __m256i(bits)); }
+
+INLINE u64x4 product_of_halves(u64x4 words) {
+  return u64x4(_mm256_mul_epu32(__m256i(words), __m256i(words >> 32)));
+}
 
 INLINE f32x8 to_floats(i32x8 whole) { return _mm256_cvtepi32_ps(__m256i(whole)); }
 
@@ -139,6 +152,8 @@ INLINE u32x8 collect(ValueOf value_of) {
 }
 
 INLINE u32x8 in_order(u32x8 value) { return value; }
+
+INLINE u64x4 product_of_halves(u64x4 words) { return (words & 0xFFFFFFFF) * (words >> 32); }
 
 INLINE bool any(u32x8 bits) {
   u32 all = 0;

@@ -6,7 +6,7 @@
 // row form a cell, so a cell has one of each colour. A run is the codes of one colour, by cell.
 #pragma once
 
-#include "common/shared.hpp"
+#include "common/view.hpp"
 
 namespace spline {
 
@@ -17,8 +17,6 @@ using Index = i32;
 using Index = i64;
 #endif
 
-constexpr int kAxes = 4;
-constexpr int kRowAxis = kAxes - 1;
 constexpr int kMostPasses = 64;
 constexpr int kTaps = 6;
 constexpr int kWeights = 3;

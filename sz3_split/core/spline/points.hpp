@@ -3,6 +3,7 @@
 #pragma once
 
 #include "spline/passes.hpp"
+#include "tile/numbers.hpp"
 
 namespace spline {
 
@@ -11,7 +12,6 @@ struct Ieee;
 
 template <>
 struct Ieee<float> {
-  using Word = u32;
   static constexpr int kMantissaBits = 23;
   static constexpr float kSmallestNormal = 0x1p-126f;
   static constexpr float kLargest = 0x1.fffffep127f;
@@ -19,7 +19,6 @@ struct Ieee<float> {
 
 template <>
 struct Ieee<double> {
-  using Word = u64;
   static constexpr int kMantissaBits = 52;
   static constexpr double kSmallestNormal = 0x1p-1022;
   static constexpr double kLargest = 0x1.fffffffffffffp1023;
@@ -46,13 +45,6 @@ struct Kind<i64> {
 
 template <class Value>
 using RealOf = typename Kind<Value>::Real;
-template <class Real>
-using WordOf = typename Ieee<Real>::Word;
-
-template <class Real>
-SHARED WordOf<Real> bits_of(Real value) {
-  return bit_cast<WordOf<Real>>(value);
-}
 
 // Codes are whole numbers held in floats, and are smaller than this.
 template <class Real>
@@ -70,16 +62,6 @@ SHARED T nearest(T value) {
 template <class Real>
 SHARED bool is_escape(Real code) {
   return bits_of(code) == bits_of(-Real(0));
-}
-
-template <class Value>
-SHARED Value to_value(RealOf<Value> real) {
-  using Real = RealOf<Value>;
-  if constexpr (Kind<Value>::kWhole) {
-    return Value(clamped(real, -2 * largest_code<Real>(), 2 * largest_code<Real>()));
-  } else {
-    return real;
-  }
 }
 
 // Continues a line `distance` points past its `end`, by a polynomial of order 1 or 2.

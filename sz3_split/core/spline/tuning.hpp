@@ -6,11 +6,6 @@
 
 namespace spline {
 
-template <class Real>
-SHARED Real not_a_number() {
-  return bit_cast<Real>(~WordOf<Real>{0});
-}
-
 // A number below `limit`, the same for a sample and a purpose wherever it is drawn.
 SHARED Index draw(u32 sample, u32 purpose, Index limit) {
   u32 hash = (4 * sample + purpose + 1) * 0x9E3779B1u;
@@ -35,27 +30,27 @@ template <class Value>
 struct Tile {
   using Real = RealOf<Value>;
 
-  const Value* values;
-  const u8* holes;  // May be null.
+  const Real* values;
+  bool holes;
   Axes shape, strides;
 
-  SHARED Real at(Index offset) const {
-    return holes && holes[offset] ? not_a_number<Real>() : Real(values[offset]);
-  }
+  SHARED Real at(Index offset) const { return values[offset]; }
 
   // What a pass aims at for a fresh point. A hole has no aim, unless finer passes will predict
   // values from it: then it stands in for those.
   SHARED Real target(const Pass& pass, const Axes& point) const {
     const Axes position = pass.in_tile(point);
     const Index offset = offset_of(position, strides);
-    if (!holes || !holes[offset]) return Real(values[offset]);
+    if (values[offset] == values[offset]) return values[offset];
     Real sum = 0;
     int count = 0;
     for (int a = 0; a < kAxes; ++a) {
       const Index reach = pass.spacing[a] / 2;
       for (Index move = -reach; reach && move <= reach; move += 2 * reach) {
         const Index there = offset + move * strides[a];
-        if (position[a] + move < 0 || position[a] + move >= shape[a] || holes[there]) continue;
+        if (position[a] + move < 0 || position[a] + move >= shape[a] ||
+            values[there] != values[there])
+          continue;
         sum += Real(values[there]) / (2 * kAxes);
         ++count;
       }

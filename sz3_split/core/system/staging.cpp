@@ -5,6 +5,7 @@
 #include <thread>
 #include <vector>
 
+#include "device/gpu/driver.hpp"
 #include "system/files.hpp"
 
 namespace {
@@ -13,16 +14,13 @@ namespace {
 constexpr i64 kDriverFailed = -1000;
 
 struct Slot {
-  u64 memory, stream;
+  u8* memory;
+  u64 stream;
 };
 
-// As gpu/staging.py lays it out. CUDA's and HIP's functions take the same arguments.
+// As gpu/staging.py lays it out.
 struct StagingBuffers {
-  int (*use)(u64 card);
-  int (*upload)(u64 to, u64 from, size_t size, u64 stream);
-  int (*download)(u64 to, u64 from, size_t size, u64 stream);
-  int (*wait)(u64 stream);
-  u64 card;
+  const Driver* driver;
   i64 slot_size, threads;
   const Slot (*slots)[2];
 };
@@ -37,13 +35,12 @@ class Cursor {
 
   template <class Transfer>
   i64 move(Transfer transfer, const Slot& slot, i64 start, i64 size) {
-    u8* const memory = reinterpret_cast<u8*>(slot.memory);
     for (i64 done = 0; done < size;) {
       for (; run_start_ + *length_ <= start + done; ++offset_) run_start_ += *length_++;
       const i64 skipped = start + done - run_start_;
       const i64 part = std::min(*length_ - skipped, size - done);
       if (const i64 failure =
-              transfer_run(transfer, file_, memory + done, *offset_ + skipped, part))
+              transfer_run(transfer, file_, slot.memory + done, *offset_ + skipped, part))
         return failure;
       done += part;
     }
@@ -65,16 +62,16 @@ i64 for_each_piece(const StagingBuffers& staging, const Cursor& beginning, i64 s
     return result == 0;
   };
   const auto work = [&](i64 thread) {
-    if (!succeeds(driver_status(staging.use(staging.card)))) return;
+    if (!succeeds(driver_status(staging.driver->use(staging.driver->card)))) return;
     Cursor cursor = beginning;
     for (i64 turn = 0, start; status == 0 && (start = next.fetch_add(staging.slot_size)) < size;) {
       const Slot& slot = staging.slots[thread][turn++ % 2];
-      if (succeeds(driver_status(staging.wait(slot.stream))))
+      if (succeeds(driver_status(staging.driver->wait(slot.stream))))
         succeeds(move(cursor, slot, start, std::min(staging.slot_size, size - start)));
     }
     // Even after a failure, every copy must end before its memory is freed.
     for (const Slot& slot : staging.slots[thread])
-      succeeds(driver_status(staging.wait(slot.stream)));
+      succeeds(driver_status(staging.driver->wait(slot.stream)));
   };
 
   const i64 threads = std::min<i64>(staging.threads, ceil_div(size, staging.slot_size));
@@ -91,7 +88,7 @@ i64 for_each_piece(const StagingBuffers& staging, const Cursor& beginning, i64 s
 
 }  // namespace
 
-EXPORT i64 szs_read_runs_to_gpu(i64 file, const i64* offsets, const i64* lengths, i64, u64 buffer,
+EXPORT i64 szs_read_runs_to_gpu(i64 file, const i64* offsets, const i64* lengths, i64, u8* buffer,
                                 i64 size, const StagingBuffers* staging, double* seconds) {
   // One such read fills all cores. The next starts as it ends, without waiting for Python.
   static std::mutex wide_read;
@@ -99,18 +96,18 @@ EXPORT i64 szs_read_runs_to_gpu(i64 file, const i64* offsets, const i64* lengths
   const Stopwatch stopwatch(seconds);
   const auto read = [&](Cursor& cursor, const Slot& slot, i64 start, i64 length) {
     if (const i64 failure = cursor.move(pread, slot, start, length)) return failure;
-    return driver_status(staging->upload(buffer + start, slot.memory, length, slot.stream));
+    return driver_status(staging->driver->upload(buffer + start, slot.memory, length, slot.stream));
   };
   return for_each_piece(*staging, Cursor(file, offsets, lengths), size, read);
 }
 
 EXPORT i64 szs_write_runs_from_gpu(i64 file, const i64* offsets, const i64* lengths, i64 runs,
-                                   u64 buffer, i64 size, const StagingBuffers* staging, i64 eager,
+                                   u8* buffer, i64 size, const StagingBuffers* staging, i64 eager,
                                    double* seconds) {
   const Stopwatch stopwatch(seconds);
   const auto write = [&](Cursor& cursor, const Slot& slot, i64 start, i64 length) {
-    int code = staging->download(slot.memory, buffer + start, length, slot.stream);
-    if (code == 0) code = staging->wait(slot.stream);
+    int code = staging->driver->download(slot.memory, buffer + start, length, slot.stream);
+    if (code == 0) code = staging->driver->wait(slot.stream);
     return code ? driver_status(code) : cursor.move(pwrite, slot, start, length);
   };
   const i64 status = for_each_piece(*staging, Cursor(file, offsets, lengths), size, write);

@@ -10,7 +10,7 @@
 #include "common/vectors.hpp"
 #include "rans/slots.hpp"
 
-namespace rans {
+namespace rans::ISA {
 
 constexpr int kLanes = 32;
 constexpr int kGroups = kLanes / 8;
@@ -173,4 +173,4 @@ class Decoder {
   const u16* end_;
 };
 
-}  // namespace rans
+}  // namespace rans::ISA

@@ -3,27 +3,23 @@
 // Values are taken 2^20 at a time, and each byte plane of those is a chunk with one table. A chunk
 // is up to 16 independent segments of 64 KiB. In a segment, lane l owns bytes 4l to 4l + 3 of each
 // row of 128, so that a GPU thread moves whole words.
+#include "rans/cpu/rans.hpp"
+
 #include <iterator>
-#include <memory>
-#include <new>
 
+#include "common/memory.hpp"
 #include "rans/cpu/lanes.hpp"
+#include "tile/types.hpp"
 
-namespace rans {
+namespace rans::ISA {
 namespace {
 
 constexpr size_t kRow = 4 * kLanes;
-constexpr size_t kSegment = 1 << 16;
-constexpr size_t kChunk = 1 << 20;
+constexpr size_t kSegment = kSegmentValues, kChunk = kChunkValues;
 constexpr size_t kSegmentsPerChunk = kChunk / kSegment;
 constexpr size_t kConstantBytes = 2;
 
 constexpr size_t raw_bytes(size_t symbols) { return round_up(symbols, 2); }
-
-// The size of a plane's chunks if nothing in them is coded.
-constexpr size_t raw_plane_bytes(size_t count) {
-  return 2 * ceil_div(count, kSegment) + raw_bytes(count);
-}
 
 struct Table {
   int bits;
@@ -285,18 +281,19 @@ i64 encode(const u8* values, size_t count, int rotation, int bits, u8* out, Scra
 }
 
 template <class Word>
-i64 decode(const u8* in, size_t in_size, u8* values, size_t count, int rotation, Scratch& scratch) {
+bool decode(const u8* in, size_t in_size, u8* values, size_t count, int rotation,
+            Scratch& scratch) {
   const size_t blocks = ceil_div(count, kChunk);
   const auto stored_size = [&](size_t plane, size_t block) {
     return load<u32>(in + 4 * (plane * blocks + block));
   };
   size_t positions[sizeof(Word)], end = 4 * sizeof(Word) * blocks;
-  if (end > in_size) return kDamaged;
+  if (end > in_size) return false;
   for (size_t plane = 0; plane < sizeof(Word); ++plane) {
     positions[plane] = end;
     for (size_t block = 0; block < blocks; ++block) end += stored_size(plane, block);
   }
-  if (end != in_size) return kDamaged;
+  if (end != in_size) return false;
 
   for (size_t block = 0; block < blocks; ++block) {
     const size_t size = std::min(kChunk, count - block * kChunk);
@@ -304,50 +301,30 @@ i64 decode(const u8* in, size_t in_size, u8* values, size_t count, int rotation,
     for (size_t plane = 0; plane < sizeof(Word); ++plane) {
       const size_t stored = stored_size(plane, block);
       u8* bytes = sizeof(Word) > 1 ? scratch.plane : first;
-      if (!decode_chunk(in + positions[plane], stored, bytes, size, scratch)) return kDamaged;
+      if (!decode_chunk(in + positions[plane], stored, bytes, size, scratch)) return false;
       if (sizeof(Word) > 1) insert_plane<Word>(bytes, size, plane, rotation, first);
       positions[plane] += stored;
     }
   }
-  return 0;
-}
-
-template <class Coder>
-i64 with_word(i64 width, Coder coder) {
-  const DefaultFloatMode mode;
-  const std::unique_ptr<Scratch> scratch(new (std::nothrow) Scratch);
-  if (!scratch) return kNoMemory;
-  switch (width) {
-    case 1:
-      return coder(u8{}, *scratch);
-    case 2:
-      return coder(u16{}, *scratch);
-    case 4:
-      return coder(u32{}, *scratch);
-    default:
-      return coder(u64{}, *scratch);
-  }
+  return true;
 }
 
 }  // namespace
-}  // namespace rans
 
-// The largest stream for `count` values of `width` bytes: 1, 2, 4 or 8.
-EXPORT i64 szs_rans_bound(i64 count, i64 width) {
-  using namespace rans;
-  return width * (4 * ceil_div(count, kChunk) + raw_plane_bytes(count));
-}
-
-// Returns the stream's size. `rotation` is 1 for floats and otherwise 0; `bits` is 9 to 12.
-EXPORT i64 szs_rans_encode(const u8* values, i64 count, i64 width, i64 rotation, i64 bits,
-                           u8* out) {
-  return rans::with_word(width, [&](auto word, rans::Scratch& scratch) {
-    return rans::encode<decltype(word)>(values, count, rotation, bits, out, scratch);
+i64 encode(const Task& task, int bits, u8* out) {
+  const Buffer scratch(host_memory(), sizeof(Scratch));
+  return with_word(task.width, [&](auto word) {
+    return encode<decltype(word)>(task.values, task.count, task.floats, bits, out,
+                                  *scratch.data<Scratch>());
   });
 }
 
-EXPORT i64 szs_rans_decode(const u8* in, i64 size, u8* values, i64 count, i64 width, i64 rotation) {
-  return rans::with_word(width, [&](auto word, rans::Scratch& scratch) {
-    return rans::decode<decltype(word)>(in, size, values, count, rotation, scratch);
+bool decode(const Task& task) {
+  const Buffer scratch(host_memory(), sizeof(Scratch));
+  return with_word(task.width, [&](auto word) {
+    return decode<decltype(word)>(task.stream.data, task.stream.size, task.values, task.count,
+                                  task.floats, *scratch.data<Scratch>());
   });
 }
+
+}  // namespace rans::ISA

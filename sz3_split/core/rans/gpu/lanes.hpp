@@ -4,7 +4,7 @@
 // that global memory sees only aligned 16-byte accesses. Eight steps move at most one piece.
 #pragma once
 
-#include "common/device.hpp"
+#include "common/kernel.hpp"
 
 constexpr u32 kLowestState = 1 << 15;
 constexpr u32 kStateBytes = 4 * kLanes;

@@ -4,12 +4,11 @@
 // planes are one segment each. A bundle is the eight stretches that the teams of one block code.
 #pragma once
 
-#include "common/device.hpp"
+#include "common/kernel.hpp"
+// After kernel.hpp, which it builds on.
+#include "rans/gpu/items.hpp"
 
 constexpr u32 kRow = 4 * kLanes;
-constexpr u32 kSegment = 1 << 16;
-constexpr u32 kSegmentsPerChunk = 16;
-constexpr u32 kChunk = kSegment * kSegmentsPerChunk;
 constexpr u32 kConstantBytes = 2;
 
 template <class T>
@@ -19,18 +18,7 @@ DEVICE T raw_bytes(T symbols) {
 
 DEVICE u32 table_bytes(u32 symbols) { return round_up(2 + symbols, 2); }
 
-// One array of a batch, as rans.py lays it out. The items of a launch have values of one width.
-struct Item {
-  u8* values;
-  u64 count;
-  u8* stream;  // at an even address; it starts with the head
-  u64 stream_size;
-  u8* scratch;
-  u32 first_stretch, first_bundle;  // counted over the items before this one
-  u32 index;                        // in the caller's order
-  u32 rotation;                     // 1 for floats, otherwise 0
-  u32 head_offset, head_size;       // the head lies this far after this item
-
+struct Item : ItemFields {
   DEVICE const u8* head() const { return reinterpret_cast<const u8*>(this) + head_offset; }
   DEVICE u8* bare_stream() const { return in_global_memory(stream) + head_size; }
   DEVICE u32 stretches() const { return ceil_div(count, kSegment); }
@@ -55,7 +43,7 @@ struct Item {
 };
 
 // The item that holds a stretch or a bundle, by `first`.
-DEVICE const Item& find_item(const Item* items, u32 count, u32 Item::*first, u32 number) {
+DEVICE const Item& find_item(const Item* items, u32 count, u32 ItemFields::*first, u32 number) {
   u32 low = 0;
   for (u32 high = count; high - low > 1;) {
     const u32 middle = (low + high) / 2;

@@ -1,24 +1,14 @@
 // Encodes a batch of arrays in four launches.
 //
 //   count   a block per stretch: counts the bytes of each plane, and drafts the low planes
-//   code    a block per bundle and plane: fits the chunk's table; each team codes a run into
-//   scratch place   a block per item: adds up the sizes pack    a block per segment: copies it to
-//   its place in the stream
+//   code    a block per bundle and plane: fits the chunk's table; each team codes a run
+//   place   a block per item: adds up the sizes
+//   pack    a block per segment: copies it to its place in the stream
 //
 // To draft is to write a plane to where it belongs if it and all before it stay raw. The low planes
 // of floats mostly do, and then pack need not read the values a third time.
 #include "rans/gpu/lanes.hpp"
 #include "rans/gpu/layout.hpp"
-
-struct alignas(16) ChunkNote {
-  u64 offset;  // in the bare stream
-  u32 size;
-  u32 symbols;  // in the table; 0 if there is none
-  u16 stored_words[kSegmentsPerChunk];
-  u8 constants[kSegmentsPerChunk];
-  u8 weights[256];
-};
-static_assert(sizeof(ChunkNote) == 320, "rans.py sizes the scratch memory");
 
 // An item's scratch memory: a note per chunk, 256 counts per segment, and room for every run.
 struct Scratch {

@@ -5,7 +5,7 @@
 #include "spline/cpu/stencil.hpp"
 #include "spline/cpu/steps.hpp"
 
-namespace spline {
+namespace spline::ISA {
 namespace {
 
 template <class Value>
@@ -26,10 +26,10 @@ class TileDecoder {
         entries_(workspace.take<u32>((header.table_count + 1) << kPrecision)) {}
 
   // `in` is what follows the header.
-  bool decode(const u8* in, size_t size, Value* out) {
+  bool decode(const u8* in, size_t size, const Lattice<Real>& out) {
     if (!open_segments(in, size)) return false;
     fill_tables();
-    out[0] = to_value<Value>(header_.origin);
+    *out.values = clamped(header_.origin, out.low, out.high);
     for (int p = 0; p < schedule_.pass_count; ++p) {
       any_escapes_ = false;
       choose_black_contexts(p);
@@ -40,7 +40,7 @@ class TileDecoder {
         update_activities(p);
         restore(p, pyramid_.known(p + 1));
       } else {
-        restore(p, Lattice<Value>(out, schedule_.shape, false));
+        restore(p, out);
       }
     }
     return std::all_of(segments_, segments_ + schedule_.segments,
@@ -201,21 +201,22 @@ class TileDecoder {
 };
 
 }  // namespace
-}  // namespace spline
 
-EXPORT i64 szs_spline_decode(const u8* in, i64 size, void* values, i64 type, i64 blocks, i64 planes,
-                             i64 rows, i64 points) {
-  using namespace spline;
-  return with_type(type, [&](auto value) -> i64 {
-    using Value = decltype(value);
-    using Real = RealOf<Value>;
+bool decode(const DecodeTask& task) {
+  return with_value(task.field, [&](auto value) {
+    using Real = RealOf<decltype(value)>;
+    const Rows rows(task.field);
     Workspace workspace;
     StreamHeader<Real>& header = *new (workspace.take<StreamHeader<Real>>(1)) StreamHeader<Real>{};
-    const i64 header_size = header.read(in, size, {{blocks, planes, rows, points}});
-    if (header_size < 0) return kDamaged;
-    TileDecoder<Value> decoder(header, workspace);
-    const bool sound =
-        decoder.decode(in + header_size, size - header_size, static_cast<Value*>(values));
-    return sound ? 0 : kDamaged;
+    const i64 header_size = header.read(task.stream.data, task.stream.size, rows.shape());
+    if (header_size < 0) return false;
+    TileDecoder<decltype(value)> decoder(header, workspace);
+    if (!decoder.decode(task.stream.data + header_size, task.stream.size - header_size,
+                        Lattice<Real>(rows, task.low, task.high)))
+      return false;
+    rows.store();
+    return true;
   });
 }
+
+}  // namespace spline::ISA

@@ -6,7 +6,7 @@
 #include "spline/cpu/steps.hpp"
 #include "spline/cpu/tallies.hpp"
 
-namespace spline {
+namespace spline::ISA {
 namespace {
 
 template <class Value>
@@ -87,8 +87,10 @@ class TileEncoder {
     const Index stride = pass.spacing[kRowAxis] << (pass.axis == kRowAxis);
     const Index pitch = (pass.spacing[2] << (pass.axis == 2)) * tile_.strides[2];
     const Index points = band.points, cells = band.row_cells();
-    const Value* const values = tile_.values + start;
-    const Index last_to_overshoot = volume(tile_.shape) - start - (points + kOvershoot) * stride;
+    const Real* const values = tile_.values + start;
+    const Index last_to_overshoot = offset_of(tile_.shape, tile_.strides) -
+                                    offset_of({{1, 1, 1, 1}}, tile_.strides) + 1 - start -
+                                    (points + kOvershoot) * stride;
     // The processor does not foresee the jumps from row to row.
     const Index ahead = 3 * pitch;
 
@@ -98,7 +100,7 @@ class TileEncoder {
       });
     };
     const auto one_by_one = [&](Index row, Real* even, Real* odd) INLINED {
-      const Value* from = values + row * pitch;
+      const Real* from = values + row * pitch;
       for (Index i = 0; i < points / 2; ++i) {
         even[i] = Real(from[2 * i * stride]);
         odd[i] = Real(from[(2 * i + 1) * stride]);
@@ -124,16 +126,15 @@ class TileEncoder {
     by_rows([&](Index row, Real* even, Real* odd) {
       Axes at = band.at;
       at[2] += row;
-      aim_at_holes(pass, at, points, tile_.holes + start + row * pitch, stride, even, odd);
+      aim_at_holes(pass, at, points, even, odd);
     });
   }
 
-  void aim_at_holes(const Pass& pass, Axes point, Index points, const u8* holes, Index stride,
-                    Real* even, Real* odd) const {
+  void aim_at_holes(const Pass& pass, Axes point, Index points, Real* even, Real* odd) const {
     const bool finest = volume(pass.spacing) == 1;
     for (Index i = 0; i < points; ++i, ++point[kRowAxis]) {
-      if (!holes[i * stride]) continue;
       Real* targets = i & 1 ? odd : even;
+      if (targets[i / 2] == targets[i / 2]) continue;
       targets[i / 2] = finest ? not_a_number<Real>() : tile_.target(pass, point);
     }
   }
@@ -169,8 +170,6 @@ class TileEncoder {
       bands[piece] = {at, 1, points, 0};
       std::fill_n(values[piece], kPiece, not_a_number<Real>());
       for (int i = 0; i < points; ++i) values[piece][i] = Real(tile_.values[first + i * stride]);
-      for (int i = 0; tile_.holes && i < points; ++i)
-        values[piece][i] = tile_.at(first + i * stride);
     }
     Equations<kWeights> equations;
     for (int piece = 0; piece < pieces.count; ++piece) {
@@ -389,25 +388,23 @@ class TileEncoder {
 };
 
 }  // namespace
-}  // namespace spline
 
-// The largest stream for `count` values of `width` bytes. A value takes at most its own
-// width in raw bits and 20 bits for its token, and at worst there is a token of padding for each.
-EXPORT i64 szs_spline_bound(i64 count, i64 width) {
-  using namespace spline;
-  return kLargestHeader + ceil_div(count, kSegmentValues) * (4 + rans::kStateBytes) +
-         count * (width + 5);
-}
-
-// Returns the stream's size. `holes` may be null.
-EXPORT i64 szs_spline_encode(const void* values, i64 type, i64 blocks, i64 planes, i64 rows,
-                             i64 points, const u8* holes, double bound, u8* out) {
-  using namespace spline;
-  return with_type(type, [&](auto value) {
+Bytes encode(const EncodeTask& task, Workspace& workspace) {
+  const Rows rows(task.field);
+  rows.load();
+  const i64 count = task.field.values.size();
+  const Buffer room(host_memory(), kLargestHeader +
+                                       ceil_div(count, kSegmentValues) * (4 + rans::kStateBytes) +
+                                       count * (task.field.width() + 5));
+  const i64 size = with_value(task.field, [&](auto value) {
     using Value = decltype(value);
-    const Axes lengths{{blocks, planes, rows, points}};
-    const Tile<Value> tile{static_cast<const Value*>(values), holes, lengths,
-                           strides_of(lengths, lengths[kRowAxis])};
-    return TileEncoder<Value>(tile, bound).encode(out);
+    const Tile<Value> tile{rows.values<RealOf<Value>>(), task.has_holes, rows.shape(),
+                           rows.strides()};
+    return TileEncoder<Value>(tile, task.bound).encode(room.data());
   });
+  u8* stream = workspace.take(size);
+  std::memcpy(stream, room.data(), size);
+  return {stream, size};
 }
+
+}  // namespace spline::ISA

@@ -7,11 +7,13 @@
 
 #include <algorithm>
 
+#include "common/memory.hpp"
 #include "common/vectors.hpp"
-#include "common/workspace.hpp"
+#include "spline/cpu/spline.hpp"
 #include "spline/header.hpp"
+#include "tile/cpu/sweeps.hpp"
 
-namespace spline {
+namespace spline::ISA {
 
 constexpr Index kBandPoints = 2048;
 constexpr Index kOvershoot = 32;
@@ -178,20 +180,65 @@ INLINE void interleave(const Real* even, const Real* odd, Index pairs, Real* bot
   });
 }
 
+// A field with its axes arranged, and with dense rows. If its own are not, this is a copy.
+class Rows {
+ public:
+  explicit Rows(const Field& field) : width_(field.width()), own_(field.arranged()), view_(own_) {
+    if (own_.strides[kRowAxis] == width_) return;
+    copy_ = Buffer(host_memory(), own_.size() * width_);
+    view_ = own_.dense_at(copy_.data(), width_);
+  }
+
+  template <class Real>
+  Real* values() const {
+    return reinterpret_cast<Real*>(view_.data);
+  }
+
+  Axes shape() const { return {{view_.shape[0], view_.shape[1], view_.shape[2], view_.shape[3]}}; }
+
+  Axes strides() const {
+    Axes strides;
+    for (int a = 0; a < kAxes; ++a) strides[a] = view_.strides[a] / width_;
+    return strides;
+  }
+
+  void load() const {
+    if (copy_.data()) ::ISA::copy(width_, {view_, own_});
+  }
+
+  void store() const {
+    if (copy_.data()) ::ISA::copy(width_, {own_, view_});
+  }
+
+ private:
+  int width_;
+  View own_, view_;
+  Buffer copy_;
+};
+
 // An array of restored values. Rows that are `padded` repeat their end points once.
 template <class Value>
 struct Lattice {
   Value* values;
   Axes shape, strides;
   bool padded;
+  Value low = 0, high = 0;
 
   static Index room(const Axes& shape) { return volume(shape) / shape[3] * padded_pitch(shape[3]); }
 
-  Lattice(Value* memory, const Axes& lattice_shape, bool with_padding)
+  Lattice(Value* memory, const Axes& lattice_shape)
       : values(memory),
         shape(lattice_shape),
-        strides(strides_of(shape, with_padding ? padded_pitch(shape[3]) : shape[3])),
-        padded(with_padding) {}
+        strides(strides_of(shape, padded_pitch(shape[3]))),
+        padded(true) {}
+
+  Lattice(const Rows& rows, double least, double greatest)
+      : values(rows.values<Value>()),
+        shape(rows.shape()),
+        strides(rows.strides()),
+        padded(false),
+        low(least),
+        high(greatest) {}
 };
 
 // Writes rows, or the same part of each, to a plane of a lattice. It writes in place only where
@@ -211,7 +258,10 @@ class RowWriter {
         count_(count),
         pad_start_(lattice.padded && point == 0),
         pad_end_(lattice.padded && point + count == lattice.shape[kRowAxis]),
-        spare_(spare) {}
+        spare_(spare),
+        padded_(lattice.padded),
+        low_(lattice.low),
+        high_(lattice.high) {}
 
   // Where the next row is to be put.
   INLINE Real* open() const { return in_place() ? reinterpret_cast<Real*>(next_) : spare_; }
@@ -230,10 +280,14 @@ class RowWriter {
   }
 
  private:
-  INLINE bool in_place() const { return !Kind<Value>::kWhole && room_ >= kOvershoot; }
+  INLINE bool in_place() const { return padded_ && room_ >= kOvershoot; }
 
-  __attribute__((noinline)) static void convert(const Real* from, Index count, Value* to) {
-    for (Index i = 0; i < count; ++i) to[i] = to_value<Value>(from[i]);
+  __attribute__((noinline)) void convert(const Real* from, Index count, Value* to) const {
+    const Real low = low_, high = high_;
+    if (padded_)
+      std::copy_n(from, count, to);
+    else
+      for (Index i = 0; i < count; ++i) to[i] = clamped(from[i], low, high);
   }
 
   Value* next_;
@@ -241,6 +295,8 @@ class RowWriter {
   const Index pitch_, room_a_row_, count_;
   const bool pad_start_, pad_end_;
   Real* const spare_;
+  const bool padded_;
+  const Real low_, high_;
 };
 
 // Writes a band's fresh points, and the known points that go with them, to the next lattice.
@@ -305,9 +361,7 @@ class Pyramid {
 
   Index most_cells() const { return most_cells_; }
   Index widest_margin() const { return widest_margin_; }
-  Lattice<Real> known(int p) const {
-    return {lattices_[place(p)], schedule_.passes[p].known, true};
-  }
+  Lattice<Real> known(int p) const { return {lattices_[place(p)], schedule_.passes[p].known}; }
   float* activities(int p) const { return activities_[place(p)]; }
   BandBuffer<Real>* spare() const { return spare_; }
 
@@ -346,22 +400,11 @@ class Pyramid {
   Index most_cells_, widest_margin_ = 0;
 };
 
-// The four types that a stream can hold, as binding/spline.py numbers them.
-template <class Coder>
-i64 with_type(i64 type, Coder coder) try {
-  const DefaultFloatMode mode;
-  switch (type) {
-    case 0:
-      return coder(float{});
-    case 1:
-      return coder(double{});
-    case 2:
-      return coder(i32{});
-    default:
-      return coder(i64{});
-  }
-} catch (const std::bad_alloc&) {
-  return kNoMemory;
+// Calls body with a value of the type that stands for a field's.
+template <class Body>
+auto with_value(const Field& field, Body body) {
+  if (field.is_whole) return field.is_wide ? body(i64{}) : body(i32{});
+  return field.is_wide ? body(double{}) : body(float{});
 }
 
-}  // namespace spline
+}  // namespace spline::ISA

@@ -3,7 +3,7 @@
 
 #include "spline/cpu/rows.hpp"
 
-namespace spline {
+namespace spline::ISA {
 
 // The known points around each fresh point of one row.
 template <class Real>
@@ -132,4 +132,4 @@ class Stencil {
   const Real* lines_[kBandPoints / padded_pitch(1) + kTaps];
 };
 
-}  // namespace spline
+}  // namespace spline::ISA

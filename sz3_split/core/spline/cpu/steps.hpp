@@ -6,8 +6,9 @@
 #include "rans/cpu/lanes.hpp"
 #include "spline/symbols.hpp"
 
-namespace spline {
+namespace spline::ISA {
 
+namespace rans = ::rans::ISA;
 using rans::Lanes, rans::load_lanes, rans::stage;
 
 static_assert(kStepCodes == rans::kLanes);
@@ -21,6 +22,8 @@ constexpr u32 kRawCount = 15 << kPrecision, kNeedsSlowWay = 16 << kPrecision;
 
 // What pads the last step of a run: a context of its own, in which the code 0 is certain.
 constexpr u16 kIdleSymbol = kSymbols + kZeroToken;
+
+using spline::needs_slow_way;
 
 INLINE u32x8 needs_slow_way(u32x8 token) {
   return u32x8((token == kRareToken) | (token == kEscapeToken) |
@@ -187,4 +190,4 @@ INLINE bool take_step(rans::Decoder& decoder, const u32* entries, const u16* con
   return false;
 }
 
-}  // namespace spline
+}  // namespace spline::ISA

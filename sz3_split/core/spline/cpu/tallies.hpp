@@ -5,7 +5,7 @@
 #include "spline/cpu/rows.hpp"
 #include "spline/tuning.hpp"
 
-namespace spline {
+namespace spline::ISA {
 
 // The equations of a fit, by term.
 template <int kTerms>
@@ -103,4 +103,4 @@ class Histogram {
   int contexts_ = 0;
 };
 
-}  // namespace spline
+}  // namespace spline::ISA

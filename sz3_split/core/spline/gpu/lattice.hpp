@@ -130,8 +130,11 @@ class Merger {
 
  public:
   DEVICE Merger(const Pass& pass, const Axes& at, const Real* known, Value* merged,
-                const Axes& strides)
-      : known_(known),
+                const Axes& strides, bool clamps = false, Real low = 0, Real high = 0)
+      : clamps_(clamps),
+        low_(low),
+        high_(high),
+        known_(known),
         merged_(merged),
         points_(pass.fresh[kRowAxis]),
         stride_(strides.pick(pass.axis)),
@@ -155,7 +158,7 @@ class Merger {
       const Index to = to_ + 2 * x * point_stride_;
       write<4>(to, {before.even, fresh.even, before.odd, fresh.odd}, 2 * left + known_follows_);
       if (left == 2 && known_follows_)
-        merged_[to + 4 * point_stride_] = to_value<Value>(known_[from_ + x + 2]);
+        merged_[to + 4 * point_stride_] = limited(known_[from_ + x + 2]);
     } else {
       const Index to = to_ + x * point_stride_;
       write<2>(to, {before.even, before.odd}, left);
@@ -167,6 +170,8 @@ class Merger {
   }
 
  private:
+  DEVICE Real limited(Real value) const { return clamps_ ? clamped(value, low_, high_) : value; }
+
   DEVICE Pair<Real> pair_at(Index from, Index left) const {
     return {known_[from], known_[from + (left > 1)]};
   }
@@ -177,7 +182,7 @@ class Merger {
       Value of[kCount];
     } whole;
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) whole.of[i] = to_value<Value>(points[i]);
+    for (int i = 0; i < kCount; ++i) whole.of[i] = limited(points[i]);
     if (wanted >= kCount && point_stride_ == 1 && aligned_for<Whole>(merged_ + to))
       return store(merged_ + to, whole);
 #pragma unroll
@@ -185,6 +190,8 @@ class Merger {
       if (i < wanted) merged_[to + i * point_stride_] = whole.of[i];
   }
 
+  bool clamps_;
+  Real low_, high_;
   const Real* known_;
   Value* merged_;
   Index points_, stride_, point_stride_, known_stride_, from_, to_;

@@ -22,8 +22,8 @@ struct EncoderState {
 
 template <class Value>
 DEVICE Tile<Value> tile_of(const TileTask& task) {
-  return {in_global_memory(reinterpret_cast<const Value*>(task.values)), task.second, task.shape,
-          task.strides};
+  return {in_global_memory(reinterpret_cast<const RealOf<Value>*>(task.values)),
+          task.second != nullptr, task.shape, task.strides};
 }
 
 template <class Value>

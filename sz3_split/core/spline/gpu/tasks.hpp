@@ -5,29 +5,19 @@
 // coarse passes, which are too small to be worth a launch, are run by one block for each tile.
 #pragma once
 
-#include "common/device.hpp"
-// After device.hpp, which it builds on.
+#include "common/kernel.hpp"
+// After kernel.hpp, which it builds on.
+#include "spline/gpu/table.hpp"
 #include "spline/tuning.hpp"
 
 namespace spline {
 
-// The parts of a tile's scratch memory. gpu/spline.py lays them out.
-enum Part {
-  kState,
-  kCodes,
-  kSymbolsPart,
-  kLattices,
-  kActivities = kLattices + 2,
-  kStash = kActivities + 2,
-  kParts = kStash + 2
-};
-
-// A row of the table that gpu/spline.py writes.
 struct TileTask {
   u8* values;
-  const u8* second;  // The holes when encoding, and the stream when decoding.
-  u64 number;        // The bits of the bound, or the size of the stream.
+  const u8* second;
+  u64 number;
   u8* scratch;
+  double low, high;
   Axes shape, strides;
   u64 offsets[kParts];
 
@@ -47,26 +37,6 @@ struct ThreadGroup {
 
 DEVICE ThreadGroup thread_group_of(u32 blocks) {
   return {Index(blockIdx.x % blocks * kThreads + threadIdx.x), Index(blocks * kThreads)};
-}
-
-template <class T>
-DEVICE void copy_words(const T& from, T& to) {
-  for (u32 i = threadIdx.x; i < sizeof(T) / 4; i += kThreads)
-    reinterpret_cast<u32*>(&to)[i] = reinterpret_cast<const u32*>(&from)[i];
-}
-
-// Every thread of the block must call these two. They are also barriers.
-template <class T>
-DEVICE void copy_together(const T& from, T& to) {
-  copy_words(from, to);
-  __syncthreads();
-}
-
-template <class T>
-DEVICE void clear_together(T& object) {
-  for (u32 i = threadIdx.x; i < sizeof(T) / 4; i += kThreads)
-    reinterpret_cast<u32*>(&object)[i] = 0;
-  __syncthreads();
 }
 
 // A block's copy of what a pass needs, which no store to global memory can be taken to change.

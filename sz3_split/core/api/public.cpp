@@ -1,0 +1,126 @@
+// The functions of sz3_split.h, which is their manual.
+#include "common/failure.hpp"
+#include "frame/frame.hpp"
+
+namespace {
+
+constexpr size_t kLargestSize = size_t{1} << 62;
+
+Array array_at(const void* values, const sz3_split_layout* layout) {
+  require_argument(layout, "the layout is missing");
+  const Array array(values, *layout);
+  require_argument(values || array.size() == 0, "the values are missing");
+  return array;
+}
+
+Bytes bytes_at(const void* data, size_t size) {
+  require_argument((data || size == 0) && size < kLargestSize, "the bytes are missing");
+  return {static_cast<const u8*>(data), i64(size)};
+}
+
+rans::Task rans_task(const void* values, i32 type, size_t count) {
+  const i64 length = std::min(count, kLargestSize);
+  const Array array(values, {type, 1, &length, nullptr});
+  return {array.data,
+          length << is_complex(array.type),
+          width_of(part_type(array.type)),
+          is_float(array.type),
+          {}};
+}
+
+void require_room(i64 size, size_t capacity) {
+  require(size_t(size) <= capacity, SZ3_SPLIT_TOO_SMALL, "the capacity is too small");
+}
+
+}  // namespace
+
+const char* sz3_split_version() { return SZ3_SPLIT_VERSION_TEXT; }
+
+const char* sz3_split_error_text(int64_t result) {
+  switch (result) {
+    case SZ3_SPLIT_DAMAGED:
+      return "the bytes are damaged, cut short, or not from sz3_split";
+    case SZ3_SPLIT_NO_MEMORY:
+      return "the system has no more memory to give";
+    case SZ3_SPLIT_BAD_ARGUMENT:
+      return "an argument breaks a rule of sz3_split.h";
+    case SZ3_SPLIT_TOO_SMALL:
+      return "the result does not fit into the given capacity";
+    case SZ3_SPLIT_NEWER:
+      return "the frame needs a later release of sz3_split";
+    case SZ3_SPLIT_OUTLIER:
+      return "a value far from all others would wreck the range; declare it as a fill value, or "
+             "set allow_outliers if it is real";
+    case SZ3_SPLIT_MISMATCH:
+      return "the frame holds another type or shape than the layout";
+    case SZ3_SPLIT_OVER_LIMIT:
+      return "decoding needs more memory than memory_limit allows";
+    default:
+      return result >= 0 ? "no error" : "an error that this release does not know";
+  }
+}
+
+int64_t sz3_split_max_size(const sz3_split_layout* layout) {
+  return exported([&] { return array_at("", layout).bytes() + kFrameOverhead; });
+}
+
+int64_t sz3_split_encode(void* frame, size_t capacity, const void* values,
+                         const sz3_split_layout* layout, const sz3_split_options* options) {
+  return exported([&] {
+    require_argument(frame && options, "the frame or the options are missing");
+    return encode_frame(cpu(), array_at(values, layout), *options, [&](i64 size) {
+      require_room(size, capacity);
+      return static_cast<u8*>(frame);
+    });
+  });
+}
+
+int64_t sz3_split_describe(sz3_split_description* description, const void* frame, size_t size) {
+  return exported([&] {
+    require_argument(description, "the description is missing");
+    *description = Frame(cpu(), bytes_at(frame, size)).description();
+    return 0;
+  });
+}
+
+int64_t sz3_split_decode(void* values, size_t capacity, const sz3_split_layout* layout,
+                         const void* frame, size_t size, size_t memory_limit) {
+  return exported([&] {
+    const MemoryLimit limit(memory_limit ? memory_limit : ~size_t{0});
+    const Frame opened(cpu(), bytes_at(frame, size));
+    const sz3_split_description held = opened.description();
+    const sz3_split_layout dense{held.type, held.axes, held.shape, nullptr};
+    const Array out = array_at(values, layout ? layout : &dense);
+    require_room(out.bytes(), capacity);
+    opened.decode(out);
+    return held.bytes;
+  });
+}
+
+int64_t sz3_split_rans_max_size(int32_t type, size_t count) {
+  return exported([&] {
+    const rans::Task task = rans_task(nullptr, type, count);
+    return rans::max_size(task.count, task.width);
+  });
+}
+
+int64_t sz3_split_rans_encode(void* stream, size_t capacity, const void* values, int32_t type,
+                              size_t count) {
+  return exported([&] {
+    require_argument((stream && values) || count == 0, "the stream or the values are missing");
+    const rans::Task task = rans_task(values, type, count);
+    require_room(rans::max_size(task.count, task.width), capacity);
+    return count ? cpu().encode_rans_into(task, rans::kUsualBits, static_cast<u8*>(stream)) : 0;
+  });
+}
+
+int64_t sz3_split_rans_decode(void* values, int32_t type, size_t count, const void* stream,
+                              size_t size) {
+  return exported([&] {
+    require_argument(values || count == 0, "the values are missing");
+    rans::Task task = rans_task(values, type, count);
+    task.stream = bytes_at(stream, size);
+    cpu().decode_rans({task});
+    return 0;
+  });
+}

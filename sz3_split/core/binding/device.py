@@ -1,0 +1,43 @@
+"""Where the arrays of a call into the core live."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from sz3_split.arrays import Shape, dtype_named
+from sz3_split.core.binding.library import address_of
+
+
+class Device:
+    """NumPy on the host, unless a subclass says otherwise. Types go by their names."""
+
+    def current(self) -> AbstractContextManager[None]:
+        """Every call into the core is made within this."""
+        return nullcontext()
+
+    def empty(self, shape: Shape, dtype: str) -> Any:
+        return np.empty(shape, dtype_named(dtype))
+
+    def address(self, array: Any) -> int:
+        return address_of(array)
+
+    def strides(self, array: Any) -> Sequence[int]:
+        """In bytes."""
+        strides: Sequence[int] = array.strides
+        return strides
+
+    def queue(self) -> tuple[int, int]:
+        """For a GPU, the address of its struct Driver, and the stream."""
+        return 0, 0
+
+    def find_kernel(self, program: str, name: str) -> int:
+        raise NotImplementedError
+
+    def words(self, array: Any) -> tuple[int, ...]:
+        """An array as the core's Words::array reads it."""
+        return self.address(array), array.ndim, *array.shape, *self.strides(array)
+
+
+HOST = Device()

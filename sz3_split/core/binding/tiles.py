@@ -1,0 +1,94 @@
+"""Batches of tiles through the core's stages, and what it knows of ranges and bounds."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sz3_split.arrays import Array
+from sz3_split.choices import ERROR_MODES, TYPE_NAMES
+from sz3_split.core.binding.caller import Caller, ForeignCodec, pack, word_of
+from sz3_split.core.binding.device import HOST, Device
+from sz3_split.core.binding.library import address_of, call, checked
+from sz3_split.settings import Settings
+
+_MOST_EXTREMES = 10
+
+
+class Payloads(NamedTuple):
+    data: Any
+    """The payloads one after another, with a gap before each and after the last."""
+    sizes: Array
+    ranges: Array
+    """Each tile's least and greatest value that is not missing; inf and -inf if unknown."""
+
+
+def encode(
+    settings: Settings, tiles: Sequence[Any], gap: int, device: Device, codec: ForeignCodec | None
+) -> Payloads:
+    """With a foreign codec, the tiles and the payloads are on the host, whatever the device."""
+    sizes, ranges = np.empty(len(tiles), np.int64), np.empty((len(tiles), 2))
+    caller = Caller(device, codec, _host_bytes if codec else None)
+    arrays = _arrays(HOST if codec else device, tiles)
+    caller.call("encode_tiles", _packed(settings), *arrays, gap, sizes, ranges)
+    return Payloads(caller.result, sizes, ranges)
+
+
+def decode(
+    settings: Settings,
+    payloads: Sequence[Any],
+    outs: Sequence[Any],
+    device: Device,
+    codec: ForeignCodec | None,
+) -> None:
+    holder = HOST if codec else device
+    spans = pack([word for data in payloads for word in (holder.address(data), data.size)])
+    Caller(device, codec).call("decode_tiles", _packed(settings), *_arrays(holder, outs), spans)
+
+
+def find_extremes(settings: Settings, tiles: Sequence[Any], device: Device = HOST) -> Array:
+    """The few least and greatest distinct values that are not missing, in rising order."""
+    out = np.empty(_MOST_EXTREMES, settings.dtype)
+    count = Caller(device).call("find_extremes", _packed(settings), *_arrays(device, tiles), out)
+    return out[:count]
+
+
+def with_absolute_bound(
+    settings: Settings, error_mode: str, allow_outliers: bool, extremes: Array
+) -> Settings:
+    """`settings.bound` is the number that the user gave. This may raise OutlierError."""
+    bounds, mode = np.empty(2), ERROR_MODES.index(error_mode)
+    arrays = _arrays(HOST, [extremes] if extremes.size else [])
+    checked(call("absolute_bounds", _packed(settings), mode, allow_outliers, *arrays, bounds))
+    bound, rms_bound = bounds.tolist()
+    return dataclasses.replace(settings, bound=bound, rms_bound=rms_bound or None)
+
+
+def is_well_known_fill(value: float) -> bool:
+    return bool(call("is_well_known_fill", float(value)))
+
+
+def differ_by_rounding(one: float, other: float) -> bool:
+    """Whether they differ, but one is the other after rounding to float32."""
+    return bool(call("differ_by_rounding", float(one), float(other)))
+
+
+def _host_bytes(size: int) -> tuple[Array, int]:
+    data = np.empty(size, np.uint8)
+    return data, address_of(data)
+
+
+def _arrays(device: Device, arrays: Sequence[Any]) -> tuple[int, bytes]:
+    return len(arrays), pack([word for array in arrays for word in device.words(array)])
+
+
+@functools.lru_cache(maxsize=64)
+def _packed(settings: Settings) -> bytes:
+    """As settings_from in api/tiles.cpp reads them."""
+    fields = TYPE_NAMES.index(settings.dtype.name), settings.codec.id, settings.codec.version
+    bounds = word_of(settings.bound), word_of(settings.rms_bound or 0)
+    counts = settings.fills.size, settings.valid_range.size
+    words = pack((*fields, *bounds, settings.logscale, settings.entropy, *counts))
+    return words + settings.fill_bytes + settings.valid_bytes

@@ -1,0 +1,48 @@
+// How the core fails. It throws inside, and each exported function turns that into a code.
+#pragma once
+
+#include <new>
+#include <string>
+
+#include "common/host.hpp"
+#include "sz3_split.h"
+
+// Only the Python driver can meet these, so they are no part of sz3_split_error.
+constexpr i64 kGpuFailed = -100;
+constexpr i64 kCallerFailed = -101;
+
+struct Failure {
+  i64 code;
+  std::string reason;
+};
+
+inline void require(bool condition, i64 code, const char* reason) {
+  if (!condition) throw Failure{code, reason};
+}
+
+inline void require_sound(bool condition, const char* reason) {
+  require(condition, SZ3_SPLIT_DAMAGED, reason);
+}
+
+inline void require_argument(bool condition, const char* reason) {
+  require(condition, SZ3_SPLIT_BAD_ARGUMENT, reason);
+}
+
+// Why this thread's latest call failed.
+inline std::string& latest_reason() {
+  thread_local std::string reason;
+  return reason;
+}
+
+// The body of an exported function. Returns what `work` does, or a failure's code.
+template <class Work>
+i64 exported(Work work) noexcept try {
+  const DefaultFloatMode mode;
+  return work();
+} catch (Failure& failure) {
+  latest_reason() = std::move(failure.reason);
+  return failure.code;
+} catch (const std::exception&) {
+  // The standard library throws nothing here but for a lack of memory.
+  return SZ3_SPLIT_NO_MEMORY;
+}

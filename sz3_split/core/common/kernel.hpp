@@ -1,0 +1,282 @@
+// All that differs between NVIDIA and AMD, and the helpers that every kernel uses.
+//
+// A block has 256 threads. A team is 32 consecutive threads of it: a warp, or half a wavefront of
+// 64. Kernels know teams only. All lanes of a team must reach a team function together; two teams
+// may part ways, even within one wavefront.
+#pragma once
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+using i8 = signed char;
+using i16 = short;
+using i32 = int;
+using i64 = long long;
+
+constexpr u32 kThreads = 256;
+constexpr u32 kLanes = 32;
+constexpr u32 kTeams = kThreads / kLanes;
+
+#define DEVICE __device__ inline __attribute__((always_inline))
+
+DEVICE u32 lane() { return threadIdx.x % kLanes; }
+DEVICE u32 team() { return threadIdx.x / kLanes; }
+
+#ifdef __HIP__
+
+#define KERNEL(resident_blocks) extern "C" __global__ void __launch_bounds__(kThreads)
+
+DEVICE u32 team_ballot(bool vote) {
+  return u64(__ballot(vote)) >> (threadIdx.x % warpSize - lane());
+}
+
+DEVICE u32 from_lane(u32 value, u32 source) { return __shfl(value, source, kLanes); }
+
+DEVICE void sync_team() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+
+template <class T>
+DEVICE T* in_global_memory(T* pointer) {
+  return pointer;
+}
+
+using SharedAddress = u8*;
+
+DEVICE SharedAddress shared_address(void* pointer) { return static_cast<u8*>(pointer); }
+DEVICE void* shared_pointer(SharedAddress address) { return address; }
+DEVICE u32 opaque(u32 value) { return value; }
+
+#else
+
+// Opens a kernel, and limits its registers so that this many blocks fit on a multiprocessor.
+#define KERNEL(resident_blocks) \
+  extern "C" __global__ void __launch_bounds__(kThreads, resident_blocks)
+
+// Bit l is the vote of lane l.
+DEVICE u32 team_ballot(bool vote) { return __ballot_sync(~0u, vote); }
+
+DEVICE u32 from_lane(u32 value, u32 source) { return __shfl_sync(~0u, value, source); }
+
+// Orders the team's accesses to memory. A ballot does not.
+DEVICE void sync_team() { __syncwarp(); }
+
+// Spares a pointer that was read from memory the slower, generic loads and stores.
+template <class T>
+DEVICE T* in_global_memory(T* pointer) {
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
+}
+
+// Hides a value's origin from the optimiser, where that would trade one instruction for two.
+DEVICE u32 opaque(u32 value) {
+#ifdef __CUDA_ARCH__
+  asm("" : "+r"(value));
+#endif
+  return value;
+}
+
+// Counts bytes like a pointer into shared memory, which would take 64-bit arithmetic to move.
+using SharedAddress = u32;
+
+DEVICE SharedAddress shared_address(void* pointer) {
+  return opaque(__cvta_generic_to_shared(pointer));
+}
+
+DEVICE void* shared_pointer(SharedAddress address) { return __cvta_shared_to_generic(address); }
+
+#endif
+
+template <class T>
+DEVICE T lesser(T a, T b) {
+  return a < b ? a : b;
+}
+
+template <class T>
+DEVICE T ceil_div(T a, u32 b) {
+  return (a + b - 1) / b;
+}
+
+template <class T>
+DEVICE T round_up(T a, u32 b) {
+  return ceil_div(a, b) * b;
+}
+
+// The address must be aligned for T.
+template <class T>
+DEVICE T load(const void* from) {
+  return *static_cast<const T*>(from);
+}
+
+template <class T>
+DEVICE void store(void* to, T value) {
+  *static_cast<T*>(to) = value;
+}
+
+template <class T>
+DEVICE T& shared(SharedAddress address) {
+  return *static_cast<T*>(shared_pointer(address));
+}
+
+// For inner loops: on NVIDIA each of these two saves an instruction over its plain form.
+DEVICE void store_shared_if(bool wanted, SharedAddress address, u16 value) {
+#ifdef __CUDA_ARCH__
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.shared.u16 [%1], %2; }"
+               :
+               : "r"(u32(wanted)), "r"(address), "h"(value)
+               : "memory");
+#else
+  if (wanted) shared<u16>(address) = value;
+#endif
+}
+
+// The row of a table that byte `number` of a word picks.
+DEVICE SharedAddress row_for_byte(SharedAddress table, u8 row_bytes, u32 word, u32 number) {
+#if __CUDA_ARCH__ >= 610
+  asm("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(table) : "r"(word), "r"(u32(row_bytes) << 8 * number));
+  return table;
+#else
+  return table + row_bytes * (word >> 8 * number & 0xFF);
+#endif
+}
+
+template <class T>
+DEVICE bool aligned_for(const void* address) {
+  return u64(address) % alignof(T) == 0;
+}
+
+// The bytes from an address up to the next cache line. A team's store should start on one: writing
+// parts of lines took up to 1.6 times as long on an H200.
+DEVICE u32 bytes_to_line(const void* address) { return -u64(address) % 128; }
+
+// Eight bytes from any address, by aligned loads. It may read up to 7 bytes on either side.
+DEVICE u64 load_anywhere(const u8* from) {
+  const u32 skew = u64(from) % 8;
+  const u64 low = load<u64>(from - skew), high = load<u64>(from - skew + (skew ? 8 : 0));
+  return skew ? low >> 8 * skew | high << (64 - 8 * skew) : low;
+}
+
+// Four bytes at an address that need only be even.
+DEVICE u32 load_halves(const u8* from) { return load<u16>(from) | u32(load<u16>(from + 2)) << 16; }
+
+DEVICE void store_halves(u8* to, u32 word) {
+  if (aligned_for<u32>(to)) return store(to, word);
+  store<u16>(to, word);
+  store<u16>(to + 2, word >> 16);
+}
+
+// Lanes take turns, in the order of their numbers, round after round. Each lane keeps its own place
+// in the line, which takes one population count a round where a shared place would take two.
+class Turns {
+ public:
+  // Rounds go first to last. Returns the turns taken from this lane's last place up to its new one.
+  DEVICE u32 forward(bool takes_turn) {
+    const u32 earlier = votes_;
+    votes_ = team_ballot(takes_turn);
+    return between(earlier, votes_);
+  }
+
+  // The same with rounds going last to first.
+  DEVICE u32 backward(bool takes_turn) {
+    const u32 later = votes_;
+    votes_ = team_ballot(takes_turn);
+    return between(votes_, later);
+  }
+
+  // The turns of the latest round that lie before this lane's place, and from it on.
+  DEVICE u32 before() const { return between(0, votes_); }
+  DEVICE u32 onward() const { return between(votes_, 0); }
+
+ private:
+  DEVICE u32 between(u32 earlier, u32 later) const {
+    return __popc((earlier & ~lower_lanes_) | (later & lower_lanes_));
+  }
+
+  u32 votes_ = 0;
+  u32 lower_lanes_ = opaque((1u << lane()) - 1);
+};
+
+// A sum over the threads before this one, and over all.
+template <class T>
+struct Sums {
+  T before, total;
+};
+
+DEVICE u64 from_lane(u64 value, u32 source) {
+  const u32 low = from_lane(u32(value), source);
+  return u64(from_lane(u32(value >> 32), source)) << 32 | low;
+}
+
+template <class T>
+DEVICE Sums<T> team_sums(T value) {
+  T sum = value;
+#pragma unroll
+  for (u32 reach = 1; reach < kLanes; reach *= 2) {
+    const T earlier = from_lane(sum, (lane() - reach) % kLanes);
+    if (lane() >= reach) sum += earlier;
+  }
+  return {sum - value, from_lane(sum, kLanes - 1)};
+}
+
+// Every thread of the block must call it. It is also a barrier.
+template <class T>
+DEVICE Sums<T> block_sums(T value) {
+  __shared__ T totals[kTeams];
+  const Sums<T> within_team = team_sums(value);
+  if (lane() == 0) totals[team()] = within_team.total;
+  __syncthreads();
+  Sums<T> sums{within_team.before, 0};
+#pragma unroll
+  for (u32 other = 0; other < kTeams; ++other) {
+    if (other < team()) sums.before += totals[other];
+    sums.total += totals[other];
+  }
+  __syncthreads();
+  return sums;
+}
+
+// These two bring every thread's value into a result in global memory, with one atomic operation.
+// Every thread of the block must call them. They are also barriers.
+
+template <class T>
+DEVICE void add_all(u64& sum, T value) {
+  const T total = block_sums(value).total;
+  if (threadIdx.x == 0 && total) atomicAdd(&sum, u64{total});
+}
+
+DEVICE void raise_to_greatest(u64& greatest, u64 value) {
+  __shared__ u64 of_teams[kTeams];
+#pragma unroll
+  for (u32 reach = 1; reach < kLanes; reach *= 2)
+    value = ~lesser(~value, ~from_lane(value, lane() ^ reach));
+  if (lane() == 0) of_teams[team()] = value;
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    for (const u64 other : of_teams) value = other > value ? other : value;
+    atomicMax(&greatest, value);
+  }
+  __syncthreads();
+}
+
+template <class T>
+DEVICE void copy_words(const T& from, T& to) {
+  for (u32 i = threadIdx.x; i < sizeof(T) / 4; i += kThreads)
+    reinterpret_cast<u32*>(&to)[i] = reinterpret_cast<const u32*>(&from)[i];
+}
+
+// Every thread of the block must call these two. They are also barriers.
+template <class T>
+DEVICE void copy_together(const T& from, T& to) {
+  copy_words(from, to);
+  __syncthreads();
+}
+
+template <class T>
+DEVICE void clear_together(T& object) {
+  for (u32 i = threadIdx.x; i < sizeof(T) / 4; i += kThreads)
+    reinterpret_cast<u32*>(&object)[i] = 0;
+  __syncthreads();
+}

@@ -1,0 +1,110 @@
+// The host as a device, which does each task at once and in turn.
+#include "checksum/cpu/checksum.hpp"
+#include "common/failure.hpp"
+#include "common/lists.hpp"
+#include "device/device.hpp"
+#include "rans/cpu/rans.hpp"
+#include "spline/cpu/spline.hpp"
+#include "tile/cpu/sweeps.hpp"
+
+namespace ISA {
+namespace {
+
+class ThisCpu final : public Cpu {
+ public:
+  Memory& memory() override { return host_memory(); }
+
+  // One tile at a time stays in the cache from stage to stage.
+  i64 batch_bytes() const override { return 0; }
+
+  void upload(void* to, const void* from, size_t size) override {
+    if (size) std::memcpy(to, from, size);
+  }
+
+  void download(void* to, const void* from, size_t size) override { upload(to, from, size); }
+
+  void copy_bytes(const List<CopyBytesTask>& tasks) override {
+    for (const CopyBytesTask& task : tasks) upload(task.to, task.from.data, task.from.size);
+  }
+
+  void copy(int width, const List<CopyTask>& tasks) override {
+    for (const CopyTask& task : tasks) ISA::copy(width, task);
+  }
+
+  void align(const List<Bytes*>&, Workspace&) override {}
+
+  List<Survey> survey(Type type, const List<SurveyTask>& tasks) override {
+    return each(tasks, [=](const SurveyTask& task) { return ISA::survey(type, task); });
+  }
+
+  void to_work(Type type, const List<TransformTask>& tasks) override {
+    for (const TransformTask& task : tasks) ISA::to_work(type, task);
+  }
+
+  void from_work(Type type, const List<TransformTask>& tasks) override {
+    for (const TransformTask& task : tasks) ISA::from_work(type, task);
+  }
+
+  List<Comparison> compare(Type type, const List<CompareTask>& tasks) override {
+    return each(tasks, [=](const CompareTask& task) { return ISA::compare(type, task); });
+  }
+
+  void take_values(int width, const List<MoveTask>& tasks) override {
+    for (const MoveTask& task : tasks) ISA::take_values(width, task);
+  }
+
+  void put_values(int width, const List<MoveTask>& tasks) override {
+    for (const MoveTask& task : tasks) ISA::put_values(width, task);
+  }
+
+  void difference(const List<DifferenceTask>& tasks) override { difference_and_count(tasks); }
+
+  List<i64> difference_and_count(const List<DifferenceTask>& tasks) override {
+    return each(tasks, ISA::difference);
+  }
+
+  List<Payload> read_payloads(const List<ReadTask>& tasks) override {
+    return each(tasks, [](const ReadTask& task) { return task.read(); });
+  }
+
+  List<u64> checksums(const List<ChecksumTask>& tasks) override {
+    return each(tasks, [](const ChecksumTask& task) { return checksum(task.bytes, task.seed); });
+  }
+
+  i64 encode_rans_into(const rans::Task& task, int bits, u8* out) override {
+    return rans::ISA::encode(task, bits, out);
+  }
+
+  List<Bytes> encode_rans(const List<rans::Task>& tasks, Workspace& workspace) override {
+    return each(tasks, [&](const rans::Task& task) {
+      u8* out = workspace.take(rans::max_size(task.count, task.width));
+      return Bytes{out, encode_rans_into(task, rans::kUsualBits, out)};
+    });
+  }
+
+  List<Bytes> encode_spline(const List<spline::EncodeTask>& tasks, Workspace& workspace) override {
+    return each(tasks, [&](const spline::EncodeTask& task) {
+      return spline::ISA::encode(task, workspace);
+    });
+  }
+
+  void decode_rans(const List<rans::Task>& tasks) override {
+    for (const rans::Task& task : tasks) require_sound(rans::ISA::decode(task), rans::kDamaged);
+  }
+
+  void decode_spline(const List<spline::DecodeTask>& tasks) override {
+    for (const spline::DecodeTask& task : tasks)
+      require_sound(spline::ISA::decode(task), spline::kDamaged);
+  }
+
+  void finish() override {}
+};
+
+}  // namespace
+
+Cpu& cpu() {
+  static ThisCpu device;
+  return device;
+}
+
+}  // namespace ISA

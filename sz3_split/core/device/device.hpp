@@ -1,0 +1,88 @@
+// What the stages of a tile ask of the CPU or a GPU. The stages are written once, against this.
+//
+// Each method takes the tasks of a whole batch, since a GPU needs many tiles to be busy. Pointers
+// in a task are to the device's memory. A method that returns something has waited for the device.
+#pragma once
+
+#include <vector>
+
+#include "common/memory.hpp"
+#include "rans/tasks.hpp"
+#include "spline/tasks.hpp"
+#include "tile/payload.hpp"
+#include "tile/tasks.hpp"
+#include "tile/types.hpp"
+
+template <class T>
+using List = std::vector<T>;
+
+class Device {
+ public:
+  virtual Memory& memory() = 0;
+
+  // How many bytes of tiles go through each stage together. It takes one tile at least.
+  virtual i64 batch_bytes() const = 0;
+
+  // Between the host and the device.
+  virtual void upload(void* to, const void* from, size_t size) = 0;
+  virtual void download(void* to, const void* from, size_t size) = 0;
+
+  virtual void copy_bytes(const List<CopyBytesTask>& tasks) = 0;
+  virtual void copy(int width, const List<CopyTask>& tasks) = 0;
+
+  // Moves bytes to an address that suits values of any type, if this device needs that.
+  virtual void align(const List<Bytes*>& streams, Workspace& workspace) = 0;
+
+  // `type` is never complex.
+  virtual List<Survey> survey(Type type, const List<SurveyTask>& tasks) = 0;
+  virtual void to_work(Type type, const List<TransformTask>& tasks) = 0;
+  virtual void from_work(Type type, const List<TransformTask>& tasks) = 0;
+  virtual List<Comparison> compare(Type type, const List<CompareTask>& tasks) = 0;
+
+  virtual void take_values(int width, const List<MoveTask>& tasks) = 0;
+  virtual void put_values(int width, const List<MoveTask>& tasks) = 0;
+
+  virtual void difference(const List<DifferenceTask>& tasks) = 0;
+  // The same, and returns how many bits of each result are set.
+  virtual List<i64> difference_and_count(const List<DifferenceTask>& tasks) = 0;
+
+  virtual List<Payload> read_payloads(const List<ReadTask>& tasks) = 0;
+  virtual List<u64> checksums(const List<ChecksumTask>& tasks) = 0;
+
+  // Encoders leave their streams in the workspace.
+  virtual List<Bytes> encode_rans(const List<rans::Task>& tasks, Workspace& workspace) = 0;
+  virtual List<Bytes> encode_spline(const List<spline::EncodeTask>& tasks,
+                                    Workspace& workspace) = 0;
+
+  // A damaged stream is reported by these, or else by the next finish().
+  virtual void decode_rans(const List<rans::Task>& tasks) = 0;
+  virtual void decode_spline(const List<spline::DecodeTask>& tasks) = 0;
+  virtual void finish() = 0;
+
+ protected:
+  ~Device() = default;
+};
+
+// The host itself. Its code is built once for each instruction set.
+class Cpu : public Device {
+ public:
+  // Writes a stream into room of rans::max_size, with probabilities of 9 to 12 bits.
+  virtual i64 encode_rans_into(const rans::Task& task, int bits, u8* out) = 0;
+};
+
+// The builds that this processor can run: 0 is portable, 1 has AVX2 and 2 has AVX-512.
+int best_build();
+
+// The best build, unless another was chosen. All give the same bytes.
+Cpu& cpu();
+void choose_build(int build);
+
+// Calls body(first, end) for each batch of items, where item i has bytes_of(i).
+template <class BytesOf, class Body>
+void in_batches(const Device& device, size_t count, BytesOf bytes_of, Body body) {
+  for (size_t first = 0, end = 0; first < count; first = end) {
+    i64 bytes = bytes_of(end++);
+    while (end < count && (bytes += bytes_of(end)) <= device.batch_bytes()) ++end;
+    body(first, end);
+  }
+}

@@ -1,0 +1,208 @@
+#include "device/gpu/gpu.hpp"
+
+#include <algorithm>
+
+#include "common/failure.hpp"
+#include "common/lists.hpp"
+#include "rans/gpu/batch.hpp"
+#include "spline/gpu/batch.hpp"
+#include "tile/gpu/blocks.hpp"
+
+namespace {
+
+constexpr i64 kBytesABlock = 64 << 10;
+
+Kernel typed(const char* name, Type type) { return {"sweeps", name_of(type), name}; }
+Kernel untyped(const char* name) { return {"moves", "", name}; }
+
+// Makes a view's rows as long as they can be, and returns how many blocks sweep it.
+u32 prepare(View& view, int width) {
+  require_argument(
+      view.size() < i64{1} << 31,
+      "a tile of 2^31 values or more is too large for a GPU; use layer mode, or the CPU");
+  require_argument(view.is_aligned(width), "on a GPU, an array must be aligned for its type");
+  view = view.merged(width);
+  return ceil_div(view.size(), kBlockValues);
+}
+
+// Tasks on the card. Each gets the same number of blocks, and works with as many as it needs.
+template <class Task>
+struct Table {
+  Workspace workspace;
+  const Task* tasks;
+  u32 blocks_each = 0;
+  u64 blocks;
+
+  template <class BlocksFor>
+  Table(Queue& queue, List<Task> given, BlocksFor blocks_for) : workspace(queue) {
+    for (Task& task : given) blocks_each = std::max<u32>(blocks_each, blocks_for(task));
+    tasks = given.empty() ? nullptr : queue.upload(given, workspace);
+    blocks = u64{blocks_each} * given.size();
+  }
+};
+
+template <class Task>
+Table<Task> over_tiles(Queue& queue, int width, const List<Task>& tasks) {
+  return {queue, tasks, [=](Task& task) { return prepare(task.tile, width); }};
+}
+
+Table<DifferenceTask> over_words(Queue& queue, const List<DifferenceTask>& tasks) {
+  return {queue, tasks, [](auto& task) { return ceil_div(bitmap_words(task.bits), kBlockWords); }};
+}
+
+template <class Task>
+Table<Task> one_block_each(Queue& queue, const List<Task>& tasks) {
+  return {queue, tasks, [](Task&) { return 1; }};
+}
+
+template <class Task, class... Arguments>
+void run(Queue& queue, const Kernel& kernel, const Table<Task>& table, Arguments... arguments) {
+  queue.launch(kernel, table.blocks, table.tasks, table.blocks_each, arguments...);
+}
+
+// For a kernel that adds up or writes a result for each task.
+template <class Result, class Task>
+List<Result> run_for(Queue& queue, const Kernel& kernel, Table<Task> table) {
+  if (table.blocks == 0) return {};
+  const size_t count = table.blocks / table.blocks_each;
+  Result* results = queue.zeros<Result>(count, table.workspace);
+  run(queue, kernel, table, results);
+  return queue.download(results, count);
+}
+
+void move_values(Queue& queue, const char* kernel, int width, const List<MoveTask>& tasks) {
+  if (tasks.empty()) return;
+  Table<MoveTask> table = over_tiles(queue, width, tasks);
+  u32* counts = table.workspace.take<u32>(table.blocks);
+  run(queue, untyped("count_places"), table, counts);
+  run(queue, untyped(kernel), table, counts, width);
+}
+
+// The decoders' kernels read whole words.
+template <class Task>
+List<Task> with_even_streams(Gpu& gpu, List<Task> tasks, Workspace& workspace) {
+  const auto odd = those(tasks, [](const Task& task) { return u64(task.stream.data) % 2; });
+  gpu.align(each(odd, [](Task* task) { return &task->stream; }), workspace);
+  return tasks;
+}
+
+List<rans::Source> sources_of(const List<rans::Task>& tasks) {
+  return each(tasks, [](const rans::Task& task) { return rans::Source{task, {}}; });
+}
+
+}  // namespace
+
+void Gpu::copy_bytes(const List<CopyBytesTask>& tasks) {
+  List<CopyBytesTask> pieces;
+  for (const auto& [to, from] : tasks)
+    for (i64 start = 0; start < from.size; start += kBytesABlock)
+      pieces.push_back(
+          {to + start, {from.data + start, std::min(kBytesABlock, from.size - start)}});
+  run(queue_, untyped("copy_bytes"), one_block_each(queue_, pieces));
+}
+
+void Gpu::copy(int width, const List<CopyTask>& tasks) {
+  const auto blocks_for = [=](CopyTask& task) {
+    prepare(task.from, width);
+    return prepare(task.to, width);
+  };
+  run(queue_, untyped("copy"), Table<CopyTask>(queue_, tasks, blocks_for), width);
+}
+
+void Gpu::align(const List<Bytes*>& streams, Workspace& workspace) {
+  copy_bytes(each(streams, [&](Bytes* stream) {
+    const CopyBytesTask task{workspace.take(stream->size), *stream};
+    stream->data = task.to;
+    return task;
+  }));
+}
+
+List<Survey> Gpu::survey(Type type, const List<SurveyTask>& tasks) {
+  const auto sums =
+      run_for<SurveySums>(queue_, typed("survey", type), over_tiles(queue_, width_of(type), tasks));
+  return with_type(type, [&](auto value) {
+    return each(sums, [](const SurveySums& one) { return one.survey<decltype(value)>(); });
+  });
+}
+
+void Gpu::to_work(Type type, const List<TransformTask>& tasks) {
+  run(queue_, typed("to_work", type), over_tiles(queue_, width_of(type), tasks));
+}
+
+void Gpu::from_work(Type type, const List<TransformTask>& tasks) {
+  run(queue_, typed("from_work", type), over_tiles(queue_, width_of(type), tasks));
+}
+
+List<Comparison> Gpu::compare(Type type, const List<CompareTask>& tasks) {
+  return run_for<Comparison>(queue_, typed("compare", type),
+                             over_tiles(queue_, width_of(type), tasks));
+}
+
+void Gpu::take_values(int width, const List<MoveTask>& tasks) {
+  move_values(queue_, "take_values", width, tasks);
+}
+
+void Gpu::put_values(int width, const List<MoveTask>& tasks) {
+  move_values(queue_, "put_values", width, tasks);
+}
+
+void Gpu::difference(const List<DifferenceTask>& tasks) {
+  run(queue_, untyped("difference"), over_words(queue_, tasks), nullptr);
+}
+
+List<i64> Gpu::difference_and_count(const List<DifferenceTask>& tasks) {
+  return run_for<i64>(queue_, untyped("difference"), over_words(queue_, tasks));
+}
+
+List<Payload> Gpu::read_payloads(const List<ReadTask>& tasks) {
+  return run_for<Payload>(queue_, untyped("read_payloads"), one_block_each(queue_, tasks));
+}
+
+List<u64> Gpu::checksums(const List<ChecksumTask>& tasks) {
+  return run_for<u64>(queue_, {"checksum", "", "checksums"}, one_block_each(queue_, tasks));
+}
+
+List<Bytes> Gpu::encode_rans(const List<rans::Task>& tasks, Workspace& workspace) {
+  if (tasks.empty()) return {};
+  Workspace scratch(queue_);
+  List<rans::Source> sources = sources_of(tasks);
+  u8* const room = scratch.take(rans::scratch_size(sources));
+  i64* const sizes = scratch.take<i64>(tasks.size());
+  rans::Batch(queue_, sources, room).measure(sizes, rans::kUsualBits);
+  const List<Bytes> streams = each(queue_.download(sizes, tasks.size()), [&](i64 size) {
+    return Bytes{workspace.take(size), size};
+  });
+  for (size_t i = 0; i < tasks.size(); ++i) sources[i].task.stream = streams[i];
+  rans::Batch(queue_, sources, room).pack(rans::kUsualBits);
+  return streams;
+}
+
+void Gpu::decode_rans(const List<rans::Task>& tasks) {
+  if (tasks.empty()) return;
+  Workspace scratch(queue_);
+  const List<rans::Source> sources = sources_of(with_even_streams(*this, tasks, scratch));
+  rans::Batch(queue_, sources, scratch.take(rans::scratch_size(sources)))
+      .decode(await_verdicts(tasks.size(), rans::kDamaged), nullptr);
+}
+
+List<Bytes> Gpu::encode_spline(const List<spline::EncodeTask>& tasks, Workspace& workspace) {
+  return spline::encode_batch(queue_, tasks, workspace);
+}
+
+void Gpu::decode_spline(const List<spline::DecodeTask>& tasks) {
+  if (tasks.empty()) return;
+  Workspace scratch(queue_);
+  spline::decode_batch(queue_, with_even_streams(*this, tasks, scratch),
+                       await_verdicts(tasks.size(), spline::kDamaged));
+}
+
+bool* Gpu::await_verdicts(size_t count, const char* reason) {
+  return verdicts_.emplace_back(Verdicts{kept_.take<bool>(count), count, reason}).sound;
+}
+
+void Gpu::finish() {
+  for (const Verdicts& verdicts : std::exchange(verdicts_, {})) {
+    const List<u8> sound = queue_.download(reinterpret_cast<u8*>(verdicts.sound), verdicts.count);
+    require_sound(std::count(sound.begin(), sound.end(), 0) == 0, verdicts.reason);
+  }
+}

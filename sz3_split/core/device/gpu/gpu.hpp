@@ -1,0 +1,60 @@
+// A GPU as a device. It turns each list of tasks into a table on the card, and a launch or a few.
+#pragma once
+
+#include "device/device.hpp"
+#include "device/gpu/queue.hpp"
+
+class Gpu final : public Device {
+ public:
+  Gpu(const Driver& driver, u64 stream, GpuHost& host)
+      : queue_(driver, stream, host), kept_(queue_) {}
+
+  Queue& queue() { return queue_; }
+  Memory& memory() override { return queue_; }
+
+  // Enough to fill the largest cards. The stages need about five times as much.
+  i64 batch_bytes() const override { return i64{1} << 30; }
+
+  void upload(void* to, const void* from, size_t size) override { queue_.upload(to, from, size); }
+  void download(void* to, const void* from, size_t size) override {
+    queue_.download(to, from, size);
+  }
+
+  void copy_bytes(const List<CopyBytesTask>& tasks) override;
+  void copy(int width, const List<CopyTask>& tasks) override;
+  void align(const List<Bytes*>& streams, Workspace& workspace) override;
+
+  List<Survey> survey(Type type, const List<SurveyTask>& tasks) override;
+  void to_work(Type type, const List<TransformTask>& tasks) override;
+  void from_work(Type type, const List<TransformTask>& tasks) override;
+  List<Comparison> compare(Type type, const List<CompareTask>& tasks) override;
+
+  void take_values(int width, const List<MoveTask>& tasks) override;
+  void put_values(int width, const List<MoveTask>& tasks) override;
+
+  void difference(const List<DifferenceTask>& tasks) override;
+  List<i64> difference_and_count(const List<DifferenceTask>& tasks) override;
+
+  List<Payload> read_payloads(const List<ReadTask>& tasks) override;
+  List<u64> checksums(const List<ChecksumTask>& tasks) override;
+
+  List<Bytes> encode_rans(const List<rans::Task>& tasks, Workspace& workspace) override;
+  List<Bytes> encode_spline(const List<spline::EncodeTask>& tasks, Workspace& workspace) override;
+  void decode_rans(const List<rans::Task>& tasks) override;
+  void decode_spline(const List<spline::DecodeTask>& tasks) override;
+  void finish() override;
+
+ private:
+  // What a decoder's kernels will say of each of their streams.
+  struct Verdicts {
+    bool* sound;
+    size_t count;
+    const char* reason;
+  };
+
+  bool* await_verdicts(size_t count, const char* reason);
+
+  Queue queue_;
+  Workspace kept_;
+  List<Verdicts> verdicts_;
+};

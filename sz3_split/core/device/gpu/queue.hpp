@@ -1,0 +1,80 @@
+// The caller's stream on a card: memory, copies and launches, all in the order of that stream.
+#pragma once
+
+#include <string>
+#include <type_traits>
+
+#include "common/memory.hpp"
+#include "device/gpu/driver.hpp"
+
+struct Kernel {
+  const char* program;
+  const char* element;
+  std::string name;
+};
+
+class Queue final : public Memory {
+ public:
+  Queue(const Driver& driver, u64 stream, GpuHost& host);
+  ~Queue();
+
+  u8* acquire(size_t size) override;
+  void release(u8* data, size_t size) noexcept override;
+
+  // The host's memory is free again when this returns. A few kilobytes do not wait for the stream.
+  void upload(void* to, const void* from, size_t size);
+  // Waits for the stream.
+  void download(void* to, const void* from, size_t size);
+
+  // These two last as long as the workspace. That may end before the work that was queued does,
+  // since whoever gets the memory next is on the same stream.
+
+  template <class T>
+  T* upload(const std::vector<T>& items, Workspace& workspace) {
+    T* copy = workspace.take<T>(items.size());
+    upload(copy, items.data(), items.size() * sizeof(T));
+    return copy;
+  }
+
+  template <class T>
+  T* zeros(size_t count, Workspace& workspace) {
+    T* items = workspace.take<T>(count);
+    clear(items, count * sizeof(T));
+    return items;
+  }
+
+  template <class T>
+  std::vector<T> download(const T* items, size_t count) {
+    std::vector<T> copy(count);
+    download(copy.data(), items, count * sizeof(T));
+    return copy;
+  }
+
+  // Every block has kThreads. Arguments are pointers and integers.
+  template <class... Arguments>
+  void launch(const Kernel& kernel, u64 blocks, Arguments... arguments) {
+    static_assert(sizeof...(arguments) <= kMostArguments);
+    u64 slots[kMostArguments] = {u64(arguments)...};
+    if (blocks) launch_with(kernel, blocks, slots);
+  }
+
+  static constexpr u32 kThreads = 256;
+
+ private:
+  static constexpr int kMostArguments = 6;
+
+  // One of the caller's allocations, from which arrays are cut.
+  struct Allocation {
+    u8* start;
+    size_t size, used, arrays;
+  };
+
+  void check(int status) const;
+  void clear(void* memory, size_t size);
+  void launch_with(const Kernel& kernel, u64 blocks, u64* slots);
+
+  const Driver& driver_;
+  const u64 stream_;
+  GpuHost& host_;
+  std::vector<Allocation> allocations_;
+};

@@ -1,0 +1,35 @@
+// A frame: one array as bytes that describe themselves. docs/frame-format.md specifies it.
+#pragma once
+
+#include <functional>
+
+#include "frame/array.hpp"
+
+// What a frame may take beyond its values' own size.
+constexpr i64 kFrameOverhead = 64;
+
+// Asks `make_room` for exactly the frame's size in the device's memory, and returns that size.
+i64 encode_frame(Device& device, const Array& array, const sz3_split_options& options,
+                 const std::function<u8*(i64)>& make_room);
+
+// A frame in a device's memory, whose checksum holds and whose head is sound.
+class Frame {
+ public:
+  Frame(Device& device, Bytes bytes);
+
+  sz3_split_description description() const;
+
+  // `out` must have the frame's type and shape.
+  void decode(const Array& out) const;
+
+ private:
+  Bytes fetch(Bytes part, Workspace& workspace) const;
+  void decode_stored(const Tile& whole) const;
+  void decode_tiles(const Tile& whole) const;
+
+  Device& device_;
+  Settings settings_;
+  List<i64> shape_;
+  bool is_stored_;
+  Bytes body_;
+};

@@ -1,0 +1,204 @@
+/* sz3_split: error-bounded compression of scientific arrays. This header is the manual of its
+ * C library, which needs no Python.
+ *
+ * An array becomes a FRAME: a run of bytes that describes itself and ends in a checksum. The same
+ * array and options give the same frame on every processor, on a GPU, and from Python.
+ *
+ *     const int64_t shape[] = {64, 128, 256};
+ *     const sz3_split_layout layout = {SZ3_SPLIT_FLOAT32, 3, shape, NULL};
+ *     const sz3_split_options options = {.error_bound = 1e-3};
+ *     const int64_t capacity = sz3_split_max_size(&layout);
+ *     void* frame = malloc(capacity);
+ *     const int64_t size = sz3_split_encode(frame, capacity, values, &layout, &options);
+ *     if (size < 0) fprintf(stderr, "%s\n", sz3_split_error_text(size));
+ *
+ * PROMISES. Every finite value returns within the bound, and within the range of the original's
+ * values. NaN, Inf and fill values return with their very bits, and no other value becomes one.
+ *
+ * ERRORS. A function that returns int64_t gives a size, or 0, on success, and on failure one of
+ * the negative codes of sz3_split_error. None aborts, throws, prints or touches a file. After a
+ * failure, the contents of the memory that was given for the result are undefined.
+ *
+ * MEMORY. The caller owns every buffer, and says how many bytes it holds. No pointer is kept after
+ * a call, and none need be aligned. A call's input and output must not overlap. Each calling thread
+ * keeps up to 96 MiB of working memory for its next call, which is freed when the thread ends.
+ *
+ * THREADS. Any number of threads may call any function at once. The library starts none itself.
+ * A thread's floating-point mode has no effect on a result, and is left as it was found.
+ */
+#ifndef SZ3_SPLIT_H
+#define SZ3_SPLIT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define SZ3_SPLIT_API __attribute__((visibility("default")))
+
+/* ---------------------------------------------------------------------------------------------
+ * Version and errors
+ */
+
+/* The release of the library that is running, such as "2.0.0". The text is static. */
+SZ3_SPLIT_API const char* sz3_split_version(void);
+
+typedef enum {
+  SZ3_SPLIT_DAMAGED = -1,      /* The bytes are damaged, cut short, or not ours. */
+  SZ3_SPLIT_NO_MEMORY = -2,    /* The system gave no more memory. */
+  SZ3_SPLIT_BAD_ARGUMENT = -3, /* An argument breaks a rule of this header. */
+  SZ3_SPLIT_TOO_SMALL = -4,    /* The result does not fit into the given capacity. */
+  SZ3_SPLIT_NEWER = -5,        /* The frame is sound, but needs a later release. */
+  SZ3_SPLIT_OUTLIER = -6,      /* See allow_outliers in sz3_split_options. */
+  SZ3_SPLIT_MISMATCH = -7,     /* The frame holds another type or shape than the layout. */
+  SZ3_SPLIT_OVER_LIMIT = -8    /* Decoding needs more memory than memory_limit allows. */
+} sz3_split_error;
+
+/* A sentence for any result of any function here. The text is static. */
+SZ3_SPLIT_API const char* sz3_split_error_text(int64_t result);
+
+/* ---------------------------------------------------------------------------------------------
+ * Arrays
+ */
+
+/* All are in the machine's byte order. A complex number is its real and then its imaginary part. */
+typedef enum {
+  SZ3_SPLIT_FLOAT32 = 0,
+  SZ3_SPLIT_FLOAT64 = 1,
+  SZ3_SPLIT_INT8 = 2,
+  SZ3_SPLIT_INT16 = 3,
+  SZ3_SPLIT_INT32 = 4,
+  SZ3_SPLIT_INT64 = 5,
+  SZ3_SPLIT_UINT8 = 6,
+  SZ3_SPLIT_UINT16 = 7,
+  SZ3_SPLIT_UINT32 = 8,
+  SZ3_SPLIT_UINT64 = 9,
+  SZ3_SPLIT_FLOAT16 = 10,
+  SZ3_SPLIT_BFLOAT16 = 11,
+  SZ3_SPLIT_COMPLEX64 = 12,
+  SZ3_SPLIT_COMPLEX128 = 13
+} sz3_split_type;
+
+#define SZ3_SPLIT_MAX_AXES 32
+
+/* How an array lies in memory, counted from the value whose indices are all 0.
+ * With no axes it is a single value, and with an axis of length 0 it is empty.
+ * It may hold up to 2^52 bytes. */
+typedef struct {
+  int32_t type;           /* An sz3_split_type. */
+  int32_t axes;           /* 0 to SZ3_SPLIT_MAX_AXES. */
+  const int64_t* shape;   /* A length for each axis, the slowest first, as in a C array. */
+  const int64_t* strides; /* For each axis, the BYTES from one value to the next, which may be
+                             negative. NULL stands for a dense array in C order. */
+} sz3_split_layout;
+
+/* ---------------------------------------------------------------------------------------------
+ * Encoding
+ */
+
+/* What error_bound, E, means. The range is the greatest value less the least, without NaN, Inf
+ * and fill values. For complex numbers an error is the modulus of the difference, and the range is
+ * the larger of the two parts' ranges. */
+typedef enum {
+  SZ3_SPLIT_ABS = 0,   /* No error is larger than E. */
+  SZ3_SPLIT_REL = 1,   /* No error is larger than E times the range. */
+  SZ3_SPLIT_PWREL = 2, /* No error is larger than E times the size of its own value. */
+  SZ3_SPLIT_PSNR = 3   /* The peak signal-to-noise ratio, against the range, is at least E dB. */
+} sz3_split_error_mode;
+
+typedef enum {
+  SZ3_SPLIT_SPLINE = 0,  /* The lossy codec. */
+  SZ3_SPLIT_LOSSLESS = 1 /* Keeps every bit. error_bound, error_mode and logscale must be 0. */
+} sz3_split_compressor;
+
+#define SZ3_SPLIT_MAX_FILL_VALUES 16
+
+/* Start from all zeros, which is the default of every field, and set what you need. */
+typedef struct {
+  double error_bound;      /* Finite, and 0 or more. With 0, every bit returns. */
+  int32_t error_mode;      /* An sz3_split_error_mode. */
+  int32_t compressor;      /* An sz3_split_compressor. */
+  int32_t logscale;        /* If not 0, the bound holds for the natural logarithm of each value's
+                              size, and signs and zeros return exactly. Only with SZ3_SPLIT_ABS. */
+  int32_t allow_outliers;  /* SZ3_SPLIT_REL and SZ3_SPLIT_PSNR refuse an array whose least or
+                              greatest value looks like an undeclared fill value, such as -9999 or
+                              1e20, since that would wreck the range. If not 0, it counts as real. */
+  const void* fill_values; /* Values that mark missing data, in the array's own type. */
+  int64_t fill_count;      /* 0 to SZ3_SPLIT_MAX_FILL_VALUES. */
+  int32_t rewritable;      /* Errors add up if decoded values are encoded again, as when a chunk is
+                              updated in parts. If not 0, values are rounded to a fixed grid, and the
+                              bound holds through any number of rewrites with the same options.
+                              Frames are larger, most of all for smooth data at a loose bound.
+                              Only with SZ3_SPLIT_ABS or SZ3_SPLIT_PWREL. */
+  int32_t reserved[21];    /* For later releases. They must be 0. */
+} sz3_split_options;
+
+/* The capacity that always suffices for a frame of such an array. It is at most 64 bytes more than
+ * the values take, since an array that does not shrink is stored as it is.
+ * Errors: BAD_ARGUMENT. */
+SZ3_SPLIT_API int64_t sz3_split_max_size(const sz3_split_layout* layout);
+
+/* Writes the frame of an array to `frame`, which holds `capacity` bytes, and returns its size.
+ * Errors: BAD_ARGUMENT, TOO_SMALL, OUTLIER, NO_MEMORY. */
+SZ3_SPLIT_API int64_t sz3_split_encode(void* frame, size_t capacity, const void* values,
+                                       const sz3_split_layout* layout,
+                                       const sz3_split_options* options);
+
+/* ---------------------------------------------------------------------------------------------
+ * Decoding. `size` is always the exact size of the frame, so keep that beside it.
+ */
+
+typedef struct {
+  int32_t type; /* An sz3_split_type. */
+  int32_t axes;
+  int64_t shape[SZ3_SPLIT_MAX_AXES];
+  int64_t bytes;      /* What the values take. */
+  double error_bound; /* The absolute bound that they keep, whatever the error mode was. */
+  int32_t logscale;   /* If not 0, that bound is on their natural logarithms. */
+  int32_t compressor; /* An sz3_split_compressor. */
+} sz3_split_description;
+
+/* Checks a frame's checksum, and fills `description`. Returns 0.
+ * A small frame can hold a huge array, so look at `bytes` before you allocate for a stranger's.
+ * Errors: BAD_ARGUMENT, DAMAGED, NEWER, NO_MEMORY. */
+SZ3_SPLIT_API int64_t sz3_split_describe(sz3_split_description* description, const void* frame,
+                                         size_t size);
+
+/* Decodes a frame into `values`, and returns the bytes that the values take. Those must not be more
+ * than `capacity`; the gaps that strides leave do not count, and are not touched.
+ *
+ * With a `layout`, the frame must hold that type and shape, and no two values may share their
+ * place. With NULL, whatever the frame holds is written densely, in C order.
+ *
+ * The call never holds more than `memory_limit` bytes of working memory, whatever the frame claims;
+ * 0 sets no limit. Allow 4 MiB, and 64 bytes for each value up to 4 million of them.
+ * Errors: BAD_ARGUMENT, DAMAGED, NEWER, MISMATCH, TOO_SMALL, OVER_LIMIT, NO_MEMORY. */
+SZ3_SPLIT_API int64_t sz3_split_decode(void* values, size_t capacity,
+                                       const sz3_split_layout* layout, const void* frame,
+                                       size_t size, size_t memory_limit);
+
+/* ---------------------------------------------------------------------------------------------
+ * The rANS coder alone: lossless order-0 entropy coding of each byte plane of `count` dense values.
+ * Its stream is bare. It has no checksum, and its reader must know the type and the count.
+ */
+
+/* The capacity that sz3_split_rans_encode needs. Errors: BAD_ARGUMENT. */
+SZ3_SPLIT_API int64_t sz3_split_rans_max_size(int32_t type, size_t count);
+
+/* Returns the stream's size. `capacity` must be at least sz3_split_rans_max_size, all of which may
+ * be overwritten. Errors: BAD_ARGUMENT, TOO_SMALL, NO_MEMORY. */
+SZ3_SPLIT_API int64_t sz3_split_rans_encode(void* stream, size_t capacity, const void* values,
+                                            int32_t type, size_t count);
+
+/* Fills `count` values from a stream of exactly `size` bytes, and returns 0. Not all damage is
+ * noticed. Errors: BAD_ARGUMENT, DAMAGED, NO_MEMORY. */
+SZ3_SPLIT_API int64_t sz3_split_rans_decode(void* values, int32_t type, size_t count,
+                                            const void* stream, size_t size);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,4 +1,0 @@
-// The spline decoder for float64. Each type compiles on its own, so that first use waits less.
-using Element = double;
-
-#include "spline/gpu/decode.hpp"

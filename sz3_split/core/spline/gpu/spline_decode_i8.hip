@@ -1,4 +1,0 @@
-// The spline decoder for int64. Each type compiles on its own, so that first use waits less.
-using Element = long long;
-
-#include "spline/gpu/decode.hpp"

@@ -1,4 +1,0 @@
-// The spline encoder for float32. Each type compiles on its own, so that first use waits less.
-using Element = float;
-
-#include "spline/gpu/encode.hpp"

@@ -1,0 +1,217 @@
+#include "tile/bodies.hpp"
+
+#include <algorithm>
+
+#include "common/lists.hpp"
+#include "tile/holes.hpp"
+
+namespace {
+
+// On ocean data a smooth fill wins above this ratio of bound to range, and a constant one below.
+constexpr double kSmoothFillFrom = 3e-4;
+
+int work_width(const Transform& transform) { return transform.is_wide ? 8 : 4; }
+bool is_whole(const Transform& transform) {
+  return transform.kind == Kind::kIntegers || transform.kind == Kind::kGrid;
+}
+
+// Whether the tile's values are the very floats that a codec works on.
+bool is_plain(Type type, const Transform& transform) {
+  return transform.kind == Kind::kPlain && width_of(type) == work_width(transform);
+}
+
+// Whether spline can use the tile where it lies. A GPU counts its values in 32 bits.
+bool suits_spline(const View& view, int width) {
+  i64 extent = 0;
+  for (int a = 0; a < kAxes; ++a) {
+    if (view.shape[a] > 1 && view.strides[a] <= 0) return false;
+    extent += (view.shape[a] - 1) * view.strides[a];
+  }
+  return view.is_dense(width) ? view.is_aligned(width)
+                              : view.is_aligned(width) && extent / width < i64{1} << 30;
+}
+
+View dense_like(const View& view, int width, Workspace& workspace) {
+  return view.dense_at(workspace.take(view.size() * width), width);
+}
+
+// For a codec that cannot skip holes.
+template <class Real>
+void fill_holes(const View& view, const Work& work, bool whole) {
+  Real* const values = reinterpret_cast<Real*>(view.data);
+  const Buffer buffer(host_memory(), view.size());
+  u8* const holes = buffer.data();
+  const double middle = work.low / 2 + work.high / 2;
+  const Real filler = whole ? Real(i64(middle)) : Real(middle);
+  for (i64 i = 0; i < view.size(); ++i) {
+    holes[i] = values[i] != values[i];
+    if (holes[i]) values[i] = filler;
+  }
+  if (work.bound < kSmoothFillFrom * (work.high - work.low)) return;
+
+  List<i64> lengths{1, 1};
+  std::copy_if(view.shape, view.shape + kAxes, std::back_inserter(lengths),
+               [](i64 length) { return length > 1; });
+  const i64 rows = lengths.rbegin()[1], columns = lengths.back();
+  fill_smoothly(values, holes, view.size() / (rows * columns), rows, columns);
+  // Rounding may have carried a fill past the range, or past the largest float.
+  for (i64 i = 0; i < view.size(); ++i)
+    values[i] = std::clamp(values[i], Real(work.low), Real(work.high));
+}
+
+template <class To, class From>
+void convert(const u8* from, i64 count, u8* to) {
+  for (i64 i = 0; i < count; ++i) store(to + i * sizeof(To), To(load<From>(from + i * sizeof(To))));
+}
+
+Type foreign_type(const Transform& transform) {
+  if (is_whole(transform)) return transform.is_wide ? SZ3_SPLIT_INT64 : SZ3_SPLIT_INT32;
+  return transform.is_wide ? SZ3_SPLIT_FLOAT64 : SZ3_SPLIT_FLOAT32;
+}
+
+Bytes encode_foreign(ForeignCodec& codec, const BodyToEncode& body, const View& work,
+                     Workspace& workspace) {
+  const bool is_wide = body.transform.is_wide, whole = is_whole(body.transform);
+  if (body.holes) (is_wide ? fill_holes<double> : fill_holes<float>)(work, body.work, whole);
+  if (whole)
+    (is_wide ? convert<i64, double> : convert<i32, float>)(work.data, work.size(), work.data);
+  const Bytes stream =
+      codec.encode({work, body.tile.axes}, foreign_type(body.transform), body.work.bound);
+  u8* kept = workspace.take(stream.size);
+  std::copy_n(stream.data, stream.size, kept);
+  return {kept, stream.size};
+}
+
+void decode_foreign(const Coder& coder, Type type, const BodyToDecode& body) {
+  const Transform& transform = body.transform;
+  u8* work = coder.foreign->decode(body.stream, body.tile, foreign_type(transform));
+  if (is_whole(transform))
+    (transform.is_wide ? convert<double, i64> : convert<float, i32>)(work, body.tile.view.size(),
+                                                                     work);
+  coder.device.from_work(
+      type, {{body.tile.view, transform, work, nullptr, const_cast<u64*>(body.signs)}});
+}
+
+// The tiles as rANS takes them, and the copies between those that are not dense and their
+// stand-ins.
+struct DenseTiles {
+  List<rans::Task> tasks;
+  List<CopyTask> copies;  // To the stand-ins.
+
+  DenseTiles(Type type, const List<View>& tiles, Workspace& workspace) {
+    const int width = width_of(type);
+    for (const View& tile : tiles) {
+      const bool suits = tile.is_dense(width);
+      if (!suits) copies.push_back({dense_like(tile, width, workspace), tile});
+      tasks.push_back(
+          {suits ? tile.data : copies.back().to.data, tile.size(), width, is_float(type), {}});
+    }
+  }
+};
+
+}  // namespace
+
+Transform transform_of(Type type, const Payload& payload) {
+  const Kind kind = payload.kind();
+  Transform transform{kind,         false,          payload.low,
+                      payload.high, payload.offset, 0,
+                      payload.span, payload.step,   payload.has(Payload::kLogarithmicGrid)};
+  if (kind == Kind::kIntegers) {
+    const u64 span = rank_of(type, payload.high) - rank_of(type, payload.low);
+    transform.shift = bit_length(span / kLargestSpan);
+    transform.span = span >> transform.shift;
+    transform.is_wide = transform.span > kLargestSpanInFloat;
+    return transform;
+  }
+  transform.is_wide = kind == Kind::kLog64 || transform.span > kLargestSpanInFloat ||
+                      (kind == Kind::kPlain && type == SZ3_SPLIT_FLOAT64);
+  if (!payload.has(Payload::kLimits)) {
+    const Missing finite = Settings{type, {}, 0, 0, 0, false, false, {}, {}}.missing();
+    transform.low = finite.least;
+    transform.high = finite.greatest;
+  }
+  return transform;
+}
+
+bool keeps_bound(Compressor compressor, const Transform& transform, const Work& work) {
+  if (compressor != Compressor::kSz3) return compressor == Compressor::kSpline;
+  // SZ3 checks each value itself, which is sound while nothing overflows or underflows.
+  const double limit = transform.is_wide ? 0x1p1000 : 0x1p104;
+  return is_whole(transform) || (work.bound > 1 / limit && std::max(-work.low, work.high) < limit);
+}
+
+List<Bytes> encode_bodies(const Coder& coder, Type type, const List<BodyToEncode>& bodies,
+                          Workspace& workspace) {
+  Workspace scratch(coder.device.memory());
+  List<TransformTask> transforms;
+  const List<View> fields = each(bodies, [&](const BodyToEncode& body) {
+    const View& view = body.tile.view;
+    const int width = work_width(body.transform);
+    const bool suits = suits_spline(view, width) && (!coder.foreign || view.is_dense(width));
+    if (suits && is_plain(type, body.transform) && !body.holes) return view;
+    const View work = dense_like(view, width, scratch);
+    transforms.push_back({view, body.transform, work.data, body.holes, body.signs});
+    return work;
+  });
+  coder.device.to_work(type, transforms);
+
+  List<Bytes> streams;
+  List<spline::EncodeTask> tasks;
+  for (size_t i = 0; i < bodies.size(); ++i) {
+    const BodyToEncode& body = bodies[i];
+    const spline::Field field{fields[i], body.transform.is_wide, is_whole(body.transform)};
+    if (coder.foreign) {
+      streams.push_back(encode_foreign(*coder.foreign, body, fields[i], workspace));
+    } else {
+      tasks.push_back({field, body.work.bound, body.holes != nullptr});
+    }
+  }
+  return coder.foreign ? streams : coder.device.encode_spline(tasks, workspace);
+}
+
+void decode_bodies(const Coder& coder, Type type, const List<BodyToDecode>& bodies) {
+  if (coder.foreign) {
+    for (const BodyToDecode& body : bodies) decode_foreign(coder, type, body);
+    return;
+  }
+  Workspace scratch(coder.device.memory());
+  List<TransformTask> transforms;
+  coder.device.decode_spline(each(bodies, [&](const BodyToDecode& body) {
+    const Transform& transform = body.transform;
+    const int width = work_width(transform);
+    spline::DecodeTask task{{body.tile.view, transform.is_wide, is_whole(transform)},
+                            body.stream,
+                            coder.settings.version,
+                            -__builtin_inf(),
+                            __builtin_inf()};
+    if (is_plain(type, transform) && suits_spline(body.tile.view, width)) {
+      task.low = to_double(type, transform.low);
+      task.high = to_double(type, transform.high);
+    } else {
+      task.field.values = dense_like(body.tile.view, width, scratch);
+      transforms.push_back({body.tile.view, transform, task.field.values.data, nullptr,
+                            const_cast<u64*>(body.signs)});
+    }
+    return task;
+  }));
+  coder.device.from_work(type, transforms);
+}
+
+List<Bytes> encode_lossless(Device& device, Type type, const List<View>& tiles,
+                            Workspace& workspace) {
+  Workspace scratch(device.memory());
+  const DenseTiles dense(type, tiles, scratch);
+  device.copy(width_of(type), dense.copies);
+  return device.encode_rans(dense.tasks, workspace);
+}
+
+void decode_lossless(Device& device, Type type, const List<View>& tiles,
+                     const List<Bytes>& streams) {
+  Workspace scratch(device.memory());
+  DenseTiles dense(type, tiles, scratch);
+  for (size_t i = 0; i < tiles.size(); ++i) dense.tasks[i].stream = streams[i];
+  device.decode_rans(dense.tasks);
+  device.copy(width_of(type), each(dense.copies, [](const CopyTask& copy) {
+                return CopyTask{copy.from, copy.to};
+              }));
+}

@@ -1,0 +1,169 @@
+// The sweeps that judge values: the survey before a codec, and the guard after it.
+#include "common/vectors.hpp"
+#include "tile/cpu/chunks.hpp"
+#include "tile/cpu/sweeps.hpp"
+
+namespace ISA {
+namespace {
+
+template <class Number>
+struct Range {
+  Number low, high;
+  bool has_nan;
+};
+
+// Of one or more numbers.
+template <class Number>
+Range<Number> range_of(const Number* numbers, int count) {
+  typedef Number Vector __attribute__((vector_size(kVectorBytes)));
+  constexpr int kEach = sizeof(Vector) / sizeof(Number);
+  Range<Number> range{numbers[0], numbers[0], false};
+  Vector low[2], high[2];
+  low[0] = low[1] = high[0] = high[1] = numbers[0] - Vector{};
+  auto unordered = low[0] != low[0];
+  int i = 0;
+  for (; i + 2 * kEach <= count; i += 2 * kEach) {
+    for (int half : {0, 1}) {
+      __builtin_prefetch(numbers + i + half * kEach + kChunkValues);
+      const auto next = load<Vector>(numbers + i + half * kEach);
+      low[half] = low[half] < next ? low[half] : next;
+      high[half] = high[half] > next ? high[half] : next;
+      unordered |= next != next;
+    }
+  }
+  low[0] = low[0] < low[1] ? low[0] : low[1];
+  high[0] = high[0] > high[1] ? high[0] : high[1];
+  for (int lane = 0; lane < kEach; ++lane) {
+    range.low = lesser<Number>(low[0][lane], range.low);
+    range.high = greater<Number>(high[0][lane], range.high);
+    range.has_nan |= unordered[lane] != 0;
+  }
+  for (; i < count; ++i) {
+    range.low = lesser(numbers[i], range.low);
+    range.high = greater(numbers[i], range.high);
+    range.has_nan |= numbers[i] != numbers[i];
+  }
+  return range;
+}
+
+// Sets the flags of the missing values, and leaves the others as they are.
+template <class T>
+INLINE void flag_missing(const Missing& given, const T* __restrict values, int count,
+                         u8* __restrict flags) {
+  const Missing missing = given;
+  for (int i = 0; i < count; ++i) flags[i] |= missing.is_outside<T>(number_of(values[i]));
+  for (int m = 0; m < missing.marker_count; ++m) {
+    const NumberOf<T> marker = missing.marker<T>(m);
+    for (int i = 0; i < count; ++i) flags[i] |= number_of(values[i]) == marker;
+  }
+}
+
+template <class T>
+bool may_have_holes(const Missing& missing, const Range<NumberOf<T>>& range) {
+  bool may = range.has_nan || missing.is_outside<T>(range.low) || missing.is_outside<T>(range.high);
+  for (int m = 0; m < missing.marker_count; ++m)
+    may |= range.low <= missing.marker<T>(m) && missing.marker<T>(m) <= range.high;
+  return may;
+}
+
+template <class T>
+Survey survey(const SurveyTask& task) {
+  using Number = NumberOf<T>;
+  Number low = Traits<T>::kLargest, high = Traits<T>::kLowest;
+  Survey found{0, 0, Traits<double>::kLargest, 0};
+  alignas(64) Number spare[kChunkValues];
+  alignas(64) double sizes[kChunkValues];
+  u64 unwanted[kChunkValues / 64];
+  Flags flags;
+  for (Chunks<T> chunks(task.tile); chunks.next();) {
+    const int count = chunks.count;
+    const T* const values = chunks.read();
+    const Number* numbers = spare;
+    if constexpr (std::is_same_v<T, Number>) {
+      numbers = values;
+    } else {
+      for (int i = 0; i < count; ++i) spare[i] = number_of(values[i]);
+    }
+    u64* const holes = task.holes ? chunks.part_of(task.holes) : unwanted;
+    Range<Number> range = range_of(numbers, count);
+    if (may_have_holes<T>(task.missing, range)) {
+      flags.unpack(count, nullptr);
+      flag_missing(task.missing, values, count, flags.of);
+      const int missing = flags.pack(count, holes);
+      found.holes += missing;
+      if (missing == count) continue;
+      // Any value that is none stands in for the holes.
+      const Number known = numbers[static_cast<u8*>(std::memchr(flags.of, 0, count)) - flags.of];
+      for (int i = 0; i < count; ++i) {
+        const Number number = number_of(values[i]);
+        spare[i] = flags.of[i] ? known : number;
+      }
+      range = range_of(numbers = spare, count);
+    } else {
+      std::fill_n(holes, bitmap_words(count), 0);
+    }
+    low = lesser(low, range.low);
+    high = greater(high, range.high);
+    if (!task.wants_least_size) continue;
+    for (int i = 0; i < count; ++i) sizes[i] = absolute(double(numbers[i]));
+    found.least_size = lesser(found.least_size, range_of(sizes, count).low);
+  }
+  // Adding 0 turns -0, which depends on the order of the search, into 0.
+  found.low = bits_of(rounded_to<T>(low + Number(0)));
+  found.high = bits_of(rounded_to<T>(high + Number(0)));
+  return found;
+}
+
+template <Tolerance::Test kTest, class T>
+void flag_too_far(const Tolerance tolerance, const T* __restrict wanted, const T* __restrict found,
+                  int count, u8* __restrict flags) {
+  for (int i = 0; i < count; ++i) flags[i] = !tolerance.allows<kTest>(wanted[i], found[i]);
+}
+
+template <class T>
+void flag_unstable(const Transform grid, const T* __restrict wanted, const T* __restrict found,
+                   int count, u8* __restrict flags) {
+  for (int i = 0; i < count; ++i)
+    flags[i] |= grid_index(wanted[i], grid) != grid_index(found[i], grid);
+}
+
+template <class T>
+Comparison compare(const CompareTask& task) {
+  const Tolerance tolerance = task.tolerance;
+  const auto flag = tolerance.test == Tolerance::kDistance ? flag_too_far<Tolerance::kDistance, T>
+                    : tolerance.test == Tolerance::kGrowth ? flag_too_far<Tolerance::kGrowth, T>
+                                                           : flag_too_far<Tolerance::kSameBits, T>;
+  Comparison result{};
+  Flags holes, misses;
+  for (Chunks<T> chunks(task.tile); chunks.next();) {
+    const int count = chunks.count;
+    const T* const wanted = chunks.read();
+    const T* const found = reinterpret_cast<const T*>(task.decoded) + chunks.first;
+    flag(tolerance, wanted, found, count, misses.of);
+    flag_missing(task.missing, found, count, misses.of);
+    if (task.transform.kind == Kind::kGrid)
+      flag_unstable(task.transform, wanted, found, count, misses.of);
+    holes.unpack(count, chunks.part_of(task.holes));
+    for (int i = 0; i < count; ++i)
+      misses.of[i] &= (bits_of(wanted[i]) != bits_of(found[i])) & ~holes.of[i];
+    result.misses += misses.pack(count, chunks.part_of(task.misses));
+    if (tolerance.rms == 0) continue;
+    for (int i = 0; i < count; ++i) {
+      const u64 square = tolerance.squared(distance(wanted[i], found[i]));
+      result.squares += misses.of[i] | holes.of[i] ? 0 : square;
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+Survey survey(Type type, const SurveyTask& task) {
+  return with_type(type, [&](auto value) { return survey<decltype(value)>(task); });
+}
+
+Comparison compare(Type type, const CompareTask& task) {
+  return with_type(type, [&](auto value) { return compare<decltype(value)>(task); });
+}
+
+}  // namespace ISA

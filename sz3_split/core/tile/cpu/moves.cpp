@@ -1,0 +1,70 @@
+// The sweeps that move values or bits without looking at them.
+#include "tile/cpu/chunks.hpp"
+#include "tile/cpu/sweeps.hpp"
+
+namespace ISA {
+namespace {
+
+// Calls body(the chunks, the chunk's places) for each chunk that has any.
+template <class Word, class Body>
+INLINE void for_each_marked_chunk(const MoveTask& task, Body body) {
+  for (Chunks<Word> chunks(task.tile); chunks.next();) {
+    const u64* places = chunks.part_of(task.places);
+    if (std::any_of(places, places + bitmap_words(chunks.count), [](u64 word) { return word; }))
+      body(chunks, places);
+  }
+}
+
+}  // namespace
+
+void copy(int width, const CopyTask& task) {
+  with_word(width, [&](auto word) {
+    Chunks<decltype(word)> from(task.from), to(task.to);
+    while (from.next() && to.next()) {
+      std::copy_n(from.read(), from.count, to.room());
+      to.write();
+    }
+  });
+}
+
+void take_values(int width, const MoveTask& task) {
+  with_word(width, [&](auto word) {
+    using Word = decltype(word);
+    Word* list = reinterpret_cast<Word*>(task.values);
+    for_each_marked_chunk<Word>(task, [&](Chunks<Word>& chunks, const u64* places) {
+      const Word* values = chunks.read();
+      for_each_run(places, chunks.count, [&](int first, int count) INLINED {
+        std::memcpy(list, values + first, count * sizeof(Word));
+        list += count;
+      });
+    });
+  });
+}
+
+void put_values(int width, const MoveTask& task) {
+  with_word(width, [&](auto word) {
+    using Word = decltype(word);
+    const Word* list = reinterpret_cast<const Word*>(task.values);
+    for_each_marked_chunk<Word>(task, [&](Chunks<Word>& chunks, const u64* places) {
+      Word* values = chunks.read();
+      for_each_run(places, chunks.count, [&](int first, int count) INLINED {
+        std::memcpy(values + first, list, count * sizeof(Word));
+        list += count;
+      });
+      chunks.write();
+    });
+  });
+}
+
+i64 difference(const DifferenceTask& given) {
+  const DifferenceTask task = given;
+  const i64 advance = 64 % task.period;
+  i64 set = 0;
+  for (i64 index = 0, phase = 0; index < bitmap_words(task.bits); ++index) {
+    set += set_bits(task.to[index] = task.word(index, phase));
+    phase += advance - (phase + advance >= task.period ? task.period : 0);
+  }
+  return set;
+}
+
+}  // namespace ISA

@@ -1,0 +1,21 @@
+// The sweeps of tile/tasks.hpp on the CPU.
+#pragma once
+
+#include "tile/tasks.hpp"
+#include "tile/types.hpp"
+
+namespace ISA {
+
+Survey survey(Type type, const SurveyTask& task);
+void to_work(Type type, const TransformTask& task);
+void from_work(Type type, const TransformTask& task);
+Comparison compare(Type type, const CompareTask& task);
+
+void copy(int width, const CopyTask& task);
+void take_values(int width, const MoveTask& task);
+void put_values(int width, const MoveTask& task);
+
+// Returns how many bits of the result are set.
+i64 difference(const DifferenceTask& task);
+
+}  // namespace ISA

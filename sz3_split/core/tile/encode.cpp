@@ -1,0 +1,276 @@
+// Takes a batch of tiles through the stages, one stage after another.
+#include "common/lists.hpp"
+#include "tile/entropy.hpp"
+#include "tile/recipe.hpp"
+#include "tile/sparse.hpp"
+
+namespace {
+
+// A huge value counts as a fill value if more than this share of a tile holds it.
+constexpr double kRarestFill = 0x1p-8;
+
+// A tile on its way in.
+struct Draft : Recipe {
+  Tile tile;
+  Missing missing;
+  Survey found;
+  u64 *holes, *signs, *misses;  // Each is null if it has no bit set.
+
+  bool has_values() const { return found.holes < tile.view.size(); }
+
+  void give_up() {
+    payload = {};
+    payload.flags = u32(Kind::kLossless);
+  }
+};
+
+// Of tiles that are not complex.
+class BatchEncoder {
+ public:
+  BatchEncoder(const Coder& coder, const Settings& settings, const List<Tile>& tiles,
+               Workspace& workspace)
+      : coder_(coder),
+        device_(coder.device),
+        settings_(settings),
+        type_(settings.type),
+        workspace_(workspace),
+        scratch_(device_.memory()),
+        drafts_(tiles.size()) {
+    for (size_t i = 0; i < tiles.size(); ++i) {
+      drafts_[i].tile = tiles[i];
+      drafts_[i].give_up();
+    }
+  }
+
+  List<CodedTile> encode() {
+    const bool is_lossy = settings_.compressor != Compressor::kLossless;
+    if (is_lossy) encode_lossy();
+    try_lossless();
+    if (settings_.entropy) try_entropy_stage();
+    return each(drafts_, [&](const Draft& draft) {
+      CodedTile coded{pieces_of(draft.payload, width_of(type_)), {}};
+      if (is_lossy && draft.has_values())
+        coded.range = {to_double(type_, draft.found.low), to_double(type_, draft.found.high)};
+      return coded;
+    });
+  }
+
+ private:
+  void encode_lossy() {
+    survey();
+    for (Draft& draft : drafts_) static_cast<Recipe&>(draft) = recipe_for(settings_, draft.found);
+    store_constants();
+    run_codec();
+    const List<Draft*> too_rough = guard();
+    store_exact_values(Payload::kMask, &Draft::holes, &Payload::mask);
+    store_exact_values(Payload::kPatches, &Draft::misses, &Payload::patches);
+    store_signs();
+    if (!too_rough.empty()) encode_strictly(too_rough);
+  }
+
+  u64* bitmap_for(const Draft& draft) {
+    return scratch_.take<u64>(bitmap_words(draft.tile.view.size()));
+  }
+
+  SurveyTask survey_task(const Draft& draft, const Missing& missing) const {
+    return {draft.tile.view, missing, draft.holes, settings_.takes_logarithms()};
+  }
+
+  void survey(const List<Draft*>& drafts) {
+    const List<Survey> surveys = device_.survey(
+        type_, each(drafts, [&](Draft* draft) { return survey_task(*draft, draft->missing); }));
+    for (size_t i = 0; i < drafts.size(); ++i) {
+      Survey& found = drafts[i]->found = surveys[i];
+      if (!drafts[i]->has_values()) found.low = found.high = 0;
+    }
+  }
+
+  void survey() {
+    Missing missing = settings_.missing();
+    if (settings_.takes_logarithms()) missing.add(0);
+    for (Draft& draft : drafts_) {
+      draft.missing = missing;
+      draft.holes = bitmap_for(draft);
+    }
+    survey(those(drafts_, [](const Draft&) { return true; }));
+    survey(adopt_undeclared_fills());
+    for (Draft& draft : drafts_)
+      if (draft.found.holes == 0) draft.holes = nullptr;
+  }
+
+  // Counts each huge end of a range by surveying as if it were missing. Returns the drafts whose
+  // surveys that has spoilt.
+  List<Draft*> adopt_undeclared_fills() {
+    List<SurveyTask> tasks;
+    List<Draft*> owners, spoilt;
+    for (Draft& draft : drafts_) {
+      for (const u64 end : huge_ends(settings_, draft.found)) {
+        tasks.push_back(survey_task(draft, draft.missing));
+        tasks.back().missing.add(end);
+        owners.push_back(&draft);
+        if (spoilt.empty() || spoilt.back() != &draft) spoilt.push_back(&draft);
+      }
+    }
+    const List<Survey> surveys = device_.survey(type_, tasks);
+    for (size_t i = 0; i < tasks.size(); ++i) {
+      const Missing& tried = tasks[i].missing;
+      if (surveys[i].holes - owners[i]->found.holes > kRarestFill * tasks[i].tile.size())
+        owners[i]->missing.add(tried.markers[tried.marker_count - 1]);
+    }
+    return spoilt;
+  }
+
+  void store_constants() {
+    const auto drafts =
+        those(drafts_, [](auto& one) { return one.payload.kind() == Kind::kConstant; });
+    if (drafts.empty()) return;
+    const List<u64> values = each(drafts, [](const Draft* draft) { return draft->found.low; });
+    u64* const kept = workspace_.take<u64>(values.size());
+    device_.upload(kept, values.data(), values.size() * sizeof(u64));
+    for (size_t i = 0; i < drafts.size(); ++i)
+      drafts[i]->payload.body = {reinterpret_cast<u8*>(kept + i), width_of(type_)};
+  }
+
+  void run_codec() {
+    const auto drafts = those(drafts_, [](const Draft& one) { return one.payload.uses_codec(); });
+    const List<BodyToEncode> bodies = each(drafts, [&](Draft* draft) {
+      if (draft->needs_signs) draft->signs = bitmap_for(*draft);
+      return BodyToEncode{draft->tile, transform_of(type_, draft->payload), draft->work,
+                          draft->holes, draft->signs};
+    });
+    const List<Bytes> streams = encode_bodies(coder_, type_, bodies, workspace_);
+    for (size_t i = 0; i < drafts.size(); ++i) drafts[i]->payload.body = streams[i];
+  }
+
+  // Decodes the tiles whose codec's own check is not enough, and finds the values that need
+  // patches. Returns the drafts whose root-mean-square error is too large.
+  List<Draft*> guard() {
+    const auto drafts = those(drafts_, [](const Draft& one) { return one.needs_guard; });
+    Workspace decoded(device_.memory());
+    List<BodyToDecode> bodies;
+    List<CompareTask> tasks;
+    for (Draft* draft : drafts) {
+      const View& view = draft->tile.view;
+      const View copy = view.dense_at(decoded.take(view.size() * width_of(type_)), width_of(type_));
+      // After a rewrite the limits may be wider, so a grid's points must do without them.
+      Payload judged = draft->payload;
+      if (judged.kind() == Kind::kGrid) judged.flags &= ~u64{Payload::kLimits};
+      const Transform transform = transform_of(type_, judged);
+      bodies.push_back({{copy, draft->tile.axes}, transform, judged.body, draft->signs});
+      tasks.push_back({view, copy.data, draft->holes, draft->missing, tolerance_of(settings_),
+                       transform, bitmap_for(*draft)});
+    }
+    decode_bodies(coder_, type_, bodies);
+    const List<Comparison> results = device_.compare(type_, tasks);
+
+    List<Draft*> too_rough;
+    for (size_t i = 0; i < drafts.size(); ++i) {
+      Draft& draft = *drafts[i];
+      const i64 size = draft.tile.view.size();
+      const bool is_hopeless = 2 * results[i].misses > size;
+      const bool is_rough =
+          results[i].squares > u64(Tolerance::kUnitsPerSquare) * (size - draft.found.holes);
+      if (results[i].misses) draft.misses = tasks[i].misses;
+      if (is_hopeless || is_rough) draft.give_up();
+      if (is_rough && !is_hopeless) too_rough.push_back(&draft);
+    }
+    return too_rough;
+  }
+
+  // No error can then be larger than the bound on their root mean square.
+  void encode_strictly(const List<Draft*>& drafts) {
+    Settings strict = settings_;
+    strict.bound = std::exchange(strict.rms_bound, 0);
+    BatchEncoder again(coder_, strict, each(drafts, [](Draft* one) { return one->tile; }),
+                       workspace_);
+    again.encode_lossy();
+    for (size_t i = 0; i < drafts.size(); ++i) drafts[i]->payload = again.drafts_[i].payload;
+  }
+
+  // The drafts that need a part for one of their bitmaps, which this flags in their payloads.
+  template <class Coded>
+  List<Marked<Coded>> marked(Payload::Flag flag, u64* Draft::*bitmap, Coded Payload::*part) {
+    List<Marked<Coded>> items;
+    for (Draft& draft : drafts_) {
+      if (!(draft.*bitmap) || draft.payload.kind() == Kind::kLossless) continue;
+      draft.payload.flags |= flag;
+      items.push_back({draft.tile, draft.*bitmap, &(draft.payload.*part)});
+    }
+    return items;
+  }
+
+  void store_exact_values(Payload::Flag flag, u64* Draft::*places, CodedValues Payload::*part) {
+    encode_exact_values(device_, type_, marked(flag, places, part), workspace_);
+  }
+
+  void store_signs() {
+    encode_bitmaps(device_, marked(Payload::kSigns, &Draft::signs, &Payload::signs), workspace_);
+  }
+
+  i64 size_of(const Payload& payload) const { return pieces_of(payload, width_of(type_)).size(); }
+
+  // Tries the lossless coder wherever it might win, and keeps the smaller.
+  void try_lossless() {
+    const auto drafts = those(drafts_, [&](const Draft& one) {
+      return one.payload.kind() == Kind::kLossless || settings_.bound == 0 ||
+             2 * size_of(one.payload) > one.tile.view.size() * width_of(type_);
+    });
+    const List<Bytes> streams = encode_lossless(
+        device_, type_, each(drafts, [](Draft* one) { return one->tile.view; }), workspace_);
+    for (size_t i = 0; i < drafts.size(); ++i) {
+      Payload& payload = drafts[i]->payload;
+      if (payload.kind() != Kind::kLossless && streams[i].size >= size_of(payload)) continue;
+      drafts[i]->give_up();
+      payload.body = streams[i];
+    }
+  }
+
+  void try_entropy_stage() {
+    const List<Bytes> streams = pack_bodies(
+        coder_, each(drafts_, [](const Draft& one) { return one.payload.body; }), workspace_);
+    for (size_t i = 0; i < drafts_.size(); ++i) {
+      Payload packed = drafts_[i].payload;
+      packed.flags |= Payload::kEntropy;
+      packed.unpacked_size = std::exchange(packed.body, streams[i]).size;
+      if (size_of(packed) < size_of(drafts_[i].payload)) drafts_[i].payload = packed;
+    }
+  }
+
+  const Coder& coder_;
+  Device& device_;
+  const Settings settings_;
+  const Type type_;
+  Workspace& workspace_;  // For what the payloads refer to.
+  Workspace scratch_;
+  List<Draft> drafts_;
+};
+
+CodedTile joined(const CodedTile& real, const CodedTile& imaginary) {
+  CodedTile both{{}, real.range ? real.range : imaginary.range};
+  both.payload.number(real.payload.size());
+  both.payload.append(real.payload);
+  both.payload.append(imaginary.payload);
+  if (real.range && imaginary.range)
+    both.range = {std::min(real.range->first, imaginary.range->first),
+                  std::max(real.range->second, imaginary.range->second)};
+  return both;
+}
+
+}  // namespace
+
+List<CodedTile> encode_tiles(const Coder& coder, const List<Tile>& tiles, Workspace& workspace) {
+  const int width = width_of(part_type(coder.settings.type));
+  List<CodedTile> coded;
+  const auto bytes_of = [&](size_t i) { return tiles[i].view.size() * width; };
+  in_batches(coder.device, tiles.size(), bytes_of, [&](size_t first, size_t end) {
+    const List<Tile> batch(tiles.begin() + first, tiles.begin() + end);
+    const auto parts = each(parts_of(coder.settings.type), [&](Part part) {
+      const List<Tile> own = each(batch, [=](const Tile& tile) { return tile.of(part, width); });
+      return BatchEncoder(coder, coder.settings.of(part), own, workspace).encode();
+    });
+    for (size_t i = 0; i < batch.size(); ++i)
+      coded.push_back(parts.size() == 1 ? parts[0][i] : joined(parts[0][i], parts[1][i]));
+  });
+  coder.device.finish();
+  return coded;
+}

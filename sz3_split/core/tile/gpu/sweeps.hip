@@ -1,0 +1,110 @@
+// The sweeps that look at values of the type ELEMENT. Each has a twin in tile/cpu, and both leave
+// what is done to a value to tile/values.hpp.
+#include "tile/gpu/walk.hpp"
+
+using T = ELEMENT;
+using Number = NumberOf<T>;
+
+KERNEL(4) survey(const SurveyTask* tasks, u32 blocks_each, SurveySums* results) {
+  const SurveyTask& task = own_task(tasks, blocks_each);
+  const Walk walk(task.tile, blocks_each);
+  if (walk.is_idle()) return;
+  Cursor<u32> cursor = walk.cursor(task.tile);
+  Number low = Traits<T>::kLargest, high = Traits<T>::kLowest;
+  double least_size = Traits<double>::kLargest;
+  Votes holes;
+  walk.rounds([&](u32, bool exists) { return load_next<T>(cursor, exists); },
+              [&](T value, u32, bool exists, u32 round) {
+                const Number number = number_of(value);
+                const bool is_hole = task.missing.includes<T>(number);
+                holes.cast(exists && is_hole, round);
+                if (!exists || is_hole) return;
+                low = lesser(low, number);
+                high = greater(high, number);
+                if (task.wants_least_size)
+                  least_size = lesser(least_size, absolute(double(number)));
+              });
+  walk.store_word(task.holes, holes.own_word);
+  SurveySums& sums = results[blockIdx.x / blocks_each];
+  raise_to_greatest(sums.inverted_low_rank, ~u64{rank_of(rounded_to<T>(low))});
+  raise_to_greatest(sums.high_rank, rank_of(rounded_to<T>(high)));
+  if (task.wants_least_size) raise_to_greatest(sums.inverted_least_size, ~bits_of(least_size));
+  add_all(sums.holes, u32(__popc(holes.own_word)));
+}
+
+template <class Mapping>
+DEVICE void map_to_work(const TransformTask& task, const Walk& walk, const Mapping& mapping) {
+  using Real = typename Mapping::Real;
+  Real* const work = in_global_memory(reinterpret_cast<Real*>(task.work));
+  const u32 holes = walk.load_word(task.holes);
+  Cursor<u32> cursor = walk.cursor(task.tile);
+  Votes signs;
+  walk.rounds([&](u32, bool exists) { return load_next<T>(cursor, exists); },
+              [&](T value, u32 index, bool exists, u32 round) {
+                const Real real =
+                    Walk::bit(holes, round) ? not_a_number<Real>() : mapping.to_work(value);
+                if (exists) work[index] = real;
+                if (Mapping::kHasSigns) signs.cast(number_of(value) < Number(0), round);
+              });
+  walk.store_word(task.signs, signs.own_word);
+}
+
+KERNEL(4) to_work(const TransformTask* tasks, u32 blocks_each) {
+  const TransformTask& task = own_task(tasks, blocks_each);
+  const Walk walk(task.tile, blocks_each);
+  with_mapping<T>(task.transform, [&](const auto& mapping) { map_to_work(task, walk, mapping); });
+}
+
+template <class Mapping>
+DEVICE void map_from_work(const TransformTask& task, const Walk& walk, const Mapping& mapping) {
+  using Real = typename Mapping::Real;
+  const Real* const work = in_global_memory(reinterpret_cast<const Real*>(task.work));
+  const u32 signs = walk.load_word(task.signs);
+  Cursor<u32> cursor = walk.cursor(task.tile);
+  walk.rounds([&](u32 index, bool exists) { return exists ? work[index] : Real(0); },
+              [&](Real real, u32, bool exists, u32 round) {
+                const bool negative = Mapping::kHasSigns && Walk::bit(signs, round);
+                store_next(cursor, exists, mapping.from_work(real, negative));
+              });
+}
+
+KERNEL(4) from_work(const TransformTask* tasks, u32 blocks_each) {
+  const TransformTask& task = own_task(tasks, blocks_each);
+  const Walk walk(task.tile, blocks_each);
+  with_mapping<T>(task.transform, [&](const auto& mapping) { map_from_work(task, walk, mapping); });
+}
+
+KERNEL(3) compare(const CompareTask* tasks, u32 blocks_each, Comparison* results) {
+  const CompareTask& task = own_task(tasks, blocks_each);
+  const Walk walk(task.tile, blocks_each);
+  if (walk.is_idle()) return;
+  struct Pair {
+    T wanted, found;
+  };
+  const T* const decoded = in_global_memory(reinterpret_cast<const T*>(task.decoded));
+  const u32 holes = walk.load_word(task.holes);
+  Cursor<u32> cursor = walk.cursor(task.tile);
+  Votes misses;
+  u64 squares = 0;
+  walk.rounds(
+      [&](u32 index, bool exists) {
+        return Pair{load_next<T>(cursor, exists), exists ? decoded[index] : T{}};
+      },
+      [&](Pair pair, u32, bool, u32 round) {
+        const bool differs =
+            !Walk::bit(holes, round) && bits_of(pair.wanted) != bits_of(pair.found);
+        const Transform& grid = task.transform;
+        const bool is_unstable = grid.kind == Kind::kGrid &&
+                                 grid_index(pair.wanted, grid) != grid_index(pair.found, grid);
+        const bool is_miss =
+            differs && (is_unstable || !task.tolerance.allows(pair.wanted, pair.found) ||
+                        task.missing.includes<T>(number_of(pair.found)));
+        misses.cast(is_miss, round);
+        if (task.tolerance.rms > 0 && differs && !is_miss)
+          squares += task.tolerance.squared(distance(pair.wanted, pair.found));
+      });
+  walk.store_word(task.misses, misses.own_word);
+  Comparison& result = results[blockIdx.x / blocks_each];
+  add_all(reinterpret_cast<u64&>(result.misses), u32(__popc(misses.own_word)));
+  if (task.tolerance.rms > 0) add_all(result.squares, squares);
+}

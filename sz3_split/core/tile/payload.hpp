@@ -1,0 +1,141 @@
+// The parts of a coded tile, and how the CPU and the GPU find them. docs/format.md specifies them.
+#pragma once
+
+#include "tile/values.hpp"
+
+struct CodedBitmap {
+  u64 differenced_axes;
+  Bytes stream;
+};
+
+struct CodedValues {
+  CodedBitmap places;
+  Bytes stream;
+};
+
+struct Payload {
+  enum Flag : u32 {
+    kMask = 8,
+    kSigns = 16,
+    kPatches = 32,
+    kEntropy = 64,
+    kLimits = 128,
+    kLogarithmicGrid = 256
+  };
+  static constexpr u32 kKindBits = 7;
+
+  u64 flags;      // With the kind in the low bits.
+  u64 low, high;  // The range of integers, or the limits.
+  double offset, step;
+  u64 span;
+  CodedValues mask;
+  CodedBitmap signs;
+  CodedValues patches;
+  u64 unpacked_size;
+  Bytes body;
+  bool is_whole;  // False if what was read ended too early.
+
+  SHARED Kind kind() const { return Kind(flags & kKindBits); }
+  SHARED bool has(Flag flag) const { return flags & flag; }
+  SHARED bool uses_codec() const { return kind() != Kind::kConstant && kind() != Kind::kLossless; }
+
+  // Lists the parts, to a writer or a reader. Values have `width` bytes.
+  template <class Coder>
+  SHARED void transfer(Coder& coder, int width) {
+    const auto bitmap = [&](CodedBitmap& coded) {
+      coder.number(coded.differenced_axes);
+      coder.section(coded.stream);
+    };
+    const auto values = [&](CodedValues& coded) {
+      bitmap(coded.places);
+      coder.section(coded.stream);
+    };
+    const auto real = [&](double& number) {
+      u64 bits = bits_of(number);
+      coder.value(bits, sizeof bits);
+      number = bit_cast<double>(bits);
+    };
+    coder.number(flags);
+    if (kind() == Kind::kNarrowed || kind() == Kind::kGrid) real(offset);
+    if (kind() == Kind::kGrid) {
+      real(step);
+      coder.number(span);
+    }
+    if (kind() == Kind::kIntegers || has(kLimits)) {
+      coder.value(low, width);
+      coder.value(high, width);
+    }
+    if (has(kMask)) values(mask);
+    if (has(kSigns)) bitmap(signs);
+    if (has(kPatches)) values(patches);
+    if (has(kEntropy)) coder.number(unpacked_size);
+    coder.rest(body);
+  }
+};
+
+// Past the end it gives zeros and empty sections, and is no longer whole.
+class ByteReader {
+ public:
+  SHARED explicit ByteReader(Bytes bytes) : left_(bytes) {}
+
+  SHARED void value(u64& bits, int width) {
+    const Bytes taken = take(width);
+    bits = 0;
+    for (int i = 0; i < taken.size; ++i) bits |= u64{taken.data[i]} << 8 * i;
+  }
+
+  // Seven bits a byte, lowest first; the top bit says that more follow.
+  SHARED void number(u64& number) {
+    number = 0;
+    for (int shift = 0; shift < 63; shift += 7) {
+      u64 digit;
+      value(digit, 1);
+      number |= (digit & 0x7F) << shift;
+      if (digit < 0x80) return;
+    }
+    is_whole_ = false;
+  }
+
+  SHARED void section(Bytes& bytes) {
+    u64 size;
+    number(size);
+    bytes = take(size);
+  }
+
+  SHARED void rest(Bytes& bytes) { bytes = take(left_.size); }
+  SHARED i64 left() const { return left_.size; }
+  SHARED bool is_whole() const { return is_whole_; }
+
+ private:
+  SHARED Bytes take(u64 size) {
+    is_whole_ = is_whole_ && size <= u64(left_.size);
+    const Bytes taken{left_.data, is_whole_ ? i64(size) : 0};
+    left_ = {left_.data + taken.size, left_.size - taken.size};
+    return taken;
+  }
+
+  Bytes left_;
+  bool is_whole_ = true;
+};
+
+// A complex tile's payload is a section with that of its real parts, and then that of the others.
+enum class Part : u32 { kAll, kReal, kImaginary };
+
+struct ReadTask {
+  Bytes bytes;
+  Part part;
+  i32 width;
+
+  SHARED Payload read() const {
+    ByteReader reader(bytes);
+    if (part != Part::kAll) {
+      Bytes real;
+      reader.section(real);
+      if (part == Part::kReal) reader = ByteReader(real);
+    }
+    Payload payload{};
+    payload.transfer(reader, width);
+    payload.is_whole = reader.is_whole();
+    return payload;
+  }
+};

@@ -1,0 +1,88 @@
+// How the tiles of an array are coded. With the values, these decide every byte of a payload.
+#pragma once
+
+#include <vector>
+
+#include "tile/payload.hpp"
+#include "tile/types.hpp"
+
+// As a container numbers them.
+enum class Compressor : u8 { kSz3, kZfp, kSpline, kLossless };
+
+// The version of its stream that this release writes.
+inline int newest_version(Compressor) { return 1; }
+
+struct Settings {
+  Type type;
+  Compressor compressor;
+  int version;       // Of the compressor's stream.
+  double bound;      // On each value, or with `logscale` on its logarithm.
+  double rms_bound;  // A further bound, on each tile's root-mean-square error, or 0.
+  bool logscale, entropy;
+
+  // These hold values as their bits. A complex value takes two entries.
+  std::vector<u64> fills;
+  std::vector<u64> valid_range;  // The least and the greatest valid value, or nothing.
+
+  // Values go to a fixed grid, so that encoding decoded ones again moves none of them further.
+  bool is_rewritable = false;
+
+  bool takes_logarithms() const { return logscale && bound > 0; }
+
+  // For the real or the imaginary parts of complex tiles, which are coded as tiles of their own.
+  Settings of(Part part) const {
+    if (part == Part::kAll) return *this;
+    Settings own = *this;
+    own.type = part_type(type);
+    // A little under 1 / sqrt(2), so that the modulus passes a check in float32 too.
+    constexpr double kShare = 0x1.6A09Cp-1;
+    if (!logscale) own.bound *= kShare;
+    own.rms_bound *= kShare;
+    own.fills.clear();
+    for (size_t i = part == Part::kImaginary; i < fills.size(); i += 2)
+      own.fills.push_back(fills[i]);
+    return own;
+  }
+
+  // NaN, Inf, fill values and invalid ones. The type is not complex.
+  Missing missing() const {
+    Missing missing{};
+    with_type(type, [&](auto value) {
+      using T = decltype(value);
+      const auto end = [&](int which) { return number_of(from_bits<T>(valid_range[which])); };
+      NumberOf<T> least = Traits<T>::kLowest, greatest = Traits<T>::kLargest;
+      if (!valid_range.empty()) least = greater(end(0), least), greatest = lesser(end(1), greatest);
+      missing.least =
+          bits_of(rounded_to<T>(clamped(least, Traits<T>::kLowest, Traits<T>::kLargest)));
+      missing.greatest =
+          bits_of(rounded_to<T>(clamped(greatest, Traits<T>::kLowest, Traits<T>::kLargest)));
+    });
+    for (const u64 fill : fills) missing.add(fill);
+    return missing;
+  }
+};
+
+// Values in the host's memory, as Settings holds them.
+inline std::vector<u64> bits_in(Type type, const void* values, i64 count) {
+  const int width = width_of(part_type(type));
+  std::vector<u64> bits(count << is_complex(type));
+  for (size_t i = 0; i < bits.size(); ++i)
+    std::memcpy(&bits[i], static_cast<const u8*>(values) + i * width, width);
+  return bits;
+}
+
+struct Tile {
+  View view;
+  int axes;  // How many of the view's, from the last, are the tile's own.
+
+  // The real or imaginary parts of a complex tile, each of `width` bytes.
+  Tile of(Part part, int width) const {
+    Tile own = *this;
+    if (part == Part::kImaginary) own.view.data += width;
+    return own;
+  }
+};
+
+inline std::vector<Part> parts_of(Type type) {
+  return is_complex(type) ? std::vector{Part::kReal, Part::kImaginary} : std::vector{Part::kAll};
+}

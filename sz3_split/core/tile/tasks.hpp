@@ -1,0 +1,94 @@
+// The sweeps that a device runs over a tile. The host fills in these tasks, and a GPU's kernels
+// read the very same structs.
+//
+// A bitmap has a bit for each value of a tile, in C order and from the lowest bit of each u64.
+#pragma once
+
+#include "common/view.hpp"
+#include "tile/values.hpp"
+
+SHARED i64 bitmap_words(i64 bits) { return (bits + 63) / 64; }
+
+// Finds a tile's holes, and the range of the rest.
+struct SurveyTask {
+  View tile;
+  Missing missing;
+  u64* holes;  // May be null.
+  bool wants_least_size;
+};
+
+// All but `holes` is undefined if there is nothing but holes. No zero here is -0.
+struct Survey {
+  u64 low, high;
+  double least_size;  // The least absolute value, if it was wanted.
+  i64 holes;
+};
+
+// Goes between a tile and the dense floats that a codec works on, in which a hole is NaN.
+struct TransformTask {
+  View tile;
+  Transform transform;
+  u8* work;
+  const u64* holes;  // Only on the way to the work. May be null.
+  u64* signs;        // Written on the way there, and read on the way back. May be null.
+};
+
+// Holds decoded values against the originals.
+struct CompareTask {
+  View tile;
+  const u8* decoded;  // Dense.
+  const u64* holes;   // Places to leave out. May be null.
+  Missing missing;
+  Tolerance tolerance;
+  Transform transform;  // On a grid, a value that would round to another point is a miss too.
+  u64* misses;
+};
+
+struct Comparison {
+  i64 misses;
+  u64 squares;  // Of the errors of all other values; see Tolerance::squared.
+};
+
+// Goes between some places of a tile and a dense list of their values.
+struct MoveTask {
+  View tile;
+  const u64* places;
+  u8* values;
+};
+
+struct CopyTask {
+  View to, from;
+};
+
+struct CopyBytesTask {
+  u8* to;
+  Bytes from;
+};
+
+// Takes the exclusive-or of each bit and the one `distance` before it, unless that lies in an
+// earlier stretch of `period` bits. With an axis's stride and the stride of the axis before it,
+// this leaves the changes along that axis. With distance == period it only copies.
+struct DifferenceTask {
+  const u64* from;
+  u64* to;
+  i64 bits, distance, period;
+
+  // `phase` is the place of the word's first bit within its stretch.
+  SHARED u64 word(i64 index, i64 phase) const {
+    const auto below = [](i64 count) {
+      return count >= 64 ? ~u64{0} : (u64{1} << greater<i64>(count, 0)) - 1;
+    };
+    u64 paired = 0;
+    for (i64 start = -phase; start < 64; start += period)
+      paired |= below(start + period) & ~below(start + distance);
+    const i64 source = index - distance / 64, skew = distance % 64;
+    u64 earlier = source >= 0 ? from[source] << skew : 0;
+    if (skew && source > 0) earlier |= from[source - 1] >> (64 - skew);
+    return (from[index] ^ (earlier & paired)) & below(bits - 64 * index);
+  }
+};
+
+struct ChecksumTask {
+  Bytes bytes;
+  u64 seed;
+};

@@ -1,0 +1,226 @@
+// What the stages of a tile do to one value, for the CPU and the GPU alike. The order of every
+// floating-point operation on the way back is part of the format; see docs/format.md.
+#pragma once
+
+#include "tile/logarithm.hpp"
+#include "tile/numbers.hpp"
+
+// What a payload's body holds.
+enum class Kind : u32 { kPlain, kIntegers, kLog32, kLog64, kConstant, kLossless, kNarrowed, kGrid };
+
+// The values that return exactly, and so leave holes in what a codec sees: those outside a range,
+// which NaN and Inf always are, and some within it.
+struct Missing {
+  // Up to 16 fill values, and what the stages add to them.
+  static constexpr int kMostMarkers = 26;
+
+  u64 least, greatest;
+  i64 marker_count;
+  u64 markers[kMostMarkers];
+
+  SHARED void add(u64 marker) { markers[marker_count++] = marker; }
+
+  template <class T>
+  SHARED bool is_outside(NumberOf<T> number) const {
+    return !((number >= number_of(from_bits<T>(least))) &
+             (number <= number_of(from_bits<T>(greatest))));
+  }
+
+  template <class T>
+  SHARED NumberOf<T> marker(int index) const {
+    return number_of(from_bits<T>(markers[index]));
+  }
+
+  template <class T>
+  SHARED bool includes(NumberOf<T> number) const {
+    bool found = is_outside<T>(number);
+    for (int index = 0; index < marker_count; ++index) found |= number == marker<T>(index);
+    return found;
+  }
+};
+
+// Integers reach a codec as whole floats from 0 up to these, which leaves it room to predict.
+constexpr u64 kLargestSpanInFloat = u64{1} << 21;
+constexpr u64 kLargestSpan = u64{1} << 49;
+
+// The way from a tile's values to the floats that a codec works on, and back.
+struct Transform {
+  Kind kind;
+  bool is_wide;           // Whether the codec works on float64.
+  u64 low, high;          // Values come back within these.
+  double offset;          // What narrowing takes off, or the index of a grid's first point.
+  u32 shift;              // The low bits that integers lose, after `low` is taken off.
+  u64 span;               // The greatest whole number that the codec sees, for integers and grids.
+  double step;            // Between the points of a grid.
+  bool is_on_logarithms;  // Whether those are logarithms.
+};
+
+// The index of a grid's point nearest to a value. It depends on nothing else, so a value that has
+// been rounded once is never moved by a second rounding.
+SHARED double grid_index(double place, double step) {
+  return clamped(place / step, -0x1p44, 0x1p44) + kRounder - kRounder;
+}
+
+template <class T>
+SHARED double grid_index(T value, const Transform& grid) {
+  const double number = double(number_of(value));
+  return grid_index(grid.is_on_logarithms ? logarithm(number) : number, grid.step);
+}
+
+// The two directions for one kind and one type of work, with all that they need in registers.
+template <class T, Kind kKind, class RealType>
+class Mapping {
+  using Number = NumberOf<T>;
+  using Word = WordOf<T>;
+  using Whole = SignedOf<RealType>;
+
+ public:
+  using Real = RealType;
+  static constexpr bool kHasSigns =
+      kKind == Kind::kLog32 || kKind == Kind::kLog64 || kKind == Kind::kGrid;
+
+  SHARED explicit Mapping(const Transform& transform)
+      : low_(number_of(from_bits<T>(transform.low))),
+        high_(number_of(from_bits<T>(transform.high))),
+        span_(Real(transform.span)),
+        transform_(transform) {}
+
+  SHARED Real to_work(T value) const {
+    if constexpr (kKind == Kind::kPlain) {
+      return number_of(value);
+    } else if constexpr (kKind == Kind::kNarrowed) {
+      return Real(value - transform_.offset);
+    } else if constexpr (kKind == Kind::kIntegers) {
+      // Unsigned arithmetic wraps, and so is exact even across the whole of int64.
+      return Real(Whole(Word(Word(value) - Word(low_)) >> transform_.shift));
+    } else if constexpr (kKind == Kind::kGrid) {
+      return Real(clamped(grid_index(value, transform_) - transform_.offset, 0.0, double(span_)));
+    } else {
+      return Real(logarithm(double(number_of(value))));
+    }
+  }
+
+  // Only logarithms heed `negative`.
+  SHARED T from_work(Real work, bool negative) const {
+    if constexpr (kKind == Kind::kIntegers) {
+      return T(Word(Word(Whole(clamped(work, Real(0), span_))) << transform_.shift) + Word(low_));
+    } else {
+      return rounded_to<T>(clamped(unclamped(work, negative), low_, high_));
+    }
+  }
+
+ private:
+  SHARED Number unclamped(Real work, bool negative) const {
+    if constexpr (kKind == Kind::kPlain) {
+      return work;
+    } else if constexpr (kKind == Kind::kNarrowed) {
+      return work + transform_.offset;
+    } else if constexpr (kKind == Kind::kGrid) {
+      const double place = (clamped(work, Real(0), span_) + transform_.offset) * transform_.step;
+      return transform_.is_on_logarithms ? from_logarithm(place, negative)
+                                         : nearest_number(place, Traits<T>::kLowest);
+    } else {
+      return from_logarithm(work, negative);
+    }
+  }
+
+  SHARED static Number from_logarithm(double place, bool negative) {
+    if constexpr (Traits<T>::kFloat) {
+      const Number size = nearest_number(exponential(place), Traits<T>::kSmallest);
+      return negative ? -size : size;
+    } else {
+      const Word size = nearest_number(exponential(place), 1);
+      return T(negative ? 0 - size : size);
+    }
+  }
+
+  // Among those from `least` up.
+  SHARED static Number nearest_number(double number, double least) {
+    if constexpr (Traits<T>::kFloat) {
+      return Number(clamped<double>(number, least, Traits<T>::kLargest));
+    } else {
+      // The limit of a 64-bit type is no float64.
+      constexpr u64 kLargest = Traits<T>::kLargest;
+      const double rounder = number < 0 ? -0x1p52 : 0x1p52;
+      const double whole = absolute(number) < 0x1p52 ? number + rounder - rounder : number;
+      return T(clamped(whole, least, double(kLargest - (kLargest >> 53))));
+    }
+  }
+
+  Number low_, high_;
+  Real span_;
+  Transform transform_;
+};
+
+// Calls body with the Mapping of a transform, which must suit the type.
+template <class T, class Body>
+SHARED void with_mapping(const Transform& transform, Body body) {
+  if (transform.kind == Kind::kLog32) return body(Mapping<T, Kind::kLog32, float>(transform));
+  if (transform.kind == Kind::kLog64) return body(Mapping<T, Kind::kLog64, double>(transform));
+  if (transform.kind == Kind::kGrid)
+    return transform.is_wide ? body(Mapping<T, Kind::kGrid, double>(transform))
+                             : body(Mapping<T, Kind::kGrid, float>(transform));
+  if constexpr (Traits<T>::kFloat) {
+    if constexpr (sizeof(T) == 8)
+      if (!transform.is_wide) return body(Mapping<T, Kind::kNarrowed, float>(transform));
+    body(Mapping<T, Kind::kPlain, NumberOf<T>>(transform));
+  } else {
+    if constexpr (sizeof(T) >= 4)
+      if (transform.is_wide) return body(Mapping<T, Kind::kIntegers, double>(transform));
+    body(Mapping<T, Kind::kIntegers, float>(transform));
+  }
+}
+
+template <class T>
+SHARED WordOf<T> whole_distance(T one, T other) {
+  return WordOf<T>(greater(one, other)) - WordOf<T>(lesser(one, other));
+}
+
+template <class T>
+SHARED double distance(T one, T other) {
+  if constexpr (Traits<T>::kFloat) {
+    return absolute(double(number_of(one)) - double(number_of(other)));
+  } else {
+    return double(whole_distance(one, other));
+  }
+}
+
+// What "within the bound" means for two values that are not missing.
+struct Tolerance {
+  enum Test : u32 { kSameBits, kDistance, kGrowth };
+
+  Test test;
+  double most;     // Of the distance, or of its ratio to the smaller size.
+  u64 most_whole;  // Of the distance between integers.
+  double rms;      // The unit in which squared errors are added up, or 0 if they are not.
+
+  template <Test kTest, class T>
+  SHARED bool allows(T wanted, T found) const {
+    if constexpr (kTest == kSameBits) {
+      return false;
+    } else if constexpr (kTest == kGrowth) {
+      const double one = double(number_of(wanted)), other = double(number_of(found));
+      const double smaller = lesser(absolute(one), absolute(other));
+      return (distance(wanted, found) / smaller <= most) & ((one < 0) == (other < 0));
+    } else if constexpr (Traits<T>::kFloat) {
+      return distance(wanted, found) <= most;
+    } else {
+      return whole_distance(wanted, found) <= most_whole;
+    }
+  }
+
+  template <class T>
+  SHARED bool allows(T wanted, T found) const {
+    return test == kDistance ? allows<kDistance>(wanted, found)
+                             : test == kGrowth && allows<kGrowth>(wanted, found);
+  }
+
+  // Whole numbers add up the same in any order. Rounding up keeps the check on the safe side.
+  static constexpr double kUnitsPerSquare = 0x1p20;
+
+  SHARED u64 squared(double error) const {
+    const double ratio = error / rms;
+    const double units = rounded_up(lesser(ratio * ratio * kUnitsPerSquare, 0x1p40));
+    return bits_of(units + 0x1p52) - bits_of(0x1p52);
+  }
+};

@@ -1,0 +1,156 @@
+"""Frames on the GPU have the CPU's bytes: on a card, and emulated with 32 and with 64 lanes."""
+
+import numpy as np
+import pytest
+
+from sz3_split import DamageError, DeviceError, decode, encode
+from sz3_split.core.binding.buffers import checksums, copy_runs
+from sz3_split.core.binding.device import HOST
+from sz3_split.frames import encode_as_requested
+from sz3_split.gpu.backends import current_gpu
+from sz3_split.jobs.request import Request
+
+from reference import frame as reference
+from support import ALL_TYPES, same_bits, smooth
+from support.frames import FRAME_INPUTS, field_of
+from support.gpu import needs_gpu
+
+# The emulation compiles each type's kernels, which takes seconds.
+EMULATED_TYPES = ("float32", "float64", "int16", "complex64")
+
+
+def check_against_cpu(cupy, values, **keywords):
+    expected = encode(values, **keywords)
+    frame = encode(cupy.asarray(values), **keywords)
+    assert isinstance(frame, cupy.ndarray)
+    assert frame.get().tobytes() == expected
+    assert same_bits(decode(frame).get(), decode(expected))
+
+
+def skip_if_slow(cupy, dtype):
+    if not hasattr(cupy, "__version__") and np.dtype(dtype).name not in EMULATED_TYPES:
+        pytest.skip("only a card runs this type")
+
+
+@pytest.mark.parametrize("name", FRAME_INPUTS)
+def test_hard_inputs(cupy, name):
+    values, bound, keywords = FRAME_INPUTS[name]
+    skip_if_slow(cupy, values.dtype)
+    check_against_cpu(cupy, values, error_bound=bound, **keywords)
+
+
+@pytest.mark.parametrize("dtype", ALL_TYPES)
+def test_every_type_in_every_mode(cupy, dtype):
+    skip_if_slow(cupy, dtype)
+    values = field_of((7, 33, 41), dtype)
+    values[2:5, 9:20] = 77
+    check_against_cpu(cupy, values, compressor="lossless")
+    for mode, number in (("abs", 2), ("rel", 0.01), ("pwrel", 0.05), ("psnr", 45)):
+        check_against_cpu(cupy, values, error_bound=number, error_mode=mode, fill_value=77)
+    request = Request(0.1, compressor="spline", logscale=True)
+    on_grid = encode_as_requested(cupy.asarray(values), request, rewritable=True)
+    assert on_grid.get().tobytes() == encode_as_requested(values, request, rewritable=True)
+
+
+@pytest.mark.parametrize("shape", [(), (0, 3), (50, 3), (2, 3, 2, 3, 2, 17), (9, 20, 30)], ids=str)
+def test_any_shape_and_strides(cupy, shape):
+    values = field_of(shape, "f4")
+    expected = encode(values, error_bound=0.1)
+    for step in (1, -2):
+        whole = cupy.asarray(np.full([abs(step) * n + 2 for n in shape[::-1]], 77, "f4"))
+        view = whole.T[(*(slice(1, -1) for _ in shape), ...)][
+            (*(slice(None, None, step) for _ in shape), ...)
+        ]
+        view[...] = cupy.asarray(values)
+        assert encode(view, error_bound=0.1).get().tobytes() == expected
+        assert decode(expected, out=view) is view
+        assert same_bits(view.get(), decode(expected))
+        view[...] = 77
+        assert (whole.get() == 77).all()
+
+
+def test_a_frame_on_the_card_decodes_to_the_host(cupy):
+    values = smooth((9, 20, 30))
+    out = decode(encode(cupy.asarray(values), error_bound=0.1), out=np.empty_like(values))
+    assert same_bits(out, decode(encode(values, error_bound=0.1)))
+
+
+def test_checksums_and_copies_at_any_alignment(cupy):
+    data = np.random.default_rng(0).integers(0, 256, 200_000, np.uint8)
+    sizes = np.array([0, 1, 7, 16, 100, 143, 240, 241, 1024, 1025, 3000, 32768, 33793, 70_001])
+    starts, seeds = np.arange(sizes.size), np.arange(sizes.size, dtype=np.uint64) << 59
+    on_card = cupy.asarray(data)
+    found = checksums(current_gpu(), on_card, starts, sizes, seeds)
+    assert same_bits(found, checksums(HOST, data, starts, sizes, seeds))
+
+    places, expected = (sizes + 3).cumsum() - sizes, np.zeros_like(data)
+    target = cupy.asarray(expected)
+    copy_runs(current_gpu(), target, places, on_card, starts, sizes)
+    copy_runs(HOST, expected, places, data, starts, sizes)
+    assert same_bits(target.get(), expected)
+
+
+def test_a_forged_frame_gets_the_verdict_of_the_cpu(cupy):
+    values = smooth((3, 10, 21)) - 50
+    values[1, 2:6] = np.nan
+    body, refused = encode(values, error_bound=0.05, logscale=True)[:-8], 0
+    for place in range(20, len(body), 9):
+        forged = bytearray(body)
+        forged[place] ^= 1 << place % 8
+        forged = np.frombuffer(forged + reference.checksum(forged), np.uint8)
+        try:
+            expected = decode(forged)
+        except DamageError:
+            refused += 1
+            with pytest.raises(DamageError):
+                decode(cupy.asarray(forged))
+        else:
+            assert same_bits(decode(cupy.asarray(forged)).get(), expected)
+    assert refused
+
+
+@pytest.mark.parametrize(
+    "keywords", [{}, {"logscale": True}, {"fill_value": 7}, {"error_mode": "rel"}]
+)
+def test_many_tiles(card, keywords):
+    values = smooth((70, 301, 523))
+    values[values > 110] = 7
+    check_against_cpu(card, values, error_bound=0.002, **keywords)
+
+
+def test_noise_of_many_tiles_is_stored(card):
+    noise = np.random.default_rng(0).integers(0, 256, (300, 200, 100), np.uint8)
+    frame = encode(card.asarray(noise).T, compressor="lossless")
+    assert frame.get().tobytes() == encode(noise.T, compressor="lossless")
+    assert same_bits(decode(frame, out=card.empty_like(noise).T).get(), noise.T)
+
+
+@needs_gpu
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "complex64"])
+def test_tensors_are_coded_on_the_current_stream_of_pytorch(dtype):
+    torch = pytest.importorskip("torch")
+    host = torch.from_numpy(smooth((40, 300, 300))).to(getattr(torch, dtype))
+    expected = encode(host.mT, error_bound=0.5)
+    for stream in torch.cuda.default_stream(), torch.cuda.Stream():
+        with torch.cuda.stream(stream):
+            source = host.cuda()
+            tensor = torch.zeros_like(source)
+            torch.cuda._sleep(20_000_000)
+            tensor.copy_(source)
+            frame = encode(tensor.requires_grad_().mT, error_bound=0.5)
+            restored = decode(frame)
+            assert frame.is_cuda
+            assert restored.is_cuda
+            assert torch.equal(frame.cpu(), expected)
+            assert torch.equal(restored.cpu(), decode(expected))
+
+
+def test_out_of_memory_is_a_device_error_and_loses_nothing(card):
+    values, pool = card.asarray(smooth((64, 256, 256))), card.cuda.MemoryPool()
+    expected = encode(values, error_bound=0.1)
+    pool.set_limit(values.nbytes + (1 << 20))
+    with card.cuda.using_allocator(pool.malloc):
+        for call in lambda: encode(values, error_bound=0.1), lambda: decode(expected):
+            with pytest.raises(DeviceError, match="out of memory"):
+                call()
+    assert (encode(values, error_bound=0.1) == expected).all()

@@ -22,7 +22,7 @@ List<rans::Source> sources_from(i64 count, const void* packed) {
 
 }  // namespace
 
-EXPORT i64 szs_latest_reason() { return i64(latest_reason().c_str()); }
+EXPORT i64 szs_latest_reason() { return i64(latest_reason()); }
 
 EXPORT i64 szs_best_build() { return best_build(); }
 EXPORT void szs_choose_build(i64 build) { choose_build(build); }

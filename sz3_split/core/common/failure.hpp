@@ -1,6 +1,7 @@
 // How the core fails. It throws inside, and each exported function turns that into a code.
 #pragma once
 
+#include <cstdio>
 #include <new>
 #include <string>
 
@@ -28,9 +29,9 @@ inline void require_argument(bool condition, const char* reason) {
   require(condition, SZ3_SPLIT_BAD_ARGUMENT, reason);
 }
 
-// Why this thread's latest call failed.
-inline std::string& latest_reason() {
-  thread_local std::string reason;
+// Why this thread's latest call failed. It has no destructor, since a call may come from atexit.
+inline auto& latest_reason() {
+  thread_local char reason[256];
   return reason;
 }
 
@@ -39,8 +40,8 @@ template <class Work>
 i64 exported(Work work) noexcept try {
   const DefaultFloatMode mode;
   return work();
-} catch (Failure& failure) {
-  latest_reason() = std::move(failure.reason);
+} catch (const Failure& failure) {
+  std::snprintf(latest_reason(), sizeof latest_reason(), "%s", failure.reason.c_str());
   return failure.code;
 } catch (const std::exception&) {
   // The standard library throws nothing here but for a lack of memory.

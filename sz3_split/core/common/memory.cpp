@@ -19,18 +19,31 @@ constexpr size_t kKeptBytes = kSanitised ? 0 : 96 << 20;
 constexpr size_t kMostKeptBlocks = 64;
 constexpr size_t kHugePage = 2 << 20;
 
+// Arrays that are walked together should not compete for the same sets of the cache, so blocks
+// start at one of several offsets.
+constexpr size_t kOffsets = kSanitised ? 1 : 12, kOffsetStep = 320;
+constexpr size_t kHeadBytes = 64 + kSlackBytes;
+constexpr size_t kMarginBytes = kHeadBytes + (kOffsets - 1) * kOffsetStep + kSlackBytes;
+
+// The part of a limit that is set aside for lists of tasks, which come from the ordinary heap.
+constexpr size_t kListBytes = 1 << 20;
+
 class HostMemory final : public Memory {
  public:
   // With this room, releasing cannot fail.
   HostMemory() { idle_.reserve(kMostKeptBlocks + 1); }
 
-  ~HostMemory() {
-    for (const Block& block : idle_) std::free(block.start);
+  // Frees all that it keeps, and keeps nothing from then on.
+  void retire() noexcept {
+    trim(0);
+    idle_ = std::vector<Block>();
+    is_retired_ = true;
   }
 
   u8* acquire(size_t size) override {
     // Sizes that differ a little share their blocks.
     if (!kSanitised) size = round_up(size, size_t{1} << std::max(bit_length(size) - 4, 10));
+    size += kMarginBytes;
     const auto found = std::find_if(idle_.rbegin(), idle_.rend(),
                                     [=](const Block& block) { return block.size == size; });
     require(size <= limit - busy_bytes_, SZ3_SPLIT_OVER_LIMIT, "it needs more memory than allowed");
@@ -52,6 +65,7 @@ class HostMemory final : public Memory {
   void release(u8* data, size_t) noexcept override {
     const Block block = load<Block>(data - kSlackBytes - sizeof block);
     busy_bytes_ -= block.size;
+    if (is_retired_) return std::free(block.start);
     idle_bytes_ += block.size;
     idle_.push_back(block);
     trim(kKeptBytes);
@@ -64,18 +78,16 @@ class HostMemory final : public Memory {
   struct Block {
     void* start;
     u8* data;
-    size_t size;
+    size_t size;  // With its margin.
   };
 
   Block fresh(size_t size) {
-    // Arrays that are walked together should not compete for the same sets of the cache.
-    const size_t before = 64 + kSlackBytes + (kSanitised ? 0 : made_++ % 12 * 320);
-    const size_t whole = before + size + kSlackBytes;
-    const bool huge = whole >= kHugePage && !kSanitised;
+    const size_t before = kHeadBytes + made_++ % kOffsets * kOffsetStep;
+    const bool huge = size >= kHugePage && !kSanitised;
     void* start = nullptr;
-    if (posix_memalign(&start, huge ? kHugePage : 64, whole)) throw std::bad_alloc();
+    if (posix_memalign(&start, huge ? kHugePage : 64, size)) throw std::bad_alloc();
 #ifdef MADV_HUGEPAGE
-    if (huge) madvise(start, whole, MADV_HUGEPAGE);
+    if (huge) madvise(start, size, MADV_HUGEPAGE);
 #endif
     return {start, static_cast<u8*>(start) + before, size};
   }
@@ -91,10 +103,19 @@ class HostMemory final : public Memory {
 
   std::vector<Block> idle_;
   size_t idle_bytes_ = 0, busy_bytes_ = 0, made_ = 0;
+  bool is_retired_ = false;
 };
 
+// It is never destroyed, because calls can come after a thread's destructors have run: HDF5 writes
+// its last chunks from atexit.
 HostMemory& this_threads() {
-  thread_local HostMemory memory;
+  struct Retirement {
+    HostMemory& memory;
+    ~Retirement() { memory.retire(); }
+  };
+  alignas(HostMemory) thread_local u8 place[sizeof(HostMemory)];
+  thread_local HostMemory& memory = *new (place) HostMemory;
+  thread_local Retirement retirement{memory};
   return memory;
 }
 
@@ -102,5 +123,7 @@ HostMemory& this_threads() {
 
 Memory& host_memory() { return this_threads(); }
 
-MemoryLimit::MemoryLimit(size_t bytes) { this_threads().limit = bytes; }
+MemoryLimit::MemoryLimit(size_t bytes) {
+  this_threads().limit = bytes - std::min(bytes, kListBytes);
+}
 MemoryLimit::~MemoryLimit() { this_threads().limit = ~size_t{0}; }

@@ -12,7 +12,8 @@ import sz3_split
 
 PACKAGE = Path(sz3_split.__file__).parent
 PARTS = [
-    {"__init__", "__main__", "sz3py", "integrations"},
+    {"__init__", "__main__", "sz3py", "hdf5", "zarr"},
+    {"integrations"},
     {"cli"},
     {"api", "frames", "lazy_array", "rans", "views"},
     {"jobs", "cache", "indexing"},

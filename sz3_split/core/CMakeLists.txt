@@ -41,19 +41,29 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     -mprefer-vector-width=512)
 endif()
 
-# The C library, which exports sz3_split.h and nothing else.
-add_library(public OBJECT api/public.cpp)
-target_compile_definitions(public PRIVATE SZ3_SPLIT_VERSION_TEXT="${version_text}")
-add_library(sz3_split SHARED $<TARGET_OBJECTS:public> ${core})
-target_link_options(sz3_split PRIVATE
-  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/public.map")
+# Builds a library of the core and some more sources, which exports only the symbols of a map.
+function(add_core_library name kind map)
+  add_library(${name} ${kind} ${ARGN} hdf5/parameters.cpp ${core})
+  target_link_options(${name} PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/${map}")
+endfunction()
 
-# The same core with what only Python uses: batches of tiles, GPUs and files.
+add_core_library(sz3_split SHARED api/public.map api/public.cpp)
+target_compile_definitions(sz3_split PRIVATE SZ3_SPLIT_VERSION_TEXT="${version_text}")
+
+# The HDF5 filter has its own copy of the core, so that it works in whatever folder it is put.
+add_core_library(h5sz3_split MODULE hdf5/plugin.map hdf5/chunk.cpp hdf5/library.cpp hdf5/plugin.cpp)
+target_link_libraries(h5sz3_split PRIVATE ${CMAKE_DL_LIBS})
+
 if(SKBUILD)
+  # The same core with what only Python uses: batches of tiles, GPUs and files.
   find_package(Threads REQUIRED)
   file(GLOB for_python CONFIGURE_DEPENDS api/parts.cpp api/tiles.cpp system/*.cpp */gpu/*.cpp)
   add_library(for_python OBJECT ${for_python})
   add_library(driver MODULE $<TARGET_OBJECTS:for_python> ${core})
   target_link_libraries(driver PRIVATE Threads::Threads)
   install(TARGETS driver sz3_split DESTINATION sz3_split/core)
+  # HDF5 opens every library in a plugin's folder.
+  install(TARGETS h5sz3_split DESTINATION sz3_split/core/plugins)
+else()
+  include(cmake/install.cmake)
 endif()

@@ -1,6 +1,7 @@
 // The functions of sz3_split.h, which is their manual.
 #include "common/failure.hpp"
 #include "frame/frame.hpp"
+#include "hdf5/parameters.hpp"
 
 namespace {
 
@@ -122,5 +123,16 @@ int64_t sz3_split_rans_decode(void* values, int32_t type, size_t count, const vo
     task.stream = bytes_at(stream, size);
     cpu().decode_rans({task});
     return 0;
+  });
+}
+
+int64_t sz3_split_hdf5_parameters(unsigned* parameters, size_t capacity,
+                                  const sz3_split_hdf5_options* options) {
+  return exported([&] {
+    require_argument(parameters && options, "the parameters or the options are missing");
+    const hdf5::Words words = hdf5::Request(*options).words();
+    require_room(words.size(), capacity);
+    std::copy(words.begin(), words.end(), parameters);
+    return words.size();
   });
 }

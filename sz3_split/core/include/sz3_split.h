@@ -197,6 +197,39 @@ SZ3_SPLIT_API int64_t sz3_split_rans_encode(void* stream, size_t capacity, const
 SZ3_SPLIT_API int64_t sz3_split_rans_decode(void* values, int32_t type, size_t count,
                                             const void* stream, size_t size);
 
+/* ---------------------------------------------------------------------------------------------
+ * The HDF5 filter. It is a plugin of its own, which HDF5 finds through HDF5_PLUGIN_PATH. This
+ * library only makes its parameters:
+ *
+ *     const sz3_split_hdf5_options options = {.error_bound = 1e-3};
+ *     unsigned parameters[SZ3_SPLIT_HDF5_MAX_PARAMETERS];
+ *     const int64_t count =
+ *         sz3_split_hdf5_parameters(parameters, SZ3_SPLIT_HDF5_MAX_PARAMETERS, &options);
+ *     H5Pset_filter(dcpl, SZ3_SPLIT_HDF5_FILTER, H5Z_FLAG_MANDATORY, count, parameters);
+ */
+
+/* The filter's id is from HDF5's private range, and is not registered with The HDF Group. */
+#define SZ3_SPLIT_HDF5_FILTER 54106
+#define SZ3_SPLIT_HDF5_MAX_PARAMETERS 80
+
+/* Start from all zeros, which is the default of every field, and set what you need. */
+typedef struct {
+  double error_bound;        /* As in sz3_split_options. */
+  int32_t error_mode;        /* SZ3_SPLIT_ABS or SZ3_SPLIT_PWREL. A chunk knows no range. */
+  int32_t logscale;          /* As in sz3_split_options. */
+  const double* fill_values; /* Further ones, beside the dataset's own fill value. */
+  int64_t fill_count;        /* 0 to SZ3_SPLIT_MAX_FILL_VALUES - 1. */
+  int32_t write_once;        /* If 0, the bound holds under any sequence of writes. If not, chunks
+                                are smaller, and you promise to write each in one call: a later
+                                write to a part of a chunk adds to the error of the rest. */
+  int32_t reserved[23];      /* For later releases. They must be 0. */
+} sz3_split_hdf5_options;
+
+/* Writes the cd_values for H5Pset_filter, or the params for nc_def_var_filter, and returns their
+ * number. `capacity` counts values, not bytes. Errors: BAD_ARGUMENT, TOO_SMALL. */
+SZ3_SPLIT_API int64_t sz3_split_hdf5_parameters(unsigned* parameters, size_t capacity,
+                                                const sz3_split_hdf5_options* options);
+
 #ifdef __cplusplus
 }
 #endif

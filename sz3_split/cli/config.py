@@ -1,0 +1,89 @@
+"""Print what a compiler needs for the C library, and HDF5's tools for the filter."""
+
+import argparse
+import os
+
+from sz3_split import choices
+from sz3_split.cli import options as shared
+from sz3_split.cli.console import show
+from sz3_split.errors import UsageError
+
+_ITEMS = {
+    "cflags": "the compiler's flags for sz3_split.h",
+    "libs": "the linker's flags",
+    "fortran-source": "the Fortran module's source file",
+    "plugin-path": "the folder for HDF5_PLUGIN_PATH",
+    "h5repack": "the filter, for h5repack -f DATASET:...; it needs -e",
+    "nccopy": "the filter, for nccopy -F VARIABLE,...; it needs -e and --fill-value",
+}
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    items = parser.add_argument_group("what to print, on one line and in the order given")
+    for item, meaning in _ITEMS.items():
+        names = shared.spellings(f"--{item}")
+        items.add_argument(*names, dest="items", action="append_const", const=item, help=meaning)
+    group = parser.add_argument_group("the filter's settings")
+    shared.add_bound(group, help="the most that a value may change")
+    group.add_argument(
+        *shared.spellings("--error-mode"),
+        **shared.one_of(choices.ERROR_MODES),
+        default="abs",
+        metavar="{abs,pwrel}",
+        help="-e is absolute (default), or a fraction of each value",
+    )
+    group.add_argument("--logscale", action="store_true", help="-e bounds natural logarithms")
+    group.add_argument(
+        *shared.spellings("--fill-value"),
+        type=shared.number,
+        action="append",
+        metavar="V",
+        help="returns exactly, as the dataset's own fill value does; may be repeated",
+    )
+    group.add_argument(
+        *shared.spellings("--write-once"),
+        action="store_true",
+        help="smaller, but the bound holds only if no chunk is ever changed in part",
+    )
+
+
+def run(options: argparse.Namespace) -> int:
+    if not options.items:
+        raise UsageError(f"say what to print: {', '.join(f'--{item}' for item in _ITEMS)}")
+    show(" ".join(_text_of(item, options) for item in options.items))
+    return 0
+
+
+def _text_of(item: str, options: argparse.Namespace) -> str:
+    from sz3_split.core.binding.hdf5 import FILTER_ID, plugin_file
+    from sz3_split.core.binding.library import installed_file
+    from sz3_split.jobs.chunk_options import ChunkOptions
+
+    if item == "cflags":
+        return f"-I{installed_file('include')}"
+    if item == "libs":
+        folder = os.path.dirname(installed_file("libsz3_split.so"))
+        return f"-L{folder} -Wl,-rpath,{folder} -lsz3_split"
+    if item == "fortran-source":
+        return installed_file(os.path.join("include", "sz3_split.f90"))
+    if item == "plugin-path":
+        return os.path.dirname(plugin_file())
+    if item == "nccopy" and not options.fill_value:
+        raise UsageError(
+            "nccopy hides a variable's _FillValue from the filter, which would then change it; "
+            "give it as --fill-value, or give --fill-value nan if no value is missing"
+        )
+    parameters = ChunkOptions(
+        error_bound=options.errorbound,
+        error_mode=options.error_mode,
+        logscale=options.logscale,
+        fill_value=options.fill_value,
+        write_once=options.write_once,
+    ).hdf5_parameters()
+    words = ",".join(map(str, parameters))
+    # For h5repack, the 0 makes the filter mandatory.
+    return (
+        f"{FILTER_ID},{words}"
+        if item == "nccopy"
+        else f"UD={FILTER_ID},0,{len(parameters)},{words}"
+    )

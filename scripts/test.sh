@@ -3,4 +3,4 @@
 set -euo pipefail
 source "$(dirname "$0")/environment.sh"
 cd "$root"
-exec pytest --numprocesses auto --maxprocesses 8 --dist loadgroup -m "not cluster" "$@"
+exec pytest --numprocesses auto --maxprocesses 8 --dist loadgroup -m "not cluster and not toolchain" "$@"

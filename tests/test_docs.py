@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import harness, write_sample_volume
+from support import harness, programs, write_sample_volume
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -16,7 +16,7 @@ INTERPRETERS = {"sh": ["sh", "-ec"], "python": [sys.executable, "-c"]}
 
 
 def examples(page, language):
-    return "\n".join(re.findall(f"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S))
+    return "\n".join(programs.examples(page, language))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,42 @@
+! Calls every function of the Fortran module, and prints what the test compares with C and Python.
+program calls
+  use, intrinsic :: iso_c_binding
+  use sz3_split
+  implicit none
+  real(c_double) :: values(40, 30), decoded(40, 30)
+  real(c_double), target :: fills(2) = [-9999d0, 1d20]
+  integer(c_int64_t), target :: lengths(2) = [30, 40]
+  integer(c_int8_t) :: bytes(30000)
+  integer(c_int) :: parameters(SZ3_SPLIT_HDF5_MAX_PARAMETERS)
+  integer(c_int64_t) :: used
+  type(sz3_split_layout) :: layout
+  type(sz3_split_options) :: options
+  type(sz3_split_description) :: held
+  type(sz3_split_hdf5_options) :: filter
+  integer :: i
+
+  values = reshape([(sin(i * 0.01d0), i = 1, 1200)], [40, 30])
+  values(3, 4) = fills(1)
+  layout = sz3_split_layout(SZ3_SPLIT_FLOAT64, 2, c_loc(lengths))
+  options = sz3_split_options(error_bound=1d-3, error_mode=SZ3_SPLIT_REL, &
+                              fill_values=c_loc(fills), fill_count=2)
+  if (sz3_split_max_size(layout) /= 9664) error stop "max_size"
+  used = sz3_split_encode(bytes, c_sizeof(bytes), values, layout, options)
+  if (sz3_split_describe(held, bytes, used) /= 0) error stop "describe"
+  if (any(held%shape(:held%axes) /= lengths) .or. held%bytes /= 9600) error stop "description"
+  if (abs(held%error_bound - 2d-3) > 1d-5) error stop "bound"
+  if (sz3_split_decode(decoded, c_sizeof(decoded), frame=bytes, size=used, &
+                       memory_limit=0_c_size_t) /= 9600) error stop "decode"
+  if (maxval(abs(decoded - values)) > held%error_bound) error stop "error"
+
+  if (sz3_split_rans_max_size(SZ3_SPLIT_FLOAT64, 1200_c_size_t) < 9600) error stop "rans_max_size"
+  used = sz3_split_rans_encode(bytes, c_sizeof(bytes), values, SZ3_SPLIT_FLOAT64, 1200_c_size_t)
+  if (sz3_split_rans_decode(decoded, SZ3_SPLIT_FLOAT64, 1200_c_size_t, bytes, used) /= 0) error stop
+  if (maxval(abs(decoded - values)) > 0) error stop "rans"
+
+  filter = sz3_split_hdf5_options(0.1d0, SZ3_SPLIT_PWREL, 0, c_loc(fills), 2, write_once=1)
+  used = sz3_split_hdf5_parameters(parameters, size(parameters, kind=c_size_t), filter)
+  print "(a)", sz3_split_version(), sz3_split_error_text(int(SZ3_SPLIT_TOO_SMALL, c_int64_t))
+  print "(*(i0, :, ','))", SZ3_SPLIT_HDF5_FILTER, modulo(int(parameters(:used), c_int64_t), 2_c_int64_t**32)
+  print "(*(i0, :, ' '))", c_sizeof(layout), c_sizeof(options), c_sizeof(held), c_sizeof(filter)
+end program

@@ -2,12 +2,19 @@
 
 import numpy as np
 import xxhash
-from pysz import sz, szConfig, szErrorBoundMode
 
 from sz3_split.arrays import Array, Bytes, DType, Shape, as_bytes
 from sz3_split.codecs import sz3_probes
 from sz3_split.core.binding.library import default_float_mode
 from sz3_split.errors import DamageError, Error
+
+try:
+    from pysz import sz, szConfig, szErrorBoundMode
+except ModuleNotFoundError:
+    raise Error(
+        "SZ3 needs pysz, which is not installed, and on Linux has a wheel only for x86-64; "
+        "compress with --compressor spline, and read files of SZ3 on an x86-64 machine"
+    ) from None
 
 
 class Sz3:

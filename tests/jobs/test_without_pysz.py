@@ -1,0 +1,27 @@
+"""Where pysz has no wheel, as on Arm, SZ3 is refused with advice and all else works."""
+
+import sys
+
+import sz3_split
+
+from support import COMPRESS, listing
+from support.programs import attempt
+
+HIDE_PYSZ = "import sys; sys.modules['pysz'] = None; from sz3_split.cli import main; main()"
+
+
+def without_pysz(*arguments):
+    return attempt(sys.executable, "-c", HIDE_PYSZ, *arguments)
+
+
+def test_only_sz3_is_refused(volume):
+    sz3_split.compress(volume, "sz3.szsplit", error_bound=0.01)
+    for arguments in (COMPRESS, ("decompress", "-i", "sz3.szsplit")):
+        done = without_pysz(*arguments, "-o", "out")
+        assert done.returncode == 1
+        assert done.stderr.startswith("sz3_split: error: SZ3 needs pysz")
+        assert listing() == ["in.f32", "sz3.szsplit"]
+    assert without_pysz("info", "-i", "sz3.szsplit").returncode == 0
+    assert (
+        without_pysz(*COMPRESS, "-o", "out", "--compressor", "spline", "--verify").returncode == 0
+    )

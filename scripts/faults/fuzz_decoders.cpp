@@ -1,157 +1,327 @@
-// Encodes random arrays, checks that they return, and then decodes damaged copies of their streams.
-// Every array has exactly its size, so the sanitizers see any access beyond it. fuzz_decoders.sh
-// builds and runs this.
+// Encodes random arrays through the C library, checks that they return, and then decodes forged
+// copies of their frames, whose checksums are repaired. Every buffer has exactly its size, so the
+// sanitizers see any access beyond it. fuzz_decoders.sh builds and runs this.
+#define XXH_INLINE_ALL
+#include <sz3_split.h>
+#include <xxhash.h>
+
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
-#include <limits>
+#include <cstring>
+#include <fstream>
+#include <iterator>
+#include <map>
 #include <random>
 #include <vector>
 
-#include "common/host.hpp"
+// This stands in for device/builds.cpp, since only one instruction set is built.
+class Cpu;
+namespace ISA {
+Cpu& cpu();
+}
+Cpu& cpu() { return ISA::cpu(); }
 
+// ASan tells of every allocation, so the memory limit is not judged by the library's own count.
 extern "C" {
-i64 szs_spline_bound(i64 count, i64 width);
-i64 szs_spline_encode(const void* values, i64 type, i64, i64, i64, i64, const u8* holes,
-                      double bound, u8* out);
-i64 szs_spline_decode(const u8* in, i64 size, void* values, i64 type, i64, i64, i64, i64);
-i64 szs_rans_bound(i64 count, i64 width);
-i64 szs_rans_encode(const u8* values, i64 count, i64 width, i64 rotation, i64 bits, u8* out);
-i64 szs_rans_decode(const u8* in, i64 size, u8* values, i64 count, i64 width, i64 rotation);
+size_t __sanitizer_get_allocated_size(const volatile void*);
+int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void*, size_t),
+                                              void (*)(const volatile void*));
 }
 
 namespace {
 
-using Bytes = std::vector<u8>;
+using Bytes = std::vector<uint8_t>;
+using Lengths = std::vector<int64_t>;
 
-constexpr int kCopies = 40;
+constexpr int kTypes = SZ3_SPLIT_COMPLEX128 + 1;
+constexpr size_t kWidths[kTypes] = {4, 8, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 8, 16};
+constexpr size_t kFlagsAt = 8, kStoredFlag = 128, kShapeAt = 17;
+constexpr size_t kChecksumBytes = 8, kChecksumPiece = 256 << 10;
+constexpr int64_t kOneTile = 1 << 21, kRow = 1000, kLargestOutput = 48 << 20;
 
 std::mt19937_64 generator;
-i64 refused = 0, accepted = 0;
+std::map<int64_t, int64_t> results;
+int64_t round_number, held_bytes, most_held_bytes;
 
-u64 below(u64 limit) { return generator() % limit; }
+uint64_t below(uint64_t limit) { return generator() % limit; }
 double fraction() { return (generator() >> 11) * 0x1p-53; }
+
+void require(bool condition, const char* what) {
+  if (condition) return;
+  std::fprintf(stderr, "round %lld: %s\n", (long long)round_number, what);
+  std::abort();
+}
+
+// ------------------------------------------------------------------------------------------------
+// Arrays
+
+bool is_integer(int type) { return SZ3_SPLIT_INT8 <= type && type <= SZ3_SPLIT_UINT64; }
 
 // Mostly small, and now and then of several segments.
 double some_size() { return std::pow(below(40) ? 2e4 : 6e5, std::sqrt(std::sqrt(fraction()))); }
 
-void require(bool condition, const char* what) {
-  if (condition) return;
-  std::fprintf(stderr, "%s\n", what);
-  std::abort();
+Lengths some_shape(double size) {
+  Lengths shape(below(20) ? 1 + below(4) : below(9), 1);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const double share = axis + 1 < shape.size() ? 1.5 * fraction() / (shape.size() - axis) : 1;
+    size /= shape[axis] = std::ceil(std::pow(size, share));
+  }
+  if (!shape.empty() && !below(100)) shape[below(shape.size())] = 0;
+  return shape;
 }
 
+// One value, or one part of a complex one.
+void put(uint8_t* to, int type, size_t width, double number) {
+  const float single = number;
+  uint32_t bits;
+  std::memcpy(&bits, &single, 4);
+  const uint32_t half_size = std::clamp(int(bits << 1 >> 14) - (112 << 10), 0, 0x7E00);
+  const uint16_t brain = bits >> 16, half = (brain & 0x8000) | half_size;
+  const int64_t whole = std::isfinite(number) ? std::clamp(number, -9e18, 9e18) : 0;
+  const void* from = is_integer(type)             ? (const void*)&whole
+                     : type == SZ3_SPLIT_FLOAT16  ? (const void*)&half
+                     : type == SZ3_SPLIT_BFLOAT16 ? (const void*)&brain
+                     : width == 4                 ? (const void*)&single
+                                                  : (const void*)&number;
+  std::memcpy(to, from, width);
+}
+
+double some_scale(int type) {
+  if (is_integer(type)) return std::pow(2, fraction() * (8 * kWidths[type] - 2));
+  const bool is_double = type == SZ3_SPLIT_FLOAT64 || type == SZ3_SPLIT_COMPLEX128;
+  const double reach = type == SZ3_SPLIT_FLOAT16 || below(2) ? 14 : is_double ? 1020 : 126;
+  return std::pow(2, reach * (2.1 * fraction() - 1.1));
+}
+
+// Waves with noise, and perhaps spikes, NaN, zeros, and the first value as a fill value.
+Bytes some_values(int type, int64_t count, int64_t row, double scale) {
+  const int parts = type >= SZ3_SPLIT_COMPLEX64 ? 2 : 1;
+  const size_t width = kWidths[type] / parts;
+  const double noise = below(20) ? std::pow(1e-5, fraction()) : 0, height = below(20) ? 1 : 0;
+  const double spikes = below(3) ? 0 : 0.01, crest = below(2) ? 2 : 0.6;
+  const double marker = std::vector<double>{NAN, INFINITY, 0, -scale}[below(4)];
+  Bytes values(count * kWidths[type]);
+  for (int64_t i = 0; i < count * parts; ++i) {
+    const double wave = height * std::sin(i / parts % row * 0.1) * std::cos(i / row * 0.05);
+    const double number = scale * (wave + noise * fraction()) * (fraction() < spikes ? 1e6 : 1);
+    put(&values[i * width], type, width, wave > crest || i < parts ? marker : number);
+  }
+  return values;
+}
+
+sz3_split_options some_options(double scale, const Bytes& values) {
+  sz3_split_options options{};
+  options.fill_values = values.data();
+  options.fill_count = !values.empty() && below(2);
+  options.compressor = below(12) ? SZ3_SPLIT_SPLINE : SZ3_SPLIT_LOSSLESS;
+  if (options.compressor == SZ3_SPLIT_LOSSLESS) return options;
+  const int mode = options.error_mode = below(2) ? SZ3_SPLIT_ABS : below(4);
+  options.logscale = mode == SZ3_SPLIT_ABS && !below(5);
+  options.rewritable = (mode == SZ3_SPLIT_ABS || mode == SZ3_SPLIT_PWREL) && !below(3);
+  options.allow_outliers = 1;
+  const double share = below(15) ? std::pow(below(4) ? 1e-4 : 1e-16, fraction()) : 0;
+  options.error_bound = mode == SZ3_SPLIT_PSNR                       ? 20 + 100 * fraction()
+                        : mode == SZ3_SPLIT_ABS && !options.logscale ? share * scale
+                                                                     : share;
+  return options;
+}
+
+// ------------------------------------------------------------------------------------------------
+// Forgery
+
 Bytes damage(Bytes stream) {
-  for (u64 changes = 1 + below(2) * below(6); changes > 0 && !stream.empty(); --changes) {
-    // Headers, sizes and tables lie near the ends.
-    const size_t size = stream.size(), near = below(std::min<size_t>(size, 4 << below(8)));
+  for (uint64_t changes = 1 + below(2) * below(6); changes > 0 && !stream.empty(); --changes) {
+    // Heads, sizes and tables lie near the ends.
+    const size_t size = stream.size(), near = below(std::min<size_t>(size, 16 << below(7)));
     const size_t place = below(3) == 0 ? below(size) : below(4) ? near : size - 1 - near;
-    const size_t end = std::min(size, place + 1 + below(1 << below(10)));
-    switch (below(10)) {
+    const auto first = stream.begin() + place;
+    const auto last = stream.begin() + std::min(size, place + 1 + below(1 << below(10)));
+    switch (below(12)) {
       case 0:
         stream.resize(place);
         break;
       case 1:
-        stream.insert(stream.begin() + place, 1 + below(8), u8(generator()));
+        stream.insert(first, 1 + below(8), uint8_t(generator()));
         break;
       case 2:
-        stream.erase(stream.begin() + place, stream.begin() + end);
+        stream.erase(first, last);
         break;
       case 3:
-        std::fill(stream.begin() + place, stream.begin() + end, below(2) ? 0 : 0xFF);
+        std::fill(first, last, below(2) ? 0 : 0xFF);
         break;
       case 4:
-        std::generate(stream.begin() + place, stream.begin() + end, [] { return u8(generator()); });
+        std::generate(first, last, [] { return uint8_t(generator()); });
+        break;
+      case 5:
+        *first = below(kTypes);
         break;
       default:
-        stream[place] ^= 1 << below(8);
+        *first ^= 1 << below(8);
     }
   }
   return Bytes(stream.begin(), stream.end());
 }
 
-template <class Decode>
-void decode_damaged(const Bytes& stream, Decode decode) {
-  for (int copy = 0; copy < kCopies; ++copy) {
-    const i64 result = decode(damage(stream));
-    require(result == 0 || result == kDamaged, "a decoder gave an unknown result");
-    ++(result == 0 ? accepted : refused);
-  }
+Bytes with_checksum(const Bytes& body) {
+  uint64_t checksum = 0;
+  for (size_t start = 0; start < body.size(); start += kChecksumPiece)
+    checksum += XXH3_64bits_withSeed(&body[start], std::min(kChecksumPiece, body.size() - start),
+                                     start / kChecksumPiece);
+  Bytes forged(body.size() + kChecksumBytes);
+  std::memcpy(&*std::copy(body.begin(), body.end(), forged.begin()), &checksum, kChecksumBytes);
+  return forged;
 }
 
-template <class Value>
-void fuzz_spline(i64 type) {
-  constexpr bool kWhole = std::numeric_limits<Value>::is_integer;
-  i64 shape[4] = {1, 1, 1, 1}, count = 1;
-  const double size = some_size();
-  for (int part = 0; part < 6; ++part)
-    shape[3 - below(1 + below(4))] *= 1 + below(2 * std::pow(size, 1.0 / 6));
-  for (i64& length : shape) count *= length = std::min<i64>(length + below(2), 1e6 / count);
+Bytes forge(const Bytes& frame) {
+  return with_checksum(damage({frame.begin(), frame.end() - kChecksumBytes}));
+}
 
-  const double largest = !kWhole ? std::numeric_limits<Value>::max() : type == 2 ? 0x1p21 : 0x1p49;
-  const double scale = std::pow(largest / 4, kWhole ? fraction() : 2.2 * fraction() - 1.2);
-  const double noise = std::pow(1e-5, fraction()), spikes = below(3) ? 0 : 0.01;
-  const double wanted = below(10) ? scale * std::pow(below(4) ? 1e-5 : 1e-16, fraction()) : 0;
-  const double bound = kWhole ? std::floor(wanted) : wanted;
-  std::vector<Value> values(count), out(count);
-  Bytes holes(below(4) ? 0 : count);
-  for (i64 i = 0; i < count; ++i) {
-    const double wave = std::sin(i % shape[3] * 0.1) * std::cos(i / shape[3] * 0.05);
-    values[i] = Value(fraction() < spikes ? largest : scale * (wave + noise * fraction()));
-    if (!holes.empty()) holes[i] = wave > 0.5;
-  }
-
-  Bytes stream(szs_spline_bound(count, sizeof(Value)));
-  stream.resize(szs_spline_encode(values.data(), type, shape[0], shape[1], shape[2], shape[3],
-                                  holes.empty() ? nullptr : holes.data(), bound, stream.data()));
-  const auto decode = [&](const Bytes& in) {
-    return szs_spline_decode(in.data(), in.size(), out.data(), type, shape[0], shape[1], shape[2],
-                             shape[3]);
+// From the frame of one row, a sound frame of many such tiles, which no encoder of ours writes.
+Bytes with_many_tiles(const Bytes& frame) {
+  Bytes body(frame.begin(), frame.begin() + kShapeAt);
+  const Bytes payload(frame.begin() + kShapeAt + 3, frame.end() - kChecksumBytes);
+  const auto add_number = [&](uint64_t number) {
+    for (; number >= 0x80; number >>= 7) body.push_back(number | 0x80);
+    body.push_back(number);
   };
-  require(decode(stream) == 0, "a sound spline stream was refused");
-  for (i64 i = 0; i < count; ++i) {
-    if ((!holes.empty() && holes[i]) || std::abs(double(out[i]) - double(values[i])) <= bound)
-      continue;
-    std::fprintf(
-        stderr,
-        "value %td of %td x %td x %td x %td, of type %td: %.17g became %.17g at a bound of %.17g\n",
-        i, shape[0], shape[1], shape[2], shape[3], type, double(values[i]), double(out[i]), bound);
-    std::abort();
-  }
-  decode_damaged(stream, decode);
-  // The same passes may suit another shape.
-  std::swap(shape[below(4)], shape[below(4)]);
-  decode(stream);
+  const int64_t rows = kOneTile / kRow + 1;
+  for (const int64_t length : Lengths{rows, kRow, 1, 1, 1, kRow}) add_number(length);
+  for (int64_t row = 1; row < rows; ++row) add_number(payload.size());
+  for (int64_t row = 0; row < rows; ++row) body.insert(body.end(), payload.begin(), payload.end());
+  return with_checksum(body);
 }
 
-void fuzz_rans() {
-  const i64 width = 1 << below(4), count = some_size() / width, rotation = below(2);
-  Bytes values(count * width), out(values.size()), stream(szs_rans_bound(count, width));
+// ------------------------------------------------------------------------------------------------
+// Decoding
+
+// What sz3_split.h says to allow.
+size_t ample_limit(const sz3_split_description& held) {
+  return (4 << 20) + 64 * std::min<int64_t>(held.bytes / kWidths[held.type], 4 << 20);
+}
+
+// Into dense memory, or with the axes' order reversed.
+int64_t decode(Bytes& out, const Bytes& frame, const sz3_split_description& held, size_t limit,
+               bool transposes) {
+  Lengths strides(held.axes, kWidths[held.type]);
+  for (int a = 1; a < held.axes; ++a) strides[a] = strides[a - 1] * held.shape[a - 1];
+  const sz3_split_layout layout{held.type, held.axes, held.shape, strides.data()};
+  out = Bytes(std::min(held.bytes, kLargestOutput));
+  most_held_bytes = held_bytes = 0;
+  const int64_t result = sz3_split_decode(out.data(), out.size(), transposes ? &layout : nullptr,
+                                          frame.data(), frame.size(), limit);
+  require(most_held_bytes <= int64_t(limit), "the decoder held more memory than its limit");
+  return result;
+}
+
+void decode_forged(const Bytes& frame) {
+  Bytes out;
+  sz3_split_description held;
+  int64_t result = sz3_split_describe(&held, frame.data(), frame.size());
+  if (result == 0) {
+    const size_t limit = ample_limit(held) >> (below(4) ? 0 : below(12));
+    result = std::min<int64_t>(decode(out, frame, held, limit, !below(4)), 0);
+    require(result != SZ3_SPLIT_TOO_SMALL || held.bytes > kLargestOutput, "it wants more room");
+  }
+  require(result == 0 || result == SZ3_SPLIT_DAMAGED || result == SZ3_SPLIT_NEWER ||
+              result == SZ3_SPLIT_TOO_SMALL || result == SZ3_SPLIT_OVER_LIMIT,
+          sz3_split_error_text(result));
+  ++results[result];
+}
+
+// Returns the values of the sound frame.
+Bytes fuzz_frame(const Bytes& frame) {
+  Bytes out, other;
+  sz3_split_description held;
+  require(sz3_split_describe(&held, frame.data(), frame.size()) == 0, "a sound frame was refused");
+  require(decode(out, frame, held, ample_limit(held), false) == held.bytes,
+          "a sound frame did not decode within the memory that the header names");
+  const int64_t tight = decode(other, frame, held, ample_limit(held) >> below(10), true);
+  require(tight == held.bytes || tight == SZ3_SPLIT_OVER_LIMIT, "a tight limit gave another error");
+  for (int copy = 0; copy < (held.bytes < kOneTile ? 60 : 12); ++copy) decode_forged(forge(frame));
+  return out;
+}
+
+template <class Real>
+void check_bound(const Bytes& values, const Bytes& out, double bound) {
+  for (size_t at = 0; at < values.size(); at += sizeof(Real)) {
+    Real wanted, found;
+    std::memcpy(&wanted, &values[at], sizeof wanted);
+    std::memcpy(&found, &out[at], sizeof found);
+    require(!std::memcmp(&wanted, &found, sizeof found) ||
+                std::abs((long double)wanted - found) <= bound * (1 + 0x1p-52L),
+            "a value left its bound");
+  }
+}
+
+// Returns its frame.
+Bytes fuzz_array(int type, const Lengths& shape) {
+  const sz3_split_layout layout{type, int(shape.size()), shape.data(), nullptr};
+  int64_t count = 1;
+  for (const int64_t length : shape) count *= length;
+  const double scale = some_scale(type);
+  const Bytes values = some_values(type, count, shape.empty() ? 1 : shape.back(), scale);
+  const sz3_split_options options = some_options(scale, values);
+  Bytes room(sz3_split_max_size(&layout));
+  const int64_t end = sz3_split_encode(room.data(), room.size(), values.data(), &layout, &options);
+  require(end > 0, sz3_split_error_text(end));
+
+  const Bytes frame(room.begin(), room.begin() + end), out = fuzz_frame(frame);
+  require(options.error_bound > 0 || out == values, "values changed at a bound of 0");
+  if (options.error_mode != SZ3_SPLIT_ABS || options.logscale) return frame;
+  if (type == SZ3_SPLIT_FLOAT32) check_bound<float>(values, out, options.error_bound);
+  if (type == SZ3_SPLIT_FLOAT64) check_bound<double>(values, out, options.error_bound);
+  return frame;
+}
+
+void fuzz_rans(int type) {
+  const size_t width = kWidths[type], count = some_size() / width;
+  Bytes values(count * width), out(values.size()), room(sz3_split_rans_max_size(type, count));
   const double spread = std::pow(300, fraction()) - 1;
   for (size_t i = 0; i < values.size(); ++i)
-    values[i] = u8(i64(-std::log(1 - fraction()) * spread) >> i % width);
-  stream.resize(
-      szs_rans_encode(values.data(), count, width, rotation, 9 + below(4), stream.data()));
-  const auto decode = [&](const Bytes& in) {
-    return szs_rans_decode(in.data(), in.size(), out.data(), count, width, rotation);
+    values[i] = int64_t(-std::log(1 - fraction()) * spread) >> i % width;
+  const int64_t end = sz3_split_rans_encode(room.data(), room.size(), values.data(), type, count);
+  require(end >= 0, sz3_split_error_text(end));
+  const auto decode = [&](const Bytes& stream) {
+    return sz3_split_rans_decode(out.data(), type, count, stream.data(), stream.size());
   };
+  const Bytes stream(room.begin(), room.begin() + end);
   require(decode(stream) == 0 && out == values, "a sound rANS stream did not return");
-  decode_damaged(stream, decode);
+  for (int copy = 0; copy < 20; ++copy) {
+    const int64_t result = decode(damage(stream));
+    require(result == 0 || result == SZ3_SPLIT_DAMAGED, sz3_split_error_text(result));
+    ++results[result];
+  }
 }
 
 }  // namespace
 
 int main(int count, char** arguments) {
-  require(count == 3, "expected the number of streams and a seed");
+  require(count >= 3, "expected the number of arrays, a seed, and any files of frames");
+  __sanitizer_install_malloc_and_free_hooks(
+      [](const volatile void*, size_t size) {
+        most_held_bytes = std::max(most_held_bytes, held_bytes += size);
+      },
+      [](const volatile void* block) { held_bytes -= __sanitizer_get_allocated_size(block); });
   generator.seed(std::atoll(arguments[2]));
-  for (i64 round = std::atoll(arguments[1]); round > 0; round -= 5) {
-    fuzz_spline<float>(0);
-    fuzz_spline<double>(1);
-    fuzz_spline<i32>(2);
-    fuzz_spline<i64>(3);
-    fuzz_rans();
+  // Old streams have a decoder and no encoder, so only files can bring them.
+  for (int i = 3; i < count; ++i) {
+    std::ifstream file(arguments[i], std::ios::binary);
+    const Bytes frame(std::istreambuf_iterator<char>(file), {});
+    for (int turn = 0; turn < 5; ++turn) fuzz_frame(frame);
   }
-  std::printf("no faults: %lld damaged streams refused, %lld decoded\n", (long long)refused,
-              (long long)accepted);
+  for (round_number = 1; round_number <= std::atoll(arguments[1]); ++round_number) {
+    const int type = round_number % kTypes;
+    fuzz_array(type, some_shape(some_size()));
+    fuzz_rans(type);
+    // Large frames are slow, so they come seldom.
+    if (round_number % 101 == 50) fuzz_array(type, {int64_t(129 + below(20)), 128, 128});
+    if (round_number % 101 == 0)
+      if (const Bytes row = fuzz_array(type, {1, kRow}); !(row[kFlagsAt] & kStoredFlag))
+        fuzz_frame(with_many_tiles(row));
+  }
+  for (const auto& [result, times] : results)
+    std::printf("%8lld times: %s\n", (long long)times, sz3_split_error_text(result));
+  std::puts("no faults");
 }

@@ -49,7 +49,7 @@ template <class T>
 bool can_hold(double number) {
   if constexpr (Traits<T>::kFloat) return absolute(NumberOf<T>(number)) <= Traits<T>::kLargest;
   // As a float64, the largest 64-bit integer has been rounded up already.
-  return Traits<T>::kLowest <= number && number < Traits<T>::kLargest + 1.0 &&
+  return Traits<T>::kLowest <= number && number < double(Traits<T>::kLargest) + 1 &&
          number == std::floor(number);
 }
 

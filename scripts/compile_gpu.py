@@ -19,7 +19,9 @@ TARGETS = ["gfx908", "gfx90a", "gfx942", "gfx1030", "sm_75", "sm_90"]
 # Those of sweeps.hip are one of each kind and width.
 ELEMENTS = {
     "sweeps": ["float", "double", "Float16", "Bfloat16", "i8", "u16", "i32", "u64"],
-    **dict.fromkeys(("spline_encode", "spline_decode"), ("float", "double", "i32", "i64")),
+    **dict.fromkeys(
+        ("spline_encode", "spline_decode", "spline_decode_1"), ("float", "double", "i32", "i64")
+    ),
 }
 
 

@@ -10,6 +10,7 @@ DATA_TYPES = (
 )
 TYPE_NAMES = (*DATA_TYPES, "float16", "bfloat16", "complex64", "complex128")
 COMPRESSORS = tuple(NEWEST)
+EFFORTS = ("default", "high")
 ENTROPY_CODERS = ("none", "rans")
 ERROR_MODES = ("abs", "rel", "pwrel", "psnr")
 MODES = ("layer", "direct")

@@ -22,6 +22,7 @@ CODECS = {
         CodecEntry("sz3", 0, 1, holds_gil=True, is_foreign=True),
         CodecEntry("zfp", 1, 1, is_foreign=True),
         CodecEntry("spline", 2, 1, runs_on_gpu=True),
+        CodecEntry("spline", 2, 2, runs_on_gpu=True),
         CodecEntry("lossless", 3, 1, runs_on_gpu=True),
     )
 }

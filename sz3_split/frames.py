@@ -28,6 +28,7 @@ def encode(
     fill_value: complex | Sequence[complex] | None = None,
     allow_outliers: bool = False,
     compressor: str = "spline",
+    effort: str = "default",
 ) -> Any:
     """Compress an array into a frame, which describes itself and has a checksum.
 
@@ -43,6 +44,7 @@ def encode(
         logscale=logscale,
         fill_values=fill_values(fill_value),
         allow_outliers=allow_outliers,
+        effort=effort,
     )
     return encode_as_requested(array, request)
 
@@ -59,7 +61,13 @@ def encode_as_requested(array: Any, request: Request, *, rewritable: bool = Fals
     fills = _fills(request, dtype_named(dtype))
     flags = bool(request.logscale), bool(request.allow_outliers)
     options = core.options(
-        request.number, request.error_mode, request.compressor, *flags, fills, rewritable
+        request.number,
+        request.error_mode,
+        request.compressor,
+        *flags,
+        fills,
+        rewritable,
+        request.effort == "high",
     )
     try:
         as_bytes = backend.card is None and isinstance(array, np.ndarray)

@@ -59,6 +59,8 @@ class Settings:
     """A further bound, on the root-mean-square error of each tile."""
     valid_bytes: bytes = b""
     """The least and the greatest valid value, if not all are valid. The others return exactly."""
+    high_effort: bool = False
+    """Only an encoder heeds this, so a container does not record it."""
 
     @property
     def compressor(self) -> str:

@@ -34,12 +34,14 @@ class Request:
     fill_values: tuple[int | float, ...] = ()
     device: str | None = None
     allow_outliers: bool = False
+    effort: str = "default"
 
     def __post_init__(self) -> None:
         check_choice("--compressor", self.compressor, choices.COMPRESSORS)
         check_choice("--error-mode", self.error_mode, choices.ERROR_MODES)
         check_choice("--mode", self.mode, choices.MODES)
         check_choice("--entropy", self.entropy, choices.ENTROPY_CODERS)
+        check_choice("--effort", self.effort, choices.EFFORTS)
         check_choice("--device", self.device or "cpu", choices.DEVICES)
         if self.depth is not None:
             whole_number("--depth", self.depth, 1)
@@ -67,6 +69,8 @@ class Request:
                     raise UsageError(f"--compressor lossless makes no error; leave out {option}")
         if self.logscale and self.error_mode != "abs":
             raise UsageError(f"--logscale goes with --error-mode abs, not {self.error_mode}")
+        if self.effort == "high" and self.compressor != "spline":
+            raise UsageError(f"--effort high goes with --compressor spline, not {self.compressor}")
         if self.allow_outliers and not self.needs_range:
             raise UsageError("--allow-outliers goes with --error-mode rel or psnr")
         if self.mode == "direct" and self.depth is not None:
@@ -105,7 +109,14 @@ class Request:
     def _settings(self, dtype: DType) -> Settings:
         logscale = bool(self.logscale) or self.error_mode == "pwrel"
         entropy = self.entropy == "rans"
-        return Settings(dtype, NEWEST[self.compressor], self.number, logscale, entropy)
+        return Settings(
+            dtype,
+            NEWEST[self.compressor],
+            self.number,
+            logscale,
+            entropy,
+            high_effort=self.effort == "high",
+        )
 
     def plan_for(self, source: Source, settings: Settings) -> tuple[Plan, list[str]]:
         """The plan, and what the user may not expect of it."""

@@ -9,7 +9,8 @@ import pytest
 from sz3_split.core.binding import spline
 from sz3_split.errors import DamageError
 
-from reference import spline as reference_spline
+from reference import spline as reference
+from reference import spline_1 as reference_1
 from support.core import flushing_to_zero_and_rounding_up, on_every_instruction_set
 from support.rans_samples import same
 from support.spline_samples import (
@@ -21,10 +22,12 @@ from support.spline_samples import (
     digest,
     encode,
     hard_cases,
+    limits_of,
     long_cases,
     random_case,
     rough,
     scrambled,
+    streams_of_version_1,
 )
 
 CASES = hard_cases() | long_cases()
@@ -32,13 +35,14 @@ CASES = hard_cases() | long_cases()
 
 def round_trip(case):
     stream = on_every_instruction_set(lambda: encode(*case))
-    decoded = on_every_instruction_set(lambda: decode(stream, case.values))
+    decoded = on_every_instruction_set(lambda: decode(stream, case))
     assert_keeps_bound(case, decoded)
     return stream, decoded
 
 
-def assert_as_specified(stream, decoded):
-    assert same(reference_spline.decode(stream.tobytes(), decoded.shape, decoded.dtype), decoded)
+def assert_as_specified(case, stream, decoded):
+    specified = reference.decode(stream.tobytes(), decoded.shape, decoded.dtype, limits_of(case))
+    assert same(specified, decoded)
 
 
 def bits_a_value(*case):
@@ -49,14 +53,23 @@ def bits_a_value(*case):
 def test_hard_inputs_give_the_golden_bytes(name):
     stream, decoded = round_trip(CASES[name])
     assert digest(stream, decoded) == GOLDEN[name]
-    assert_as_specified(stream, decoded)
+    assert_as_specified(CASES[name], stream, decoded)
+
+
+@pytest.mark.parametrize("name", hard_cases())
+def test_streams_of_version_1_decode_to_the_same_bits(name):
+    stream, expected = streams_of_version_1()[name]
+    decoded = on_every_instruction_set(lambda: decode(stream, CASES[name], version=1))
+    assert digest(stream, decoded) == expected
+    assert same(reference_1.decode(stream.tobytes(), decoded.shape, decoded.dtype), decoded)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_random_inputs_decode_as_specified(seed):
     rng = np.random.default_rng(seed)
     for _ in range(25):
-        assert_as_specified(*round_trip(random_case(rng, 20_000)))
+        case = random_case(rng, 20_000)
+        assert_as_specified(case, *round_trip(case))
 
 
 def test_long_random_inputs_keep_the_bound():
@@ -116,46 +129,48 @@ def test_values_that_all_escape_grow_by_a_hundredth_at_most(dtype):
 
 def test_views_are_coded_by_value():
     values = rough((12, 30, 44))[::2, ::3, 3:]
-    stream = spline.encode([(spline.Field(values), 0.1, False)])[0]
+    stream = spline.encode([spline.Task(spline.Field(values), 0.1)])[0]
     assert same(stream, encode(values, 0.1))
     out = np.zeros((41, 10, 12), "f4").T[::2]
     spline.decode([(spline.Field(out), stream)])
-    assert same(out, decode(stream, values))
+    assert same(out, decode(stream, Case(values, 0.1)))
 
 
 def test_the_float_mode_of_other_libraries_has_no_effect():
     with flushing_to_zero_and_rounding_up():
         streams = {name: encode(*case) for name, case in CASES.items()}
-        found = {name: digest(s, decode(s, CASES[name].values)) for name, s in streams.items()}
+        found = {name: digest(s, decode(s, CASES[name])) for name, s in streams.items()}
     assert found == GOLDEN
 
 
 def test_threads_code_at_once():
     def work(name):
         stream = encode(*CASES[name])
-        return digest(stream, decode(stream, CASES[name].values))
+        return digest(stream, decode(stream, CASES[name]))
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, [*CASES] * 3)) == [*GOLDEN.values()] * 3
 
 
-def test_every_cut_and_an_extension_are_refused():
-    case = CASES["islands of integers"]
-    stream = encode(*case)
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_cut_and_an_extension_are_refused(version):
+    name = "islands of integers"
+    case = CASES[name]
+    stream = encode(*case) if version == 2 else streams_of_version_1()[name][0]
     for damaged in (*(stream[:size] for size in range(stream.size)), np.pad(stream, (0, 2))):
         with pytest.raises(DamageError, match="spline stream is damaged"):
-            decode(damaged, case.values)
+            decode(damaged, case, version)
 
 
 def test_a_flipped_bit_is_refused_or_decodes_the_same_everywhere():
-    values = rough((4, 20, 21), "i4")
-    stream = encode(values, 1.0)
+    case = Case(rough((4, 20, 21), "i4"), 1.0)
+    stream = encode(*case)
     refused = 0
     for place in range(8 * stream.size):
         damaged = stream.copy()
         damaged[place // 8] ^= 1 << place % 8
         try:
-            on_every_instruction_set(lambda damaged=damaged: decode(damaged, values))
+            on_every_instruction_set(lambda damaged=damaged: decode(damaged, case))
         except DamageError:
             refused += 1
     # The step, the origin and the weights can take any value.

@@ -19,20 +19,24 @@ from support.spline_samples import (
     digest,
     encode,
     encode_all,
+    field_of,
     hard_cases,
     long_cases,
     random_case,
     rough,
+    streams_of_version_1,
 )
 
 
-def decode_on_gpu(cupy, streams, likes):
+def decode_on_gpu(cupy, streams, cases, version=2):
     fields = [
-        spline.Field(cupy.empty(like.shape, f"f{like.itemsize}"), like.dtype.kind == "i")
-        for like in likes
+        field_of(case, cupy.empty(case.values.shape, f"f{case.values.itemsize}")) for case in cases
     ]
-    spline.decode(list(zip(fields, streams, strict=True)), current_gpu())
-    return [as_type_of(like, field.values.get()) for like, field in zip(likes, fields, strict=True)]
+    spline.decode(list(zip(fields, streams, strict=True)), current_gpu(), version)
+    return [
+        as_type_of(case.values, field.values.get())
+        for case, field in zip(cases, fields, strict=True)
+    ]
 
 
 def check_against_cpu(cupy, cases):
@@ -40,9 +44,9 @@ def check_against_cpu(cupy, cases):
     streams, expected = encode_all(cases, current_gpu(), cupy.asarray), encode_all(cases)
     for index, stream in enumerate(streams):
         assert same(stream.get(), expected[index]), index
-    outs = decode_on_gpu(cupy, map(cupy.asarray, expected), [case.values for case in cases])
+    outs = decode_on_gpu(cupy, map(cupy.asarray, expected), cases)
     for index, out in enumerate(outs):
-        assert same(out, decode(expected[index], out)), index
+        assert same(out, decode(expected[index], cases[index])), index
     return list(map(digest, expected, outs))
 
 
@@ -50,6 +54,12 @@ def test_hard_inputs_give_the_golden_bytes(cupy):
     cases = hard_cases() | long_cases()
     digests = check_against_cpu(cupy, list(cases.values()))
     assert dict(zip(cases, digests, strict=True)) == GOLDEN
+
+
+def test_streams_of_version_1_decode_to_the_same_bits(cupy):
+    streams, digests = zip(*streams_of_version_1().values(), strict=True)
+    outs = decode_on_gpu(cupy, map(cupy.asarray, streams), hard_cases().values(), version=1)
+    assert tuple(map(digest, streams, outs)) == digests
 
 
 def test_random_inputs_give_the_bytes_of_the_cpu(cupy):
@@ -75,14 +85,14 @@ def test_a_stream_may_start_at_an_odd_address(cupy):
     case = hard_cases()["depth 4"]
     stream = encode(*case)
     odd = cupy.asarray(np.append(np.uint8(0), stream))[1:]
-    assert same(decode_on_gpu(cupy, [odd], [case.values])[0], decode(stream, case.values))
+    assert same(decode_on_gpu(cupy, [odd], [case])[0], decode(stream, case))
 
 
 @pytest.mark.parametrize("name", ["spikes", "wide codes"])
 def test_damage_gets_the_verdict_of_the_cpu(cupy, name):
-    values, bound, _ = hard_cases()[name]
-    values = values[:3, :10].copy()
-    stream = encode(values, bound)
+    case = hard_cases()[name]
+    case = case._replace(values=case.values[:3, :10].copy())
+    stream = encode(*case)
     rng = np.random.default_rng(3)
     copies = list(damaged_copies(stream, rng, 20))
     for place in range(0, 100, 3):
@@ -91,13 +101,13 @@ def test_damage_gets_the_verdict_of_the_cpu(cupy, name):
     refused = 0
     for damaged in copies:
         try:
-            expected = decode(damaged, values)
+            expected = decode(damaged, case)
         except DamageError:
             refused += 1
             with pytest.raises(DamageError):
-                decode_on_gpu(cupy, [cupy.asarray(damaged)], [values])
+                decode_on_gpu(cupy, [cupy.asarray(damaged)], [case])
         else:
-            (out,) = decode_on_gpu(cupy, [cupy.asarray(damaged)], [values])
+            (out,) = decode_on_gpu(cupy, [cupy.asarray(damaged)], [case])
             assert np.array_equal(out, expected, equal_nan=True)
     assert 0 < refused < len(copies)
 
@@ -105,7 +115,7 @@ def test_damage_gets_the_verdict_of_the_cpu(cupy, name):
 def test_a_tile_too_large_for_32_bit_offsets_is_refused(cupy):
     tile = cupy.broadcast_to(cupy.empty(1, "f4"), (2048, 1024, 1024))
     with pytest.raises(UsageError, match="too large for spline on the GPU"):
-        spline.encode([(spline.Field(tile), 0.1, False)], current_gpu())
+        spline.encode([spline.Task(spline.Field(tile), 0.1)], current_gpu())
 
 
 def test_threads_code_at_once_on_streams_of_their_own(card):

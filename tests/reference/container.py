@@ -12,7 +12,7 @@ from pysz import sz
 from xxhash import xxh3_64_intdigest as xxh3
 
 from reference import rans as reference_rans
-from reference import spline as reference_spline
+from reference import spline, spline_1
 
 TYPES = ["f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
 TYPES += ["f2", ml_dtypes.bfloat16, "c8", "c16"]
@@ -72,12 +72,18 @@ def nearest(numbers, dtype, positive=False):
     return np.clip(np.rint(numbers), 1 if positive else np.iinfo(dtype).min, greatest).astype(dtype)
 
 
-def codec(codec_and_version, body, shape, dtype):
-    compressor, _ = codec_and_version
+def codec(codec_and_version, body, shape, dtype, limits=None):
+    compressor, version = codec_and_version
     if compressor == 0:
         return sz.decompress(np.frombuffer(bytearray(body), "u1"), dtype, shape)[0]
+    if (compressor, version) == (2, 1):
+        return spline_1.decode(body, shape, dtype)
     if compressor == 2:
-        return reference_spline.decode(body, shape, dtype)
+        largest = float(np.finfo(f"f{dtype.itemsize}").max)
+        limits = np.clip(
+            np.array([-np.inf, np.inf] if limits is None else limits, "f8"), -largest, largest
+        )
+        return spline.decode(body, shape, dtype, limits)
     (tolerance,) = struct.unpack_from("<d", body)
     kind = zfpy.dtype_to_ztype(np.dtype(f"f{dtype.itemsize}"))
     axes = [length for length in shape if length > 1] or [1]
@@ -107,21 +113,24 @@ def tile(payload, compressor, shape, dtype):
     body = file.read() if length is None else rans(file.read(), length, "u1").tobytes()
 
     if kind == 0:
-        values = codec(compressor, body, shape, np.dtype("f8" if dtype == "f8" else "f4")).astype(
-            dtype
+        ends = (
+            [ml_dtypes.finfo(dtype).min, ml_dtypes.finfo(dtype).max] if limits is None else limits
         )
+        real = np.dtype("f8" if dtype == "f8" else "f4")
+        values = codec(compressor, body, shape, real, ends).astype(dtype)
     elif kind == 1:
         shift = ((greatest - least) // 2**49).bit_length()
         span = (greatest - least) >> shift
-        w = codec(compressor, body, shape, np.dtype("i4" if span <= 2**21 else "i8"))
+        w = codec(compressor, body, shape, np.dtype("i4" if span <= 2**21 else "i8"), (0, span))
         values = (least + (np.clip(w, 0, span).astype(object) << shift)).astype(dtype)
     elif kind in (2, 3):
         values = exponential(codec(compressor, body, shape, np.dtype(TYPES[kind - 2])), dtype)
         values[signs] = -values[signs]
     elif kind == 6:
-        values = codec(compressor, body, shape, np.dtype("f4")).astype("f8") + offset
+        ends = None if limits is None else limits - offset
+        values = codec(compressor, body, shape, np.dtype("f4"), ends).astype("f8") + offset
     elif kind == 7:
-        w = codec(compressor, body, shape, np.dtype("i4" if span <= 2**21 else "i8"))
+        w = codec(compressor, body, shape, np.dtype("i4" if span <= 2**21 else "i8"), (0, span))
         places = (np.clip(w, 0, span) + offset) * step
         values = exponential(places, dtype) if flags & 256 else nearest(places, dtype)
         values[signs] = -values[signs]
@@ -143,7 +152,8 @@ def decode(data):
     magic, length, version, type_code, compressor, stream_version, axes, flags, _ = unpack(
         file, "8sQHBBBBHd"
     )
-    assert (magic, stream_version) == (bytes.fromhex("89535A530D0A1A0A"), 1)
+    assert magic == bytes.fromhex("89535A530D0A1A0A")
+    assert stream_version == 1 or (compressor, stream_version) == (2, 2)
     assert version in (1, 2)
     shape, tile_shape = unpack(file, f"{axes}Q"), unpack(file, f"{axes}Q")
     while file.tell() < length - 8:

@@ -15,10 +15,10 @@
 #include <functional>
 #include <utility>
 
-struct Index {
+struct Coordinates {
   unsigned x;
 };
-static Index threadIdx, blockIdx, gridDim;
+static Coordinates threadIdx, blockIdx, gridDim;
 
 namespace emulation {
 

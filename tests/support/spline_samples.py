@@ -1,7 +1,9 @@
 """Tiles for the spline codec's tests, and their streams' hashes on every processor and card."""
 
 import hashlib
+import json
 import math
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -19,22 +21,36 @@ class Case(NamedTuple):
     values: np.ndarray
     bound: float
     holes: np.ndarray | None = None
+    limits: tuple[float, float] | None = None
+    high_effort: bool = False
+
+
+def limits_of(case):
+    if case.values.dtype.kind == "i":
+        largest = LARGEST[case.values.dtype.str[1:]]
+    else:
+        largest = float(np.finfo(case.values.dtype).max)
+    return case.limits or (-largest, largest)
+
+
+def field_of(case, floats):
+    return spline.Field(floats, case.values.dtype.kind == "i", limits_of(case))
 
 
 def encode_all(cases, device=HOST, upload=np.asarray):
     """The codec sees floats, with NaN in the holes."""
     tasks = []
-    for values, bound, holes in cases:
-        floats = values.astype(f"f{values.itemsize}")
-        if holes is not None:
-            floats[holes] = np.nan
-        field = spline.Field(upload(floats), values.dtype.kind == "i")
-        tasks.append((field, bound, holes is not None))
+    for case in cases:
+        floats = case.values.astype(f"f{case.values.itemsize}")
+        if case.holes is not None:
+            floats[case.holes] = np.nan
+        field = field_of(case, upload(floats))
+        tasks.append(spline.Task(field, case.bound, case.holes is not None, case.high_effort))
     return spline.encode(tasks, device)
 
 
-def encode(values, bound, holes=None):
-    return encode_all([(values, bound, holes)])[0]
+def encode(*case):
+    return encode_all([Case(*case)])[0]
 
 
 def as_type_of(like, floats):
@@ -42,12 +58,13 @@ def as_type_of(like, floats):
     return floats.clip(-limit, limit).astype(like.dtype) if like.dtype.kind == "i" else floats
 
 
-def decode(stream, like):
+def decode(stream, case, version=2):
     """Also checks that nothing is written around the tile, or between its rows."""
+    like = case.values
     padded = (*like.shape[:-1], like.shape[-1] + 3)
     memory = np.full(math.prod(padded) + 128, 77, f"f{like.itemsize}")
     rows = memory[64:-64].reshape(padded)
-    spline.decode([(spline.Field(rows[..., :-3], like.dtype.kind == "i"), stream)])
+    spline.decode([(field_of(case, rows[..., :-3]), stream)], version=version)
     assert all((fence == 77).all() for fence in (memory[:64], memory[-64:], rows[..., -3:]))
     return as_type_of(like, rows[..., :-3].copy())
 
@@ -123,9 +140,22 @@ def hard_cases():
     return cases
 
 
+def streams_of_version_1():
+    """Release 1's stream of each hard case, and its digest."""
+    folder = Path(__file__).parents[1] / "golden"
+    digests = json.loads((folder / "spline_streams_1.json").read_text())
+    with np.load(folder / "spline_streams_1.npz") as streams:
+        return {name: (streams[name], digests[name]) for name in digests}
+
+
 def long_cases():
-    """Of several segments."""
+    """Of several bricks or segments."""
+    floored = np.maximum(rough((12, 70, 300)), 90)
     return {
+        "high effort": Case(rough((20, 40, 150)), 0.02, high_effort=True),
+        "high effort in four axes": Case(rough((5, 9, 21, 40), "f8"), 0.02, high_effort=True),
+        "smooth": Case(smooth((40, 70, 140)), 0.05),
+        "on a floor": Case(floored, 0.3, limits=(90, float(floored.max()))),
         "segments": Case(rough((10, 150, 371)), 0.02),
         "segments of doubles": with_islands(with_spikes(rough((515, 520), "f8"), -1e200), 1e-4),
     }
@@ -149,7 +179,9 @@ def random_case(rng, most_values):
         bound = scale * 10 ** rng.uniform(-np.finfo(dtype).precision, 2)
     if rng.random() < 0.3:
         values = with_spikes(values, LARGEST.get(dtype) or np.finfo(dtype).max)
-    return with_islands(values, bound, 0) if rng.random() < 0.3 else Case(values, bound)
+    case = with_islands(values, bound, 0) if rng.random() < 0.3 else Case(values, bound)
+    limits = (float(case.values.min()), float(case.values.max())) if rng.random() < 0.7 else None
+    return case._replace(limits=limits, high_effort=rng.random() < 0.3)
 
 
 def assert_keeps_bound(case, decoded):
@@ -165,46 +197,51 @@ def digest(stream, decoded):
     return hashlib.sha256(stream.tobytes() + decoded.tobytes()).hexdigest()[:16]
 
 
-# Of each case's stream and decoded values. A change here is a new stream version.
+# Of each case's stream and decoded values. They change with the encoder's choices, and show
+# that every processor and card makes the same ones.
 GOLDEN = {
-    "one value": "005f7309d0e1a269",
-    "two values": "6bac5986e5087af0",
-    "small cube": "c1cf2c60b80f332a",
-    "line": "7c2f0cd3a44f5ece",
-    "plane": "85ec33b4db0fc2ff",
-    "two long rows": "fbe475a3783306fd",
-    "long rows that are alike": "a8b67b5b0867476b",
-    "depth 1": "7cfd019f1bab08f7",
-    "depth 4": "b19ad065309fd79c",
-    "vectors": "477287749e9411f1",
-    "four axes": "4140456f13060ce0",
-    "loose": "0bcc2974091b09dd",
-    "far above the range": "e683e0e6f1533c97",
-    "far below an ulp": "3d1a7ff3c384dd37",
-    "near an ulp": "c376e3aa18dc98bc",
-    "wide codes": "7a665fe67067ea8d",
-    "lossless floats": "0b6a59a1a3402584",
-    "spikes": "d9122360c952f7fb",
-    "many decades": "0ba7b6a0a61b0d5a",
-    "subnormal": "ca0d5e638feb6b31",
-    "nearly subnormal": "54ff8f44c0a9e08d",
-    "subnormal doubles": "43680c222b6c0af0",
-    "largest floats": "73467e25788e8b02",
-    "largest doubles": "1a52cd88237b179d",
-    "constant": "51e364d9eac9eafb",
-    "ties": "c65366c3381a6cf0",
-    "islands": "dd8779ecdb84f57e",
-    "islands of the largest": "69c5742808de676f",
-    "islands of integers": "8cf0b56c55b5999a",
-    "only holes": "3ccbfffc97f2adce",
-    "lossless i4": "eda35f31a3bcef40",
-    "lossy i4": "1554408724d53f29",
-    "extreme i4": "2157b66602ab1d9e",
-    "extreme i4 at their range": "da4d87bc12652a4b",
-    "lossless i8": "f5cc177b819650c8",
-    "lossy i8": "b3f37b391ecf0554",
-    "extreme i8": "24d2c3aab44bc86c",
-    "extreme i8 at their range": "09d3abab79791ae6",
-    "segments": "a91f008cbed52b56",
-    "segments of doubles": "ab3d8f9a1e82e0d1",
+    "one value": "226b5df31aa8f04b",
+    "two values": "aa7b1dafefe9fcb1",
+    "small cube": "d1c4f2fd037a544e",
+    "line": "b765f4af5cf2decf",
+    "plane": "0eed0b6d81cbe281",
+    "two long rows": "6fedcd5c8cd0b709",
+    "long rows that are alike": "0db10a87c7b7f23a",
+    "depth 1": "de3fb4b36a9aaf57",
+    "depth 4": "158d81ca5c3738bf",
+    "vectors": "3a50564e5a3832c4",
+    "four axes": "69f88fcfdf2b1bc9",
+    "loose": "eb3789407de9fe1f",
+    "far above the range": "ab89291a5da939a8",
+    "far below an ulp": "03eec43ac8521040",
+    "near an ulp": "74b06641d76445cc",
+    "wide codes": "f78ddd40397a53d7",
+    "lossless floats": "8d9f485be0747a71",
+    "spikes": "0ad00637ab33c481",
+    "many decades": "b04302d6ca3f8547",
+    "subnormal": "3ba3f3abd354c437",
+    "nearly subnormal": "0638e3ea74872d57",
+    "subnormal doubles": "792456a2621f80d4",
+    "largest floats": "262f175cd4e7bd06",
+    "largest doubles": "084fc6dd33fbb916",
+    "constant": "51ae7df96d3b9d3f",
+    "ties": "dd540f1962ec50fc",
+    "islands": "7c3137321c6747a0",
+    "islands of the largest": "2569ebbcb37dd7d5",
+    "islands of integers": "d07455b9cdfe8abc",
+    "only holes": "580da9b7f8e1952d",
+    "lossless i4": "f74ed1a234d1c1e3",
+    "lossy i4": "e210708f97b15879",
+    "extreme i4": "ea555efc099b3ebd",
+    "extreme i4 at their range": "814f612ffbb83ac9",
+    "lossless i8": "9158f3e2d6d25710",
+    "lossy i8": "2d79e115b4853a46",
+    "extreme i8": "9748210f47cb923c",
+    "extreme i8 at their range": "be99b1a0b3904728",
+    "high effort": "a497b41396fe5da4",
+    "high effort in four axes": "5080bee22d98ae0f",
+    "smooth": "164ec9facc6a8df9",
+    "on a floor": "5a616bd489209850",
+    "segments": "ff0f7b28f219defb",
+    "segments of doubles": "c44fd4a88f8b898a",
 }

@@ -7,7 +7,8 @@ namespace {
 spline::Field field_from(Device& device, Words& words) {
   const bool is_wide = words.take(), is_whole = words.take();
   const Array array = words.array(is_wide ? SZ3_SPLIT_FLOAT64 : SZ3_SPLIT_FLOAT32);
-  return {Folded(device, array).tile().view, is_wide, is_whole};
+  return {Folded(device, array).tile().view, is_wide, is_whole, words.take<double>(),
+          words.take<double>()};
 }
 
 List<rans::Source> sources_from(i64 count, const void* packed) {
@@ -59,7 +60,12 @@ EXPORT i64 szs_encode_spline(const Call* call, i64 count, const void* packed, i6
     Words words(packed);
     List<spline::EncodeTask> tasks;
     for (i64 i = 0; i < count; ++i)
-      tasks.push_back({field_from(device, words), words.take<double>(), words.take() != 0});
+      tasks.push_back({field_from(device, words),
+                       words.take<double>(),
+                       0,
+                       words.take() != 0,
+                       {words.take() != 0, false, false},
+                       nullptr});
     Workspace workspace(device.memory());
     Pieces all;
     for (const Bytes& stream : device.encode_spline(tasks, workspace)) {
@@ -77,8 +83,7 @@ EXPORT i64 szs_decode_spline(const Call* call, i64 count, const void* packed, i6
     Words words(packed);
     List<spline::DecodeTask> tasks;
     for (i64 i = 0; i < count; ++i)
-      tasks.push_back({field_from(device, words), words.bytes(), int(version), -__builtin_inf(),
-                       __builtin_inf()});
+      tasks.push_back({field_from(device, words), words.bytes(), int(version), {1, 1, 1, 1}});
     device.decode_spline(tasks);
     device.finish();
     return 0;

@@ -20,6 +20,7 @@ Settings settings_from(const void* packed) {
                     words.take() != 0,
                     {},
                     {}};
+  settings.works_hard = words.take();
   const i64 fills = words.take(), valid = words.take();
   settings.fills = bits_in(settings.type, words.rest(), fills);
   settings.valid_range =
@@ -82,6 +83,30 @@ EXPORT i64 szs_decode_tiles(const Call* call, const void* settings, i64 count, c
     const Tiles tiles(coder.device, coder.settings.type, count, arrays);
     decode_tiles(coder, {payloads, payloads + count}, tiles.views());
     for (const Folded& one : tiles.folded) one.store();
+    return 0;
+  });
+}
+
+// Each of `arrays` gets the values of a tile of its shape in `shapes` whose indices are multiples
+// of `steps`. Both have four numbers for each tile.
+EXPORT i64 szs_preview_tiles(const Call* call, const void* settings, i64 count, const void* arrays,
+                             const Bytes* payloads, const i64 (*shapes)[kAxes],
+                             const i64 (*steps)[kAxes]) {
+  return with_caller(call, [&](Caller& caller) {
+    const Coder coder = coder_for(caller, settings);
+    const int width = width_of(coder.settings.type);
+    Workspace workspace(coder.device.memory());
+    List<Tile> tiles = Tiles(coder.device, coder.settings.type, count, arrays).views();
+    List<CopyTask> copies;
+    for (Tile& tile : tiles) {
+      const View out = tile.view;
+      std::copy_n(*shapes++, kAxes, tile.view.shape);
+      std::copy_n(*steps++, kAxes, tile.steps);
+      tile.view = tile.view.dense_at(workspace.take(tile.view.size() * width), width);
+      copies.push_back({out, tile.view.every(tile.steps)});
+    }
+    decode_tiles(coder, {payloads, payloads + count}, tiles);
+    copy_values(coder.device, coder.settings.type, copies);
     return 0;
   });
 }

@@ -14,7 +14,7 @@ from sz3_split.core.binding.library import address_of
 COMPRESSORS = ("spline", "lossless")
 
 # sz3_split_options.
-_OPTIONS = struct.Struct("<d4iQqi84x")
+_OPTIONS = struct.Struct("<d4iQq2i80x")
 
 _new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t)(
     ("PyBytes_FromStringAndSize", ctypes.pythonapi)
@@ -32,11 +32,19 @@ def options(
     allow_outliers: bool,
     fills: Array,
     rewritable: bool,
+    high_effort: bool,
 ) -> bytes:
     """They point into `fills`."""
     choices = ERROR_MODES.index(error_mode), COMPRESSORS.index(compressor)
     return _OPTIONS.pack(
-        bound, *choices, logscale, allow_outliers, address_of(fills), fills.size, rewritable
+        bound,
+        *choices,
+        logscale,
+        allow_outliers,
+        address_of(fills),
+        fills.size,
+        rewritable,
+        high_effort,
     )
 
 

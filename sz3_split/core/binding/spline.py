@@ -19,16 +19,27 @@ class Field(NamedTuple):
     is_whole: bool = False
     """The values are whole numbers of at most 2^21 in float32, or 2^49 in float64."""
 
+    limits: tuple[float, float] | None = None
+    """No value lies outside these. Without them, all that the type can hold may occur."""
+
     def words(self, device: Device) -> tuple[int, ...]:
-        return self.values.itemsize == 8, self.is_whole, *device.words(self.values)
+        largest = float(np.finfo(self.values.dtype).max)
+        limits = map(word_of, self.limits or (-largest, largest))
+        return self.values.itemsize == 8, self.is_whole, *device.words(self.values), *limits
 
 
-def encode(tasks: Sequence[tuple[Field, float, bool]], device: Device = HOST) -> list[Any]:
-    """Each task is a field, its bound, and whether it has holes."""
+class Task(NamedTuple):
+    field: Field
+    bound: float
+    has_holes: bool = False
+    high_effort: bool = False
+
+
+def encode(tasks: Sequence[Task], device: Device = HOST) -> list[Any]:
     words = [
         word
-        for field, bound, has_holes in tasks
-        for word in (*field.words(device), word_of(bound), has_holes)
+        for field, bound, has_holes, high_effort in tasks
+        for word in (*field.words(device), word_of(bound), has_holes, high_effort)
     ]
     caller, sizes = Caller(device), np.empty(len(tasks), np.int64)
     caller.call("encode_spline", len(tasks), pack(words), sizes)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sz3_split.arrays import Array
+from sz3_split.arrays import Array, Shape
 from sz3_split.choices import ERROR_MODES, TYPE_NAMES
 from sz3_split.core.binding.caller import Caller, ForeignCodec, pack, word_of
 from sz3_split.core.binding.device import HOST, Device
@@ -44,8 +44,29 @@ def decode(
     codec: ForeignCodec | None,
 ) -> None:
     holder = HOST if codec else device
-    spans = pack([word for data in payloads for word in (holder.address(data), data.size)])
+    spans = _spans(holder, payloads)
     Caller(device, codec).call("decode_tiles", _packed(settings), *_arrays(holder, outs), spans)
+
+
+def preview(
+    settings: Settings,
+    payloads: Sequence[Any],
+    outs: Sequence[Any],
+    shapes: Sequence[Shape],
+    steps: Sequence[Shape],
+    device: Device,
+    codec: ForeignCodec | None,
+) -> None:
+    """Like `decode`, but each of `outs` gets only every so many values of a tile of that shape.
+
+    The steps are powers of two, and the tiles have at most four axes.
+    """
+    holder = HOST if codec else device
+    padded = (
+        pack([n for each in part for n in (1, 1, 1, 1, *each)[-4:]]) for part in (shapes, steps)
+    )
+    arrays = *_arrays(holder, outs), _spans(holder, payloads)
+    Caller(device, codec).call("preview_tiles", _packed(settings), *arrays, *padded)
 
 
 def find_extremes(settings: Settings, tiles: Sequence[Any], device: Device = HOST) -> Array:
@@ -80,6 +101,10 @@ def _host_bytes(size: int) -> tuple[Array, int]:
     return data, address_of(data)
 
 
+def _spans(device: Device, payloads: Sequence[Any]) -> bytes:
+    return pack([word for data in payloads for word in (device.address(data), data.size)])
+
+
 def _arrays(device: Device, arrays: Sequence[Any]) -> tuple[int, bytes]:
     return len(arrays), pack([word for array in arrays for word in device.words(array)])
 
@@ -90,5 +115,7 @@ def _packed(settings: Settings) -> bytes:
     fields = TYPE_NAMES.index(settings.dtype.name), settings.codec.id, settings.codec.version
     bounds = word_of(settings.bound), word_of(settings.rms_bound or 0)
     counts = settings.fills.size, settings.valid_range.size
-    words = pack((*fields, *bounds, settings.logscale, settings.entropy, *counts))
+    words = pack(
+        (*fields, *bounds, settings.logscale, settings.entropy, settings.high_effort, *counts)
+    )
     return words + settings.fill_bytes + settings.valid_bytes

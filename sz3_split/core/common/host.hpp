@@ -11,6 +11,13 @@
 #define INLINE inline __attribute__((always_inline))
 #define INLINED __attribute__((always_inline))  // For a lambda.
 
+// Before a loop whose rounds do not depend on each other, so that it is vectorised with no checks.
+#if defined(__clang__)
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "streams are read in place");
 
 using u8 = std::uint8_t;

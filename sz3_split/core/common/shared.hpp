@@ -5,6 +5,7 @@
 #ifdef DEVICE
 
 #define SHARED DEVICE
+#define INLINED
 #define UNROLLED _Pragma("unroll")
 
 template <class To, class From>
@@ -49,6 +50,20 @@ SHARED T greater(T a, T b) {
 template <class T>
 SHARED T clamped(T value, T low, T high) {
   return lesser(greater(value, low), high);
+}
+
+// The bits of a float as a signed integer, or those of each lane of a vector.
+SHARED i32 pattern_of(float value) { return bit_cast<i32>(value); }
+SHARED i64 pattern_of(double value) { return bit_cast<i64>(value); }
+
+template <class Vector>
+SHARED auto pattern_of(Vector values) {
+  return decltype(values < values)(values);
+}
+
+template <class Vector>
+SHARED Vector absolute(Vector values) {
+  return Vector(pattern_of(values) & ~pattern_of(-Vector{}));
 }
 
 // The quiet NaN that has all its bits set.

@@ -24,6 +24,16 @@ struct View {
     return dense;
   }
 
+  // The values whose indices are multiples of these.
+  SHARED View every(const i64 (&steps)[kAxes]) const {
+    View fewer = *this;
+    for (int a = 0; a < kAxes; ++a) {
+      fewer.shape[a] = (shape[a] + steps[a] - 1) / steps[a];
+      fewer.strides[a] *= steps[a];
+    }
+    return fewer;
+  }
+
   // The same values in the same order, in the fewest and so the longest rows.
   SHARED View merged(i64 width) const {
     View fewer{data, {1, 1, 1, 1}, {0, 0, 0, width}};

@@ -105,7 +105,8 @@ Settings settings_of(Type type, const sz3_split_options& options) {
           false,
           bits_in(type, options.fill_values, options.fill_count),
           {},
-          options.rewritable != 0};
+          options.rewritable != 0,
+          options.high_effort != 0};
 }
 
 Pieces head_of(const Settings& settings, const Array& array, bool is_stored) {

@@ -132,7 +132,8 @@ typedef struct {
                               bound holds through any number of rewrites with the same options.
                               Frames are larger, most of all for smooth data at a loose bound.
                               Only with SZ3_SPLIT_ABS or SZ3_SPLIT_PWREL. */
-  int32_t reserved[21];    /* For later releases. They must be 0. */
+  int32_t high_effort;     /* If not 0, encoding takes more time for a smaller frame. */
+  int32_t reserved[20];    /* For later releases. They must be 0. */
 } sz3_split_options;
 
 /* The capacity that always suffices for a frame of such an array. It is at most 64 bytes more than

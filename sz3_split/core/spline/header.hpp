@@ -1,188 +1,143 @@
-// The header of a spline stream, for the CPU and the GPU alike. One function lists its fields, and
-// runs with a writer or a reader.
+// The header of a spline stream, and the head of each segment, for the CPU and the GPU alike.
 #pragma once
 
-#include "spline/symbols.hpp"
+#include "spline/bits.hpp"
+#include "spline/contexts.hpp"
 
 namespace spline {
 
-constexpr int kLargestWeight = 1023;
+constexpr int kLargestWeight = 4095;
+constexpr int kDivisorUnit = 16, kLargestDivisor = 127;
 
-// The most that the writer can take: under 3 bytes a root and 32 a pass.
-constexpr int kLargestHeader = kContexts * kMostRoots * 3 + kMostPasses * 32;
+// The most that the writer can take: under 3 bytes a root and 48 a pass.
+constexpr int kLargestHeader = kContexts * kMostRoots * 3 + kMostPasses * 48;
 
-class BitWriter {
- public:
-  SHARED explicit BitWriter(u8* out) : out_(out) {}
+// The fresh points from whose residuals a point's own is predicted: those in the row above, in the
+// plane behind, and in both.
+constexpr int kNeighbours = 3;
 
-  SHARED void bits(u32& value, int count) { put(value, count); }
+struct Pass : PassShape {
+  // What the header stores.
+  int step_divisor;  // In 16ths, beyond 1.
+  int neighbour_weights[kNeighbours];
+  int side_weight;
 
-  // An Exp-Golomb code.
-  SHARED void number(u32& value, int order) {
-    const u32 shifted = value + (1 << order);
-    const int length = bit_length(shifted) - 1;
-    put(1 << (length - order), length - order + 1);
-    put(shifted - (1 << length), length);
+  Bricks bricks;
+  Index first_brick, first_value;  // With all passes laid end to end.
+
+  SHARED bool heeds_neighbours() const {
+    return neighbour_weights[0] | neighbour_weights[1] | neighbour_weights[2];
   }
-
-  SHARED void require(bool) {}
-  SHARED bool sound() const { return true; }
-
-  // Pads to a whole word, and returns the size.
-  SHARED i64 finish() {
-    put(0, -(8 * size_ + held_) & 15);
-    return size_;
-  }
-
- private:
-  SHARED void put(u32 value, int count) {
-    pending_ |= u64{value} << held_;
-    for (held_ += count; held_ >= 8; held_ -= 8, pending_ >>= 8) out_[size_++] = u8(pending_);
-  }
-
-  u8* out_;
-  int size_ = 0, held_ = 0;
-  u64 pending_ = 0;
 };
 
-// Past the end it gives zeros, and is no longer sound.
-class BitReader {
- public:
-  SHARED BitReader(const u8* in, i64 size) : in_(in), size_(size) {}
+struct Schedule {
+  Axes shape;
+  int pass_count;
+  Index bricks;
+  Pass passes[kMostPasses];  // Coarse to fine.
 
-  SHARED void bits(u32& value, int count) { value = take(count); }
-
-  SHARED void number(u32& value, int order) {
-    int length = order;
-    while (length < kLongestNumber && !take(1)) ++length;
-    require(length < kLongestNumber);
-    value = (1 << length) + take(length) - (1 << order);
+  SHARED void start(const Axes& tile_shape) {
+    shape = tile_shape;
+    pass_count = pass_count_of(shape);
   }
 
-  SHARED void require(bool condition) { sound_ = sound_ && condition; }
-  SHARED bool sound() const { return sound_ && position_ <= size_; }
-
-  SHARED i64 finish() {
-    take(-(8 * position_ - held_) & 15);
-    return position_;
+  // False if the passes do not suit the shape.
+  SHARED bool lay_out() {
+    if (!lay_out_passes(passes, pass_count, shape)) return false;
+    bricks = 0;
+    for (int p = 0; p < pass_count; ++p) {
+      Pass& pass = passes[p];
+      pass.bricks = Bricks(pass.fresh);
+      pass.first_brick = bricks;
+      pass.first_value = volume(pass.known) - 1;
+      bricks += pass.bricks.count;
+    }
+    return true;
   }
 
- private:
-  static constexpr int kLongestNumber = 16;
-
-  SHARED u32 take(int count) {
-    for (; held_ < count; held_ += 8, ++position_)
-      pending_ |= u64(position_ < size_ ? in_[position_] : 0) << held_;
-    const u32 value = u32(pending_ & ((u64{1} << count) - 1));
-    pending_ >>= count;
-    held_ -= count;
-    return value;
+  // Both the number and the brick's `first` count over all passes.
+  SHARED Brick brick(Index number) const {
+    int p = pass_count - 1;
+    while (passes[p].first_brick > number) --p;
+    Brick found = passes[p].bricks.at(number - passes[p].first_brick);
+    found.first += passes[p].first_value;
+    return found;
   }
-
-  const u8* in_;
-  i64 size_;
-  int position_ = 0, held_ = 0;
-  u64 pending_ = 0;
-  bool sound_ = true;
 };
+
+// No pass has more bricks than the whole tile would.
+SHARED i64 most_bricks(const Axes& shape) {
+  return i64{Bricks(shape).count} * pass_count_of(shape);
+}
 
 template <class Real>
-struct StreamHeader {
-  Real step;
+struct Header {
+  Real step;    // Of a pass whose divisor is 0.
   Real origin;  // The tile's first value.
   Schedule schedule;
   int table_count;
   Table tables[kContexts];
+  u32 segments;
 
   // Returns the header's size, or -1 if what was read is damaged. The schedule must be started.
   template <class Coder>
   SHARED i64 transfer(Coder coder) {
-    real(coder, step);
-    real(coder, origin);
-    coder.require(step >= Ieee<Real>::kSmallestNormal && step <= Ieee<Real>::kLargest);
-    int level = 0;
-    for (int p = 0; p < schedule.pass_count; ++p) {
+    transfer_step_and_origin(coder, step, origin);
+    for (int p = 0, divisor = 0; p < schedule.pass_count; ++p) {
       Pass& pass = schedule.passes[p];
-      u32 axis = pass.axis;
-      coder.bits(axis, 2);
-      pass.axis = axis;
-
-      count(coder, pass.edge_order, 0, 2);
-      weights(coder, pass.weights);
-      weights(coder, pass.neighbour_weights);
-      level = near(coder, pass.levels[kBlack], level, 1, 0, kHighestLevel);
-      near(coder, pass.levels[kWhite], level, 0, 0, kHighestLevel);
+      transfer_axis_and_edge(coder, pass);
+      divisor = transfer_near(coder, pass.step_divisor, divisor, 0, 0, kLargestDivisor);
+      transfer_weights(coder, pass.weights, kUsualWeights, 4, kLargestWeight);
+      transfer_weights(coder, pass.weights + kUsualWeights, kWideWeights - kUsualWeights, 4,
+                       kLargestWeight);
+      transfer_weights(coder, pass.neighbour_weights, kNeighbours, 4, kLargestWeight);
+      transfer_weights(coder, &pass.side_weight, 1, 4, kLargestWeight);
     }
-    count(coder, table_count, 3, kContexts);
-    coder.require(table_count > 0);
-    for (int t = 0; t < table_count; ++t) table(coder, tables[t]);
+    transfer_tables<Real>(coder, table_count, tables);
+    int length = bit_length(segments);
+    transfer_count(coder, length, 0, 31);
+    coder.bits(segments, length);
     const i64 size = coder.finish();
     return coder.sound() ? size : -1;
   }
 
+  // All fields must start at 0.
   SHARED i64 read(const u8* in, i64 size, const Axes& shape) {
     schedule.start(shape);
     const i64 header_size = transfer(BitReader(in, size));
-    if (header_size < 0 || !schedule.lay_out()) return -1;
-    for (int p = 0; p < schedule.pass_count; ++p) {
-      const Pass& pass = schedule.passes[p];
-      if (pass.edge_order >= pass.known[pass.axis]) return -1;
-    }
-    return header_size;
-  }
-
- private:
-  template <class Coder>
-  SHARED static void real(Coder& coder, Real& value) {
-    WordOf<Real> word = 0;
-    for (u32 shift = 0; shift < 8 * sizeof(Real); shift += 32) {
-      u32 part = u32(bits_of(value) >> shift);
-      coder.bits(part, 32);
-      word |= WordOf<Real>{part} << shift;
-    }
-    value = bit_cast<Real>(word);
-  }
-
-  template <class Coder>
-  SHARED static void count(Coder& coder, int& value, int order, u32 highest) {
-    u32 number = value;
-    coder.number(number, order);
-    coder.require(number <= highest);
-    value = lesser(number, highest);
-  }
-
-  // As its difference from a guess, in the order 0, -1, 1, -2, 2 and so on.
-  template <class Coder, class Integer>
-  SHARED static int near(Coder& coder, Integer& value, int guess, int order, int low, int high) {
-    u32 folded = value < guess ? 2 * u32(guess - value) - 1 : 2 * u32(value - guess);
-    coder.number(folded, order);
-    const int found = guess + (folded & 1 ? -int(folded / 2) - 1 : int(folded / 2));
-    coder.require(low <= found && found <= high);
-    return value = clamped(found, low, high);
-  }
-
-  template <class Coder, int kCount>
-  SHARED static void weights(Coder& coder, int (&values)[kCount]) {
-    u32 present = 0;
-    for (int value : values) present |= value != 0;
-    coder.bits(present, 1);
-    for (int& value : values)
-      value = present ? near(coder, value, 0, 3, -kLargestWeight, kLargestWeight) : 0;
-  }
-
-  template <class Coder>
-  SHARED static void table(Coder& coder, Table& table) {
-    count(coder, table.length, 2, token_count<Real>() - kZeroToken);
-    int before = 0;
-    for (int root = 0; root < table.length; ++root) {
-      if (root == kRareToken - kZeroToken) continue;
-      const bool escape = root == kEscapeToken - kZeroToken;
-      const int guess = escape ? 0 : before;
-      const int order = root == 0 ? 4 : greater(bit_length(guess) - 2, 0);
-      const int found = near(coder, table.roots[root], guess, order, 0, kLargestRoot);
-      if (!escape) before = found;
-    }
+    const bool is_sound = header_size >= 0 && schedule.lay_out() &&
+                          segments <= u64(schedule.bricks) &&
+                          (segments > 0 || schedule.bricks == 0);
+    return is_sound ? header_size : -1;
   }
 };
+
+// After the header, each segment but the last has a u16 with its bricks and a u32 with its words.
+constexpr int kIndexEntryBytes = 6;
+
+// A segment starts with its states, each as its excess over the lowest. Returns the size in bytes,
+// or -1 if what was read is cut short.
+constexpr int kLargestStates = kStepCodes * 36 / 8;
+
+template <class Coder>
+SHARED i64 transfer_states(Coder coder, u32* states) {
+  for (int lane = 0; lane < kStepCodes; ++lane) {
+    const u32 excess = states[lane] - (1 << 15);
+    u32 length = bit_length(excess);
+    coder.bits(length, 5);
+    const u32 top = (1u << length) >> 1;
+    u32 rest = excess - top;
+    coder.bits(rest, greater(length, 1u) - 1);
+    states[lane] = (1 << 15) + top + rest;
+  }
+  const i64 size = coder.finish();
+  return coder.sound() ? size : -1;
+}
+
+// The most bytes that so many values in so many bricks can take as a segment. A value takes at most
+// its width in raw bits and 20 bits for its token, and a stretch 9 bits for its flag.
+SHARED i64 largest_segment(i64 values, i64 bricks, int width) {
+  return values * (width + 4) + bricks * 256;
+}
 
 }  // namespace spline

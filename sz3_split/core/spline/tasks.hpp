@@ -12,18 +12,23 @@ struct Field {
   View values;
   bool is_wide;   // float64, and not float32.
   bool is_whole;  // They are whole numbers of at most 2^21, or 2^49 if wide, and return as such.
+  double low,
+      high;  // No value lies outside these, or returns outside them. Version 1 ignores them.
 
   SHARED int width() const { return is_wide ? 8 : 4; }
 
   // The axes as a stream has them: those of length 1 in front, and a long one along the rows.
-  SHARED View arranged() const {
+  SHARED View arranged() const { return arranged(values.strides); }
+
+  // The same, with other numbers in the place of the strides.
+  SHARED View arranged(const i64 (&strides)[kAxes]) const {
     constexpr i64 kShortestRow = 16;
     View view{values.data, {1, 1, 1, 1}, {0, 0, 0, width()}};
     int longest = kRowAxis;
     for (int from = kRowAxis, to = kRowAxis; from >= 0; --from) {
       if (values.shape[from] == 1) continue;
       view.shape[to] = values.shape[from];
-      view.strides[to] = values.strides[from];
+      view.strides[to] = strides[from];
       if (view.shape[to] >= view.shape[longest]) longest = to;
       --to;
     }
@@ -38,17 +43,34 @@ struct Field {
   }
 };
 
+// The choices of an encoder. A decoder needs none of them.
+struct Style {
+  bool works_hard;  // It takes a wide stencil, more samples and longer segments.
+  bool minds_rms;   // It is after a small mean square error, and not just the bound.
+  bool is_linear;   // It interpolates linearly, which never overshoots beside a spike.
+};
+
 struct EncodeTask {
   Field field;
   double bound;    // Whole for whole numbers. At 0, the same bits come back.
+  double step;     // Of the finest pass, or 0 for the largest that the bound allows.
   bool has_holes;  // NaN stands for a value that does not matter. All others are finite.
+  Style style;
+  u8* restored;  // Unless this is null, it gets what a decoder will give, densely.
+
+  SHARED Field restored_field() const {
+    Field same = field;
+    same.values = field.values.dense_at(restored, field.width());
+    return same;
+  }
 };
 
 struct DecodeTask {
   Field field;
   Bytes stream;
   int version;
-  double low, high;  // Values are clamped to these.
+  // Only the values whose indices are multiples of these need be right. Each is a power of two.
+  i64 steps[kAxes];
 };
 
 }  // namespace spline

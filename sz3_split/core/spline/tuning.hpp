@@ -3,6 +3,8 @@
 #pragma once
 
 #include "spline/header.hpp"
+#include "spline/interpolation.hpp"
+#include "spline/tasks.hpp"
 
 namespace spline {
 
@@ -22,72 +24,68 @@ SHARED Axes draw_point(u32 sample, const Axes& shape) {
 // About the bits, in 256ths, of an error of so many steps.
 template <class Real>
 SHARED u32 cost_of(Real steps) {
-  return log_size(float(lesser(absolute(steps), Real(0x1p60))));
+  // This is log2(1 + size), linear between powers of two.
+  return (bits_of(1 + float(lesser(absolute(steps), Real(0x1p60)))) - bits_of(1.0f)) >> 15;
 }
 
-// The values to encode. A hole reads as NaN.
-template <class Value>
-struct Tile {
-  using Real = RealOf<Value>;
-
+// The values to encode. A hole is NaN.
+template <class Real>
+struct Source {
   const Real* values;
-  bool holes;
   Axes shape, strides;
 
-  SHARED Real at(Index offset) const { return values[offset]; }
+  SHARED Real at(const Axes& position) const { return values[offset_of(position, strides)]; }
+};
 
-  // What a pass aims at for a fresh point. A hole has no aim, unless finer passes will predict
-  // values from it: then it stands in for those.
-  SHARED Real target(const Pass& pass, const Axes& point) const {
-    const Axes position = pass.in_tile(point);
-    const Index offset = offset_of(position, strides);
-    if (values[offset] == values[offset]) return values[offset];
-    Real sum = 0;
-    int count = 0;
-    for (int a = 0; a < kAxes; ++a) {
-      const Index reach = pass.spacing[a] / 2;
-      for (Index move = -reach; reach && move <= reach; move += 2 * reach) {
-        const Index there = offset + move * strides[a];
-        if (position[a] + move < 0 || position[a] + move >= shape[a] ||
-            values[there] != values[there])
-          continue;
-        sum += Real(values[there]) / (2 * kAxes);
-        ++count;
-      }
-    }
-    if (count == 0) return not_a_number<Real>();
-    const Real largest = Ieee<Real>::kLargest;
-    return Predictor<Value>::settle(
-        clamped(sum * (Real(2 * kAxes) / Real(count)), -largest, largest));
-  }
+// What the encoder is to keep, and how it is to go about it.
+template <class Real>
+struct Aim {
+  Real limit;  // An error that rounds to less than this is within the bound.
+  Real step;   // The step that was asked for, or 0.
+  Real low, high;
+  bool is_whole;
+  Style style;
 
-  // The raw bits of an escape.
-  SHARED WordOf<Real> exact_bits(const Pass& pass, Index cell, int colour) const {
-    const Index row = cell / pass.row_cells;
-    Axes point = pass.row_at(row);
-    point[kRowAxis] = 2 * (cell - row * pass.row_cells) + (colour ^ row_parity(point));
-    const Real value = target(pass, point);
-    return value == value ? bits_of(value) : 0;
+  SHARED explicit Aim(const EncodeTask& task)
+      : step(Real(lesser(task.step, double(Traits<Real>::kLargest)))),
+        low(Real(task.field.low)),
+        high(Real(task.field.high)),
+        is_whole(task.field.is_whole),
+        style(task.style) {
+    const double most = is_whole ? largest_code<Real>() / 2 : Traits<Real>::kLargest;
+    const Real near = Real(lesser(task.bound, most));
+    limit = is_whole            ? near + Real(0.25)
+            : near > task.bound ? bit_cast<Real>(bits_of(near) - 1)
+                                : near;
   }
 };
 
-template <class Value>
-SHARED RealOf<Value> error_limit(double bound) {
-  using Real = RealOf<Value>;
-  if (Kind<Value>::kWhole)
-    return Real(lesser(bound, double(largest_code<Real>()) / 2)) + Real(0.25);
-  const Real near = Real(lesser(bound, double(Ieee<Real>::kLargest)));
-  return near > bound ? bit_cast<Real>(bits_of(near) - 1) : near;
+// A hole has no value to aim at. But finer passes will predict real values from it, so it stands in
+// for their mean. near(axis, move) is the value so far away, or NaN past the tile's ends.
+template <class Real, class T, class Near>
+SHARED T stand_in(const PassShape& pass, Near near) {
+  T sum{}, count{};
+  for (int a = 0; a < kAxes; ++a) {
+    for (int side = -1; pass.spacing[a] > 1 && side <= 1; side += 2) {
+      const T value = near(a, side * (pass.spacing[a] / 2));
+      sum += value == value ? value / (2 * kAxes) : T{};
+      count += value == value ? T{} + 1 : T{};
+    }
+  }
+  return sum * (Real(2 * kAxes) / count);
 }
 
 constexpr int kStepSamples = 64;
 
+template <class Real>
+constexpr Real kFinestStep = 8 * kSmallestNormal<Real>;
+
 // Twice the bound, less what rounding to the type may add to an error. `sample` gives the values.
-template <class Value, class Sample>
-SHARED RealOf<Value> choose_step(RealOf<Value> limit, Sample sample) {
-  using Real = RealOf<Value>;
-  if (Kind<Value>::kWhole) return 2 * nearest(limit) + 1;
-  constexpr Real kLargest = Ieee<Real>::kLargest;
+template <class Real, class Sample>
+SHARED Real largest_step(const Aim<Real>& aim, Sample sample) {
+  const Real limit = aim.limit;
+  if (aim.is_whole) return 2 * nearest<Real>(limit) + 1;
+  constexpr Real kLargest = Traits<Real>::kLargest;
   Real finest = kLargest, margins = 0;
   int count = 0;
   for (int s = 0; s < kStepSamples; ++s) {
@@ -101,21 +99,29 @@ SHARED RealOf<Value> choose_step(RealOf<Value> limit, Sample sample) {
   const Real margin = count ? 2 * margins / Real(count) : 0;
   const Real step = lesser(limit, kLargest / 4) * (2 - clamped(margin, Real(0x1p-10), Real(1)));
   // A step below the spacing of the values would only spend bits.
-  return greater(greater(step, count ? finest : 0), 8 * Ieee<Real>::kSmallestNormal);
+  return greater(greater(step, count ? finest : 0), kFinestStep<Real>);
+}
+
+template <class Real, class Sample>
+SHARED Real choose_step(const Aim<Real>& aim, Sample sample) {
+  const Real largest = largest_step(aim, sample);
+  return aim.step > 0 ? clamped<Real>(aim.step, aim.is_whole ? 1 : kFinestStep<Real>, largest)
+                      : largest;
 }
 
 // The first value, or for a hole the first sample that is none.
-template <class Value, class Sample>
-SHARED RealOf<Value> choose_origin(const Tile<Value>& tile, Sample sample) {
-  RealOf<Value> origin = tile.at(0);
+template <class Real, class Sample>
+SHARED Real choose_origin(const Source<Real>& tile, const Aim<Real>& aim, Sample sample) {
+  Real origin = tile.values[0];
   for (int s = 0; s < kStepSamples && origin != origin; ++s) origin = sample(s);
-  return origin == origin ? origin : 0;
+  return origin == origin ? origin : clamped<Real>(0, aim.low, aim.high);
 }
 
 // A mean cost over samples that met no hole.
 struct Roughness {
   u32 costs, count;
 
+  // In 65536ths of a bit.
   SHARED u32 mean() const { return count ? u32((u64{costs} << 8) / count) : 0; }
 };
 
@@ -153,33 +159,41 @@ struct Probe {
 };
 
 // How badly the line interpolates there.
-template <class Value>
-SHARED Roughness roughness_at(const Tile<Value>& tile, RealOf<Value> per_step, const Probe& probe) {
-  using Real = RealOf<Value>;
-  const auto line = [&](Index k) { return tile.at(probe.known_offset(k)); };
-  const Real error =
-      tile.at(probe.fresh_offset()) - cubic_at<Real>(line, probe.known, probe.i, probe.known > 2);
+template <class Real>
+SHARED Roughness roughness_at(const Source<Real>& tile, Real per_step, const Probe& probe) {
+  const auto line = [&](Index k) { return tile.values[probe.known_offset(k)]; };
+  const Real error = tile.values[probe.fresh_offset()] -
+                     cubic_at<Real>(line, probe.known, probe.i, probe.known > 2);
   if (error != error) return {0, 0};
   return {cost_of(error * per_step), 1};
 }
 
 // Orders the passes so that the finer each is, the smoother its axis. `roughness` holds each axis's
 // halvings, finest first, one axis after another.
-SHARED void order_passes(Schedule& schedule, const Roughness* roughness) {
+//
+// Where a pass interpolates the original values to well within a step, what it has to code is the
+// error of the points that it knows. Then it pays to give the passes before it a smaller step.
+SHARED void plan_passes(Schedule& schedule, const Roughness* roughness, Style style) {
+  const float smooth = style.minds_rms ? 0x1.8p16f : 0x1p15f;
+  const float growth = style.minds_rms ? 0.17f : 0.105f, most = style.minds_rms ? 4 : 2;
   int next[kAxes], end[kAxes];
   for (int a = 0; a < kAxes; ++a) {
     next[a] = a ? end[a - 1] : 0;
     end[a] = next[a] + halvings(schedule.shape[a]);
   }
+  float divisor = 1;
   for (int p = schedule.pass_count - 1; p >= 0; --p) {
     int best = -1;
     for (int a = kAxes - 1; a >= 0; --a)
       if (next[a] < end[a] &&
           (best < 0 || roughness[next[a]].mean() < roughness[next[best]].mean()))
         best = a;
-    schedule.passes[p] = {};
-    schedule.passes[p].axis = best;
-    ++next[best];
+    Pass& pass = schedule.passes[p] = {};
+    pass.axis = best;
+    pass.step_divisor = int(kDivisorUnit * (divisor - 1) + 0.5f);
+    if (style.is_linear) pass.weights[0] = kWeightUnit / 16;
+    const float smoothness = greater(1 - float(roughness[next[best]++].mean()) / smooth, 0.0f);
+    divisor = lesser(divisor * (1 + growth * smoothness), most);
   }
   schedule.lay_out();
 }
@@ -189,21 +203,24 @@ struct EdgeCosts {
   u32 of[3];
 };
 
+// A pass of fewer points is not worth any choice.
+constexpr Index kFewestPointsToTune = 512;
+
 SHARED int edge_samples(const Pass& pass) {
   const Index points = volume(pass.fresh);
-  return pass.known[pass.axis] < 2 || points < 32 ? 0 : int(clamped<Index>(points >> 9, 8, 64));
+  return pass.known[pass.axis] < 2 || points < kFewestPointsToTune
+             ? 0
+             : int(clamped<Index>(points >> 9, 8, 64));
 }
 
 // Tries each order on a fresh point at one end of a line of the `known` lattice.
-template <class Value>
-SHARED EdgeCosts edge_costs_at(const Tile<Value>& tile, const Pass& pass,
-                               const RealOf<Value>* known, const Axes& strides,
-                               RealOf<Value> per_step, u32 sample) {
-  using Real = RealOf<Value>;
+template <class Real>
+SHARED EdgeCosts edge_costs_at(const Source<Real>& tile, const Pass& pass, const Real* known,
+                               const Axes& strides, Real per_step, u32 sample) {
   const Index length = pass.known[pass.axis], i = sample & 1 ? pass.fresh[pass.axis] - 1 : 0;
   Axes point = draw_point(sample, pass.fresh);
   point[pass.axis] = i;
-  const Real value = tile.at(offset_of(pass.in_tile(point), tile.strides));
+  const Real value = tile.at(pass.in_tile(point));
   point[pass.axis] = 0;
   const Real* first = known + offset_of(point, strides);
   const auto line = [&](Index k) { return first[k * strides[pass.axis]]; };
@@ -219,109 +236,5 @@ SHARED int choose_edge_order(const EdgeCosts& costs) {
   const int lower = costs.of[1] < costs.of[0];
   return costs.of[2] < costs.of[lower] ? 2 : lower;
 }
-
-// Weights are fitted to pieces of rows, which suits vectors and caches.
-constexpr int kPiece = 16;
-constexpr int kMostPieces = 96;
-
-struct Pieces {
-  Index per_row, all;
-  int count;
-
-  SHARED Pieces(Index rows, Index row_length)
-      : per_row(ceil_div(row_length, kPiece)), all(rows * per_row) {
-    constexpr Index kFewestPoints = 512;
-    const Index wanted = lesser(clamped<Index>(all / 32, 8, kMostPieces), all);
-    count = rows * row_length < kFewestPoints ? 0 : int(wanted);
-  }
-
-  // One from each of `count` equal stretches of the pass.
-  SHARED Axes start(const Pass& pass, int piece, Index& row) const {
-    const Index index = Index((i64{all} * piece + draw(piece, 0, all)) / count);
-    row = index / per_row;
-    Axes at = pass.row_at(row);
-    at[kRowAxis] = (index - row * per_row) * kPiece;
-    return at;
-  }
-};
-
-constexpr int kEquationSize = 1 << 12;
-
-// One equation of a least-squares fit, void if it holds NaN: the terms that should add up to the
-// last. It is scaled to about unit size, since a code's cost grows only with the logarithm of its
-// error.
-template <int kTerms>
-struct Equation {
-  i32 terms[kTerms + 1];  // At most kEquationSize.
-
-  template <class Real>
-  SHARED static Equation from(const Real (&steps)[kTerms + 1]) {
-    Real size = 8 + 2 * absolute(steps[kTerms]);
-    for (int k = 0; k < kTerms; ++k) size += absolute(steps[k]);
-    const bool usable = size < Real(0x1p100);
-    const Real scale = kEquationSize / size;
-    Equation equation;
-    for (int k = 0; k <= kTerms; ++k)
-      equation.terms[k] = i32(usable ? nearest(steps[k] * scale) : 0);
-    return equation;
-  }
-};
-
-template <class Real>
-SHARED Equation<kWeights> weight_equation(const Features<Real>& at, Real bend, Real value,
-                                          Real per_step) {
-  const Real steps[] = {at.near * per_step, (at.far - 3 * at.near) * per_step, bend * per_step,
-                        ((value - Real(0.5) * at.inner) + Real(0.0625) * at.near) * per_step};
-  return Equation<kWeights>::from(steps);
-}
-
-template <class Real>
-SHARED Equation<kNeighbourWeights> neighbour_equation(const Axes& fresh,
-                                                      const Neighbours<Real>& black,
-                                                      Real error_in_steps) {
-  const Real steps[] = {Real(fresh[1] > 1) * black.sums[0], Real(fresh[2] > 1) * black.sums[1],
-                        black.sums[2], error_in_steps};
-  return Equation<kNeighbourWeights>::from(steps);
-}
-
-// The weights that are kept for any gain. The last costs time too.
-constexpr int kCoreWeights = 2;
-
-// The sums of the products of the equations' terms. Only j <= i is filled.
-template <int kTerms>
-struct Moments {
-  i64 of[kTerms + 1][kTerms + 1];
-
-  // Leaves the weights 0 unless they should save more bits on `points` than they cost to store.
-  // Those past the `core` must also be worth their time.
-  SHARED void solve(Index points, int unit, int core, int (&weights)[kTerms]) const {
-    double matrix[kTerms + 1][kTerms + 1], solution[kTerms];
-    for (int i = 0; i <= kTerms; ++i)
-      for (int j = 0; j <= i; ++j) matrix[i][j] = double(of[i][j]);
-    // The ridge keeps a term that is absent, or a copy of another, from running away.
-    for (int i = 0; i < kTerms; ++i) matrix[i][i] += matrix[i][i] * 0x1p-12 + 16;
-    double left[kTerms + 1];  // The squared error after so many terms.
-    for (int k = 0; k < kTerms; ++k) {
-      left[k] = matrix[kTerms][kTerms];
-      for (int i = k + 1; i <= kTerms; ++i) {
-        const double factor = matrix[i][k] / matrix[k][k];
-        for (int j = k + 1; j <= i; ++j) matrix[i][j] -= factor * matrix[j][k];
-      }
-    }
-    left[kTerms] = matrix[kTerms][kTerms];
-    // As shares of the squared error: a set of weights costs about 30 bits.
-    const double needed = 45 / double(points), for_time = 0.01;
-    int used = left[core] - left[kTerms] > (needed + for_time) * left[kTerms] ? kTerms : core;
-    if (left[0] - left[used] <= needed * left[used]) used = 0;
-    for (int k = kTerms - 1; k >= 0; --k) {
-      double rest = matrix[kTerms][k];
-      for (int i = k + 1; i < kTerms; ++i) rest -= matrix[i][k] * solution[i];
-      const double largest = kLargestWeight;
-      weights[k] =
-          k < used ? int(nearest(clamped(rest / matrix[k][k] * unit, -largest, largest))) : 0;
-      solution[k] = double(weights[k]) / unit;
-    }
-  }
-};
 
 }  // namespace spline

@@ -31,6 +31,20 @@ bool suits_spline(const View& view, int width) {
                               : view.is_aligned(width) && extent / width < i64{1} << 30;
 }
 
+// The limits of what spline sees follow from the transform, so that a decoder knows them too.
+spline::Field field_of(Type type, const Transform& transform, const View& values) {
+  const double largest = transform.is_wide ? Traits<double>::kLargest : Traits<float>::kLargest;
+  spline::Field field{values, transform.is_wide, is_whole(transform), -largest, largest};
+  if (field.is_whole) {
+    field.low = 0;
+    field.high = transform.span;
+  } else if (transform.kind == Kind::kPlain || transform.kind == Kind::kNarrowed) {
+    field.low = clamped(to_double(type, transform.low) - transform.offset, -largest, largest);
+    field.high = clamped(to_double(type, transform.high) - transform.offset, -largest, largest);
+  }
+  return field;
+}
+
 View dense_like(const View& view, int width, Workspace& workspace) {
   return view.dense_at(workspace.take(view.size() * width), width);
 }
@@ -143,30 +157,39 @@ bool keeps_bound(Compressor compressor, const Transform& transform, const Work& 
 List<Bytes> encode_bodies(const Coder& coder, Type type, const List<BodyToEncode>& bodies,
                           Workspace& workspace) {
   Workspace scratch(coder.device.memory());
-  List<TransformTask> transforms;
-  const List<View> fields = each(bodies, [&](const BodyToEncode& body) {
+  List<TransformTask> there, back;
+  List<spline::EncodeTask> tasks;
+  for (const BodyToEncode& body : bodies) {
     const View& view = body.tile.view;
     const int width = work_width(body.transform);
+    const bool plain = is_plain(type, body.transform);
     const bool suits = suits_spline(view, width) && (!coder.foreign || view.is_dense(width));
-    if (suits && is_plain(type, body.transform) && !body.holes) return view;
-    const View work = dense_like(view, width, scratch);
-    transforms.push_back({view, body.transform, work.data, body.holes, body.signs});
-    return work;
-  });
-  coder.device.to_work(type, transforms);
-
-  List<Bytes> streams;
-  List<spline::EncodeTask> tasks;
-  for (size_t i = 0; i < bodies.size(); ++i) {
-    const BodyToEncode& body = bodies[i];
-    const spline::Field field{fields[i], body.transform.is_wide, is_whole(body.transform)};
-    if (coder.foreign) {
-      streams.push_back(encode_foreign(*coder.foreign, body, fields[i], workspace));
-    } else {
-      tasks.push_back({field, body.work.bound, body.holes != nullptr});
+    const View work = plain && suits && !body.holes ? view : dense_like(view, width, scratch);
+    if (work.data != view.data)
+      there.push_back({view, body.transform, work.data, body.holes, body.signs});
+    u8* restored = body.decoded;
+    if (restored && !plain && !coder.foreign) {
+      restored = scratch.take(view.size() * width);
+      back.push_back({view.dense_at(body.decoded, width_of(type)), body.transform, restored,
+                      nullptr, body.signs});
     }
+    tasks.push_back({field_of(type, body.transform, work), body.work.bound, body.work.step,
+                     body.holes != nullptr, body.work.style, restored});
   }
-  return coder.foreign ? streams : coder.device.encode_spline(tasks, workspace);
+  coder.device.to_work(type, there);
+
+  if (!coder.foreign) {
+    const List<Bytes> streams = coder.device.encode_spline(tasks, workspace);
+    coder.device.from_work(type, back);
+    return streams;
+  }
+  return each(bodies, [&](const BodyToEncode& body) {
+    const Bytes stream =
+        encode_foreign(*coder.foreign, body, tasks[&body - bodies.data()].field.values, workspace);
+    const Tile decoded{body.tile.view.dense_at(body.decoded, width_of(type)), body.tile.axes};
+    if (body.decoded) decode_foreign(coder, type, {decoded, body.transform, stream, body.signs});
+    return stream;
+  });
 }
 
 void decode_bodies(const Coder& coder, Type type, const List<BodyToDecode>& bodies) {
@@ -175,25 +198,26 @@ void decode_bodies(const Coder& coder, Type type, const List<BodyToDecode>& bodi
     return;
   }
   Workspace scratch(coder.device.memory());
+  const int version = coder.settings.version;
+  List<CopyTask> previews[2];  // Of float32 and float64.
   List<TransformTask> transforms;
   coder.device.decode_spline(each(bodies, [&](const BodyToDecode& body) {
-    const Transform& transform = body.transform;
-    const int width = work_width(transform);
-    spline::DecodeTask task{{body.tile.view, transform.is_wide, is_whole(transform)},
-                            body.stream,
-                            coder.settings.version,
-                            -__builtin_inf(),
-                            __builtin_inf()};
-    if (is_plain(type, transform) && suits_spline(body.tile.view, width)) {
-      task.low = to_double(type, transform.low);
-      task.high = to_double(type, transform.high);
-    } else {
-      task.field.values = dense_like(body.tile.view, width, scratch);
-      transforms.push_back({body.tile.view, transform, task.field.values.data, nullptr,
-                            const_cast<u64*>(body.signs)});
-    }
+    const View& view = body.tile.view;
+    const int width = work_width(body.transform);
+    spline::DecodeTask task{
+        field_of(type, body.transform, view), body.stream, version, {1, 1, 1, 1}};
+    // The signs are those of all the values.
+    if (!body.signs) std::copy_n(body.tile.steps, kAxes, task.steps);
+    // Version 1 leaves the clamping to the transform.
+    if (version > 1 && is_plain(type, body.transform) && suits_spline(view, width)) return task;
+    View work = task.field.values = dense_like(view, width, scratch);
+    if (const View wanted = work.every(task.steps); wanted.size() < work.size())
+      previews[width / 8].push_back({work = dense_like(wanted, width, scratch), wanted});
+    transforms.push_back(
+        {view.every(task.steps), body.transform, work.data, nullptr, const_cast<u64*>(body.signs)});
     return task;
   }));
+  for (const int width : {4, 8}) coder.device.copy(width, previews[width / 8]);
   coder.device.from_work(type, transforms);
 }
 

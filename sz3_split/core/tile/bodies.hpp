@@ -10,6 +10,8 @@ Transform transform_of(Type type, const Payload& payload);
 struct Work {
   double bound;
   double low, high;  // The range of the values that it sees.
+  double step;       // These two are for spline; see spline::EncodeTask.
+  spline::Style style;
 };
 
 struct BodyToEncode {
@@ -18,6 +20,7 @@ struct BodyToEncode {
   Work work;
   const u64* holes;  // May be null.
   u64* signs;        // To be written. May be null.
+  u8* decoded;       // Unless this is null, it gets what a decoder will give, densely.
 };
 
 struct BodyToDecode {

@@ -10,6 +10,8 @@ namespace {
 
 // Errors that are even over [-e, e] have an RMS of e / sqrt(3). A little less leaves room for luck.
 constexpr double kBoundPerRms = 1.7;
+// spline finds its own step for each tile, and where most errors are small it takes a large one.
+constexpr double kSplineBoundPerRms = 32;
 
 // A value at the start of `ends` that, alone or with a few like it, lies far from all others.
 std::optional<u64> find_outlier(Type type, const List<u64>& ends) {
@@ -139,7 +141,9 @@ Settings with_absolute_bound(Device& device, Settings settings, sz3_split_error_
         greater(exponential(-number / 20 * logarithm(10)), Traits<double>::kSmallest);
     settings.rms_bound =
         find_range(device, settings, allows_outliers, tiles) * share * (1 - 0x1p-30);
-    settings.bound = kBoundPerRms * settings.rms_bound;
+    settings.bound =
+        settings.rms_bound *
+        (settings.compressor == Compressor::kSpline ? kSplineBoundPerRms : kBoundPerRms);
   }
   settings.bound = std::min(settings.bound, Traits<double>::kLargest);
   return settings;

@@ -2,6 +2,7 @@
 #include "common/lists.hpp"
 #include "tile/entropy.hpp"
 #include "tile/recipe.hpp"
+#include "tile/search.hpp"
 #include "tile/sparse.hpp"
 
 namespace {
@@ -60,8 +61,7 @@ class BatchEncoder {
     survey();
     for (Draft& draft : drafts_) static_cast<Recipe&>(draft) = recipe_for(settings_, draft.found);
     store_constants();
-    run_codec();
-    const List<Draft*> too_rough = guard();
+    const List<Draft*> too_rough = run_codec();
     store_exact_values(Payload::kMask, &Draft::holes, &Payload::mask);
     store_exact_values(Payload::kPatches, &Draft::misses, &Payload::patches);
     store_signs();
@@ -131,48 +131,67 @@ class BatchEncoder {
       drafts[i]->payload.body = {reinterpret_cast<u8*>(kept + i), width_of(type_)};
   }
 
-  void run_codec() {
-    const auto drafts = those(drafts_, [](const Draft& one) { return one.payload.uses_codec(); });
-    const List<BodyToEncode> bodies = each(drafts, [&](Draft* draft) {
-      if (draft->needs_signs) draft->signs = bitmap_for(*draft);
-      return BodyToEncode{draft->tile, transform_of(type_, draft->payload), draft->work,
-                          draft->holes, draft->signs};
-    });
-    const List<Bytes> streams = encode_bodies(coder_, type_, bodies, workspace_);
-    for (size_t i = 0; i < drafts.size(); ++i) drafts[i]->payload.body = streams[i];
-  }
-
-  // Decodes the tiles whose codec's own check is not enough, and finds the values that need
-  // patches. Returns the drafts whose root-mean-square error is too large.
-  List<Draft*> guard() {
-    const auto drafts = those(drafts_, [](const Draft& one) { return one.needs_guard; });
+  // Where the codec's own check is not enough, this also finds the values that need patches.
+  List<Attempt> attempt(const List<Draft*>& drafts) {
     Workspace decoded(device_.memory());
-    List<BodyToDecode> bodies;
-    List<CompareTask> tasks;
-    for (Draft* draft : drafts) {
-      const View& view = draft->tile.view;
-      const View copy = view.dense_at(decoded.take(view.size() * width_of(type_)), width_of(type_));
-      // After a rewrite the limits may be wider, so a grid's points must do without them.
+    List<CompareTask> checks;
+    const List<BodyToEncode> bodies = each(drafts, [&](Draft* draft) {
+      if (draft->needs_signs && !draft->signs) draft->signs = bitmap_for(*draft);
+      // After a rewrite the limits may be wider, so a grid's points must pass the guard without
+      // them.
       Payload judged = draft->payload;
       if (judged.kind() == Kind::kGrid) judged.flags &= ~u64{Payload::kLimits};
-      const Transform transform = transform_of(type_, judged);
-      bodies.push_back({{copy, draft->tile.axes}, transform, judged.body, draft->signs});
-      tasks.push_back({view, copy.data, draft->holes, draft->missing, tolerance_of(settings_),
-                       transform, bitmap_for(*draft)});
+      BodyToEncode body{draft->tile,  transform_of(type_, judged),
+                        draft->work,  draft->holes,
+                        draft->signs, nullptr};
+      if (!draft->needs_guard) return body;
+      body.decoded = decoded.take(draft->tile.view.size() * width_of(type_));
+      checks.push_back({draft->tile.view, body.decoded, draft->holes, draft->missing,
+                        tolerance_of(settings_), body.transform, bitmap_for(*draft)});
+      return body;
+    });
+    const List<Bytes> streams = encode_bodies(coder_, type_, bodies, workspace_);
+    const List<Comparison> results = device_.compare(type_, checks);
+
+    List<Attempt> attempts;
+    for (size_t i = 0, check = 0; i < drafts.size(); ++i) {
+      Attempt& made = attempts.emplace_back(Attempt{streams[i], nullptr, 0, 0});
+      if (!drafts[i]->needs_guard) continue;
+      const double values = drafts[i]->tile.view.size() - drafts[i]->found.holes;
+      made.miss_count = results[check].misses;
+      made.misses = made.miss_count ? checks[check].misses : nullptr;
+      made.share = results[check++].squares / (Tolerance::kUnitsPerSquare * greater(values, 1.0));
     }
-    decode_bodies(coder_, type_, bodies);
-    const List<Comparison> results = device_.compare(type_, tasks);
+    return attempts;
+  }
+
+  // Runs the codec as often as each tile's search asks. Returns the drafts whose root-mean-square
+  // error stayed too large.
+  List<Draft*> run_codec() {
+    const auto all = those(drafts_, [](const Draft& one) { return one.payload.uses_codec(); });
+    List<Search> searches = each(all, [&](Draft* draft) {
+      return Search(settings_, transform_of(type_, draft->payload), draft->tile.view.size(),
+                    draft->work);
+    });
+    for (;;) {
+      const auto open = those(searches, [](const Search& search) { return !search.is_over(); });
+      if (open.empty()) break;
+      const List<Attempt> attempts = attempt(each(open, [&](Search* search) {
+        Draft* const draft = all[search - searches.data()];
+        draft->work = search->next();
+        return draft;
+      }));
+      for (size_t i = 0; i < open.size(); ++i) open[i]->record(attempts[i]);
+    }
 
     List<Draft*> too_rough;
-    for (size_t i = 0; i < drafts.size(); ++i) {
-      Draft& draft = *drafts[i];
-      const i64 size = draft.tile.view.size();
-      const bool is_hopeless = 2 * results[i].misses > size;
-      const bool is_rough =
-          results[i].squares > u64(Tolerance::kUnitsPerSquare) * (size - draft.found.holes);
-      if (results[i].misses) draft.misses = tasks[i].misses;
-      if (is_hopeless || is_rough) draft.give_up();
-      if (is_rough && !is_hopeless) too_rough.push_back(&draft);
+    for (size_t i = 0; i < all.size(); ++i) {
+      const Attempt& best = searches[i].best();
+      const bool is_hopeless = 2 * best.miss_count > all[i]->tile.view.size();
+      all[i]->payload.body = best.body;
+      all[i]->misses = best.misses;
+      if (is_hopeless || !best.passes()) all[i]->give_up();
+      if (!is_hopeless && !best.passes()) too_rough.push_back(all[i]);
     }
     return too_rough;
   }

@@ -75,7 +75,7 @@ void take_integers(const Settings& settings, Recipe& recipe) {
   const auto errors = static_cast<unsigned __int128>(std::min(settings.bound, 0x1p100)) + 1;
   if (errors >> transform.shift == 0) recipe.payload.flags = u32(Kind::kLossless);
   const u64 bound = std::min<unsigned __int128>((errors >> transform.shift) - 1, transform.span);
-  recipe.work = {double(bound), 0, double(transform.span)};
+  recipe.work = {double(bound), 0, double(transform.span), 0, {}};
 }
 
 void take_grid(const Settings& settings, double least_size, Recipe& recipe) {
@@ -92,7 +92,7 @@ void take_grid(const Settings& settings, double least_size, Recipe& recipe) {
   payload.step = step;
   payload.offset = grid_index(low, step);
   payload.span = u64(std::max(grid_index(high, step) - payload.offset, 0.0));
-  recipe.work = {0, 0, double(payload.span)};
+  recipe.work = {0, 0, double(payload.span), 0, {}};
 }
 
 }  // namespace
@@ -100,7 +100,7 @@ void take_grid(const Settings& settings, double least_size, Recipe& recipe) {
 Recipe recipe_for(const Settings& settings, const Survey& found) {
   const Type type = settings.type;
   const double low = to_double(type, found.low), high = to_double(type, found.high);
-  Recipe recipe{{}, {0, low, high}, false, false};
+  Recipe recipe{{}, {0, low, high, 0, {}}, false, false};
   recipe.payload.low = found.low;
   recipe.payload.high = found.high;
   // At a bound of 0, the signs of zeros count, and the survey does not tell them.
@@ -120,6 +120,7 @@ Recipe recipe_for(const Settings& settings, const Survey& found) {
     take_integers(settings, recipe);
   }
   if (!recipe.payload.uses_codec()) return recipe;
+  recipe.work.style = {settings.works_hard, settings.rms_bound > 0, false};
   if (settings.bound > 0 && recipe.payload.kind() != Kind::kIntegers)
     recipe.payload.flags |= Payload::kLimits;
 

@@ -10,7 +10,9 @@
 enum class Compressor : u8 { kSz3, kZfp, kSpline, kLossless };
 
 // The version of its stream that this release writes.
-inline int newest_version(Compressor) { return 1; }
+inline int newest_version(Compressor compressor) {
+  return compressor == Compressor::kSpline ? 2 : 1;
+}
 
 struct Settings {
   Type type;
@@ -26,6 +28,7 @@ struct Settings {
 
   // Values go to a fixed grid, so that encoding decoded ones again moves none of them further.
   bool is_rewritable = false;
+  bool works_hard = false;  // spline takes more time, for a smaller stream.
 
   bool takes_logarithms() const { return logscale && bound > 0; }
 
@@ -74,6 +77,8 @@ inline std::vector<u64> bits_in(Type type, const void* values, i64 count) {
 struct Tile {
   View view;
   int axes;  // How many of the view's, from the last, are the tile's own.
+  // A decoder need only fill the values whose indices are multiples of these powers of two.
+  i64 steps[kAxes] = {1, 1, 1, 1};
 
   // The real or imaginary parts of a complex tile, each of `width` bytes.
   Tile of(Part part, int width) const {

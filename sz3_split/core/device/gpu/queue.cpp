@@ -70,8 +70,8 @@ void Queue::download(void* to, const void* from, size_t size) {
   check(driver_.wait(stream_));
 }
 
-void Queue::clear(void* memory, size_t size) {
-  if (size) check(driver_.fill(memory, 0, size, stream_));
+void Queue::fill(void* memory, u8 byte, size_t size) {
+  if (size) check(driver_.fill(memory, byte, size, stream_));
 }
 
 void Queue::check(int status) const {

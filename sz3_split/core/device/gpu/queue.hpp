@@ -26,6 +26,8 @@ class Queue final : public Memory {
   // Waits for the stream.
   void download(void* to, const void* from, size_t size);
 
+  void fill(void* memory, u8 byte, size_t size);
+
   // These two last as long as the workspace. That may end before the work that was queued does,
   // since whoever gets the memory next is on the same stream.
 
@@ -39,7 +41,7 @@ class Queue final : public Memory {
   template <class T>
   T* zeros(size_t count, Workspace& workspace) {
     T* items = workspace.take<T>(count);
-    clear(items, count * sizeof(T));
+    fill(items, 0, count * sizeof(T));
     return items;
   }
 
@@ -70,7 +72,6 @@ class Queue final : public Memory {
   };
 
   void check(int status) const;
-  void clear(void* memory, size_t size);
   void launch_with(const Kernel& kernel, u64 blocks, u64* slots);
 
   const Driver& driver_;

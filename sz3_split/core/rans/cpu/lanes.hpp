@@ -102,6 +102,9 @@ class Encoder {
 
   INLINE void put_word(u16 word) { *--words_ = word; }
 
+  INLINE const Lanes& states() const { return states_; }
+  INLINE u16* words() const { return words_; }
+
   // Returns where the run starts.
   INLINE const u16* finish() {
     for (int group = kGroups - 1; group >= 0; --group) store(words_ -= 16, states_[group]);
@@ -126,8 +129,10 @@ class Decoder {
   static constexpr size_t kSlackWords = 7 * kLanes + 8;
 
   // The run holds at least its states.
-  Decoder(const u16* run, const u16* end)
-      : states_(load_lanes(run)), words_(run + kStateBytes / 2), end_(end) {}
+  Decoder(const u16* run, const u16* end) : Decoder(load_lanes(run), run + kStateBytes / 2, end) {}
+
+  Decoder(const Lanes& states, const u16* words, const u16* end)
+      : states_(states), words_(words), end_(end) {}
 
   INLINE u32x8 slots(int group, int bits) const { return states_[group] & ((1 << bits) - 1); }
 

@@ -1,410 +1,294 @@
 // The spline encoder on the CPU. docs/spline-stream.md specifies the stream.
 //
-// Passes run coarse to fine, and leave a code and a symbol for each point of the tile. Only then
-// are the tables known, and rANS goes through the codes backwards.
-#include "spline/cpu/stencil.hpp"
-#include "spline/cpu/steps.hpp"
-#include "spline/cpu/tallies.hpp"
+// Passes run from coarse to fine, brick by brick and row by row, so that all that a point needs is
+// in the cache. Only the symbols are kept for the end, when the tables are known.
+#include <optional>
+
+#include "spline/cpu/choices.hpp"
+#include "spline/cpu/segments.hpp"
+#include "spline/cpu/spline.hpp"
 
 namespace spline::ISA {
 namespace {
 
-template <class Value>
-class TileEncoder {
-  using Real = RealOf<Value>;
+// Turns one row of a brick into tokens. Its vectors hold either even or odd points.
+template <class Real>
+struct RowEncoder {
+  using V = Vector<Real>;
+  static constexpr int kEach = kLanesOf<Real>;
 
- public:
-  TileEncoder(const Tile<Value>& tile, double bound)
-      : tile_(tile),
-        limit_(error_limit<Value>(bound)),
-        header_(choose_header()),
-        schedule_(header_.schedule),
-        pyramid_(schedule_, header_.origin, workspace_),
-        codes_(workspace_.take<Real>(schedule_.codes)),
-        symbols_(workspace_.take<u32>(schedule_.cells)),
-        white_targets_(workspace_.take<Real>(pyramid_.most_cells())),
-        black_restored_(workspace_.take<Real>(pyramid_.most_cells())),
-        histogram_(token_count<Real>(), workspace_) {}
+  const Real *guesses, *targets;
+  int points;
+  typename Residuals<Real>::Around residuals;  // These hold the even and odd vectors in turns.
+  Real *codes, *values;                        // So do these two.
 
-  i64 encode(u8* out) {
-    for (int p = 0; p < schedule_.pass_count; ++p) {
-      choose_edge(p);
-      fit_weights(p);
-      quantise_black(p);
-      fit_neighbour_weights(p);
-      quantise_white(p);
-      choose_symbols(p);
+  struct Outcome {
+    bool is_sound, is_small;
+  };
+
+  // Without care, it hopes that the row has no hole and needs no escape, and says if that was so.
+  template <bool kCareful, bool kWhole>
+  INLINE Outcome quantise(const Quantiser<Real, kWhole> quantiser) const {
+    decltype(V{} < V{}) misses{};
+    V largest{};
+    const auto guess_at = [&](V interpolated, int i) INLINED {
+      return quantiser.with_neighbours(interpolated, load_vector(residuals.above + i),
+                                       load_vector(residuals.behind + i),
+                                       load_vector(residuals.both + i));
+    };
+    // `i` is the place in the buffers, and `point` the place of the vector's first in the row.
+    const auto settle = [&](V interpolated, V guess, V given, int i, int point) INLINED {
+      const V prediction = quantiser.settle(guess);
+      const V target =
+          2 * lane_numbers<Real>() < Real(points - point) ? given : prediction + Real(0);
+      const auto [code, value] =
+          kCareful ? quantiser.quantise(target, prediction) : quantiser.attempt(target, prediction);
+      if (!kCareful) misses |= !(absolute(value - target) < quantiser.limit);
+      largest = greater(largest, absolute(code));
+      store(codes + i, code);
+      store(values + i, value);
+      store(residuals.own + i,
+            kCareful ? (is_escape<Real>(code) ? V{} : value - interpolated) : value - interpolated);
+    };
+    int i = 0;
+    for (; i < points; i += 2 * kEach) {
+      const V interpolated = load_split(guesses + i).even;
+      settle(interpolated, guess_at(interpolated, i), load_split(targets + i).even, i, i);
     }
-    return write(out);
+    store(codes + i, V{});
+    for (i = 0; i < points; i += 2 * kEach) {
+      const V interpolated = load_split(guesses + i).odd, left = load_vector(codes + i);
+      const V next = (i + 2 * kEach) % kSideReach ? load_vector(codes + i + 2 * kEach) : V{};
+      const V guess = quantiser.with_sides(guess_at(interpolated, i + kEach), left,
+                                           shuffled<OneLater>(left, next));
+      settle(interpolated, guess, load_split(targets + i).odd, i + kEach, i + 1);
+    }
+    const bool is_small = !kCareful && !any_lane(misses | (largest > Real(kZeroToken)));
+    return {kCareful || is_small || !any_lane(misses | (largest >= largest_code<Real>())),
+            is_small};
+  }
+
+  template <bool kSmall>
+  INLINE void put_tokens(u8* tokens, Real* extras) const {
+    for (int i = 0; i < points; i += 2 * kEach) {
+      const V even = load_vector(codes + i), odd = load_vector(codes + i + kEach);
+      const auto token = [](V code) INLINED {
+        return kSmall ? small_token_of<Real>(code) : token_of<Real>(code);
+      };
+      store(tokens + i, __builtin_convertvector(token(even) | token(odd) << 8, Vector<Real, u16>));
+      if (kSmall) continue;
+      store_in_turns(extras + i, is_escape<Real>(even) ? load_vector(values + i) : even,
+                     is_escape<Real>(odd) ? load_vector(values + i + kEach) : odd);
+    }
+  }
+
+  INLINE void put_values(Real* out) const {
+    for (int i = 0; i < points; i += 2 * kEach)
+      store_in_turns(out + i, load_vector(values + i), load_vector(values + i + kEach));
+  }
+
+  // The quick way, for a pass that heeds no neighbours. It writes the values that codes of 0 give,
+  // and says if those are the row's codes.
+  template <bool kWhole>
+  INLINE bool try_zeros(const Quantiser<Real, kWhole> quantiser, Real* out) const {
+    decltype(V{} < V{}) misses{};
+    for (int i = 0; i < points; i += kEach) {
+      const V value = quantiser.restore(quantiser.settle(load_vector(guesses + i)), V{});
+      const auto exists = lane_numbers<Real>() < Real(points - i);
+      misses |= exists & !(absolute(load_vector(targets + i) - value) < quantiser.dead_zone);
+      store(out + i, value);
+    }
+    return !any_lane(misses);
+  }
+};
+
+template <class Real>
+class TileEncoder {
+ public:
+  TileEncoder(const EncodeTask& task, const Source<Real>& tile, const Lattice<Real>& restored)
+      : tile_(tile),
+        restored_(restored),
+        aim_(task),
+        has_holes_(task.has_holes),
+        header_(plan_tile(tile, aim_, workspace_)),
+        schedule_(header_.schedule),
+        lattices_(schedule_.passes, schedule_.pass_count, header_.origin, workspace_),
+        writer_(header_, workspace_),
+        residuals_(workspace_),
+        buffers_(workspace_.take<RowBuffer<Real>>(kBuffers)),
+        tokens_(workspace_.take<u8>(kBrickValues)) {}
+
+  Bytes encode(Workspace& result) {
+    if (restored_.values) *restored_.values = header_.origin;
+    for (int p = 0; p < schedule_.pass_count; ++p) {
+      tune(p);
+      aim_.is_whole ? run<true>(p) : run<false>(p);
+    }
+    return writer_.finish(aim_.style.works_hard, result);
   }
 
  private:
-  StreamHeader<Real>& choose_header() {
-    StreamHeader<Real>& header = *new (workspace_.take<StreamHeader<Real>>(1)) StreamHeader<Real>{};
-    const auto sample = [&](int s) {
-      return tile_.at(offset_of(draw_point(s, tile_.shape), tile_.strides));
-    };
-    header.step = choose_step<Value>(limit_, sample);
-    header.origin = choose_origin(tile_, sample);
-    header.schedule.start(tile_.shape);
-    Roughness roughness[kMostPasses], *next = roughness;
-    for (int axis = 0; axis < kAxes; ++axis) {
-      for (int halving = 0; halving < halvings(tile_.shape[axis]); ++halving)
-        *next++ = measure_roughness(axis, halving, 1 / header.step);
-    }
-    order_passes(header.schedule, roughness);
-    return header;
-  }
+  // After the Refiner's.
+  enum {
+    kTargets = Refiner<Real>::kBuffers,
+    kCodes,
+    kValues,
+    kAims,
+    kNear,
+    kBuffers = kNear + 2 * kAxes
+  };
 
-  Roughness measure_roughness(int axis, int halving, Real per_step) const {
-    // Asking for all the values first lets their cache misses overlap.
-    Probe probes[kMostProbes];
-    const int count = roughness_samples(tile_.shape, halving);
-    for (int s = 0; s < count; ++s) {
-      const Probe& probe = probes[s] = Probe(tile_.shape, tile_.strides, axis, halving, s);
-      __builtin_prefetch(tile_.values + probe.fresh_offset());
-      for (int tap : {-1, 0, 1, 2})
-        __builtin_prefetch(tile_.values +
-                           probe.known_offset(clamped<Index>(probe.i + tap, 0, probe.known - 1)));
-    }
-    Roughness sum{};
-    for (int s = 0; s < count; ++s) {
-      const Roughness one = roughness_at(tile_, per_step, probes[s]);
-      sum.costs += one.costs;
-      sum.count += one.count;
-    }
-    return sum;
-  }
-
-  Quantiser<Value> quantiser_of(const Pass& pass) const { return {pass, header_.step, limit_}; }
-  Real* run(const Pass& pass, int colour) const { return codes_ + pass.run_start(colour); }
-
-  bool is_last(int p) const { return p == schedule_.pass_count - 1; }
-
-  // A band's targets by colour.
-  void gather(const Pass& pass, const Band& band, Real* black, Real* white) const {
-    const Index start = offset_of(pass.in_tile(band.at), tile_.strides);
-    const Index stride = pass.spacing[kRowAxis] << (pass.axis == kRowAxis);
-    const Index pitch = (pass.spacing[2] << (pass.axis == 2)) * tile_.strides[2];
-    const Index points = band.points, cells = band.row_cells();
-    const Real* const values = tile_.values + start;
-    const Index last_to_overshoot = offset_of(tile_.shape, tile_.strides) -
-                                    offset_of({{1, 1, 1, 1}}, tile_.strides) + 1 - start -
-                                    (points + kOvershoot) * stride;
-    // The processor does not foresee the jumps from row to row.
-    const Index ahead = 3 * pitch;
-
-    const auto by_rows = [&](auto body) INLINED {
-      band.for_each_row([&](Index row, Index cell, int parity) INLINED {
-        body(row, (parity ? white : black) + cell, (parity ? black : white) + cell);
-      });
-    };
-    const auto one_by_one = [&](Index row, Real* even, Real* odd) INLINED {
-      const Real* from = values + row * pitch;
-      for (Index i = 0; i < points / 2; ++i) {
-        even[i] = Real(from[2 * i * stride]);
-        odd[i] = Real(from[(2 * i + 1) * stride]);
-      }
-      if (points % 2) even[cells - 1] = Real(from[(points - 1) * stride]);
-    };
-    const auto in_strides_of = [&](auto known_stride) INLINED {
-      by_rows([&](Index row, Real* even, Real* odd) INLINED {
-        if (row * pitch > last_to_overshoot) return one_by_one(row, even, odd);
-        split<known_stride(), true>(values + row * pitch, cells, even, odd, ahead);
-      });
-    };
-    if (stride == 1) {
-      in_strides_of(std::integral_constant<Index, 1>{});
-    } else if (stride == 2) {
-      in_strides_of(std::integral_constant<Index, 2>{});
-    } else if (stride == 4 && sizeof(Value) == 4) {
-      in_strides_of(std::integral_constant<Index, 4>{});
-    } else {
-      by_rows(one_by_one);
-    }
-    if (!tile_.holes) return;
-    by_rows([&](Index row, Real* even, Real* odd) {
-      Axes at = band.at;
-      at[2] += row;
-      aim_at_holes(pass, at, points, even, odd);
-    });
-  }
-
-  void aim_at_holes(const Pass& pass, Axes point, Index points, Real* even, Real* odd) const {
-    const bool finest = volume(pass.spacing) == 1;
-    for (Index i = 0; i < points; ++i, ++point[kRowAxis]) {
-      Real* targets = i & 1 ? odd : even;
-      if (targets[i / 2] == targets[i / 2]) continue;
-      targets[i / 2] = finest ? not_a_number<Real>() : tile_.target(pass, point);
-    }
-  }
-
-  void choose_edge(int p) {
+  void tune(int p) {
     Pass& pass = schedule_.passes[p];
-    const Lattice<Real> known = pyramid_.known(p);
-    const Real per_step = quantiser_of(pass).per_step;
-    EdgeCosts sums{};
-    for (int s = 0; s < edge_samples(pass); ++s) {
-      const EdgeCosts costs = edge_costs_at(tile_, pass, known.values, known.strides, per_step, s);
-      for (int order = 0; order < 3; ++order) sums.of[order] += costs.of[order];
-    }
-    pass.edge_order = choose_edge_order(sums);
-  }
-
-  void fit_weights(int p) {
-    Pass& pass = schedule_.passes[p];
-    const Pieces pieces(pass.rows, pass.fresh[kRowAxis]);
+    const Lattice<Real>& known = lattices_.known(p);
+    const Real per_step = 1 / step_of(pass, header_.step, aim_.is_whole);
+    choose_edge(pass, tile_, known, per_step);
+    extend_rows(pass, known);
+    const Pieces pieces(pass, aim_.style);
     if (pieces.count == 0) return;
-    const Real per_step = quantiser_of(pass).per_step;
-    const Index stride = pass.spacing[kRowAxis] << (pass.axis == kRowAxis);
-    const Lattice<Real> known = pyramid_.known(p);
-    // Fetching all the values first lets their cache misses overlap. Holes and lacking points are
-    // NaN.
-    Band bands[kMostPieces];
-    Real values[kMostPieces][kPiece];
-    for (int piece = 0; piece < pieces.count; ++piece) {
-      Index row;
-      const Axes at = pieces.start(pass, piece, row);
-      const int points = std::min<Index>(kPiece, pass.fresh[kRowAxis] - at[kRowAxis]);
-      const Index first = offset_of(pass.in_tile(at), tile_.strides);
-      bands[piece] = {at, 1, points, 0};
-      std::fill_n(values[piece], kPiece, not_a_number<Real>());
-      for (int i = 0; i < points; ++i) values[piece][i] = Real(tile_.values[first + i * stride]);
-    }
-    Equations<kWeights> equations;
-    for (int piece = 0; piece < pieces.count; ++piece) {
-      const auto stencil = Stencil<Real>(pass, known, bands[piece], pyramid_.spare()).of(0);
-      equations.add_piece([&](Index i) INLINED {
-        const Real bend = stencil.bend(i);
-        return weight_equation(stencil.features(i), int(i) < stencil.enclosed ? bend : 0,
-                               values[piece][i], per_step);
-      });
-    }
-    equations.moments().solve(volume(pass.fresh), kWeightUnit, kCoreWeights, pass.weights);
+    (aim_.style.works_hard
+         ? fit_weights<kWideWeights, Real>
+         : fit_weights<kUsualWeights, Real>)(pass, pieces, tile_, known, per_step, buffers_);
   }
 
-  // Returns the sum of the codes' log_size.
-  u32 quantise(const Quantiser<Value> quantiser, const Band& band, int colour, Real* targets,
-               Real* predictions, Real* codes, Real* restored) const {
-    const Index cells = band.cells();
-    for (Real* inputs : {targets, predictions}) band.pad<Real>(colour, inputs, 0);
-    if (tile_.holes) {
-      for (Index i = 0; i < cells; ++i) targets[i] = quantiser.aim(targets[i], predictions[i]);
-    }
-    // Escapes are rare, so hope for none. Sizes order as their bits do, with NaN the largest.
-    using Bits = std::make_signed_t<WordOf<Real>>;
-    Bits worst_error = 0, worst_code = 0;
-    u32 log_sizes = 0;
-    in_vectors<1>(cells, [&](Index i) INLINED {
-      const auto result = quantiser.attempt(targets[i], predictions[i]);
-      worst_error = greater<Bits>(worst_error, bits_of(absolute(result.restored - targets[i])));
-      worst_code = greater<Bits>(worst_code, bits_of(absolute(result.code)));
-      log_sizes += log_size(float(absolute(result.code)));
-      codes[i] = result.code;
-      restored[i] = result.restored;
-    });
-    if (bit_cast<Real>(worst_error) < limit_ && bit_cast<Real>(worst_code) < largest_code<Real>())
-      return log_sizes;
-    log_sizes = 0;
-    in_vectors<1>(cells, [&](Index i) INLINED {
-      const auto result = quantiser.quantise(targets[i], predictions[i]);
-      log_sizes += log_size(float(absolute(result.code)));
-      codes[i] = result.code;
-      restored[i] = result.restored;
-    });
-    return log_sizes;
-  }
-
-  // Also leaves the white points' targets, and their interpolations in the place of their codes.
-  void quantise_black(int p) {
-    Pass& pass = schedule_.passes[p];
-    const Weights<Real> weights(pass);
-    const Quantiser<Value> quantiser = quantiser_of(pass);
-    const Lattice<Real> known = pyramid_.known(p);
-    BandBuffer<Real> interpolated, predictions, targets;
-    u64 log_sizes = 0;
-    for_each_band(pass, [&](const Band& band) INLINED {
-      Real* white = run(pass, kWhite) + band.first_cell;
-      gather(pass, band, targets.at, white_targets_ + band.first_cell);
-      Stencil<Real>(pass, known, band, pyramid_.spare()).interpolate(weights, interpolated.at);
-      band.for_each_row([&](Index row, Index cell, int parity) INLINED {
-        split(interpolated.at + row * known.strides[2], band.row_cells(),
-              (parity ? white : predictions.at) + cell, (parity ? predictions.at : white) + cell);
-      });
-      Real* restored = is_last(p) ? interpolated.at : black_restored_ + band.first_cell;
-      log_sizes += quantise(quantiser, band, kBlack, targets.at, predictions.at,
-                            run(pass, kBlack) + band.first_cell, restored);
-    });
-    clear_margins(pass, run(pass, kBlack));
-    pass.levels[kBlack] = level_of(log_sizes, pass.cells);
-  }
-
-  void fit_neighbour_weights(int p) {
-    Pass& pass = schedule_.passes[p];
-    const Pieces pieces(pass.rows, pass.row_cells);
-    if (pieces.count == 0) return;
-    const Real per_step = quantiser_of(pass).per_step;
-    const Axes fresh = pass.fresh;
-    Equations<kNeighbourWeights> equations;
-    for (int piece = 0; piece < pieces.count; ++piece) {
-      Index row;
-      const Axes at = pieces.start(pass, piece, row);
-      const Index first = row * pass.row_cells + at[kRowAxis];
-      const int cells =
-          std::min<Index>(kPiece, (fresh[kRowAxis] + row_parity(at)) / 2 - at[kRowAxis]);
-      const Real *black = run(pass, kBlack) + first, *white = run(pass, kWhite) + first;
-      const Real* targets = white_targets_ + first;
-      const Sides sides(pass, at);
-      equations.add_piece([&](Index i) INLINED {
-        const Real error = (targets[i] - white[i]) * per_step;
-        return neighbour_equation(fresh, sides.around(black + i, row_parity(at)),
-                                  int(i) < cells ? error : not_a_number<Real>());
-      });
-    }
-    equations.moments().solve(pass.cells, kNeighbourUnit, kNeighbourWeights,
-                              pass.neighbour_weights);
-  }
-
-  void quantise_white(int p) {
-    Pass& pass = schedule_.passes[p];
-    const Quantiser<Value> quantiser = quantiser_of(pass);
-    const Lattice<Real> known = pyramid_.known(p), merged = pyramid_.known(is_last(p) ? p : p + 1);
-    BandBuffer<Real> predictions, restored;
-    u64 log_sizes = 0;
-    for_each_band(pass, [&](const Band& band) INLINED {
-      const Real* black = run(pass, kBlack) + band.first_cell;
-      const Real* interpolated = run(pass, kWhite) + band.first_cell;
-      const BandSides band_sides(pass, band);
-      band.for_each_row([&](Index row, Index cell, int parity) INLINED {
-        const Sides sides = band_sides.of(row);
-        in_vectors(band.row_cells(), [&](Index i) INLINED {
-          predictions.at[cell + i] = quantiser.predictor.with_neighbours(
-              interpolated[cell + i], sides.around(black + cell + i, parity));
-        });
-      });
-      log_sizes += quantise(quantiser, band, kWhite, white_targets_ + band.first_cell,
-                            predictions.at, run(pass, kWhite) + band.first_cell, restored.at);
-      if (is_last(p)) return;
-      const Real* other = black_restored_ + band.first_cell;
-      merge(pass, band, known, merged, pyramid_.spare(),
-            [&](Index, Index cell, int parity, Real* out) INLINED {
-              interleave((parity ? restored.at : other) + cell,
-                         (parity ? other : restored.at) + cell, band.row_cells(), out);
-            });
-    });
-    pass.levels[kWhite] = level_of(log_sizes, pass.cells);
-  }
-
-  void choose_symbols(int p) {
+  template <bool kWhole>
+  void run(int p) {
     const Pass& pass = schedule_.passes[p];
-    const Expectation expectation(pass);
-    BandBuffer<float> inherited;
-    for_each_band(pass, [&](const Band& band) INLINED {
-      const Real *black = run(pass, kBlack) + band.first_cell,
-                 *white = run(pass, kWhite) + band.first_cell;
-      u32* symbols = symbols_ + pass.first_cell + band.first_cell;
-      pyramid_.inherit(p, band, inherited.at);
-      in_vectors(band.cells(), [&](Index i) INLINED {
-        symbols[i] = expectation.symbols(inherited.at[i], black + i, white[i]);
-      });
-      if (band.points % 2) {
-        band.for_each_row([&](Index, Index cell, int parity) INLINED {
-          u32& last = symbols[cell + band.row_cells() - 1];
-          last = with_padding(last, 1 ^ parity);
-        });
-      }
+    const bool is_last = p + 1 == schedule_.pass_count, heeds_neighbours = pass.heeds_neighbours();
+    const Refiner<Real> refiner(pass, lattices_.known(p),
+                                is_last ? restored_ : lattices_.known(p + 1), is_last, buffers_);
+    const Quantiser<Real, kWhole> quantiser({pass, header_.step, aim_.low, aim_.high}, aim_.limit);
+    const Axes strides = times(pass.known_spacing(), tile_.strides);
+    const RowReader<Real> reader(tile_, strides[kRowAxis]);
+    bool was_zero = true;
 
-      if (is_last(p)) return;
-      float* activities = pyramid_.activities(p) + band.first_cell;
-      in_vectors(band.cells(), [&](Index i) INLINED {
-        activities[i] = expectation.activity(inherited.at[i], black[i], white[i]);
-      });
-    });
-    std::fill_n(symbols_ + pass.first_cell + pass.cells, kStepCodes, kIdleSymbol * 0x10001);
-    histogram_.add(pass, symbols_ + pass.first_cell);
-  }
-
-  // Returns where the segment starts.
-  const u16* encode_segment(Index segment, const u32* entries, u16* end) const {
-    rans::Encoder encoder(end);
-    for (int p = schedule_.pass_count - 1; p >= 0; --p) {
-      const Pass& pass = schedule_.passes[p];
-      const auto share = schedule_.share(pass, segment);
-      if (share.begin == share.end) continue;
-      for (int colour : {kWhite, kBlack}) {
-        const u32* symbols = symbols_ + pass.first_cell;
-        const Real* codes = run(pass, colour);
-        // Found a step ahead, so that a mispredicted branch on them does not wait for the tables.
-        StepEntries next(entries, symbols + share.end - kStepCodes, colour);
-        for (Index cell = share.end - kStepCodes; cell >= share.begin; cell -= kStepCodes) {
-          const StepEntries own = next;
-          next = StepEntries(entries, symbols + std::max(cell - kStepCodes, share.begin), colour);
-          put_step(encoder, own, entries, symbols + cell, colour, codes + cell,
-                   [=, &pass](int lane) { return tile_.exact_bits(pass, cell + lane, colour); });
+    for (Index number = 0; number < pass.bricks.count; ++number) {
+      Brick brick = pass.bricks.at(number);
+      brick.first += pass.first_value;
+      for (int plane = 0, first = 0; plane < brick.planes; ++plane) {
+        Axes at = pass.point_at(brick.plane + plane, brick.row, brick.point);
+        const Real* from = tile_.values + offset_of(pass.in_tile(at), tile_.strides);
+        for (int row = 0; row < brick.rows;
+             ++row, ++at[2], from += strides[2], first += brick.points) {
+          reader.prefetch(from + (brick.planes > 1 ? strides[1] : 4 * strides[2]), brick.points);
+          RowEncoder<Real> encoder{refiner.interpolate(at, brick.points),
+                                   reader.read(from, brick.points, buffers_[kTargets].at),
+                                   brick.points,
+                                   residuals_.around(brick, plane, row, heeds_neighbours),
+                                   buffers_[kCodes].at,
+                                   buffers_[kValues].at};
+          if (was_zero && !heeds_neighbours && encoder.try_zeros(quantiser, refiner.room(at))) {
+            for (int i = 0; i < brick.points; i += kStepCodes)
+              store(tokens_ + first + i, u8x32{} + kZeroToken);
+            refiner.keep(at, brick.points);
+            continue;
+          }
+          const bool has_holes = has_holes_ && has_nan(encoder.targets, brick.points);
+          auto outcome = has_holes ? typename RowEncoder<Real>::Outcome{}
+                                   : encoder.template quantise<false>(quantiser);
+          if (!outcome.is_sound) {
+            if (has_holes && !is_last)
+              encoder.targets = aim_at_holes(pass, at, quantiser, reader, encoder);
+            outcome = encoder.template quantise<true>(quantiser);
+          }
+          Real* const extras = writer_.extras() + brick.first + first;
+          outcome.is_small ? encoder.template put_tokens<true>(tokens_ + first, extras)
+                           : encoder.template put_tokens<false>(tokens_ + first, extras);
+          was_zero =
+              load<u64>(tokens_ + first) == kZeroToken * 0x0101010101010101 || brick.points < 8;
+          if (refiner.wants_values()) encoder.put_values(refiner.room(at));
+          refiner.keep(at, brick.points);
         }
       }
+      writer_.add(pass.first_brick + number, brick, tokens_);
     }
-    return encoder.finish();
   }
 
-  i64 write(u8* out) {
-    u32* entries = workspace_.take<u32>(kSymbols + kMostTokens);
-    entries[kSymbols + kRareToken] = 0;
-    entries[kIdleSymbol] = rans::idle_entry(kPrecision);
-    header_.table_count = histogram_.contexts();
-    for (int context = 0; context < kContexts; ++context) {
-      u32* own = entries + context * kMostTokens;
-      if (context < header_.table_count) {
-        histogram_.fit(context, header_.tables[context]);
-        fill_entries(header_.tables[context], token_count<Real>(), own);
-      } else {
-        std::copy_n(own - kMostTokens, token_count<Real>(), own);
+  INLINE static bool has_nan(const Real* values, int count) {
+    decltype(Vector<Real>{} < Vector<Real>{}) found{};
+    for (int i = 0; i < count; i += kLanesOf<Real>)
+      found |= load_vector(values + i) != load_vector(values + i);
+    return any_lane(found);
+  }
+
+  // Returns the row's targets, with stand-ins for its holes.
+  template <bool kWhole>
+  const Real* aim_at_holes(const Pass& pass, const Axes& at,
+                           const Quantiser<Real, kWhole>& quantiser, const RowReader<Real>& reader,
+                           const RowEncoder<Real>& row) const {
+    using V = Vector<Real>;
+    const Axes position = pass.in_tile(at);
+    const Index stride = pass.known_spacing()[kRowAxis];
+    // For each axis and side, the row of near values, which may lack its first or its last.
+    struct Near {
+      const Real* values;
+      Real begin, end;
+    } nears[kAxes][2];
+    for (int a = 0; a < kAxes; ++a) {
+      for (int side = 0; pass.spacing[a] > 1 && side < 2; ++side) {
+        Axes there = position;
+        there[a] += (2 * side - 1) * (pass.spacing[a] / 2);
+        const bool lacks_first = there[a] < 0 || there[a] >= tile_.shape[a];
+        const bool lacks_last =
+            there[kRowAxis] + (row.points - 1) * stride >= tile_.shape[kRowAxis];
+        const int begin = !lacks_first    ? 0
+                          : a == kRowAxis ? 1
+                                          : row.points,
+                  end = row.points - lacks_last;
+        Real* const spare = buffers_[kNear + 2 * a + side].at + begin;
+        there[kRowAxis] += begin * stride;
+        const Real* values =
+            begin < end
+                ? reader.read(tile_.values + offset_of(there, tile_.strides), end - begin, spare)
+                : spare;
+        nears[a][side] = {values - begin, Real(begin), Real(end)};
       }
     }
-    u8* sizes = out + header_.transfer(BitWriter(out));
-    u8* cursor = sizes + 4 * (schedule_.segments - 1);
-    const size_t room = schedule_.longest_segment() * kCodeWords<Real> + rans::Encoder::kSlackWords;
-    u16* end = workspace_.take<u16>(room) + room;
-    for (Index segment = 0; segment < schedule_.segments; ++segment) {
-      const u16* start = encode_segment(segment, entries, end);
-      if (segment + 1 < schedule_.segments) store<u32>(sizes + 4 * segment, end - start);
-      std::memcpy(cursor, start, 2 * (end - start));
-      cursor += 2 * (end - start);
+    Real* const aims = buffers_[kAims].at;
+    for (int i = 0; i < row.points; i += kLanesOf<Real>) {
+      const V places = lane_numbers<Real>() + Real(i), target = load_vector(row.targets + i);
+      const V mean = stand_in<Real, V>(pass, [&](int a, Index move) INLINED {
+        const Near& near = nears[a][move > 0];
+        return (places >= near.begin) & (places < near.end) ? load_vector(near.values + i)
+                                                            : not_a_number<Real>();
+      });
+      store(aims + i, (target == target) | (mean != mean) ? target : quantiser.settle(mean));
     }
-    return cursor - out;
+    return aims;
   }
 
   Workspace workspace_;
-  const Tile<Value> tile_;
-  const Real limit_;
-  StreamHeader<Real>& header_;
+  const Source<Real> tile_;
+  const Lattice<Real> restored_;
+  const Aim<Real> aim_;
+  const bool has_holes_;
+  Header<Real>& header_;
   Schedule& schedule_;
-  Pyramid<Real> pyramid_;
-  Real* const codes_;
-  u32* const symbols_;
-  Real* const white_targets_;
-  Real* const black_restored_;
-  Histogram histogram_;
+  const Lattices<Real> lattices_;
+  SegmentWriter<Real> writer_;
+  const Residuals<Real> residuals_;
+  RowBuffer<Real>* const buffers_;
+  u8* const tokens_;
 };
+
+template <class Real>
+Bytes encode_as(const EncodeTask& task, Workspace& workspace) {
+  const Rows<Real> rows(task.field.arranged());
+  std::optional<Rows<Real>> restored;
+  if (task.restored) restored.emplace(task.restored_field().arranged());
+  rows.load();
+  const Source<Real> tile{rows.lattice().values, rows.shape(), rows.lattice().strides};
+  const Bytes stream =
+      TileEncoder<Real>(task, tile, restored ? restored->lattice() : Lattice<Real>{})
+          .encode(workspace);
+  if (restored) restored->store();
+  return stream;
+}
 
 }  // namespace
 
 Bytes encode(const EncodeTask& task, Workspace& workspace) {
-  const Rows rows(task.field);
-  rows.load();
-  const i64 count = task.field.values.size();
-  const Buffer room(host_memory(), kLargestHeader +
-                                       ceil_div(count, kSegmentValues) * (4 + rans::kStateBytes) +
-                                       count * (task.field.width() + 5));
-  const i64 size = with_value(task.field, [&](auto value) {
-    using Value = decltype(value);
-    const Tile<Value> tile{rows.values<RealOf<Value>>(), task.has_holes, rows.shape(),
-                           rows.strides()};
-    return TileEncoder<Value>(tile, task.bound).encode(room.data());
-  });
-  u8* stream = workspace.take(size);
-  std::memcpy(stream, room.data(), size);
-  return {stream, size};
+  return (task.field.is_wide ? encode_as<double> : encode_as<float>)(task, workspace);
 }
 
 }  // namespace spline::ISA

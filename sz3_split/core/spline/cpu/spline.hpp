@@ -11,5 +11,6 @@ Bytes encode(const EncodeTask& task, Workspace& workspace);
 
 // False if the stream is damaged.
 bool decode(const DecodeTask& task);
+bool decode_stream_1(const DecodeTask& task);
 
 }  // namespace spline::ISA

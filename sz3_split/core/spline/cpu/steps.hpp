@@ -3,8 +3,9 @@
 // whole words of raw bits.
 #pragma once
 
+#include "common/memory.hpp"
 #include "rans/cpu/lanes.hpp"
-#include "spline/symbols.hpp"
+#include "spline/tokens.hpp"
 
 namespace spline::ISA {
 
@@ -13,14 +14,10 @@ using rans::Lanes, rans::load_lanes, rans::stage;
 
 static_assert(kStepCodes == rans::kLanes);
 
-// The most words that one code takes.
-template <class Real>
-constexpr int kCodeWords = 2 + sizeof(Real) / 2;
-
 // Above its first slot, an encoder's entry has the count of its raw bits, or else a mark.
 constexpr u32 kRawCount = 15 << kPrecision, kNeedsSlowWay = 16 << kPrecision;
 
-// What pads the last step of a run: a context of its own, in which the code 0 is certain.
+// What pads the last step of a brick: a context of its own, in which the code 0 is certain.
 constexpr u16 kIdleSymbol = kSymbols + kZeroToken;
 
 using spline::needs_slow_way;
@@ -66,22 +63,22 @@ inline void fill_entries(const Table& table, int tokens, u32* entries) {
   std::fill(entries + table.tokens(), entries + tokens, rare);
 }
 
-// The slow way, for any raw bits. `exact_bits` gives those of an escape from its lane. It is
-// inlined because a call in the loop would keep the states out of registers.
-template <class Real, class ExactBits>
-INLINE void put_any_raw(rans::Encoder& encoder, const u32* entries, const u32* symbols, int colour,
-                        const Real* codes, ExactBits exact_bits) {
+// The slow way, for any raw bits. It is inlined because a call in the loop would keep the states
+// out of registers.
+template <class Real>
+INLINE void put_any_raw(rans::Encoder& encoder, const u32* entries, const u16* symbols,
+                        const Real* codes) {
   using Word = WordOf<Real>;
   u64 raw[kStepCodes];
   u32 words[kStepCodes], odd_count[kStepCodes], odd[kStepCodes], rare_count[kStepCodes],
       rare[kStepCodes];
   for (int lane = 0; lane < kStepCodes; ++lane) {
-    const u32 symbol = symbols[lane] >> 16 * colour & 0xFFFF, token = symbol & 0xFF;
+    const u32 symbol = symbols[lane], token = symbol & 0xFF;
     const u32 count = raw_count<Real>(token);
     const bool is_rare = entries[symbol] == entries[symbol - token + kRareToken];
     rare_count[lane] = is_rare ? 8 : 0;
     rare[lane] = is_rare ? token : 0;
-    raw[lane] = token == kEscapeToken ? exact_bits(lane)
+    raw[lane] = token == kEscapeToken ? bits_of(codes[lane])
                 : count               ? large_raw_bits<Real>(bits_of(codes[lane]), Word{count})
                                       : 0;
     words[lane] = count / 16;
@@ -99,29 +96,30 @@ struct StepEntries {
   Lanes entries;
   bool has_raw;
 
-  INLINE StepEntries(const u32* table, const u32* symbols, int colour) {
-    const u8* own = reinterpret_cast<const u8*>(symbols) + 2 * colour;
+  INLINE StepEntries(const u32* table, const u16* symbols) {
     entries = stage([&](int g) INLINED {
-      return collect([&](int lane) INLINED { return table[load<u16>(own + 32 * g + 4 * lane)]; });
+      return collect([&](int lane) INLINED { return table[symbols[8 * g + lane]]; });
     });
     has_raw = any(entries.any_bits() & (kRawCount | kNeedsSlowWay));
   }
 };
 
-template <class Real, class ExactBits>
+// `codes` counts only where a token has raw bits: it has the large codes, and the values of
+// escapes.
+template <class Real>
 INLINE void put_step(rans::Encoder& encoder, const StepEntries& step, const u32* entries,
-                     const u32* symbols, int colour, const Real* codes, ExactBits exact_bits) {
+                     const u16* symbols, const Real* codes) {
   const Lanes& found = step.entries;
   if (step.has_raw) {
     if (any(found.any_bits() & kNeedsSlowWay)) {
-      put_any_raw(encoder, entries, symbols, colour, codes, exact_bits);
+      put_any_raw(encoder, entries, symbols, codes);
     } else {
       const Lanes count =
           stage([&](int g) INLINED { return (found[g] & kRawCount) >> kPrecision; });
       // As large_raw_bits. A whole number's mantissa has a 0 where the sign goes.
       const Lanes raw = stage([&](int g) INLINED {
         const u32x8 bits = u32x8(load_codes(codes + 8 * g));
-        return (bits >> (Ieee<float>::kMantissaBits - 2 - count[g]) | bits >> 31) &
+        return (bits >> (kMantissaBits<float> - 2 - count[g]) | bits >> 31) &
                ~(~u32x8{} << count[g]);
       });
       encoder.put_bits(raw, count);
@@ -130,9 +128,9 @@ INLINE void put_step(rans::Encoder& encoder, const StepEntries& step, const u32*
   encoder.put(found, kPrecision);
 }
 
-// Returns whether there are escapes.
+// Returns the true tokens.
 template <class Real>
-INLINE bool take_any_raw(rans::Decoder& decoder, Lanes coded, Real* codes, Real* exact) {
+INLINE Lanes take_any_raw(rans::Decoder& decoder, Lanes coded, Real* codes, Real* exact) {
   using Word = WordOf<Real>;
   u64 raw[kStepCodes];
   u32 tokens[kStepCodes], counts[kStepCodes], odd[kStepCodes];
@@ -158,17 +156,39 @@ INLINE bool take_any_raw(rans::Decoder& decoder, Lanes coded, Real* codes, Real*
       codes[lane] = Real(int(tokens[lane] - kZeroToken));
     }
   }
-  return std::count(tokens, tokens + kStepCodes, kEscapeToken) > 0;
+  return load_lanes(tokens);
 }
 
-// Returns whether there are escapes, whose values are then in `exact`.
+// A table for each context of a header, and after them one for idle lanes, in which 0 is certain.
+inline const u32* decoding_tables(const Table* tables, int count, Workspace& workspace) {
+  u32* const entries = workspace.take<u32>((count + 1) << kPrecision);
+  for (int context = 0; context < count; ++context) {
+    u32 frequencies[kMostTokens];
+    tables[context].frequencies(frequencies);
+    rans::fill_decoding_table(frequencies, tables[context].tokens(),
+                              entries + (context << kPrecision));
+  }
+  u32 certain[kZeroToken + 1] = {};
+  certain[kZeroToken] = 1 << kPrecision;
+  rans::fill_decoding_table(certain, kZeroToken + 1, entries + (count << kPrecision));
+  return entries;
+}
+
+// A copy of a stream's words is aligned, and has room for the reads that overshoot.
+inline const u16* copy_of_words(const u8* in, size_t count, Workspace& workspace) {
+  u16* const words = workspace.take<u16>(count + rans::Decoder::kSlackWords);
+  std::memcpy(words, in, 2 * count);
+  std::fill_n(words + count, rans::Decoder::kSlackWords, 0);
+  return words;
+}
+
+// Returns the tokens. The values of escapes go to `exact`, and where there may be any, it says so.
 template <class Real>
-INLINE bool take_step(rans::Decoder& decoder, const u32* entries, const u16* contexts, Real* codes,
-                      Real* exact) {
+INLINE Lanes take_step(rans::Decoder& decoder, const u32* entries, const Lanes& contexts,
+                       Real* codes, Real* exact, bool& may_have_escapes) {
   const auto small_codes = [](u32x8 token) INLINED { return to_floats(i32x8(token - kZeroToken)); };
-  const Lanes slots = stage([&](int g) INLINED {
-    return load_widened(contexts + 8 * g) << kPrecision | decoder.slots(g, kPrecision);
-  });
+  const Lanes slots = stage(
+      [&](int g) INLINED { return contexts[g] << kPrecision | decoder.slots(g, kPrecision); });
   const Lanes found = rans::look_up(entries, slots);
   decoder.advance(found, kPrecision);
   const Lanes tokens = stage([&](int g) INLINED { return found[g] & 0xFF; });
@@ -176,10 +196,12 @@ INLINE bool take_step(rans::Decoder& decoder, const u32* entries, const u16* con
   if (!any(stage([&](int g) INLINED { return tokens[g] + 1; }).any_bits() & ~31u)) {
 #pragma GCC unroll 4
     for (int g = 0; g < rans::kGroups; ++g) store_codes(codes + 8 * g, small_codes(tokens[g]));
-    return false;
+    return tokens;
   }
-  if (any(stage([&](int g) INLINED { return needs_slow_way(tokens[g]); }).any_bits()))
+  if (any(stage([&](int g) INLINED { return needs_slow_way(tokens[g]); }).any_bits())) {
+    may_have_escapes = true;
     return take_any_raw(decoder, tokens, codes, exact);
+  }
   const Lanes count = stage([&](int g) INLINED { return narrow_raw_count(tokens[g]); });
   const Lanes raw = decoder.take_bits(count);
 #pragma GCC unroll 4
@@ -187,7 +209,7 @@ INLINE bool take_step(rans::Decoder& decoder, const u32* entries, const u16* con
     const u32x8 large = large_code_bits<float>(tokens[g], raw[g], count[g]);
     store_codes(codes + 8 * g, count[g] == 0 ? small_codes(tokens[g]) : f32x8(large));
   }
-  return false;
+  return tokens;
 }
 
 }  // namespace spline::ISA

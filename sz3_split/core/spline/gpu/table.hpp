@@ -1,31 +1,84 @@
 // What the host and the spline kernels must agree on.
+//
+// On a GPU the passes work in place: each writes its fresh points between the known ones, in an
+// array of the tile's whole shape. For a decoder that is the output itself.
 #pragma once
 
-#include "spline/passes.hpp"
+#include "spline/fit.hpp"
+#include "spline/stream1/format.hpp"
 
 namespace spline {
 
-// The parts of a tile's scratch memory.
-enum Part {
-  kState,
-  kCodes,
-  kSymbolsPart,
-  kLattices,
-  kActivities = kLattices + 2,
-  kStash = kActivities + 2,
-  kParts = kStash + 2
+// A row of the table that the kernels get. Its views have their axes arranged.
+struct TileTask {
+  EncodeTask task;  // A decoder has only the field.
+  View lattice;
+  Bytes stream;
+  i32 steps[kAxes];  // As in DecodeTask.
+
+  // The tile's scratch memory.
+  u8* state;
+  u8* tokens;  // A byte for each fresh point, brick after brick.
+  u8* extras;  // A Real for each, of which only those of large codes and escapes are touched.
+  u8* segments;
+  u8 *notes, *symbols, *samples, *room;  // Only for an encoder.
 };
 
-constexpr u64 kEncoderState = 144 << 10, kDecoderState = 56 << 10, kSegmentState = 144;
-
-struct TileFields {
-  u8* values;
-  const u8* second;  // Whether there are holes when encoding, and the stream when decoding.
-  u64 number;        // The bits of the bound, or the size of the stream.
-  u8* scratch;
-  double low, high;
-  i32 lengths[kAxes], pitches[kAxes];
-  u64 offsets[kParts];
+struct Segment {
+  u32 first_brick, end_brick;
+  u64 begin, end;  // In words: in the room for an encoder, and in the stream for a decoder.
 };
 
+// Finds a slot's token in two steps, from tables small enough for shared memory.
+template <int kEntries>
+struct Lookup {
+  static constexpr int kGroups = (1 << kPrecision) / 16;
+
+  // For 16 slots: how many entries start before them, and above that a bit for each that starts
+  // among them.
+  u32 groups[kContexts][kGroups];
+  // For each token that has slots: frequency << 20 | first slot << 8 | token.
+  u32 entries[kContexts][kEntries];
+};
+
+// A kernel counts in 32 bits, so its own copies of these are no larger than the host's.
+
+template <class Real>
+struct EncoderState {
+  Header<Real> header;
+  u32 counts[kSymbols];
+  u64 entries[kSymbols];
+  u32 header_size;
+  alignas(2) u8 header_bytes[kLargestHeader];
+};
+
+template <class Header, class Real>
+struct DecoderState {
+  Header header;
+  int passes;  // Those that are to be run: none if the header is damaged.
+  Lookup<token_count<Real>()> lookup;
+};
+
+namespace stream1 {
+
+// What a segment keeps from one run to the next.
+struct Segment {
+  u32 states[kStepCodes];
+  u64 next, end;  // In words, from the start of the stream.
+};
+
+// For the arrays of a pass, which all lie in the task's `extras`.
+struct Sizes {
+  i64 cells, margin;
+
+  SHARED explicit Sizes(const View& tile)
+      : cells(tile.size() / 4 + tile.size() / tile.shape[kRowAxis] + 1),
+        margin(tile.size() > tile.shape[kRowAxis] ? (tile.shape[kRowAxis] + 1) / 2 : 1) {}
+
+  // Black codes, white codes, the exact values of either, and the activities of two passes.
+  static constexpr int kArrays = 6;
+  SHARED i64 pitch() const { return (cells + 2 * margin + 63) / 32 * 32; }
+};
+
+}  // namespace stream1
 }  // namespace spline

@@ -1,0 +1,187 @@
+// One team's rANS for a segment of a spline stream of either version, and the tables that it reads.
+#pragma once
+
+#include "spline/gpu/tiles.hpp"
+
+namespace spline {
+
+constexpr u32 kLowestState = 1 << 15;
+
+using WholeLookup = Lookup<token_count<Real>()>;
+
+// Every thread of the block must call it. A team fills each table.
+DEVICE void fill_lookup(const Table* tables, int count, WholeLookup& lookup) {
+  __shared__ u32 groups[kTeams][WholeLookup::kGroups];
+  constexpr int kGroupsALane = WholeLookup::kGroups / kLanes;
+  u32* const own = groups[team()];
+  for (int context = team(); context < count; context += kTeams) {
+    const TableSlots slots(tables[context]);
+    u32 present = 0;
+#pragma unroll
+    for (int k = 0; k < TableSlots::kTokensALane; ++k) present += slots.frequency(k) > 0;
+    for (int k = 0; k < kGroupsALane; ++k) own[kGroupsALane * lane() + k] = 0;
+    u32 index = team_sums(present).before;
+    sync_team();
+#pragma unroll
+    for (int k = 0; k < TableSlots::kTokensALane; ++k) {
+      if (slots.frequency(k) == 0) continue;
+      lookup.entries[context][index++] =
+          slots.frequency(k) << 20 | slots.starts[k] << 8 | TableSlots::token(k);
+      atomicAdd(own + slots.starts[k] / 16, 1u << (16 + slots.starts[k] % 16));
+    }
+    sync_team();
+    u32 starting = 0;
+    for (int k = 0; k < kGroupsALane; ++k) starting += __popc(own[kGroupsALane * lane() + k]);
+    u32 before = team_sums(starting).before;
+    for (int group = kGroupsALane * lane(); group < kGroupsALane * int(lane() + 1); ++group) {
+      lookup.groups[context][group] = own[group] | before;
+      before += __popc(own[group]);
+    }
+    sync_team();
+  }
+}
+
+// A block's copy of a lookup. The few entries that only float64 can have stay in global memory.
+class NearLookup {
+ public:
+  // Every thread of the block must call it. It is also a barrier.
+  DEVICE void copy(const WholeLookup& whole, int tables) {
+#pragma unroll 4
+    for (int i = threadIdx.x; i < tables * Near::kGroups; i += kThreads)
+      near_.groups[i / Near::kGroups][i % Near::kGroups] =
+          whole.groups[i / Near::kGroups][i % Near::kGroups];
+#pragma unroll 4
+    for (int i = threadIdx.x; i < tables * kNearEntries; i += kThreads)
+      near_.entries[i / kNearEntries][i % kNearEntries] =
+          whole.entries[i / kNearEntries][i % kNearEntries];
+    if (threadIdx.x == 0) whole_ = &whole;
+    __syncthreads();
+  }
+
+  DEVICE u32 find(u32 context, u32 slot) const {
+    const u32 group = near_.groups[context][slot / 16];
+    const u32 index = (group & 0xFFFF) + __popc(group >> 16 << (31 - slot % 16)) - 1;
+    return sizeof(Real) == 4 || index < kNearEntries ? near_.entries[context][index]
+                                                     : whole_->entries[context][index];
+  }
+
+ private:
+  static constexpr int kNearEntries = token_count<float>();
+  using Near = Lookup<kNearEntries>;
+
+  Near near_;
+  const WholeLookup* whole_;
+};
+
+// A token, and if that is 32 or more, its code or the value of its escape.
+struct Taken {
+  u32 token;
+  Real extra;
+
+  DEVICE Real code() const {
+    return token < kEscapeToken    ? Real(int(token - kZeroToken))
+           : token == kEscapeToken ? -Real(0)
+                                   : extra;
+  }
+};
+
+// Its lanes hold the next 96 words, so that a state waits only for a shuffle. Past the segment's
+// end it reads zeros.
+class SegmentReader {
+ public:
+  DEVICE SegmentReader(const u16* words, u64 count, u32 own_state)
+      : words_(in_global_memory(words)),
+        count_(u32(lesser<u64>(count, 1u << 31))),
+        state_(own_state),
+        window_(fetch(0) | fetch(kLanes) << 16),
+        ahead_(fetch(2 * kLanes)) {}
+
+  DEVICE u32 state() const { return state_; }
+  DEVICE u32 words_taken() const { return passed_ + used_; }
+  DEVICE u32 slot() const { return state_ % (1 << kPrecision); }
+
+  // Moves past a symbol whose slots start there.
+  DEVICE void advance(u32 start, u32 frequency, bool active) {
+    refill(active ? frequency * (state_ >> kPrecision) + (slot() - start) : state_, active);
+  }
+
+  // Up to 15 raw bits a lane.
+  DEVICE u32 take_bits(u32 count) {
+    const u32 value = state_ & ((1 << count) - 1);
+    refill(state_ >> count, true);
+    return value;
+  }
+
+  DEVICE Taken take_step(const NearLookup& lookup, u32 context, bool active) {
+    const u32 entry = lookup.find(context, slot()), token = active ? entry & 0xFF : kZeroToken;
+    const bool any_raw = team_ballot(token >= kRareToken);
+    advance(entry >> 8 & 0xFFF, entry >> 20, active);
+    return any_raw ? take_raw(token) : Taken{token, 0};
+  }
+
+ private:
+  DEVICE Taken take_raw(u32 token) {
+    using Word = WordOf<Real>;
+    if (!team_ballot(needs_slow_way(token))) {
+      const u32 count = token > kEscapeToken ? large_raw_count(token) : 0;
+      return {token, Real(bit_cast<float>(large_code_bits<float>(token, take_bits(count), count)))};
+    }
+    const u32 told = take_bits(token == kRareToken ? 8 : 0);
+    if (token == kRareToken) token = lesser<u32>(told, token_count<Real>() - 1);
+    const u32 count = raw_count<Real>(token);
+    Word raw = Word(u64{take_bits(count % 16)} << (count & 48));
+#pragma unroll 1
+    for (u32 word = 0; word < sizeof(Real) / 2; ++word) {
+      const Word taken = take_word(word < count / 16);
+      if (word < count / 16) raw |= taken << 16 * word;
+    }
+    return {token,
+            bit_cast<Real>(token > kEscapeToken ? large_code_bits<Real, Word>(token, raw, count)
+                                                : raw)};
+  }
+
+  DEVICE u32 take_word(bool wanted) {
+    const u32 votes = team_ballot(wanted);
+    const u32 place = used_ + __popc(votes & ((1u << lane()) - 1));
+    const u32 word = from_lane(window_, place % kLanes) >> place / kLanes * 16 & 0xFFFF;
+    used_ += __popc(votes);
+    if (used_ >= kLanes) {
+      used_ -= kLanes;
+      passed_ += kLanes;
+      window_ = window_ >> 16 | ahead_ << 16;
+      ahead_ = fetch(passed_ + 2 * kLanes);
+    }
+    return word;
+  }
+
+  DEVICE u32 fetch(u32 first) const { return first + lane() < count_ ? words_[first + lane()] : 0; }
+
+  DEVICE void refill(u32 state, bool active) {
+    const bool low = active && state < kLowestState;
+    const u32 word = take_word(low);
+    state_ = low ? state << 16 | word : state;
+  }
+
+  const u16* words_;
+  u32 count_, state_, window_, ahead_;
+  u32 passed_ = 0, used_ = 0;  // Words before the window, and within it.
+};
+
+// Reads a tile's header, and makes its lookup. Returns the header's size, or -1 if it is damaged.
+// Every thread of the block must call it.
+template <class Header>
+DEVICE i64 open_header(const TileTask& tile, DecoderState<Header, Real>& state) {
+  __shared__ Header header;
+  __shared__ i64 size;
+  clear_together(header);
+  if (threadIdx.x == 0)
+    size = header.read(tile.stream.data, tile.stream.size, shape_of(tile.lattice));
+  __syncthreads();
+  if (size < 0 || tile.stream.size % 2) return -1;
+  if (threadIdx.x == 0) *as_array<Real>(tile.lattice.data) = header.origin;
+  fill_lookup(header.tables, header.table_count, state.lookup);
+  copy_together(header, state.header);
+  return size;
+}
+
+}  // namespace spline

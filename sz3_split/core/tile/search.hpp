@@ -1,0 +1,43 @@
+// Chooses among attempts at coding one tile. Most tiles need only one.
+#pragma once
+
+#include "tile/bodies.hpp"
+
+struct Attempt {
+  Bytes body;
+  u64* misses;  // The values that need patches, or null.
+  i64 miss_count;
+  double share;  // Of the squared error that the bound on its root mean square allows.
+
+  bool passes() const { return share <= 1; }
+};
+
+// With a bound on the root-mean-square error, it looks for spline's largest step that keeps it.
+class Search {
+ public:
+  Search(const Settings& settings, const Transform& transform, i64 values, const Work& work);
+
+  bool is_over() const { return is_over_; }
+  const Work& next() const { return next_; }
+  void record(const Attempt& attempt);
+
+  // The smallest that passes, if any does.
+  const Attempt& best() const { return best_; }
+
+ private:
+  // A step that was tried, and its share of the squared error, as their logarithms.
+  struct Point {
+    double step, share;
+  };
+
+  void choose_step(const Attempt& attempt);
+
+  Work next_;
+  Attempt best_{};
+  bool is_over_ = false;
+  int attempts_ = 0;
+  double largest_step_;
+  Point latest_{};
+  double passing_ = -__builtin_inf(),
+         failing_ = __builtin_inf();  // The closest steps on either side.
+};

@@ -23,6 +23,16 @@ def dtype_named(name: str) -> DType:
     return np.dtype(name)
 
 
+def is_integer(dtype: DType) -> bool:
+    """Ask this, since NumPy does not count bfloat16 among the floats."""
+    return dtype.kind in "iu"
+
+
+def parts_of(values: Array) -> tuple[Array, ...]:
+    """Views of the real and the imaginary parts, or real values as they are."""
+    return (values.real, values.imag) if values.dtype.kind == "c" else (values,)
+
+
 def on_gpu(array: object) -> bool:
     """Tiles and their bytes may be CuPy arrays, which pass for NumPy's in these types."""
     return isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ()))
@@ -48,7 +58,7 @@ def join(parts: Sequence[Bytes]) -> Bytes:
 
 def with_other_signedness(dtype: DType) -> DType:
     """int16 for uint16, and the reverse."""
-    if dtype.kind not in "iu":
+    if not is_integer(dtype):
         raise ValueError(f"{dtype} is no integer type")
     return np.dtype(f"{'u' if dtype.kind == 'i' else 'i'}{dtype.itemsize}")
 

@@ -2,13 +2,13 @@
 
 from sz3_split.codec_table import NEWEST
 
-# A container stores positions in DATA_TYPES and ERROR_MODES: only ever append to them.
-DATA_TYPES = (
+# A container stores positions in TYPE_NAMES and ERROR_MODES: only ever append to them.
+TYPE_NAMES = (
     *("float32", "float64"),
     *("int8", "int16", "int32", "int64"),
     *("uint8", "uint16", "uint32", "uint64"),
+    *("float16", "bfloat16", "complex64", "complex128"),
 )
-TYPE_NAMES = (*DATA_TYPES, "float16", "bfloat16", "complex64", "complex128")
 COMPRESSORS = tuple(NEWEST)
 EFFORTS = ("default", "high")
 ENTROPY_CODERS = ("none", "rans")

@@ -189,6 +189,8 @@ class Array:
         return np.asarray(self._device.download(values) if self._device else values, dtype)
 
     def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a scalar has no length")
         return self.shape[0]
 
     def __enter__(self) -> "Array":

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 from sz3_split.arrays import Shape
 
 DEFAULT_DEPTH = 32
+# The codecs see this many axes. The core merges any further ones.
+_CODED_AXES = 4
 # Tiles aim at this many values, which is 8 MiB of float32.
 USUAL_TILE_VALUES = 1 << 21
 # The most values of a tile in layer mode, by the bytes of the type that the codec works in. SZ3
 # needs seven times a tile of float32 noise, and a process must stay under 256 MiB.
-LARGEST_TILE_VALUES = {4: 4 << 20, 8: 5 << 19}
+LARGEST_TILE_VALUES = {4: 4 << 20, 8: 5 << 19, 16: 5 << 18}
 
 
 class Box(NamedTuple):
@@ -34,6 +36,10 @@ class Box(NamedTuple):
     @property
     def slices(self) -> tuple[slice, ...]:
         return tuple(slice(at, at + length) for at, length in zip(*self, strict=True))
+
+    def of(self, array: Any) -> Any:
+        """A view of this part of an array, even of a scalar one."""
+        return array[*self.slices, ...]
 
     def overlap(self, other: "Box") -> "Box":
         start = tuple(map(max, self.start, other.start))
@@ -78,6 +84,10 @@ class Plan:
     shape: Shape
     tile_shape: Shape
 
+    @classmethod
+    def in_one_piece(cls, shape: Shape) -> "Plan":
+        return cls(shape, tuple(max(length, 1) for length in shape))
+
     @cached_property
     def grid(self) -> Shape:
         return tuple(-(-a // b) for a, b in zip(self.shape, self.tile_shape, strict=True))
@@ -85,6 +95,15 @@ class Plan:
     @property
     def tile_count(self) -> int:
         return math.prod(self.grid)
+
+    @property
+    def depth(self) -> int:
+        """Of a layer. A scalar is one layer of depth 1."""
+        return self.tile_shape[0] if self.shape else 1
+
+    @property
+    def layers(self) -> int:
+        return math.prod(self.grid[:1])
 
     @property
     def tiles_per_layer(self) -> int:
@@ -119,7 +138,7 @@ class Plan:
 def default_depth(shape: Shape) -> int:
     """32, doubled until a layer is large enough to compress well."""
     depth = DEFAULT_DEPTH
-    while 2 * depth * math.prod(shape[1:]) <= USUAL_TILE_VALUES:
+    while 0 < 2 * depth * math.prod(shape[1:]) <= USUAL_TILE_VALUES:
         depth *= 2
     return depth
 
@@ -130,6 +149,12 @@ def plan_layers(shape: Shape, depth: int, work_width: int) -> Plan:
     Thin tiles compress badly and narrow ones mean small reads. So rows are cut first, a tile grows
     before it gets thin, and the fastest axis is cut last.
     """
+    if not shape or 0 in shape:
+        return Plan.in_one_piece(shape)
+    if len(shape) > _CODED_AXES:
+        plane = plan_layers(shape[1:], default_depth(shape[1:]), work_width)
+        room = min(USUAL_TILE_VALUES, LARGEST_TILE_VALUES[work_width]) // math.prod(shape[1:])
+        return Plan(shape, (max(min(depth, shape[0], room), 1), *plane.tile_shape))
     largest = LARGEST_TILE_VALUES[work_width]
     tile = [min(depth, shape[0]), *shape[1:]]
 

@@ -1,15 +1,16 @@
 """What is compressed, and how. With the plan, these decide every byte of a container."""
 
+import dataclasses
 import math
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from sz3_split.arrays import Array, DType, Flags, Shape
+from sz3_split.arrays import Array, DType, Flags, Shape, parts_of
 from sz3_split.codec_table import CodecEntry
 
-MOST_AXES = 4
+MOST_AXES = 32
 MOST_FILL_VALUES = 16
 
 
@@ -36,7 +37,7 @@ class Layout:
 
     @property
     def file_dtype(self) -> DType:
-        return self.dtype.newbyteorder(">" if self.big_endian else "<")
+        return self.dtype.newbyteorder(">") if self.big_endian else self.dtype
 
     @property
     def array_shape(self) -> Shape:
@@ -58,7 +59,10 @@ class Settings:
     rms_bound: float | None = None
     """A further bound, on the root-mean-square error of each tile."""
     valid_bytes: bytes = b""
-    """The least and the greatest valid value, if not all are valid. The others return exactly."""
+    """The least and the greatest valid value, if not all are valid. The others return exactly.
+
+    For complex values these two are real, and limit each part.
+    """
     high_effort: bool = False
     """Only an encoder heeds this, so a container does not record it."""
 
@@ -73,10 +77,18 @@ class Settings:
     @property
     def valid_range(self) -> Array:
         """Two values, or none."""
-        return np.frombuffer(self.valid_bytes, self.dtype)
+        return np.frombuffer(self.valid_bytes, self.fills.real.dtype)
+
+    @property
+    def parts(self) -> list["Settings"]:
+        """The promises for each of `parts_of` a tile, which masks and ranges treat on its own."""
+        return [
+            dataclasses.replace(self, dtype=fills.dtype, fill_bytes=fills.tobytes())
+            for fills in parts_of(self.fills)
+        ]
 
     def find_missing(self, values: Array) -> Flags:
-        """Where there is NaN, Inf, a fill value or an invalid one. All those return exactly."""
+        """Where real values are NaN, Inf, fill values or invalid. All those return exactly."""
         values = values.view(self.dtype)
         missing: Flags = ~np.isfinite(values)
         for fill in self.fills:
@@ -87,9 +99,10 @@ class Settings:
 
     @property
     def work_width(self) -> int:
-        """The widest type, in bytes, in which a codec may be given a tile."""
-        narrow = self.dtype == np.float32 or self.dtype.itemsize <= 2
-        return 4 if narrow and not self.logscale else 8
+        """The widest type, in bytes, in which a codec may be given a tile. Complex counts twice."""
+        part, *others = self.parts
+        narrow = part.dtype == np.float32 or part.dtype.itemsize <= 2
+        return (4 if narrow and not self.logscale else 8) * (1 + len(others))
 
     @property
     def runs_on_gpu(self) -> bool:

@@ -38,13 +38,14 @@ def _readable(facts: dict[str, Any]) -> dict[str, object]:
     if facts["error_mode"] != "abs":
         bound += f", from --error-mode {facts['error_mode']} -e {facts['requested_bound']!r}"
     fastest = "first" if facts["order"] == "C" else "last"
+    lengths = listed(facts["shape"][::-1], " x ")
     fields = {
-        "dimensions": f"{listed(facts['shape'][::-1], ' x ')} ({fastest} axis fastest)",
+        "dimensions": f"{lengths} ({fastest} axis fastest)" if lengths else "none: one value",
         "data type": f"{facts['dtype']}, {facts['byte_order']}-endian",
         "compressor": facts["compressor"] + " with rANS" * (facts["entropy"] == "rans"),
         "error bound": bound,
         "fill values": listed(facts["fill_values"]),
-        "tiles": f"{facts['tiles']} of {listed(facts['tile_shape'][::-1], ' x ')}, "
+        "tiles": f"{facts['tiles']} of {listed(facts['tile_shape'][::-1], ' x ') or 1}, "
         f"in {facts['layers']} layer{'s' * (facts['layers'] > 1)} of depth {facts['depth']}",
         "header": facts["header_size"] and f"{facts['header_size']} bytes",
         "dataset": facts["dataset"],

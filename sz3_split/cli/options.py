@@ -16,6 +16,8 @@ _TYPE_NAMES = {
     **{f"u{bits}": f"uint{bits}" for bits in (16, 32, 64)},
     **{f"i{width}": f"int{8 * width}" for width in (1, 2, 4)},
     **{f"u{width}": f"uint{8 * width}" for width in (1, 2, 4)},
+    **dict.fromkeys(("f16", "f2", "half"), "float16"),
+    "bf16": "bfloat16",
     "short": "int16",
     "ushort": "uint16",
     "int": "int32",
@@ -82,8 +84,8 @@ def dimensions(text: str) -> list[int]:
 def data_type(text: str) -> str:
     """A name, or NumPy's notation with a byte order, such as >f4."""
     name = _TYPE_NAMES.get(text.lower(), text.lower().removesuffix("_t"))
-    if name not in choices.DATA_TYPES and not re.fullmatch(r"[<>](f[48]|[iu][1248])", name):
-        raise argparse.ArgumentTypeError(f"{text!r} is none of {', '.join(choices.DATA_TYPES)}")
+    if name not in choices.TYPE_NAMES and not re.fullmatch(r"[<>](f[248]|[iu][1248]|c8|c16)", name):
+        raise argparse.ArgumentTypeError(f"{text!r} is none of {', '.join(choices.TYPE_NAMES)}")
     return name
 
 
@@ -136,13 +138,14 @@ def add_raw_options(group: Any) -> None:
         nargs="+",
         type=dimensions,
         metavar="N",
-        help="1 to 4 dimensions, fastest first: X Y Z, XxYxZ or X,Y,Z",
+        help="1 to 32 dimensions, fastest first: X Y Z, XxYxZ or X,Y,Z",
     )
     group.add_argument(
         *spellings("--data_type"),
         type=data_type,
         metavar="TYPE",
-        help="float32 (default), float64, or int or uint of 8, 16, 32 or 64 bits",
+        help="float32 (default), float64, float16, bfloat16, complex64, complex128, or int or "
+        "uint of 8, 16, 32 or 64 bits",
     )
     group.add_argument("--float64", action="store_true", help="short for --data_type float64")
     group.add_argument(

@@ -27,7 +27,7 @@ def report_summary(options: argparse.Namespace, summary: Summary) -> None:
         before, after = sizes if options.compresses else reversed(sizes)
         kind = "logarithmic " * summary.logscale
         bound = "" if summary.error_bound is None else f", {kind}bound {summary.error_bound:.6g}"
-        tiles = f"{summary.tiles} tile{'s' * (summary.tiles > 1)}"
+        tiles = f"{summary.tiles} tile{'s' * (summary.tiles != 1)}"
         resumed = f" ({summary.resumed_tiles} resumed)" * bool(summary.resumed_tiles)
         # A region is cut from whole tiles, so the two sizes are not of the same values.
         ratio = "" if getattr(options, "region", None) else f" ratio {summary.ratio:.2f},"

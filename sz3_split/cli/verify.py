@@ -25,7 +25,9 @@ def _report(options: argparse.Namespace, found: Verification) -> None:
     if options.json:
         show_json(vars(found))
     elif not options.quiet:
-        show(f"{options.input}: all checksums of {found.tiles} tile{'s' * (found.tiles > 1)} match")
+        show(
+            f"{options.input}: all checksums of {found.tiles} tile{'s' * (found.tiles != 1)} match"
+        )
         if found.bound_holds is not None:
             relative = f" (relative {found.max_relative_error:.6g})" if found.logscale else ""
             verdict = "holds" if found.bound_holds else "is broken"

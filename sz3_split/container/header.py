@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import xxhash
 
-from sz3_split.arrays import with_other_signedness
-from sz3_split.choices import DATA_TYPES, ERROR_MODES
+from sz3_split.arrays import dtype_named, with_other_signedness
+from sz3_split.choices import ERROR_MODES, TYPE_NAMES
 from sz3_split.codec_table import CODECS
 from sz3_split.errors import DamageError, Error
 from sz3_split.plan import Plan
@@ -106,7 +105,7 @@ class Header:
 
         axes = len(layout.shape)
         fixed = _FIXED.pack(
-            DATA_TYPES.index(layout.dtype.name),
+            TYPE_NAMES.index(layout.dtype.name),
             settings.codec.id,
             settings.codec.version,
             axes,
@@ -122,8 +121,10 @@ class Header:
     def broken_limit(self) -> str | None:
         """Limits far above any real use, which keep a forged header from exhausting a reader."""
         tile_bytes = math.prod(self.plan.tile_shape) * self.layout.dtype.itemsize
+        # An axis of length 0 must not hide the others.
+        volume_bytes = math.prod(filter(None, self.layout.shape)) * self.layout.dtype.itemsize
         for what, amount, limit in (
-            ("bytes in the volume", self.layout.nbytes, LARGEST_VOLUME),
+            ("bytes in the volume", volume_bytes, LARGEST_VOLUME),
             ("bytes in a tile", tile_bytes, LARGEST_TILE),
             ("tiles", self.plan.tile_count, MOST_TILES),
             ("fill values", self.settings.fills.size, MOST_FILL_VALUES),
@@ -160,17 +161,19 @@ def unpack_header(packed: bytes) -> Header:
 
 def _parse(body: bytes, version: int) -> Header:
     type_code, compressor_code, stream_version, axes, flags, bound = _FIXED.unpack_from(body)
-    if type_code >= len(DATA_TYPES):
+    if type_code >= len(TYPE_NAMES):
         raise NewerFormatError(f"data type {type_code}")
     if (codec := CODECS.get((compressor_code, stream_version))) is None:
         raise NewerFormatError(f"version {stream_version} of compressor {compressor_code}")
-    dtype = np.dtype(DATA_TYPES[type_code])
+    dtype = dtype_named(TYPE_NAMES[type_code])
     if flags >> len(_Flag):
         raise NewerFormatError(f"the flags {flags:#x}")
     lengths = struct.unpack_from(f"<{2 * axes}Q", body, _FIXED.size)
     shape, tile_shape = lengths[:axes], lengths[axes:]
-    tiles_fit = all(0 < part <= whole for part, whole in zip(tile_shape, shape, strict=True))
-    if not (1 <= axes <= MOST_AXES and tiles_fit and 0 <= bound < math.inf):
+    tiles_fit = all(
+        0 < part <= max(whole, 1) for part, whole in zip(tile_shape, shape, strict=True)
+    )
+    if not (axes <= MOST_AXES and tiles_fit and 0 <= bound < math.inf):
         raise ValueError("impossible shape or bound")
 
     fields = _parse_fields(body, _FIXED.size + 16 * axes)

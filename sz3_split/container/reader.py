@@ -98,10 +98,12 @@ def read_index(file: InputFile, front: Front) -> Index | None:
     if end < front.size + count * records.OVERHEAD:
         return None
     index = Index.unpack(file.read(end, Index.size(count)), front.seed)
-    if index is None or index.offsets[0] != front.size or (index.offsets >> 62).any():
+    if index is None or (index.offsets >> 62).any():
         return None
-    sizes = np.diff(index.offsets, append=end)
-    return index if records.OVERHEAD < sizes.min() <= sizes.max() <= front.largest_record else None
+    edges = np.append(index.offsets, end)
+    sizes = np.diff(edges)
+    fit = (sizes > records.OVERHEAD) & (sizes <= front.largest_record)
+    return index if edges[0] == front.size and fit.all() else None
 
 
 class Container:

@@ -65,7 +65,7 @@ class Wreck:
         self.index = read_index(file, self.front)
         self._found: dict[int, Location] = {}
         self._scan()
-        if not self._found:
+        if self._count and not self._found:
             raise DamageError(f"nothing can be salvaged from {file.name}: no record is left")
 
     def locate(self, tile: int) -> Location:

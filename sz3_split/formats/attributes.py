@@ -17,6 +17,8 @@ def describe(value: Any) -> dict[str, Any] | None:
     if type(value).__name__ == "Empty":
         return {"dtype": value.dtype.str} if value.dtype.kind in "iufS" else None
     array = np.asarray(value, object if isinstance(value, str) else None)
+    if array.dtype.name == "bfloat16":
+        array = array.astype(np.float32)  # NumPy's notation has no name for it.
     if not array.dtype.hasobject:
         dtype = array.dtype.str if array.dtype.names is None else dtype_to_descr(array.dtype)
         return {"dtype": dtype, "shape": array.shape, "hex": array.tobytes().hex()}

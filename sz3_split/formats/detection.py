@@ -75,7 +75,7 @@ class Hints:
 def open_source(file: InputFile, hints: Hints) -> Source:
     dtype = np.dtype(np.float32) if hints.dtype is None else hints.dtype
     fits_raw = hints.shape and math.prod(hints.shape) * dtype.itemsize == file.size
-    source = None if fits_raw or hints.header_size else _open_described(file, hints.dataset, {})
+    source = None if fits_raw or hints.header_size else _open_described(file, hints, {})
     _check_dataset(hints.dataset, source, file)
     if source:
         hints.check_against(source.layout, file.name)
@@ -103,7 +103,9 @@ def open_original(file: InputFile, layout: Layout, dataset: str | None) -> Sourc
     """A file that should hold the volume of a container with this layout."""
     needed = fortran.file_size(layout)
     if file.size != needed:
-        if source := _open_described(file, dataset, layout.dataset):
+        if source := _open_described(
+            file, Hints(dtype=layout.dtype, dataset=dataset), layout.dataset
+        ):
             _check_dataset(dataset, source, file)
             return source
         raise UsageError(
@@ -121,11 +123,11 @@ def _check_dataset(dataset: str | None, source: Source | None, file: InputFile) 
         raise UsageError(f"--dataset needs HDF5 or NetCDF-4, and {file.name} is not read as such")
 
 
-def _open_described(file: InputFile, dataset: str | None, stored: dict[str, Any]) -> Source | None:
+def _open_described(file: InputFile, hints: Hints, stored: dict[str, Any]) -> Source | None:
     """A file that states its own shape and type."""
     start = file.read(0, len(_HDF5_MAGIC)).tobytes()
     if start.startswith(npy.MAGIC):
-        return npy.open_npy(file)
+        return npy.open_npy(file, hints.dtype)
     if start.startswith(_NETCDF3_MAGICS):
         raise UsageError(
             f"{file.name} is NetCDF-3, which cannot be read; "
@@ -134,7 +136,7 @@ def _open_described(file: InputFile, dataset: str | None, stored: dict[str, Any]
     if _is_hdf5(file):
         from sz3_split.formats.hdf5_input import open_hdf5
 
-        return open_hdf5(file, dataset, stored)
+        return open_hdf5(file, hints.dataset, stored)
     return None
 
 

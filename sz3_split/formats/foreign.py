@@ -30,7 +30,7 @@ _FORMATS = (
 _BY_EXTENSION = {ending: name for name, _, endings in _FORMATS for ending in endings.split()}
 _BY_EXTENSION |= {".zarr": "Zarr", ".npz": "NumPy archive", ".nxs": "NeXus"}
 _BY_EXTENSION |= {".csv": "text", ".txt": "text"}
-_TYPE = re.compile(r"\.([fd](?:32|64)|[iu](?:8|16|32|64))", re.IGNORECASE)
+_TYPE = re.compile(r"\.(f16|[fd](?:32|64)|[iu](?:8|16|32|64))", re.IGNORECASE)
 _START = 512
 
 

@@ -13,20 +13,18 @@ from sz3_split.plan import Box
 class GpuSource(MemorySource):
     def __init__(self, array: Any, card: int) -> None:
         self._card = Card(card)
-        super().__init__(self._card.adopt(array))
+        super().__init__(array)
         self.card = card
 
     def read_into(self, box: Box, out: Array) -> None:
-        out[...] = self._card.download(self._array[box.slices])
+        out[...] = self._card.download(box.of(self._array))
 
     def read_to_gpu(self, boxes: Sequence[Box], transfer: FileTransfer) -> Any:
         with self._card.finishing() as cupy:
             values = cupy.empty(sum(box.size for box in boxes), self.layout.dtype)
             position = 0
             for box in boxes:
-                values[position : position + box.size].reshape(box.shape)[...] = self._array[
-                    box.slices
-                ]
+                values[position : position + box.size].reshape(box.shape)[...] = box.of(self._array)
                 position += box.size
         transfer.paths.add("copies within the GPU")
         return values.view("u1")

@@ -8,7 +8,7 @@ from typing import Any
 
 import h5py
 
-from sz3_split.choices import DATA_TYPES
+from sz3_split.choices import TYPE_NAMES
 from sz3_split.errors import UsageError
 from sz3_split.formats import netcdf
 from sz3_split.formats.hdf5_links import as_name, as_text, external_links, look_up
@@ -53,8 +53,10 @@ class Contents:
             path: dataset.shape
             for path in self.datasets
             if (dataset := file[as_name(path)]).shape
-            if dataset.dtype.name in DATA_TYPES and not dataset.is_scale
+            if dataset.dtype.name in TYPE_NAMES and not dataset.is_scale
         }
+        if not arrays and len(self.datasets) == 1:
+            arrays = {path: file[as_name(path)].shape or () for path in self.datasets}
         if not wanted and len(arrays) == 1:
             (path,) = arrays
             return path, file[as_name(path)]

@@ -21,6 +21,7 @@ from sz3_split.formats.hdf5_links import (
     load_filters,
     open_file,
 )
+from sz3_split.formats.hdf5_types import dtype_of, has_usual_type, hdf5_type
 from sz3_split.formats.meaning import NETCDF_DEFAULT_FILLS
 from sz3_split.formats.raw import RawSource
 from sz3_split.formats.source import Source, layout_of
@@ -42,10 +43,10 @@ class Reads:
         self._shape = shape
         # The parts of a virtual dataset may have other axes than the whole.
         chunk = (*(1 for _ in shape), *min(storage.chunk_shapes, key=math.prod, default=shape))
-        piece, room = list(chunk[-len(shape) :]), _MOST_CHUNKS_A_READ
+        piece, room = list(chunk[len(chunk) - len(shape) :]), _MOST_CHUNKS_A_READ
         for axis in reversed(range(len(shape))):
             times = max(min(room, -(-shape[axis] // max(piece[axis], 1))), 1)
-            piece[axis], room = min(piece[axis] * times, shape[axis]), room // times
+            piece[axis], room = max(min(piece[axis] * times, shape[axis]), 1), room // times
         self._pieces = Plan(shape, tuple(piece))
 
     def read_into(self, dataset: h5py.Dataset, box: Box, out: Array) -> None:
@@ -54,7 +55,11 @@ class Reads:
             return
         for piece in self._pieces.tiles_touching(box.overlap(Box.whole(self._shape))).tolist():
             part = self._pieces.box(piece).overlap(box)
-            dataset.read_direct(out, part.slices, part.within(box).slices)
+            spaces = h5py.h5s.create_simple(box.shape), dataset.id.get_space()
+            for space, chosen in zip(spaces, (part.within(box), part), strict=True):
+                if box.shape:
+                    space.select_hyperslab(*chosen)
+            dataset.id.read(*spaces, out, hdf5_type(out.dtype))
 
 
 class Hdf5Source(Source):
@@ -100,8 +105,10 @@ def open_hdf5(file: InputFile, wanted: str | None, stored: dict[str, Any]) -> So
             opened, wanted or path_of_original(opened, stored), file.name
         )
         name, is_netcdf = netcdf.variable_path(path), netcdf.is_variable(dataset)
-        shape = netcdf.shape_of(dataset) if is_netcdf and dataset.shape else dataset.shape or ()
-        layout = layout_of(f"{name} in {file.name}", shape, dataset.dtype)
+        if dataset.shape is None:
+            raise UsageError(f"{name} in {file.name} has no shape and no values")
+        shape = netcdf.shape_of(dataset) if is_netcdf else dataset.shape
+        layout = layout_of(f"{name} in {file.name}", shape, dtype_of(dataset))
         if h5py.check_enum_dtype(dataset.dtype):
             raise UsageError(f"{name} in {file.name} holds labels (an enum), not numbers")
         attributes, dropped = _describe_attributes(dataset)
@@ -140,7 +147,7 @@ def _unwritten_value(dataset: h5py.Dataset) -> Any:
     """What netCDF gives past a variable's last record."""
     if _has_own_fill(dataset):
         return dataset.fillvalue
-    return dataset.attrs.get("_FillValue", NETCDF_DEFAULT_FILLS[dataset.dtype.name])
+    return dataset.attrs.get("_FillValue", NETCDF_DEFAULT_FILLS.get(dataset.dtype.name, 0))
 
 
 def _is_plain(dataset: h5py.Dataset, opened: h5py.File) -> bool:
@@ -150,7 +157,7 @@ def _is_plain(dataset: h5py.Dataset, opened: h5py.File) -> bool:
         and not opened.userblock_size
         and dataset.id.get_offset() is not None
         and dataset.id.get_storage_size() == dataset.nbytes
-        and dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype)
+        and has_usual_type(dataset)
     )
 
 

@@ -13,10 +13,11 @@ import h5py
 import numpy as np
 
 from sz3_split.arrays import as_bytes
-from sz3_split.errors import DamageError
+from sz3_split.errors import DamageError, UsageError
 from sz3_split.formats import netcdf
 from sz3_split.formats.attributes import StoredDataset
 from sz3_split.formats.hdf5_links import as_name
+from sz3_split.formats.hdf5_types import hdf5_type, stored_dtype
 from sz3_split.formats.meaning import Number
 from sz3_split.formats.target import Placement, Target
 from sz3_split.settings import Layout
@@ -76,6 +77,8 @@ class _SparseFile(io.RawIOBase):
 
 
 def hdf5_target(layout: Layout, fills: Iterable[Number], *, for_netcdf: bool) -> Target:
+    if for_netcdf and layout.dtype.name in ("float16", "bfloat16"):
+        raise UsageError(f"NetCDF has no type for {layout.dtype}; write .h5 or .npy instead")
     stored = StoredDataset(layout, fills)
     scales = _scale_names(stored, layout.array_shape, for_netcdf)
     path, name = stored.path, posixpath.basename(stored.path)
@@ -84,21 +87,10 @@ def hdf5_target(layout: Layout, fills: Iterable[Number], *, for_netcdf: bool) ->
     # Such an attribute names variables that are not here, and cdo crashes on that.
     dangling = [key for key in netcdf.REFERENCES if for_netcdf and key in stored.attributes]
 
-    properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-    properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     image = _SparseFile()
     try:
         with h5py.File(image, "w") as file:
-            dataset = file.create_dataset(
-                as_name(path),
-                layout.array_shape,
-                layout.file_dtype,
-                dcpl=properties,
-                fillvalue=stored.storage_fill,
-                fill_time="never",
-                track_order=True,
-                track_times=False,
-            )
+            dataset = _create(file, path, layout, stored.storage_fill)
             for key, value in stored.attributes.items():
                 if key not in dangling:
                     _set_attribute(dataset, as_name(key), value)
@@ -107,13 +99,31 @@ def hdf5_target(layout: Layout, fills: Iterable[Number], *, for_netcdf: bool) ->
                 if label:
                     dataset.dims[axis].label = as_name(label)
             _attach_scales(dataset, path, scales, is_netcdf=for_netcdf or stored.is_netcdf)
-            base = dataset.id.get_offset()
+            base = dataset.id.get_offset() if layout.nbytes else 0
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         raise DamageError(f"HDF5 refuses the container's dataset: {error}") from error
-    placement = Placement(layout.shape, layout.file_dtype, base, transposes=layout.transposed)
+    placement = Placement(layout.shape, stored_dtype(layout), base, transposes=layout.transposed)
     framing = image.extents_outside(base, base + layout.nbytes)
     note = f"left out, since they name variables that were not stored: {', '.join(dangling)}"
     return Target("HDF5", placement, framing, image.size, (note,) * bool(dangling))
+
+
+def _create(file: h5py.File, path: str, layout: Layout, fill: Any) -> h5py.Dataset:
+    """With its room allocated and unwritten, which `create_dataset` does not do for a scalar."""
+    properties, links = (
+        h5py.h5p.create(h5py.h5p.DATASET_CREATE),
+        h5py.h5p.create(h5py.h5p.LINK_CREATE),
+    )
+    properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    properties.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
+    properties.set_attr_creation_order(h5py.h5p.CRT_ORDER_TRACKED | h5py.h5p.CRT_ORDER_INDEXED)
+    properties.set_obj_track_times(False)
+    if fill is not None:
+        properties.set_fill_value(np.array(fill))
+    links.set_create_intermediate_group(True)
+    space, name = h5py.h5s.create_simple(layout.array_shape), path.encode(errors="surrogateescape")
+    type = hdf5_type(stored_dtype(layout))
+    return h5py.Dataset(h5py.h5d.create(file.id, name, type, space, properties, links))
 
 
 def _set_attribute(dataset: h5py.Dataset, name: str | bytes, value: Any) -> None:

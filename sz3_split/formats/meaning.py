@@ -16,7 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from sz3_split.arrays import Array, DType, with_other_signedness
+from sz3_split.arrays import Array, DType, is_integer, with_other_signedness
+from sz3_split.choices import TYPE_NAMES
 from sz3_split.core.binding.library import default_float_mode
 from sz3_split.settings import Settings
 
@@ -76,13 +77,13 @@ class Meaning:
         fills += _numbers(attributes.get("missing_value"))
         # Bytes have a default only in fill mode, where it is the storage's fill value.
         if netcdf and dtype.itemsize > 1 and not _is_usable_fill(attributes, stored_dtype):
-            fills.append(NETCDF_DEFAULT_FILLS[stored_dtype.name])
+            fills += _numbers(NETCDF_DEFAULT_FILLS.get(stored_dtype.name))
 
         lows, highs = bare._limits(attributes)
         # Only netCDF4 heeds "True", and only xarray "false". They agree while the top bit is 0.
         if (is_flipped and unsigned != "true") or (stored_dtype.kind, unsigned) == ("u", "false"):
             highs.append(np.iinfo(dtype).max // 2)
-        valid_range = _narrowest_range(dtype, lows, highs)
+        valid_range = _narrowest_range(_part_type(dtype), lows, highs)
         return cls(stored_dtype, dtype, bare.held(fills), valid_range, bare.scale, bare.offset)
 
     @property
@@ -91,7 +92,8 @@ class Meaning:
 
     def applied_to(self, settings: Settings) -> Settings:
         with default_float_mode():
-            fills, valid = (np.array(each, self.dtype) for each in (self.fills, self.valid_range))
+            fills = np.array(self.fills, self.dtype)
+            valid = np.array(self.valid_range, _part_type(self.dtype))
         return dataclasses.replace(
             settings, dtype=self.dtype, fill_bytes=fills.tobytes(), valid_bytes=valid.tobytes()
         )
@@ -161,23 +163,33 @@ class Meaning:
         return lows, highs
 
 
+def _part_type(dtype: DType) -> DType:
+    """That of a complex value's real part, and otherwise the type itself."""
+    return np.empty(0, dtype).real.dtype
+
+
 def _narrowest_range(dtype: DType, lows: list[Number], highs: list[Number]) -> tuple[Number, ...]:
     """The values of `dtype` within all the limits, unless those are all of its values."""
-    if dtype.kind == "f":
-        least, most = float(np.finfo(dtype).min), float(np.finfo(dtype).max)
-    else:
+    if not lows + highs:
+        return ()
+    least: Number
+    most: Number
+    if is_integer(dtype):
         least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    else:
+        most = float(np.nextafter(dtype.type(math.inf), dtype.type(0)))
+        least = -most
     # A NaN is never greater or less, and so limits nothing.
     low, high = min(max([least, *lows]), most), max(min([most, *highs]), least)
     if (low, high) == (least, most):
         return ()
-    if dtype.kind != "f":
+    if is_integer(dtype):
         return math.ceil(low), math.floor(high)
     with default_float_mode(), np.errstate(all="ignore"):
         first, last = dtype.type(low), dtype.type(high)
         return (
-            float(np.nextafter(first, most) if float(first) < low else first),
-            float(np.nextafter(last, least) if float(last) > high else last),
+            float(np.nextafter(first, dtype.type(most)) if float(first) < low else first),
+            float(np.nextafter(last, dtype.type(least)) if float(last) > high else last),
         )
 
 
@@ -197,7 +209,9 @@ def _text(attribute: Any) -> str:
 def _numbers(attribute: Any) -> list[Number]:
     """Of one number, a list, or text such as "-999, 1.e20f"."""
     values = np.asarray(attribute).reshape(-1)
-    numbers: list[Number] = values.tolist() if values.dtype.kind in "iuf" else []
+    numbers: list[Number] = (
+        values.tolist() if values.dtype.name in (*TYPE_NAMES, "float128") else []
+    )
     for word in re.split(r"[\s,;]+", _text(attribute)):
         with contextlib.suppress(ValueError):
             numbers.append(int(word) if word.lstrip("+-").isdecimal() else float(word.rstrip("f")))
@@ -209,7 +223,7 @@ def _can_hold(dtype: DType, value: object) -> bool:
         return _can_hold(dtype, value.real) and _can_hold(dtype, value.imag)
     if not isinstance(value, int | float):
         return False
-    if dtype.kind in "iu":
+    if is_integer(dtype):
         return np.iinfo(dtype).min <= value <= np.iinfo(dtype).max and value == int(value)
     with np.errstate(over="ignore"):
         return not abs(value) < math.inf or (

@@ -9,14 +9,29 @@ from typing import Any
 
 import numpy as np
 
-from sz3_split.arrays import Array, to_host
+from sz3_split.arrays import Array, dtype_named, to_host
 from sz3_split.errors import UsageError
 from sz3_split.formats import meaning
 from sz3_split.formats.attributes import describe, meaning_of
 from sz3_split.formats.source import Source, layout_of
+from sz3_split.gpu.backends import dtype_name
+from sz3_split.gpu.card import Card, card_holding
 from sz3_split.plan import Box
 
 _MASKED = "a masked array would lose its mask; give src.filled(value) with fill_value=value"
+
+
+def adopted(array: Any) -> Any:
+    """A NumPy or CuPy view of a PyTorch tensor or a GPU array. Anything else stays as it is."""
+    is_tensor = _is_a(array, "torch", "Tensor")
+    if is_tensor:
+        array = array.detach().resolve_conj().resolve_neg()
+        # PyTorch hands no bfloat16 to NumPy, so it goes as integers.
+        if dtype_name(array.dtype) == "bfloat16":
+            return adopted(array.view(sys.modules["torch"].int16)).view(dtype_named("bfloat16"))
+    if (card := card_holding(array)) is not None:
+        return Card(card).adopt(array)
+    return array.numpy() if is_tensor else array
 
 
 class MemorySource(Source):
@@ -25,13 +40,14 @@ class MemorySource(Source):
     portable = False
 
     def __init__(self, array: Any) -> None:
-        if hasattr(array, "detach"):
-            array = array.detach().numpy()  # A PyTorch tensor has types of its own.
+        array = adopted(array)
         if not all(hasattr(array, name) for name in ("shape", "dtype", "__getitem__")):
             raise UsageError(f"src is a {type(array).__name__}; give a path or an array")
         if isinstance(array, np.ma.MaskedArray):
             raise UsageError(_MASKED)
-        layout = layout_of("the array", tuple(array.shape or ()), np.dtype(array.dtype))
+        if array.shape is None:
+            raise UsageError("src is an HDF5 dataset with no shape and no values")
+        layout = layout_of("the array", tuple(array.shape), np.dtype(array.dtype))
         super().__init__("the array", layout)
         self._array = array
         self.linked_paths = list(_backing_files(array))

@@ -4,9 +4,10 @@ import dataclasses
 import io
 import tokenize
 
+import numpy as np
 from numpy.lib import format as npy_format
 
-from sz3_split.arrays import as_bytes
+from sz3_split.arrays import DType, as_bytes
 from sz3_split.errors import UsageError
 from sz3_split.formats.raw import RawSource
 from sz3_split.formats.source import layout_of
@@ -18,7 +19,7 @@ from sz3_split.storage.runs import Extent
 MAGIC = b"\x93NUMPY"
 
 
-def open_npy(file: InputFile) -> RawSource:
+def open_npy(file: InputFile, expected: DType | None = None) -> RawSource:
     header = io.BytesIO(file.read(0, 1 << 16).tobytes())
     try:
         old = npy_format.read_magic(header) == (1, 0)
@@ -26,6 +27,14 @@ def open_npy(file: InputFile) -> RawSource:
         shape, transposed, dtype = read(header)
     except (ValueError, SyntaxError, TypeError, tokenize.TokenError) as error:
         raise UsageError(f"{file.name} has a damaged .npy header: {error}") from error
+    # NumPy saves bfloat16 as two bytes of no type, so somebody else has to say what they are.
+    if dtype == np.dtype("V2"):
+        if expected is None or expected.name != "bfloat16":
+            raise UsageError(
+                f"{file.name} holds values of 2 bytes and no type; if they are bfloat16, give "
+                "--data_type bfloat16"
+            )
+        dtype = expected
     layout = layout_of(file.name, shape[::-1] if transposed else shape, dtype)
     if (needed := header.tell() + layout.nbytes) != file.size:
         raise UsageError(f"{file.name} has {file.size} bytes, but its .npy header says {needed}")
@@ -33,6 +42,10 @@ def open_npy(file: InputFile) -> RawSource:
 
 
 def npy_target(layout: Layout) -> Target:
+    notes: tuple[str, ...] = ()
+    if layout.dtype.name == "bfloat16":
+        layout = dataclasses.replace(layout, big_endian=False)
+        notes = (".npy has no name for bfloat16; load it, and take .view(ml_dtypes.bfloat16)",)
     header = io.BytesIO()
     description = {
         "descr": layout.file_dtype.str,
@@ -43,4 +56,4 @@ def npy_target(layout: Layout) -> Target:
     base = header.tell()
     framing = [Extent.at(0, as_bytes(header.getvalue()))]
     placement = Placement(layout.shape, layout.file_dtype, base)
-    return Target(".npy", placement, framing, base + layout.nbytes)
+    return Target(".npy", placement, framing, base + layout.nbytes, notes)

@@ -5,10 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from sz3_split.arrays import Array, Bytes, as_bytes
-from sz3_split.choices import DATA_TYPES
+from sz3_split.arrays import Array, Bytes, as_bytes, dtype_named
+from sz3_split.choices import TYPE_NAMES
 from sz3_split.errors import UsageError
 from sz3_split.formats import foreign, fortran
 from sz3_split.formats.source import Source, dimensions
@@ -83,7 +81,7 @@ def _misfit(file: InputFile, layout: Layout, header_size: int) -> str:
 
 def _likely_cause(file: InputFile, layout: Layout, header_size: int) -> str:
     size, count = file.size - header_size, math.prod(layout.shape)
-    if fitting := [name for name in DATA_TYPES if np.dtype(name).itemsize * count == size]:
+    if fitting := [name for name in TYPE_NAMES if dtype_named(name).itemsize * count == size]:
         return f"its size fits --data_type {' or '.join(fitting)}"
     if file.size == layout.nbytes:
         return "its size fits without --header_size"

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sz3_split.arrays import Array, Bytes, DType, Shape
-from sz3_split.choices import DATA_TYPES
+from sz3_split.arrays import Array, Bytes, DType, Shape, dtype_named
+from sz3_split.choices import TYPE_NAMES
 from sz3_split.errors import UsageError
 from sz3_split.formats.meaning import Meaning
 from sz3_split.plan import Box
@@ -85,16 +85,14 @@ class TransposedSource(Source):
 
 def layout_of(name: str, shape: Shape, dtype: DType) -> Layout:
     """Refuses a shape or type that we cannot compress."""
-    if dtype.name not in DATA_TYPES:
-        raise UsageError(f"{name} holds {dtype}; the types that work are {', '.join(DATA_TYPES)}")
-    if not 1 <= len(shape) <= MOST_AXES or min(shape) < 1:
-        raise UsageError(
-            f"{name} has the shape {shape}; it needs 1 to {MOST_AXES} axes, none of length 0"
-        )
+    if dtype.name not in TYPE_NAMES:
+        raise UsageError(f"{name} holds {dtype}; the types that work are {', '.join(TYPE_NAMES)}")
+    if len(shape) > MOST_AXES or min(shape, default=0) < 0:
+        raise UsageError(f"{name} has the shape {shape}; it may have up to {MOST_AXES} axes")
     shape = tuple(map(int, shape))
-    return Layout(shape, np.dtype(dtype.name), big_endian=dtype.byteorder == ">")
+    return Layout(shape, dtype_named(dtype.name), big_endian=dtype.byteorder == ">")
 
 
 def dimensions(shape: Shape) -> str:
     """A shape as `-d` takes it."""
-    return " ".join(map(str, reversed(shape)))
+    return " ".join(map(str, reversed(shape))) or "one value"

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from sz3_split.arrays import is_integer
 from sz3_split.core.binding.tiles import is_well_known_fill
 from sz3_split.formats.attributes import StoredDataset, plain
 from sz3_split.formats.source import Source
@@ -37,13 +38,13 @@ class SeenRange:
                 f"the bound {settings.bound:.6g} covers the whole range of {name}, {span:.6g}, so "
                 "no detail is kept; with --error-mode rel, -e is a fraction of the range"
             )
-        if settings.dtype.kind != "f":
+        if is_integer(settings.dtype):
             return  # Integers reach the well-known fill values honestly.
         for end in (self.low, self.high):
             if missed := missed_fill(end, settings.fills, name):
                 yield missed
             elif abs(end) < 2**31 and is_well_known_fill(end):
-                shown = settings.dtype.type(end)
+                shown = settings.parts[0].dtype.type(end)
                 yield (
                     f"{name} holds {shown!s}; if that marks missing data, --fill-value {shown!s} "
                     "keeps it exact and makes the file smaller"

@@ -9,6 +9,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from sz3_split import choices
+from sz3_split.arrays import dtype_named
 from sz3_split.errors import UsageError
 from sz3_split.formats.detection import Hints
 from sz3_split.plan import Box
@@ -73,16 +74,16 @@ def make_hints(
     if dtype is not None:
         says_little = isinstance(dtype, str) and dtype.startswith("<")
         try:
-            dtype = np.dtype(dtype)
+            dtype = dtype_named(dtype) if isinstance(dtype, str) else np.dtype(dtype)
         except (TypeError, ValueError, SyntaxError):
-            check_choice("--data_type", dtype, choices.DATA_TYPES)
-        check_choice("--data_type", dtype.name, choices.DATA_TYPES)
+            check_choice("--data_type", dtype, choices.TYPE_NAMES)
+        check_choice("--data_type", dtype.name, choices.TYPE_NAMES)
         if says_little or dtype.byteorder == ">":
             implied = "little" if says_little else "big"
             if byte_order not in (None, implied):
                 raise UsageError(f"--data_type {dtype.str} contradicts --byte-order {byte_order}")
             byte_order = implied
-        dtype = np.dtype(dtype.name)
+        dtype = dtype_named(dtype.name)
     return Hints(shape, dtype, byte_order, whole_number("--header_size", header_size, 0), dataset)
 
 

@@ -286,7 +286,7 @@ def compress(
 def _identity(source: Source, header: Header, request: Request) -> dict[str, Any]:
     settings = header.settings
     options = [f"-e {request.number!r}", f"--error-mode {request.error_mode}"]
-    options += [f"--compressor {settings.compressor}", f"--depth {header.plan.tile_shape[0]}"]
+    options += [f"--compressor {settings.compressor}", f"--depth {header.plan.depth}"]
     options += ["--logscale"] * bool(request.logscale) + ["--entropy rans"] * settings.entropy
     options += [f"--fill-value {fill!s}" for fill in settings.fills]
     return identity_of(source.file, " ".join(options)) | {"input's layout": seed_of(header.packed)}

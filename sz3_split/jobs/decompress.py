@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from sz3_split.arrays import Array, Bytes, to_host
+from sz3_split.arrays import Array, Bytes, is_integer, parts_of, to_host
 from sz3_split.container import records
 from sz3_split.container.reader import SALVAGE_HINT, Container, Location, looks_like_container
 from sz3_split.container.salvage import Wreck, has_sound_frame
@@ -49,7 +49,7 @@ class _Cut(NamedTuple):
     def extent(self, tile: int, values: Array) -> Extent:
         box = self.plan.box(tile)
         return self.placement.extent(
-            self.part(tile), values[box.overlap(self.region).within(box).slices]
+            self.part(tile), box.overlap(self.region).within(box).of(values)
         )
 
 
@@ -107,8 +107,10 @@ class _DecompressJob(Job[Location, Entry | None]):
             payload = records.sound_payload(record, tile, self._reader.seed, location.mark)
             return self._decoded([tile], [payload])
         except DamageError:
-            filler = np.nan if settings.dtype.kind == "f" else next(iter(settings.fills), 0)
-            values = np.full(self._reader.plan.box(tile).shape, filler, settings.dtype)
+            filler = next(iter(settings.fills), 0) if is_integer(settings.dtype) else np.nan
+            values = np.empty(self._reader.plan.box(tile).shape, settings.dtype)
+            for part in parts_of(values):
+                part[...] = filler
             values = values.view(self._reader.dtype)
             return Result([None], self._cut.extent(tile, values))
 

@@ -13,6 +13,7 @@ from sz3_split.arrays import Array, Bytes, Shape
 from sz3_split.container import records
 from sz3_split.container.header import Header
 from sz3_split.container.index import Index
+from sz3_split.errors import UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Ledger, Result
 from sz3_split.formats.detection import Hints
@@ -125,10 +126,12 @@ def _sample(plan: Plan) -> tuple[Plan, list[int]]:
         block[axis] = -(-block[axis] // 8) * 4
     blocks = Plan(plan.shape, tuple(block))
     count = min(round(budget / math.prod(block)), _MOST_BLOCKS)
+    # Past the third, the steps are multiples of those three.
+    steps = [_SPREAD[axis % 3] * (1 + axis // 3) for axis in range(len(block) - 1)]
     chosen = set()
     for number in np.arange(count) + 0.5:
-        shares = (number / count, *(number * step % 1 for step in _SPREAD))
-        places = zip(shares, plan.shape, block, strict=False)
+        shares = (number / count, *(number * step % 1 for step in steps))
+        places = zip(shares, plan.shape, block, strict=True)
         chosen.add(
             blocks.tile_at(tuple(int(share * whole) // part for share, whole, part in places))
         )
@@ -140,6 +143,8 @@ def estimate(executor: Executor, src: Any, requests: Sequence[Request], hints: H
     first = requests[0]
     with opened_source(src, hints) as source:
         shape, common = source.layout.shape, first.settings_for(source)
+        if 0 in shape:
+            raise UsageError(f"{source.name} has the shape {shape}, and so no values to try")
         plan, _ = first.plan_for(source, common)
         bounded = plan
         if first.mode == "direct" and math.prod(shape) > _SMALL_VOLUME:

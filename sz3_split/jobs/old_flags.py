@@ -22,7 +22,7 @@ class OldFlags:
         pairs = {
             "--compressor": (self.compressor, settings.compressor),
             "--logscale": (self.logscale or None, settings.logscale),
-            "--depth": (self.depth and min(self.depth, layout.shape[0]), header.plan.tile_shape[0]),
+            "--depth": (self.depth and min([self.depth, *layout.shape[:1]]), header.plan.depth),
             "--mode": (self.mode if header.plan.tile_count > 1 else None, "layer"),
             "-e": (self.error_bound, header.request[1] if header.request else settings.bound),
             "--header_size": (self.hints.header_size or None, len(layout.prefix)),

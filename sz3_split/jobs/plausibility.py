@@ -22,7 +22,7 @@ def check_reading(source: Source, hints: Hints, settings: Settings) -> None:
     # A Fortran record's markers tell its byte order, but not its type.
     order_known = bool(hints.byte_order or source.layout.suffix)
     type_known = hints.dtype is not None
-    is_lossy_float = settings.dtype.kind == "f" and settings.bound > 0
+    is_lossy_float = settings.dtype.name in ("float32", "float64") and settings.bound > 0
     if (order_known and type_known) or not (source.is_described_by_user and is_lossy_float):
         return
     values = _sample(source)

@@ -122,14 +122,12 @@ class Request:
         """The plan, and what the user may not expect of it."""
         shape = source.layout.shape
         if self.mode == "direct":
-            return Plan(shape, shape), []
+            return Plan.in_one_piece(shape), []
         depth = int(self.depth or default_depth(shape))
         plan = plan_layers(shape, depth, settings.work_width)
         warnings = []
-        if self.depth and plan.tile_shape[0] < min(depth, shape[0]):
-            warnings.append(
-                f"layers are {plan.tile_shape[0]} deep, not {depth}, to bound the memory"
-            )
+        if self.depth and plan.depth < min([depth, *shape[:1]]):
+            warnings.append(f"layers are {plan.depth} deep, not {depth}, to bound the memory")
         if math.prod(plan.tile_shape) < _TINY_LAYER and plan.tile_count > 1:
             warnings.append(
                 f"layers of under {_TINY_LAYER} values compress badly; try without --depth"

@@ -29,6 +29,8 @@ class Runs(NamedTuple):
     @classmethod
     def of_box(cls, box: Box, shape: Shape, itemsize: int) -> "Runs":
         """A box of a C-ordered volume that starts at offset 0."""
+        if not shape:
+            return cls.single(0, itemsize)
         strides = [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
         cut = max((axis for axis in range(len(shape)) if box.shape[axis] < shape[axis]), default=0)
         corner = sum(at * stride for at, stride in zip(box.start, strides, strict=True))

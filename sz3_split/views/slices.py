@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sz3_split.arrays import Array
+from sz3_split.arrays import Array, parts_of
 from sz3_split.container.reader import Container
 from sz3_split.errors import UsageError
 from sz3_split.formats.attributes import StoredDataset, meaning_of, plain
@@ -27,6 +27,8 @@ _LONGEST_DEFAULT = {1: 4096, 2: 4096}
 def choose_box(container: Container, region: Sequence[slice] | None) -> Box:
     """By default the middle plane, or the middle of a volume that is one line or plane."""
     layout = container.header.layout
+    if not layout.shape or 0 in layout.shape:
+        raise UsageError(f"{container.file.name} has the shape {layout.shape}: nothing to draw")
     if region is not None:
         box = region_box(region, layout)
         if sum(length > 1 for length in box.shape) > 2:
@@ -48,7 +50,8 @@ def choose_box(container: Container, region: Sequence[slice] | None) -> Box:
 class Slice:
     """Every `step`-th value of a box, with NaN for holes. The statistics cover all its values.
 
-    The values are unpacked. The errors are in stored units, like the bound.
+    The values are unpacked. The errors are in stored units, like the bound. Of complex values
+    and their errors, the modulus is drawn.
     """
 
     def __init__(self, container: Container, box: Box, original: Source | None) -> None:
@@ -83,7 +86,7 @@ class Slice:
     def axis_name(self, axis: int) -> str:
         """The dataset's name for it; otherwise x is the first axis of `--region`."""
         place = axis if self.transposed else len(self.box.shape) - 1 - axis
-        return self._dimensions[-1 - place] or "xyzt"[place]
+        return self._dimensions[-1 - place] or ("xyzt"[place : place + 1] or f"axis {place}")
 
     def _add(self, part: Box, decoded: Array, original: Array | None) -> None:
         decoded = decoded.view(self.settings.dtype)
@@ -92,7 +95,11 @@ class Slice:
             return
         original = original.view(self.settings.dtype)
         wanted = self._with_nan(original)
-        if self.settings.logscale:
+        if decoded.dtype.kind == "c":
+            ratio = np.where(decoded == original, 1, np.abs(decoded) / wanted)
+            difference = np.subtract(decoded, original, dtype=np.complex128)
+            error = np.log(ratio) if self.settings.logscale else np.abs(difference)
+        elif self.settings.logscale:
             error = np.where(decoded == original, 0, np.log(decoded / wanted))
         else:
             error = np.where(decoded < original, -1.0, 1.0) * distance(original, decoded)
@@ -105,7 +112,11 @@ class Slice:
         self.quality = self.quality.merged(measure(original, decoded, self.settings))
 
     def _with_nan(self, values: Array) -> Array:
-        return np.where(self.settings.find_missing(values), np.nan, values.astype(np.float64))
+        parts = [
+            np.where(settings.find_missing(part), np.nan, part.astype(np.float64))
+            for part, settings in zip(parts_of(values), self.settings.parts, strict=True)
+        ]
+        return np.hypot(*parts) if len(parts) == 2 else parts[0]
 
     def _paint(self, picture: Array, part: Box, values: Array) -> None:
         spans = list(zip(part.within(self.box).slices, self._steps, strict=True))

@@ -97,7 +97,7 @@ def test_the_bound_is_read_as_a_double(flags):
         (["-e", 1, "--header_size", -1], "--header_size"),
         (["-e", 1, "-d", 70, 0, 38], "-d"),
         (["-e", 1, "-d", 70, 60, 38, 1, 1], "1 to 4"),
-        (["-e", 1, "--data_type", "complex64"], "--data_type"),
+        (["-e", 1, "--data_type", "complex32"], "--data_type"),
         (["-e", 1, "--data_type", "int16", "--float64"], "contradicts"),
         (["-e", 1, "--data_type", "i8"], "--data_type"),
         (["-e", 1, "--data_type", "<f4", "--byte-order", "big"], "contradicts"),

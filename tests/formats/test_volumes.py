@@ -88,10 +88,9 @@ def test_npy(order, dtype):
     [
         (VALUES, {"shape": (9, 10, 12)}, "dimensions 11 10 9"),
         (VALUES, {"dtype": "f8"}, "holds float32"),
-        (VALUES.astype("f2"), {}, "holds float16"),
+        (VALUES.astype("g"), {}, "holds float128"),
         (VALUES.astype(object), {}, "holds object"),
-        (np.zeros((0, 3)), {}, "length 0"),
-        (np.zeros((2,) * 5), {}, "1 to 4 axes"),
+        (np.zeros((1,) * 33), {}, "up to 32 axes"),
     ],
 )
 def test_an_unfit_npy_is_refused(values, keywords, words):

@@ -146,6 +146,13 @@ def tile(payload, compressor, shape, dtype):
     return values, flags
 
 
+def folded(shape):
+    """The shape in which a tile is coded."""
+    if len(shape) > 4:
+        shape = [length for length in shape if length != 1]
+    return (math.prod(shape[:-3]), *shape[-3:]) if len(shape) > 4 else tuple(shape) or (1,)
+
+
 def decode(data):
     """Returns the user's array, and each payload's kind and flags."""
     file = io.BytesIO(data)
@@ -176,10 +183,11 @@ def decode(data):
         checksum = xxh3(payload, (seed + index) % 2**64)
         assert unpack(file, "IQ") == (size % 2**32, checksum)
         marks.append(checksum % 2**32)
-        place = volume[tuple(slice(at, at + n) for at, n in zip(corner, tile_shape, strict=True))]
-        place[...], its_flags = tile(
-            payload, (compressor, stream_version), place.shape, volume.dtype
+        place = volume[*(slice(at, at + n) for at, n in zip(corner, tile_shape, strict=True)), ...]
+        values, its_flags = tile(
+            payload, (compressor, stream_version), folded(place.shape), volume.dtype
         )
+        place[...] = values.reshape(place.shape)
         seen.append(its_flags)
 
     index = struct.pack(f"<{len(offsets)}Q{len(marks)}I", *offsets, *marks)

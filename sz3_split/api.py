@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import DTypeLike
@@ -15,19 +15,22 @@ from sz3_split.execution.executor import Executor
 from sz3_split.execution.member import Progress
 from sz3_split.jobs import compress as compressing
 from sz3_split.jobs import decompress as decompressing
+from sz3_split.jobs import folders
 from sz3_split.jobs import verify as verifying
 from sz3_split.jobs.arguments import (
     check_choice,
     check_dataset,
-    fill_values,
     is_path,
     make_hints,
     path_of,
 )
+from sz3_split.jobs.members import opened_collection
 from sz3_split.jobs.old_flags import OldFlags
-from sz3_split.jobs.request import Request
-from sz3_split.jobs.running import run
+from sz3_split.jobs.rules import Rules
+from sz3_split.jobs.running import is_in_situ, run
 from sz3_split.results import Summary, Verification
+from sz3_split.storage.destination import refuse_overwriting
+from sz3_split.storage.streams import is_stream
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -48,11 +51,13 @@ def compress(
     entropy: str = "none",
     mode: str = "layer",
     depth: int | None = None,
-    shape: Sequence[int] | None = None,
+    shape: Any = None,
     dtype: DTypeLike | None = None,
     byte_order: str | None = None,
     header_size: int = 0,
     dataset: str | None = None,
+    variables: Mapping[str, Mapping[str, Any]] | None = None,
+    offset: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
     verify: bool = False,
     resume: bool = False,
     device: str | None = None,
@@ -61,33 +66,60 @@ def compress(
     trace: Path | None = None,
     progress: Progress | None = None,
 ) -> Summary:
-    """Compress a raw, .npy or HDF5 file, or an array, into the container `dst`.
+    """Compress a file, a folder, an array or a mapping of arrays into `dst`.
 
-    The keywords are the command line's options. `shape`, which only a raw file needs, is in NumPy's
-    order, the reverse of `-d`. With `comm`, every rank calls this, and rank 0's arguments count.
+    The keywords are the command line's options. `shape`, which a raw file needs, is in NumPy's
+    order, the reverse of `-d`. `variables` stores a whole file: it maps patterns to keywords.
+    With `comm`, every rank calls this, and rank 0's arguments count. With `offset` too, each rank
+    gives its own block, which starts there in an array of `shape`.
     `progress` is called with the activity, the tiles done and their total.
     """
 
+    def make_rules() -> Rules:
+        return Rules.of(
+            variables,
+            error_bound=error_bound,
+            error_mode=error_mode,
+            compressor=compressor,
+            mode=mode,
+            depth=depth,
+            logscale=logscale,
+            entropy=entropy,
+            fill_value=fill_value,
+            device=device,
+            allow_outliers=allow_outliers,
+        )
+
+    if is_in_situ(comm, offset):
+        from sz3_split.jobs.insitu import compress as in_situ
+        from sz3_split.jobs.insitu.mpi import joined
+
+        def make_call() -> in_situ.Call:
+            described = {"dtype": dtype, "byte_order": byte_order, "header_size": header_size}
+            _refuse_with_offset(threads, trace=trace, dataset=dataset, **described)
+            return in_situ.Call(
+                src, path_of("dst", dst), make_rules(), shape, offset, verify, resume
+            )
+
+        with joined(comm, progress) as ranks:
+            return in_situ.compress(ranks, make_call)
+
     def command(executor: Executor) -> Summary:
-        fills = fill_values(fill_value)
-        request = Request(
-            error_bound,
-            error_mode,
-            compressor,
-            mode,
-            depth,
-            logscale,
-            entropy,
-            fills,
-            device,
-            allow_outliers,
-        )
-        hints = make_hints(shape, dtype, byte_order, header_size, dataset)
+        rules, hints = make_rules(), make_hints(shape, dtype, byte_order, header_size, dataset)
         source, output = _path_or_array("src", src), path_of("dst", dst)
-        trace_path = None if trace is None else path_of("--trace", trace)
-        return compressing.compress(
-            executor, source, output, request, hints, resume=resume, verify=verify, trace=trace_path
-        )
+        # A folder that goes into one container is a stack of frames.
+        if _is_folder(source) and (os.path.isdir(output) or not output.endswith(folders.ENDING)):
+            hints.require_none()
+            return folders.compress_tree(
+                executor, source, output, rules, resume=resume, verify=verify
+            )
+        with opened_collection(source, rules, hints) as collection:
+            if trace is not None:
+                refuse_overwriting(path_of("--trace", trace), collection.paths)
+            resumable = resume or (isinstance(source, str) and not is_stream(source))
+            return compressing.compress(
+                executor, collection, output, resume=resume, verify=verify, resumable=resumable
+            )
 
     return run(
         command,
@@ -104,6 +136,8 @@ def decompress(
     src: Path,
     dst: Path | Any | None = None,
     *,
+    dataset: str | None = None,
+    offset: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
     region: Sequence[slice] | None = None,
     salvage: bool = False,
     force: bool = False,
@@ -124,24 +158,41 @@ def decompress(
 ) -> Any:
     """Decompress into the file or array `dst` and return a `Summary`, or return a new array.
 
-    A file's extension picks raw, .npy or HDF5. `region` holds a slice for each axis. With `comm`,
-    every rank calls this, rank 0's arguments count, and a new array is returned on rank 0 only.
+    A whole file returns as it was. Otherwise a file's extension picks raw, .npy or HDF5. `dataset`,
+    or a mapping as `dst`, picks among several arrays. `region` holds a slice for each axis.
+    With `comm`, every rank calls this, rank 0's arguments count, and a new array is returned on
+    rank 0 only. With `offset` too, each rank gets the block that starts there in its own `dst`.
     `force` replaces an HDF5 or NetCDF file even if it holds several arrays.
     The keywords from `shape` on describe a file of the C++ tool; ours describe themselves.
     """
 
+    if is_in_situ(comm, offset):
+        from sz3_split.jobs.insitu import reading as in_situ
+        from sz3_split.jobs.insitu.mpi import joined
+
+        def make_call() -> in_situ.Call:
+            _refuse_with_offset(threads, trace=trace, region=region, resume=resume)
+            check_choice("--device", device or "cpu", choices.DEVICES)
+            check_dataset(dataset)
+            return in_situ.Call(path_of("src", src), dst, dataset, offset, salvage, device)
+
+        with joined(comm, progress) as ranks:
+            return in_situ.decompress(ranks, make_call)
+
     def command(executor: Executor) -> tuple[Summary, Any]:
         check_choice("--device", device or "cpu", choices.DEVICES)
+        check_dataset(dataset)
         if compressor is not None:
             check_choice("--compressor", compressor, choices.COMPRESSORS)
         if resume and not is_path(dst):
             raise UsageError("resume needs a path for dst")
         hints = make_hints(shape, dtype, header_size=header_size)
         old_flags = OldFlags(hints, compressor, logscale, depth, error_bound, mode)
-        options = decompressing.Options(region, salvage, resume, device, old_flags, force)
-        return decompressing.decompress(
-            executor, path_of("src", src), _path_or_array("dst", dst), options
-        )
+        options = decompressing.Options(region, salvage, resume, device, old_flags, force, dataset)
+        source, output = path_of("src", src), _path_or_array("dst", dst)
+        if _is_folder(source):
+            return folders.decompress_tree(executor, source, output, options), None
+        return decompressing.decompress(executor, source, output, options)
 
     summary, array = run(
         command,
@@ -166,6 +217,7 @@ def verify(
     original: Path | Any | None = None,
     *,
     dataset: str | None = None,
+    offset: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
     threads: int = 1,
     comm: Intracomm | None = None,
     progress: Progress | None = None,
@@ -173,14 +225,38 @@ def verify(
     """Check every checksum of a container, and hold its values against a file or array if given.
 
     Damage raises `DamageError`. A broken bound does not raise: the result is then false.
+    With `comm` and `offset`, `original` is this rank's block, as in `compress`.
     """
+
+    if is_in_situ(comm, offset):
+        from sz3_split.jobs.insitu import reading as in_situ
+        from sz3_split.jobs.insitu.mpi import joined
+
+        def make_call() -> in_situ.Call:
+            _refuse_with_offset(threads)
+            check_dataset(dataset)
+            return in_situ.Call(path_of("src", src), original, dataset, offset)
+
+        with joined(comm, progress) as ranks:
+            return in_situ.verify(ranks, make_call)
 
     def command(executor: Executor) -> Verification:
         check_dataset(dataset)
-        source = _path_or_array("original", original)
-        return verifying.verify(executor, path_of("src", src), source, dataset)
+        container, source = path_of("src", src), _path_or_array("original", original)
+        check = folders.verify_tree if _is_folder(container) else verifying.verify
+        return check(executor, container, source, dataset)
 
     return run(command, [src, original], threads=threads, comm=comm, progress=progress)
+
+
+def _is_folder(value: Any) -> bool:
+    return isinstance(value, str) and value != "-" and os.path.isdir(value)
+
+
+def _refuse_with_offset(threads: int, **keywords: Any) -> None:
+    for name, value in (keywords | {"threads": threads != 1}).items():
+        if value not in (None, False):
+            raise UsageError(f"{name} does not go with offset; leave it out")
 
 
 def _path_or_array(name: str, value: Any) -> Any:

@@ -1,5 +1,16 @@
 """The exceptions that sz3_split raises. Each message is complete enough to show to a user."""
 
+from collections.abc import Sequence
+from typing import Any
+
+_MOST_NAMES_SHOWN = 8
+
+
+def some_of(names: Sequence[str]) -> str:
+    """For a message, which must stay short."""
+    more = len(names) - _MOST_NAMES_SHOWN
+    return ", ".join(names[:_MOST_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
+
 
 class Error(Exception):
     """A job could not be done. The base of every exception raised here."""
@@ -23,3 +34,14 @@ class DeviceError(Error):
 
 class InterruptedJobError(Error):
     """A signal, a lost process or a doubt about the input ended the job. It can be resumed."""
+
+
+class FolderError(Error):
+    """Some files of a folder failed. The others are done, and `outcome` is theirs."""
+
+    def __init__(self, failures: list[str], outcome: Any) -> None:
+        super().__init__(failures, outcome)
+        self.failures, self.outcome = failures, outcome
+
+    def __str__(self) -> str:
+        return f"{len(self.failures)} of the folder's files failed: {some_of(self.failures)}"

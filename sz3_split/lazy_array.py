@@ -14,7 +14,7 @@ from sz3_split.errors import StorageError, UsageError
 from sz3_split.formats.attributes import StoredDataset
 from sz3_split.gpu.card import Card
 from sz3_split.indexing import Selection, select
-from sz3_split.jobs.arguments import check_choice, path_of, whole_number
+from sz3_split.jobs.arguments import check_choice, check_dataset, path_of, whole_number
 from sz3_split.storage.files import InputFile
 from sz3_split.tiles.reader import TileReader
 
@@ -22,6 +22,7 @@ from sz3_split.tiles.reader import TileReader
 def open(
     path: str | os.PathLike[str],
     *,
+    dataset: str | None = None,
     device: str = "cpu",
     cache_bytes: int = 256 << 20,
     gpu_cache_bytes: int | None = None,
@@ -29,6 +30,7 @@ def open(
 ) -> "Array":
     """Open a container for slicing. Only the tiles that a slice touches are decoded.
 
+    `dataset` picks one of several arrays.
     With `device="gpu"` slices are CuPy arrays, and up to `gpu_cache_bytes` (1 GiB) of tiles stay on
     the GPU. `eviction` is "lru", "lfu", "epoch-lru", "epoch-lfu", or a function from a `TileUse` to
     a score; the tile with the lowest goes first.
@@ -40,7 +42,8 @@ def open(
     elif gpu_cache_bytes is not None:
         raise UsageError('gpu_cache_bytes needs device="gpu"')
     whole_number("cache_bytes", cache_bytes, 0)
-    return Array(path_of("path", path), cache_bytes, gpu_cache_bytes, eviction)
+    check_dataset(dataset)
+    return Array(path_of("path", path), cache_bytes, gpu_cache_bytes, eviction, None, dataset)
 
 
 class Array:
@@ -53,30 +56,34 @@ class Array:
         gpu_cache_bytes: int | None,
         eviction: str | Score,
         fingerprint: tuple[int, int] | None = None,
+        dataset: str | None = None,
     ) -> None:
         self._container = container = Container(InputFile(path))
         self._fingerprint = container.front.seed, container.index.fingerprint
         if fingerprint not in (None, self._fingerprint):
             raise StorageError(f"{path} has been replaced since this array was opened")
         self._arguments = container.file.path, cache_bytes, gpu_cache_bytes, eviction
-        header = container.header
-        self._layout, self._settings = header.layout, header.settings
-        self._stored = StoredDataset(header.layout, header.settings.fills.tolist())
+        volume = container.header.choose(dataset, path)
+        self._dataset, self._first_tile = dataset, volume.plan.first
+        self._layout, self._settings = volume.layout, volume.settings
+        self._stored = StoredDataset(volume.layout, volume.settings.fills.tolist())
 
         self._device: Card | None = None
         gpu_tier = None
         if gpu_cache_bytes is not None:
             self._device = Card()
             gpu_tier = GpuTier(gpu_cache_bytes, self._device.upload, self._device.download)
-        on_gpu = self._device and header.settings.runs_on_gpu
-        self._reader = TileReader.of(container.file, container.front, "gpu" if on_gpu else "cpu")
+        on_gpu = self._device and volume.settings.runs_on_gpu
+        self._reader = TileReader.of(
+            container.file, container.front, volume, "gpu" if on_gpu else "cpu"
+        )
         self._cache = TileCache(cache_bytes, eviction, gpu_tier)
         self._closed = False
 
-        grid = header.plan.grid
+        grid = volume.plan.grid
         steps = tuple(math.prod(grid[axis + 1 :]) for axis in range(len(grid)))
-        order = slice(None, None, -1 if header.layout.transposed else 1)
-        self._geometry = header.plan.shape[order], header.plan.tile_shape[order], steps[order]
+        order = slice(None, None, -1 if volume.layout.transposed else 1)
+        self._geometry = volume.plan.shape[order], volume.plan.tile_shape[order], steps[order]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -177,7 +184,7 @@ class Array:
         return out
 
     def _load(self, tile: int) -> Any:
-        values = self._reader.load(self._container.locate(tile))
+        values = self._reader.load(self._container.locate(self._first_tile + tile))
         if self._device:
             values = self._device.upload(values)
         return values.T if self._layout.transposed else values
@@ -201,10 +208,10 @@ class Array:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The copy opens the file anew, with an empty cache."""
-        return Array, (*self._arguments, self._fingerprint)
+        return Array, (*self._arguments, self._fingerprint, self._dataset)
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
-        return "sz3_split", self._fingerprint, self._device is None
+        return "sz3_split", self._fingerprint, self.name, self._device is None
 
     def __repr__(self) -> str:
         return f"<sz3_split.Array {self.shape} {self.dtype} in {self._container.file.name!r}>"

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from sz3_split.arrays import Shape
 
 DEFAULT_DEPTH = 32
+# HDF5 takes about 7 KiB for each chunk that one call touches.
+_MOST_CHUNKS_A_BLOCK = 1024
 # The codecs see this many axes. The core merges any further ones.
 _CODED_AXES = 4
 # Tiles aim at this many values, which is 8 MiB of float32.
@@ -83,6 +85,8 @@ class Plan:
 
     shape: Shape
     tile_shape: Shape
+    first: int = 0
+    """The number of its first tile. A container's volumes share one sequence of numbers."""
 
     @classmethod
     def in_one_piece(cls, shape: Shape) -> "Plan":
@@ -95,6 +99,10 @@ class Plan:
     @property
     def tile_count(self) -> int:
         return math.prod(self.grid)
+
+    @property
+    def tiles(self) -> range:
+        return range(self.first, self.first + self.tile_count)
 
     @property
     def depth(self) -> int:
@@ -110,7 +118,7 @@ class Plan:
         return math.prod(self.grid[1:])
 
     def box(self, tile: int) -> Box:
-        start, shape = [], []
+        start, shape, tile = [], [], tile - self.first
         for axis in reversed(range(len(self.shape))):
             tile, cell = divmod(tile, self.grid[axis])
             start.append(cell * self.tile_shape[axis])
@@ -121,18 +129,28 @@ class Plan:
         tile = 0
         for index, cells in zip(cell, self.grid, strict=True):
             tile = tile * cells + index
-        return tile
+        return self.first + tile
 
     def tiles_touching(self, box: Box) -> NDArray[np.int64]:
         tiles = np.zeros(1, np.int64)
         for part, length, cells in zip(box.slices, self.tile_shape, self.grid, strict=True):
             touched = np.arange(part.start // length, -(-part.stop // length))
             tiles = np.add.outer(tiles * cells, touched).reshape(-1)
-        return tiles
+        return self.first + tiles
 
     def describe(self, tile: int, transposed: bool) -> str:
         box = self.box(tile)
         return f"tile {tile} (region {box.transposed() if transposed else box})"
+
+
+def plan_blocks(shape: Shape, chunk: Shape, most_values: float = USUAL_TILE_VALUES) -> Plan:
+    """Blocks of whole chunks, of up to `most_values` unless one chunk has more."""
+    block, room = list(map(min, chunk, shape)), _MOST_CHUNKS_A_BLOCK
+    for axis in reversed(range(len(shape))):
+        fitting = most_values / max(math.prod(block), 1)
+        times = max(int(min(room, fitting, -(-shape[axis] // max(block[axis], 1)))), 1)
+        block[axis], room = min(block[axis] * times, shape[axis]), room // times
+    return Plan(shape, tuple(max(length, 1) for length in block))
 
 
 def default_depth(shape: Shape) -> int:

@@ -4,8 +4,30 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
+class ArraySummary:
+    """One array's row in a `Summary`."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    compressor: str
+    error_mode: str
+    requested_bound: float
+    """As it was given, in the error mode. For a whole file, in physical units."""
+    error_bound: float
+    """The absolute bound on the stored values, on their logarithm if `logscale`. 0 is exact."""
+    logscale: bool
+    raw_bytes: int
+    compressed_bytes: int
+    lost: tuple[tuple[slice, ...], ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Summary:
-    """Of a finished `compress` or `decompress`. Shapes are in NumPy's order."""
+    """Of a finished `compress` or `decompress`. Shapes are in NumPy's order.
+
+    Where no one array stands for all, the fields that describe it are empty, and `arrays` has them.
+    """
 
     shape: tuple[int, ...]
     dtype: str
@@ -31,10 +53,14 @@ class Summary:
     """What may not be as the user meant it."""
     lost: tuple[tuple[slice, ...], ...] = ()
     """The regions of the volume that `salvage` could not recover."""
+    arrays: tuple[ArraySummary, ...] = ()
+    """Each volume of the container, a skeleton too. Empty for a folder."""
+    files: int = 1
+    """Of a folder: those that are done, by this run or an earlier one."""
 
     @property
     def ratio(self) -> float:
-        return self.raw_bytes / self.compressed_bytes
+        return self.raw_bytes / max(self.compressed_bytes, 1)
 
     @property
     def throughput(self) -> float:
@@ -58,6 +84,10 @@ class Verification:
     psnr: float | None = None
     """In dB, against the original's range. Infinite if there is no error."""
     warnings: tuple[str, ...] = ()
+    name: str = ""
+    """Of the array, in a row of `arrays`."""
+    arrays: tuple["Verification", ...] = ()
+    """If several were compared, each one's own. The fields above are then the worst of them."""
 
     def __bool__(self) -> bool:
         """False if a promise is broken, so that `if verify(...)` is safe."""

@@ -32,6 +32,14 @@ class Layout:
     """The path, attributes and dimension names of an HDF5 dataset, as JSON data."""
 
     @property
+    def name(self) -> str:
+        return str(self.dataset.get("path", "/data"))
+
+    @property
+    def names(self) -> list[str]:
+        return [self.name, *self.dataset.get("aliases", ())]
+
+    @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 

@@ -22,6 +22,7 @@ import sample_volume
 
 from sz3_split.codec_table import NEWEST
 from sz3_split.container.header import Header
+from sz3_split.container.volume import Volume
 from sz3_split.execution import messages
 from sz3_split.execution.actors import Context, Outlet, Worker
 from sz3_split.execution.job import Ledger, Result
@@ -164,7 +165,7 @@ def simulate(costs, ranks, shape, destination, *, weight=1):
     job = SimpleNamespace(sink=SimpleNamespace(portable=True), appends=True, portable_input=True)
     team = mpi_team(job, [*range(RANKS_PER_NODE)] * (ranks // RANKS_PER_NODE), ranks // 8)
     plan = plan_layers(shape, DEPTH, 8)
-    assembly = Assembly(Header(Layout(shape, DTYPE), costs.settings, plan), destination)
+    assembly = Assembly(Header((Volume(Layout(shape, DTYPE), costs.settings, plan),)), destination)
     ledger = Ledger("compressing", range(plan.tile_count), plan.tile_count, assembly.record)
     ledger.flush = destination.flush_journal
     world, inbox, outbox, clock = World(), [], [], SimpleNamespace(free=0.0, busy=0.0)

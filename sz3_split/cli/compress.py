@@ -1,4 +1,4 @@
-"""Compress a raw, .npy or HDF5 volume into a container."""
+"""Compress a volume, a whole file or a folder."""
 
 import argparse
 
@@ -9,14 +9,15 @@ from sz3_split.cli.summary import report_summary
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    shared.add_input(parser, "the volume, or - for standard input")
-    shared.add_output(parser, "the container, or - for standard output")
+    shared.add_input(parser, "the file or folder, or - for standard input")
+    shared.add_output(parser, "the container, a folder for a folder, or - for standard output")
     shared.add_volume_options(parser)
     coding = parser.add_argument_group("coding")
     shared.add_bound(coding, help="the largest error allowed; 0 is lossless")
     coding.add_argument(
         "--compressor", **shared.one_of(choices.COMPRESSORS), default="sz3", help="default: sz3"
     )
+    shared.add_rules(coding)
     shared.add_coding_options(coding)
     shared.add_job_options(parser).add_argument(
         "--verify", action="store_true", help="check the file against the input before naming it"
@@ -31,5 +32,6 @@ def run(options: argparse.Namespace) -> int:
     keywords = {name: getattr(options, name) for name in names}
     keywords |= shared.raw_keywords(options) | shared.job_keywords(options)
     keywords["error_bound"] = options.errorbound
+    keywords["variables"] = shared.variables(options)
     run_job(options, compress, (options.input, options.output), keywords, report_summary)
     return 0

@@ -128,7 +128,8 @@ class _Log:
         if (now := time.monotonic()) >= self._due:
             self._due = now + _SECONDS_BETWEEN_LOG_LINES
             share, spent = done / max(total, 1), duration(now - self._started)
-            say(f"sz3_split: {activity}: {done} of {total} tiles ({share:.0%}) after {spent}")
+            unit = "files" if activity.endswith("files") else "tiles"
+            say(f"sz3_split: {activity}: {done} of {total} {unit} ({share:.0%}) after {spent}")
 
 
 class _Bar:

@@ -9,8 +9,12 @@ from sz3_split.cli.summary import report_summary
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    shared.add_input(parser, "the container, or - for standard input")
-    shared.add_output(parser, "raw, or by its extension .npy or HDF5; - for standard output")
+    shared.add_input(parser, "the container or a folder of them, or - for standard input")
+    shared.add_output(
+        parser,
+        "a whole file as it was; an array raw, or by extension .npy or HDF5; - for standard output",
+    )
+    shared.add_dataset(parser)
     shared.add_region(parser, "only these ranges")
     parser.add_argument(
         "--salvage", action="store_true", help="recover every sound tile of a damaged file"
@@ -35,7 +39,7 @@ def run(options: argparse.Namespace) -> int:
     keywords = shared.raw_keywords(options) | shared.job_keywords(options)
     keywords |= {
         name: getattr(options, name)
-        for name in ("salvage", "force", "compressor", "logscale", "mode", "depth")
+        for name in ("dataset", "salvage", "force", "compressor", "logscale", "mode", "depth")
     }
     keywords["error_bound"] = options.errorbound
     keywords["region"] = shared.region(options)

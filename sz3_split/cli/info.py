@@ -4,28 +4,47 @@ import argparse
 from typing import Any
 
 from sz3_split.cli import options as shared
-from sz3_split.cli.console import show_fields, show_json, size
+from sz3_split.cli.console import show, show_fields, show_json, size
+from sz3_split.cli.summary import array_lines
 
 _LONGEST_LIST = 16
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_input(parser, "the container")
+    shared.add_dataset(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def run(options: argparse.Namespace) -> int:
     from sz3_split.jobs.info import describe
 
-    facts = describe(options.input)
+    facts = describe(options.input, options.dataset)
     if options.json:
         show_json(facts)
     else:
         show_fields(_readable(facts))
+        if len(facts["arrays"]) > 1 and not options.dataset:
+            for line in ("arrays", *array_lines(facts["arrays"])):
+                show(line)
     return 0
 
 
 def _readable(facts: dict[str, Any]) -> dict[str, object]:
+    kind, files = facts["original"], len(facts["files"])
+    whole = f"a folder of {files} files" if files else f"a whole file ({kind})"
+    fields = {
+        "original": kind not in ("array", "mapping") and whole,
+        **(_of_array(facts) if "shape" in facts else {}),
+        "raw size": f"{size(facts['raw_bytes'])} ({facts['raw_bytes']} bytes)",
+        "compressed size": f"{size(facts['compressed_bytes'])} ({facts['compressed_bytes']} bytes)",
+        "ratio": f"{facts['ratio']:.2f}",
+        "format version": facts["format_version"],
+    }
+    return {name: value for name, value in fields.items() if value}
+
+
+def _of_array(facts: dict[str, Any]) -> dict[str, object]:
     def listed(values: list[Any], between: str = ", ") -> str:
         return between.join(map(str, values))
 
@@ -35,11 +54,11 @@ def _readable(facts: dict[str, Any]) -> dict[str, object]:
         return listed(attribute[:_LONGEST_LIST]) + ", ..." * (len(attribute) > _LONGEST_LIST)
 
     bound = f"{facts['error_bound']!r}{' on the logarithm' * facts['logscale']}"
-    if facts["error_mode"] != "abs":
+    if (facts["error_mode"], facts["requested_bound"]) != ("abs", facts["error_bound"]):
         bound += f", from --error-mode {facts['error_mode']} -e {facts['requested_bound']!r}"
     fastest = "first" if facts["order"] == "C" else "last"
     lengths = listed(facts["shape"][::-1], " x ")
-    fields = {
+    return {
         "dimensions": f"{lengths} ({fastest} axis fastest)" if lengths else "none: one value",
         "data type": f"{facts['dtype']}, {facts['byte_order']}-endian",
         "compressor": facts["compressor"] + " with rANS" * (facts["entropy"] == "rans"),
@@ -51,9 +70,4 @@ def _readable(facts: dict[str, Any]) -> dict[str, object]:
         "dataset": facts["dataset"],
         "dimension names": any(facts["dimension_names"]) and listed(facts["dimension_names"][::-1]),
         **{f"attribute {name}": shown(value) for name, value in facts["attributes"].items()},
-        "raw size": f"{size(facts['raw_bytes'])} ({facts['raw_bytes']} bytes)",
-        "compressed size": f"{size(facts['compressed_bytes'])} ({facts['compressed_bytes']} bytes)",
-        "ratio": f"{facts['ratio']:.2f}",
-        "format version": facts["format_version"],
     }
-    return {name: value for name, value in fields.items() if value}

@@ -1,6 +1,7 @@
 """The options that several commands share, and how their values are read."""
 
 import argparse
+import contextlib
 import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -171,11 +172,15 @@ def raw_keywords(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def add_dataset(group: Any) -> None:
-    group.add_argument("--dataset", metavar="PATH", help="the array in an HDF5 or NetCDF-4 file")
+    group.add_argument(
+        "--dataset", metavar="PATH", help="one array of a file or container that has several"
+    )
 
 
 def add_volume_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("the input (.npy and HDF5 files describe themselves)")
+    group = parser.add_argument_group(
+        "the input (.npy, HDF5, NetCDF, TIFF and MRC files describe themselves)"
+    )
     add_raw_options(group)
     group.add_argument(
         *spellings("--byte-order"), **one_of(choices.BYTE_ORDERS), help="default: little"
@@ -188,6 +193,43 @@ def add_volume_options(parser: argparse.ArgumentParser) -> None:
         metavar="V",
         help="marks missing data, and returns exactly; may be repeated",
     )
+
+
+def rule(text: str) -> tuple[str, dict[str, Any]]:
+    """PATTERN:MODE=BOUND or PATTERN:lossless. A pattern may hold colons of its own."""
+    pattern, _, coding = text.rpartition(":")
+    mode, _, bound = (word.strip().lower() for word in coding.partition("="))
+    if pattern and (mode, bound) == ("lossless", ""):
+        return pattern, {"compressor": "lossless"}
+    with contextlib.suppress(ValueError):
+        if pattern and mode in choices.ERROR_MODES:
+            return pattern, {"error_mode": mode, "error_bound": real(bound)}
+    raise argparse.ArgumentTypeError(
+        f"{text!r} is neither PATTERN:MODE=BOUND, as in T:abs=0.01, nor PATTERN:lossless; "
+        f"the modes are {', '.join(choices.ERROR_MODES)}"
+    )
+
+
+def add_rules(group: Any) -> None:
+    group.add_argument(
+        "--var",
+        type=rule,
+        action="append",
+        metavar="PATTERN:MODE=BOUND",
+        help="store the whole file, with this bound in physical units on the variables that match, "
+        "or with PATTERN:lossless none; may be repeated, and the first match wins",
+    )
+
+
+def variables(options: argparse.Namespace) -> dict[str, Any] | None:
+    rules: dict[str, Any] = {}
+    for pattern, keywords in options.var or ():
+        if rules.setdefault(pattern, keywords) != keywords:
+            options.warnings = (
+                *options.warnings,
+                f"--var {pattern} is given twice; the first counts",
+            )
+    return rules or None
 
 
 def add_coding_options(group: Any) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from sz3_split.cli.console import progress_display, say
-from sz3_split.errors import Error
+from sz3_split.errors import Error, FolderError
 from sz3_split.execution.launcher import launch
 
 Outcome = TypeVar("Outcome")
@@ -21,9 +21,17 @@ def run_job(
     comm, started = _communicator(options), launch()
     if comm is None and started.size > 1 and started.speaks:
         say(f"sz3_split: warning: without --mpi, each of the {started.size} processes runs alone")
-    with progress_display(options.quiet) as progress:
-        outcome = function(*arguments, comm=comm, progress=progress, **keywords)
-    if comm is None or comm.rank == 0:
+    speaks = comm is None or comm.rank == 0
+    try:
+        with progress_display(options.quiet) as progress:
+            outcome = function(*arguments, comm=comm, progress=progress, **keywords)
+    except FolderError as error:
+        if speaks and error.outcome:
+            report(options, error.outcome)
+        for failure in error.failures if speaks else ():
+            say(f"sz3_split: error: {failure}")
+        raise Error(f"{len(error.failures)} of the files failed, and the others are done") from None
+    if speaks:
         report(options, outcome)
     return outcome
 

@@ -4,12 +4,37 @@ from __future__ import annotations
 
 import argparse
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from sz3_split.cli.console import duration, say, show, show_json, size
 
 if TYPE_CHECKING:
     from sz3_split.results import Summary
+
+
+_MOST_NOTES = 20
+
+
+def _pairs(regions: Sequence[tuple[slice, ...]]) -> list[list[tuple[int, int]]]:
+    return [[(part.start, part.stop) for part in region] for region in regions]
+
+
+def array_lines(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    """A table, from the fields of each array's summary."""
+    cells = [
+        (
+            row["name"],
+            f"{' x '.join(map(str, row['shape'][::-1])) or 'one'} {row['dtype']}",
+            row["compressor"],
+            f"{row['error_mode']}={row['requested_bound']:g}" if row["error_bound"] else "exact",
+            f"{size(row['raw_bytes'])} -> {size(row['compressed_bytes'])}",
+            f"ratio {row['raw_bytes'] / max(row['compressed_bytes'], 1):.2f}",
+        )
+        for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [f"  {'  '.join(map(str.ljust, line, widths)).rstrip()}" for line in cells]
 
 
 def report_summary(options: argparse.Namespace, summary: Summary) -> None:
@@ -20,8 +45,8 @@ def report_summary(options: argparse.Namespace, summary: Summary) -> None:
     file = sys.stderr if piped else sys.stdout
     if options.json:
         derived = {"ratio": summary.ratio, "throughput": summary.throughput}
-        lost = [[(part.start, part.stop) for part in region] for region in summary.lost]
-        show_json(vars(summary) | derived | {"lost": lost}, file)
+        rows = [vars(row) | {"lost": _pairs(row.lost)} for row in summary.arrays]
+        show_json(vars(summary) | derived | {"lost": _pairs(summary.lost), "arrays": rows}, file)
     elif not options.quiet:
         sizes = [size(summary.raw_bytes), size(summary.compressed_bytes)]
         before, after = sizes if options.compresses else reversed(sizes)
@@ -31,19 +56,28 @@ def report_summary(options: argparse.Namespace, summary: Summary) -> None:
         resumed = f" ({summary.resumed_tiles} resumed)" * bool(summary.resumed_tiles)
         # A region is cut from whole tiles, so the two sizes are not of the same values.
         ratio = "" if getattr(options, "region", None) else f" ratio {summary.ratio:.2f},"
+        lossy = [row for row in summary.arrays if row.error_bound]
+        what = summary.dtype or (
+            f"{len(lossy)} lossy arrays" if summary.arrays else f"{summary.files} files"
+        )
+        unshown = len(summary.notes) - _MOST_NOTES
+        notes = [*summary.notes[:_MOST_NOTES], *[f"--json lists {unshown} more"] * (unshown > 0)]
         for line in (
             f"{options.output}: {before} -> {after},{ratio} "
             f"{summary.throughput / 1e6:.1f} MB/s in {duration(summary.seconds)}",
-            f"  {summary.dtype}, {summary.compressor}{bound}, {tiles}{resumed}, "
+            f"  {what}, {summary.compressor or 'nothing to do'}{bound}, {tiles}{resumed}, "
             f"on {summary.ran_on}",
+            *(array_lines([vars(row) for row in lossy]) if len(summary.arrays) > 1 else ()),
             f"  reading {duration(summary.read_seconds)}, computing "
             f"{duration(summary.compute_seconds)}, writing {duration(summary.write_seconds)}",
-            *(f"  note: {note}" for note in summary.notes),
+            *(f"  note: {note}" for note in notes),
         ):
             show(line, file)
     for warning in summary.warnings:
         say(f"sz3_split: warning: {warning}")
-    for region in merged(summary.lost):
-        say(f"sz3_split: lost region {region_text(region)}")
+    for row in summary.arrays:
+        for region in merged(row.lost):
+            of = f" of {row.name}" * (len(summary.arrays) > 1)
+            say(f"sz3_split: lost region {region_text(region)}{of}")
     if summary.lost:
         say(f"sz3_split: error: {len(summary.lost)} of {summary.tiles} tiles were lost")

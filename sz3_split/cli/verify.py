@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 from typing import TYPE_CHECKING
 
 from sz3_split.cli import options as shared
@@ -14,27 +15,33 @@ if TYPE_CHECKING:
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    shared.add_input(parser, "the container")
-    parser.add_argument("--original", metavar="FILE", help="the volume that was compressed")
+    shared.add_input(parser, "the container, or a folder of them")
+    parser.add_argument("--original", metavar="FILE", help="the file or folder that was compressed")
     shared.add_dataset(parser)
     shared.add_running_options(parser)
+
+
+def _verdict(found: Verification) -> str:
+    has_relative = found.max_relative_error is not None
+    relative = f" (relative {found.max_relative_error:.6g})" if has_relative else ""
+    return (
+        f"largest error {found.max_error:.6g}{relative}, PSNR {found.psnr:.2f} dB: the "
+        f"{'logarithmic ' * found.logscale}bound {found.error_bound:.6g} "
+        f"{'holds' if found.bound_holds else 'is broken'}"
+    )
 
 
 def _report(options: argparse.Namespace, found: Verification) -> None:
     kind = "logarithmic " * found.logscale
     if options.json:
-        show_json(vars(found))
+        show_json(dataclasses.asdict(found))
     elif not options.quiet:
         show(
             f"{options.input}: all checksums of {found.tiles} tile{'s' * (found.tiles != 1)} match"
         )
-        if found.bound_holds is not None:
-            relative = f" (relative {found.max_relative_error:.6g})" if found.logscale else ""
-            verdict = "holds" if found.bound_holds else "is broken"
-            show(
-                f"  largest error {found.max_error:.6g}{relative}, PSNR {found.psnr:.2f} dB: "
-                f"the {kind}bound {found.error_bound:.6g} {verdict}"
-            )
+        for row in found.arrays or [found]:
+            if row.max_error is not None:
+                show(f"  {row.name + ': ' if found.arrays else ''}{_verdict(row)}")
     if not found:
         reasons = found.warnings or [f"{found.violations} values are outside the {kind}bound"]
         say(f"sz3_split: error: {options.input} does not match {options.original}: {reasons[0]}")

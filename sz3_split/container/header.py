@@ -1,21 +1,18 @@
 """The header, which opens a container and is repeated at its end."""
 
-import enum
+import bisect
 import json
 import math
 import struct
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import xxhash
 
-from sz3_split.arrays import dtype_named, with_other_signedness
-from sz3_split.choices import ERROR_MODES, TYPE_NAMES
-from sz3_split.codec_table import CODECS
-from sz3_split.errors import DamageError, Error
-from sz3_split.plan import Plan
-from sz3_split.settings import MOST_AXES, MOST_FILL_VALUES, Layout, Settings
+from sz3_split.container.volume import NUMBER, NewerFormatError, Tag, Volume, as_json, parse_volume
+from sz3_split.errors import DamageError, UsageError, some_of
+from sz3_split.settings import MOST_FILL_VALUES
 
 MAGIC = b"\x89SZS\r\n\x1a\n"
 VERSION = 2
@@ -27,49 +24,31 @@ MOST_TILES = 1 << 28
 
 # These, the closing checksum and the limit on a header's size hold in every version.
 LEAD = struct.Struct("<8sQH")
-# Type, compressor, its stream's version, axes, flags, bound.
-_FIXED = struct.Struct("<BBBBHd")
-_FIELD = struct.Struct("<HQ")
-_REQUEST = struct.Struct("<Bd")
-_DOUBLE = struct.Struct("<d")
-_NUMBER = _CHECKSUM = struct.Struct("<Q")
+
+FILE_FORMATS = ("HDF5", "NetCDF-3", "TIFF", "MRC", "npy", "other")
 
 
-class _Flag(enum.IntFlag):
-    LOGSCALE = 1
-    ENTROPY = 2
-    BIG_ENDIAN = 4
-    TRANSPOSED = 8
-    OTHER_SIGNEDNESS = 16
+class Origin(NamedTuple):
+    """What the volumes were made from."""
 
+    kind: str = "array"
+    """One "array" and after it its coordinates; a "mapping" of arrays; or one of FILE_FORMATS."""
+    sizes: tuple[int, ...] = ()
+    """Of a whole file, or of each file in a folder of frames."""
+    names: tuple[str, ...] = ()
+    """Of the files in a folder of frames."""
 
-class _Tag(enum.IntEnum):
-    """A reader must understand an odd tag, and may skip an even one."""
-
-    PREFIX = 1
-    FILL_VALUES = 2
-    SUFFIX = 3
-    DATASET = 4
-    SUBRECORD = 5
-    REQUEST = 6
-    RMS_BOUND = 8
-    VALID_RANGE = 10
-
-
-class NewerFormatError(Error):
-    """The container is sound, but a later release wrote it."""
-
-    def __init__(self, feature: str) -> None:
-        super().__init__(f"it uses {feature}, which this release does not know; upgrade sz3_split")
+    @property
+    def is_whole_file(self) -> bool:
+        """Then the first volume is the skeleton: all the bytes that belong to no other volume."""
+        return self.kind in FILE_FORMATS
 
 
 @dataclass(frozen=True)
 class Header:
-    layout: Layout
-    settings: Settings
-    plan: Plan
-    request: tuple[str, float] | None = None
-    """The error mode and its number, where the bound was derived from them."""
+    volumes: tuple[Volume, ...]
+    """Their tiles are numbered in one sequence."""
+    origin: Origin = Origin()  # noqa: RUF009  # It cannot change.
     version: int = VERSION
 
     @property
@@ -77,70 +56,79 @@ class Header:
         """Whether it promises that no value leaves the range of the original's values."""
         return self.version >= 2
 
+    @property
+    def arrays(self) -> tuple[Volume, ...]:
+        """All volumes but a skeleton."""
+        return self.volumes[self.origin.is_whole_file :]
+
+    @cached_property
+    def tile_count(self) -> int:
+        return self.volumes[-1].plan.tiles.stop
+
+    def number_of(self, tile: int) -> int:
+        """Of the volume that has this tile."""
+        return bisect.bisect(self.volumes, tile, key=lambda volume: volume.plan.first) - 1
+
+    def describe(self, tile: int) -> str:
+        volume = self.volumes[self.number_of(tile)]
+        return volume.plan.describe(tile, volume.layout.transposed) + self.naming(volume)
+
+    def naming(self, volume: Volume) -> str:
+        """Words to follow a tile's description, where there is a choice."""
+        return f" of {volume.name}" * (len(self.volumes) > 1 or self.origin.is_whole_file)
+
+    def choose(self, dataset: str | None, name: str) -> Volume:
+        """The array that `--dataset` names, or else the main or only one. `name` is the file's."""
+        if not dataset and (self.origin.kind == "array" or len(self.arrays) == 1):
+            return self.arrays[0]
+        if found := next((one for one in self.arrays if dataset and one.has_name(dataset)), None):
+            return found
+        problem = f"has no array {dataset}" if dataset else "does not hold exactly one array"
+        listed = some_of([volume.name for volume in self.arrays]) or "there is none"
+        rest = "; its other variables are exact, and return with the whole file or through xarray"
+        raise UsageError(
+            f"{name} {problem}; choose one with --dataset: {listed}"
+            + rest * self.origin.is_whole_file
+        )
+
     @cached_property
     def packed(self) -> bytes:
-        layout, settings = self.layout, self.settings
-        flags = (
-            _Flag.LOGSCALE * settings.logscale
-            | _Flag.ENTROPY * settings.entropy
-            | _Flag.BIG_ENDIAN * layout.big_endian
-            | _Flag.TRANSPOSED * layout.transposed
-            | _Flag.OTHER_SIGNEDNESS * (settings.dtype != layout.dtype)
-        )
-        fields = {
-            _Tag.PREFIX: layout.prefix,
-            _Tag.FILL_VALUES: settings.fill_bytes,
-            _Tag.SUFFIX: layout.suffix,
-        }
-        if layout.dataset:
-            fields[_Tag.DATASET] = json.dumps(layout.dataset, separators=(",", ":")).encode()
-        if layout.subrecord:
-            fields[_Tag.SUBRECORD] = _NUMBER.pack(layout.subrecord)
-        if self.request:
-            mode, number = self.request
-            fields[_Tag.REQUEST] = _REQUEST.pack(ERROR_MODES.index(mode), number)
-        if settings.rms_bound is not None:
-            fields[_Tag.RMS_BOUND] = _DOUBLE.pack(settings.rms_bound)
-        fields[_Tag.VALID_RANGE] = settings.valid_bytes
-
-        axes = len(layout.shape)
-        fixed = _FIXED.pack(
-            TYPE_NAMES.index(layout.dtype.name),
-            settings.codec.id,
-            settings.codec.version,
-            axes,
-            flags,
-            settings.bound,
-        )
-        parts = [fixed, struct.pack(f"<{2 * axes}Q", *layout.shape, *self.plan.tile_shape)]
-        parts += [_FIELD.pack(tag, len(data)) + data for tag, data in fields.items() if data]
-        length = LEAD.size + sum(map(len, parts)) + _CHECKSUM.size
-        body = b"".join([LEAD.pack(MAGIC, length, self.version), *parts])
-        return body + _CHECKSUM.pack(xxhash.xxh3_64_intdigest(body))
+        first, *others = self.volumes
+        described = [volume.pack({}) for volume in others]
+        fields = {Tag.OTHER_VOLUMES: b"".join(NUMBER.pack(len(one)) + one for one in described)}
+        if self.origin != Origin():
+            fields[Tag.ORIGIN] = as_json({k: v for k, v in self.origin._asdict().items() if v})
+        rest = first.pack(fields)
+        body = LEAD.pack(MAGIC, LEAD.size + len(rest) + NUMBER.size, self.version) + rest
+        return body + NUMBER.pack(xxhash.xxh3_64_intdigest(body))
 
     def broken_limit(self) -> str | None:
         """Limits far above any real use, which keep a forged header from exhausting a reader."""
-        tile_bytes = math.prod(self.plan.tile_shape) * self.layout.dtype.itemsize
-        # An axis of length 0 must not hide the others.
-        volume_bytes = math.prod(filter(None, self.layout.shape)) * self.layout.dtype.itemsize
-        for what, amount, limit in (
-            ("bytes in the volume", volume_bytes, LARGEST_VOLUME),
-            ("bytes in a tile", tile_bytes, LARGEST_TILE),
-            ("tiles", self.plan.tile_count, MOST_TILES),
-            ("fill values", self.settings.fills.size, MOST_FILL_VALUES),
-        ):
-            if amount > limit:
-                return f"{amount} {what}, and the limit is {limit}"
-        return None
+        limits = [("tiles", self.tile_count, MOST_TILES)]
+        limits.append(("bytes in the file", sum(self.origin.sizes), LARGEST_VOLUME))
+        for volume in self.volumes:
+            layout, width = volume.layout, volume.layout.dtype.itemsize
+            limits[:0] = [
+                # An axis of length 0 must not hide the others.
+                (
+                    "bytes in the volume",
+                    math.prod(filter(None, layout.shape)) * width,
+                    LARGEST_VOLUME,
+                ),
+                ("bytes in a tile", math.prod(volume.plan.tile_shape) * width, LARGEST_TILE),
+                ("fill values", volume.settings.fills.size, MOST_FILL_VALUES),
+            ]
+        broken = (f"{n} {what}, and the limit is {most}" for what, n, most in limits if n > most)
+        return next(broken, None)
 
 
 def seed_of(packed: bytes) -> int:
     """The header's checksum. It seeds all others, which ties the rest of a file to its header."""
-    return int.from_bytes(packed[-_CHECKSUM.size :], "little")
+    return int.from_bytes(packed[-NUMBER.size :], "little")
 
 
 def is_sound(packed: bytes) -> bool:
-    body = packed[: -_CHECKSUM.size]
+    body = packed[: -NUMBER.size]
     return len(body) >= LEAD.size and xxhash.xxh3_64_intdigest(body) == seed_of(packed)
 
 
@@ -150,80 +138,66 @@ def unpack_header(packed: bytes) -> Header:
     if not 1 <= version <= VERSION:
         raise NewerFormatError(f"format version {version}")
     try:
-        header = _parse(packed[LEAD.size : -_CHECKSUM.size], version)
-        broken = header.broken_limit()
+        header = _parse(packed[LEAD.size : -NUMBER.size], version)
+        if broken := header.broken_limit():
+            raise DamageError(f"its header claims {broken}")
+        _check_places(header)
     except (struct.error, ValueError, IndexError, RecursionError) as error:
         raise DamageError("its header is malformed") from error
-    if broken:
-        raise DamageError(f"its header claims {broken}")
     return header
 
 
 def _parse(body: bytes, version: int) -> Header:
-    type_code, compressor_code, stream_version, axes, flags, bound = _FIXED.unpack_from(body)
-    if type_code >= len(TYPE_NAMES):
-        raise NewerFormatError(f"data type {type_code}")
-    if (codec := CODECS.get((compressor_code, stream_version))) is None:
-        raise NewerFormatError(f"version {stream_version} of compressor {compressor_code}")
-    dtype = dtype_named(TYPE_NAMES[type_code])
-    if flags >> len(_Flag):
-        raise NewerFormatError(f"the flags {flags:#x}")
-    lengths = struct.unpack_from(f"<{2 * axes}Q", body, _FIXED.size)
-    shape, tile_shape = lengths[:axes], lengths[axes:]
-    tiles_fit = all(
-        0 < part <= max(whole, 1) for part, whole in zip(tile_shape, shape, strict=True)
-    )
-    if not (axes <= MOST_AXES and tiles_fit and 0 <= bound < math.inf):
-        raise ValueError("impossible shape or bound")
-
-    fields = _parse_fields(body, _FIXED.size + 16 * axes)
-    dataset: Any = json.loads(fields.get(_Tag.DATASET, b"{}"))
-    if not isinstance(dataset, dict):
-        raise ValueError("the dataset's description is no object")
-    request = rms_bound = None
-    if _Tag.REQUEST in fields:
-        mode, number = _REQUEST.unpack(fields[_Tag.REQUEST])
-        request = (ERROR_MODES[mode], number) if mode < len(ERROR_MODES) else None
-    if _Tag.RMS_BOUND in fields:
-        (rms_bound,) = _DOUBLE.unpack(fields[_Tag.RMS_BOUND])
-    (subrecord,) = _NUMBER.unpack(fields.get(_Tag.SUBRECORD, bytes(8)))
-    if subrecord and not (subrecord < 2**31 and math.prod(shape) // subrecord < 2**20):
-        raise ValueError("impossible Fortran subrecords")
-    layout = Layout(
-        shape,
-        dtype,
-        big_endian=bool(flags & _Flag.BIG_ENDIAN),
-        transposed=bool(flags & _Flag.TRANSPOSED),
-        prefix=fields.get(_Tag.PREFIX, b""),
-        suffix=fields.get(_Tag.SUFFIX, b""),
-        subrecord=subrecord,
-        dataset=dataset,
-    )
-    settings = Settings(
-        with_other_signedness(dtype) if flags & _Flag.OTHER_SIGNEDNESS else dtype,
-        codec,
-        bound,
-        logscale=bool(flags & _Flag.LOGSCALE),
-        entropy=bool(flags & _Flag.ENTROPY),
-        fill_bytes=fields.get(_Tag.FILL_VALUES, b""),
-        rms_bound=rms_bound,
-        valid_bytes=fields.get(_Tag.VALID_RANGE, b""),
-    )
-    if settings.valid_range.size not in (0, 2):
-        raise ValueError("the valid range has not two ends")
-    return Header(layout, settings, Plan(shape, tile_shape), request, version)
+    first, fields = parse_volume(body, 0)
+    volumes, others, position = [first], fields.get(Tag.OTHER_VOLUMES, b""), 0
+    while position < len(others):
+        (length,) = NUMBER.unpack_from(others, position)
+        position += NUMBER.size + length
+        if position > len(others):
+            raise ValueError("a description is too long")
+        described = others[position - length : position]
+        volumes.append(parse_volume(described, volumes[-1].plan.tiles.stop)[0])
+    return Header(tuple(volumes), _parse_origin(fields.get(Tag.ORIGIN, b"{}")), version)
 
 
-def _parse_fields(body: bytes, position: int) -> dict[int, bytes]:
-    fields = {}
-    previous_tag = 0
-    while position < len(body):
-        tag, length = _FIELD.unpack_from(body, position)
-        position += _FIELD.size + length
-        if position > len(body) or tag <= previous_tag:
-            raise ValueError("a field is too long or out of order")
-        if tag % 2 and tag not in list(_Tag):
-            raise NewerFormatError(f"the header field {tag}")
-        fields[tag] = body[position - length : position]
-        previous_tag = tag
-    return fields
+def _parse_origin(text: bytes) -> Origin:
+    match {"kind": "array", "sizes": [], "names": []} | dict(_object_in(text)):
+        case {"kind": str(kind), "sizes": list(sizes), "names": list(names)}:
+            origin = Origin(kind, tuple(sizes), tuple(names))
+        case _:
+            raise ValueError("the origin has the wrong types")
+    if not (origin.is_whole_file or kind in ("array", "mapping")):
+        raise NewerFormatError(f"an original of the kind {kind!r:.40}")
+    if not all(type(size) is int and size >= 0 for size in sizes):
+        raise ValueError("impossible sizes")
+    for name in names:
+        if not _is_file_name(name):
+            raise DamageError(f"it names the file {name!r:.80}, which is not within a folder")
+    if len(sizes) != (len(set(names)) or 1) * origin.is_whole_file or len(names) > len(sizes):
+        raise ValueError("each file needs one size, and a name of its own")
+    return origin
+
+
+def _object_in(text: bytes) -> dict[str, object]:
+    if not isinstance(found := json.loads(text), dict):
+        raise ValueError("no JSON object")
+    return found
+
+
+def _is_file_name(name: object) -> bool:
+    if not isinstance(name, str) or name in ("", ".", ".."):
+        return False
+    return not set(name.encode(errors="surrogateescape")) & set(b"/\0")
+
+
+def _check_places(header: Header) -> None:
+    size, skeleton = sum(header.origin.sizes), header.volumes[0]
+    if not all(v.place is None or v.place.fits(v.layout.nbytes, size) for v in header.volumes):
+        raise ValueError("an array lies outside its file")
+    if not header.origin.is_whole_file:
+        return
+    is_bytes = (len(skeleton.layout.shape), skeleton.layout.dtype.name) == (1, "uint8")
+    if not (is_bytes and skeleton.place and not skeleton.place.period):
+        raise ValueError("the first volume is no skeleton")
+    if header.origin.kind not in ("HDF5", "TIFF") and not all(v.place for v in header.volumes):
+        raise ValueError("an array has no place")

@@ -7,6 +7,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from sz3_split.arrays import Bytes, as_bytes, join
+from sz3_split.container.header import seed_of
 
 
 class Index(NamedTuple):
@@ -21,6 +22,10 @@ class Index(NamedTuple):
     def pack(self, seed: int) -> Bytes:
         table = join([as_bytes(self.offsets), as_bytes(self.marks)])
         return join([table, as_bytes(xxhash.xxh3_64_digest(table.data, seed)[::-1])])
+
+    def footer(self, header: bytes) -> Bytes:
+        """All that follows the records."""
+        return join([self.pack(seed_of(header)), as_bytes(header)])
 
     @classmethod
     def unpack(cls, data: Bytes, seed: int) -> "Index | None":

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,12 @@ from sz3_split.container.header import (
     LEAD,
     MAGIC,
     Header,
-    NewerFormatError,
     is_sound,
     seed_of,
     unpack_header,
 )
 from sz3_split.container.index import Index
+from sz3_split.container.volume import NewerFormatError, Volume
 from sz3_split.errors import DamageError, Error
 from sz3_split.storage.files import InputFile
 
@@ -53,14 +54,13 @@ class Front:
 
     @property
     def footer_size(self) -> int:
-        return Index.size(self.header.plan.tile_count) + self.size
+        return Index.size(self.header.tile_count) + self.size
 
-    @property
+    @cached_property
     def largest_record(self) -> int:
-        values = math.prod(self.header.plan.tile_shape)
-        return records.OVERHEAD + records.largest_payload(
-            values * self.header.layout.dtype.itemsize
-        )
+        volumes = self.header.volumes
+        sizes = (math.prod(one.plan.tile_shape) * one.layout.dtype.itemsize for one in volumes)
+        return records.OVERHEAD + records.largest_payload(max(sizes))
 
 
 def read_header_at(file: InputFile, offset: int) -> bytes | None:
@@ -93,7 +93,7 @@ def looks_like_container(file: InputFile) -> bool:
 
 def read_index(file: InputFile, front: Front) -> Index | None:
     """None unless it is sound, and its records fill the room before it."""
-    count = front.header.plan.tile_count
+    count = front.header.tile_count
     end = file.size - front.footer_size
     if end < front.size + count * records.OVERHEAD:
         return None
@@ -134,18 +134,23 @@ class Container:
             tile, int(offsets[tile]), end - int(offsets[tile]), int(self.index.marks[tile])
         )
 
+    def record_bytes(self, volume: Volume) -> int:
+        if not (tiles := volume.plan.tiles):
+            return 0
+        _, offset, size, _ = self.locate(tiles[-1])
+        return offset + size - self.locate(tiles[0]).offset
+
     def _diagnose(self) -> str:
         """Follow the records to where they stop."""
-        plan, position = self.header.plan, self.front.size
-        transposed = self.header.layout.transposed
-        for tile in range(plan.tile_count):
+        header, position = self.header, self.front.size
+        for tile in range(header.tile_count):
             data = self.file.read(position, records.HEAD_SIZE).tobytes()
             head = records.read_head(data, self.front.seed)
             if len(data) == records.HEAD_SIZE and (head is None or head.tile != tile):
-                return f"is damaged at {plan.describe(tile, transposed)}"
+                return f"is damaged at {header.describe(tile)}"
             position += records.OVERHEAD + (head.payload_size if head else 0)
             if position > self.file.size:
-                return f"is cut short in {plan.describe(tile, transposed)}, of {plan.tile_count}"
+                return f"is cut short in {header.describe(tile)}, of {header.tile_count}"
         surplus = self.file.size - position - self.front.footer_size
         if surplus < 0:
             return f"is cut short after its last tile, by {-surplus} bytes"

@@ -36,7 +36,7 @@ def has_sound_frame(file: InputFile) -> bool:
         container = Container(file)
     except DamageError:
         return False
-    for tile, offset, size, _ in map(container.locate, range(container.header.plan.tile_count)):
+    for tile, offset, size, _ in map(container.locate, range(container.header.tile_count)):
         head = records.read_head(
             file.read(offset, records.HEAD_SIZE).tobytes(), container.front.seed
         )
@@ -61,7 +61,7 @@ class Wreck:
             )
         self.front = Front.parse(packed, file.name)
         self.header = self.front.header
-        self._count = self.header.plan.tile_count
+        self._count = self.header.tile_count
         self.index = read_index(file, self.front)
         self._found: dict[int, Location] = {}
         self._scan()

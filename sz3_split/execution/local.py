@@ -1,5 +1,6 @@
 """Runs jobs on this machine: in the calling thread, on threads, or in processes."""
 
+import dataclasses
 import os
 from typing import Any
 
@@ -44,8 +45,16 @@ class _ThreadTransport(Transport):
 
 
 class LocalExecutor(Executor):
-    def __init__(self, threads: int, tracing: bool = False, progress: Progress | None = None):
+    def __init__(
+        self,
+        threads: int,
+        tracing: bool = False,
+        progress: Progress | None = None,
+        local_rank: int = 0,
+    ) -> None:
+        """`local_rank` is for one that runs within a worker of another, and picks its GPU."""
         super().__init__(tracing, progress)
+        self._local_rank = local_rank
         self._threads, self.wants_cores = threads, threads != 1
 
     @property
@@ -56,6 +65,9 @@ class LocalExecutor(Executor):
         workers = max(1, min(self.workers_offered, ledger.count))
         in_processes = job.holds_gil and workers > 1
         team = local_team(job, workers, shared_memory=not in_processes)
+        team = dataclasses.replace(
+            team, local_ranks=[self._local_rank + n for n in team.local_ranks]
+        )
         kind = "processes" if in_processes else "threads" if workers > 1 else "thread"
         self.description = f"{workers} {kind}"
         with signals.deferred():

@@ -86,7 +86,7 @@ def _serve(comm: MPI.Intracomm) -> _End:
     return order
 
 
-def _check_launcher() -> None:
+def check_launcher() -> None:
     started = launch().size
     if MPI.COMM_WORLD.size == 1 and started > 1:
         library = " ".join(MPI.Get_library_version().split("\n")[0].split(",")[0].split())
@@ -134,7 +134,7 @@ def run_collectively(
     share: Callable[[Outcome], object],
 ) -> Any:
     """Run `command` on rank 0. The others return `share` of its outcome, or raise its error."""
-    _check_launcher()
+    check_launcher()
     with signals.deferred() as promptly:
         comm = callers_comm.Dup()
         try:

@@ -11,6 +11,9 @@ from sz3_split.errors import DamageError
 from sz3_split.formats.meaning import Meaning, Number
 from sz3_split.settings import Layout
 
+# An array that has only these came with no attributes.
+_NAMING_KEYS = {"path", "tiff"}
+
 
 def describe(value: Any) -> dict[str, Any] | None:
     """None for a value that means nothing outside its file, such as a reference."""
@@ -40,6 +43,11 @@ def _revive(description: dict[str, Any]) -> Any:
     return np.frombuffer(data, dtype).reshape(description["shape"]).copy()[()]
 
 
+def _revive_all(described: dict[str, Any]) -> dict[str, Any]:
+    # A later release may know more kinds of attribute.
+    return {name: _revive(one) for name, one in described.items() if one.keys() & {"text", "dtype"}}
+
+
 def plain(value: Any) -> Any:
     """As NetCDF shows an attribute: one value for an array of one, and text for bytes."""
     if isinstance(value, np.ndarray) and value.size == 1:
@@ -54,23 +62,19 @@ class StoredDataset:
         """A volume that had no attributes gets those that declare its `fills`."""
         stored, axes = layout.dataset, len(layout.shape)
         try:
-            self.path = str(stored.get("path", "/data"))
+            self.path = layout.name
             self.dimensions = [str(name) for name in stored.get("dimensions", [""] * axes)]
             self.has_scales = bool(stored.get("scales"))
             self.is_netcdf = bool(stored.get("netcdf"))
             self.storage_fill = _revive(stored["fill"]) if "fill" in stored else None
-            described = stored.get("attributes", {})
-            # A later release may know more kinds of attribute.
-            self.attributes = {
-                name: _revive(value)
-                for name, value in described.items()
-                if value.keys() & {"text", "dtype"}
-            }
+            self.is_chars = bool(stored.get("chars")) and layout.dtype == np.uint8
+            self.attributes = _revive_all(stored.get("attributes", {}))
+            self.file_attributes = _revive_all(stored.get("file_attributes", {}))
             if len(self.dimensions) != axes or not self.path.strip("/."):
                 raise ValueError("no path, or the wrong number of dimensions")
         except (AttributeError, IndexError, KeyError, SyntaxError, TypeError, ValueError) as error:
             raise DamageError("the container's description of its dataset is malformed") from error
-        if not stored:
+        if "attributes" not in stored and stored.keys() <= _NAMING_KEYS:
             bare = Meaning(layout.dtype, layout.dtype)
             self.attributes = bare.declarations(fills, {}, netcdf=False)
 
@@ -82,7 +86,7 @@ def meaning_of(layout: Layout) -> Meaning:
 
 def declaring(layout: Layout, fills: Iterable[Number]) -> Layout:
     """With attributes that declare the user's fill values too."""
-    if not layout.dataset:
+    if layout.dataset.keys() <= _NAMING_KEYS:
         return layout
     stored = StoredDataset(layout)
     changes = meaning_of(layout).declarations(fills, stored.attributes, netcdf=stored.is_netcdf)

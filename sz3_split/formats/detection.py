@@ -3,24 +3,26 @@
 import dataclasses
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from sz3_split.arrays import DType, Shape
-from sz3_split.errors import StorageError, UsageError
-from sz3_split.formats import foreign, fortran, npy
+from sz3_split.errors import StorageError, UsageError, some_of
+from sz3_split.formats import foreign, fortran, images, netcdf3, npy, tiff
+from sz3_split.formats.inventory import Inventory, UnsuitableError
 from sz3_split.formats.meaning import Number
 from sz3_split.formats.raw import RawSource, open_raw, raw_target
 from sz3_split.formats.source import Source, dimensions, layout_of
 from sz3_split.formats.target import Target
 from sz3_split.settings import Layout
 from sz3_split.storage.files import InputFile
+from sz3_split.storage.joined import JoinedFile
 
 _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
-_NETCDF3_MAGICS = (b"CDF\x01", b"CDF\x02", b"CDF\x05")
 # A user block, as in MATLAB's files, moves HDF5's magic to a power of two.
 _HDF5_MAGIC_PLACES = (0, *(1 << power for power in range(9, 24)))
 # Room in a stream for Fortran's record markers, and for a size that says what is wrong.
@@ -59,10 +61,19 @@ class Hints:
     def longest_stream(self, start: bytes) -> float:
         """How far to read a stream that starts so. An endless one would fill the disk."""
         magics = (start[at:].startswith(_HDF5_MAGIC) for at in _HDF5_MAGIC_PLACES)
-        if start.startswith(npy.MAGIC) or any(magics):
+        is_image = not self.shape and foreign.format_of_bytes(start) in foreign.IMAGE_FORMATS
+        if start.startswith((npy.MAGIC, *netcdf3.MAGICS)) or any(magics) or is_image:
             return math.inf
         width = 4 if self.dtype is None else self.dtype.itemsize
         return self.header_size + math.prod(self.shape or (0,)) * width + _SLACK
+
+    def require_none(self) -> None:
+        """But for the type, which a .npy file of bfloat16 needs."""
+        if dataclasses.replace(self, dtype=None) != Hints():
+            raise UsageError(
+                "--var and folders store whole files, which describe themselves; leave out "
+                "--dataset, -d, --byte-order and --header_size"
+            )
 
     def check_array(self, layout: Layout) -> None:
         if self.header_size or self.dataset:
@@ -120,23 +131,74 @@ def open_original(file: InputFile, layout: Layout, dataset: str | None) -> Sourc
 
 def _check_dataset(dataset: str | None, source: Source | None, file: InputFile) -> None:
     if dataset and not (source and source.layout.dataset):
-        raise UsageError(f"--dataset needs HDF5 or NetCDF-4, and {file.name} is not read as such")
+        raise UsageError(f"--dataset needs HDF5 or NetCDF, and {file.name} is not read as such")
+
+
+def format_of(file: InputFile) -> str:
+    """As a container names it."""
+    if isinstance(file, JoinedFile):
+        return "TIFF"
+    start = file.read(0, len(_HDF5_MAGIC)).tobytes()
+    if start.startswith(npy.MAGIC):
+        return "npy"
+    if start.startswith(netcdf3.MAGICS):
+        return "NetCDF-3"
+    if (found := foreign.format_of_file(file)) in foreign.IMAGE_FORMATS:
+        return str(found)
+    return "HDF5" if _is_hdf5(file) else "other"
+
+
+@contextmanager
+def opened_inventory(file: InputFile, expected: DType | None = None) -> Iterator[Inventory]:
+    """Its variables can be cut out only while it is open."""
+    match format_of(file):
+        case "HDF5":
+            from sz3_split.formats import hdf5_inventory
+
+            with hdf5_inventory.opened_inventory(file) as found:
+                yield found
+        case "NetCDF-3":
+            yield netcdf3.take_inventory(file)
+        case "TIFF":
+            yield tiff.take_inventory(file)
+        case "MRC":
+            yield images.mrc_inventory(file)
+        case "npy":
+            yield _npy_inventory(file, expected)
+        case _:
+            yield Inventory("other")
+
+
+def _npy_inventory(file: InputFile, expected: DType | None) -> Inventory:
+    try:
+        return images.only_array("npy", npy.open_npy(file, expected))
+    except UsageError:
+        return Inventory("other")  # It may hold text or records, which are kept as they are.
 
 
 def _open_described(file: InputFile, hints: Hints, stored: dict[str, Any]) -> Source | None:
     """A file that states its own shape and type."""
-    start = file.read(0, len(_HDF5_MAGIC)).tobytes()
-    if start.startswith(npy.MAGIC):
-        return npy.open_npy(file, hints.dtype)
-    if start.startswith(_NETCDF3_MAGICS):
-        raise UsageError(
-            f"{file.name} is NetCDF-3, which cannot be read; "
-            "convert it with: nccopy -k netCDF-4 IN.nc OUT.nc"
-        )
-    if _is_hdf5(file):
-        from sz3_split.formats.hdf5_input import open_hdf5
+    wanted = hints.dataset or stored.get("path")
+    match format_of(file):
+        case "npy":
+            return npy.open_npy(file, hints.dtype)
+        case "NetCDF-3":
+            return netcdf3.open_netcdf3(file, wanted)
+        case "HDF5":
+            from sz3_split.formats.hdf5_input import open_hdf5
 
-        return open_hdf5(file, hints.dataset, stored)
+            return open_hdf5(file, hints.dataset, stored)
+        case "TIFF" | "MRC" if not hints.shape:
+            with opened_inventory(file) as found:
+                variable = found.choose(wanted, file.name)
+                try:
+                    source = variable.cut_out().source
+                except UnsuitableError as error:
+                    raise UsageError(
+                        f"cannot read {variable.names[0]} in {file.name}: {error}"
+                    ) from None
+            source.notes.append("only the values are stored; without --dataset, the whole file is")
+            return source
     return None
 
 
@@ -145,14 +207,20 @@ def _is_hdf5(file: InputFile) -> bool:
     return _HDF5_MAGIC in found
 
 
-def target_for(path: str, layout: Layout, fills: Iterable[Number]) -> Target:
-    extension = foreign.extension_of(path)
+def holds_several_arrays(path: str) -> bool:
+    """Whether an output of this name can."""
+    return foreign.extension_of(path) in _HDF5_EXTENSIONS + _NETCDF_EXTENSIONS
+
+
+def target_for(path: str, volumes: Sequence[tuple[Layout, Iterable[Number]]]) -> Target:
+    """Each volume comes with its fill values."""
+    extension, layout = foreign.extension_of(path), volumes[0][0]
     if extension == ".npy":
         return npy.npy_target(layout)
-    if extension in _HDF5_EXTENSIONS + _NETCDF_EXTENSIONS:
+    if holds_several_arrays(path):
         from sz3_split.formats.hdf5_output import hdf5_target
 
-        return hdf5_target(layout, fills, for_netcdf=extension in _NETCDF_EXTENSIONS)
+        return hdf5_target(volumes, for_netcdf=extension in _NETCDF_EXTENSIONS)
     return raw_target(layout)
 
 
@@ -180,11 +248,11 @@ def misnamed_raw_file(path: str, layout: Layout) -> list[str]:
 
 
 def refuse_replacing_several_arrays(path: str) -> None:
-    """An output holds one array, so the others of a file that it replaces would be lost."""
+    """Such a file may be the original, or hold arrays that the output lacks."""
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         return
     file, held = InputFile(path), None
-    if file.read(0, 4).tobytes() in _NETCDF3_MAGICS:
+    if file.read(0, 4).tobytes() in netcdf3.MAGICS:
         held = "is NetCDF-3, and may hold other variables"
     elif _is_hdf5(file):
         held = _several_datasets(file)
@@ -197,7 +265,7 @@ def refuse_replacing_several_arrays(path: str) -> None:
 
 def _several_datasets(file: InputFile) -> str | None:
     from sz3_split.formats import hdf5_links
-    from sz3_split.formats.hdf5_contents import Contents, some_of
+    from sz3_split.formats.hdf5_contents import Contents
 
     try:
         with hdf5_links.explained(file.name), hdf5_links.open_file(file.path) as opened:

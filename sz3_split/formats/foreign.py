@@ -1,4 +1,4 @@
-"""Formats that are neither read nor written here, known only so that messages can name them."""
+"""Other programs' formats, by their first bytes and by their names."""
 
 import os
 import re
@@ -32,6 +32,7 @@ _BY_EXTENSION |= {".zarr": "Zarr", ".npz": "NumPy archive", ".nxs": "NeXus"}
 _BY_EXTENSION |= {".csv": "text", ".txt": "text"}
 _TYPE = re.compile(r"\.(f16|[fd](?:32|64)|[iu](?:8|16|32|64))", re.IGNORECASE)
 _START = 512
+IMAGE_FORMATS = ("TIFF", "MRC")
 
 
 def format_of_bytes(start: bytes) -> str | None:
@@ -58,6 +59,8 @@ def type_in_name(path: str) -> DType | None:
 
 
 def advice(name: str, format: str) -> str:
+    if format in IMAGE_FORMATS:
+        return f"{name} is a {format} file, which describes itself; leave -d out"
     return (
         f"{name} is a {format} file, which cannot be read as such; "
         "convert it to .npy or HDF5, or give its array to sz3_split.compress"

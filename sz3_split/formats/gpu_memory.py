@@ -17,14 +17,14 @@ class GpuSource(MemorySource):
         self.card = card
 
     def read_into(self, box: Box, out: Array) -> None:
-        out[...] = self._card.download(box.of(self._array))
+        out[...] = self._card.download(box.of(self.array))
 
     def read_to_gpu(self, boxes: Sequence[Box], transfer: FileTransfer) -> Any:
         with self._card.finishing() as cupy:
             values = cupy.empty(sum(box.size for box in boxes), self.layout.dtype)
             position = 0
             for box in boxes:
-                values[position : position + box.size].reshape(box.shape)[...] = box.of(self._array)
+                values[position : position + box.size].reshape(box.shape)[...] = box.of(self.array)
                 position += box.size
         transfer.paths.add("copies within the GPU")
         return values.view("u1")

@@ -2,23 +2,16 @@
 
 import math
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import h5py
 
 from sz3_split.choices import TYPE_NAMES
-from sz3_split.errors import UsageError
+from sz3_split.errors import UsageError, some_of
 from sz3_split.formats import netcdf
 from sz3_split.formats.hdf5_links import as_name, as_text, external_links, look_up
-
-_MOST_NAMES_SHOWN = 8
-
-
-def some_of(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMES_SHOWN
-    return ", ".join(names[:_MOST_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
 
 
 @dataclass
@@ -27,19 +20,18 @@ class Contents:
 
     datasets: list[str] = field(default_factory=list)
     group_attributes: list[str] = field(default_factory=list)
+    """Of all groups but the root."""
 
     @classmethod
     def of(cls, file: h5py.File) -> "Contents":
         contents = cls()
-        contents._add(b"", file["/"].id)
         # Several times quicker than visititems, which wraps each object.
         h5py.h5o.visit(file.id, lambda name: contents._add(name, h5py.h5o.open(file.id, name)))
         return contents
 
     def _add(self, name: bytes, node: Any) -> None:
         if isinstance(node, h5py.h5g.GroupID):
-            names = map(as_text, h5py.Group(node).attrs)
-            self.group_attributes += [name for name in names if name != "_NCProperties"]
+            self.group_attributes += map(as_text, h5py.Group(node).attrs)
         elif isinstance(node, h5py.h5d.DatasetID) and not (
             h5py.h5ds.is_scale(node) and netcdf.is_placeholder(h5py.Dataset(node))
         ):
@@ -47,7 +39,7 @@ class Contents:
 
     def choose(self, file: h5py.File, wanted: str | None, name: str) -> tuple[str, h5py.Dataset]:
         """The dataset, and its path in this file."""
-        if wanted and (found := _find(file, wanted)):
+        if wanted and (found := find(file, wanted)):
             return found
         arrays = {
             path: dataset.shape
@@ -65,7 +57,9 @@ class Contents:
         largest_first = sorted(arrays, key=lambda path: -math.prod(arrays[path]))
         listed = some_of([f"{netcdf.variable_path(path)} {arrays[path]}" for path in largest_first])
         problem = f"has no dataset {wanted}" if wanted else "holds several arrays"
-        raise UsageError(f"{name} {problem}; choose one with --dataset: {listed}")
+        raise UsageError(
+            f"{name} {problem}; store it whole with --var, or choose one with --dataset: {listed}"
+        )
 
 
 def path_of_original(file: h5py.File, stored: dict[str, Any]) -> str | None:
@@ -80,10 +74,10 @@ def path_of_original(file: h5py.File, stored: dict[str, Any]) -> str | None:
     if "path" not in stored:
         return None
     path = str(stored["path"])
-    return next((guess for guess in guesses(path) if _find(file, guess)), path)
+    return next((guess for guess in guesses(path) if find(file, guess)), path)
 
 
-def _find(file: h5py.File, wanted: str) -> tuple[str, h5py.Dataset] | None:
+def find(file: h5py.File, wanted: str) -> tuple[str, h5py.Dataset] | None:
     path = posixpath.normpath("/" + wanted.lstrip("/"))
     for each in (netcdf.non_coordinate_path(path), path):
         node = look_up(file, each)

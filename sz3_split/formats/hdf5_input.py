@@ -1,18 +1,21 @@
 """Reads a dataset of an HDF5 or NetCDF-4 file."""
 
 import dataclasses
+import itertools
 import math
 import threading
-from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import h5py
+import numpy as np
 
 from sz3_split.arrays import Array, Shape
-from sz3_split.errors import UsageError
-from sz3_split.formats import netcdf
+from sz3_split.choices import TYPE_NAMES
+from sz3_split.errors import StorageError, UsageError
+from sz3_split.formats import inventory, netcdf
 from sz3_split.formats.attributes import describe, meaning_of
-from sz3_split.formats.hdf5_contents import Contents, path_of_original, some_of
+from sz3_split.formats.hdf5_contents import Contents, find, path_of_original
 from sz3_split.formats.hdf5_links import (
     Storage,
     as_name,
@@ -25,15 +28,13 @@ from sz3_split.formats.hdf5_types import dtype_of, has_usual_type, hdf5_type
 from sz3_split.formats.meaning import NETCDF_DEFAULT_FILLS
 from sz3_split.formats.raw import RawSource
 from sz3_split.formats.source import Source, layout_of
-from sz3_split.plan import Box, Plan
+from sz3_split.plan import Box, plan_blocks
 from sz3_split.settings import Layout
 from sz3_split.storage.files import InputFile
 
 # These tie a dataset to others in its file. The dimension names stand for them.
 _STRUCTURAL = {"DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST"}
-_STRUCTURAL |= {netcdf.DIMENSION_IDS, netcdf.DIMENSION_ID, "_NCProperties"}
-# HDF5 takes about 7 KiB for each chunk that one read touches.
-_MOST_CHUNKS_A_READ = 1024
+_STRUCTURAL |= {netcdf.DIMENSION_IDS, netcdf.DIMENSION_ID, "_NCProperties", "_nc3_strict"}
 
 
 class Reads:
@@ -43,23 +44,33 @@ class Reads:
         self._shape = shape
         # The parts of a virtual dataset may have other axes than the whole.
         chunk = (*(1 for _ in shape), *min(storage.chunk_shapes, key=math.prod, default=shape))
-        piece, room = list(chunk[len(chunk) - len(shape) :]), _MOST_CHUNKS_A_READ
-        for axis in reversed(range(len(shape))):
-            times = max(min(room, -(-shape[axis] // max(piece[axis], 1))), 1)
-            piece[axis], room = max(min(piece[axis] * times, shape[axis]), 1), room // times
-        self._pieces = Plan(shape, tuple(piece))
+        self._pieces = plan_blocks(shape, chunk[len(chunk) - len(shape) :], math.inf)
 
     def read_into(self, dataset: h5py.Dataset, box: Box, out: Array) -> None:
         """Leaves alone what lies past the dataset's end."""
         if any(start >= length for start, length in zip(box.start, self._shape, strict=True)):
             return
+        type = dataset.id.get_type() if _is_chars(dataset) else hdf5_type(out.dtype)
         for piece in self._pieces.tiles_touching(box.overlap(Box.whole(self._shape))).tolist():
             part = self._pieces.box(piece).overlap(box)
             spaces = h5py.h5s.create_simple(box.shape), dataset.id.get_space()
             for space, chosen in zip(spaces, (part.within(box), part), strict=True):
                 if box.shape:
                     space.select_hyperslab(*chosen)
-            dataset.id.read(*spaces, out, hdf5_type(out.dtype))
+            dataset.id.read(*spaces, out, type)
+
+
+class LastOpened(threading.local):
+    """The dataset that a thread last read. The sources of one file share it, to hold few open.
+
+    The file closes when the reading thread ends, and so is never open at a fork.
+    """
+
+    path: str | None = None
+    dataset: h5py.Dataset
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LastOpened, ()
 
 
 class Hdf5Source(Source):
@@ -69,65 +80,104 @@ class Hdf5Source(Source):
     holds_gil = True
 
     def __init__(
-        self, file: InputFile, layout: Layout, dataset: h5py.Dataset, path: str, storage: Storage
+        self, file: InputFile, layout: Layout, dataset: h5py.Dataset, path: str, last: LastOpened
     ) -> None:
         super().__init__(file.name, layout)
-        self.file = file
-        self._path, self._filters = as_name(path), storage.filters
+        storage = Storage.of(dataset)
+        load_filters(storage.filters, file.name)
+        self.file, self.linked_paths = file, sorted(storage.paths)
+        self._path, self._filters, self._last = path, storage.filters, last
         self._reads = Reads(dataset.shape, storage)
         self._unwritten = None if dataset.shape == layout.shape else _unwritten_value(dataset)
         if dataset.id.get_create_plist().get_nfilters():
             self.chunk_shape = dataset.chunks
-        self._opened = threading.local()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_opened": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__ = state | {"_opened": threading.local()}
 
     def read_into(self, box: Box, out: Array) -> None:
         with explained(self.name):
-            # The file closes when the reading thread ends, and so is never open at a fork.
-            if not hasattr(self._opened, "dataset"):
+            if self._last.path != self._path:
                 load_filters(self._filters, self.name)
-                self._opened.dataset = open_file(self.file.path)[self._path]
+                self._last.dataset = open_file(self.file.path)[as_name(self._path)]
+                self._last.path = self._path
             if self._unwritten is not None:
                 out[...] = self._unwritten
-            self._reads.read_into(self._opened.dataset, box, out)
+            self._reads.read_into(self._last.dataset, box, out)
 
 
 def open_hdf5(file: InputFile, wanted: str | None, stored: dict[str, Any]) -> Source:
-    """Without `wanted`, takes the dataset that a container has `stored`, or else the only one."""
+    """One dataset, with its coordinates and the file's attributes.
+
+    Without `wanted`, it takes the dataset that a container has `stored`, or else the only one.
+    """
     with explained(file.name), open_file(file.path) as opened:
-        contents = Contents.of(opened)
+        contents, last = Contents.of(opened), LastOpened()
         path, dataset = contents.choose(
             opened, wanted or path_of_original(opened, stored), file.name
         )
-        name, is_netcdf = netcdf.variable_path(path), netcdf.is_variable(dataset)
-        if dataset.shape is None:
-            raise UsageError(f"{name} in {file.name} has no shape and no values")
-        shape = netcdf.shape_of(dataset) if is_netcdf else dataset.shape
-        layout = layout_of(f"{name} in {file.name}", shape, dtype_of(dataset))
-        if h5py.check_enum_dtype(dataset.dtype):
-            raise UsageError(f"{name} in {file.name} holds labels (an enum), not numbers")
-        attributes, dropped = _describe_attributes(dataset)
-        description = {"path": name, "attributes": attributes, **_describe_dimensions(dataset)}
-        if dataset.file != opened:
-            description["target"] = as_text(dataset.name)
-        layout = dataclasses.replace(layout, dataset=description | describe_fills(dataset))
+        if dataset.shape is None or h5py.check_enum_dtype(dataset.dtype) or _is_chars(dataset):
+            held = "no values" if dataset.shape is None else "labels (an enum or text), not numbers"
+            raise UsageError(f"{netcdf.variable_path(path)} in {file.name} holds {held}")
+        paths = [path]
+        for each in paths if dataset.file == opened else ():
+            paths += [other for other in _coordinates(opened, each) if other not in paths]
+        source, *source.companions = (source_of(file, opened, each, last) for each in paths)
 
-        source: Source
-        storage = Storage.of(dataset)
-        if shape == dataset.shape and _is_plain(dataset, opened):
-            source = RawSource(file, layout, dataset.id.get_offset())
-        else:
-            load_filters(storage.filters, file.name)
-            source = Hdf5Source(file, layout, dataset, path, storage)
-        source.meaning = meaning_of(layout)
-        source.linked_paths = sorted(storage.paths)
-        source.notes = list(_left_out(contents, name, dropped))
+        attributes, dropped = _describe_attributes(opened["/"])
+        if attributes:
+            source.layout.dataset["file_attributes"] = attributes
+        kept = list(map(netcdf.variable_path, paths))
+        others = map(netcdf.variable_path, contents.datasets)
+        kinds = {
+            "other datasets": [other for other in others if other not in kept],
+            "attributes of the file and its groups": dropped + contents.group_attributes,
+            f"attributes of {kept[0]}": _describe_attributes(dataset)[1],
+        }
+        source.notes = inventory.left_out_note(kept, kinds)
         return source
+
+
+def _coordinates(file: h5py.File, path: str) -> list[str]:
+    """Those of a dataset that lie in this file, and that we can store."""
+    dataset = file[as_name(path)]
+    scales = [as_text(scale.name) for scale in netcdf.scales_of(dataset) if scale is not None]
+    known: dict[str, h5py.Dataset] = {}
+    for name in (*scales, *inventory.named_by(dataset.attrs, inventory.LOCATING)):
+        with suppress(StorageError):  # It is a link to an absent file.
+            found = (find(file, each) for each in inventory.paths_meant_by(name, path))
+            known.update(itertools.islice(filter(None, found), 1))
+    return [
+        other
+        for other, one in known.items()
+        if one.file == file and one.shape is not None and not one.is_virtual
+        if _is_chars(one) or (one.dtype.name in TYPE_NAMES and not h5py.check_enum_dtype(one.dtype))
+    ]
+
+
+def _is_chars(dataset: h5py.Dataset) -> bool:
+    """Of netCDF's type char, which is stored as bytes."""
+    return bool(dataset.dtype == "S1")
+
+
+def source_of(file: InputFile, opened: h5py.File, path: str, last: LastOpened) -> Source:
+    dataset, name = opened[as_name(path)], netcdf.variable_path(path)
+    shape = netcdf.shape_of(dataset) if netcdf.is_variable(dataset) else dataset.shape
+    description: dict[str, Any] = {"path": name, "attributes": _describe_attributes(dataset)[0]}
+    description |= _describe_dimensions(dataset)
+    if dataset.file != opened:
+        description["target"] = as_text(dataset.name)
+    if path != name:
+        description["stored_as"] = path
+    description |= {"chars": True} if _is_chars(dataset) else describe_fills(dataset)
+    dtype = np.dtype(np.uint8) if _is_chars(dataset) else dtype_of(dataset)
+    layout = layout_of(f"{name} in {file.name}", shape, dtype)
+    layout = dataclasses.replace(layout, dataset=description)
+
+    source: Source
+    if shape == dataset.shape and _is_plain(dataset, opened):
+        source = RawSource(file, layout, dataset.id.get_offset())
+    else:
+        source = Hdf5Source(file, layout, dataset, path, last)
+    source.meaning = meaning_of(layout)
+    return source
 
 
 def describe_fills(dataset: h5py.Dataset) -> dict[str, Any]:
@@ -145,6 +195,8 @@ def _has_own_fill(dataset: h5py.Dataset) -> bool:
 
 def _unwritten_value(dataset: h5py.Dataset) -> Any:
     """What netCDF gives past a variable's last record."""
+    if _is_chars(dataset):
+        return 0
     if _has_own_fill(dataset):
         return dataset.fillvalue
     return dataset.attrs.get("_FillValue", NETCDF_DEFAULT_FILLS.get(dataset.dtype.name, 0))
@@ -154,17 +206,16 @@ def _is_plain(dataset: h5py.Dataset, opened: h5py.File) -> bool:
     """Whether the values lie in this very file, in one piece and in a type that NumPy knows."""
     return (
         dataset.file == opened
-        and not opened.userblock_size
         and dataset.id.get_offset() is not None
         and dataset.id.get_storage_size() == dataset.nbytes
         and has_usual_type(dataset)
     )
 
 
-def _describe_attributes(dataset: h5py.Dataset) -> tuple[dict[str, Any], list[str]]:
+def _describe_attributes(dataset: h5py.Dataset | h5py.Group) -> tuple[dict[str, Any], list[str]]:
     """Those that can be stored, and the names of the others."""
     kept, dropped = {}, []
-    skipped = _STRUCTURAL | ({"CLASS", "NAME"} if dataset.is_scale else set())
+    skipped = _STRUCTURAL | ({"CLASS", "NAME"} if getattr(dataset, "is_scale", False) else set())
     for name in dataset.attrs:
         if name in skipped:
             continue
@@ -184,16 +235,3 @@ def _describe_dimensions(dataset: h5py.Dataset) -> dict[str, Any]:
     labels = (as_text(h5py.h5ds.get_label(dataset.id, axis)) for axis in range(dataset.ndim))
     names = [label or scale for label, scale in zip(labels, scales, strict=True)]
     return {"dimensions": names, "scales": any(scales)}
-
-
-def _left_out(contents: Contents, chosen: str, dropped: list[str]) -> Iterator[str]:
-    kinds = {
-        "other datasets": [
-            path for path in map(netcdf.variable_path, contents.datasets) if path != chosen
-        ],
-        "attributes of the file and its groups": contents.group_attributes,
-        f"attributes of {chosen}": dropped,
-    }
-    parts = [f"{len(names)} {kind} ({some_of(names)})" for kind, names in kinds.items() if names]
-    if parts:
-        yield f"only {chosen} is stored; not stored: {'; '.join(parts)}"

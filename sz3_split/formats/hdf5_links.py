@@ -45,14 +45,14 @@ def explained(name: str) -> Iterator[None]:
         raise StorageError(f"cannot read {name} as HDF5: {error}") from error
 
 
-def open_file(path: str) -> h5py.File:
+def open_file(path: str, mode: str = "r") -> h5py.File:
     try:
-        return h5py.File(path, "r", rdcc_nbytes=0)
+        return h5py.File(path, mode, rdcc_nbytes=0)
     except OSError as error:
         # HDF5 also insists on no lock if this process has the file open without one.
         if error.errno not in _NO_LOCKS and "locking flag values don't match" not in str(error):
             raise
-        return h5py.File(path, "r", locking=False, rdcc_nbytes=0)
+        return h5py.File(path, mode, locking=False, rdcc_nbytes=0)
 
 
 def look_up(file: h5py.File, path: str) -> h5py.HLObject | None:
@@ -126,7 +126,7 @@ class Storage:
         self.filters |= {properties.get_filter(n)[0] for n in range(properties.get_nfilters())}
         if dataset.chunks:
             self.chunk_shapes.add(dataset.chunks)
-        for file_name, part_name in _virtual_parts(dataset):
+        for file_name, part_name in virtual_parts(dataset):
             path = home if file_name == "." else _find_part(file_name, home)
             if (path, part_name) not in self._parts:
                 self._parts.add((path, part_name))
@@ -145,7 +145,7 @@ class Storage:
             self._add(part)
 
 
-def _virtual_parts(dataset: h5py.Dataset) -> Iterator[tuple[str, str]]:
+def virtual_parts(dataset: h5py.Dataset) -> Iterator[tuple[str, str]]:
     """The names of each part's file and dataset. In a series, `%b` stands for a block's number."""
     properties = dataset.id.get_create_plist()
     for index in range(properties.get_virtual_count() if dataset.is_virtual else 0):

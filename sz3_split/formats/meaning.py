@@ -64,7 +64,7 @@ class Meaning:
         netcdf: bool = False,
     ) -> "Meaning":
         """`storage_fill` is what the file's library gives for a value that was never written."""
-        unsigned = _text(attributes.get("_Unsigned"))
+        unsigned = text_of(attributes.get("_Unsigned"))
         is_flipped = stored_dtype.kind == "i" and unsigned.lower() == "true"
         dtype = with_other_signedness(stored_dtype) if is_flipped else stored_dtype
         scale, offset = (
@@ -76,7 +76,7 @@ class Meaning:
         fills = [*_numbers(attributes.get("_FillValue")), *_numbers(storage_fill)]
         fills += _numbers(attributes.get("missing_value"))
         # Bytes have a default only in fill mode, where it is the storage's fill value.
-        if netcdf and dtype.itemsize > 1 and not _is_usable_fill(attributes, stored_dtype):
+        if netcdf and dtype.itemsize > 1 and not is_usable_fill(attributes, stored_dtype):
             fills += _numbers(NETCDF_DEFAULT_FILLS.get(stored_dtype.name))
 
         lows, highs = bare._limits(attributes)
@@ -193,14 +193,14 @@ def _narrowest_range(dtype: DType, lows: list[Number], highs: list[Number]) -> t
         )
 
 
-def _is_usable_fill(attributes: Mapping[str, Any], dtype: DType) -> bool:
+def is_usable_fill(attributes: Mapping[str, Any], dtype: DType) -> bool:
     """netCDF4 passes over a `_FillValue` of another type, and takes the default instead."""
     return (
         "_FillValue" in attributes and np.asarray(attributes["_FillValue"]).dtype.name == dtype.name
     )
 
 
-def _text(attribute: Any) -> str:
+def text_of(attribute: Any) -> str:
     items = np.asarray(attribute).reshape(-1).tolist()
     texts = (item.decode(errors="replace") if isinstance(item, bytes) else item for item in items)
     return " ".join(text for text in texts if isinstance(text, str))
@@ -212,7 +212,7 @@ def _numbers(attribute: Any) -> list[Number]:
     numbers: list[Number] = (
         values.tolist() if values.dtype.name in (*TYPE_NAMES, "float128") else []
     )
-    for word in re.split(r"[\s,;]+", _text(attribute)):
+    for word in re.split(r"[\s,;]+", text_of(attribute)):
         with contextlib.suppress(ValueError):
             numbers.append(int(word) if word.lstrip("+-").isdecimal() else float(word.rstrip("f")))
     return numbers

@@ -49,7 +49,7 @@ class MemorySource(Source):
             raise UsageError("src is an HDF5 dataset with no shape and no values")
         layout = layout_of("the array", tuple(array.shape), np.dtype(array.dtype))
         super().__init__("the array", layout)
-        self._array = array
+        self.array = array
         self.linked_paths = list(_backing_files(array))
 
         attributes, stored = self._attributes(), self._describe_fills()
@@ -69,10 +69,10 @@ class MemorySource(Source):
         self.meaning = dataclasses.replace(self.meaning, fills=fills)
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_array": None}
+        return super().__getstate__() | {"array": None}
 
     def read_into(self, box: Box, out: Array) -> None:
-        part = np.asanyarray(to_host(self._array[box.slices]))
+        part = np.asanyarray(to_host(self.array[box.slices]))
         if (part.shape, part.dtype.name) != (out.shape, out.dtype.name):
             raise UsageError(
                 f"a slice of src is {part.shape} of {part.dtype}, and should be {out.shape} of "
@@ -83,7 +83,7 @@ class MemorySource(Source):
         out[...] = part
 
     def _attributes(self) -> Mapping[str, Any]:
-        return getattr(self._array, "attrs", {})
+        return getattr(self.array, "attrs", {})
 
     def _describe_fills(self) -> dict[str, Any]:
         """What marks missing values beside the attributes, as a container stores it."""
@@ -101,12 +101,12 @@ class _H5pySource(MemorySource):
         self.linked_paths, self._reads = sorted(storage.paths), Reads(dataset.shape, storage)
 
     def read_into(self, box: Box, out: Array) -> None:
-        self._reads.read_into(self._array, box, out)
+        self._reads.read_into(self.array, box, out)
 
     def _describe_fills(self) -> dict[str, Any]:
         from sz3_split.formats.hdf5_input import describe_fills
 
-        return describe_fills(self._array)
+        return describe_fills(self.array)
 
 
 class _Netcdf4Source(MemorySource):
@@ -120,7 +120,7 @@ class _Netcdf4Source(MemorySource):
         self.linked_paths = [variable.group().filepath()]
 
     def read_into(self, box: Box, out: Array) -> None:
-        variable = self._array
+        variable = self.array
         with self._lock:
             masks, scales = variable.mask, variable.scale
             variable.set_auto_maskandscale(False)
@@ -131,11 +131,11 @@ class _Netcdf4Source(MemorySource):
                 variable.set_auto_scale(scales)
 
     def _attributes(self) -> Mapping[str, Any]:
-        return {name: self._array.getncattr(name) for name in self._array.ncattrs()}
+        return {name: self.array.getncattr(name) for name in self.array.ncattrs()}
 
     def _describe_fills(self) -> dict[str, Any]:
         # netCDF4 has this method from 1.7.2 on.
-        fill = getattr(self._array, "get_fill_value", lambda: None)()
+        fill = getattr(self.array, "get_fill_value", lambda: None)()
         return {"netcdf": True} | ({} if fill is None else {"fill": describe(fill)})
 
 
@@ -145,17 +145,17 @@ class _XarraySource(MemorySource):
     def _attributes(self) -> Mapping[str, Any]:
         # After unpacking, the limits are still those of the stored values.
         stale = meaning.LIMITS if self._is_unpacked else ()
-        return {name: value for name, value in self._array.attrs.items() if name not in stale}
+        return {name: value for name, value in self.array.attrs.items() if name not in stale}
 
     def _describe_fills(self) -> dict[str, Any]:
         # The NetCDF engines set original_shape, and leave the default fill in the values.
-        encoding = self._array.encoding
+        encoding = self.array.encoding
         has_default = "original_shape" in encoding and "_FillValue" not in encoding
         return {"netcdf": True} if has_default and not self._is_unpacked else {}
 
     @property
     def _is_unpacked(self) -> bool:
-        return any(name in self._array.encoding for name in meaning.PACKING)
+        return any(name in self.array.encoding for name in meaning.PACKING)
 
 
 def _is_a(array: Any, module: str, *names: str) -> bool:

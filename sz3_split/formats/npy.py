@@ -56,4 +56,4 @@ def npy_target(layout: Layout) -> Target:
     base = header.tell()
     framing = [Extent.at(0, as_bytes(header.getvalue()))]
     placement = Placement(layout.shape, layout.file_dtype, base)
-    return Target(".npy", placement, framing, base + layout.nbytes, notes)
+    return Target(".npy", [placement], framing, base + layout.nbytes, notes)

@@ -14,6 +14,8 @@ from sz3_split.formats.target import Placement, Target
 from sz3_split.plan import Box
 from sz3_split.settings import Layout
 from sz3_split.storage.files import InputFile
+from sz3_split.storage.joined import JoinedFile
+from sz3_split.storage.places import Place
 from sz3_split.storage.runs import Extent, Runs
 
 if TYPE_CHECKING:
@@ -24,11 +26,16 @@ LARGEST_PREFIX = 30 << 20
 
 class RawSource(Source):
     file: InputFile
+    place: Place
 
-    def __init__(self, file: InputFile, layout: Layout, base: int) -> None:
+    def __init__(self, file: InputFile, layout: Layout, at: int | Place) -> None:
         super().__init__(file.name, layout)
         self.file = file
-        self._placement = Placement(layout.shape, layout.file_dtype, base, layout.subrecord)
+        base, scattered = (0, at) if isinstance(at, Place) else (at, None)
+        self._placement = Placement(
+            layout.shape, layout.file_dtype, base, layout.subrecord, place=scattered
+        )
+        self.place = scattered or Place.of(Runs.single(base, layout.nbytes))
 
     def read_into(self, box: Box, out: Array) -> None:
         self.file.read_into(self._runs(box), as_bytes(out))
@@ -36,7 +43,7 @@ class RawSource(Source):
             out.byteswap(inplace=True)
 
     def read_to_gpu(self, boxes: Sequence[Box], transfer: "FileTransfer") -> Bytes | None:
-        if self.layout.big_endian:
+        if self.layout.big_endian or isinstance(self.file, JoinedFile):
             return None
         data: Bytes = transfer.read(self.file, Runs.joined(list(map(self._runs, boxes))))
         return data
@@ -101,4 +108,4 @@ def raw_target(layout: Layout) -> Target:
     parts = [(0, layout.prefix), *fortran.inner_markers(layout)]
     parts.append((size - len(layout.suffix), layout.suffix))
     placement = Placement(layout.shape, layout.file_dtype, len(layout.prefix), layout.subrecord)
-    return Target("raw", placement, [Extent.at(at, as_bytes(data)) for at, data in parts], size)
+    return Target("raw", [placement], [Extent.at(at, as_bytes(data)) for at, data in parts], size)

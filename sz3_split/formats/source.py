@@ -14,6 +14,7 @@ from sz3_split.formats.meaning import Meaning
 from sz3_split.plan import Box
 from sz3_split.settings import MOST_AXES, Layout
 from sz3_split.storage.files import InputFile
+from sz3_split.storage.places import Place
 
 if TYPE_CHECKING:
     from sz3_split.gpu.streaming import FileTransfer
@@ -31,6 +32,8 @@ class Source(ABC):
     """The GPU that holds it."""
     chunk_shape: Shape | None = None
     """The blocks that are read whole, whatever part of them is wanted."""
+    place: Place | None = None
+    """Where the values lie in `file`, if they lie there as they are."""
 
     def __init__(self, name: str, layout: Layout) -> None:
         self.name = name
@@ -38,6 +41,8 @@ class Source(ABC):
         self.linked_paths: list[str] = []
         """Files beside `file` that hold its values."""
         self.meaning = Meaning(layout.dtype, layout.dtype)
+        self.companions: Sequence[Source] = ()
+        """Its coordinates and their bounds."""
         self.notes: list[str] = []
         """What the user should know of how the input was understood."""
         self.warnings: list[str] = []
@@ -45,11 +50,11 @@ class Source(ABC):
     def __getstate__(self) -> dict[str, Any]:
         # Readers need none of the rest, which can be large.
         bare = dataclasses.replace(self.layout, prefix=b"", suffix=b"", dataset={})
-        return self.__dict__ | {"layout": bare}
+        return self.__dict__ | {"layout": bare, "companions": ()}
 
     @property
     def paths(self) -> list[str]:
-        return [self.file.origin, *self.linked_paths] if self.file else self.linked_paths
+        return [*self.file.paths, *self.linked_paths] if self.file else self.linked_paths
 
     @abstractmethod
     def read_into(self, box: Box, out: Array) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from sz3_split.arrays import Array, DType, Shape, as_bytes, on_gpu, to_host
 from sz3_split.plan import Box
+from sz3_split.storage.places import Place
 from sz3_split.storage.runs import Extent, Runs
 
 # The marker that closes one Fortran subrecord, and the one that opens the next.
@@ -21,6 +22,8 @@ class Placement(NamedTuple):
     subrecord: int = 0
     transposes: bool = False
     """The file holds the volume's transpose."""
+    place: Place | None = None
+    """Where the bytes go, if other things lie among them."""
 
     def runs(self, box: Box) -> Runs:
         shape = self.shape
@@ -30,7 +33,8 @@ class Placement(NamedTuple):
         if self.subrecord:
             offsets, lengths = runs.cut(self.subrecord)
             offsets += offsets // self.subrecord * SUBRECORD_GAP
-        return Runs(offsets + self.base, lengths)
+        runs = Runs(offsets + self.base, lengths)
+        return self.place.locate(runs) if self.place else runs
 
     def extent(self, box: Box, values: Array) -> Extent:
         if on_gpu(values) and not self.transposes and values.dtype == self.file_dtype:
@@ -44,7 +48,8 @@ class Placement(NamedTuple):
 
 class Target(NamedTuple):
     format: str
-    placement: Placement
+    placements: list[Placement]
+    """One for each volume."""
     framing: list[Extent]
     """All that the file holds beside the values."""
     size: int

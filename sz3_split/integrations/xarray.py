@@ -1,8 +1,13 @@
-"""Lets `xarray.open_dataset(path, engine="sz3_split")` open a container lazily."""
+"""Lets `xarray.open_dataset(path, engine="sz3_split")` open a container lazily.
+
+For a whole file, the skeleton gives the structure and the exact variables, and the container's
+arrays take the places of the others.
+"""
 
 import os
 import posixpath
 from collections.abc import Iterable
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -10,26 +15,68 @@ import xarray
 from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
 
-import sz3_split
-from sz3_split.formats.attributes import plain
+from sz3_split.container.reader import Container
+from sz3_split.container.volume import Volume
+from sz3_split.errors import UsageError
+from sz3_split.formats import netcdf3
+from sz3_split.formats.attributes import StoredDataset, plain
+from sz3_split.formats.target import Placement
+from sz3_split.jobs.arguments import path_of, whole_number
+from sz3_split.lazy_array import Array
+from sz3_split.plan import Box
+from sz3_split.storage.files import InputFile
+from sz3_split.tiles.decoded import Skeleton
+
+_DECODERS = (
+    *("mask_and_scale", "decode_times", "decode_timedelta"),
+    *("use_cftime", "concat_characters", "decode_coords"),
+)
 
 
 class _Values(BackendArray):
-    def __init__(self, array: "sz3_split.Array") -> None:
-        self._array: sz3_split.Array | None = array
-        self._reopen, self._arguments = array.__reduce__()
-        self.shape, self.dtype = array.shape, array.dtype
+    """An array of the container. It is opened when first read, since there may be thousands."""
+
+    def __init__(self, container: Container, volume: Volume, cache_bytes: int) -> None:
+        self._array: Array | None = None
+        fingerprint = container.front.seed, container.index.fingerprint
+        self._arguments = container.file.path, cache_bytes, None, "lru", fingerprint, volume.name
+        self.shape, self.dtype = volume.layout.array_shape, volume.layout.dtype
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
         # As with other engines, a dataset stays readable after it is closed.
         if (array := self._array) is None:
-            array = self._array = self._reopen(*self._arguments)
-        support = indexing.IndexingSupport.BASIC
-        return indexing.explicit_indexing_adapter(key, self.shape, support, array.__getitem__)
+            array = self._array = Array(*self._arguments)
+
+        def read(key: Any) -> Any:
+            return array[*key, ...].view(self.dtype)
+
+        return indexing.explicit_indexing_adapter(
+            key, self.shape, indexing.IndexingSupport.BASIC, read
+        )
 
     def close(self) -> None:
         """The file closes with the array, once no thread is slicing that."""
         self._array = None
+
+
+class _ExactValues(BackendArray):
+    """A variable that lies in the skeleton of a NetCDF-3 file."""
+
+    def __init__(self, skeleton: Skeleton, declared: netcdf3.Declaration) -> None:
+        self._skeleton, self.shape = skeleton, declared.shape
+        self._placement = Placement(self.shape, declared.dtype, 0, place=declared.place)
+        self.dtype = declared.dtype.newbyteorder("=")
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        support = indexing.IndexingSupport.BASIC
+        return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
+
+    def _read(self, key: Any) -> Any:
+        """It reads all of the variable, which is small or else would be an array."""
+        runs = self._placement.runs(Box.whole(self.shape)) if 0 not in self.shape else ((), ())
+        data = b"".join(self._skeleton.read(int(at), int(n)) for at, n in zip(*runs, strict=True))  # type: ignore[misc]
+        values = np.frombuffer(data, self._placement.file_dtype).reshape(self.shape)
+        return values[*key, ...].astype(self.dtype)
 
 
 def _attribute(value: Any) -> Any:
@@ -39,21 +86,135 @@ def _attribute(value: Any) -> Any:
     value = plain(value)
     if isinstance(value, np.ndarray) and value.dtype.kind in "OS":
         return [plain(item) for item in value.flat]
-    return value
+    return value.replace("\0", "") if isinstance(value, str) else value
+
+
+def _attributes(stored: dict[str, Any]) -> dict[str, Any]:
+    # The fill value of characters stays bytes.
+    return {
+        name: value if name == "_FillValue" and isinstance(value, bytes) else _attribute(value)
+        for name, value in stored.items()
+    }
+
+
+class _Contents:
+    """A container's groups as datasets, before xarray has applied the CF conventions."""
+
+    def __init__(self, path: Any, cache_bytes: int) -> None:
+        whole_number("cache_bytes", cache_bytes, 0)
+        self._values: list[_Values] = []
+        self._opened: list[xarray.Dataset] = []
+        with closing(InputFile(path_of("path", path))) as file:
+            self._container, self._cache_bytes = Container(file), cache_bytes
+            self.header = self._container.header
+            kind = self.header.origin.kind
+            if kind == "other":
+                raise UsageError(f"{file.name} holds a file with no arrays; decompress it")
+            read = {"HDF5": self._of_hdf5, "NetCDF-3": self._of_netcdf3}.get(kind, self._of_arrays)
+            self.groups = read()
+
+    def close(self) -> None:
+        for each in (*self._values, *self._opened, self._container.file):
+            each.close()  # type: ignore[attr-defined]
+
+    def _variable(
+        self, volume: Volume, dimensions: Any, attributes: Any, encoding: Any = ()
+    ) -> xarray.Variable:
+        values = _Values(self._container, volume, self._cache_bytes)
+        if volume.layout.dataset.get("chars"):
+            values.dtype = np.dtype("S1")
+        self._values.append(values)
+        tile_shape = volume.plan.tile_shape[:: -1 if volume.layout.transposed else 1]
+        chunks = dict(zip(dimensions, tile_shape, strict=True))
+        encoding = dict(encoding) | {
+            "preferred_chunks": chunks,
+            "source": self._container.file.path,
+        }
+        return xarray.Variable(
+            dimensions, indexing.LazilyIndexedArray(values), attributes, encoding
+        )
+
+    def _of_arrays(self) -> dict[str, xarray.Dataset]:
+        groups: dict[str, dict[str, xarray.Variable]] = {"/": {}}
+        lengths: dict[str, int] = {}
+        stored = [StoredDataset(v.layout, v.settings.fills.tolist()) for v in self.header.arrays]
+        for volume, own in zip(self.header.arrays, stored, strict=True):
+            dimensions = []
+            for axis, length in enumerate(volume.layout.array_shape):
+                name = own.dimensions[axis] or f"dim_{axis}"
+                dimensions.append(
+                    name if lengths.setdefault(name, length) == length else f"{name}_{length}"
+                )
+            group, name = posixpath.split(volume.name)
+            # One dataset and its coordinates make one group, wherever they were.
+            group = "/" if self.header.origin.kind == "array" else group
+            variable = self._variable(volume, dimensions, _attributes(own.attributes))
+            groups.setdefault(group, {})[name] = variable
+        found = {group: xarray.Dataset(variables) for group, variables in groups.items()}
+        found["/"].attrs = _attributes(stored[0].file_attributes if stored else {})
+        return found
+
+    def _of_netcdf3(self) -> dict[str, xarray.Dataset]:
+        skeleton, arrays = Skeleton(self._container), {v.name: v for v in self.header.arrays}
+        declared, attributes, unlimited = netcdf3.read_schema(skeleton)
+        variables = {}
+        for name, one in declared.items():
+            described = one.dimensions, _attributes(one.attributes)
+            if volume := arrays.get(f"/{name}"):
+                variables[name] = self._variable(volume, *described)
+            else:
+                values = indexing.LazilyIndexedArray(_ExactValues(skeleton, one))
+                variables[name] = xarray.Variable(described[0], values, described[1])
+        dataset = xarray.Dataset(variables, attrs=_attributes(attributes))
+        dataset.encoding["unlimited_dims"] = set(unlimited)
+        return {"/": dataset}
+
+    def _of_hdf5(self) -> dict[str, xarray.Dataset]:
+        arrays = {name: volume for volume in self.header.arrays for name in volume.layout.names}
+        # The engine itself, since xarray's own function would read the variables that index others.
+        engine, raw = xarray.backends.H5netcdfBackendEntrypoint(), dict.fromkeys(_DECODERS, False)
+        del raw["use_cftime"]
+        stream = Skeleton(self._container).open()
+        groups = engine.open_groups_as_dict(stream, phony_dims="sort", **raw)  # type: ignore[arg-type]
+        self._opened += groups.values()
+        found = {}
+        for group, opened in groups.items():
+            variables = {}
+            for name, old in opened.variables.items():
+                volume = arrays.get(posixpath.join(group, str(name)))
+                variables[str(name)] = (
+                    self._variable(volume, old.dims, old.attrs, old.encoding) if volume else old
+                )
+            found[group] = xarray.Dataset(variables, attrs=opened.attrs)
+            found[group].encoding = opened.encoding
+        return found
+
+    def decoded(self, group: str, drop_variables: Any, decoders: Any) -> xarray.Dataset:
+        raw = self.groups[group]
+        dataset = xarray.decode_cf(raw, drop_variables=drop_variables, **decoders)
+        dataset.encoding = raw.encoding
+        dataset.set_close(self.close)
+        return dataset
+
+    def within(self, group: str | None) -> list[str]:
+        """That group, and those below it."""
+        top = posixpath.normpath("/" + (group or "").lstrip("/"))
+        if top not in self.groups:
+            raise UsageError(f"there is no group {group}; choose from {', '.join(self.groups)}")
+        return [
+            top,
+            *(
+                path
+                for path in self.groups
+                if path != top and path.startswith(top.rstrip("/") + "/")
+            ),
+        ]
 
 
 class Backend(BackendEntrypoint):
     description = "Open sz3_split containers"
-    open_dataset_parameters = (
-        *(
-            "filename_or_obj",
-            "drop_variables",
-            "mask_and_scale",
-            "decode_times",
-            "decode_timedelta",
-        ),
-        *("use_cftime", "concat_characters", "decode_coords"),
-    )
+    open_dataset_parameters = ("filename_or_obj", "drop_variables", "group", *_DECODERS)
+    supports_groups = True
 
     def guess_can_open(self, filename_or_obj: Any) -> bool:
         is_path = isinstance(filename_or_obj, str | os.PathLike)
@@ -64,19 +225,33 @@ class Backend(BackendEntrypoint):
         filename_or_obj: str | os.PathLike[str],
         *,
         drop_variables: str | Iterable[str] | None = None,
+        group: str | None = None,
         cache_bytes: int = 256 << 20,
         **decoders: Any,
     ) -> xarray.Dataset:
-        array = sz3_split.open(filename_or_obj, cache_bytes=cache_bytes)
-        dimensions = [name or f"dim_{axis}" for axis, name in enumerate(array.dimension_names)]
-        attributes = {name: _attribute(value) for name, value in array.attrs.items()}
-        chunks = dict(zip(dimensions, array.chunks, strict=True))
-        encoding = {"preferred_chunks": chunks, "source": array.filename}
-        values = _Values(array)
-        variable = xarray.Variable(
-            dimensions, indexing.LazilyIndexedArray(values), attributes, encoding
-        )
-        dataset = xarray.Dataset({posixpath.basename(array.name): variable})
-        dataset = xarray.decode_cf(dataset, drop_variables=drop_variables, **decoders)
-        dataset.set_close(values.close)
-        return dataset
+        contents = _Contents(filename_or_obj, cache_bytes)
+        return contents.decoded(contents.within(group)[0], drop_variables, decoders)
+
+    def open_groups_as_dict(  # type: ignore[override]
+        self,
+        filename_or_obj: str | os.PathLike[str],
+        *,
+        drop_variables: str | Iterable[str] | None = None,
+        group: str | None = None,
+        cache_bytes: int = 256 << 20,
+        **decoders: Any,
+    ) -> dict[str, xarray.Dataset]:
+        contents = _Contents(filename_or_obj, cache_bytes)
+        paths = contents.within(group)
+        return {
+            posixpath.relpath(path, paths[0]) if group else path: contents.decoded(
+                path, drop_variables, decoders
+            )
+            for path in paths
+        }
+
+    def open_datatree(self, filename_or_obj: Any, **keywords: Any) -> xarray.DataTree:
+        groups = self.open_groups_as_dict(filename_or_obj, **keywords)
+        tree = xarray.DataTree.from_dict(groups)
+        tree.set_close(next(iter(groups.values())).close)
+        return tree

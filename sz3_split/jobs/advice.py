@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sz3_split.arrays import is_integer
-from sz3_split.core.binding.tiles import is_well_known_fill
+import numpy as np
+
+from sz3_split.arrays import Array, is_integer
+from sz3_split.core.binding.tiles import differ_by_rounding, is_well_known_fill
 from sz3_split.formats.attributes import StoredDataset, plain
 from sz3_split.formats.source import Source
-from sz3_split.jobs.bounds import missed_fill
 from sz3_split.settings import Settings
 
 
@@ -21,13 +22,29 @@ def packing_notes(source: Source) -> Iterator[str]:
         )
 
 
-@dataclass
+def missed_fill(value: int | float, fills: Array, name: str) -> str | None:
+    """A message, if `value` and a fill value differ only in that one has passed through float32."""
+    for fill in fills.tolist() if fills.dtype == np.float64 else ():
+        if differ_by_rounding(value, fill):
+            return (
+                f"the fill value {fill!r} matches nothing at the end of the range of {name}, which "
+                f"holds {value!r}, the same but for float32's rounding; give --fill-value {value!r}"
+            )
+    return None
+
+
+@dataclass(frozen=True)
 class SeenRange:
     low: float = math.inf
     high: float = -math.inf
 
-    def add(self, found: "SeenRange") -> None:
-        self.low, self.high = min(self.low, found.low), max(self.high, found.high)
+    @classmethod
+    def of(cls, ranges: Array) -> "SeenRange":
+        """From each tile's least and greatest value."""
+        return cls(ranges[:, 0].min().item(), ranges[:, 1].max().item())
+
+    def merged(self, found: "SeenRange") -> "SeenRange":
+        return SeenRange(min(self.low, found.low), max(self.high, found.high))
 
     def warnings(self, settings: Settings, name: str) -> Iterator[str]:
         span = self.high - self.low

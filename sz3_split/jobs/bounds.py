@@ -1,45 +1,121 @@
 """Turns a bound in any error mode into the absolute one that the codecs keep."""
 
-from collections.abc import Sequence
+import dataclasses
+import sys
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from sz3_split.arrays import Array, Bytes
+from sz3_split.container.header import Header
+from sz3_split.container.volume import Volume
 from sz3_split.core.binding import tiles as core
-from sz3_split.core.binding.library import OutlierError
+from sz3_split.core.binding.library import OutlierError, default_float_mode
 from sz3_split.errors import UsageError
 from sz3_split.execution.job import Result
-from sz3_split.formats.source import Source
-from sz3_split.jobs.reading import Reading, TileJob
+from sz3_split.jobs.advice import missed_fill
+from sz3_split.jobs.members import Collection, Member
+from sz3_split.jobs.reading import Reading, Stretch, TileJob
 from sz3_split.jobs.request import Request
-from sz3_split.plan import Plan
 from sz3_split.settings import Settings
 
 
-class _RangeJob(TileJob[Array]):
-    def __init__(self, source: Source, plan: Plan, settings: Settings) -> None:
-        super().__init__(source, plan)
-        self._settings = settings
+class _RangeJob(TileJob[tuple[int, Array]]):
+    def __init__(self, stretch: Stretch, settings: Settings) -> None:
+        super().__init__(stretch.source, stretch.plan)
+        self._number, self._settings = stretch.number, settings
 
-    def compute(self, items: Sequence[int], data: Bytes) -> Result[Array]:
+    def compute(self, items: Sequence[int], data: Bytes) -> Result[tuple[int, Array]]:
         tiles, _ = self.split_tiles(items, data)
-        return Result([core.find_extremes(self._settings, [tile]) for tile in tiles])
+        return Result([(self._number, core.find_extremes(self._settings, [t])) for t in tiles])
 
 
-def find_extremes(reading: Reading, request: Request, settings: Settings) -> Array:
-    """The whole volume's few least and greatest values, or none if the error mode needs none."""
-    extremes = np.empty(0, settings.dtype)
+def merged_extremes(settings: Settings, found: Sequence[Array]) -> Array:
+    joined = np.concatenate([np.empty(0, settings.dtype), *found])
+    return core.find_extremes(settings, [joined]) if joined.size else joined
 
-    def record(tile: int, found: Array) -> None:
-        nonlocal extremes
-        if found.size:
-            extremes = core.find_extremes(settings, [np.append(extremes, found)])
 
-    if request.needs_range:
-        plan = reading.plan
-        tiles = range(plan.tile_count)
-        reading.run("finding the range", tiles, lambda s: _RangeJob(s, plan, settings), record)
+def find_extremes(reading: Reading, volumes: Sequence[Volume]) -> dict[int, Array]:
+    """Each input's few least and greatest values."""
+    extremes = {number: np.empty(0, volumes[number].settings.dtype) for number in reading.inputs}
+
+    def record(tile: int, found: tuple[int, Array]) -> None:
+        number, values = found
+        extremes[number] = merged_extremes(volumes[number].settings, [extremes[number], values])
+
+    reading.run("finding the range", lambda s: _RangeJob(s, volumes[s.number].settings), record)
     return extremes
+
+
+def needing_range(collection: Collection) -> list[int]:
+    """The members whose bounds depend on their values."""
+    return [
+        number
+        for number, member in enumerate(collection.members)
+        if member.request.needs_range or (_is_unpacked(member) and not _is_short(member))
+    ]
+
+
+def with_absolute_bounds(
+    header: Header, collection: Collection, extremes: Mapping[int, Array]
+) -> Header:
+    """`header` still has the bounds as the user gave them. This may add to the warnings."""
+    volumes = list(header.volumes)
+    for number, (volume, member) in enumerate(zip(volumes, collection.members, strict=True)):
+        if not volume.request:
+            continue
+        settings, name = volume.settings, collection.name_of(number)
+        found = extremes.get(number, np.empty(0, settings.dtype))
+        try:
+            settings = absolute_settings(member.request, settings, found, name)
+        except UsageError as error:
+            if member.is_by_name:
+                raise
+            collection.warnings.append(f"{volume.name} is exact: {error}")
+            settings = dataclasses.replace(settings, bound=0.0)
+        if _is_unpacked(member):
+            settings = _in_stored_units(settings, member, found)
+        volumes[number] = dataclasses.replace(volume, settings=settings)
+    return dataclasses.replace(header, volumes=tuple(volumes))
+
+
+def as_asked(header: Header) -> Header:
+    """Undoes `with_absolute_bounds`."""
+
+    def undone(volume: Volume) -> Volume:
+        settings = dataclasses.replace(volume.settings, bound=volume.asked[1], rms_bound=None)
+        return dataclasses.replace(volume, settings=settings)
+
+    return dataclasses.replace(header, volumes=tuple(map(undone, header.volumes)))
+
+
+def _is_unpacked(member: Member) -> bool:
+    return member.is_physical and member.source.meaning.is_packed
+
+
+def _is_short(member: Member) -> bool:
+    """Then the type's range says enough of the values' size, and saves a pass over them."""
+    return member.source.meaning.dtype.name in ("int8", "uint8", "int16", "uint16")
+
+
+def _in_stored_units(settings: Settings, member: Member, extremes: Array) -> Settings:
+    """So that the bound holds between what a reader unpacks from the original and from ours."""
+    scale, offset = member.source.meaning.scale, member.source.meaning.offset
+    with default_float_mode(), np.errstate(all="ignore"):
+        # Readers unpack in the attributes' type. Each of two values is rounded up to three times.
+        in_float32 = any(float(np.float32(n)) == n for n in (scale, offset) if n not in (0, 1))
+        rounding = 2.0**-21 if in_float32 or settings.dtype.name == "float32" else 2.0**-50
+        sizes = [abs(end) for end in extremes.tolist() if end == end]
+        largest = 256.0**settings.dtype.itemsize if _is_short(member) else max(sizes, default=0)
+        slack = rounding if settings.logscale else rounding * (largest + abs(offset / scale))
+        is_in_units = member.request.error_mode == "abs" and not settings.logscale
+        bound = (
+            min(settings.bound / abs(scale), sys.float_info.max) if is_in_units else settings.bound
+        )
+        rms_bound = settings.rms_bound and settings.rms_bound - slack
+        if not bound > slack or (rms_bound is not None and rms_bound <= 0):
+            return dataclasses.replace(settings, bound=0.0, rms_bound=None)
+        return dataclasses.replace(settings, bound=bound - slack, rms_bound=rms_bound)
 
 
 def absolute_settings(request: Request, settings: Settings, extremes: Array, name: str) -> Settings:
@@ -63,14 +139,3 @@ def outlier_refusal(error: OutlierError, fills: Array, name: str, error_mode: st
         f"--error-mode {error_mode}; if it marks missing data give --fill-value {value!s}, and if "
         "it is real give --allow-outliers"
     )
-
-
-def missed_fill(value: int | float, fills: Array, name: str) -> str | None:
-    """A message, if `value` and a fill value differ only in that one has passed through float32."""
-    for fill in fills.tolist() if fills.dtype == np.float64 else ():
-        if core.differ_by_rounding(value, fill):
-            return (
-                f"the fill value {fill!r} matches nothing at the end of the range of {name}, which "
-                f"holds {value!r}, the same but for float32's rounding; give --fill-value {value!r}"
-            )
-    return None

@@ -1,90 +1,68 @@
-"""From a volume to a container."""
+"""From volumes to a container."""
 
-import copy
-import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from sz3_split.arrays import Bytes, as_bytes, join
+from sz3_split.arrays import Bytes, as_bytes
 from sz3_split.container import records
-from sz3_split.container.header import LARGEST_HEADER, Header, seed_of
+from sz3_split.container.header import Header, seed_of
 from sz3_split.container.index import Index
 from sz3_split.container.reader import Container
-from sz3_split.errors import DamageError, UsageError
+from sz3_split.container.volume import Volume
+from sz3_split.errors import DamageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Ledger, Result
-from sz3_split.formats.detection import Hints, misnamed_container
-from sz3_split.formats.fortran import file_size
+from sz3_split.formats.detection import misnamed_container
 from sz3_split.formats.source import Source
 from sz3_split.jobs import bounds
-from sz3_split.jobs.advice import SeenRange, packing_notes
-from sz3_split.jobs.devices import choose_device, describe, working_on
-from sz3_split.jobs.plausibility import check_reading
-from sz3_split.jobs.reading import Reading, SourceJob, TileJob, opened_source
-from sz3_split.jobs.request import Request
-from sz3_split.jobs.summary import summarize
+from sz3_split.jobs.advice import SeenRange
+from sz3_split.jobs.chain import Chain
+from sz3_split.jobs.devices import choose_device
+from sz3_split.jobs.members import Collection
+from sz3_split.jobs.reading import Reading, SourceJob, TileJob
+from sz3_split.jobs.summary import array_summary, main_volume, summarize
 from sz3_split.jobs.verify import compare
 from sz3_split.plan import Plan
-from sz3_split.results import Summary
-from sz3_split.storage import streams
-from sz3_split.storage.destination import (
-    Destination,
-    identity_of,
-    opened_destination,
-    refuse_overwriting,
-)
-from sz3_split.storage.files import InputFile, Sink
+from sz3_split.results import ArraySummary, Summary, Verification
+from sz3_split.storage.destination import Destination, identity_of, opened_destination
+from sz3_split.storage.files import InputFile
 from sz3_split.storage.journal import NOT_HASHED, Entry, hash_of
 from sz3_split.storage.runs import Extent, Runs, starts_of
 from sz3_split.tiles.coder import TileCoder
 
-if TYPE_CHECKING:
-    from sz3_split.gpu.streaming import FileTransfer
+VERIFIED = "read back and checked against the input"
 
 
 class CompressJob(TileJob[Entry]):
     appends = True
-    _transfer: "FileTransfer | None" = None
     _seen: SeenRange | None = None
 
-    def __init__(self, source: Source, plan: Plan, coder: TileCoder, seed: int, sink: Sink) -> None:
+    def __init__(self, source: Source, plan: Plan, coder: TileCoder, seed: int) -> None:
         super().__init__(source, plan)
-        self._coder, self._seed, self.sink = coder, seed, sink
+        self._coder, self._seed = coder, seed
         self.holds_gil |= coder.holds_gil
         self.uses_gpu = coder.device == "gpu"
         self.batch = coder.batch_size(plan)
         # Reading keeps pace with a GPU only if it never waits for a batch to end.
         self.batches_loaded += coder.keeps_tiles_on_gpu
 
-    @contextmanager
-    def working(self, local_rank: int) -> Iterator[Self]:
-        own, card = copy.copy(self), self.source.card
-        own._seen = SeenRange()
-        with working_on(self._coder.device, local_rank if card is None else card) as own._transfer:
-            yield own
-
-    def remarks(self) -> set[str]:
-        return describe(self._transfer)
-
     def conclusion(self) -> SeenRange | None:
         return self._seen
 
     def read(self, items: Sequence[int]) -> Bytes:
         data = None
-        if self._transfer and self._coder.keeps_tiles_on_gpu:
-            data = self.source.read_to_gpu(list(map(self.plan.box, items)), self._transfer)
+        if self.transfer and self._coder.keeps_tiles_on_gpu:
+            data = self.source.read_to_gpu(list(map(self.plan.box, items)), self.transfer)
         return self.read_tiles(items) if data is None else data
 
     def compute(self, items: Sequence[int], data: Bytes) -> Result[Entry]:
         tiles, _ = self.split_tiles(items, data)
-        assert self._seen
         coded = self._coder.encode_with_gaps(tiles, records.OVERHEAD)
-        self._seen.add(SeenRange(coded.ranges[:, 0].min().item(), coded.ranges[:, 1].max().item()))
-        sizes, transfer = records.OVERHEAD + coded.sizes, self._transfer
+        self._seen = SeenRange.of(coded.ranges).merged(self._seen or SeenRange())
+        sizes, transfer = records.OVERHEAD + coded.sizes, self.transfer
         starts, joined = starts_of(sizes), coded.data[records.TAIL_SIZE : -records.HEAD_SIZE]
 
         def wrap(index: int) -> Entry:
@@ -104,11 +82,7 @@ class _AuditJob(SourceJob[tuple[Entry, int], tuple[bool, bool]]):
     ) -> None:
         super().__init__(source, plan)
         self._coder, self._seed, self._partial = coder, seed, partial
-
-    @contextmanager
-    def working(self, local_rank: int) -> Iterator[Self]:
-        with working_on(self._coder.device, local_rank):
-            yield self
+        self.uses_gpu = coder.device == "gpu"
 
     def tile_of(self, item: tuple[Entry, int]) -> int:
         return item[0].tile
@@ -141,9 +115,10 @@ class Assembly:
     def __init__(self, header: Header, destination: Destination) -> None:
         self._header, self._destination = header, destination
         self.seed = seed_of(header.packed)
-        self._offsets = np.empty(header.plan.tile_count, np.int64)
-        self._marks = np.empty(header.plan.tile_count, np.uint32)
-        self.seen = SeenRange()
+        self._offsets = np.empty(header.tile_count, np.int64)
+        self._marks = np.empty(header.tile_count, np.uint32)
+        self._seen: dict[int, SeenRange] = {}
+        """By each volume's first tile."""
         self.placed = 0
         self.end = len(header.packed)
         self._unsound: dict[int, Entry] = {}
@@ -166,14 +141,13 @@ class Assembly:
     def footer(self) -> list[Extent]:
         if self.placed < self._offsets.size or self._unsound:
             return []
-        index = Index(self._offsets, self._marks).pack(self.seed)
-        return [Extent.at(self.end, join([index, as_bytes(self._header.packed)]))]
+        return [Extent.at(self.end, Index(self._offsets, self._marks).footer(self._header.packed))]
 
     @property
     def size(self) -> int:
         return self.end + Index.size(self._offsets.size) + len(self._header.packed)
 
-    def resume(self, reading: Reading, coder: TileCoder) -> int:
+    def resume(self, reading: Reading, coders: Sequence[TileCoder]) -> int:
         """Take over what an interrupted run has done. Returns how many records are sound."""
         rows = self._destination.journal.take_entries(self._offsets.size)
         for row in itertools.takewhile(lambda row: row[1], rows):
@@ -190,20 +164,21 @@ class Assembly:
 
         reading.run(
             "checking earlier work",
-            range(self.placed),
-            lambda source: _AuditJob(source, reading.plan, coder, self.seed, partial),
+            lambda s: _AuditJob(s.source, s.plan, coders[s.number], self.seed, partial),
             record,
             lambda tile: (Entry(*rows[tile].tolist()), int(self._offsets[tile])),
+            range(self.placed),
         )
         return self.placed - len(self._unsound)
 
-    def write(self, reading: Reading, coder: TileCoder) -> None:
+    def write(self, reading: Reading, coders: Sequence[TileCoder]) -> None:
         count, sink = self._offsets.size, self._destination.sink(durable=True)
         opening = [Extent.at(0, as_bytes(self._header.packed))]
         first = min(self._unsound, default=self.placed)
-        for stretch, source in reading.passes(range(first, count)):
-            again = sorted(tile for tile in self._unsound if tile in stretch)
-            new = range(max(self.placed, stretch.start), stretch.stop)
+        # With no tile left, one pass still writes the header and the footer.
+        for stretches in reading.passes(range(first, count)) if first < count else [[]]:
+            stop = stretches[-1].tiles.stop if stretches else count
+            again, new = sorted(t for t in self._unsound if t < stop), range(self.placed, stop)
             ledger = Ledger(
                 "compressing",
                 itertools.chain(again, new),
@@ -212,109 +187,127 @@ class Assembly:
                 opening,
                 self.footer,
                 self._destination.flush_journal,
-                self.seen.add,
-                others_done=stretch.stop - len(again) - len(new),
-                others_to_come=count - stretch.stop,
+                self._note_ranges,
+                others_done=stop - len(again) - len(new),
+                others_to_come=count - stop,
             )
-            reading.executor.run(CompressJob(source, reading.plan, coder, self.seed, sink), ledger)
+            jobs = [CompressJob(s.source, s.plan, coders[s.number], self.seed) for s in stretches]
+            reading.executor.run(Chain(jobs, sink), ledger)
             opening = []
+
+    def _note_ranges(self, found: dict[int, SeenRange]) -> None:
+        for first, seen in found.items():
+            self._seen[first] = seen.merged(self._seen.get(first, SeenRange()))
+
+    def seen(self, volume: Volume) -> SeenRange:
+        return self._seen.get(volume.plan.first, SeenRange()) if volume.plan.tiles else SeenRange()
+
+    def rows(self) -> list[ArraySummary]:
+        edges = np.append(self._offsets, self.end)
+        return [
+            array_summary(volume, int(edges[volume.plan.tiles.stop] - edges[volume.plan.first]))
+            for volume in self._header.volumes
+        ]
 
 
 def compress(
     executor: Executor,
-    src: Any,
+    collection: Collection,
     dst: str,
-    request: Request,
-    hints: Hints,
     *,
     resume: bool,
     verify: bool,
-    trace: str | None = None,
+    resumable: bool = True,
 ) -> Summary:
-    with opened_source(src, hints) as source:
-        if trace:
-            refuse_overwriting(trace, source.paths)
-        settings = request.settings_for(source)
-        check_reading(source, hints, settings)
-        plan, warnings = request.plan_for(source, settings)
-        warnings += [*source.warnings, *misnamed_container(dst)]
-        notes = [*packing_notes(source), *source.notes]
-        header = Header(request.layout_for(source), settings, plan)
-        _check_limits(header, source.name)
-        device = choose_device(request.device, settings, source.card)
-        TileCoder(settings, device).load()
+    members, header = collection.members, collection.make_header()
+    warnings, notes = [*misnamed_container(dst)], collection.notes
+    for coder in coders_for(header, collection):
+        coder.load()
 
-        resumable = resume or (isinstance(src, str) and not streams.is_stream(src))
-        with opened_destination(
-            dst, source.paths, resume=resume, resumable=resumable
-        ) as destination:
-            destination.begin(_identity(source, header, request))
-            reading = Reading(executor, source, plan, destination.scratch)
-            header = _with_absolute_bound(header, request, reading)
+    with opened_destination(
+        dst, collection.paths, resume=resume, resumable=resumable
+    ) as destination:
+        destination.begin(_identity(collection, header))
+        reading = reading_of(executor, collection, header, destination.scratch)
+        extremes = bounds.find_extremes(
+            reading.only(bounds.needing_range(collection)), header.volumes
+        )
+        header = bounds.with_absolute_bounds(header, collection, extremes)
 
-            assembly, coder = Assembly(header, destination), TileCoder(header.settings, device)
-            resumed = assembly.resume(reading, coder) if destination.resumes else 0
-            assembly.write(reading, coder)
-            ran_on = executor.description
-            if verify:
-                _verify(destination, reading)
-                notes.append("read back and checked against the input")
-            source.check_unchanged()
-            destination.commit(assembly.size, durable=True)
+        assembly, coders = Assembly(header, destination), coders_for(header, collection)
+        resumed = assembly.resume(reading, coders) if destination.resumes else 0
+        assembly.write(reading, coders)
+        ran_on = executor.description
+        if verify:
+            written = destination.reopen()
+            written.drop_from_cache()
+            require_match(compare(Container(written), reading), collection, destination.name)
+            notes.append(VERIFIED)
+        members[0].source.check_unchanged()
+        destination.commit(assembly.size, durable=True)
 
     if not resumed:
-        warnings += assembly.seen.warnings(header.settings, source.name)
+        warnings += range_warnings(header, collection, list(map(assembly.seen, header.volumes)))
     if reading.unpacks:
         notes.append("the input's chunks do not fit the tiles, and passed through a scratch file")
-    if request.mode == "direct" and executor.workers_offered > 1:
+    if members[0].request.mode == "direct" and executor.workers_offered > 1:
         warnings.append("--mode direct is one piece of work, so only one worker was busy")
     return summarize(
         executor,
-        header.layout,
-        header.settings,
-        plan,
-        device,
-        raw_bytes=file_size(source.layout),
+        main_volume(header),
+        assembly.rows(),
+        uses_gpu=any(coder.device == "gpu" for coder in coders),
+        tiles=header.tile_count,
+        raw_bytes=collection.raw_bytes,
         compressed_bytes=assembly.size,
         resumed_tiles=resumed,
         ran_on=ran_on,
         notes=(*notes, *destination.notes),
-        warnings=tuple(warnings),
+        warnings=(*collection.warnings, *warnings),
     )
 
 
-def _identity(source: Source, header: Header, request: Request) -> dict[str, Any]:
-    settings = header.settings
+def reading_of(
+    executor: Executor, collection: Collection, header: Header, scratch: Callable[[str], str]
+) -> Reading:
+    pairs = zip(collection.members, header.volumes, strict=True)
+    return Reading(executor, dict(enumerate((m.source, v.plan) for m, v in pairs)), scratch)
+
+
+def coders_for(header: Header, collection: Collection) -> list[TileCoder]:
+    return [
+        TileCoder(v.settings, choose_device(member.request.device, v.settings, member.source.card))
+        for v, member in zip(header.volumes, collection.members, strict=True)
+    ]
+
+
+def range_warnings(header: Header, collection: Collection, seen: Sequence[SeenRange]) -> list[str]:
+    return [
+        warning
+        for number, volume in enumerate(header.volumes)
+        if volume.settings.bound or len(header.volumes) == 1
+        for warning in seen[number].warnings(volume.settings, collection.name_of(number))
+    ]
+
+
+def require_match(outcome: Verification, collection: Collection, output: str) -> None:
+    if not outcome.bound_holds:
+        collection.members[0].source.check_unchanged()
+        misses = f"{outcome.violations} values of {collection.name} outside the bound"
+        found = f"that {outcome.warnings[0]}" if outcome.warnings else misses
+        raise DamageError(f"--verify found {found}, so {output} was not written")
+
+
+def _identity(collection: Collection, header: Header) -> dict[str, Any]:
+    """The header's checksum covers all. The first array's options make a better message."""
+    number = header.volumes.index(header.arrays[0]) if header.arrays else 0
+    request, volume = collection.members[number].request, header.volumes[number]
+    settings = volume.settings
     options = [f"-e {request.number!r}", f"--error-mode {request.error_mode}"]
-    options += [f"--compressor {settings.compressor}", f"--depth {header.plan.depth}"]
+    options += [f"--compressor {settings.compressor}", f"--depth {volume.plan.depth}"]
     options += ["--logscale"] * bool(request.logscale) + ["--entropy rans"] * settings.entropy
     options += [f"--fill-value {fill!s}" for fill in settings.fills]
-    return identity_of(source.file, " ".join(options)) | {"input's layout": seed_of(header.packed)}
-
-
-def _check_limits(header: Header, name: str) -> None:
-    if broken := header.broken_limit():
-        raise UsageError(f"a container of {name} would have {broken}")
-    # The error mode adds a few bytes later.
-    if len(header.packed) > LARGEST_HEADER - 64:
-        raise UsageError(f"the attributes of {name} pass the header's {LARGEST_HEADER} bytes")
-
-
-def _with_absolute_bound(header: Header, request: Request, reading: Reading) -> Header:
-    if request.error_mode == "abs":
-        return header
-    extremes = bounds.find_extremes(reading, request, header.settings)
-    settings = bounds.absolute_settings(request, header.settings, extremes, reading.source.name)
-    asked = request.error_mode, request.number
-    return dataclasses.replace(header, settings=settings, request=asked)
-
-
-def _verify(destination: Destination, reading: Reading) -> None:
-    written = destination.reopen()
-    written.drop_from_cache()
-    outcome = compare(Container(written), reading)
-    if not outcome.bound_holds:
-        reading.source.check_unchanged()
-        misses = f"{outcome.violations} values of {reading.source.name} outside the bound"
-        found = f"that {outcome.warnings[0]}" if outcome.warnings else misses
-        raise DamageError(f"--verify found {found}, so {destination.name} was not written")
+    rest = "input's layout" if header.origin.kind == "array" else "input's layout or a --var rule"
+    allowed = [n for n, member in enumerate(collection.members) if member.request.allow_outliers]
+    seed = hash_of(np.array(allowed, np.int64), seed_of(header.packed))
+    return identity_of(collection.file, " ".join(options)) | {rest: seed}

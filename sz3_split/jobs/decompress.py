@@ -1,177 +1,32 @@
-"""From a container, or a region of it, to a file or an array."""
+"""From a container to its whole file, or from its arrays or a region of one to a file or array."""
 
-import copy
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-import numpy as np
-
-from sz3_split.arrays import Array, Bytes, is_integer, parts_of, to_host
-from sz3_split.container import records
-from sz3_split.container.reader import SALVAGE_HINT, Container, Location, looks_like_container
+from sz3_split.container.header import Header
+from sz3_split.container.reader import Container, looks_like_container
 from sz3_split.container.salvage import Wreck, has_sound_frame
-from sz3_split.errors import DamageError, UsageError
+from sz3_split.container.volume import Volume
+from sz3_split.errors import UsageError
 from sz3_split.execution.executor import Executor
-from sz3_split.execution.job import Job, Ledger, Result
-from sz3_split.formats.target import Placement
+from sz3_split.formats import foreign
+from sz3_split.formats.detection import holds_several_arrays
 from sz3_split.gpu.card import card_holding
 from sz3_split.jobs.arguments import region_box
-from sz3_split.jobs.devices import choose_device, describe, working_on
+from sz3_split.jobs.decoding import Cut, Decoding
+from sz3_split.jobs.devices import choose_device
+from sz3_split.jobs.members import named_arrays
 from sz3_split.jobs.old_flags import OldFlags
-from sz3_split.jobs.output import Output, opened_output
-from sz3_split.jobs.summary import summarize
-from sz3_split.plan import Box, Plan
+from sz3_split.jobs.output import opened_output
+from sz3_split.jobs.restore import restore
+from sz3_split.jobs.summary import array_summary, combined, main_volume, summarize
+from sz3_split.plan import Box
 from sz3_split.results import Summary
 from sz3_split.storage import streams
-from sz3_split.storage.destination import Destination, identity_of
-from sz3_split.storage.files import InputFile, OutputFile
-from sz3_split.storage.journal import NOT_HASHED, Entry, hash_of
-from sz3_split.storage.runs import Extent
+from sz3_split.storage.destination import identity_of
 from sz3_split.tiles.reader import TileReader
-
-if TYPE_CHECKING:
-    from sz3_split.gpu.streaming import FileTransfer
-
-
-class _Cut(NamedTuple):
-    """Where the part of each tile that lies in the region goes."""
-
-    plan: Plan
-    region: Box
-    placement: Placement
-
-    def part(self, tile: int) -> Box:
-        """Counted from the region's corner."""
-        return self.plan.box(tile).overlap(self.region).within(self.region)
-
-    def extent(self, tile: int, values: Array) -> Extent:
-        box = self.plan.box(tile)
-        return self.placement.extent(
-            self.part(tile), box.overlap(self.region).within(box).of(values)
-        )
-
-
-class _DecompressJob(Job[Location, Entry | None]):
-    """The note is None for a tile that is lost."""
-
-    _transfer: "FileTransfer | None" = None
-
-    def __init__(self, reader: TileReader, cut: _Cut, output: Output, salvage: bool) -> None:
-        self._reader, self._cut, self._salvage = reader, cut, salvage
-        self._journaled = output.destination is not None
-        self.sink, self._card = output.sink, output.card
-        self.holds_gil, self.uses_gpu = reader.coder.holds_gil, reader.coder.device == "gpu"
-        self.batch = 1 if salvage else reader.coder.batch_size(reader.plan)
-
-    @contextmanager
-    def working(self, local_rank: int) -> Iterator[Self]:
-        own, card = copy.copy(self), local_rank if self._card is None else self._card
-        with working_on(self._reader.coder.device, card) as own._transfer:
-            if own._transfer and isinstance(self.sink, OutputFile):
-                own.sink = own._transfer.sink_for(self.sink)
-            yield own
-
-    def remarks(self) -> set[str]:
-        return describe(self._transfer)
-
-    def tile_of(self, item: Location) -> int:
-        return item.tile
-
-    def read(self, items: Sequence[Location]) -> Bytes:
-        return self._reader.read(items)
-
-    def compute(self, items: Sequence[Location], data: Bytes) -> Result[Entry | None]:
-        if self._salvage:
-            return self._salvaged(items[0], data)
-        try:
-            payloads = list(map(self._reader.payload, items, self._reader.split(items, data)))
-            return self._decoded([location.tile for location in items], payloads)
-        except DamageError as error:
-            raise DamageError(f"{error}; {SALVAGE_HINT}") from None
-
-    def _decoded(self, tiles: list[int], payloads: list[Bytes]) -> Result[Entry | None]:
-        extents = list(map(self._cut.extent, tiles, self._reader.decode(tiles, payloads)))
-        entries: list[Entry | None] = [
-            Entry(tile, data.size, NOT_HASHED, hash_of(data) if self._journaled else NOT_HASHED)
-            for tile, (_, data) in zip(tiles, extents, strict=True)
-        ]
-        # The writer uses another stream.
-        with self._transfer.card.finishing() if self._transfer else nullcontext():
-            return Result(entries, Extent.joined(extents))
-
-    def _salvaged(self, location: Location, record: Bytes) -> Result[Entry | None]:
-        tile, settings = location.tile, self._reader.coder.settings
-        try:
-            payload = records.sound_payload(record, tile, self._reader.seed, location.mark)
-            return self._decoded([tile], [payload])
-        except DamageError:
-            filler = next(iter(settings.fills), 0) if is_integer(settings.dtype) else np.nan
-            values = np.empty(self._reader.plan.box(tile).shape, settings.dtype)
-            for part in parts_of(values):
-                part[...] = filler
-            values = values.view(self._reader.dtype)
-            return Result([None], self._cut.extent(tile, values))
-
-
-class _AuditJob(Job[tuple[Entry, Location], bool]):
-    """Whether the partial output holds what an entry of the journal says."""
-
-    def __init__(self, reader: TileReader, cut: _Cut, partial: InputFile) -> None:
-        self._reader, self._cut, self._partial = reader, cut, partial
-
-    @contextmanager
-    def working(self, local_rank: int) -> Iterator[Self]:
-        with working_on(self._reader.coder.device, local_rank):
-            yield self
-
-    def tile_of(self, item: tuple[Entry, Location]) -> int:
-        return item[0].tile
-
-    def read(self, items: Sequence[tuple[Entry, Location]]) -> Bytes:
-        runs = self._cut.placement.runs(self._cut.part(self.tile_of(items[0])))
-        data = np.empty(runs.nbytes, np.uint8)
-        self._partial.read_into(runs, data)
-        return data
-
-    def compute(self, items: Sequence[tuple[Entry, Location]], data: Bytes) -> Result[bool]:
-        ((entry, location),) = items
-        wanted = entry.output_hash
-        if wanted == NOT_HASHED:
-            values = to_host(self._reader.load(location))
-            wanted = hash_of(self._cut.extent(entry.tile, values).data)
-        return Result([hash_of(data) == wanted])
-
-
-class _Books:
-    def __init__(self, cut: _Cut, destination: Destination | None) -> None:
-        self._cut, self._destination = cut, destination
-        self.lost: list[int] = []
-        self.tiles = cut.plan.tiles_touching(cut.region)
-        self.to_do = self.tiles
-
-    def record(self, location: Location, entry: Entry | None) -> None:
-        if entry is None:
-            self.lost.append(location.tile)
-        elif self._destination:
-            self._destination.journal.add(entry)
-
-    def resume(
-        self, executor: Executor, reader: TileReader, locate: Callable[[int], Location]
-    ) -> None:
-        assert self._destination
-        rows = self._destination.journal.take_entries(self._cut.plan.tile_count)
-        claimed = self.tiles[rows[self.tiles, 1] > 0]
-        sound = np.zeros(len(rows), np.bool_)
-
-        def record(item: tuple[Entry, Location], holds: bool) -> None:
-            sound[item[0].tile] = holds
-
-        entries = ((Entry(*rows[tile].tolist()), locate(int(tile))) for tile in claimed)
-        ledger = Ledger("checking earlier work", entries, claimed.size, record)
-        executor.run(_AuditJob(reader, self._cut, self._destination.reopen()), ledger)
-        self.to_do = self.tiles[~sound[self.tiles]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -183,92 +38,175 @@ class Options:
     device: str | None = None
     old_flags: OldFlags = dataclasses.field(default_factory=OldFlags)
     force: bool = False
+    dataset: str | None = None
 
 
 def decompress(executor: Executor, src: str, dst: Any, options: Options) -> tuple[Summary, Any]:
-    """`dst` is a path, an array to fill, or None for a new one. Also returns that array."""
+    """`dst` is a path, an array or a mapping of arrays to fill, or None. Also returns those."""
     with streams.opened_input(src) as file:
         if not (options.salvage or looks_like_container(file)):
             from sz3_split.jobs.legacy import decompress_legacy
 
-            if options.region or options.device == "gpu":
+            if options.region or options.dataset or options.device == "gpu":
                 raise UsageError(
-                    f"{file.name} is not an sz3_split container, and --region and "
+                    f"{file.name} is not an sz3_split container, and --region, --dataset and "
                     "--device do not work on files of the C++ tool"
                 )
             return decompress_legacy(
                 executor, file, dst, options.old_flags, options.resume, options.force
             )
         container = Wreck(file) if options.salvage else Container(file)
-        return _decompress(executor, container, dst, options, resumable=not streams.is_stream(src))
+        header = container.header
+        if dst is None and header.origin.kind == "mapping" and not options.dataset:
+            dst = {volume.name[1:]: None for volume in header.volumes}
+        if isinstance(dst, Mapping):
+            return _decompress_each(executor, container, dst, options)
+        return _decompress(executor, container, dst, options, not streams.is_stream(src))
+
+
+def _decompress_each(
+    executor: Executor, container: Container | Wreck, dst: Mapping[str, Any], options: Options
+) -> tuple[Summary, dict[str, Any]]:
+    if options.dataset:
+        raise UsageError("the names in dst choose the arrays; leave out dataset")
+    for path in named_arrays(dst):
+        container.header.choose(path, container.file.name)
+    done = {
+        name: _decompress(
+            executor, container, out, dataclasses.replace(options, dataset=name), False
+        )
+        for name, out in dst.items()
+    }
+    summary = combined(executor, [summary for summary, _ in done.values()])
+    return summary, {name: array for name, (_, array) in done.items()}
+
+
+def _gives_whole_file(header: Header, dst: Any, options: Options) -> bool:
+    """Unless an array, or another format, is asked for."""
+    kind = header.origin.kind
+    if (
+        not (header.origin.is_whole_file and isinstance(dst, str))
+        or options.dataset
+        or options.region
+    ):
+        return False
+    if kind == "other" or not header.arrays:
+        return True
+    if holds_several_arrays(dst):
+        return kind in ("HDF5", "NetCDF-3")
+    return kind == "npy" or foreign.extension_of(dst) != ".npy"
+
+
+def _chosen(header: Header, dst: Any, options: Options, name: str) -> Sequence[Volume]:
+    takes_all = isinstance(dst, str) and holds_several_arrays(dst) and not options.region
+    if takes_all and not options.dataset:
+        return header.arrays
+    volume = header.choose(options.dataset, name)
+    # A dataset brings its coordinates.
+    return (
+        header.arrays
+        if takes_all and header.origin.kind == "array" and volume is header.arrays[0]
+        else [volume]
+    )
+
+
+def readers_for(
+    container: Container | Wreck, volumes: Sequence[Volume], asked: str | None, card: int | None
+) -> list[TileReader]:
+    header, name = container.header, container.file.name
+    skeleton = header.volumes[0] if header.origin.is_whole_file else None
+    arrays = [volume for volume in volumes if volume is not skeleton]
+    if asked == "gpu" and arrays and not any(volume.settings.runs_on_gpu for volume in arrays):
+        raise UsageError(
+            f"--device gpu has nothing to run for {name}: "
+            f"it holds {arrays[0].settings.compressor} streams with no rANS stage"
+        )
+    readers = []
+    for volume in volumes:
+        device = "cpu" if volume is skeleton else choose_device(asked, volume.settings, card)
+        readers.append(TileReader.of(container.file, container.front, volume, device))
+        readers[-1].coder.load()
+    return readers
+
+
+def _cropped(volume: Volume, region: Box) -> Volume:
+    if region.shape == volume.layout.shape:
+        return volume
+    layout = dataclasses.replace(
+        volume.layout, shape=region.shape, prefix=b"", suffix=b"", subrecord=0
+    )
+    return dataclasses.replace(volume, layout=layout)
 
 
 def _decompress(
     executor: Executor, container: Container | Wreck, dst: Any, options: Options, resumable: bool
 ) -> tuple[Summary, Any]:
-    file, header = container.file, container.header
-    warnings = options.old_flags.check(header, file.name)
-    device = choose_device(options.device, header.settings, card_holding(dst))
-    reader = TileReader.of(file, container.front, device)
-    reader.require_use_of_device()
-    reader.coder.load()
-    region = region_box(options.region, header.layout)
-    layout = header.layout
-    if region.shape != layout.shape:
-        layout = dataclasses.replace(
-            layout, shape=region.shape, prefix=b"", suffix=b"", subrecord=0
-        )
+    file, header, decoding = container.file, container.header, Decoding(executor, container)
+    is_whole_file = _gives_whole_file(header, dst, options)
+    volumes = header.volumes if is_whole_file else _chosen(header, dst, options, file.name)
+    main = volumes[0] if len(volumes) == 1 and not is_whole_file else main_volume(header)
+    warnings = options.old_flags.check(main, file.name) if main else []
+    readers = readers_for(container, volumes, options.device, card_holding(dst))
+    regions = [region_box(options.region, volume.layout) for volume in volumes]
+    shown = regions[0].transposed() if volumes[0].layout.transposed else regions[0]
+    run = identity_of(
+        file, f"--dataset {options.dataset} " * bool(options.dataset) + f"--region {shown}"
+    )
+    run["container"] = [container.front.seed, container.index and container.index.fingerprint]
+    writing = {"force": options.force, "resume": options.resume, "resumable": resumable}
 
-    fingerprint = container.index and container.index.fingerprint
-    run = identity_of(file, f"--region {region.transposed() if layout.transposed else region}")
-    run["container"] = [container.front.seed, fingerprint]
-    fills = header.settings.fills.tolist()
-    with opened_output(
-        dst,
-        file,
-        layout,
-        fills,
-        run,
-        force=options.force,
-        resume=options.resume,
-        resumable=resumable,
-    ) as output:
-        if options.salvage and output.destination:
-            # No record vouches for the size of what is lost, and a forged header could claim any.
-            output.destination.require_room(output.target.size)
-        cut = _Cut(header.plan, region, output.target.placement)
-        books = _Books(cut, output.destination)
-        if output.destination and output.destination.resumes:
-            books.resume(executor, reader, container.locate)
-        resumed = books.tiles.size - books.to_do.size
-        locations = map(container.locate, map(int, books.to_do))
-        ledger = Ledger("decompressing", locations, books.to_do.size, books.record)
-        ledger.opening, ledger.others_done = output.target.framing, resumed
-        if output.destination:
-            ledger.flush = output.destination.flush_journal
-        executor.run(_DecompressJob(reader, cut, output, options.salvage), ledger)
-        file.check_unchanged()
+    array = None
+    if is_whole_file:
+        size, notes = restore(decoding, readers, dst, run, **writing)
+        warnings += _misnamed(dst, header)
+    else:
+        outputs = [
+            (_cropped(v, r).layout, v.settings.fills.tolist())
+            for v, r in zip(volumes, regions, strict=True)
+        ]
+        with opened_output(dst, file, outputs, run, **writing) as output:
+            decoding.write(list(map(Cut, readers, regions, output.target.placements)), output)
+            file.check_unchanged()
+        size, notes, array = output.target.size, output.notes, output.array
+        warnings += output.warnings
 
-    if options.salvage and not books.lost and not has_sound_frame(file):
+    if (
+        options.salvage
+        and not decoding.lost
+        and len(volumes) == len(header.volumes)
+        and not has_sound_frame(file)
+    ):
         warnings.append(f"{file.name} is damaged, though no tile was lost; replace it")
-    lost = [header.plan.box(tile).overlap(region) for tile in sorted(books.lost)]
-    whole = books.tiles.size == header.plan.tile_count
+    rows, tiles = [], 0
+    for volume, region in zip(volumes, regions, strict=True):
+        touched = volume.plan.tiles_touching(region).tolist()
+        stored = sum(container.locate(tile).size for tile in touched)
+        rows.append(
+            array_summary(_cropped(volume, region), stored, decoding.lost_in(volume, region))
+        )
+        tiles += len(touched)
+    stored = container.front.size + sum(row.compressed_bytes for row in rows)
     summary = summarize(
         executor,
-        layout,
-        header.settings,
-        header.plan,
-        device,
-        tiles=books.tiles.size,
-        raw_bytes=output.target.size,
-        compressed_bytes=file.size if whole else _record_bytes(container, books.tiles),
-        resumed_tiles=resumed,
-        notes=tuple(output.notes),
-        warnings=(*warnings, *output.warnings),
-        lost=tuple((box.transposed() if layout.transposed else box).slices for box in lost),
+        main and (_cropped(main, regions[0]) if options.region else main),
+        rows,
+        uses_gpu=any(reader.coder.device == "gpu" for reader in readers),
+        tiles=tiles,
+        raw_bytes=size,
+        compressed_bytes=file.size if tiles == header.tile_count else stored,
+        resumed_tiles=decoding.resumed,
+        notes=notes,
+        warnings=tuple(warnings),
     )
-    return summary, output.array
+    return summary, array
 
 
-def _record_bytes(container: Container | Wreck, tiles: Array) -> int:
-    return container.front.size + sum(container.locate(int(tile)).size for tile in tiles)
+def _misnamed(path: str, header: Header) -> list[str]:
+    kind, named = header.origin.kind, foreign.format_in_name(path)
+    is_other = named not in (None, kind, "NeXus") or foreign.type_in_name(path) is not None
+    if kind == "other" or not is_other or os.path.isdir(path):
+        return []
+    return [
+        f"{path} is the whole {kind} file, though it is named {foreign.extension_of(path)}; "
+        "--dataset gives one array"
+    ]

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 def choose_device(asked: str | None, settings: Settings, array_card: int | None) -> str:
     """Unless asked otherwise, an array on a GPU is coded there if it can be."""
-    return asked or ("gpu" if array_card is not None and settings.runs_on_gpu else "cpu")
+    is_wanted = asked == "gpu" or (asked is None and array_card is not None)
+    return "gpu" if is_wanted and settings.runs_on_gpu else "cpu"
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from sz3_split.arrays import Array, Bytes, Shape
 from sz3_split.container import records
 from sz3_split.container.header import Header
 from sz3_split.container.index import Index
+from sz3_split.container.volume import Volume
 from sz3_split.errors import UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Ledger, Result
@@ -149,9 +150,11 @@ def estimate(executor: Executor, src: Any, requests: Sequence[Request], hints: H
         bounded = plan
         if first.mode == "direct" and math.prod(shape) > _SMALL_VOLUME:
             bounded = plan_layers(shape, default_depth(shape), common.work_width)
-        reading = Reading(executor, source, bounded, temporary_scratch(executor))
+        inputs = {0: (source, bounded)} if first.needs_range else {}
+        reading = Reading(executor, inputs, temporary_scratch(executor))
         # A sample would miss the extremes, so the range is that of all values.
-        extremes = bounds.find_extremes(reading, first, common)
+        found = bounds.find_extremes(reading, [Volume(source.layout, common, bounded)])
+        extremes = found.get(0, np.empty(0, common.dtype))
         settings = [
             bounds.absolute_settings(r, r.settings_for(source), extremes, source.name)
             for r in requests
@@ -160,7 +163,7 @@ def estimate(executor: Executor, src: Any, requests: Sequence[Request], hints: H
         coders = [TileCoder(each) for each in settings]
         trials, share = _try_sample(executor, source, bounded, coders)
     return [
-        _scale_up(trial, share, request, Header(request.layout_for(source), each, plan))
+        _scale_up(trial, share, request, Volume(request.layout_for(source), each, plan))
         for trial, request, each in zip(trials, requests, settings, strict=True)
     ]
 
@@ -200,15 +203,15 @@ def _typical(trials: Sequence[_Trial]) -> int:
     return int(order[np.searchsorted(np.cumsum(sizes[order]), sizes.sum() / 2)])
 
 
-def _scale_up(trial: _Trial, share: float, request: Request, header: Header) -> Row:
-    tiles = header.plan.tile_count
-    frame = 2 * len(header.packed) + Index.size(tiles) + tiles * records.OVERHEAD
+def _scale_up(trial: _Trial, share: float, request: Request, volume: Volume) -> Row:
+    tiles = volume.plan.tile_count
+    frame = 2 * len(Header((volume,)).packed) + Index.size(tiles) + tiles * records.OVERHEAD
     size = round(trial.size / share) + frame
     return Row(
         request.compressor,
         request.number,
-        header.settings.bound,
-        file_size(header.layout) / size,
+        volume.settings.bound,
+        file_size(volume.layout) / size,
         size,
         trial.quality.psnr,
         trial.encoding / share,

@@ -5,19 +5,37 @@ from typing import Any
 import numpy as np
 
 from sz3_split.container.reader import Container
+from sz3_split.container.volume import Volume
 from sz3_split.formats.attributes import StoredDataset, plain
 from sz3_split.formats.fortran import file_size
+from sz3_split.jobs.summary import array_summary, main_volume
 from sz3_split.storage import streams
 
 
-def describe(path: str) -> dict[str, Any]:
+def describe(path: str, dataset: str | None = None) -> dict[str, Any]:
+    """Those of the main or chosen array if there is one, and a few of each under `arrays`."""
     with streams.opened_input(path) as file:
-        header = Container(file).header
-    layout, settings, plan = header.layout, header.settings, header.plan
-    stored = StoredDataset(layout)
-    error_mode, requested_bound = header.request or ("abs", settings.bound)
+        container = Container(file)
+    header, origin = container.header, container.header.origin
+    main = header.choose(dataset, file.name) if dataset else main_volume(header)
+    rows = (array_summary(volume, container.record_bytes(volume)) for volume in header.arrays)
+    raw_bytes = sum(origin.sizes or (file_size(volume.layout) for volume in header.volumes))
     return {
         "format_version": header.version,
+        **(_describe_array(main) if main else {"tiles": header.tile_count}),
+        "original": origin.kind,
+        "files": origin.names,
+        "arrays": [{k: v for k, v in vars(row).items() if k != "lost"} for row in rows],
+        "raw_bytes": raw_bytes,
+        "compressed_bytes": file.size,
+        "ratio": raw_bytes / file.size,
+    }
+
+
+def _describe_array(volume: Volume) -> dict[str, Any]:
+    layout, settings, plan = volume.layout, volume.settings, volume.plan
+    stored, (error_mode, requested_bound) = StoredDataset(layout), volume.asked
+    return {
         "shape": layout.array_shape,
         "dtype": layout.dtype.name,
         "byte_order": "big" if layout.big_endian else "little",
@@ -37,9 +55,6 @@ def describe(path: str) -> dict[str, Any]:
         "dataset": stored.path if "path" in layout.dataset else None,
         "dimension_names": stored.dimensions,
         "attributes": {name: _as_json(plain(value)) for name, value in stored.attributes.items()},
-        "raw_bytes": file_size(layout),
-        "compressed_bytes": file.size,
-        "ratio": file_size(layout) / file.size,
     }
 
 

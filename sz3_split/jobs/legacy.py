@@ -11,6 +11,7 @@ import numpy as np
 
 from sz3_split.arrays import Array, Bytes, DType
 from sz3_split.codec_table import NEWEST
+from sz3_split.container.volume import Volume
 from sz3_split.core.binding.logarithm import exp
 from sz3_split.errors import DamageError, Error, UsageError
 from sz3_split.execution.executor import Executor
@@ -40,7 +41,7 @@ class _LegacyJob(Job[Chunk, None]):
 
     def __init__(self, file: InputFile, settings: Settings, output: Output) -> None:
         self._file, self._settings = file, settings
-        self.sink, self._placement = output.sink, output.target.placement
+        self.sink, self._placement = output.sink, output.target.placements[0]
 
     @contextmanager
     def working(self, local_rank: int) -> Iterator[Self]:
@@ -119,7 +120,7 @@ def decompress_legacy(
 
     settings = Settings(dtype, NEWEST[compressor], 0.0, flags.logscale)
     items = chunks.place(streams, planes, layout.shape)
-    with opened_output(dst, file, layout, (), {}, force=force) as output:
+    with opened_output(dst, file, [(layout, ())], {}, force=force) as output:
         job = _LegacyJob(file, settings, output)
         ledger = Ledger[Chunk, None]("decompressing", items, len(items), lambda *_: None)
         ledger.opening = output.target.framing
@@ -127,9 +128,8 @@ def decompress_legacy(
         file.check_unchanged()
     summary = summarize(
         executor,
-        layout,
-        settings,
-        Plan(layout.shape, items[0].box.shape),
+        Volume(layout, settings, Plan(layout.shape, items[0].box.shape)),
+        (),
         error_bound=None,
         tiles=len(items),
         raw_bytes=output.target.size,

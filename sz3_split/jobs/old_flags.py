@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from sz3_split.container.header import Header
+from sz3_split.container.volume import Volume
 from sz3_split.formats.detection import Hints
 
 
@@ -15,16 +15,16 @@ class OldFlags:
     error_bound: float | None = None
     mode: str | None = None
 
-    def check(self, header: Header, name: str) -> list[str]:
+    def check(self, volume: Volume, name: str) -> list[str]:
         """A wrong shape or type is an error. Returns a warning for each other wrong flag."""
-        layout, settings = header.layout, header.settings
+        layout, settings = volume.layout, volume.settings
         self.hints.check_against(layout, name)
         pairs = {
             "--compressor": (self.compressor, settings.compressor),
             "--logscale": (self.logscale or None, settings.logscale),
-            "--depth": (self.depth and min([self.depth, *layout.shape[:1]]), header.plan.depth),
-            "--mode": (self.mode if header.plan.tile_count > 1 else None, "layer"),
-            "-e": (self.error_bound, header.request[1] if header.request else settings.bound),
+            "--depth": (self.depth and min([self.depth, *layout.shape[:1]]), volume.plan.depth),
+            "--mode": (self.mode if volume.plan.tile_count > 1 else None, "layer"),
+            "-e": (self.error_bound, volume.asked[1]),
             "--header_size": (self.hints.header_size or None, len(layout.prefix)),
         }
         return [

@@ -1,6 +1,6 @@
 """The output of `decompress`: a file in the format that its name asks for, or an array."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -40,19 +40,20 @@ class Output:
 def opened_output(
     dst: Any,
     source: InputFile,
-    layout: Layout,
-    fills: Iterable[Number],
+    volumes: Sequence[tuple[Layout, Iterable[Number]]],
     identity: dict[str, Any],
     *,
     force: bool,
     resume: bool = False,
     resumable: bool = False,
 ) -> Iterator[Output]:
-    """A file gets its name when the block ends without an exception."""
+    """A file gets its name when the block ends without an exception. Only HDF5 takes several
+    volumes, each with its fill values."""
+    layout = volumes[0][0]
     if not isinstance(dst, str):
         yield _array_output(dst, layout)
         return
-    target = target_for(dst, layout, fills)
+    target = target_for(dst, volumes)
     if not (force or is_stream(dst)):
         refuse_replacing_several_arrays(dst)
     with opened_destination(
@@ -65,7 +66,7 @@ def opened_output(
             notes.append(f"{target.format} has no place for the {len(layout.prefix)} header bytes")
         if layout.transposed and target.format == "raw":
             notes.append("the values are in Fortran order, as in the original")
-        if layout.dataset and target.format != "HDF5":
+        if layout.dataset.get("attributes") and target.format != "HDF5":
             notes.append(f"{target.format} has no place for the dataset's attributes; .h5 has")
         warnings = misnamed_raw_file(dst, layout) if target.format == "raw" else []
         sink = destination.sink(durable=False)
@@ -102,4 +103,4 @@ def _array_output(array: Any, layout: Layout) -> Output:
 
         sink = GpuBuffer(array, Card(card))
     placement = Placement(layout.shape, dtype, 0, transposes=layout.transposed == in_c_order)
-    return Output(Target("an array", placement, [], layout.nbytes), sink, array=array, card=card)
+    return Output(Target("an array", [placement], [], layout.nbytes), sink, array=array, card=card)

@@ -82,6 +82,10 @@ class Request:
             )
 
     @property
+    def is_lossy(self) -> bool:
+        return bool(self.error_bound)
+
+    @property
     def needs_range(self) -> bool:
         return self.error_mode in ("rel", "psnr")
 

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from sz3_split.errors import StorageError, UsageError
@@ -51,19 +51,26 @@ def run(
     return outcome
 
 
+def is_in_situ(comm: Any, offset: Any) -> bool:
+    """If any rank gives an offset, all go that way, where those that gave none are refused."""
+    if comm is None and offset is not None:
+        raise UsageError("offset places this rank's block among the others'; give comm too")
+    return comm is not None and bool(comm.allreduce(int(offset is not None)))
+
+
 def _warn_of_unused_arguments(comm: Any, files: Sequence[Any]) -> None:
     """Ranks that each pass their own block or file expect something else than will happen."""
     own = [os.path.abspath(os.fsdecode(file)) if is_path(file) else None for file in files]
     first = comm.bcast(own)
     is_unused = comm.rank > 0 and any(
-        path != counted if path else hasattr(file, "shape")
+        path != counted if path else hasattr(file, "shape") or isinstance(file, Mapping)
         for file, path, counted in zip(files, own, first, strict=True)
     )
     if ranks := comm.allreduce(int(is_unused)):
         warnings.warn(
             f"with comm, only rank 0's arrays and paths are read or filled, and those of {ranks} "
-            "other ranks are not; give the whole array on rank 0 and None on the others, or "
-            "give each rank its own file with comm=None",
+            "other ranks are not; give offset if each rank has a block, or the whole array on "
+            "rank 0 and None on the others, or each rank its own file with comm=None",
             stacklevel=4,
         )
 

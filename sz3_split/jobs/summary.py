@@ -1,39 +1,92 @@
 """What both directions have in common when they end."""
 
-from typing import Any
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Protocol
 
-from sz3_split.execution.executor import Executor
+from sz3_split.container.header import Header
+from sz3_split.container.volume import Volume
 from sz3_split.execution.local import binding_notes
-from sz3_split.execution.timeline import now
-from sz3_split.plan import Plan
-from sz3_split.results import Summary
-from sz3_split.settings import Layout, Settings
+from sz3_split.execution.timeline import Timeline, now
+from sz3_split.plan import Box
+from sz3_split.results import ArraySummary, Summary
+
+_NO_SINGLE_ARRAY: dict[str, Any] = {"shape": (), "dtype": "", "tile_shape": ()}
+_NO_SINGLE_ARRAY |= {"error_bound": None, "logscale": False}
+
+
+class Runner(Protocol):
+    """An executor, or the ranks of a simulation."""
+
+    timeline: Timeline
+    description: str
+    wants_cores: bool
+
+
+def array_summary(volume: Volume, stored_bytes: int, lost: Sequence[Box] = ()) -> ArraySummary:
+    layout, settings = volume.layout, volume.settings
+    return ArraySummary(
+        name=volume.name,
+        shape=layout.array_shape,
+        dtype=layout.dtype.name,
+        compressor=settings.compressor,
+        error_mode=volume.asked[0],
+        requested_bound=volume.asked[1],
+        error_bound=settings.bound,
+        logscale=settings.logscale,
+        raw_bytes=layout.nbytes,
+        compressed_bytes=stored_bytes,
+        lost=tuple((box.transposed() if layout.transposed else box).slices for box in lost),
+    )
+
+
+def main_volume(header: Header) -> Volume | None:
+    """The one that a summary describes, if any stands for the whole container."""
+    return header.arrays[0] if header.origin.kind == "array" or len(header.arrays) == 1 else None
 
 
 def summarize(
-    executor: Executor,
-    layout: Layout,
-    settings: Settings,
-    plan: Plan,
-    device: str = "cpu",
+    runner: Runner,
+    main: Volume | None,
+    arrays: Sequence[ArraySummary],
+    *,
+    uses_gpu: bool = False,
     ran_on: str = "",
-    notes: tuple[str, ...] = (),
+    notes: Sequence[str] = (),
     **rest: Any,
 ) -> Summary:
-    seconds, tile_shape = executor.timeline.seconds, plan.tile_shape
-    fields: dict[str, Any] = {
-        "shape": layout.array_shape,
-        "dtype": layout.dtype.name,
-        "compressor": settings.compressor,
-        "error_bound": settings.bound,
-        "logscale": settings.logscale,
-        "tile_shape": tile_shape[::-1] if layout.transposed else tile_shape,
-        "tiles": plan.tile_count,
-        "seconds": now() - executor.timeline.started,
+    timeline, seconds = runner.timeline, runner.timeline.seconds
+    compressors = {array.compressor for array in arrays if array.error_bound}
+    fields: dict[str, Any] = _NO_SINGLE_ARRAY | {
+        "compressor": ", ".join(sorted(compressors)) or "lossless",
+        "arrays": tuple(arrays),
+        "lost": tuple(region for array in arrays for region in array.lost),
+        "seconds": now() - timeline.started,
         "read_seconds": seconds["read"],
         "compute_seconds": seconds["compute"],
         "write_seconds": seconds["write"],
-        "ran_on": "; ".join([ran_on or executor.description, *sorted(executor.timeline.remarks)]),
-        "notes": (*notes, *binding_notes(executor.wants_cores or device == "gpu")),
+        "ran_on": "; ".join([ran_on or runner.description, *sorted(timeline.remarks)]),
+        "notes": (*notes, *binding_notes(runner.wants_cores or uses_gpu)),
     }
+    if main:
+        layout, tile_shape = main.layout, main.plan.tile_shape
+        fields |= {
+            "shape": layout.array_shape,
+            "dtype": layout.dtype.name,
+            "compressor": main.settings.compressor,
+            "error_bound": main.settings.bound,
+            "logscale": main.settings.logscale,
+            "tile_shape": tile_shape[::-1] if layout.transposed else tile_shape,
+        }
     return Summary(**(fields | rest))
+
+
+def combined(runner: Runner, parts: Sequence[Summary], **rest: Any) -> Summary:
+    """Of several jobs that one runner has done or shared out."""
+    counts = ("tiles", "resumed_tiles", "raw_bytes", "compressed_bytes")
+    sums: dict[str, Any] = {name: sum(getattr(part, name) for part in parts) for name in counts}
+    notes = [note for part in parts for note in part.notes]
+    warnings = tuple(warning for part in parts for warning in part.warnings)
+    arrays = [array for part in parts for array in part.arrays]
+    summary = summarize(runner, None, arrays, notes=notes, warnings=warnings, **sums)
+    return dataclasses.replace(summary, notes=tuple(dict.fromkeys(summary.notes)), **rest)

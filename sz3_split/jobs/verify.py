@@ -1,23 +1,27 @@
 """Checks a container's checksums, and its values against the original."""
 
+import collections
 import dataclasses
 import functools
+import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sz3_split.arrays import Array, Bytes
+from sz3_split.container.header import Header
 from sz3_split.container.reader import SALVAGE_HINT, Container, Location
-from sz3_split.errors import DamageError, UsageError
+from sz3_split.container.volume import Volume
+from sz3_split.errors import DamageError
 from sz3_split.execution.executor import Executor
-from sz3_split.execution.job import Job, Ledger, Result
+from sz3_split.execution.job import Ledger, Result
 from sz3_split.formats.attributes import meaning_of
-from sz3_split.formats.detection import Hints
-from sz3_split.formats.source import Source, TransposedSource, dimensions
-from sz3_split.jobs.reading import Reading, SourceJob, opened_source, temporary_scratch
+from sz3_split.formats.source import Source
+from sz3_split.jobs.chain import ArrayJob, Chain
+from sz3_split.jobs.originals import OtherFileError, opened_originals
+from sz3_split.jobs.reading import Reading, SourceJob, Stretch, temporary_scratch
 from sz3_split.results import Verification
 from sz3_split.settings import Layout, Settings
 from sz3_split.storage import streams
@@ -45,9 +49,9 @@ def _examine(
     return _Finding(quality=judge(decoded))
 
 
-class _ChecksumJob(Job[Location, _Finding]):
+class _ChecksumJob(ArrayJob[Location, _Finding]):
     def __init__(self, reader: TileReader) -> None:
-        self._reader = reader
+        self._reader, self.plan = reader, reader.plan
         self.batch = reader.coder.batch_size(reader.plan)
 
     def tile_of(self, item: Location) -> int:
@@ -86,107 +90,158 @@ class _CompareJob(SourceJob[Location, _Finding]):
         )
 
 
+class SalvageJob(ArrayJob[Location, bool]):
+    """Whether a tile can be recovered."""
+
+    def __init__(self, reader: TileReader) -> None:
+        self._reader, self.plan, self.holds_gil = reader, reader.plan, reader.coder.holds_gil
+
+    def tile_of(self, item: Location) -> int:
+        return item.tile
+
+    def read(self, items: Sequence[Location]) -> Bytes:
+        return self._reader.read(items)
+
+    def compute(self, items: Sequence[Location], data: Bytes) -> Result[bool]:
+        return Result([self._reader.salvage(items[0], data) is not None])
+
+
 class _Tally:
     def __init__(self, container: Container) -> None:
         self._container = container
         self._damaged: list[int] = []
         self._first_damage = (math.inf, "")
-        self.quality = Quality()
+        self.qualities: dict[int, Quality] = collections.defaultdict(Quality)
+        """By the volume's number."""
 
     def record(self, location: Location, finding: _Finding) -> None:
-        self.quality = self.quality.merged(finding.quality)
+        number = self._container.header.number_of(location.tile)
+        self.qualities[number] = self.qualities[number].merged(finding.quality)
         if finding.damage:
             self._damaged.append(location.tile)
             self._first_damage = min(self._first_damage, (location.tile, finding.damage))
 
-    def conclude(self) -> Verification:
+    def require_soundness(self) -> None:
         if self._damaged:
             others = sorted(self._damaged)[1:]
             named = ", ".join(map(str, others[:_MOST_TILES_NAMED]))
             more = f"; so are {len(others)} more, from tiles {named}" if others else ""
             raise DamageError(f"{self._first_damage[1]}{more}; {SALVAGE_HINT}")
         self._container.file.check_unchanged()
-        header = self._container.header
-        return Verification(
-            tiles=header.plan.tile_count,
-            error_bound=header.settings.bound,
-            logscale=header.settings.logscale,
+
+
+def _unjudged(volume: Volume) -> Verification:
+    settings = volume.settings
+    return Verification(
+        tiles=volume.plan.tile_count, error_bound=settings.bound, logscale=settings.logscale
+    )
+
+
+def judge(header: Header, qualities: Mapping[int, Quality]) -> Verification:
+    """From what was measured of some volumes, which are given by their numbers."""
+    rows = []
+    for number, quality in qualities.items():
+        volume, settings = header.volumes[number], header.volumes[number].settings
+        rms_holds = settings.rms_bound is None or quality.rms <= settings.rms_bound * (1 + 2.0**-32)
+        leaves_range = header.keeps_range and quality.leaves_range
+        reasons = ("some values lie outside the range of the original's",) * leaves_range
+        reasons += ("the PSNR is below the one that was asked for",) * (not rms_holds)
+        row = dataclasses.replace(
+            _unjudged(volume),
+            bound_holds=quality.violations == 0 and rms_holds and not leaves_range,
+            warnings=() if quality.violations else reasons,
+            violations=quality.violations,
+            max_error=quality.max_error,
+            max_relative_error=quality.max_relative_error if settings.logscale else None,
+            psnr=quality.psnr,
+            name=volume.name,
         )
+        rows.append(row)
+    return rows[0] if len(rows) == 1 else worst_of(rows)
+
+
+def worst_of(rows: Sequence[Verification]) -> Verification:
+    loosest = max(rows, key=lambda row: row.error_bound)
+    joint = dataclasses.replace(loosest, tiles=sum(row.tiles for row in rows), name="", arrays=())
+    if loosest.bound_holds is None:
+        return joint
+    reasons = (
+        f"in {row.name}, {reason}"
+        for row in rows
+        if not row
+        for reason in row.warnings or [f"{row.violations} values are outside the bound"]
+    )
+    return dataclasses.replace(
+        joint,
+        bound_holds=all(rows),
+        violations=sum(row.violations or 0 for row in rows),
+        max_error=max(row.max_error or 0 for row in rows),
+        psnr=min(math.inf if row.psnr is None else row.psnr for row in rows),
+        warnings=tuple(reasons),
+        arrays=tuple(rows),
+    )
 
 
 def compare(container: Container, reading: Reading) -> Verification:
-    reader, tally = TileReader.of(container.file, container.front), _Tally(container)
-    reader.coder.load()
-    tiles = range(reader.plan.tile_count)
-    settings = settings_to_judge_by(container, reading.source)
-    reading.run(
-        "verifying",
-        tiles,
-        lambda s: _CompareJob(s, reader, settings),
-        tally.record,
-        container.locate,
+    volumes, tally = container.header.volumes, _Tally(container)
+
+    def make_job(stretch: Stretch) -> _CompareJob:
+        volume, (original, _) = volumes[stretch.number], reading.inputs[stretch.number]
+        reader = TileReader.of(container.file, container.front, volume)
+        reader.coder.load()
+        return _CompareJob(stretch.source, reader, settings_to_judge_by(volume, original))
+
+    reading.run("verifying", make_job, tally.record, container.locate)
+    tally.require_soundness()
+    return judge(container.header, {number: tally.qualities[number] for number in reading.inputs})
+
+
+def check_records(executor: Executor, container: Container, numbers: Iterable[int]) -> Verification:
+    """The checksums of these volumes."""
+    volumes, tally = [container.header.volumes[number] for number in numbers], _Tally(container)
+    tiles = itertools.chain.from_iterable(volume.plan.tiles for volume in volumes)
+    count = sum(volume.plan.tile_count for volume in volumes)
+    jobs = [_ChecksumJob(TileReader.of(container.file, container.front, v)) for v in volumes]
+    executor.run(
+        Chain(jobs), Ledger("verifying", map(container.locate, tiles), count, tally.record)
     )
-    quality = tally.quality
-    rms_holds = settings.rms_bound is None or quality.rms <= settings.rms_bound * (1 + 2.0**-32)
-    leaves_range = container.header.keeps_range and quality.leaves_range
-    reasons = ("some values lie outside the range of the original's",) * leaves_range
-    reasons += ("the PSNR is below the one that was asked for",) * (not rms_holds)
-    return dataclasses.replace(
-        tally.conclude(),
-        bound_holds=quality.violations == 0 and rms_holds and not leaves_range,
-        warnings=() if quality.violations else reasons,
-        violations=quality.violations,
-        max_error=quality.max_error,
-        max_relative_error=quality.max_relative_error if settings.logscale else None,
-        psnr=quality.psnr,
-    )
+    tally.require_soundness()
+    return worst_of(list(map(_unjudged, volumes)))
 
 
-@contextmanager
-def opened_original(container: Container, original: Any, dataset: str | None) -> Iterator[Source]:
-    """The source that a container was made from, with its axes in the container's order."""
-    with opened_source(original, Hints(dataset=dataset), container.header.layout) as source:
-        yield _aligned(source, container)
-
-
-def settings_to_judge_by(container: Container, original: Source) -> Settings:
+def settings_to_judge_by(volume: Volume, original: Source) -> Settings:
     """The container's bound and the original's meaning, which an older container may not know."""
-    settings, meaning = container.header.settings, original.meaning
+    settings, meaning = volume.settings, original.meaning
     if not original.layout.dataset:
         return settings
     fills = meaning.held([*meaning.fills, *settings.fills.view(meaning.dtype).tolist()])
     return dataclasses.replace(meaning, fills=fills).applied_to(settings)
 
 
-def _aligned(source: Source, container: Container) -> Source:
-    wanted, found = container.header.layout, source.layout
-    if (found.array_shape, found.dtype) != (wanted.array_shape, wanted.dtype):
-        raise UsageError(
-            f"{source.name} holds {dimensions(found.array_shape)} of {found.dtype}, but "
-            f"{container.file.name} holds {dimensions(wanted.array_shape)} of {wanted.dtype}"
-        )
-    return source if found.transposed == wanted.transposed else TransposedSource(source)
-
-
 def verify(executor: Executor, src: str, original: Any, dataset: str | None) -> Verification:
     with streams.opened_input(src) as file:
         container = Container(file)
-        plan = container.header.plan
+        header, everything = container.header, range(len(container.header.volumes))
         if original is None:
-            if dataset:
-                raise UsageError("--dataset names an array in --original, which is missing")
-            tally, count = _Tally(container), plan.tile_count
-            ledger = Ledger("verifying", map(container.locate, range(count)), count, tally.record)
-            executor.run(_ChecksumJob(TileReader.of(file, container.front)), ledger)
-            return tally.conclude()
+            chosen = (
+                [header.volumes.index(header.choose(dataset, file.name))] if dataset else everything
+            )
+            return check_records(executor, container, chosen)
 
-        with opened_original(container, original, dataset) as source:
-            reading = Reading(executor, source, plan, temporary_scratch(executor))
-            outcome = compare(container, reading)
-            source.check_unchanged()
+        try:
+            with opened_originals(container, original, dataset) as sources:
+                inputs = {n: (source, header.volumes[n].plan) for n, source in sources.items()}
+                outcome = compare(container, Reading(executor, inputs, temporary_scratch(executor)))
+                next(iter(sources.values())).check_unchanged()
+        except OtherFileError as error:
+            sound = check_records(executor, container, everything)
+            return dataclasses.replace(sound, bound_holds=False, warnings=(str(error),))
+        if not dataset and (others := [number for number in everything if number not in sources]):
+            check_records(executor, container, others)
 
-    if difference := _other_difference(container.header.layout, source):
-        return dataclasses.replace(outcome, bound_holds=False, warnings=(difference,))
+    for number, source in sources.items():
+        if difference := _other_difference(header.volumes[number].layout, source):
+            return dataclasses.replace(outcome, bound_holds=False, warnings=(difference,))
     return outcome
 
 

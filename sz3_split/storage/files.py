@@ -51,7 +51,7 @@ class Sink(Protocol):
 class _Handle:
     """Opens its file when first used, in whichever process that is."""
 
-    def __init__(self, path: str, flags: int) -> None:
+    def _prepare(self, path: str, flags: int) -> None:
         self.path = os.path.abspath(path)
         self._flags = flags
         self._descriptor: int | None = None
@@ -96,7 +96,7 @@ class Version(NamedTuple):
 class InputFile(_Handle):
     def __init__(self, path: str, name: str | None = None, origin: str | None = None) -> None:
         # O_NONBLOCK means nothing for a file, and keeps a pipe from blocking the open.
-        super().__init__(path, os.O_RDONLY | os.O_NONBLOCK)
+        self._prepare(path, os.O_RDONLY | os.O_NONBLOCK)
         self.name = name or path
         self.origin = origin or self.path
         """The stream that this is a copy of, or else its own path."""
@@ -111,6 +111,11 @@ class InputFile(_Handle):
     @property
     def size(self) -> int:
         return self.version.size
+
+    @property
+    def paths(self) -> list[str]:
+        """What an output must not replace."""
+        return [self.origin]
 
     def read_into(self, runs: Runs, out: Buffer) -> None:
         try:
@@ -154,7 +159,7 @@ class OutputFile(_Handle):
     portable = True
 
     def __init__(self, path: str, name: str, *, durable: bool) -> None:
-        super().__init__(path, os.O_WRONLY)
+        self._prepare(path, os.O_WRONLY)
         self.name = name
         self.durable = durable
         # Lustre and GPFS give their stripe or block size here, and NFS its largest write.

@@ -53,9 +53,15 @@ class Runs(NamedTuple):
     def merged(self) -> tuple["Runs", NDArray[np.int64]]:
         """The fewest runs that cover these, and the order in which these lie in the file."""
         order = np.argsort(self.offsets)
-        offsets, lengths = self.offsets[order], self.lengths[order]
-        firsts = np.flatnonzero(np.diff(offsets - starts_of(lengths), prepend=-1))
-        return Runs(offsets[firsts], np.add.reduceat(lengths, firsts)), order
+        return Runs(self.offsets[order], self.lengths[order]).coalesced(), order
+
+    def coalesced(self) -> "Runs":
+        """The same bytes in the same order, with each run joined to the next where they touch."""
+        if not self.offsets.size:
+            return self
+        gaps = self.offsets[1:] != self.offsets[:-1] + self.lengths[:-1]
+        firsts = np.flatnonzero(np.append(True, gaps))
+        return Runs(self.offsets[firsts], np.add.reduceat(self.lengths, firsts))
 
     @classmethod
     def joined(cls, parts: Sequence["Runs"]) -> "Runs":

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sz3_split.arrays import Array, Bytes, DType
+from sz3_split.arrays import Array, Bytes, DType, is_integer, parts_of
 from sz3_split.container import records
 from sz3_split.container.reader import Front, Location
-from sz3_split.errors import DamageError, UsageError
+from sz3_split.container.volume import Volume
+from sz3_split.errors import DamageError
 from sz3_split.plan import Plan
 from sz3_split.storage.files import InputFile
 from sz3_split.storage.runs import Runs
@@ -25,22 +26,14 @@ class TileReader:
     transposed: bool
     dtype: DType
     """The layout's, in which tiles are returned."""
+    naming: str
+    """Tells the volume from the container's others, in a message."""
 
     @classmethod
-    def of(cls, file: InputFile, front: Front, device: str = "cpu") -> "TileReader":
-        header = front.header
-        coder = TileCoder(header.settings, device)
-        return cls(
-            file, header.plan, front.seed, coder, header.layout.transposed, header.layout.dtype
-        )
-
-    def require_use_of_device(self) -> None:
-        settings = self.coder.settings
-        if self.coder.device == "gpu" and not settings.runs_on_gpu:
-            raise UsageError(
-                f"--device gpu has nothing to run for {self.file.name}: "
-                f"it holds {settings.compressor} streams with no rANS stage"
-            )
+    def of(cls, file: InputFile, front: Front, volume: Volume, device: str = "cpu") -> "TileReader":
+        coder, layout = TileCoder(volume.settings, device), volume.layout
+        naming = front.header.naming(volume)
+        return cls(file, volume.plan, front.seed, coder, layout.transposed, layout.dtype, naming)
 
     def read(self, locations: Sequence[Location], out: Bytes | None = None) -> Bytes:
         offsets, sizes = np.array([(at.offset, at.size) for at in locations], np.int64).T.copy()
@@ -75,10 +68,26 @@ class TileReader:
         payload = self.payload(location, self.read([location]))
         return self.decode([location.tile], [payload])[0]
 
+    def filler(self, tile: int) -> Array:
+        """What stands for a tile that is lost: NaN, or for integers the fill value or 0."""
+        settings = self.coder.settings
+        values = np.empty(self.plan.box(tile).shape, settings.dtype)
+        for part in parts_of(values):
+            part[...] = next(iter(settings.fills), 0) if is_integer(settings.dtype) else np.nan
+        return values.view(self.dtype)
+
+    def salvage(self, location: Location, record: Bytes) -> Array | None:
+        """The tile, if its payload is sound, whatever has become of the rest of its record."""
+        try:
+            payload = records.sound_payload(record, location.tile, self.seed, location.mark)
+            return self.decode([location.tile], [payload])[0]
+        except DamageError:
+            return None
+
     @contextmanager
     def _blaming(self, tile: int) -> Iterator[None]:
         try:
             yield
         except DamageError as error:
-            where = self.plan.describe(tile, self.transposed)
+            where = self.plan.describe(tile, self.transposed) + self.naming
             raise DamageError(f"{self.file.name} is damaged at {where}: {error}") from None

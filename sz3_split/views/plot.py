@@ -9,8 +9,8 @@ import numpy as np
 
 from sz3_split.arrays import Array
 from sz3_split.container.reader import Container
-from sz3_split.errors import UsageError
-from sz3_split.jobs.verify import opened_original
+from sz3_split.container.volume import Volume
+from sz3_split.jobs.originals import opened_originals
 from sz3_split.storage import streams
 from sz3_split.storage.destination import written_whole
 from sz3_split.views.figures import format_of, new_figure, rendered
@@ -21,20 +21,25 @@ def plot(
     src: str, dst: str, original: str | None, dataset: str | None, region: Sequence[slice] | None
 ) -> None:
     format = format_of(dst, ("png", "svg", "pdf"))
-    if dataset and not original:
-        raise UsageError("--dataset names an array in --original, which is missing")
     figure = new_figure(15, 8.5) if original else new_figure(12, 5)
     with contextlib.ExitStack() as stack:
         container = Container(stack.enter_context(streams.opened_input(src)))
-        source = original and stack.enter_context(opened_original(container, original, dataset))
-        drawn = Slice(container, choose_box(container, region), source or None)
+        header, source = container.header, None
+        # For one main array, `dataset` may be the name that it has in the original.
+        is_renamed = original and header.origin.kind == "array" and len(header.volumes) == 1
+        volume = header.choose(None if is_renamed else dataset, container.file.name)
+        if original:
+            wanted = dataset if header.origin.kind == "array" else volume.name
+            sources = stack.enter_context(opened_originals(container, original, wanted))
+            source = sources[header.volumes.index(volume)]
+        drawn = Slice(container, volume, choose_box(volume, region), source)
 
     layout = [["original"] * 2 + ["decoded"] * 2 + ["error"] * 2, ["histogram"] * 3 + ["ratio"] * 3]
     panels = figure.subplot_mosaic(layout if original else [["decoded", "ratio"]])  # type: ignore[arg-type]
     _draw_values(panels, drawn)
     if original:
         _draw_error(panels, drawn)
-    _draw_ratios(panels["ratio"], container, _text(drawn.axis_name(0)))
+    _draw_ratios(panels["ratio"], container, volume, _text(drawn.axis_name(0)))
     box = drawn.box.transposed() if drawn.transposed else drawn.box
     figure.suptitle(
         _text(f"{os.path.basename(src)}: {drawn.subject}{drawn.settings.compressor}, region {box}")
@@ -109,12 +114,12 @@ def _draw_picture(
     axes.figure.colorbar(image, ax=axes)
 
 
-def _draw_ratios(axes: Any, container: Container, axis_name: str) -> None:
-    plan, ratios = container.header.plan, ratio_by_layer(container)
+def _draw_ratios(axes: Any, container: Container, volume: Volume, axis_name: str) -> None:
+    plan, ratios = volume.plan, ratio_by_layer(container, volume)
     edges = [*range(0, plan.shape[0], plan.tile_shape[0]), plan.shape[0]]
-    whole = container.header.layout.nbytes / container.file.size
+    whole = volume.layout.nbytes / container.record_bytes(volume)
     axes.stairs(ratios, edges, baseline=None, linewidth=2, label="layer")
-    axes.axhline(whole, color="0.4", linestyle=":", label=f"whole file: {whole:.2f}")
+    axes.axhline(whole, color="0.4", linestyle=":", label=f"all layers: {whole:.2f}")
     axes.set(title="ratio by layer", xlabel=axis_name, ylabel="ratio")
     if ratios.max() > 30 * ratios.min():
         axes.set_yscale("log")

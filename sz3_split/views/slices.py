@@ -7,6 +7,7 @@ import numpy as np
 
 from sz3_split.arrays import Array, parts_of
 from sz3_split.container.reader import Container
+from sz3_split.container.volume import Volume
 from sz3_split.errors import UsageError
 from sz3_split.formats.attributes import StoredDataset, meaning_of, plain
 from sz3_split.formats.source import Source
@@ -24,11 +25,11 @@ _REACH = 1.1
 _LONGEST_DEFAULT = {1: 4096, 2: 4096}
 
 
-def choose_box(container: Container, region: Sequence[slice] | None) -> Box:
+def choose_box(volume: Volume, region: Sequence[slice] | None) -> Box:
     """By default the middle plane, or the middle of a volume that is one line or plane."""
-    layout = container.header.layout
+    layout = volume.layout
     if not layout.shape or 0 in layout.shape:
-        raise UsageError(f"{container.file.name} has the shape {layout.shape}: nothing to draw")
+        raise UsageError(f"{volume.name} has the shape {layout.shape}: nothing to draw")
     if region is not None:
         box = region_box(region, layout)
         if sum(length > 1 for length in box.shape) > 2:
@@ -54,16 +55,18 @@ class Slice:
     and their errors, the modulus is drawn.
     """
 
-    def __init__(self, container: Container, box: Box, original: Source | None) -> None:
-        self.box, self.settings = box, container.header.settings
-        self.meaning = meaning_of(container.header.layout)
+    def __init__(
+        self, container: Container, volume: Volume, box: Box, original: Source | None
+    ) -> None:
+        self.box, self.settings = box, volume.settings
+        self.meaning = meaning_of(volume.layout)
         if original:
-            self.settings = settings_to_judge_by(container, original)
-        self.transposed = container.header.layout.transposed
-        stored = StoredDataset(container.header.layout)
+            self.settings = settings_to_judge_by(volume, original)
+        self.transposed = volume.layout.transposed
+        stored = StoredDataset(volume.layout)
         self._dimensions = stored.dimensions
         units = f" in {plain(stored.attributes['units'])}" if "units" in stored.attributes else ""
-        self.subject = f"{stored.path}{units}, " if container.header.layout.dataset else ""
+        self.subject = f"{stored.path}{units}, " if volume.layout.dataset else ""
         self._steps = [-(-length // _MOST_PIXELS) for length in box.shape]
         shape = [-(-length // step) for length, step in zip(box.shape, self._steps, strict=True)]
         self.decoded, self.original, self.error = (np.full(shape, np.nan) for _ in range(3))
@@ -75,7 +78,7 @@ class Slice:
         self.largest = 0.0
         """Of the errors, in the same terms as the bound."""
 
-        reader = TileReader.of(container.file, container.front)
+        reader = TileReader.of(container.file, container.front, volume)
         for tile in reader.plan.tiles_touching(box).tolist():
             part = reader.plan.box(tile).overlap(box)
             values = reader.load(container.locate(tile))[part.within(reader.plan.box(tile)).slices]
@@ -125,11 +128,11 @@ class Slice:
         picture[placed] = values[taken]
 
 
-def ratio_by_layer(container: Container) -> Array:
+def ratio_by_layer(container: Container, volume: Volume) -> Array:
     """From the index alone."""
-    plan, layout = container.header.plan, container.header.layout
-    end = container.file.size - container.front.footer_size
-    stored = np.diff(container.index.offsets[:: plan.tiles_per_layer], append=end)
+    plan, layout = volume.plan, volume.layout
+    starts = container.index.offsets[plan.first : plan.tiles.stop : plan.tiles_per_layer]
+    stored = np.diff(starts, append=starts[0] + container.record_bytes(volume))
     depths = np.diff(np.arange(0, plan.shape[0], plan.tile_shape[0]), append=plan.shape[0])
     ratios: Array = depths * (layout.nbytes / plan.shape[0]) / stored
     return ratios

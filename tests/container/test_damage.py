@@ -185,8 +185,9 @@ def resealed(packed):
 )
 def test_absurd_sizes_are_refused_at_once_under_a_memory_cap(sample, shape, tile, salvage):
     header = sample.container.header
-    layout = dataclasses.replace(header.layout, shape=shape)
-    packed = dataclasses.replace(header, layout=layout, plan=Plan(shape, tile)).packed
+    layout = dataclasses.replace(header.volumes[0].layout, shape=shape)
+    volume = dataclasses.replace(header.volumes[0], layout=layout, plan=Plan(shape, tile))
+    packed = dataclasses.replace(header, volumes=(volume,)).packed
     Path("forged").write_bytes(packed + sample.data[len(packed) : -len(packed)] + packed)
 
     def cap():

@@ -12,7 +12,9 @@ import sz3_split
 from sz3_split.execution import pool
 from sz3_split.execution.launcher import launch
 from sz3_split.execution.team import mpi_team
+from sz3_split.jobs.chain import Chain
 from sz3_split.jobs.compress import CompressJob
+from sz3_split.plan import Plan
 
 from support import COMPRESS, listing, read, refusal, smooth
 
@@ -60,7 +62,9 @@ def test_a_binding_that_leaves_one_core_is_named(monkeypatch):
 @pytest.mark.parametrize(("device", "workers"), [("cpu", 28), ("gpu", 32)])
 def test_with_one_rank_for_each_card_all_cards_compute(device, workers):
     source, coder = mock.Mock(holds_gil=False), mock.MagicMock(device=device)
-    team = mpi_team(CompressJob(source, None, coder, 0, mock.Mock()), [*range(4)] * 8, 1)
+    team = mpi_team(
+        Chain([CompressJob(source, Plan((1,), (1,)), coder, 0)], mock.Mock()), [*range(4)] * 8, 1
+    )
     assert (len(team.workers), len(team.writers)) == (workers, 3)
 
 

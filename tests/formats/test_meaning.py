@@ -19,8 +19,8 @@ from sz3_split.formats.detection import Hints
 from sz3_split.formats.meaning import Meaning
 from sz3_split.jobs.estimate import estimate
 from sz3_split.jobs.info import describe
+from sz3_split.jobs.originals import opened_originals
 from sz3_split.jobs.request import Request
-from sz3_split.jobs.verify import opened_original
 from sz3_split.plan import Box
 from sz3_split.storage.files import InputFile
 from sz3_split.views.slices import Slice
@@ -133,8 +133,10 @@ def test_unsigned_values_in_info_slices_salvage_estimate_and_plot():
     assert row.psnr == pytest.approx(sz3_split.verify("c", "in.nc").psnr)
 
     container = Container(InputFile("c"))
-    with opened_original(container, "in.nc", None) as original:
-        drawn = Slice(container, Box((5, 0, 0), (1, 12, 14)), original)
+    with opened_originals(container, "in.nc", None) as originals:
+        drawn = Slice(
+            container, container.header.volumes[0], Box((5, 0, 0), (1, 12, 14)), originals[0]
+        )
     np.testing.assert_allclose(drawn.original[0], by_netcdf4("in.nc")[5].filled(np.nan))
     assert drawn.largest <= summary.error_bound
 

@@ -43,7 +43,7 @@ def test_offsets_past_4_gib():
     shape, corner = (1030, 1024, 1024), Box((1028, 1000, 7), (2, 24, 9))
     values, patch = sparse_volume(shape, "f4"), smooth(corner.shape)
     source = open_source(InputFile("in"), Hints(shape))
-    extent = raw_target(source.layout).placement.extent(corner, patch)
+    extent = raw_target(source.layout).placements[0].extent(corner, patch)
     for share in extent.deal(4 << 20, 3).values():
         OutputFile("in", "in", durable=False).write(share)
     assert same_bits(np.array(values[corner.slices]), patch)

@@ -161,7 +161,7 @@ def test_a_slice_holds_the_right_values(volume, monkeypatch):
     monkeypatch.setattr(slices, "_MOST_PIXELS", 13)
     sz3_split.compress(volume, "c", error_bound=0.01, depth=4)
     container, box = Container(InputFile("c")), Box((1, 7, 0), (37, 1, 70))
-    drawn = slices.Slice(container, box, MemorySource(volume))
+    drawn = slices.Slice(container, container.header.volumes[0], box, MemorySource(volume))
     errors = (sz3_split.decompress("c").astype(float) - volume)[box.slices]
     assert np.array_equal(drawn.error, errors[::3, :, ::6])
     assert (drawn.counts.sum(), drawn.quality.max_error) == (errors.size, np.abs(errors).max())

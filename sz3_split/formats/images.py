@@ -1,0 +1,59 @@
+"""What MRC and TIFF files share, and MRC itself: a header, and then the values uncompressed."""
+
+import dataclasses
+import importlib
+import warnings
+from typing import Any
+
+from sz3_split.arrays import DType, Shape
+from sz3_split.errors import Error, StorageError
+from sz3_split.formats.inventory import Cutout, Inventory, Variable, caution_for
+from sz3_split.formats.raw import RawSource
+from sz3_split.formats.source import layout_of
+from sz3_split.settings import Layout
+from sz3_split.storage.files import InputFile
+
+
+def library(module: str, name: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise Error(
+            f"{name} needs {module}, from the extra images: install sz3_split[images]"
+        ) from None
+
+
+def image_layout(file: InputFile, path: str, shape: Shape, dtype: DType, **more: Any) -> Layout:
+    layout = layout_of(file.name, shape, dtype)
+    return dataclasses.replace(layout, dataset={"path": path, **more})
+
+
+def only_array(format: str, source: RawSource) -> Inventory:
+    """Of a file that is one array after a header."""
+    layout = source.layout
+    if not layout.nbytes:
+        return Inventory(format)
+    caution = caution_for(layout.dtype, layout.nbytes // layout.dtype.itemsize, {})
+    variable = Variable(["/data"], lambda: Cutout.of_plain(source), layout.nbytes, caution, True)
+    return Inventory(format, [variable])
+
+
+def mrc_inventory(file: InputFile) -> Inventory:
+    mrcfile = library("mrcfile", file.name)
+    try:
+        # Many programs write a wrong machine stamp, which mrcfile mends with a warning.
+        with (
+            warnings.catch_warnings(action="ignore"),
+            mrcfile.open(file.path, header_only=True, permissive=True) as opened,
+        ):
+            header = opened.header
+            dtype = mrcfile.utils.data_dtype_from_header(header)
+            shape = mrcfile.utils.data_shape_from_header(header)
+    except (ValueError, ArithmeticError) as error:
+        raise StorageError(f"cannot read {file.name} as MRC: {error}") from error
+    layout, start = image_layout(file, "/data", shape, dtype), header.nbytes + int(header.nsymbt)
+    if not header.nbytes <= start <= file.size - layout.nbytes:
+        raise StorageError(
+            f"{file.name} has {file.size} bytes, but its MRC header says {start + layout.nbytes}"
+        )
+    return only_array("MRC", RawSource(file, layout, start))

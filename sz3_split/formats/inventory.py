@@ -1,0 +1,125 @@
+"""What a whole file holds, in the same terms for every format."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from sz3_split.arrays import DType, is_integer
+from sz3_split.choices import TYPE_NAMES
+from sz3_split.errors import UsageError, some_of
+from sz3_split.formats.meaning import Meaning, text_of
+from sz3_split.formats.raw import RawSource
+from sz3_split.formats.source import Source
+from sz3_split.storage.runs import Runs
+
+# Attributes by which CF names the variables that say where a variable's values lie.
+LOCATING = ("coordinates", "bounds", "climatology", "grid_mapping")
+REFERENCES = (*LOCATING, "cell_measures", "formula_terms", "ancillary_variables")
+_FLAG_ATTRIBUTES = {"flag_values", "flag_masks", "flag_meanings"}
+_COORDINATE_UNITS = re.compile(r"degrees?_?(north|east|N|E)$|\w+ +since ")
+_COORDINATE_NAMES = re.compile(r"(grid_)?(latitude|longitude)|time|projection_._coordinate")
+
+
+class UnsuitableError(UsageError):
+    """A variable cannot be stored as an array. The message says why, with "it" for its name."""
+
+
+class Cutout(NamedTuple):
+    """A variable as an array, and the runs of the file that the array makes needless."""
+
+    source: Source
+    holes: Runs
+
+    @classmethod
+    def of_plain(cls, source: RawSource) -> "Cutout":
+        return cls(source, source.place.locate(Runs.single(0, source.layout.nbytes)))
+
+
+@dataclass
+class Variable:
+    names: Sequence[str]
+    """Its path, and those of other links to it."""
+    cut_out: Callable[[], Cutout]
+    """This may raise UnsuitableError."""
+    plain_bytes: int = 0
+    """Its size, if it lies in the file uncompressed."""
+    caution: str | None = None
+    """Why only its own name makes it lossy, such as "is a coordinate"."""
+    is_image: bool = False
+    """The file is there for this array, so a bound for the file is meant for it."""
+
+
+@dataclass
+class Inventory:
+    format: str
+    variables: list[Variable] = field(default_factory=list)
+    linked_files: list[str] = field(default_factory=list)
+
+    def choose(self, wanted: str | None, name: str) -> Variable:
+        """The variable that `--dataset` names, or else the only one that is no coordinate."""
+        path = posixpath.normpath("/" + (wanted or "").lstrip("/"))
+        arrays = [one for one in self.variables if one.caution not in (COORDINATE, NO_NUMBERS)]
+        found = [one for one in self.variables if path in one.names] if wanted else arrays
+        if len(found) != 1:
+            problem = f"has no dataset {wanted}" if wanted else "holds several arrays, or none"
+            listed = some_of([variable.names[0] for variable in arrays or self.variables])
+            raise UsageError(
+                f"{name} {problem}; store it whole with --var, or choose one with "
+                f"--dataset: {listed}"
+            )
+        return found[0]
+
+
+COORDINATE, NO_NUMBERS = "is a coordinate or describes one", "holds no numbers"
+
+
+def caution_for(
+    dtype: DType, size: int, attributes: Mapping[str, Any], *, is_coordinate: bool = False
+) -> str | None:
+    if dtype.name not in TYPE_NAMES:
+        return NO_NUMBERS
+    if (
+        is_coordinate
+        or "axis" in attributes
+        or _COORDINATE_UNITS.match(text_of(attributes.get("units")))
+        or _COORDINATE_NAMES.fullmatch(text_of(attributes.get("standard_name")))
+    ):
+        return COORDINATE
+    if _FLAG_ATTRIBUTES & attributes.keys():
+        return "holds flags"
+    if is_integer(dtype) and not Meaning.of(dtype.newbyteorder("="), attributes).is_packed:
+        return "holds integers"
+    return "has one value or none" if size <= 1 else None
+
+
+def named_by(attributes: Mapping[str, Any], keys: Iterable[str]) -> Iterator[str]:
+    """The variables that these attributes name."""
+    for key in keys:
+        for word in text_of(attributes.get(key)).split():
+            # In "area: cell_area" the first word is a role, but in "crs: x y" it is a variable.
+            if key == "grid_mapping" or not word.endswith(":"):
+                yield word.removesuffix(":")
+
+
+def coordinates_named_by(attributes: Mapping[str, Any]) -> Iterator[str]:
+    """With the cells' areas and a vertical coordinate's terms, which weigh and place values."""
+    return map(posixpath.basename, named_by(attributes, REFERENCES[:-1]))
+
+
+def paths_meant_by(name: str, user: str) -> Iterator[str]:
+    """Where CF looks for a variable that the one at `user` names: in its group, and then above."""
+    group = user
+    while group != "/":
+        group = posixpath.dirname(group)
+        yield posixpath.normpath(posixpath.join(group, name))
+
+
+def left_out_note(kept: Sequence[str], kinds: Mapping[str, Sequence[str]]) -> list[str]:
+    """For one dataset of a file. `kept` are that and its coordinates."""
+    parts = [f"{len(names)} {kind} ({some_of(names)})" for kind, names in kinds.items() if names]
+    coordinates = f", with {some_of(kept[1:])}" * (len(kept) > 1)
+    advice = "--var stores the whole file"
+    note = f"only {kept[0]} is stored{coordinates}; not stored: {'; '.join(parts)}; {advice}"
+    return [note] * bool(parts)

@@ -1,0 +1,203 @@
+"""NetCDF-3: the classic, 64-bit offset and 64-bit data formats. Their values lie uncompressed."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from sz3_split.arrays import Bytes, DType, Shape
+from sz3_split.errors import StorageError
+from sz3_split.formats import inventory
+from sz3_split.formats.attributes import describe, meaning_of
+from sz3_split.formats.inventory import Cutout, Inventory, UnsuitableError, Variable
+from sz3_split.formats.meaning import NETCDF_DEFAULT_FILLS, is_usable_fill
+from sz3_split.formats.raw import RawSource
+from sz3_split.formats.source import Source, layout_of
+from sz3_split.storage.files import InputFile
+from sz3_split.storage.places import Place
+from sz3_split.storage.runs import Runs
+
+MAGICS = (b"CDF\x01", b"CDF\x02", b"CDF\x05")
+_TYPES = dict(
+    enumerate(("i1", "S1", ">i2", ">i4", ">f4", ">f8", "u1", ">u2", ">u4", ">i8", ">u8"), 1)
+)
+_DIMENSIONS, _VARIABLES, _ATTRIBUTES = 10, 11, 12
+
+_Item = TypeVar("_Item")
+
+
+class Readable(Protocol):
+    """A file, or a container's skeleton of one."""
+
+    name: str
+
+    @property
+    def size(self) -> int: ...
+
+    def read(self, offset: int, length: int) -> Bytes: ...
+
+
+class Declaration(NamedTuple):
+    dimensions: list[str]
+    shape: Shape
+    dtype: DType
+    attributes: dict[str, Any]
+    place: Place
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+class Schema(NamedTuple):
+    """All that a file's header says."""
+
+    variables: dict[str, Declaration]
+    attributes: dict[str, Any]
+    unlimited: list[str]
+
+
+class _Parser:
+    def __init__(self, file: Readable) -> None:
+        self._file, self._position = file, 0
+        version = MAGICS.index(self._take(4))
+        self._offset_width, self._count_width = (4, 8, 8)[version], (4, 4, 8)[version]
+
+    def _take(self, size: int) -> bytes:
+        """And skips the padding to a multiple of four."""
+        if size > self._file.size - self._position:
+            raise ValueError("its header is cut short")
+        data = self._file.read(self._position, size).tobytes()
+        self._position += size + -size % 4
+        return data
+
+    def _number(self, width: int = 0) -> int:
+        return int.from_bytes(self._take(width or self._count_width), "big")
+
+    def _list(self, tag: int, item: Callable[[], _Item]) -> dict[str, _Item]:
+        found, count = self._number(4), self._number()
+        if count and found != tag:
+            raise ValueError("its header is malformed")
+        names = (self._take(self._number()).decode(errors="surrogateescape") for _ in range(count))
+        return {name: item() for name in names}
+
+    def _attribute(self) -> Any:
+        dtype = np.dtype(_TYPES[self._number(4)])
+        data = self._take(self._number() * dtype.itemsize)
+        if dtype.kind == "S":
+            return np.bytes_(data)
+        return np.frombuffer(data, dtype).astype(dtype.newbyteorder("="))
+
+    def _variable(self) -> tuple[list[int], dict[str, Any], DType, int]:
+        axes = [self._number() for _ in range(self._number())]
+        attributes = self._list(_ATTRIBUTES, self._attribute)
+        dtype = np.dtype(_TYPES[self._number(4)])
+        self._number()  # The stated size, which overflows for a large variable.
+        return axes, attributes, dtype, self._number(self._offset_width)
+
+    def parse(self) -> Schema:
+        records = self._number()
+        dimensions = list(self._list(_DIMENSIONS, self._number).items())
+        attributes = self._list(_ATTRIBUTES, self._attribute)
+        found = self._list(_VARIABLES, self._variable)
+
+        # A record holds a slab of each variable along the unlimited dimension, whose length is 0.
+        slabs = {
+            name: math.prod(dimensions[axis][1] for axis in axes[1:]) * dtype.itemsize
+            for name, (axes, _, dtype, _) in found.items()
+            if axes and dimensions[axes[0]][1] == 0
+        }
+        period = sum(size + -size % 4 * (len(slabs) > 1) for size in slabs.values())
+        if period and records == 256**self._count_width - 1:  # The writer was streaming.
+            records = (self._file.size - min(found[name][3] for name in slabs)) // period
+
+        variables = {}
+        for name, (axes, own, dtype, start) in found.items():
+            shape = tuple(dimensions[axis][1] or records for axis in axes)
+            nbytes = math.prod(shape) * dtype.itemsize
+            is_interleaved = name in slabs and len(slabs) > 1 and records > 1
+            runs = Runs.single(start, slabs[name] if is_interleaved else nbytes)
+            place = Place.of(runs, period * is_interleaved)
+            if nbytes and not place.fits(nbytes, self._file.size):
+                raise ValueError(f"it is cut short, before the end of {name}")
+            names = [dimensions[axis][0] for axis in axes]
+            variables[name] = Declaration(names, shape, dtype, own, place)
+        return Schema(variables, attributes, [name for name, length in dimensions if not length])
+
+
+def read_schema(file: Readable) -> Schema:
+    try:
+        return _Parser(file).parse()
+    except (ValueError, LookupError, OverflowError) as error:
+        reason = error if isinstance(error, ValueError) else "its header is malformed"
+        raise StorageError(f"cannot read {file.name} as NetCDF-3: {reason}") from error
+
+
+def _described(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {name: describe(value) for name, value in attributes.items()}
+
+
+def _source(file: InputFile, name: str, declared: Declaration) -> RawSource:
+    """Characters are read as bytes."""
+    attributes, dtype = declared.attributes, declared.dtype
+    stored = {"path": f"/{name}", "attributes": _described(attributes)}
+    description: dict[str, Any] = stored | {"dimensions": declared.dimensions, "scales": True}
+    if dtype.kind == "S":
+        dtype, description["chars"] = np.dtype(np.uint8), True
+    else:
+        usable = is_usable_fill(attributes, dtype) and attributes["_FillValue"].size
+        fill = attributes["_FillValue"][0] if usable else NETCDF_DEFAULT_FILLS[dtype.name]
+        description["fill"] = describe(dtype.type(fill))
+    layout = layout_of(f"{name} in {file.name}", declared.shape, dtype)
+    layout = dataclasses.replace(layout, dataset=description | {"netcdf": True})
+    source = RawSource(file, layout, declared.place)
+    source.meaning = meaning_of(layout)
+    return source
+
+
+def _cut_out(file: InputFile, name: str, declared: Declaration) -> Cutout:
+    if declared.dtype.kind == "S" or not declared.nbytes:
+        raise UnsuitableError("it holds no numbers")
+    return Cutout.of_plain(_source(file, name, declared))
+
+
+def take_inventory(file: InputFile) -> Inventory:
+    declared = read_schema(file).variables
+    coordinates = {name for name, one in declared.items() if one.dimensions[:1] == [name]}
+    for one in declared.values():
+        coordinates.update(inventory.coordinates_named_by(one.attributes))
+    variables = [
+        Variable(
+            [f"/{name}"],
+            functools.partial(_cut_out, file, name, one),
+            one.nbytes,
+            inventory.caution_for(
+                one.dtype, math.prod(one.shape), one.attributes, is_coordinate=name in coordinates
+            ),
+        )
+        for name, one in declared.items()
+    ]
+    return Inventory("NetCDF-3", variables)
+
+
+def open_netcdf3(file: InputFile, wanted: str | None) -> Source:
+    """One variable, with its coordinates and the file's attributes."""
+    declared, attributes, _ = read_schema(file)
+    names = [take_inventory(file).choose(wanted, file.name).names[0][1:]]
+    if declared[names[0]].dtype.kind == "S":
+        raise UnsuitableError(f"{names[0]} in {file.name} holds text, not numbers")
+    for name in names:
+        own = declared[name]
+        axes = [a for a in own.dimensions if a in declared and declared[a].dimensions[:1] == [a]]
+        related = dict.fromkeys([*axes, *inventory.named_by(own.attributes, inventory.LOCATING)])
+        names += [other for other in related if other in declared and other not in names]
+
+    source, *source.companions = (_source(file, name, declared[name]) for name in names)
+    if attributes:
+        source.layout.dataset["file_attributes"] = _described(attributes)
+    others = [f"/{name}" for name in declared if name not in names]
+    source.notes = inventory.left_out_note([f"/{n}" for n in names], {"other datasets": others})
+    return source

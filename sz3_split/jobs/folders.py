@@ -1,0 +1,260 @@
+"""Mirrors a tree of files as a tree of containers, and back.
+
+A large file is shared among all workers as usual. Small ones are the items of one job, in which a
+worker does each file alone.
+"""
+
+import copy
+import dataclasses
+import os
+import stat
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any, Generic, Self, TypeVar
+
+from sz3_split.arrays import NO_BYTES, Bytes
+from sz3_split.container.header import Header
+from sz3_split.container.reader import Container
+from sz3_split.errors import (
+    Error,
+    FolderError,
+    InterruptedJobError,
+    StorageError,
+    UsageError,
+    some_of,
+)
+from sz3_split.execution.executor import Executor
+from sz3_split.execution.job import Job, Ledger, Result
+from sz3_split.execution.local import LocalExecutor
+from sz3_split.formats.detection import opened_inventory
+from sz3_split.jobs import bounds
+from sz3_split.jobs.compress import compress
+from sz3_split.jobs.decompress import Options, decompress
+from sz3_split.jobs.members import of_whole_file
+from sz3_split.jobs.rules import Rules
+from sz3_split.jobs.summary import combined
+from sz3_split.jobs.verify import verify, worst_of
+from sz3_split.results import Summary, Verification
+from sz3_split.storage.files import InputFile, explained
+from sz3_split.storage.trees import Tree, copy_status, has_time_of, require_apart, target_in
+
+ENDING = ".szsplit"
+# A file with this much for each worker keeps them all busy by itself.
+_BYTES_FOR_A_WORKER = 16 << 20
+_ALWAYS_SMALL = 4 << 20
+
+Outcome = TypeVar("Outcome")
+
+
+@dataclasses.dataclass(frozen=True)
+class Task(ABC, Generic[Outcome]):
+    """What is done to each file. It travels to the workers."""
+
+    src: str
+    dst: str
+
+    @abstractmethod
+    def run(self, executor: Executor, name: str) -> Outcome | None:
+        """`name` is the file's path within `src`. None if an earlier run has finished it."""
+
+    def attempt(self, executor: Executor, name: str) -> Outcome | str | None:
+        """A failure gives its message."""
+        path = os.path.join(self.src, name)
+        try:
+            return self.run(executor, name)
+        except InterruptedJobError:
+            raise
+        except Exception as error:
+            # A library may raise anything on a bad file, and that must not end the others.
+            message = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+            return message if path in message else f"{path}: {message}"
+
+
+class _SmallFilesJob(Job[tuple[int, str], Any]):
+    holds_gil = True
+    _local_rank = 0
+
+    def __init__(self, task: Task[Any]) -> None:
+        self._task = task
+
+    @contextmanager
+    def working(self, local_rank: int) -> Iterator[Self]:
+        own = copy.copy(self)
+        own._local_rank = local_rank
+        yield own
+
+    def tile_of(self, item: tuple[int, str]) -> int:
+        return item[0]
+
+    def read(self, items: Sequence[tuple[int, str]]) -> Bytes:
+        return NO_BYTES
+
+    def compute(self, items: Sequence[tuple[int, str]], data: Bytes) -> Result[Any]:
+        alone = LocalExecutor(1, local_rank=self._local_rank)
+        return Result([self._task.attempt(alone, name) for _, name in items])
+
+
+def run_on_files(
+    executor: Executor, activity: str, task: Task[Outcome], tree: Tree
+) -> dict[str, Outcome | None]:
+    """The outcomes by name. Failures are added to the tree's."""
+    sizes, workers = tree.files, executor.workers_offered
+    limit = min(sum(sizes.values()) // (4 * workers), _BYTES_FOR_A_WORKER * workers)
+    # The largest go first, so that all workers end together.
+    names = sorted(sizes, key=lambda name: -sizes[name])
+    large = [name for name in names if sizes[name] > max(limit, _ALWAYS_SMALL)]
+    found = {name: task.attempt(executor, name) for name in large}
+    if small := list(enumerate(names[len(large) :])):
+
+        def record(item: tuple[int, str], outcome: Any) -> None:
+            found[item[1]] = outcome
+
+        executor.run(_SmallFilesJob(task), Ledger(activity, small, len(small), record))
+    tree.failures += sorted(one for one in found.values() if isinstance(one, str))
+    return {name: one for name, one in sorted(found.items()) if not isinstance(one, str)}
+
+
+def mirror(executor: Executor, activity: str, task: Task[Summary], tree: Tree) -> Summary:
+    tree.make_folders(task.dst)
+    found = run_on_files(executor, activity, task, tree)
+    # Links come last, so that no file is written through one.
+    tree.make_links(task.dst)
+    done = [dataclasses.replace(one, arrays=(), lost=()) for one in found.values() if one]
+    tree.failures += [
+        f"{os.path.join(task.src, name)} has lost {len(one.lost)} of its {one.tiles} tiles"
+        for name, one in found.items()
+        if one and one.lost
+    ]
+    compressors = sorted({name for one in done for name in one.compressor.split(", ")})
+    summary = combined(executor, done, files=len(found), compressor=", ".join(compressors))
+    notes = [f"{len(found) - len(done)} files were finished already"] * (len(done) < len(found))
+    notes += [f"kept as links: {some_of(list(tree.links))}"] * bool(tree.links)
+    summary = dataclasses.replace(summary, notes=(*notes, *summary.notes))
+    if tree.failures:
+        raise FolderError(tree.failures, summary)
+    return summary
+
+
+@dataclasses.dataclass(frozen=True)
+class _Compressing(Task[Summary]):
+    rules: Rules
+    resume: bool
+    verify: bool
+
+    def run(self, executor: Executor, name: str) -> Summary | None:
+        src, dst = os.path.join(self.src, name), target_in(self.dst, name + ENDING)
+        with closing(InputFile(src)) as file:
+            status = os.fstat(file.descriptor())
+            collection = of_whole_file(file, self.rules, is_one_of_many=True)
+            is_finished = self.resume and _holds(dst, collection.make_header(), status)
+            if is_finished and (not self.verify or verify(executor, dst, src, None)):
+                return None
+            summary = compress(executor, collection, dst, resume=self.resume, verify=self.verify)
+        copy_status(status, dst)
+        return summary
+
+
+def _holds(path: str, header: Header, original: os.stat_result) -> bool:
+    """Whether it is a container of this state of the original, with these settings."""
+    try:
+        with closing(InputFile(path)) as file:
+            stored = bounds.as_asked(Container(file).header)
+    except Error:
+        return False
+    return has_time_of(original, path) and stored.packed == header.packed
+
+
+def compress_tree(
+    executor: Executor, src: str, dst: str, rules: Rules, *, resume: bool, verify: bool
+) -> Summary:
+    require_apart(src, dst)
+    tree = Tree.of(src)
+    if patterns := rules.unmatched(_variables_in(src, tree) if rules.rules else ()):
+        raise UsageError(f"--var {patterns[0]} matches nothing in any file of {src}")
+    return mirror(
+        executor, "compressing files", _Compressing(src, dst, rules, resume, verify), tree
+    )
+
+
+def _variables_in(folder: str, tree: Tree) -> Iterator[Sequence[str]]:
+    """A file is opened only when its turn comes, since the first usually settles it."""
+    for name in tree.files:
+        try:
+            with (
+                closing(InputFile(os.path.join(folder, name))) as file,
+                opened_inventory(file) as found,
+            ):
+                variables = [variable.names for variable in found.variables]
+        except InterruptedJobError:
+            raise
+        except Exception:
+            continue  # The job itself reports the file.
+        yield from variables
+
+
+def _original_name(name: str) -> str:
+    if not name.endswith(ENDING) or os.path.basename(name) == ENDING:
+        raise UsageError(f"it is not named *{ENDING}, as all files that compress has finished are")
+    return name.removesuffix(ENDING)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Decompressing(Task[Summary]):
+    options: Options
+
+    def run(self, executor: Executor, name: str) -> Summary | None:
+        src, dst = os.path.join(self.src, name), target_in(self.dst, _original_name(name))
+        with explained(f"read {src}"):
+            status = os.stat(src)
+        if self.options.resume and has_time_of(status, dst):
+            return None
+        if os.path.lexists(dst) and not (self.options.force or self.options.resume):
+            raise UsageError(
+                f"{dst} exists, and may be the original; choose another folder, or give --force"
+            )
+        summary, _ = decompress(executor, src, dst, self.options)
+        if not summary.lost and stat.S_ISREG(os.stat(dst).st_mode):
+            copy_status(status, dst)
+        return summary
+
+
+def decompress_tree(executor: Executor, src: str, dst: Any, options: Options) -> Summary:
+    if not isinstance(dst, str) or options.region or options.dataset:
+        raise UsageError(
+            f"{src} is a folder, which is restored whole; give a folder as the output, and leave "
+            "out --region and --dataset"
+        )
+    require_apart(src, dst)
+    return mirror(executor, "decompressing files", _Decompressing(src, dst, options), Tree.of(src))
+
+
+class _Verifying(Task[Verification]):
+    """`dst` is the folder of originals, or empty."""
+
+    def run(self, executor: Executor, name: str) -> Verification:
+        original = os.path.join(self.dst, _original_name(name)) if self.dst else None
+        found = verify(executor, os.path.join(self.src, name), original, None)
+        return dataclasses.replace(found, name=name, arrays=())
+
+
+def verify_tree(executor: Executor, src: str, original: Any, dataset: str | None) -> Verification:
+    if dataset or not (original is None or (isinstance(original, str) and os.path.isdir(original))):
+        raise UsageError(f"{src} is a folder; give a folder as --original, and no --dataset")
+    tree = Tree.of(src)
+    if original:
+        wanted = Tree.of(original)
+        absent = [name for name in wanted.files if name + ENDING not in tree.files]
+        absent += [name for name, target in wanted.links.items() if tree.links.get(name) != target]
+        tree.failures += wanted.failures
+        tree.failures += [f"{os.path.join(original, name)} is not in {src}" for name in absent]
+    found = run_on_files(executor, "verifying files", _Verifying(src, original or ""), tree)
+    rows = [row for row in found.values() if row is not None]
+    if not (rows or tree.failures):
+        raise StorageError(f"{src} holds no containers")
+    outcome = worst_of(rows) if rows else None
+    if tree.failures or outcome is None:
+        raise FolderError(
+            tree.failures + list(outcome.warnings if outcome is not None else ()), None
+        )
+    return outcome

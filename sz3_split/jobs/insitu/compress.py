@@ -1,0 +1,194 @@
+"""From the ranks' blocks to a container."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sz3_split.arrays import Array, as_bytes, on_gpu, to_host
+from sz3_split.container import records
+from sz3_split.container.header import Header, seed_of
+from sz3_split.container.index import Index
+from sz3_split.container.reader import Container
+from sz3_split.core.binding import tiles as core
+from sz3_split.core.binding.device import HOST
+from sz3_split.errors import UsageError
+from sz3_split.formats.detection import Hints, misnamed_container
+from sz3_split.gpu.backends import current_gpu
+from sz3_split.jobs import bounds
+from sz3_split.jobs.advice import SeenRange
+from sz3_split.jobs.compress import VERIFIED, coders_for, range_warnings, require_match
+from sz3_split.jobs.insitu.blocks import Batch, Blocks, axes_for, require_array, require_same
+from sz3_split.jobs.insitu.mpi import Ranks
+from sz3_split.jobs.insitu.reading import compare, exchange_on_device, require_file
+from sz3_split.jobs.insitu.stripes import Parts, write_stripes
+from sz3_split.jobs.members import Collection, of_arrays
+from sz3_split.jobs.rules import Rules
+from sz3_split.jobs.summary import array_summary, main_volume, summarize
+from sz3_split.plan import default_depth, plan_layers
+from sz3_split.results import Summary
+from sz3_split.settings import Settings
+from sz3_split.storage.destination import Destination, opened_destination, refuse_overwriting
+from sz3_split.storage.runs import starts_of
+from sz3_split.tiles.coder import TileCoder
+
+_NO_RESUME = "resume keeps no work with offset, since blocks do not outlive their job"
+
+
+class Call(NamedTuple):
+    """One rank's arguments."""
+
+    src: Any
+    dst: str
+    rules: Rules
+    shape: Any
+    offset: Any
+    verify: bool
+    resume: bool
+
+
+def _prepare(call: Call) -> tuple[Collection, Header, list[tuple[Any, Any]]]:
+    """The collection and the header of the whole arrays, and this rank's blocks and offsets."""
+    require_file(call.dst)
+    if not (isinstance(call.src, Mapping) or hasattr(call.src, "shape")):
+        require_array(call.src, "src")
+    collection, blocks = of_arrays(call.src, call.rules, Hints()), []
+    refuse_overwriting(call.dst, collection.paths)
+    for source, request, *_ in collection.members:
+        block, path = getattr(source, "array", None), source.layout.name
+        require_array(block, path)
+        if request.mode == "direct":
+            raise UsageError('mode="direct" would gather the whole array on one rank; leave it out')
+        blocks.append((block, axes_for("offset", call.offset, path, block)))
+        shape = axes_for("shape", call.shape, path, block)
+        source.layout = dataclasses.replace(source.layout, shape=shape)
+    return collection, collection.make_header(), blocks
+
+
+def _facts(call: Call, collection: Collection, header: Header) -> dict[str, Any]:
+    facts = {"dst": os.path.abspath(call.dst), "verify": bool(call.verify)}
+    facts["their arrays"] = [volume.name for volume in header.volumes]
+    for volume, member in zip(header.volumes, collection.members, strict=True):
+        own = dataclasses.asdict(member.request) | {"shape": volume.layout.shape}
+        own["type"] = volume.layout.file_dtype.str
+        facts |= {f"the {k} of {volume.name}": str(v) for k, v in own.items() if k != "device"}
+    return facts | {"the checksum of what they would write first": seed_of(header.packed)}
+
+
+def _own_extremes(blocks: Blocks, settings: Settings) -> Array:
+    values, found = blocks.values, []
+    # In pieces, since the core may copy what it is given.
+    plan = plan_layers(values.shape, default_depth(values.shape), settings.work_width)
+    for tile in plan.tiles:
+        piece = plan.box(tile).of(values).astype(blocks.dtype, copy=False)
+        found.append(
+            core.find_extremes(settings, [piece], current_gpu() if on_gpu(piece) else HOST)
+        )
+    return bounds.merged_extremes(settings, found)
+
+
+class _Encoder:
+    """Makes this rank's records. The header is part 0 of the file, and tile `n` part `n + 1`."""
+
+    def __init__(self, header: Header, coders: list[TileCoder], parts: Parts) -> None:
+        self._header, self._coders, self._parts = header, coders, parts
+        self.entries: list[tuple[int, int, int]] = []
+        """Each record's tile, size and mark."""
+        self.seen = [SeenRange() for _ in coders]
+
+    def encode(self, batch: Batch) -> None:
+        coder, seed = self._coders[batch.number], seed_of(self._header.packed)
+        step = coder.batch_size(self._header.volumes[batch.number].plan)
+        for at in range(0, len(batch.tiles), step):
+            arrays = batch.arrays[at : at + step]
+            arrays = arrays if coder.keeps_tiles_on_gpu else list(map(to_host, arrays))
+            coded = coder.encode_with_gaps(arrays, records.OVERHEAD)
+            self.seen[batch.number] = self.seen[batch.number].merged(SeenRange.of(coded.ranges))
+            sizes, joined = records.OVERHEAD + coded.sizes, coded.data[records.TAIL_SIZE :]
+            for tile, start, size in zip(batch.tiles[at:], starts_of(sizes), sizes, strict=False):
+                record = joined[start : start + size]
+                self.entries.append((tile, size, records.seal(record, tile, seed) % 2**32))
+                self._parts.add(tile + 1, record)
+
+
+def compress(ranks: Ranks, make_call: Callable[[], Call]) -> Summary:
+    call = ranks.each(make_call)
+    collection, header, own = ranks.each(lambda: _prepare(call))
+    require_same(ranks, _facts(call, collection, header))
+    volumes = [Blocks(ranks, v, *block) for v, block in zip(header.volumes, own, strict=True)]
+    uses_gpu = any(coder.device == "gpu" for coder in coders_for(header, collection))
+
+    with ExitStack() as stack:
+
+        def begin() -> Destination:
+            writing = opened_destination(call.dst, [], resume=False, resumable=False)
+            destination = stack.enter_context(writing)
+            destination.begin({})
+            return destination
+
+        destination = None if ranks.rank else ranks.attempt(begin)
+        sink = ranks.first(lambda: destination.sink(durable=True))  # type: ignore[union-attr]
+        stack.callback(sink.close)
+        exchange = exchange_on_device(ranks, volumes, uses_gpu, stack)
+        header = _with_absolute_bounds(ranks, header, collection, volumes)
+
+        parts = Parts(sink, stack)
+        encoder = _Encoder(header, coders_for(header, collection), parts)
+        exchange.gather("compressing", encoder.encode)
+        found = ranks.agree((np.array(encoder.entries, np.int64).reshape(-1, 3), encoder.seen))
+        entries = np.concatenate([entries for entries, _ in found])
+        _, sizes, marks = entries[np.argsort(entries[:, 0])].T
+        index = Index(len(header.packed) + starts_of(sizes), marks.astype(np.uint32))
+        footer = index.footer(header.packed)
+        if ranks.rank == 0:
+            ranks.attempt(parts.add, 0, as_bytes(header.packed))
+            ranks.attempt(parts.add, header.tile_count + 1, footer)
+        all_sizes = np.concatenate([[len(header.packed)], sizes, [footer.size]])
+        write_stripes(ranks, parts, np.pad(exchange.schedule.owners, 1), all_sizes, sink)
+
+        if call.verify:
+            container = ranks.first(lambda: Container(destination.reopen()))  # type: ignore[union-attr]
+            ranks.attempt(container.file.drop_from_cache)
+            outcome = compare(ranks, container, list(range(len(volumes))), exchange)
+            ranks.each(lambda: require_match(outcome, collection, sink.name))
+        size = int(all_sizes.sum())
+        ranks.first(lambda: destination.commit(size, durable=True))  # type: ignore[union-attr]
+        notes = ranks.first(lambda: destination.notes)  # type: ignore[union-attr]
+
+    ranks.add_up_times()
+    seen = [SeenRange() for _ in volumes]
+    for _, theirs in found:
+        seen = list(map(SeenRange.merged, seen, theirs))
+    warnings = [
+        *collection.warnings,
+        *misnamed_container(call.dst),
+        *[_NO_RESUME] * bool(call.resume),
+    ]
+    return summarize(
+        ranks,
+        main_volume(header),
+        [
+            array_summary(v, int(sizes[v.plan.first : v.plan.tiles.stop].sum()))
+            for v in header.volumes
+        ],
+        tiles=header.tile_count,
+        raw_bytes=collection.raw_bytes,
+        compressed_bytes=size,
+        notes=(*collection.notes, *[VERIFIED] * bool(call.verify), *notes),
+        warnings=(*warnings, *range_warnings(header, collection, seen)),
+    )
+
+
+def _with_absolute_bounds(
+    ranks: Ranks, header: Header, collection: Collection, volumes: list[Blocks]
+) -> Header:
+    settings = {n: header.volumes[n].settings for n in bounds.needing_range(collection)}
+    own = ranks.attempt(lambda: {n: _own_extremes(volumes[n], s) for n, s in settings.items()})
+    found = ranks.agree(own)
+    extremes = {
+        n: bounds.merged_extremes(s, [one[n] for one in found]) for n, s in settings.items()
+    }
+    return ranks.each(lambda: bounds.with_absolute_bounds(header, collection, extremes))

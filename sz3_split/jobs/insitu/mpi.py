@@ -1,0 +1,214 @@
+"""The ranks of a call: how they agree on failures, and how they exchange pieces of arrays."""
+
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from mpi4py import MPI
+
+from sz3_split.arrays import Array, on_gpu, to_host
+from sz3_split.execution import messages, signals
+from sz3_split.execution.member import Progress
+from sz3_split.execution.mpi import check_launcher
+from sz3_split.execution.timeline import Recorder, Timeline, begin
+from sz3_split.gpu.tiles import to_gpu
+
+Value = TypeVar("Value")
+
+# What a rank has under way to or from its block, since many owners may want pieces at once.
+_WINDOW_BYTES = 24 << 20
+_TURNS_BETWEEN_CHECKS = 16
+
+
+class Offer(NamedTuple):
+    """A piece for a rank. It is fetched only when there is room to send it."""
+
+    peer: int
+    nbytes: int
+    fetch: Callable[[], Array]
+
+    @classmethod
+    def of(cls, peer: int, view: Array) -> "Offer":
+        return cls(peer, view.nbytes, lambda: view)
+
+    def copy_to(self, out: Array) -> None:
+        out[...] = to_host(self.fetch())
+
+    def sendable(self) -> Array:
+        if _is_direct(view := self.fetch()):
+            return view
+        return np.ascontiguousarray(to_host(view), view.dtype.newbyteorder("="))
+
+
+class Ranks:
+    """A rank that fails goes on exchanging, so that none waits for ever, until all `agree`."""
+
+    wants_cores = False
+
+    def __init__(self, comm: MPI.Intracomm, progress: Progress | None) -> None:
+        self._comm, self._progress = comm, progress
+        self.rank, self.size = comm.rank, comm.size
+        self.description = f"{self.size} MPI rank{'s' * (self.size > 1)}, in situ"
+        self.timeline, self._recorder = Timeline(False, "rank"), Recorder(False)
+        self._error: BaseException | None = None
+        self.agreed_error: BaseException | None = None
+        self._types: dict[Any, MPI.Datatype] = {}
+
+    def attempt(self, function: Callable[..., Value], *arguments: Any) -> Value | None:
+        """Does nothing once this rank has failed."""
+        try:
+            signals.deliver()
+            return None if self._error else function(*arguments)
+        except BaseException as error:
+            self._error = self._error or error
+            return None
+
+    def work(self, state: str, function: Callable[..., object], *arguments: Any) -> None:
+        """An attempt whose time counts as reading, computing or writing."""
+        start = begin()
+        self.attempt(function, *arguments)
+        self._recorder.record(state, start)
+
+    def agree(self, value: Any = None) -> list[Any]:
+        """Every rank's value. If any has failed, all raise the first one's error."""
+        found = self._comm.allgather((self._error and messages.travelling(self._error), value))
+        for rank, (error, _) in enumerate(found):
+            if error:
+                self.agreed_error = self._error if rank == self.rank else error
+                if rank:
+                    self.agreed_error.add_note(f"on rank {rank}")  # type: ignore[union-attr]
+                raise self.agreed_error  # type: ignore[misc]
+        return [value for _, value in found]
+
+    def each(self, function: Callable[[], Value]) -> Value:
+        """Runs it on every rank, and gives each its own result."""
+        value = self.attempt(function)
+        self.agree()
+        return value  # type: ignore[return-value]
+
+    def first(self, function: Callable[[], Value]) -> Value:
+        """Runs it on rank 0, and gives all its result."""
+        value: Value = self.agree(None if self.rank else self.attempt(function))[0]
+        return value
+
+    def turns(self, activity: str, done_after: Sequence[int]) -> Iterator[int]:
+        """`done_after` counts the items that all ranks have done after each turn."""
+        for turn, done in enumerate(done_after):
+            yield turn
+            if self._progress and self.rank == 0:
+                self.attempt(self._progress, activity, done, done_after[-1])
+            if (turn + 1) % _TURNS_BETWEEN_CHECKS == 0:
+                self.agree()
+
+    def local_rank(self) -> int:
+        node: Any = self._comm.Split_type(MPI.COMM_TYPE_SHARED, key=self.rank)
+        rank: int = node.rank
+        node.Free()
+        return rank
+
+    def add_up_times(self) -> None:
+        for rank, recorder in enumerate(self.agree(self._recorder)):
+            self.timeline.add(rank, "worker", "", recorder)
+
+    def gather(self, wanted: Sequence[tuple[int, Array]], offers: Iterable[Offer]) -> None:
+        """Fills the wanted views from their peers, whose offers must come in the same order."""
+        own = deque(view for peer, view in wanted if peer == self.rank)
+        requests = [
+            self._comm.Irecv(self._buffer(v), peer) for peer, v in wanted if peer != self.rank
+        ]
+        window = _Window()
+        for offer in offers:
+            if offer.peer == self.rank:
+                self.attempt(offer.copy_to, own.popleft())
+                continue
+            if (piece := self.attempt(offer.sendable)) is None:
+                piece = np.zeros(offer.nbytes, np.uint8)
+            window.add(self._comm.Isend(self._buffer(piece), offer.peer), piece)
+        window.drain()
+        MPI.Request.Waitall(requests)
+
+    def scatter(
+        self, given: Sequence[tuple[int, Array]], wanted: Iterable[tuple[int, Any]]
+    ) -> None:
+        """The reverse of `gather`. The wanted views may be on a GPU."""
+        own = deque(view for peer, view in given if peer == self.rank)
+        requests = [
+            self._comm.Isend(self._buffer(v), peer) for peer, v in given if peer != self.rank
+        ]
+        window = _Window(lambda view, piece: self.attempt(assign, view, piece))
+        for peer, view in wanted:
+            if peer == self.rank:
+                self.attempt(assign, view, own.popleft())
+                continue
+            piece = view if _is_direct(view) else np.empty(view.shape, view.dtype.newbyteorder("="))
+            window.add(self._comm.Irecv(self._buffer(piece), peer), piece, view)
+        window.drain()
+        MPI.Request.Waitall(requests)
+
+    def _buffer(self, view: Array) -> list[Any]:
+        """Describes the strides to MPI, which saves packing a view into a copy."""
+        if (key := (view.shape, view.strides, view.itemsize)) not in self._types:
+            axes, run = list(zip(view.shape, view.strides, strict=True)), view.itemsize
+            while axes and (axes[-1][1] == run or axes[-1][0] == 1):
+                run *= axes.pop()[0]
+            datatype = MPI.BYTE.Create_contiguous(run)
+            for length, stride in reversed(axes):
+                inner, datatype = datatype, datatype.Create_hvector(length, 1, stride)
+                inner.Free()
+            self._types[key] = datatype.Commit()
+        return [MPI.buffer.fromaddress(view.ctypes.data, view.itemsize), 1, self._types[key]]
+
+    def close(self) -> None:
+        for datatype in self._types.values():
+            datatype.Free()
+        self._comm.Free()
+
+
+class _Window:
+    """Transfers under way. Beyond its room, a new one waits for the oldest."""
+
+    def __init__(self, deliver: Callable[[Any, Array], object] | None = None) -> None:
+        self._open: deque[tuple[MPI.Request, Array, Any]] = deque()
+        self._nbytes, self._deliver = 0, deliver
+
+    def add(self, request: MPI.Request, piece: Array, destination: Any = None) -> None:
+        self._open.append((request, piece, destination))
+        self._nbytes += piece.nbytes
+        self.drain(_WINDOW_BYTES)
+
+    def drain(self, room: int = 0) -> None:
+        while self._nbytes > room:
+            request, piece, destination = self._open.popleft()
+            request.Wait()
+            self._nbytes -= piece.nbytes
+            if self._deliver and destination is not piece:
+                self._deliver(destination, piece)
+
+
+def _is_direct(view: Any) -> bool:
+    """Whether MPI can reach it, and in whole rows. NumPy is quicker at single values."""
+    return not on_gpu(view) and view.dtype.isnative and view.strides[-1:] in ((), (view.itemsize,))
+
+
+def assign(view: Any, values: Any) -> None:
+    view[...] = to_gpu(values) if on_gpu(view) else to_host(values)
+
+
+@contextmanager
+def joined(callers_comm: Any, progress: Progress | None) -> Iterator[Ranks]:
+    check_launcher()
+    with signals.deferred():
+        ranks = Ranks(callers_comm.Dup(), progress)
+        try:
+            yield ranks
+        except BaseException as error:
+            if error is not ranks.agreed_error:
+                # The others know nothing of it, and would wait for ever.
+                print(f"sz3_split: error: rank {ranks.rank}: {error!r}", file=sys.stderr)
+                callers_comm.Abort(1)
+            raise
+        finally:
+            ranks.close()

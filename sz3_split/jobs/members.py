@@ -1,0 +1,277 @@
+"""Turns what `compress` is given into the volumes of a container, each with its request."""
+
+import dataclasses
+import math
+import os
+import posixpath
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sz3_split.container.header import LARGEST_HEADER, Header, Origin
+from sz3_split.container.volume import Volume
+from sz3_split.errors import StorageError, UsageError, some_of
+from sz3_split.formats import foreign
+from sz3_split.formats.detection import Hints, format_of, open_source, opened_inventory
+from sz3_split.formats.fortran import file_size
+from sz3_split.formats.inventory import NO_NUMBERS, Cutout, UnsuitableError, Variable
+from sz3_split.formats.raw import RawSource
+from sz3_split.formats.source import Source
+from sz3_split.jobs.advice import packing_notes
+from sz3_split.jobs.arguments import shown
+from sz3_split.jobs.plausibility import check_reading
+from sz3_split.jobs.reading import array_source
+from sz3_split.jobs.request import Request
+from sz3_split.jobs.rules import Choice, Rule, Rules
+from sz3_split.settings import Layout
+from sz3_split.storage import streams
+from sz3_split.storage.files import InputFile
+from sz3_split.storage.joined import JoinedFile
+from sz3_split.storage.places import Place, all_but
+from sz3_split.storage.runs import Runs
+
+# From this size on, an exact variable that lies uncompressed gains from being coded in its type.
+_SMALLEST_EXACT_ARRAY = 16 << 10
+# A small tile is soon decoded for a reader that wants a few bytes, and little is lost with it.
+_SKELETON = Request(compressor="lossless", depth=1 << 20, device="cpu")
+
+
+class Member(NamedTuple):
+    source: Source
+    request: Request
+    is_physical: bool = False
+    """Its bound is meant for the unpacked values."""
+    is_by_name: bool = True
+
+
+@dataclass
+class Collection:
+    """All that goes into one container."""
+
+    name: str
+    members: list[Member]
+    origin: Origin = Origin()  # noqa: RUF009  # It cannot change.
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def file(self) -> InputFile | None:
+        return self.members[0].source.file
+
+    @property
+    def paths(self) -> list[str]:
+        sources = self.members[:1] if self.origin.is_whole_file else self.members
+        return list(dict.fromkeys(path for member in sources for path in member.source.paths))
+
+    @property
+    def raw_bytes(self) -> int:
+        return sum(self.origin.sizes or (file_size(m.source.layout) for m in self.members))
+
+    def name_of(self, number: int) -> str:
+        """For a message."""
+        is_alone = self.origin.kind == "array"
+        return (
+            self.name if is_alone else f"{self.members[number].source.layout.name} in {self.name}"
+        )
+
+    def make_header(self) -> Header:
+        """With each bound still as the user gave it. It adds to the warnings."""
+        volumes, first = [], 0
+        is_whole = self.origin.is_whole_file
+        for source, request, is_physical, _ in self.members:
+            settings = request.settings_for(source)
+            plan, warnings = request.plan_for(source, settings)
+            self.warnings += [warning for warning in warnings if warning not in self.warnings]
+            is_derived = request.error_mode != "abs" or (is_physical and source.meaning.is_packed)
+            asked = (request.error_mode, request.number) if is_derived else None
+            plan, place = dataclasses.replace(plan, first=first), source.place if is_whole else None
+            volumes.append(Volume(request.layout_for(source), settings, plan, asked, place))
+            first = plan.tiles.stop
+        header = Header(tuple(volumes), self.origin)
+        if broken := header.broken_limit():
+            raise UsageError(f"a container of {self.name} would have {broken}")
+        # The error mode adds a few bytes later.
+        if len(header.packed) > LARGEST_HEADER - 64 * len(volumes):
+            raise UsageError(
+                f"the attributes and places of the arrays in {self.name} pass the header's "
+                f"{LARGEST_HEADER} bytes"
+            )
+        return header
+
+
+@contextmanager
+def opened_collection(src: Any, rules: Rules, hints: Hints) -> Iterator[Collection]:
+    """`src` is the path of a file or of a folder of frames, an array, or a mapping of arrays."""
+    if not isinstance(src, str):
+        yield of_arrays(src, rules, hints)
+        return
+    is_folder = os.path.isdir(src)
+    if rules.rules or is_folder:
+        hints.require_none()
+    if is_folder:
+        yield of_whole_file(JoinedFile(src), rules)
+        return
+    with streams.opened_input(src, hints.longest_stream) as file:
+        is_described = bool(hints.shape or hints.header_size or hints.dataset)
+        if rules.rules or (format_of(file) in foreign.IMAGE_FORMATS and not is_described):
+            yield of_whole_file(file, rules, hints)
+        else:
+            yield _of_source(open_source(file, hints), rules, hints)
+
+
+def _of_source(source: Source, rules: Rules, hints: Hints) -> Collection:
+    assert rules.default
+    check_reading(source, hints, rules.default.settings_for(source))
+    members = [Member(source, rules.default), *(Member(s, rules.exact) for s in source.companions)]
+    notes = [*packing_notes(source), *source.notes]
+    return Collection(source.name, members, notes=notes, warnings=source.warnings)
+
+
+def named_arrays(arrays: Mapping[Any, Any]) -> dict[str, Any]:
+    """By path, in sorted order, so that the order of a mapping changes no byte."""
+    found = {}
+    for name, array in arrays.items():
+        path = "/" + name.lstrip("/") if isinstance(name, str) else "/"
+        if path == "/" or "\0" in path or posixpath.normpath(path) != path or path in found:
+            raise UsageError(
+                f'an array is named {shown(name)}; give each a name of its own, such as "T" or '
+                '"fields/T"'
+            )
+        found[path] = array
+    if not found:
+        raise UsageError("the mapping holds no arrays")
+    for path in found:
+        if groups := [other for other in found if other.startswith(f"{path}/")]:
+            raise UsageError(f"{path} names an array, and also the group of {groups[0]}")
+    return dict(sorted(found.items()))
+
+
+def of_arrays(src: Any, rules: Rules, hints: Hints) -> Collection:
+    if not isinstance(src, Mapping):
+        if rules.rules:
+            raise UsageError("variables needs a file or a mapping of arrays, and src is one array")
+        return _of_source(array_source(src, hints), rules, hints)
+    arrays, collection = named_arrays(src), Collection("the mapping", [], Origin("mapping"))
+    rules.require_matches([[path] for path in arrays], collection.name)
+    for path, array in arrays.items():
+        try:
+            source = array_source(array, hints)
+        except UsageError as error:
+            raise UsageError(f"for {path}: {error}") from None
+        named = {"path": path} | source.layout.dataset
+        source.layout = dataclasses.replace(source.layout, dataset=named)
+        is_integer = source.layout.dtype.kind in "iu" and not source.meaning.is_packed
+        choice = rules.choose([path], is_delicate=is_integer, is_meant=True)
+        collection.members.append(Member(source, choice.request if choice else rules.exact))
+        collection.notes += [f"{path}: {note}" for note in (*packing_notes(source), *source.notes)]
+    if len({member.source.card for member in collection.members} - {None}) > 1:
+        raise UsageError("the arrays lie on several GPUs; give each card's in a call of its own")
+    return collection
+
+
+def of_whole_file(
+    file: InputFile, rules: Rules, hints: Hints | None = None, *, is_one_of_many: bool = False
+) -> Collection:
+    """Among many files, a pattern need not match in each."""
+    collection, holes, used = Collection(file.name, []), [], set()
+    with opened_inventory(file, hints.dtype if hints else None) as inventory:
+        variables = inventory.variables
+        if not is_one_of_many:
+            rules.require_matches([variable.names for variable in variables], file.name)
+        for variable in variables:
+            is_delicate = variable.caution is not None
+            # A tree's bound is a wildcard, since it may hold images of labels beside the others.
+            is_meant = variable.is_image and not is_one_of_many
+            choice = rules.choose(variable.names, is_delicate=is_delicate, is_meant=is_meant)
+            used.add(choice and choice.pattern)
+            if variable.is_image and rules.default and rules.default.is_lossy and not choice:
+                collection.notes.append(
+                    f"an image that {variable.caution} is exact unless --var names it, as in "
+                    f"--var {variable.names[0][1:]}:abs=2"
+                )
+            if cutout := _add_variable(collection, variable, choice, rules):
+                holes.append(cutout.holes)
+        rest = all_but(holes, file.size)
+    if rest is None:
+        raise StorageError(f"cannot read {file.name}: its arrays overlap, or pass its end")
+
+    collection.members.insert(0, Member(skeleton_source(file, rest), _SKELETON))
+    collection.origin = origin_of(file, inventory.format)
+    if inventory.linked_files:
+        collection.notes.append(
+            f"{file.name} links to other files, which are not stored with it: "
+            f"{some_of(inventory.linked_files)}"
+        )
+    for rule in () if is_one_of_many else rules.rules:
+        if rule.pattern not in used:
+            collection.warnings.append(_why_unused(rule, variables))
+    return collection
+
+
+def _why_unused(rule: Rule, variables: list[Variable]) -> str:
+    first = next(variable for variable in variables if rule.matches(variable.names))
+    if first.caution in (None, NO_NUMBERS) or rule.names(first.names):
+        return f"--var {rule.pattern} has no effect: earlier rules take all numbers that it matches"
+    return (
+        f"--var {rule.pattern} has no effect: {first.names[0]} {first.caution}, so only its own "
+        "name makes it lossy"
+    )
+
+
+def _add_variable(
+    collection: Collection, variable: Variable, choice: Choice | None, rules: Rules
+) -> Cutout | None:
+    """None if it stays in the skeleton."""
+    path = variable.names[0]
+    if choice and choice.request.is_lossy:
+        try:
+            cutout = variable.cut_out()
+            request = _fitted(choice, cutout.source)
+        except UnsuitableError as error:
+            if choice.is_by_name:
+                raise UsageError(
+                    f"{path} in {collection.name} cannot be lossy, because {error}; "
+                    f"--var '{path}:lossless' keeps it exact"
+                ) from None
+            collection.warnings.append(f"{path} in {collection.name} is exact, because {error}")
+        else:
+            collection.members.append(Member(cutout.source, request, True, choice.is_by_name))
+            return cutout
+    is_asked_for = variable.is_image or (choice and choice.is_by_name)
+    if is_asked_for or variable.plain_bytes >= _SMALLEST_EXACT_ARRAY:
+        try:
+            cutout = variable.cut_out()
+        except UnsuitableError:
+            return None
+        collection.members.append(Member(cutout.source, rules.exact))
+        return cutout
+    return None
+
+
+def _fitted(choice: Choice, source: Source) -> Request:
+    request, meaning = choice.request, source.meaning
+    if not (meaning.scale and math.isfinite(meaning.scale) and math.isfinite(meaning.offset)):
+        raise UnsuitableError("its scale_factor or add_offset is no usable number")
+    if meaning.offset and (request.logscale or request.error_mode == "pwrel"):
+        raise UnsuitableError(
+            "it is packed with an add_offset, so no pointwise relative bound holds"
+        )
+    if choice.is_by_name:
+        return request
+    return dataclasses.replace(
+        request, fill_values=tuple(filter(meaning.can_hold, request.fill_values))
+    )
+
+
+def skeleton_source(file: InputFile, runs: Runs) -> Source:
+    layout = Layout((runs.nbytes,), np.dtype(np.uint8), dataset={"path": "the skeleton"})
+    return RawSource(file, layout, Place.of(runs))
+
+
+def origin_of(file: InputFile, format: str) -> Origin:
+    if isinstance(file, JoinedFile):
+        return Origin(format, tuple(file.sizes), tuple(file.names))
+    return Origin(format, (file.size,))

@@ -1,0 +1,166 @@
+"""Gives a whole file back, or a folder of frames.
+
+The skeleton and the arrays that lay uncompressed go straight to their places. Other arrays are
+packed into the format's chunks, and put into a copy of that by the format's library.
+"""
+
+import os
+import shutil
+from collections.abc import Sequence
+from typing import Any
+
+from sz3_split.container.volume import Volume
+from sz3_split.errors import DamageError, StorageError, UsageError
+from sz3_split.execution.job import Ledger
+from sz3_split.formats.detection import refuse_replacing_several_arrays
+from sz3_split.formats.target import Placement, Target
+from sz3_split.formats.tiff import PagePacker
+from sz3_split.jobs.chain import Chain
+from sz3_split.jobs.decoding import Cut, Decoding
+from sz3_split.jobs.output import Output
+from sz3_split.jobs.packing import Packer, Spool
+from sz3_split.jobs.verify import SalvageJob
+from sz3_split.plan import Box
+from sz3_split.storage import streams
+from sz3_split.storage.destination import Destination, opened_destination, refuse_overwriting
+from sz3_split.storage.files import explained
+from sz3_split.tiles.decoded import DecodedSource, Skeleton
+from sz3_split.tiles.reader import TileReader
+
+_COPY_BYTES = 4 << 20
+
+
+def restore(
+    decoding: Decoding,
+    readers: Sequence[TileReader],
+    dst: str,
+    identity: dict[str, Any],
+    *,
+    force: bool,
+    resume: bool,
+    resumable: bool,
+) -> tuple[int, list[str]]:
+    """`readers` are those of all volumes. Returns the bytes written, and notes."""
+    container, header = decoding.container, decoding.container.header
+    size, paths = sum(header.origin.sizes), _output_paths(dst, header.origin.names, force)
+    for path in paths:
+        refuse_overwriting(path, container.file.paths)
+    cuts = [
+        Cut(
+            reader,
+            Box.whole(layout.shape),
+            Placement(layout.shape, layout.file_dtype, 0, place=place),
+        )
+        for reader, (layout, place) in zip(
+            readers, ((v.layout, v.place) for v in header.volumes), strict=True
+        )
+        if place
+    ]
+    packed = [volume for volume in header.volumes if not volume.place]
+
+    with opened_destination(
+        paths[0], container.file.paths, resume=resume, resumable=resumable
+    ) as destination:
+        destination.begin(identity | {"output's format": "the original's"})
+        if not destination.resumes or destination.reopen().size < size:
+            destination.set_size(size)
+        target = Target(header.origin.kind, [cut.placement for cut in cuts], [], size)
+        decoding.write(cuts, Output(target, destination.sink(durable=False), destination))
+        if packed or len(paths) > 1:
+            size = _finish(decoding, packed, destination, paths)
+        container.file.check_unchanged()
+        destination.commit(
+            destination.reopen().size if packed or len(paths) > 1 else size, durable=False
+        )
+    return size, destination.notes
+
+
+def _output_paths(dst: str, names: Sequence[str], force: bool) -> list[str]:
+    if not names:
+        if not (force or streams.is_stream(dst)):
+            refuse_replacing_several_arrays(dst)
+        return [dst]
+    if streams.is_stream(dst) or os.path.isfile(dst):
+        raise UsageError(
+            f"the container holds a folder of {len(names)} files, and {dst} is no folder; "
+            "give one, or --dataset data for the values alone"
+        )
+    paths = [os.path.join(dst, name) for name in names]
+    if not force and (taken := next(filter(os.path.lexists, paths), None)):
+        raise UsageError(
+            f"{taken} exists, and may be the original; choose another folder, or give --force"
+        )
+    with explained(f"write {dst}"):
+        os.makedirs(dst, exist_ok=True)
+    return paths
+
+
+def _finish(
+    decoding: Decoding, packed: list[Volume], destination: Destination, paths: list[str]
+) -> int:
+    """Leaves the first file as the partial one, and names the others. Returns their total size."""
+    container, header = decoding.container, decoding.container.header
+    if decoding.salvages:
+        _find_lost(decoding, packed)
+    has_holes = not decoding.lost.isdisjoint(header.volumes[0].plan.tiles)
+    try:
+        sources = [DecodedSource(container, volume, decoding.lost) for volume in packed]
+        arrays = list(zip(sources, _packers(decoding, packed), strict=True))
+        spool = Spool(destination, arrays, sum(header.origin.sizes), header.tile_count)
+        spool.fill(decoding.executor)
+        files = _copy_out(destination, header.origin.sizes)
+        try:
+            spool.insert_into(files)
+        except (OSError, RuntimeError, ValueError, KeyError) as error:
+            raise StorageError(f"cannot put the chunks into {destination.name}: {error}") from error
+    except (DamageError, StorageError) as error:
+        if has_holes:
+            raise DamageError(
+                f"the skeleton in {container.file.name} is too damaged to rebuild the file; "
+                "--salvage --dataset NAME recovers each array without it"
+            ) from error
+        raise
+    container.file.check_unchanged()
+    with explained(f"write {destination.name}"):
+        size = sum(map(os.path.getsize, files))
+        for file, path in zip(files, [destination.partial, *paths[1:]], strict=True):
+            os.replace(file, path)
+    return size
+
+
+def _find_lost(decoding: Decoding, volumes: list[Volume]) -> None:
+    container = decoding.container
+    jobs = [SalvageJob(TileReader.of(container.file, container.front, one)) for one in volumes]
+    locations = [container.locate(tile) for volume in volumes for tile in volume.plan.tiles]
+
+    def record(location: Any, is_sound: bool) -> None:
+        if not is_sound:
+            decoding.lost.add(location.tile)
+
+    decoding.executor.run(Chain(jobs), Ledger("salvaging", locations, len(locations), record))
+
+
+def _packers(decoding: Decoding, volumes: list[Volume]) -> Sequence[Packer]:
+    container, layouts = decoding.container, [volume.layout for volume in volumes]
+    if container.header.origin.kind != "HDF5":
+        return list(map(PagePacker.of, layouts))
+    from sz3_split.formats.hdf5_chunks import packers_for
+
+    return packers_for(Skeleton(container, decoding.lost).open(), layouts, container.file.name)
+
+
+def _copy_out(destination: Destination, sizes: Sequence[int]) -> list[str]:
+    """The partial file stays as it is, so that an interruption loses none of the work in it."""
+    partial, start = destination.reopen(), 0
+    paths = [destination.scratch(f"file-{number}") for number in range(len(sizes))]
+    for path, size in zip(paths, sizes, strict=True):
+        with explained(f"write {destination.name}"), open(path, "xb") as file:
+            shutil.copymode(destination.partial, path)
+            for at in range(0, size, _COPY_BYTES):
+                # The room for the chunks is all zeros, and need not be written twice.
+                if (data := partial.read(start + at, min(_COPY_BYTES, size - at))).any():
+                    file.seek(at)
+                    file.write(data.data)
+            file.truncate(size)
+        start += size
+    return paths

@@ -1,0 +1,123 @@
+"""Which request holds for which variable: `--var`, or `variables` in Python."""
+
+import dataclasses
+import fnmatch
+import posixpath
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sz3_split.errors import UsageError, some_of
+from sz3_split.jobs.arguments import fill_values, shown
+from sz3_split.jobs.request import Request
+
+# Each field of a request is a keyword, so a new one needs no change here.
+_KEYWORDS = {field.name for field in dataclasses.fields(Request)} - {"device", "fill_values"}
+_KEYWORDS |= {"fill_value"}
+_NO_BOUND = {"error_bound": None, "error_mode": "abs", "logscale": False}
+
+
+class Rule(NamedTuple):
+    pattern: str
+    request: Request
+
+    def matches(self, paths: Sequence[str]) -> bool:
+        pattern = self.pattern.lstrip("/")
+        return self.names(paths) or any(fnmatch.fnmatchcase(n, pattern) for n in self._names(paths))
+
+    def names(self, paths: Sequence[str]) -> bool:
+        """Whether it is the variable's own name, and no wildcard."""
+        return self.pattern.lstrip("/") in self._names(paths)
+
+    def _names(self, paths: Sequence[str]) -> list[str]:
+        """A pattern with a slash is held against whole paths, and any other against names."""
+        return [p.lstrip("/") if "/" in self.pattern else posixpath.basename(p) for p in paths]
+
+
+class Choice(NamedTuple):
+    request: Request
+    is_by_name: bool
+    """Then what cannot be done is refused. Otherwise the variable stays exact, with a warning."""
+    pattern: str | None = None
+
+
+@dataclass(frozen=True)
+class Rules:
+    rules: tuple[Rule, ...]
+    default: Request | None
+    """For what no rule matches, if the call itself has a bound."""
+    device: str | None = None
+
+    @classmethod
+    def of(cls, variables: Any, **keywords: Any) -> "Rules":
+        """`keywords` are the call's own coding keywords. A rule takes from them what it lacks."""
+        device = keywords.get("device")
+        if variables is None:
+            return cls((), _request(keywords), device)
+        if not (isinstance(variables, Mapping) and variables):
+            raise UsageError(
+                f"variables is {shown(variables)}; give patterns and their keywords, such as "
+                '{"T": {"error_bound": 0.01}}'
+            )
+        rules = tuple(_rule(pattern, own, keywords) for pattern, own in variables.items())
+        has_own = (
+            keywords.get("error_bound") is not None or keywords.get("compressor") == "lossless"
+        )
+        return cls(rules, _request(keywords) if has_own else None, device)
+
+    @property
+    def exact(self) -> Request:
+        return Request(compressor="lossless", device=self.device)
+
+    def choose(self, paths: Sequence[str], *, is_delicate: bool, is_meant: bool) -> Choice | None:
+        """Only its own name makes a delicate variable lossy, unless the call's bound `is_meant`
+        for it."""
+        for rule in self.rules:
+            is_named = rule.names(paths)
+            if rule.matches(paths) and (is_named or not (is_delicate and rule.request.is_lossy)):
+                return Choice(rule.request, is_named, rule.pattern)
+        if self.default and (is_meant or not is_delicate):
+            return Choice(self.default, is_meant)
+        return None
+
+    def unmatched(self, variables: Iterable[Sequence[str]]) -> list[str]:
+        """The patterns that match none of these, which are each given by their paths."""
+        left = list(self.rules)
+        for paths in variables:
+            if not (left := [rule for rule in left if not rule.matches(paths)]):
+                break
+        return [rule.pattern for rule in left]
+
+    def require_matches(self, variables: Sequence[Sequence[str]], name: str) -> None:
+        if patterns := self.unmatched(variables):
+            present = some_of([paths[0] for paths in variables]) or "no variables that we can read"
+            raise UsageError(f"--var {patterns[0]} matches nothing in {name}, which has {present}")
+
+
+def _request(keywords: Mapping[str, Any]) -> Request:
+    rest = {name: value for name, value in keywords.items() if name != "fill_value"}
+    return Request(**rest, fill_values=fill_values(keywords.get("fill_value")))
+
+
+def _rule(pattern: Any, own: Any, common: Mapping[str, Any]) -> Rule:
+    if not (isinstance(pattern, str) and re.search("[^/]", pattern) and isinstance(own, Mapping)):
+        raise UsageError(
+            f"variables holds {shown(pattern)}: {shown(own)}; give a pattern and its keywords, "
+            'such as "T": {"error_bound": 0.01}'
+        )
+    if unknown := own.keys() - _KEYWORDS:
+        raise UsageError(
+            f"--var {pattern} has {shown(unknown.pop())}; its keywords are "
+            f"{', '.join(sorted(_KEYWORDS))}"
+        )
+    keywords = {**common, **(_NO_BOUND if own.get("compressor") == "lossless" else {}), **own}
+    # The call's --logscale and --allow-outliers are for those rules that they go with.
+    mode = keywords.get("error_mode", "abs")
+    keywords["logscale"] = own.get("logscale", mode == "abs" and keywords.get("logscale", False))
+    if mode not in ("rel", "psnr"):
+        keywords["allow_outliers"] = own.get("allow_outliers", False)
+    try:
+        return Rule(pattern, _request(keywords))
+    except UsageError as error:
+        raise UsageError(f"in --var {pattern}: {error}") from None

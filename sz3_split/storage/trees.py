@@ -1,0 +1,93 @@
+"""Lists a tree of folders, and makes its likeness elsewhere."""
+
+import os
+import stat
+from dataclasses import dataclass, field
+
+from sz3_split.errors import StorageError, UsageError
+from sz3_split.storage.files import explained
+
+
+@dataclass
+class Tree:
+    """All names are paths within its root."""
+
+    folders: list[str] = field(default_factory=list)
+    files: dict[str, int] = field(default_factory=dict)
+    """With their sizes."""
+    links: dict[str, str] = field(default_factory=dict)
+    """Symbolic links are never followed. These are their targets, as text."""
+    failures: list[str] = field(default_factory=list)
+    """A message for each thing that cannot be kept."""
+
+    @classmethod
+    def of(cls, root: str) -> "Tree":
+        tree = cls([""])
+        for folder in tree.folders:
+            path = os.path.join(root, folder)
+            try:
+                with explained(f"read {path}"), os.scandir(path) as entries:
+                    for entry in sorted(entries, key=lambda entry: entry.name):
+                        tree._add(os.path.join(folder, entry.name), entry)
+            except StorageError as error:
+                tree.failures.append(str(error))
+        return tree
+
+    def _add(self, name: str, entry: os.DirEntry[str]) -> None:
+        if entry.is_symlink():
+            self.links[name] = os.readlink(entry)
+        elif entry.is_dir():
+            self.folders.append(name)
+        elif entry.is_file():
+            self.files[name] = entry.stat().st_size
+        else:
+            self.failures.append(f"{entry.path} is a pipe, socket or device, and cannot be kept")
+
+    def make_folders(self, root: str) -> None:
+        for folder in self.folders:
+            with explained(f"write {os.path.join(root, folder)}"):
+                os.makedirs(target_in(root, folder), exist_ok=True)
+
+    def make_links(self, root: str) -> None:
+        for name, target in self.links.items():
+            path = os.path.join(root, name)
+            try:
+                with explained(f"make the link {path}"):
+                    if not (os.path.islink(path) and os.readlink(path) == target):
+                        os.symlink(target, path)
+            except StorageError as error:
+                self.failures.append(str(error))
+
+
+def _is_within(path: str, folder: str) -> bool:
+    path, folder = os.path.realpath(path), os.path.realpath(folder)
+    return os.path.commonpath([path, folder]) == folder
+
+
+def require_apart(src: str, dst: str) -> None:
+    if dst == "-" or (os.path.exists(dst) and not os.path.isdir(dst)):
+        raise UsageError(f"{src} is a folder, and the output {dst} is not; give a folder")
+    if _is_within(src, dst) or _is_within(dst, src):
+        raise UsageError(f"one of {src} and {dst} lies within the other; choose separate folders")
+
+
+def target_in(root: str, name: str) -> str:
+    """The path to write to. Neither a link nor the name itself may lead out of the root."""
+    path = os.path.join(root, name)
+    if not _is_within(path, root):
+        raise UsageError(f"{path} leads out of {root}; remove that link, or choose another folder")
+    return path
+
+
+def copy_status(status: os.stat_result, path: str) -> None:
+    """Gives a file another's permissions and time. The time also marks it as finished."""
+    with explained(f"write {path}"):
+        with open(path, "rb") as file:
+            os.fsync(file)
+        # We must be able to replace it.
+        os.chmod(path, stat.S_IMODE(status.st_mode) & 0o777 | 0o600)
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def has_time_of(status: os.stat_result, path: str) -> bool:
+    return os.path.isfile(path) and os.stat(path).st_mtime_ns == status.st_mtime_ns

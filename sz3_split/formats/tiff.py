@@ -259,7 +259,9 @@ def _replace_segments(tiff: Any, page: Any, segments: list[Bytes]) -> None:
         file.write(segment.tobytes())
     tags = _TILE_TAGS if page.is_tiled else _STRIP_TAGS
     for tag, numbers in zip(tags, (offsets, sizes), strict=True):
-        page.tags[tag].overwrite(numbers, dtype="Q" if tiff.is_bigtiff else "I")
+        # Pages may share such a list, so one that still holds is left alone, and none is erased.
+        if numbers != list(page.tags[tag].value):
+            page.tags[tag].overwrite(numbers, dtype="Q" if tiff.is_bigtiff else "I", erase=False)
 
 
 class _PageSource(Source):

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import json
 import math
 import struct
 
@@ -153,43 +154,78 @@ def folded(shape):
     return (math.prod(shape[:-3]), *shape[-3:]) if len(shape) > 4 else tuple(shape) or (1,)
 
 
-def decode(data):
-    """Returns the user's array, and each payload's kind and flags."""
-    file = io.BytesIO(data)
-    magic, length, version, type_code, compressor, stream_version, axes, flags, _ = unpack(
-        file, "8sQHBBBBHd"
-    )
-    assert magic == bytes.fromhex("89535A530D0A1A0A")
+def description(file, end):
+    """A volume's, up to the position `end`."""
+    type_code, compressor, stream_version, axes, flags, _ = unpack(file, "BBBBHd")
     assert stream_version == 1 or (compressor, stream_version) == (2, 2)
-    assert version in (1, 2)
-    shape, tile_shape = unpack(file, f"{axes}Q"), unpack(file, f"{axes}Q")
-    while file.tell() < length - 8:
+    shape, tile_shape, fields = unpack(file, f"{axes}Q"), unpack(file, f"{axes}Q"), {}
+    while file.tell() < end:
         tag, size = unpack(file, "HQ")
-        assert tag % 2 == 0 or tag in (1, 3, 5)
-        file.read(size)
+        assert tag % 2 == 0 or tag in (1, 3, 5, 7, 11, 13)
+        fields[tag] = file.read(size)
+    return TYPES[type_code], (compressor, stream_version), flags, shape, tile_shape, fields
+
+
+def decode_all(data):
+    """Returns each volume with its flags and fields, and each payload's kind and flags."""
+    file = io.BytesIO(data)
+    magic, length, version = unpack(file, "8sQH")
+    assert magic == bytes.fromhex("89535A530D0A1A0A")
+    assert version in (1, 2)
+    described = [description(file, length - 8)]
+    others = io.BytesIO(described[0][-1].get(13, b""))
+    while others.tell() < len(others.getvalue()):
+        (size,) = unpack(others, "Q")
+        described.append(description(others, others.tell() + size))
     (seed,) = unpack(file, "Q")
     assert seed == xxh3(data[: length - 8], 0)
 
-    stored_type = TYPES[type_code]
-    coded_type = stored_type.translate(str.maketrans("iu", "ui")) if flags & 16 else stored_type
-    volume, offsets, marks, seen = np.empty(shape, coded_type), [], [], []
-    corners = itertools.product(*map(range, [0] * axes, shape, tile_shape))
-    for index, corner in enumerate(corners):
-        offsets.append(file.tell())
-        marker, stored_index, size, check = unpack(file, "4sQQI")
-        assert (marker, stored_index) == (bytes.fromhex("8954494C"), index)
-        assert check == xxh3(data[offsets[-1] : offsets[-1] + 20], seed) % 2**32
-        payload = file.read(size)
-        checksum = xxh3(payload, (seed + index) % 2**64)
-        assert unpack(file, "IQ") == (size % 2**32, checksum)
-        marks.append(checksum % 2**32)
-        place = volume[*(slice(at, at + n) for at, n in zip(corner, tile_shape, strict=True)), ...]
-        values, its_flags = tile(
-            payload, (compressor, stream_version), folded(place.shape), volume.dtype
-        )
-        place[...] = values.reshape(place.shape)
-        seen.append(its_flags)
+    decoded, offsets, marks, seen = [], [], [], []
+    for stored_type, compressor, flags, shape, tile_shape, fields in described:
+        coded_type = stored_type.translate(str.maketrans("iu", "ui")) if flags & 16 else stored_type
+        volume = np.empty(shape, coded_type)
+        for corner in itertools.product(*map(range, [0] * len(shape), shape, tile_shape)):
+            index = len(offsets)
+            offsets.append(file.tell())
+            marker, stored_index, size, check = unpack(file, "4sQQI")
+            assert (marker, stored_index) == (bytes.fromhex("8954494C"), index)
+            assert check == xxh3(data[offsets[-1] : offsets[-1] + 20], seed) % 2**32
+            payload = file.read(size)
+            checksum = xxh3(payload, (seed + index) % 2**64)
+            assert unpack(file, "IQ") == (size % 2**32, checksum)
+            marks.append(checksum % 2**32)
+            place = volume[*(slice(a, a + n) for a, n in zip(corner, tile_shape, strict=True)), ...]
+            values, its_flags = tile(payload, compressor, folded(place.shape), volume.dtype)
+            place[...] = values.reshape(place.shape)
+            seen.append(its_flags)
+        decoded.append((volume.view(stored_type), flags, fields))
 
     index = struct.pack(f"<{len(offsets)}Q{len(marks)}I", *offsets, *marks)
     assert file.read() == index + struct.pack("<Q", xxh3(index, seed)) + data[:length]
-    return (volume.T if flags & 8 else volume).view(stored_type), seen
+    return decoded, seen
+
+
+def decode(data):
+    """Returns the user's first array, and each payload's kind and flags."""
+    ((volume, flags, _), *_), seen = decode_all(data)
+    return volume.T if flags & 8 else volume, seen
+
+
+def volumes(data):
+    """By name."""
+    return {json.loads(fields[4])["path"]: volume for volume, _, fields in decode_all(data)[0]}
+
+
+def restore(data):
+    """The bytes of a whole file whose volumes all have a place."""
+    decoded, _ = decode_all(data)
+    whole = bytearray(sum(json.loads(decoded[0][2][11])["sizes"]))
+    for volume, flags, fields in decoded:
+        period, *numbers = struct.unpack(f"<{len(fields[7]) // 8}Q", fields[7])
+        source = io.BytesIO((volume.byteswap() if flags & 4 else volume).tobytes())
+        runs, shift = np.reshape(numbers, (2, -1)).T.tolist(), 0
+        while source.tell() < volume.nbytes:
+            for offset, size in runs:
+                whole[shift + offset : shift + offset + size] = source.read(size)
+            shift += period
+    return bytes(whole)

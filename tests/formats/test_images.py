@@ -1,0 +1,102 @@
+"""TIFF and MRC files, judged by tifffile and mrcfile."""
+
+import os
+from pathlib import Path
+
+import mrcfile
+import numpy as np
+import pytest
+import tifffile
+
+import sz3_split
+
+from support import assert_promises, listing, read, smooth
+
+STACK = smooth((6, 40, 50)) * 30
+TIFFS = {
+    "plain": {"description": "a scan", "resolution": (3, 4), "contiguous": False},
+    "imagej": {"imagej": True, "metadata": {"axes": "ZYX", "spacing": 0.5}},
+    "ome": {"ome": True, "metadata": {"axes": "TYX"}},
+    "bigtiff": {"bigtiff": True, "byteorder": ">", "rowsperstrip": 7},
+    "deflate": {"compression": "zlib", "predictor": True, "rowsperstrip": 16, "byteorder": ">"},
+    "tiled": {"tile": (32, 32)},
+}
+
+
+def tags_of(path):
+    with tifffile.TiffFile(path) as tiff:
+        places = (273, 279, 324, 325)
+        return [
+            {t.code: t.value for t in page.aspage().tags if t.code not in places}
+            for page in tiff.pages
+        ]
+
+
+@pytest.mark.parametrize("kind", [*TIFFS, "rgb"])
+def test_a_tiff_returns_with_its_tags(kind):
+    values = (np.stack([STACK] * 3, -1) if kind == "rgb" else STACK).astype("u2")
+    keywords = TIFFS.get(kind, {"compression": "zlib", "photometric": "rgb"})
+    tifffile.imwrite("in.tif", values, **keywords)
+    summary = sz3_split.compress("in.tif", "c", error_bound=20, depth=4, verify=True)
+    sz3_split.decompress("c", "out.tif")
+    assert summary.ratio > 2
+    assert tags_of("out.tif") == tags_of("in.tif")
+    assert_promises(values, tifffile.imread("out.tif"), 20)
+    assert np.array_equal(tifffile.imread("out.tif"), sz3_split.open("c")[...])
+    tifffile.imwrite("fresh.tif", tifffile.imread("out.tif"), **keywords)
+    # A page of one strip that has grown cannot use its old room.
+    unused = os.path.getsize("in.tif") * (kind == "rgb")
+    assert os.path.getsize("out.tif") - unused < 1.2 * os.path.getsize("fresh.tif")
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_folder_of_frames_is_one_array(compression):
+    values = np.concatenate([STACK, STACK]).astype("u2")
+    os.mkdir("frames")
+    for number, frame in enumerate(values):
+        tifffile.imwrite(
+            f"frames/f{number}.tif", frame, compression=compression, software=str(number)
+        )
+    Path("frames/empty").touch()
+    Path("frames/f5.txt").write_text("notes")
+    sz3_split.compress("frames", "c.szsplit", error_bound=20, depth=5, threads=2)
+    assert sz3_split.verify("c.szsplit", "frames").bound_holds
+    assert_promises(values, decoded := sz3_split.decompress("c.szsplit"), 20)
+    sz3_split.decompress("c.szsplit", "back")
+    assert sorted(os.listdir("back")) == sorted(os.listdir("frames"))
+    assert read("back/f5.txt") == b"notes"
+    for number, frame in enumerate(decoded):
+        assert np.array_equal(tifffile.imread(f"back/f{number}.tif"), frame)
+        assert tags_of(f"back/f{number}.tif") == tags_of(f"frames/f{number}.tif")
+    with pytest.raises(sz3_split.UsageError, match="may be the original"):
+        sz3_split.decompress("c.szsplit", "frames")
+    tifffile.imwrite("frames/f99.tif", values[0, :9])
+    with pytest.raises(sz3_split.UsageError, match=r"f99\.tif differs"):
+        sz3_split.compress("frames", "c.szsplit", error_bound=20)
+
+
+@pytest.mark.parametrize("dtype", ["f4", ">i2", "f2", "c8"])
+def test_mrc_returns_with_its_headers(dtype):
+    with mrcfile.new("in.mrc", values := STACK.astype(dtype)) as file:
+        file.set_extended_header(np.arange(20, dtype="u1"))
+    sz3_split.compress("in.mrc", "c", error_bound=20, compressor="spline", verify=True)
+    sz3_split.decompress("c", "out.mrc")
+    sz3_split.decompress("c", "out.npy")
+    assert read("out.mrc")[:1044] == read("in.mrc")[:1044]
+    assert np.array_equal(mrcfile.read("out.mrc"), np.load("out.npy"))
+    assert_promises(values, np.load("out.npy"), 20)
+
+
+def test_a_wildcard_leaves_counts_exact_and_says_so():
+    tifffile.imwrite("in.tif", STACK.astype("u2"))
+    (warning,) = sz3_split.compress("in.tif", "c", variables={"*": {"error_bound": 9}}).warnings
+    assert "/data holds integers, so only its own name" in warning
+    sz3_split.decompress("c", "out.tif")
+    assert read("out.tif") == read("in.tif")
+
+
+def test_an_image_of_single_bits_is_refused_by_name():
+    tifffile.imwrite("in.tif", STACK > 900)
+    with pytest.raises(sz3_split.UsageError, match=r"/data in in\.tif cannot be lossy"):
+        sz3_split.compress("in.tif", "c", error_bound=1)
+    assert listing() == ["in.tif"]

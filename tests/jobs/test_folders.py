@@ -1,0 +1,118 @@
+"""Trees of files, mirrored as trees of containers and back."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sz3_split
+from sz3_split import cli
+from sz3_split.jobs import folders
+
+from support import assert_promises, harness, listing, read, smooth
+from support.netcdf import assert_same_file, write
+
+RULES = {
+    "variables": {"v": {"error_bound": 0.1}, "data": {"error_bound": 1}},
+    "compressor": "spline",
+}
+WORDS = ["--var", "v:abs=0.1", "--var", "data:abs=1", "--compressor", "spline"]
+EXACT = {"notes.txt": b"text " * 999, "a/empty": b"", "a/b/\udcff é.bin": b"\0\1"}
+
+
+@pytest.fixture(autouse=True)
+def tree(folder):
+    os.makedirs("in/a/b")
+    os.mkdir("in/bare")
+    for name, data in EXACT.items():
+        Path("in", name).write_bytes(data)
+    write(smooth((20, 30)), path="in/a/one.nc", zlib=True)
+    write(smooth((20, 30)), path="in/two.nc", format="NETCDF3_CLASSIC")
+    np.save("in/field.npy", smooth((20, 30)).T)
+    os.symlink("a/one.nc", "in/latest")
+    os.chmod("in/notes.txt", 0o700)
+
+
+def contents(root):
+    return {
+        path.relative_to(root): os.readlink(path)
+        if path.is_symlink()
+        else path.is_dir() or read(path)
+        for path in Path(root).rglob("*")
+    }
+
+
+def test_there_and_back(monkeypatch):
+    assert sz3_split.compress("in", "out", verify=True, **RULES).files == 6
+    assert sz3_split.verify("out", "in").bound_holds
+    sz3_split.decompress("out", "back")
+    assert contents("back").keys() == contents("in").keys()
+    assert {name: read(f"back/{name}") for name in EXACT} == EXACT
+    for name in ("a/one.nc", "two.nc", "latest"):
+        assert_same_file(f"in/{name}", f"back/{name}", {"/v": 0.1})
+    assert_promises(np.load("in/field.npy"), np.load("back/field.npy"), 1)
+    before, after = os.stat("in/notes.txt"), os.stat("back/notes.txt")
+    assert (after.st_mode, after.st_mtime_ns) == (before.st_mode, before.st_mtime_ns)
+
+    monkeypatch.setattr(folders, "_ALWAYS_SMALL", 0)
+    sz3_split.compress("in", "shared", threads=2, **RULES)
+    assert contents("shared") == contents("out")
+    with pytest.raises(sz3_split.Error, match="may be the original"):
+        sz3_split.decompress("out", "in")
+    Path("in/new").touch()
+    with pytest.raises(sz3_split.Error, match="in/new is not in out"):
+        sz3_split.verify("out", "in")
+
+
+def test_a_bad_file_fails_alone_and_resume_skips_what_is_finished(capsys):
+    sound = read("in/a/one.nc")
+    Path("in/a/one.nc").write_bytes(sound[:3000])
+    os.mkfifo("in/pipe")
+    assert cli.run(["compress", "-i", "in", "-o", "out", *WORDS]) == 1
+    errors = capsys.readouterr().err.splitlines()
+    assert ["in/pipe" in errors[0], "in/a/one.nc" in errors[1], len(errors)] == [True, True, 3]
+
+    os.unlink("in/pipe")
+    Path("in/a/one.nc").write_bytes(sound)
+    Path("in/notes.txt").write_bytes(b"TEXT " * 999)
+    os.utime("in/notes.txt", (1, 1))
+    assert sz3_split.compress("in", "out", resume=True, **RULES).notes[0].startswith("4 files were")
+    looser = RULES | {"variables": {"v": {"error_bound": 0.2}, "data": {"error_bound": 1}}}
+    assert (
+        sz3_split.compress("in", "out", resume=True, **looser).notes[0].startswith("4 files were")
+    )
+    assert sz3_split.verify("out", "in").bound_holds
+    sz3_split.decompress("out", "back")
+    os.unlink("back/two.nc")
+    assert sz3_split.decompress("out", "back", resume=True).notes[0].startswith("5 files were")
+
+
+def test_refusals():
+    with pytest.raises(sz3_split.UsageError, match="--var w matches nothing in any file"):
+        sz3_split.compress("in", "out", variables={"v": {}, "w": {}}, error_bound=1)
+    with pytest.raises(sz3_split.UsageError, match="within the other"):
+        sz3_split.compress("in", "in/out", **RULES)
+    assert listing() == ["in"]
+
+
+def test_nothing_is_written_outside_the_output():
+    sz3_split.compress("in", "out", **RULES)
+    os.symlink("../victim", "out/notes.txt")
+    os.rename("out/two.nc.szsplit", "out/...szsplit")
+    for _ in range(2):
+        with pytest.raises(sz3_split.Error, match="leads out of back"):
+            sz3_split.decompress("out", "back", force=True)
+    assert listing() == ["back", "in", "out"]
+
+
+@pytest.mark.mpi
+def test_small_files_keep_every_rank_busy():
+    for number in range(40):
+        Path(f"in/{number}").write_bytes(bytes(number))
+    sz3_split.compress("in", "alone", **RULES)
+    harness.succeed("compress", "-i", "in", "-o", "out", *WORDS, "--trace", "trace", ranks=3)
+    assert contents("out") == contents("alone")
+    events = json.loads(read("trace"))["traceEvents"]
+    assert len({(one["pid"], one["tid"]) for one in events if one["name"] == "compute"}) == 3

@@ -1,0 +1,138 @@
+"""Run under mpirun by tests/jobs/test_in_situ.py, with the argument host, card or memory."""
+
+import itertools
+import os
+import resource
+import sys
+
+import numpy as np
+import pytest
+from mpi4py import MPI
+
+import sz3_split
+from sz3_split.jobs.insitu import reading, stripes
+from sz3_split.storage import files
+
+from support import flip, read, same_bits, smooth
+
+WORLD, SHAPE = MPI.COMM_WORLD, (23, 30, 41)
+FIELDS = {"T": smooth(SHAPE), "n": smooth(SHAPE, "i2", seed=1), "psi": smooth(SHAPE, "c16") * 1j}
+FIELDS["T"][3:5, 4], FIELDS["T"][22, 29, 40] = np.nan, 300
+CUTS = {
+    "slabs": [(0, 1, 9, 9, 23), (0, 30), (0, 41)],
+    "cubes": [(0, 23), (0, 13, 30), (0, 40, 41)],
+    "three": [(0, 23), (0, 30), (0, 7, 30, 41)],
+}
+CODING = {"error_bound": 1e-2, "error_mode": "rel", "depth": 3, "compressor": "spline"}
+
+
+def own_slices(cut, comm=WORLD):
+    spans = [[slice(*pair) for pair in itertools.pairwise(edges)] for edges in CUTS[cut]]
+    slices = list(itertools.product(*spans))[::-1][comm.rank]
+    return slices, [part.start for part in slices]
+
+
+def haloed(values, place, order="C"):
+    return place(np.asarray(np.pad(values, 2, constant_values=7), order=order))[2:-2, 2:-2, 2:-2]
+
+
+def serial(path, src, **keywords):
+    if WORLD.rank == 0:
+        sz3_split.compress(src, path, **keywords)
+    WORLD.barrier()
+    return read(path)
+
+
+def round_trips(place):
+    for cut, order, codec in (
+        ("slabs", "C", "sz3"),
+        ("cubes", "F", "spline"),
+        ("cubes", "C", "spline"),
+    ):
+        (slices, offset), coding = own_slices(cut), CODING | {"compressor": codec}
+        own = {name: haloed(values[slices], place, order) for name, values in FIELDS.items()}
+        where = {"comm": WORLD, "offset": offset}
+        sz3_split.compress(own, "c", shape=SHAPE, verify=True, **where, **coding)
+        assert read("c") == serial("serial", FIELDS, **coding)
+        assert sz3_split.verify("c", own, **where).bound_holds
+
+        wanted = sz3_split.decompress("c")
+        sz3_split.decompress("c", own, **where)
+        for name, found in own.items():
+            assert same_bits(
+                np.array(found.tolist(), found.dtype).reshape(found.shape), wanted[name][slices]
+            )
+    three = WORLD.Split(WORLD.rank // 3)
+    if three.size == 3:
+        slices, offset = own_slices("three", three)
+        padded = place(np.full(np.add(wanted["n"][slices].shape, 2), -1, "i2"))
+        sz3_split.decompress("c", padded[1:-1, 1:-1, 1:-1], dataset="n", comm=three, offset=offset)
+        assert padded.tolist() == np.pad(wanted["n"][slices], 1, constant_values=-1).tolist()
+    WORLD.barrier()
+
+
+def refusals():
+    (slices, offset), is_odd = own_slices("cubes"), WORLD.rank == 2
+    block, where = FIELDS["T"][slices].astype(">f4"), {"comm": WORLD, "offset": offset}
+    for message, change in {
+        "leave a gap": {"src": block[1:]},
+        "overlap": {"offset": (0, 0, 0)},
+        "passes the whole": {"offset": (1, 1, 41)},
+        "differ in the error_bound of /data: 0.01 on rank 0, and 0.5": {"error_bound": 0.5},
+        "differ in the type": {"src": block.astype("f8")},
+        "differ in dst": {"dst": "other"},
+        "offset is None": {"offset": None},
+        "must be a NumPy": {"src": None},
+    }.items():
+        keywords = CODING | where | {"src": block, "dst": "refused", "shape": SHAPE}
+        with pytest.raises(sz3_split.UsageError, match=message):
+            sz3_split.compress(**keywords | (change if is_odd else {}))
+    with pytest.raises(sz3_split.StorageError, match="No such file"):
+        sz3_split.compress(block, "no/c", shape=SHAPE, **where, **CODING)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
+        if is_odd:
+            patch.setattr(stripes.Parts, "add", lambda *_: 1 / 0)
+        sz3_split.compress(block, "refused", shape=SHAPE, **where, **CODING)
+
+    sz3_split.compress(block, "c", shape=SHAPE, **where, **CODING)
+    assert read("c") == serial("serial", FIELDS["T"].astype(">f4"), **CODING)
+    assert sorted(os.listdir()) == ["c", "serial"]
+    wanted = sz3_split.decompress("c")
+    WORLD.barrier()
+    if is_odd:
+        flip("c", os.path.getsize("c") // 2)
+    WORLD.barrier()
+    with pytest.raises(sz3_split.DamageError, match="damaged at tile"):
+        sz3_split.decompress("c", block, **where)
+    (lost,) = sz3_split.decompress("c", block, salvage=True, **where).lost
+    wanted[lost] = np.nan
+    assert same_bits(block.astype("f4"), wanted[slices])
+
+
+def memory():
+    """Two ranks with blocks that do not compress, and are each larger than the limit."""
+    block = np.random.default_rng(WORLD.rank).integers(0, 2**32, (300, 512, 512), np.uint32)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    where = {"comm": WORLD, "offset": (0, 0, 512 * WORLD.rank)}
+    sz3_split.compress(block, "c", shape=(300, 512, 1024), compressor="lossless", **where)
+    total = block.sum()
+    block[...] = 0
+    sz3_split.decompress("c", block, **where)
+    assert block.sum() == total
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 256 << 10
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "memory":
+        memory()
+        sys.exit()
+    # So that small arrays take many turns and stripes, and pass through the scratch file.
+    files._SMALLEST_STRIPE, stripes._HELD_BYTES = 1, 2000
+    reading.TURN_BYTES, stripes.TURN_BYTES = 40_000, 1
+    if sys.argv[1] == "host":
+        round_trips(np.asarray)
+        refusals()
+    else:
+        import cupy
+
+        round_trips(cupy.asarray)

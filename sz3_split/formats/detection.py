@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -247,15 +247,15 @@ def misnamed_raw_file(path: str, layout: Layout) -> list[str]:
     return []
 
 
-def refuse_replacing_several_arrays(path: str) -> None:
-    """Such a file may be the original, or hold arrays that the output lacks."""
+def refuse_replacing_several_arrays(path: str, written: Collection[str] = ()) -> None:
+    """Such a file may be the original, or hold arrays beside those now `written`."""
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         return
     file, held = InputFile(path), None
     if file.read(0, 4).tobytes() in netcdf3.MAGICS:
         held = "is NetCDF-3, and may hold other variables"
     elif _is_hdf5(file):
-        held = _several_datasets(file)
+        held = _several_datasets(file, written)
     if held:
         raise UsageError(
             f"the output {path} exists and {held}, which would be lost; "
@@ -263,8 +263,8 @@ def refuse_replacing_several_arrays(path: str) -> None:
         )
 
 
-def _several_datasets(file: InputFile) -> str | None:
-    from sz3_split.formats import hdf5_links
+def _several_datasets(file: InputFile, written: Collection[str]) -> str | None:
+    from sz3_split.formats import hdf5_links, netcdf
     from sz3_split.formats.hdf5_contents import Contents
 
     try:
@@ -274,4 +274,6 @@ def _several_datasets(file: InputFile) -> str | None:
         return "is open in a program that writes to it, with data"
     except StorageError:
         return None  # A damaged file is replaced like any other.
-    return f"holds {len(names)} datasets ({some_of(names)})" if len(names) > 1 else None
+    if len(names) <= 1 or all(netcdf.variable_path(name) in written for name in names):
+        return None
+    return f"holds {len(names)} datasets ({some_of(names)})"

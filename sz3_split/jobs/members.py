@@ -179,6 +179,10 @@ def of_whole_file(
     collection, holes, used = Collection(file.name, []), [], set()
     with opened_inventory(file, hints.dtype if hints else None) as inventory:
         variables = inventory.variables
+        if inventory.format in foreign.IMAGE_FORMATS and not variables:
+            raise UsageError(
+                f"{file.name} is a {inventory.format} file, but no image in it can be read"
+            )
         if not is_one_of_many:
             rules.require_matches([variable.names for variable in variables], file.name)
         for variable in variables:

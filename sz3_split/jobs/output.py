@@ -55,7 +55,9 @@ def opened_output(
         return
     target = target_for(dst, volumes)
     if not (force or is_stream(dst)):
-        refuse_replacing_several_arrays(dst)
+        refuse_replacing_several_arrays(
+            dst, [one.name for one, _ in volumes if target.format == "HDF5"]
+        )
     with opened_destination(
         dst, [source.origin], resume=resume, resumable=resumable
     ) as destination:

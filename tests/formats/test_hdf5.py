@@ -85,14 +85,15 @@ def test_path_attributes_and_dimension_names_come_back():
         file["run/t"].attrs["link"] = file["depth"].ref
         file.attrs["history"] = "made up"
     (note,) = sz3_split.compress("in.h5", "c", error_bound=0).notes
-    assert all(name in note for name in ("not stored", "/depth", "history", "link"))
+    assert "with /depth; not stored: 1 attributes of /run/t (link)" in note
     sz3_split.decompress("c", "out.nc")
     with h5py.File("out.nc") as after, h5py.File("in.h5") as before:
         assert [axis[0].name for axis in after["run/t"].dims] == [
-            "/run/depth",
+            "/depth",
             "/run/lat",
             "/run/lon",
         ]
+        assert (after.attrs["history"], after["depth"][11]) == ("made up", 11)
         for name in ATTRIBUTES:
             wanted, found = (file["run/t"].attrs[name] for file in (before, after))
             assert type(found) is type(wanted)

@@ -107,12 +107,6 @@ def test_a_cut_npy_is_refused(length):
         sz3_split.compress("in.npy", "c", **EXACT)
 
 
-def test_netcdf3_gets_a_way_to_convert():
-    Path("old.nc").write_bytes(b"CDF\x01" + bytes(99))
-    with pytest.raises(sz3_split.UsageError, match=r"NetCDF-3.*nccopy"):
-        sz3_split.compress("old.nc", "c", **EXACT)
-
-
 @pytest.mark.parametrize("compressor", ["sz3", "zfp", "spline"])
 @pytest.mark.parametrize(
     "values",

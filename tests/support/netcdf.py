@@ -3,6 +3,7 @@
 import posixpath
 import subprocess
 import warnings
+from pathlib import Path
 
 import netCDF4
 import numpy as np
@@ -82,7 +83,9 @@ def _content(values):
 
 def assert_same_file(before, after, bounds):
     """`bounds` has the lossy variables' paths, with their bounds in physical units."""
-    assert dump("ncdump", "-hs", after) == dump("ncdump", "-hs", before)
+    # -s adds the chunks and filters, and fails on CDF-5 in netCDF 4.9.0.
+    flag = "-h" if Path(before).read_bytes().startswith(b"CDF") else "-hs"
+    assert dump("ncdump", flag, after) == dump("ncdump", flag, before)
     with netCDF4.Dataset(before) as one, netCDF4.Dataset(after) as other:
         for (path, wanted), (_, found) in zip(variables_of(one), variables_of(other), strict=True):
             if path in bounds:

@@ -165,7 +165,10 @@ def test_a_slice_holds_the_right_values(volume, monkeypatch):
     errors = (sz3_split.decompress("c").astype(float) - volume)[box.slices]
     assert np.array_equal(drawn.error, errors[::3, :, ::6])
     assert (drawn.counts.sum(), drawn.quality.max_error) == (errors.size, np.abs(errors).max())
-    assert slices.ratio_by_layer(container)[3] == volume[:4].nbytes / container.locate(3).size
+    assert (
+        slices.ratio_by_layer(container, container.header.volumes[0])[3]
+        == volume[:4].nbytes / container.locate(3).size
+    )
 
 
 def test_estimate_of_a_small_volume_is_exact(volume):

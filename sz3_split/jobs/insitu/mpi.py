@@ -1,5 +1,6 @@
 """The ranks of a call: how they agree on failures, and how they exchange pieces of arrays."""
 
+import math
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from mpi4py import MPI
 
-from sz3_split.arrays import Array, on_gpu, to_host
+from sz3_split.arrays import Array, DType, as_bytes, on_gpu, to_host
 from sz3_split.execution import messages, signals
 from sz3_split.execution.member import Progress
 from sz3_split.execution.mpi import check_launcher
@@ -37,10 +38,9 @@ class Offer(NamedTuple):
     def copy_to(self, out: Array) -> None:
         out[...] = to_host(self.fetch())
 
-    def sendable(self) -> Array:
-        if _is_direct(view := self.fetch()):
-            return view
-        return np.ascontiguousarray(to_host(view), view.dtype.newbyteorder("="))
+    def dense(self) -> Array:
+        view = to_host(self.fetch())
+        return np.ascontiguousarray(view, _native(view))
 
 
 class Ranks:
@@ -49,13 +49,12 @@ class Ranks:
     wants_cores = False
 
     def __init__(self, comm: MPI.Intracomm, progress: Progress | None) -> None:
-        self._comm, self._progress = comm, progress
+        self.comm, self._progress = comm, progress
         self.rank, self.size = comm.rank, comm.size
         self.description = f"{self.size} MPI rank{'s' * (self.size > 1)}, in situ"
         self.timeline, self._recorder = Timeline(False, "rank"), Recorder(False)
         self._error: BaseException | None = None
         self.agreed_error: BaseException | None = None
-        self._types: dict[Any, MPI.Datatype] = {}
 
     def attempt(self, function: Callable[..., Value], *arguments: Any) -> Value | None:
         """Does nothing once this rank has failed."""
@@ -74,7 +73,7 @@ class Ranks:
 
     def agree(self, value: Any = None) -> list[Any]:
         """Every rank's value. If any has failed, all raise the first one's error."""
-        found = self._comm.allgather((self._error and messages.travelling(self._error), value))
+        found = self.comm.allgather((self._error and messages.travelling(self._error), value))
         for rank, (error, _) in enumerate(found):
             if error:
                 self.agreed_error = self._error if rank == self.rank else error
@@ -104,7 +103,7 @@ class Ranks:
                 self.agree()
 
     def local_rank(self) -> int:
-        node: Any = self._comm.Split_type(MPI.COMM_TYPE_SHARED, key=self.rank)
+        node: Any = self.comm.Split_type(MPI.COMM_TYPE_SHARED, key=self.rank)
         rank: int = node.rank
         node.Free()
         return rank
@@ -116,81 +115,76 @@ class Ranks:
     def gather(self, wanted: Sequence[tuple[int, Array]], offers: Iterable[Offer]) -> None:
         """Fills the wanted views from their peers, whose offers must come in the same order."""
         own = deque(view for peer, view in wanted if peer == self.rank)
-        requests = [
-            self._comm.Irecv(self._buffer(v), peer) for peer, v in wanted if peer != self.rank
-        ]
-        window = _Window()
+        arriving, leaving = _Window(self, math.inf), _Window(self, _WINDOW_BYTES)
+        for peer, view in wanted:
+            if peer != self.rank:
+                arriving.receive(peer, view)
         for offer in offers:
             if offer.peer == self.rank:
                 self.attempt(offer.copy_to, own.popleft())
-                continue
-            if (piece := self.attempt(offer.sendable)) is None:
-                piece = np.zeros(offer.nbytes, np.uint8)
-            window.add(self._comm.Isend(self._buffer(piece), offer.peer), piece)
-        window.drain()
-        MPI.Request.Waitall(requests)
+            else:
+                leaving.send(offer)
+        arriving.drain()
+        leaving.drain()
 
     def scatter(
         self, given: Sequence[tuple[int, Array]], wanted: Iterable[tuple[int, Any]]
     ) -> None:
         """The reverse of `gather`. The wanted views may be on a GPU."""
         own = deque(view for peer, view in given if peer == self.rank)
-        requests = [
-            self._comm.Isend(self._buffer(v), peer) for peer, v in given if peer != self.rank
-        ]
-        window = _Window(lambda view, piece: self.attempt(assign, view, piece))
+        arriving, leaving = _Window(self, _WINDOW_BYTES), _Window(self, math.inf)
+        for peer, view in given:
+            if peer != self.rank:
+                leaving.send(Offer.of(peer, view))
         for peer, view in wanted:
             if peer == self.rank:
                 self.attempt(assign, view, own.popleft())
-                continue
-            piece = view if _is_direct(view) else np.empty(view.shape, view.dtype.newbyteorder("="))
-            window.add(self._comm.Irecv(self._buffer(piece), peer), piece, view)
-        window.drain()
-        MPI.Request.Waitall(requests)
-
-    def _buffer(self, view: Array) -> list[Any]:
-        """Describes the strides to MPI, which saves packing a view into a copy."""
-        if (key := (view.shape, view.strides, view.itemsize)) not in self._types:
-            axes, run = list(zip(view.shape, view.strides, strict=True)), view.itemsize
-            while axes and (axes[-1][1] == run or axes[-1][0] == 1):
-                run *= axes.pop()[0]
-            datatype = MPI.BYTE.Create_contiguous(run)
-            for length, stride in reversed(axes):
-                inner, datatype = datatype, datatype.Create_hvector(length, 1, stride)
-                inner.Free()
-            self._types[key] = datatype.Commit()
-        return [MPI.buffer.fromaddress(view.ctypes.data, view.itemsize), 1, self._types[key]]
-
-    def close(self) -> None:
-        for datatype in self._types.values():
-            datatype.Free()
-        self._comm.Free()
+            else:
+                arriving.receive(peer, view)
+        arriving.drain()
+        leaving.drain()
 
 
 class _Window:
-    """Transfers under way. Beyond its room, a new one waits for the oldest."""
+    """Transfers under way. Beyond its room, a new one waits for the oldest.
 
-    def __init__(self, deliver: Callable[[Any, Array], object] | None = None) -> None:
+    The side of the tiles has no limit, since a turn bounds it. So it never waits before all its
+    transfers have started, and no two ranks can wait for each other.
+
+    Pieces travel dense. NumPy packs a view faster than MPI's derived types do.
+    """
+
+    def __init__(self, ranks: Ranks, room: float) -> None:
+        self._ranks, self._room, self._nbytes = ranks, room, 0
         self._open: deque[tuple[MPI.Request, Array, Any]] = deque()
-        self._nbytes, self._deliver = 0, deliver
 
-    def add(self, request: MPI.Request, piece: Array, destination: Any = None) -> None:
+    def send(self, offer: Offer) -> None:
+        if (piece := self._ranks.attempt(offer.dense)) is None:
+            piece = np.zeros(offer.nbytes, np.uint8)
+        self._add(self._ranks.comm.Isend(as_bytes(piece).data, offer.peer), piece, piece)
+
+    def receive(self, peer: int, view: Any) -> None:
+        is_dense = not on_gpu(view) and view.dtype.isnative and view.flags.c_contiguous
+        piece = view if is_dense else np.empty(view.shape, _native(view))
+        self._add(self._ranks.comm.Irecv(as_bytes(piece).data, peer), piece, view)
+
+    def _add(self, request: MPI.Request, piece: Array, destination: Any) -> None:
         self._open.append((request, piece, destination))
         self._nbytes += piece.nbytes
-        self.drain(_WINDOW_BYTES)
+        self.drain(self._room)
 
-    def drain(self, room: int = 0) -> None:
+    def drain(self, room: float = 0) -> None:
         while self._nbytes > room:
             request, piece, destination = self._open.popleft()
             request.Wait()
             self._nbytes -= piece.nbytes
-            if self._deliver and destination is not piece:
-                self._deliver(destination, piece)
+            if destination is not piece:
+                self._ranks.attempt(assign, destination, piece)
 
 
-def _is_direct(view: Any) -> bool:
-    """Whether MPI can reach it, and in whole rows. NumPy is quicker at single values."""
-    return not on_gpu(view) and view.dtype.isnative and view.strides[-1:] in ((), (view.itemsize,))
+def _native(view: Any) -> DType:
+    dtype: DType = view.dtype if view.dtype.isnative else view.dtype.newbyteorder("=")
+    return dtype
 
 
 def assign(view: Any, values: Any) -> None:
@@ -211,4 +205,4 @@ def joined(callers_comm: Any, progress: Progress | None) -> Iterator[Ranks]:
                 callers_comm.Abort(1)
             raise
         finally:
-            ranks.close()
+            ranks.comm.Free()

@@ -21,16 +21,15 @@ from pathlib import Path
 import numpy as np
 import sample_volume
 import xxhash
+from whole_files import damaged_skeleton, forged_skeleton, payloads_of, sealed
 
 import sz3_split
 from sz3_split import cli
-from sz3_split.container import records
-from sz3_split.container.header import seed_of
-from sz3_split.container.index import Index
 from sz3_split.container.reader import Container
 from sz3_split.storage.files import InputFile
 
 from support import harness
+from support.netcdf import write_run
 
 EARLIER = b"an earlier output"
 SHAPE = (96, 100, 120)
@@ -120,19 +119,10 @@ def forged(header, payloads, rng):
     fields = mutated(header[16:-8], rng) if part == "header" else header[16:-8]
     header = header[:8] + struct.pack("<Q", len(fields) + 24) + fields
     header += struct.pack("<Q", xxhash.xxh3_64_intdigest(header))
-    seed, parts, offsets, marks = seed_of(header), [header], [], []
-    for tile, payload in enumerate(payloads):
-        payload = np.frombuffer(mutated(payload, rng) if part == "payload" else payload, np.uint8)
-        offsets.append(sum(map(len, parts)))
-        record = np.empty(records.OVERHEAD + payload.size, np.uint8)
-        record[records.HEAD_SIZE : -records.TAIL_SIZE] = payload
-        marks.append(records.seal(record, tile, seed) % 2**32)
-        parts.append(record.tobytes())
-    table = np.array(offsets, np.int64).tobytes()
-    if part == "index":
-        table = mutated(table, rng).ljust(len(table))[: len(table)]
-    index = Index(np.frombuffer(table, np.int64), np.array(marks, np.uint32)).pack(seed)
-    return b"".join([*parts, index.tobytes(), header])
+    payloads = [mutated(payload, rng) if part == "payload" else payload for payload in payloads]
+    if part != "index":
+        return sealed(header, payloads)
+    return sealed(header, payloads, lambda t: mutated(t, rng).ljust(len(t))[: len(t)])
 
 
 def fuzz(options, rng):
@@ -150,12 +140,11 @@ def fuzz(options, rng):
         (values - 280, {"compressor": "spline", "error_bound": 0.1, "logscale": True}),
         (values.astype("i8"), {"compressor": "zfp", "error_bound": 2, "entropy": "rans"}),
         (values.astype("u2"), {"compressor": "lossless"}),
+        ("in.h5", {"compressor": "spline", "variables": {"t": {"error_bound": 0.1}}}),
+        ({"a": values, "b/c": values[0, 0]}, {"compressor": "spline", "error_bound": 0.1}),
     ):
         sz3_split.compress(source, "seed", depth=4, **keywords)
-        container, data = Container(InputFile("seed")), read("seed")
-        whole = [data[at : at + size] for _, at, size, _ in map(container.locate, (0, 1))]
-        payloads = [record[records.HEAD_SIZE : -records.TAIL_SIZE] for record in whole]
-        seeds.append((container.header.packed, payloads))
+        seeds.append((Container(InputFile("seed")).header.packed, payloads_of("seed")))
 
     outcomes = collections.Counter()
     for _ in range(1500 if options.quick else 30_000):
@@ -179,6 +168,16 @@ def both_directions():
     return [(COMPRESS, read("unbroken.szsplit")), (DECOMPRESS, read("unbroken.f32"))]
 
 
+def whole_file_directions():
+    """The same for a NetCDF-4 file, whose chunks are packed again on the way back."""
+    write_run("run.nc", records=12)
+    there = ["compress", "-i", "run.nc", "--var", "*:abs=0.01", "--depth", 2]
+    back = ["decompress", "-i", "run.szsplit", "--force"]
+    harness.succeed(*there, "-o", "run.szsplit")
+    harness.succeed(*back, "-o", "unbroken.nc")
+    return [(there, read("run.szsplit")), (back, read("unbroken.nc"))]
+
+
 def check(done, wanted, output="out"):
     """A run that is killed after its rename fails, and yet has written the whole output."""
     assert "Traceback" not in done.stderr, done.stderr
@@ -193,7 +192,7 @@ def pick(victim, process, arguments, rng):
         )
     ranks = harness.ranks_of(process)
     # The container's side has rank 0, and the raw side the next two.
-    on_raw_side = (victim == "reader") == (arguments is COMPRESS)
+    on_raw_side = (victim == "reader") == (arguments[0] == "compress")
     chosen = {"compute rank": [rng.choice([2, 3])], "coordinator": [0], "everyone": ranks}.get(
         victim, [rng.choice([1, 2]) if on_raw_side else 0]
     )
@@ -204,6 +203,7 @@ def kills(options, rng):
     """Kills a process at a random moment, and resumes, often with another team."""
     directions, faults = both_directions(), harness.build_fault_library(".")
     slow = faults(path=os.getcwd(), read_delay=25_000, write_delay=5_000)
+    directions += [] if options.quick else whole_file_directions()
     landed, victims = collections.Counter(), itertools.cycle(VICTIMS)
     while len(+landed) < len(VICTIMS) or landed.total() < (0 if options.quick else 200):
         arguments, wanted = rng.choice(directions)
@@ -300,7 +300,17 @@ def changed_input(options, rng):
 
 
 PARTS = {
-    part.__name__: part for part in (damage, fuzz, kills, short_calls, full_disk, changed_input)
+    part.__name__: part
+    for part in (
+        damage,
+        fuzz,
+        damaged_skeleton,
+        forged_skeleton,
+        kills,
+        short_calls,
+        full_disk,
+        changed_input,
+    )
 }
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Sequence
 from typing import Any
 
+from sz3_split.container.reader import Location
 from sz3_split.container.volume import Volume
 from sz3_split.errors import DamageError, StorageError, UsageError
 from sz3_split.execution.job import Ledger
@@ -45,34 +46,32 @@ def restore(
     size, paths = sum(header.origin.sizes), _output_paths(dst, header.origin.names, force)
     for path in paths:
         refuse_overwriting(path, container.file.paths)
-    cuts = [
-        Cut(
-            reader,
-            Box.whole(layout.shape),
-            Placement(layout.shape, layout.file_dtype, 0, place=place),
-        )
-        for reader, (layout, place) in zip(
-            readers, ((v.layout, v.place) for v in header.volumes), strict=True
-        )
-        if place
-    ]
+    cuts = [_cut(*pair) for pair in zip(readers, header.volumes, strict=True) if pair[1].place]
     packed = [volume for volume in header.volumes if not volume.place]
 
     with opened_destination(
         paths[0], container.file.paths, resume=resume, resumable=resumable
     ) as destination:
         destination.begin(identity | {"output's format": "the original's"})
+        needs_copy = bool(packed) or len(paths) > 1
+        if needs_copy:
+            destination.require_room(size)
         if not destination.resumes or destination.reopen().size < size:
             destination.set_size(size)
         target = Target(header.origin.kind, [cut.placement for cut in cuts], [], size)
         decoding.write(cuts, Output(target, destination.sink(durable=False), destination))
-        if packed or len(paths) > 1:
+        first_size = size
+        if needs_copy:
             size = _finish(decoding, packed, destination, paths)
+            first_size = destination.reopen().size
         container.file.check_unchanged()
-        destination.commit(
-            destination.reopen().size if packed or len(paths) > 1 else size, durable=False
-        )
+        destination.commit(first_size, durable=False)
     return size, destination.notes
+
+
+def _cut(reader: TileReader, volume: Volume) -> Cut:
+    shape, dtype = volume.layout.shape, volume.layout.file_dtype
+    return Cut(reader, Box.whole(shape), Placement(shape, dtype, 0, place=volume.place))
 
 
 def _output_paths(dst: str, names: Sequence[str], force: bool) -> list[str]:
@@ -133,7 +132,7 @@ def _find_lost(decoding: Decoding, volumes: list[Volume]) -> None:
     jobs = [SalvageJob(TileReader.of(container.file, container.front, one)) for one in volumes]
     locations = [container.locate(tile) for volume in volumes for tile in volume.plan.tiles]
 
-    def record(location: Any, is_sound: bool) -> None:
+    def record(location: Location, is_sound: bool) -> None:
         if not is_sound:
             decoding.lost.add(location.tile)
 

@@ -108,7 +108,7 @@ class Header:
         limits.append(("bytes in the file", sum(self.origin.sizes), LARGEST_VOLUME))
         for volume in self.volumes:
             layout, width = volume.layout, volume.layout.dtype.itemsize
-            limits[:0] = [
+            limits += [
                 # An axis of length 0 must not hide the others.
                 (
                     "bytes in the volume",

@@ -185,6 +185,9 @@ def _attach_scales(datasets: list[tuple[h5py.Dataset, str, list[str]]], *, is_ne
             if place in scales and len(scales[place]) == length:
                 return place
         place = posixpath.join(posixpath.dirname(path), name)
+        # A coordinate of another length, such as the edges of bins, may have the name.
+        while dataset.file.id.links.exists(place.encode(errors="surrogateescape")):
+            place += "_"
         scale = dataset.file.create_dataset(as_name(place), (length,), ">f4", track_times=False)
         make_scale(scale, place, f"{netcdf.PLACEHOLDER}{length:10}")
         return place

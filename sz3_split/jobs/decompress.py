@@ -39,6 +39,8 @@ class Options:
     old_flags: OldFlags = dataclasses.field(default_factory=OldFlags)
     force: bool = False
     dataset: str | None = None
+    has_own_name: bool = False
+    """The output has the original's name, whose extension then asks for nothing."""
 
 
 def decompress(executor: Executor, src: str, dst: Any, options: Options) -> tuple[Summary, Any]:
@@ -83,14 +85,10 @@ def _decompress_each(
 
 def _gives_whole_file(header: Header, dst: Any, options: Options) -> bool:
     """Unless an array, or another format, is asked for."""
-    kind = header.origin.kind
-    if (
-        not (header.origin.is_whole_file and isinstance(dst, str))
-        or options.dataset
-        or options.region
-    ):
+    kind, wants_part = header.origin.kind, options.dataset or options.region
+    if wants_part or not (header.origin.is_whole_file and isinstance(dst, str)):
         return False
-    if kind == "other" or not header.arrays:
+    if options.has_own_name or not header.arrays:
         return True
     if holds_several_arrays(dst):
         return kind in ("HDF5", "NetCDF-3")
@@ -102,12 +100,8 @@ def _chosen(header: Header, dst: Any, options: Options, name: str) -> Sequence[V
     if takes_all and not options.dataset:
         return header.arrays
     volume = header.choose(options.dataset, name)
-    # A dataset brings its coordinates.
-    return (
-        header.arrays
-        if takes_all and header.origin.kind == "array" and volume is header.arrays[0]
-        else [volume]
-    )
+    brings_coordinates = header.origin.kind == "array" and volume is header.arrays[0]
+    return header.arrays if takes_all and brings_coordinates else [volume]
 
 
 def readers_for(
@@ -158,7 +152,7 @@ def _decompress(
     array = None
     if is_whole_file:
         size, notes = restore(decoding, readers, dst, run, **writing)
-        warnings += _misnamed(dst, header)
+        warnings += [] if options.has_own_name else _misnamed(dst, header)
     else:
         outputs = [
             (_cropped(v, r).layout, v.settings.fills.tolist())
@@ -204,6 +198,7 @@ def _decompress(
 def _misnamed(path: str, header: Header) -> list[str]:
     kind, named = header.origin.kind, foreign.format_in_name(path)
     is_other = named not in (None, kind, "NeXus") or foreign.type_in_name(path) is not None
+    is_other |= kind == "NetCDF-3" and foreign.extension_of(path).startswith(".h")
     if kind == "other" or not is_other or os.path.isdir(path):
         return []
     return [

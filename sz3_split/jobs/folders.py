@@ -226,6 +226,7 @@ def decompress_tree(executor: Executor, src: str, dst: Any, options: Options) ->
             "out --region and --dataset"
         )
     require_apart(src, dst)
+    options = dataclasses.replace(options, has_own_name=True)
     return mirror(executor, "decompressing files", _Decompressing(src, dst, options), Tree.of(src))
 
 

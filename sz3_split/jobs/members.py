@@ -132,6 +132,11 @@ def _of_source(source: Source, rules: Rules, hints: Hints) -> Collection:
 
 def named_arrays(arrays: Mapping[Any, Any]) -> dict[str, Any]:
     """By path, in sorted order, so that the order of a mapping changes no byte."""
+    if hasattr(arrays, "attrs"):
+        raise UsageError(
+            f"a {type(arrays).__name__} would lose its attributes and coordinates; give its "
+            "file's path with variables, or a dict of arrays"
+        )
     found = {}
     for name, array in arrays.items():
         path = "/" + name.lstrip("/") if isinstance(name, str) else "/"

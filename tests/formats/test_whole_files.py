@@ -305,3 +305,20 @@ def test_a_mapping_of_arrays():
             assert_promises(values, found[name], 3 if "/" in name else 0.1)
             for other in (file[name][...], tree[name].values, described[f"/{name}"]):
                 assert same_bits(other, found[name])
+
+
+def test_a_dataset_of_xarray_is_no_mapping_of_arrays():
+    with pytest.raises(sz3_split.UsageError, match="would lose its attributes and coordinates"):
+        sz3_split.compress(xarray.Dataset({"v": ("x", [1.0])}, {"x": [2]}), "c", error_bound=1)
+
+
+def test_a_scale_of_another_length_than_its_axis():
+    with h5py.File("in.h5", "w") as file:
+        file["counts"], file["edges"] = VALUES[0, 0], np.arange(23.0)
+        file["edges"].make_scale()
+        file["counts"].dims[0].attach_scale(file["edges"])
+    sz3_split.compress("in.h5", "c", error_bound=0)
+    for _ in range(2):
+        sz3_split.decompress("c", "out.h5")
+    with h5py.File("out.h5") as file:
+        assert (file["counts"].shape, file["edges"][22]) == ((22,), 22)

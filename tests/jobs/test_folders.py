@@ -89,6 +89,13 @@ def test_a_bad_file_fails_alone_and_resume_skips_what_is_finished(capsys):
     assert sz3_split.decompress("out", "back", resume=True).notes[0].startswith("5 files were")
 
 
+def test_a_name_that_belies_the_format_changes_nothing():
+    os.rename("in/two.nc", "in/two.npy")
+    sz3_split.compress("in", "out", **RULES)
+    sz3_split.decompress("out", "back")
+    assert_same_file("in/two.npy", "back/two.npy", {"/v": 0.1})
+
+
 def test_refusals():
     with pytest.raises(sz3_split.UsageError, match="--var w matches nothing in any file"):
         sz3_split.compress("in", "out", variables={"v": {}, "w": {}}, error_bound=1)

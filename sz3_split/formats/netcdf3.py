@@ -62,7 +62,7 @@ class Schema(NamedTuple):
 
 class _Parser:
     def __init__(self, file: Readable) -> None:
-        self._file, self._position = file, 0
+        self._file, self._position, self._start = file, 0, b""
         version = MAGICS.index(self._take(4))
         self._offset_width, self._count_width = (4, 8, 8)[version], (4, 4, 8)[version]
 
@@ -70,7 +70,9 @@ class _Parser:
         """And skips the padding to a multiple of four."""
         if size > self._file.size - self._position:
             raise ValueError("its header is cut short")
-        data = self._file.read(self._position, size).tobytes()
+        if (end := self._position + size) > len(self._start):
+            self._start = self._file.read(0, max(2 * end, 1 << 16)).tobytes()
+        data = self._start[self._position : end]
         self._position += size + -size % 4
         return data
 
@@ -186,7 +188,9 @@ def take_inventory(file: InputFile) -> Inventory:
 def open_netcdf3(file: InputFile, wanted: str | None) -> Source:
     """One variable, with its coordinates and the file's attributes."""
     declared, attributes, _ = read_schema(file)
-    names = [take_inventory(file).choose(wanted, file.name).names[0][1:]]
+    names = [(wanted or "").lstrip("/")]
+    if names[0] not in declared:
+        names = [take_inventory(file).choose(wanted, file.name).names[0][1:]]
     if declared[names[0]].dtype.kind == "S":
         raise UnsuitableError(f"{names[0]} in {file.name} holds text, not numbers")
     for name in names:

@@ -1,6 +1,7 @@
 """The options that several commands share, and how their values are read."""
 
 import argparse
+import contextlib
 import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -16,6 +17,8 @@ _TYPE_NAMES = {
     **{f"u{bits}": f"uint{bits}" for bits in (16, 32, 64)},
     **{f"i{width}": f"int{8 * width}" for width in (1, 2, 4)},
     **{f"u{width}": f"uint{8 * width}" for width in (1, 2, 4)},
+    **dict.fromkeys(("f16", "f2", "half"), "float16"),
+    "bf16": "bfloat16",
     "short": "int16",
     "ushort": "uint16",
     "int": "int32",
@@ -82,8 +85,8 @@ def dimensions(text: str) -> list[int]:
 def data_type(text: str) -> str:
     """A name, or NumPy's notation with a byte order, such as >f4."""
     name = _TYPE_NAMES.get(text.lower(), text.lower().removesuffix("_t"))
-    if name not in choices.DATA_TYPES and not re.fullmatch(r"[<>](f[48]|[iu][1248])", name):
-        raise argparse.ArgumentTypeError(f"{text!r} is none of {', '.join(choices.DATA_TYPES)}")
+    if name not in choices.TYPE_NAMES and not re.fullmatch(r"[<>](f[248]|[iu][1248]|c8|c16)", name):
+        raise argparse.ArgumentTypeError(f"{text!r} is none of {', '.join(choices.TYPE_NAMES)}")
     return name
 
 
@@ -136,13 +139,14 @@ def add_raw_options(group: Any) -> None:
         nargs="+",
         type=dimensions,
         metavar="N",
-        help="1 to 4 dimensions, fastest first: X Y Z, XxYxZ or X,Y,Z",
+        help="1 to 32 dimensions, fastest first: X Y Z, XxYxZ or X,Y,Z",
     )
     group.add_argument(
         *spellings("--data_type"),
         type=data_type,
         metavar="TYPE",
-        help="float32 (default), float64, or int or uint of 8, 16, 32 or 64 bits",
+        help="float32 (default), float64, float16, bfloat16, complex64, complex128, or int or "
+        "uint of 8, 16, 32 or 64 bits",
     )
     group.add_argument("--float64", action="store_true", help="short for --data_type float64")
     group.add_argument(
@@ -168,11 +172,15 @@ def raw_keywords(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def add_dataset(group: Any) -> None:
-    group.add_argument("--dataset", metavar="PATH", help="the array in an HDF5 or NetCDF-4 file")
+    group.add_argument(
+        "--dataset", metavar="PATH", help="one array of a file or container that has several"
+    )
 
 
 def add_volume_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("the input (.npy and HDF5 files describe themselves)")
+    group = parser.add_argument_group(
+        "the input (.npy, HDF5, NetCDF, TIFF and MRC files describe themselves)"
+    )
     add_raw_options(group)
     group.add_argument(
         *spellings("--byte-order"), **one_of(choices.BYTE_ORDERS), help="default: little"
@@ -185,6 +193,43 @@ def add_volume_options(parser: argparse.ArgumentParser) -> None:
         metavar="V",
         help="marks missing data, and returns exactly; may be repeated",
     )
+
+
+def rule(text: str) -> tuple[str, dict[str, Any]]:
+    """PATTERN:MODE=BOUND or PATTERN:lossless. A pattern may hold colons of its own."""
+    pattern, _, coding = text.rpartition(":")
+    mode, _, bound = (word.strip().lower() for word in coding.partition("="))
+    if pattern and (mode, bound) == ("lossless", ""):
+        return pattern, {"compressor": "lossless"}
+    with contextlib.suppress(ValueError):
+        if pattern and mode in choices.ERROR_MODES:
+            return pattern, {"error_mode": mode, "error_bound": real(bound)}
+    raise argparse.ArgumentTypeError(
+        f"{text!r} is neither PATTERN:MODE=BOUND, as in T:abs=0.01, nor PATTERN:lossless; "
+        f"the modes are {', '.join(choices.ERROR_MODES)}"
+    )
+
+
+def add_rules(group: Any) -> None:
+    group.add_argument(
+        "--var",
+        type=rule,
+        action="append",
+        metavar="PATTERN:MODE=BOUND",
+        help="store the whole file, with this bound in physical units on the variables that match, "
+        "or with PATTERN:lossless none; may be repeated, and the first match wins",
+    )
+
+
+def variables(options: argparse.Namespace) -> dict[str, Any] | None:
+    rules: dict[str, Any] = {}
+    for pattern, keywords in options.var or ():
+        if rules.setdefault(pattern, keywords) != keywords:
+            options.warnings = (
+                *options.warnings,
+                f"--var {pattern} is given twice; the first counts",
+            )
+    return rules or None
 
 
 def add_coding_options(group: Any) -> None:

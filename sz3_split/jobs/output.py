@@ -1,13 +1,13 @@
 """The output of `decompress`: a file in the format that its name asks for, or an array."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from sz3_split.arrays import as_bytes
+from sz3_split.arrays import as_bytes, on_gpu
 from sz3_split.errors import UsageError
 from sz3_split.formats.detection import (
     misnamed_raw_file,
@@ -15,6 +15,7 @@ from sz3_split.formats.detection import (
     target_for,
 )
 from sz3_split.formats.meaning import Number
+from sz3_split.formats.memory import adopted
 from sz3_split.formats.target import Placement, Target
 from sz3_split.gpu.card import Card, card_holding
 from sz3_split.settings import Layout
@@ -39,21 +40,24 @@ class Output:
 def opened_output(
     dst: Any,
     source: InputFile,
-    layout: Layout,
-    fills: Iterable[Number],
+    volumes: Sequence[tuple[Layout, Iterable[Number]]],
     identity: dict[str, Any],
     *,
     force: bool,
     resume: bool = False,
     resumable: bool = False,
 ) -> Iterator[Output]:
-    """A file gets its name when the block ends without an exception."""
+    """A file gets its name when the block ends without an exception. Only HDF5 takes several
+    volumes, each with its fill values."""
+    layout = volumes[0][0]
     if not isinstance(dst, str):
         yield _array_output(dst, layout)
         return
-    target = target_for(dst, layout, fills)
+    target = target_for(dst, volumes)
     if not (force or is_stream(dst)):
-        refuse_replacing_several_arrays(dst)
+        refuse_replacing_several_arrays(
+            dst, [one.name for one, _ in volumes if target.format == "HDF5"]
+        )
     with opened_destination(
         dst, [source.origin], resume=resume, resumable=resumable
     ) as destination:
@@ -64,7 +68,7 @@ def opened_output(
             notes.append(f"{target.format} has no place for the {len(layout.prefix)} header bytes")
         if layout.transposed and target.format == "raw":
             notes.append("the values are in Fortran order, as in the original")
-        if layout.dataset and target.format != "HDF5":
+        if layout.dataset.get("attributes") and target.format != "HDF5":
             notes.append(f"{target.format} has no place for the dataset's attributes; .h5 has")
         warnings = misnamed_raw_file(dst, layout) if target.format == "raw" else []
         sink = destination.sink(durable=False)
@@ -72,16 +76,21 @@ def opened_output(
         destination.commit(target.size, durable=False)
 
 
+def writable_view(array: Any) -> Any:
+    """A caller's array as one of NumPy or CuPy, with the same memory."""
+    # A tensor that PyTorch has yet to conjugate or negate would be copied.
+    is_lazy = hasattr(array, "is_conj") and (array.is_conj() or array.is_neg())
+    view = adopted(array)
+    if is_lazy or not (on_gpu(view) or (isinstance(view, np.ndarray) and view.flags.writeable)):
+        raise UsageError(f"dst is a {type(array).__name__}; give a path, a writable array or None")
+    return view
+
+
 def _array_output(array: Any, layout: Layout) -> Output:
     shape, dtype, card = layout.array_shape, layout.dtype, card_holding(array)
     if array is None:
         array = np.empty(shape, dtype, order="F" if layout.transposed else "C")
-    elif card is not None:
-        array = Card(card).adopt(array)
-    elif hasattr(array, "detach"):
-        array = array.detach().numpy()
-    elif not (isinstance(array, np.ndarray) and array.flags.writeable):
-        raise UsageError(f"dst is a {type(array).__name__}; give a path, a writable array or None")
+    array = writable_view(array)
     if (array.shape, array.dtype) != (shape, dtype):
         raise UsageError(f"dst is {array.shape} of {array.dtype}; it must be {shape} of {dtype}")
     in_c_order = array.flags.c_contiguous
@@ -96,4 +105,4 @@ def _array_output(array: Any, layout: Layout) -> Output:
 
         sink = GpuBuffer(array, Card(card))
     placement = Placement(layout.shape, dtype, 0, transposes=layout.transposed == in_c_order)
-    return Output(Target("an array", placement, [], layout.nbytes), sink, array=array, card=card)
+    return Output(Target("an array", [placement], [], layout.nbytes), sink, array=array, card=card)

@@ -34,12 +34,14 @@ class Request:
     fill_values: tuple[int | float, ...] = ()
     device: str | None = None
     allow_outliers: bool = False
+    effort: str = "default"
 
     def __post_init__(self) -> None:
         check_choice("--compressor", self.compressor, choices.COMPRESSORS)
         check_choice("--error-mode", self.error_mode, choices.ERROR_MODES)
         check_choice("--mode", self.mode, choices.MODES)
         check_choice("--entropy", self.entropy, choices.ENTROPY_CODERS)
+        check_choice("--effort", self.effort, choices.EFFORTS)
         check_choice("--device", self.device or "cpu", choices.DEVICES)
         if self.depth is not None:
             whole_number("--depth", self.depth, 1)
@@ -67,6 +69,8 @@ class Request:
                     raise UsageError(f"--compressor lossless makes no error; leave out {option}")
         if self.logscale and self.error_mode != "abs":
             raise UsageError(f"--logscale goes with --error-mode abs, not {self.error_mode}")
+        if self.effort == "high" and self.compressor != "spline":
+            raise UsageError(f"--effort high goes with --compressor spline, not {self.compressor}")
         if self.allow_outliers and not self.needs_range:
             raise UsageError("--allow-outliers goes with --error-mode rel or psnr")
         if self.mode == "direct" and self.depth is not None:
@@ -76,6 +80,10 @@ class Request:
                 f"--device gpu has nothing to run with --compressor {self.compressor}; "
                 "add --entropy rans, or choose --compressor spline or lossless"
             )
+
+    @property
+    def is_lossy(self) -> bool:
+        return bool(self.error_bound)
 
     @property
     def needs_range(self) -> bool:
@@ -105,20 +113,25 @@ class Request:
     def _settings(self, dtype: DType) -> Settings:
         logscale = bool(self.logscale) or self.error_mode == "pwrel"
         entropy = self.entropy == "rans"
-        return Settings(dtype, NEWEST[self.compressor], self.number, logscale, entropy)
+        return Settings(
+            dtype,
+            NEWEST[self.compressor],
+            self.number,
+            logscale,
+            entropy,
+            high_effort=self.effort == "high",
+        )
 
     def plan_for(self, source: Source, settings: Settings) -> tuple[Plan, list[str]]:
         """The plan, and what the user may not expect of it."""
         shape = source.layout.shape
         if self.mode == "direct":
-            return Plan(shape, shape), []
+            return Plan.in_one_piece(shape), []
         depth = int(self.depth or default_depth(shape))
         plan = plan_layers(shape, depth, settings.work_width)
         warnings = []
-        if self.depth and plan.tile_shape[0] < min(depth, shape[0]):
-            warnings.append(
-                f"layers are {plan.tile_shape[0]} deep, not {depth}, to bound the memory"
-            )
+        if self.depth and plan.depth < min([depth, *shape[:1]]):
+            warnings.append(f"layers are {plan.depth} deep, not {depth}, to bound the memory")
         if math.prod(plan.tile_shape) < _TINY_LAYER and plan.tile_count > 1:
             warnings.append(
                 f"layers of under {_TINY_LAYER} values compress badly; try without --depth"

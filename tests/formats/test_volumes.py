@@ -88,10 +88,9 @@ def test_npy(order, dtype):
     [
         (VALUES, {"shape": (9, 10, 12)}, "dimensions 11 10 9"),
         (VALUES, {"dtype": "f8"}, "holds float32"),
-        (VALUES.astype("f2"), {}, "holds float16"),
+        (VALUES.astype("g"), {}, "holds float128"),
         (VALUES.astype(object), {}, "holds object"),
-        (np.zeros((0, 3)), {}, "length 0"),
-        (np.zeros((2,) * 5), {}, "1 to 4 axes"),
+        (np.zeros((1,) * 33), {}, "up to 32 axes"),
     ],
 )
 def test_an_unfit_npy_is_refused(values, keywords, words):
@@ -106,12 +105,6 @@ def test_a_cut_npy_is_refused(length):
     Path("in.npy").write_bytes(read("whole.npy")[:length])
     with pytest.raises(sz3_split.UsageError, match=r"\.npy header"):
         sz3_split.compress("in.npy", "c", **EXACT)
-
-
-def test_netcdf3_gets_a_way_to_convert():
-    Path("old.nc").write_bytes(b"CDF\x01" + bytes(99))
-    with pytest.raises(sz3_split.UsageError, match=r"NetCDF-3.*nccopy"):
-        sz3_split.compress("old.nc", "c", **EXACT)
 
 
 @pytest.mark.parametrize("compressor", ["sz3", "zfp", "spline"])

@@ -158,8 +158,10 @@ def _nvrtc() -> _Compiler:
             "NVIDIA's run-time compiler, NVRTC, was not found; load the CUDA toolkit, or run "
             "`pip install cuda-pathfinder nvidia-cuda-nvrtc` (nvidia-cuda-nvrtc-cu12 for CUDA 12)"
         ) from error
-    flags = ["--gpu-architecture={target}", "--ftz=false", "--fmad=false"]
-    return _Compiler(library, "nvrtc", "CUBIN", [*flags, "--prec-div=true", "--prec-sqrt=true"])
+    exact = ["--ftz=false", "--fmad=false", "--prec-div=true", "--prec-sqrt=true"]
+    # Without the second flag, some versions take a generic lambda for a function of the host.
+    flags = ["--gpu-architecture={target}", "--device-as-default-execution-space", *exact]
+    return _Compiler(library, "nvrtc", "CUBIN", flags)
 
 
 @functools.cache

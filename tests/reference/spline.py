@@ -153,7 +153,7 @@ def contexts_of(activities, points, shape, level):
     size = 2.0 ** (level // 2 - 10) * (1 + level % 2 / 2)
     row = -(-32 // width) * width if planes * rows > 1 else 32
     distances = [row, min(2 * row, 2048), min(2 * row, 2048), min(3 * row, 2048)]
-    if points[0] >= rows * width >= 32 + width:
+    if points[0] // STRETCH * STRETCH >= rows * width >= 32 + width:
         distances[2:] = rows * width, (rows - 1) * width
     a, b, c, d = (
         np.where(points < far, int(4 * size + 0.5), activities[np.maximum(points - far, 0)])
@@ -299,7 +299,7 @@ def in_turns(known, fresh, axis):
 def decode(stream: bytes, shape, dtype, limits) -> np.ndarray:
     dtype = np.dtype(dtype)
     real, whole = np.dtype(f"f{dtype.itemsize}"), dtype.kind == "i"
-    low, high = map(real.type, limits)
+    low, high = (real.type(limit) + 0 for limit in limits)
     rounder = 3 * 2 ** (np.finfo(real).nmant - 1)
     lengths, swapped = arrange(shape)
 

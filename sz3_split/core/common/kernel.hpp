@@ -20,6 +20,8 @@ constexpr u32 kTeams = kThreads / kLanes;
 
 #define DEVICE __device__ inline __attribute__((always_inline))
 
+#define RARELY(condition) __builtin_expect(condition, false)
+
 DEVICE u32 lane() { return threadIdx.x % kLanes; }
 DEVICE u32 team() { return threadIdx.x / kLanes; }
 
@@ -90,6 +92,10 @@ DEVICE void* shared_pointer(SharedAddress address) { return __cvta_shared_to_gen
 
 #endif
 
+// team(), in a way that tells the compiler that all lanes agree. It then spares their loops the
+// checks for lanes that have parted. All lanes must call it together.
+DEVICE u32 whole_team() { return from_lane(team(), 0); }
+
 template <class T>
 DEVICE T lesser(T a, T b) {
   return a < b ? a : b;
@@ -121,6 +127,13 @@ DEVICE T& shared(SharedAddress address) {
   return *static_cast<T*>(shared_pointer(address));
 }
 
+// Starts to bring memory into the cache. Any address will do.
+DEVICE void prefetch([[maybe_unused]] const void* address) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+#endif
+}
+
 // For inner loops: on NVIDIA each of these two saves an instruction over its plain form.
 DEVICE void store_shared_if(bool wanted, SharedAddress address, u16 value) {
 #ifdef __CUDA_ARCH__
@@ -130,6 +143,33 @@ DEVICE void store_shared_if(bool wanted, SharedAddress address, u16 value) {
                : "memory");
 #else
   if (wanted) shared<u16>(address) = value;
+#endif
+}
+
+// A pointer to global memory, plus so many items. The optimiser would take this sum apart, and
+// spend four instructions on it in an inner loop.
+template <class T>
+DEVICE T* moved(T* pointer, i32 items) {
+#ifdef __CUDA_ARCH__
+  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(pointer) : "r"(items), "n"(int(sizeof(T))));
+  return in_global_memory(pointer);
+#else
+  return pointer + items;
+#endif
+}
+
+// To global memory at a multiple of 16 bytes, in as few instructions as can be.
+template <class Real>
+DEVICE void store_four(Real* to, Real a, Real b, Real c, Real d) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(Real) == 4) {
+    __stwb(reinterpret_cast<float4*>(to), float4{a, b, c, d});
+  } else {
+    __stwb(reinterpret_cast<double2*>(to), double2{a, b});
+    __stwb(reinterpret_cast<double2*>(to) + 1, double2{c, d});
+  }
+#else
+  to[0] = a, to[1] = b, to[2] = c, to[3] = d;
 #endif
 }
 

@@ -52,6 +52,16 @@ SHARED T clamped(T value, T low, T high) {
   return lesser(greater(value, low), high);
 }
 
+// The same, where the sign of a zero does not matter. That halves the work on a GPU.
+template <class T>
+SHARED T clamped_number(T value, T low, T high) {
+#ifdef __CUDA_ARCH__
+  return fmin(fmax(value, low), high);
+#else
+  return clamped(value, low, high);
+#endif
+}
+
 // The bits of a float as a signed integer, or those of each lane of a vector.
 SHARED i32 pattern_of(float value) { return bit_cast<i32>(value); }
 SHARED i64 pattern_of(double value) { return bit_cast<i64>(value); }

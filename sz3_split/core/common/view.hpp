@@ -62,27 +62,31 @@ struct View {
 template <class Index>
 class Cursor {
  public:
-  SHARED Cursor(const View& view, Index first) : view_(view), row_(view.data) {
-    x_ = first % Index(view.shape[kRowAxis]);
-    first /= Index(view.shape[kRowAxis]);
+  SHARED Cursor(const View& view, Index first)
+      : view_(view), stride_(view.strides[kRowAxis]), length_(Index(view.shape[kRowAxis])) {
+    x_ = first % length_;
+    first /= length_;
+    address_ = view.data + x_ * stride_;
     UNROLLED
     for (int a = kRowAxis - 1; a >= 0; --a) {
       at_[a] = a ? first % Index(view.shape[a]) : first;
       first /= Index(view.shape[a]);
-      row_ += at_[a] * view.strides[a];
+      address_ += at_[a] * view.strides[a];
     }
   }
 
-  SHARED u8* address() const { return row_ + x_ * view_.strides[kRowAxis]; }
-  SHARED Index left_in_row() const { return Index(view_.shape[kRowAxis]) - x_; }
+  SHARED u8* address() const { return address_; }
+  SHARED Index left_in_row() const { return length_ - x_; }
 
   SHARED void advance(Index values) {
-    for (x_ += values; x_ >= Index(view_.shape[kRowAxis]); x_ -= Index(view_.shape[kRowAxis])) {
+    address_ += values * stride_;
+    for (x_ += values; x_ >= length_; x_ -= length_) {
+      address_ -= length_ * stride_;
       UNROLLED
       for (int a = kRowAxis - 1; a >= 0; --a) {
-        row_ += view_.strides[a];
+        address_ += view_.strides[a];
         if (++at_[a] < Index(view_.shape[a])) break;
-        row_ -= view_.shape[a] * view_.strides[a];
+        address_ -= view_.shape[a] * view_.strides[a];
         at_[a] = 0;
       }
     }
@@ -90,6 +94,8 @@ class Cursor {
 
  private:
   const View& view_;
-  u8* row_;
+  const i64 stride_;
+  const Index length_;
+  u8* address_;
   Index x_, at_[kRowAxis];
 };

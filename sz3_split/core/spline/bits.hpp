@@ -48,12 +48,13 @@ class BitReader {
   SHARED void bits(u32& value, int count) { value = take(count); }
 
   SHARED void number(u32& value, int order) {
-    fill(kLongestNumber);
-    const int zeros = bit_length(pending_ ^ (pending_ - 1)) - 1;
+    fill();
+    const u32 next = u32(pending_);
+    const int zeros = bit_length(next ^ (next - 1)) - 1;
     require(order + zeros < kLongestNumber);
     const int length = order + zeros < kLongestNumber ? order + zeros : order;
-    take(length - order + 1);
-    value = (1 << length) + take(length) - (1 << order);
+    const u32 field = take(2 * length - order + 1) >> (length - order + 1);
+    value = (1 << length) + field - (1 << order);
   }
 
   SHARED void require(bool condition) { sound_ = sound_ && condition; }
@@ -67,13 +68,19 @@ class BitReader {
  private:
   static constexpr int kLongestNumber = 16;
 
-  SHARED void fill(int count) {
-    for (; held_ < count; held_ += 8, ++position_)
-      pending_ |= u64(position_ < size_ ? in_[position_] : 0) << held_;
+  // Leaves at least 32 bits pending.
+  SHARED void fill() {
+    if (held_ >= 32) return;
+    u32 word = 0;
+    UNROLLED
+    for (int i = 0; i < 4; ++i) word |= u32(position_ + i < size_ ? in_[position_ + i] : 0) << 8 * i;
+    pending_ |= u64{word} << held_;
+    held_ += 32;
+    position_ += 4;
   }
 
   SHARED u32 take(int count) {
-    fill(count);
+    fill();
     const u32 value = u32(pending_ & ((u64{1} << count) - 1));
     pending_ >>= count;
     held_ -= count;

@@ -77,15 +77,17 @@ struct BrickNote {
 // A segment ends where the costs so far pass a multiple of this. A segment's states take about 100
 // bytes, and a GPU needs many segments to be busy.
 SHARED u64 segment_cost(u64 total_cost, bool works_hard) {
-  const u64 usual = works_hard ? 1200000 : 300000;
+  const u64 usual = works_hard ? 1200000 : 150000;
   return total_cost / greater<u64>((total_cost + usual / 2) / usual, 1) + 1;
 }
 
 // The size of a token's code up to 15, and then two more for each power of two.
 constexpr u32 kLargestMagnitude = 42;
 
+SHARED u32 distance_from_zero(u32 token) { return greater<int>(token - kZeroToken, kZeroToken - token); }
+
 SHARED u32 magnitude_of(u32 token) {
-  const u32 distance = token < kZeroToken ? kZeroToken - token : token - kZeroToken;
+  const u32 distance = distance_from_zero(token);
   return lesser(lesser(distance, (distance + 16) / 2), kLargestMagnitude);
 }
 
@@ -111,14 +113,14 @@ struct Contexts {
     last = tables - 1;
   }
 
-  // For the step that starts at `first`. The first and the third count twice.
+  // For the stretch that holds the point `first`. The first and the third count twice.
   struct Lags {
     int of[4];
   };
 
   SHARED Lags lags(int first) const {
     const int second = lesser(2 * row_lag, kLongestLag), third = lesser(3 * row_lag, kLongestLag);
-    const bool has_plane = first >= plane_lag;
+    const bool has_plane = first / kStretchCodes * kStretchCodes >= plane_lag;
     return {
         {row_lag, second, has_plane ? plane_lag : second, has_plane ? plane_lag - width : third}};
   }

@@ -25,6 +25,15 @@ SHARED auto tap(Line line, Index length, Index i, int order) {
                                          int(end - i) * inward, order);
 }
 
+// Writes so many points past one end of a dense row.
+template <int kCount, class Real>
+SHARED void extend_row(Real* end, int outward, int order) {
+  const Real last = end[0], inner = end[-outward * (order > 0)], innermost = end[-outward * order];
+  UNROLLED
+  for (int distance = 1; distance <= kCount; ++distance)
+    end[distance * outward] = order ? extrapolate<Real>(last, inner, innermost, distance, order) : last;
+}
+
 // The differences from which a point is interpolated. On a constant field each is exactly 0.
 //
 //   tap   0   1   2 . 3   4   5      inner = 2 + 3, outer = 1 + 4; the dot is the fresh point

@@ -54,6 +54,15 @@ SHARED Axes strides_of(const Axes& shape, Index row_pitch) {
   return {{shape[1] * shape[2] * row_pitch, shape[2] * row_pitch, row_pitch, 1}};
 }
 
+// Where the points that are known so far lie.
+template <class Real>
+struct Lattice {
+  Real* values;
+  Axes strides;
+
+  SHARED Real* at(const Axes& point) const { return values + offset_of(point, strides); }
+};
+
 // The passes along an axis of this length.
 SHARED int halvings(Index length) { return bit_length(length - 1); }
 

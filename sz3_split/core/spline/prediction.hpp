@@ -28,8 +28,8 @@ struct Predictor {
 
   SHARED Predictor(const Pass& pass, Real tile_step, Real least, Real greatest)
       : step(step_of(pass, tile_step, kWhole)),
-        low(least),
-        high(greatest),
+        low(least + 0),
+        high(greatest + 0),
         side_weight(step * (Real(pass.side_weight) / kNeighbourUnit)) {
     for (int k = 0; k < kNeighbours; ++k)
       neighbour_weights[k] = Real(pass.neighbour_weights[k]) / kNeighbourUnit;
@@ -50,7 +50,7 @@ struct Predictor {
   // Makes a guess one of the values that the tile can hold.
   template <class T>
   SHARED T settle(T guess) const {
-    const T within = clamped(guess, low - T{}, high - T{});
+    const T within = clamped_number(guess, low - T{}, high - T{});
     return kWhole ? nearest<Real>(within) : within;
   }
 

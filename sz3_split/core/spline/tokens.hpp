@@ -67,13 +67,19 @@ SHARED auto small_token_of(T code) {
 }
 
 template <class Real, class T>
-SHARED auto token_of(T code) {
+SHARED auto token_of_code(T code) {
   using Tokens = decltype(pattern_of(code));
   const T size = absolute(code);
   const Tokens large =
       (pattern_of(size) >> (kMantissaBits<Real> - 2)) - SignedOf<Real>(large_token_bias<Real>());
-  const Tokens token = size <= Real(kZeroToken) ? small_token_of<Real>(code) : large;
-  return is_escape<Real>(code) ? Tokens{} + SignedOf<Real>{kEscapeToken} : token;
+  return size <= Real(kZeroToken) ? small_token_of<Real>(code) : large;
+}
+
+// The same, for what may be an escape.
+template <class Real, class T>
+SHARED auto token_of(T code) {
+  using Tokens = decltype(pattern_of(code));
+  return is_escape<Real>(code) ? Tokens{} + SignedOf<Real>{kEscapeToken} : token_of_code<Real>(code);
 }
 
 // The raw bits of a large code are the rest of its mantissa and then its sign.

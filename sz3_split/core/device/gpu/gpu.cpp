@@ -186,13 +186,13 @@ void Gpu::decode_rans(const List<rans::Task>& tasks) {
 }
 
 List<Bytes> Gpu::encode_spline(const List<spline::EncodeTask>& tasks, Workspace& workspace) {
-  return spline::encode_batch(queue_, tasks, workspace);
+  return spline::encode_batch(*this, queue_, tasks, workspace);
 }
 
 void Gpu::decode_spline(const List<spline::DecodeTask>& tasks) {
   if (tasks.empty()) return;
   Workspace scratch(queue_);
-  spline::decode_batch(queue_, with_even_streams(*this, tasks, scratch),
+  spline::decode_batch(*this, queue_, with_even_streams(*this, tasks, scratch),
                        await_verdicts(tasks.size(), spline::kDamaged));
 }
 

@@ -22,14 +22,6 @@ inline Axes axes_of(const i64 (&numbers)[kAxes]) {
   return {{numbers[0], numbers[1], numbers[2], numbers[3]}};
 }
 
-template <class Real>
-struct Lattice {
-  Real* values;
-  Axes strides;
-
-  INLINE Real* at(const Axes& point) const { return values + offset_of(point, strides); }
-};
-
 // A view with dense rows. If its own are not, this is a copy.
 template <class Real>
 class Rows {
@@ -100,20 +92,12 @@ class Lattices {
 template <class Real>
 void extend_rows(const PassShape& pass, const Lattice<Real>& known) {
   const int order = pass.axis == kRowAxis ? pass.edge_order : 0;
-  const auto extend = [=](Real* end, int outward, int count) INLINED {
-    const Real last = end[0], inner = end[-outward * (order > 0)],
-               innermost = end[-outward * order];
-    UNROLLED
-    for (int distance = 1; distance <= count; ++distance)
-      end[distance * outward] =
-          order ? extrapolate<Real>(last, inner, innermost, distance, order) : last;
-  };
   for (Index block = 0; block < pass.known[0]; ++block) {
     for (Index plane = 0; plane < pass.known[1]; ++plane) {
       for (Index row = 0; row < pass.known[2]; ++row) {
         Real* const first = known.at({{block, plane, row, 0}});
-        extend(first, -1, 2);
-        extend(first + pass.known[kRowAxis] - 1, 1, 3);
+        extend_row<2>(first, -1, order);
+        extend_row<3>(first + pass.known[kRowAxis] - 1, 1, order);
       }
     }
   }

@@ -1,6 +1,7 @@
 #include "spline/gpu/batch.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "common/failure.hpp"
 #include "common/lists.hpp"
@@ -20,14 +21,55 @@ Axes shape_of(const View& view) {
   return {{view.shape[0], view.shape[1], view.shape[2], view.shape[3]}};
 }
 
-TileTask task_for(const Field& field) {
-  require_argument(field.values.size() <= kMostValues,
-                   "a tile is too large for spline on the GPU; use layer mode, or the CPU");
-  TileTask tile{};
-  tile.task.field = field;
-  tile.task.field.values = tile.lattice = field.arranged();
+// Rows of at least so many values, for a tile of this shape.
+View rows_like(View tile, i64 pitch, int width) {
+  const i64 length = std::exchange(tile.shape[kRowAxis], pitch);
+  tile = tile.dense_at(nullptr, width);
+  tile.shape[kRowAxis] = length;
   return tile;
 }
+
+// A tile's three lattices, as TileTask describes them, one after another.
+struct Lattices {
+  View views[3];
+  i64 bytes = 0;
+
+  Lattices(const View& tile, int width, bool needs_first) {
+    constexpr i64 kAround = 8;
+    for (int k = !needs_first; k < 3; ++k) {
+      const i64 length = ceil_div(tile.shape[kRowAxis], 1 << k);
+      views[k] = rows_like(tile, k ? round_up(length + kAround, 8) : round_up(length, 4), width);
+      const i64 size = views[k].shape[0] * views[k].strides[0];
+      require_argument(size / width <= kMostValues, "a tile is too large for spline on the GPU; use layer mode, or the CPU");
+      offsets_[k] = bytes + (k ? kAround * width : 0);
+      bytes = round_up(offsets_[k] + size, 128);
+    }
+  }
+
+  View at(u8* memory, int k) const {
+    View view = views[k];
+    view.data = memory + offsets_[k];
+    return view;
+  }
+
+ private:
+  i64 offsets_[3];
+};
+
+bool can_be_lattice(const View& view, int width) {
+  View rows = view;
+  rows.shape[kRowAxis] = 1;
+  return view.strides[kRowAxis] == width && view.shape[kRowAxis] % 4 == 0 && rows.is_aligned(16);
+}
+
+TileTask task_for(const Field& field) {
+  TileTask tile{};
+  tile.task.field = field;
+  tile.task.field.values = field.arranged();
+  return tile;
+}
+
+i64 room_for_codes(const View& tile) { return tile.size() + kSpareCodes * most_bricks(shape_of(tile)); }
 
 // Tiles of one kind. Every tile gets the same number of blocks, which share out its work whatever
 // their number. So that is only an estimate, and the card alone learns the order of the passes.
@@ -37,25 +79,44 @@ class Batch {
   Batch(Queue& queue, const char* program, int element)
       : scratch(queue), queue_(queue), program_(program), element_(kElements[element]) {}
 
-  void add(const TileTask& tile) {
+  // The passes are to leave their values in `out`, unless its data is null.
+  void add(const TileTask& tile, const View& out) {
+    const View& view = tile.task.field.values;
+    const int width = tile.task.field.width();
+    lattices_.emplace_back(view, width, !out.data || !can_be_lattice(out, width));
     tiles.push_back(tile);
-    values = std::max(values, tile.lattice.size());
-    passes = std::max(passes, pass_count_of(shape_of(tile.lattice)));
+    tiles.back().lattices[0] = out;
+    values = std::max(values, view.size());
+    passes = std::max(passes, pass_count_of(shape_of(view)));
   }
 
-  // Gives each tile a part of one array, and returns that.
+  // Gives each tile a part of one array.
   template <class SizeOf>
-  Bytes share_out(u8* TileTask::*part, SizeOf size_of) {
+  void share_out(u8* TileTask::*part, SizeOf size_of) {
     const std::vector<size_t> sizes = each(tiles, [&](const TileTask& tile) {
-      return round_up(size_of(tile.lattice, tile.task), 16);
+      return round_up(size_of(tile.task.field.values, tile), 128);
     });
-    size_t total = 0;
-    for (const size_t size : sizes) total += size;
-    u8* const all = scratch.take(total);
-    for (size_t i = 0, start = 0; i < tiles.size(); start += sizes[i++])
-      tiles[i].*part = all + start;
-    return {all, i64(total)};
+    u8* next = scratch.take(std::accumulate(sizes.begin(), sizes.end(), size_t{0}));
+    for (size_t i = 0; i < tiles.size(); next += sizes[i++]) tiles[i].*part = next;
   }
+
+  // Shares out the room, and puts the lattices there. An encoder uses it again for the segments.
+  template <class SizeOf>
+  void make_room(SizeOf least_size_of) {
+    share_out(&TileTask::room, [&](const View& view, const TileTask& tile) {
+      return std::max<i64>(least_size_of(view), lattices_[&tile - tiles.data()].bytes);
+    });
+    for (size_t i = 0; i < tiles.size(); ++i) {
+      View(&own)[3] = tiles[i].lattices;
+      const View out = own[0];
+      const bool is_direct = out.data && can_be_lattice(out, tiles[i].task.field.width());
+      for (int k = is_direct; k < 3; ++k) own[k] = lattices_[i].at(tiles[i].room, k);
+      if (out.data && !is_direct) copies_.push_back({out, own[0]});
+    }
+  }
+
+  // After the passes.
+  void deliver(Device& device) const { device.copy(tiles[0].task.field.width(), copies_); }
 
   // For a pass with so many after it, if a block takes so many points.
   i64 blocks_for(int passes_left, i64 points) const {
@@ -80,37 +141,35 @@ class Batch {
   Queue& queue_;
   const char *program_, *element_;
   const TileTask* table_ = nullptr;
+  std::vector<Lattices> lattices_;
+  std::vector<CopyTask> copies_;
 };
 
 constexpr i64 kPointsABlock = kBrickValues / 2;
 
 template <class Real>
+void share_out_codes(Batch& batch) {
+  batch.share_out(&TileTask::codes, [](const View& tile, auto&) { return room_for_codes(tile) * sizeof(u16); });
+  batch.share_out(&TileTask::extras, [](const View& tile, auto&) { return room_for_codes(tile) * sizeof(Real); });
+}
+
+template <class Real>
 void make_room_to_encode(Batch& batch) {
-  const auto for_each_value = [](i64 bytes) {
-    return [=](const View& tile, auto&) { return tile.size() * bytes; };
-  };
   const auto for_each_brick = [](i64 bytes) {
     return [=](const View& tile, auto&) { return (most_bricks(shape_of(tile)) + 1) * bytes; };
   };
   batch.share_out(&TileTask::state, [](auto&, auto&) { return sizeof(EncoderState<Real>); });
-  batch.share_out(&TileTask::tokens, for_each_value(1));
-  batch.share_out(&TileTask::extras, for_each_value(sizeof(Real)));
-  batch.share_out(&TileTask::symbols, for_each_value(2));
+  share_out_codes<Real>(batch);
   batch.share_out(&TileTask::notes, for_each_brick(sizeof(BrickNote)));
   batch.share_out(&TileTask::segments, for_each_brick(sizeof(Segment)));
-  batch.share_out(&TileTask::samples, [](auto&, const EncodeTask& task) {
-    return task.style.works_hard ? sizeof(Samples<kWideWeights>) : sizeof(Samples<kUsualWeights>);
+  batch.share_out(&TileTask::samples, [](auto&, const TileTask& tile) {
+    return tile.task.style.works_hard ? sizeof(Samples<kWideWeights>) : sizeof(Samples<kUsualWeights>);
   });
-  batch.share_out(&TileTask::room, [](const View& tile, auto&) {
-    return largest_segment(tile.size(), most_bricks(shape_of(tile)), sizeof(Real));
-  });
-  // The segments are written only after the passes, so until then their room can hold the lattice.
-  for (TileTask& tile : batch.tiles)
-    if (!tile.task.restored) tile.lattice = tile.lattice.dense_at(tile.room, sizeof(Real));
+  batch.make_room([](const View& tile) { return largest_segment(tile.size(), most_bricks(shape_of(tile)), sizeof(Real)); });
 }
 
 // Returns the streams' sizes, on the card.
-const i64* run_encoder(Batch& batch) {
+const i64* run_encoder(Device& device, Batch& batch) {
   i64* const sizes = batch.scratch.take<i64>(batch.tiles.size());
   batch.launch("plan", 1, sizes);
   for (int left = batch.passes - 1; left >= 0; --left) {
@@ -118,6 +177,7 @@ const i64* run_encoder(Batch& batch) {
     if (i64{1} << (batch.passes - 1 - left) >= kFewestPointsToTune) batch.launch("tune", 1, left);
     batch.launch("predict", batch.blocks_for(left, kPointsABlock), left);
   }
+  batch.deliver(device);
   batch.launch("choose_symbols", ceil_div(batch.values, kBrickValues) + batch.passes);
   batch.launch("make_tables", 1);
   batch.launch("code", batch.blocks_for_segments() + 1, sizes);
@@ -125,29 +185,22 @@ const i64* run_encoder(Batch& batch) {
 }
 
 template <class Real>
-void run_decoder(Queue& queue, Batch& batch, bool* sound) {
-  batch.share_out(&TileTask::state,
-                  [](auto&, auto&) { return sizeof(DecoderState<Header<Real>, Real>); });
-  batch.share_out(&TileTask::extras,
-                  [](const View& tile, auto&) { return tile.size() * sizeof(Real); });
-  batch.share_out(&TileTask::segments, [](const View& tile, auto&) {
-    return most_bricks(shape_of(tile)) * sizeof(Segment);
-  });
-  const Bytes tokens =
-      batch.share_out(&TileTask::tokens, [](const View& tile, auto&) { return tile.size(); });
-  queue.fill(const_cast<u8*>(tokens.data), kZeroToken, tokens.size);
+void run_decoder(Batch& batch, bool* sound) {
+  batch.share_out(&TileTask::state, [](auto&, auto&) { return sizeof(DecoderState<Header<Real>, Real>); });
+  share_out_codes<Real>(batch);
+  batch.share_out(&TileTask::segments, [](const View& tile, auto&) { return most_bricks(shape_of(tile)) * sizeof(Segment); });
   batch.launch("open_tile", 1, sound);
-  batch.launch("take_tokens", batch.blocks_for_segments(), sound);
+  batch.launch("take_codes", batch.blocks_for_segments(), sound);
   for (int left = batch.passes - 1; left >= 0; --left)
     batch.launch("restore", batch.blocks_for(left, kPointsABlock), left);
 }
 
 template <class Real>
-void run_decoder_of_stream_1(Queue&, Batch& batch, bool* sound) {
+void run_decoder_of_stream_1(Batch& batch, bool* sound) {
   using namespace stream1;
   batch.share_out(&TileTask::state,
                   [](auto&, auto&) { return sizeof(DecoderState<stream1::Header<Real>, Real>); });
-  batch.share_out(&TileTask::tokens, [](const View& tile, auto&) { return Sizes(tile).cells; });
+  batch.share_out(&TileTask::codes, [](const View& tile, auto&) { return Sizes(tile).cells; });
   batch.share_out(&TileTask::extras, [](const View& tile, auto&) {
     return Sizes::kArrays * Sizes(tile).pitch() * sizeof(Real);
   });
@@ -168,7 +221,7 @@ void run_decoder_of_stream_1(Queue&, Batch& batch, bool* sound) {
 
 }  // namespace
 
-std::vector<Bytes> encode_batch(Queue& queue, const std::vector<EncodeTask>& tasks,
+std::vector<Bytes> encode_batch(Device& device, Queue& queue, const std::vector<EncodeTask>& tasks,
                                 Workspace& workspace) {
   std::vector<Bytes> streams(tasks.size());
   for (int element = 0; element < 4; ++element) {
@@ -179,13 +232,12 @@ std::vector<Bytes> encode_batch(Queue& queue, const std::vector<EncodeTask>& tas
       TileTask tile = task_for(task.field);
       tile.task = {tile.task.field, task.bound, task.step,
                    task.has_holes,  task.style, task.restored};
-      if (task.restored) tile.lattice = task.restored_field().arranged();
-      batch.add(tile);
+      batch.add(tile, task.restored_field().arranged());
       owners.push_back(&streams[&task - tasks.data()]);
     }
     if (owners.empty()) continue;
     (element % 2 ? make_room_to_encode<double> : make_room_to_encode<float>)(batch);
-    const std::vector<i64> sizes = queue.download(run_encoder(batch), owners.size());
+    const std::vector<i64> sizes = queue.download(run_encoder(device, batch), owners.size());
     for (size_t i = 0; i < owners.size(); ++i) *owners[i] = {workspace.take(sizes[i]), sizes[i]};
     const auto places = each(owners, [](const Bytes* stream) { return stream->data; });
     batch.launch("pack", kTeams * batch.blocks_for_segments() / 2,
@@ -194,7 +246,7 @@ std::vector<Bytes> encode_batch(Queue& queue, const std::vector<EncodeTask>& tas
   return streams;
 }
 
-void decode_batch(Queue& queue, const std::vector<DecodeTask>& tasks, bool* sound) {
+void decode_batch(Device& device, Queue& queue, const std::vector<DecodeTask>& tasks, bool* sound) {
   const bool is_stream_1 = tasks.front().version == 1;
   for (int element = 0; element < 4; ++element) {
     Batch batch(queue, is_stream_1 ? "spline_decode_1" : "spline_decode", element);
@@ -202,16 +254,16 @@ void decode_batch(Queue& queue, const std::vector<DecodeTask>& tasks, bool* soun
       if (element_of(task.field) != element) continue;
       TileTask tile = task_for(task.field);
       tile.stream = task.stream;
-      std::copy_n(task.field.arranged(task.steps).strides, kAxes, tile.steps);
-      batch.add(tile);
+      batch.add(tile, tile.task.field.values);
     }
     if (batch.tiles.empty()) continue;
+    batch.make_room([](auto&) { return 0; });
     if (is_stream_1) {
-      (element % 2 ? run_decoder_of_stream_1<double> : run_decoder_of_stream_1<float>)(queue, batch,
-                                                                                       sound);
+      (element % 2 ? run_decoder_of_stream_1<double> : run_decoder_of_stream_1<float>)(batch, sound);
     } else {
-      (element % 2 ? run_decoder<double> : run_decoder<float>)(queue, batch, sound);
+      (element % 2 ? run_decoder<double> : run_decoder<float>)(batch, sound);
     }
+    batch.deliver(device);
     sound += batch.tiles.size();
   }
 }

@@ -25,7 +25,7 @@ DEVICE void plan_tile(const TileTask& task, Header<Real>& header) {
     const Aim<Real> aim(task.task);
     const auto sample = [&](int s) { return samples[s]; };
     header.step = step = choose_step(aim, sample);
-    *as_array<Real>(task.lattice.data) = header.origin = choose_origin(tile, aim, sample);
+    origin_of(task) = header.origin = choose_origin(tile, aim, sample);
     schedule.start(tile.shape);
   }
   __syncthreads();
@@ -51,7 +51,7 @@ DEVICE void choose_edge(const TileTask& task, Pass& pass, Real per_step) {
   __shared__ EdgeCosts sums;
   clear_together(sums);
   if (int(threadIdx.x) < edge_samples(pass)) {
-    const Known known(pass, task.lattice);
+    const Known known(pass, task);
     const EdgeCosts costs =
         edge_costs_at(source_of(task), pass, known.values, known.strides, per_step, threadIdx.x);
     for (int order = 0; order < 3; ++order) atomicAdd(&sums.of[order], costs.of[order]);
@@ -94,24 +94,28 @@ struct SampleRow {
 };
 
 // Returns where the rows of all pieces start, in shared memory.
-DEVICE const SampleRow* find_sample_rows(const Pass& pass, const Pieces& pieces) {
+DEVICE const SampleRow* find_sample_rows(const Pass& pass, const Known& known, const Pieces& pieces) {
   __shared__ SampleRow rows[kMostPieces * kSampleRows];
-  for (int row = threadIdx.x; row < pieces.count * kSampleRows; row += kThreads)
-    rows[row].exists = pieces.start(pass, row / kSampleRows, row % kSampleRows, rows[row].at);
+  for (int row = threadIdx.x; row < pieces.count * kSampleRows; row += kThreads) {
+    Axes at;
+    const bool exists = pieces.start(pass, row / kSampleRows, row % kSampleRows, at);
+    rows[row] = {at, exists};
+    if (pass.axis != kRowAxis) continue;
+    if (at[kRowAxis] == 0) known.extend(at, false);
+    if (at[kRowAxis] + kPiece + 2 > known.last_place) known.extend(at, true);
+  }
   __syncthreads();
   return rows;
 }
 
-template <bool kAlongRows, int kTerms>
-DEVICE void take_samples(const TileTask& task, const Pass& pass, const Pieces& pieces,
-                         Real per_step, Samples<kTerms>& samples) {
+template <class Stencil, int kTerms>
+DEVICE void take_samples(const TileTask& task, const Pass& pass, const Known& known, const SampleRow* rows, int pieces,
+                         Real per_step, Stencil stencil, Samples<kTerms>& samples) {
   constexpr int kPairs = kPiece / 2;
-  const SampleRow* const rows = find_sample_rows(pass, pieces);
-  const Known known(pass, task.lattice);
   const Source<Real> tile = source_of(task);
   const Index stride = pass.known_spacing()[kRowAxis] * tile.strides[kRowAxis];
 #pragma unroll 2
-  for (int index = threadIdx.x; index < pieces.count * kSampleRows * kPairs; index += kThreads) {
+  for (int index = threadIdx.x; index < pieces * kSampleRows * kPairs; index += kThreads) {
     const int row = index / kPairs, first = 2 * (index % kPairs);
     Axes at = rows[row].at;
     const Index left = pass.fresh[kRowAxis] - at[kRowAxis] - first;
@@ -119,11 +123,12 @@ DEVICE void take_samples(const TileTask& task, const Pass& pass, const Pieces& p
     const Real* const target = tile.values + offset_of(pass.in_tile(at), tile.strides);
     const Pair<Real> targets{left > 0 ? target[0] : not_a_number<Real>(),
                              left > 1 ? target[stride] : not_a_number<Real>()};
-    const auto terms = Stencil<kAlongRows, kTerms>(known, at).finish(known);
+    stencil.start(known, at);
+    stencil.load(known);
 #pragma unroll
     for (int odd = 0; odd < 2; ++odd) {
       Samples<kTerms>::measure(
-          odd ? terms.odd : terms.even, odd ? targets.odd : targets.even, per_step,
+          stencil.template finish<kTerms>(known, odd, known.last_place), odd ? targets.odd : targets.even, per_step,
           [&](int term, Real steps) {
             samples.of[row % kSampleRows][term][row / kSampleRows * kPiece + first + odd] =
                 rows[row].exists ? float(steps) : 0;
@@ -137,8 +142,9 @@ template <int kTerms>
 DEVICE void fit_weights(const TileTask& task, Pass& pass, const Pieces& pieces, Real per_step) {
   __shared__ float weights[kWideWeights];
   Samples<kTerms>& samples = *as_array<Samples<kTerms>>(task.samples);
-  pass.axis == kRowAxis ? take_samples<true>(task, pass, pieces, per_step, samples)
-                        : take_samples<false>(task, pass, pieces, per_step, samples);
+  const Known known(pass, task);
+  const SampleRow* const rows = find_sample_rows(pass, known, pieces);
+  with_stencil(pass, [&](auto stencil) { take_samples(task, pass, known, rows, pieces.count, per_step, stencil, samples); });
   const int count = pieces.count * kPiece;
   fit<kTerms>(
       kSampleRows * count,

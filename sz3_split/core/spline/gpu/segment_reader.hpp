@@ -27,14 +27,14 @@ DEVICE void fill_lookup(const Table* tables, int count, WholeLookup& lookup) {
       if (slots.frequency(k) == 0) continue;
       lookup.entries[context][index++] =
           slots.frequency(k) << 20 | slots.starts[k] << 8 | TableSlots::token(k);
-      atomicAdd(own + slots.starts[k] / 16, 1u << (16 + slots.starts[k] % 16));
+      atomicAdd(own + slots.starts[k] / 16, 1u << slots.starts[k] % 16);
     }
     sync_team();
     u32 starting = 0;
     for (int k = 0; k < kGroupsALane; ++k) starting += __popc(own[kGroupsALane * lane() + k]);
     u32 before = team_sums(starting).before;
     for (int group = kGroupsALane * lane(); group < kGroupsALane * int(lane() + 1); ++group) {
-      lookup.groups[context][group] = own[group] | before;
+      lookup.groups[context][group] = own[group] | before << 16;
       before += __popc(own[group]);
     }
     sync_team();
@@ -58,12 +58,20 @@ class NearLookup {
     __syncthreads();
   }
 
-  DEVICE u32 find(u32 context, u32 slot) const {
-    const u32 group = near_.groups[context][slot / 16];
-    const u32 index = (group & 0xFFFF) + __popc(group >> 16 << (31 - slot % 16)) - 1;
-    return sizeof(Real) == 4 || index < kNearEntries ? near_.entries[context][index]
-                                                     : whole_->entries[context][index];
-  }
+  // Holds what a thread needs of the copy in its registers.
+  struct Finder {
+    SharedAddress near;
+    const WholeLookup* whole;
+
+    DEVICE u32 operator()(u32 context, u32 state) const {
+      const u32 group = shared<u32>(near + context * sizeof Near::groups[0] + (state / 4 & (sizeof Near::groups[0] - 4)));
+      const u32 after = (group >> 16) + __popc(group << (~state % 16 + 16));
+      if (sizeof(Real) > 4 && after > kNearEntries) return whole->entries[context][after - 1];
+      return shared<u32>(near + u32(sizeof Near::groups - 4) + context * u32(sizeof Near::entries[0]) + 4 * after);
+    }
+  };
+
+  DEVICE Finder finder() { return {shared_address(&near_), whole_}; }
 
  private:
   static constexpr int kNearEntries = token_count<float>();
@@ -77,6 +85,7 @@ class NearLookup {
 struct Taken {
   u32 token;
   Real extra;
+  bool are_all_small;  // Whether every lane has a token below the rare one.
 
   DEVICE Real code() const {
     return token < kEscapeToken    ? Real(int(token - kZeroToken))
@@ -102,21 +111,23 @@ class SegmentReader {
 
   // Moves past a symbol whose slots start there.
   DEVICE void advance(u32 start, u32 frequency, bool active) {
-    refill(active ? frequency * (state_ >> kPrecision) + (slot() - start) : state_, active);
+    refill(active ? frequency * (state_ >> kPrecision) + (slot() - start) : state_);
   }
 
   // Up to 15 raw bits a lane.
   DEVICE u32 take_bits(u32 count) {
     const u32 value = state_ & ((1 << count) - 1);
-    refill(state_ >> count, true);
+    refill(state_ >> count);
     return value;
   }
 
-  DEVICE Taken take_step(const NearLookup& lookup, u32 context, bool active) {
-    const u32 entry = lookup.find(context, slot()), token = active ? entry & 0xFF : kZeroToken;
+  DEVICE Taken take_step(NearLookup::Finder find, u32 context, bool active) {
+    // A token that has all the slots leaves a state as it is.
+    constexpr u32 kIdle = 1u << (20 + kPrecision) | kZeroToken;
+    const u32 found = find(context, state_), entry = active ? found : kIdle, token = entry & 0xFF;
     const bool any_raw = team_ballot(token >= kRareToken);
-    advance(entry >> 8 & 0xFFF, entry >> 20, active);
-    return any_raw ? take_raw(token) : Taken{token, 0};
+    advance(entry >> 8 & 0xFFF, entry >> 20, true);
+    return any_raw ? take_raw(token) : Taken{token, 0, true};
   }
 
  private:
@@ -124,7 +135,7 @@ class SegmentReader {
     using Word = WordOf<Real>;
     if (!team_ballot(needs_slow_way(token))) {
       const u32 count = token > kEscapeToken ? large_raw_count(token) : 0;
-      return {token, Real(bit_cast<float>(large_code_bits<float>(token, take_bits(count), count)))};
+      return {token, Real(bit_cast<float>(large_code_bits<float>(token, take_bits(count), count))), false};
     }
     const u32 told = take_bits(token == kRareToken ? 8 : 0);
     if (token == kRareToken) token = lesser<u32>(told, token_count<Real>() - 1);
@@ -137,13 +148,13 @@ class SegmentReader {
     }
     return {token,
             bit_cast<Real>(token > kEscapeToken ? large_code_bits<Real, Word>(token, raw, count)
-                                                : raw)};
+                                                : raw), false};
   }
 
   DEVICE u32 take_word(bool wanted) {
     const u32 votes = team_ballot(wanted);
     const u32 place = used_ + __popc(votes & ((1u << lane()) - 1));
-    const u32 word = from_lane(window_, place % kLanes) >> place / kLanes * 16 & 0xFFFF;
+    const u32 both = from_lane(window_, place % kLanes), word = u16(place < kLanes ? both : both >> 16);
     used_ += __popc(votes);
     if (used_ >= kLanes) {
       used_ -= kLanes;
@@ -156,8 +167,8 @@ class SegmentReader {
 
   DEVICE u32 fetch(u32 first) const { return first + lane() < count_ ? words_[first + lane()] : 0; }
 
-  DEVICE void refill(u32 state, bool active) {
-    const bool low = active && state < kLowestState;
+  DEVICE void refill(u32 state) {
+    const bool low = state < kLowestState;
     const u32 word = take_word(low);
     state_ = low ? state << 16 | word : state;
   }
@@ -175,10 +186,10 @@ DEVICE i64 open_header(const TileTask& tile, DecoderState<Header, Real>& state) 
   __shared__ i64 size;
   clear_together(header);
   if (threadIdx.x == 0)
-    size = header.read(tile.stream.data, tile.stream.size, shape_of(tile.lattice));
+    size = header.read(tile.stream.data, tile.stream.size, shape_of(tile));
   __syncthreads();
   if (size < 0 || tile.stream.size % 2) return -1;
-  if (threadIdx.x == 0) *as_array<Real>(tile.lattice.data) = header.origin;
+  if (threadIdx.x == 0) origin_of(tile) = header.origin;
   fill_lookup(header.tables, header.table_count, state.lookup);
   copy_together(header, state.header);
   return size;

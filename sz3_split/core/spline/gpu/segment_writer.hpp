@@ -9,18 +9,28 @@ namespace spline {
 // Marks in an EncodingEntry's fields, between its bias and its count of other slots.
 constexpr u32 kHasRaw = 1 << 17, kIsRare = 1 << 18;
 
+// The tokens from this one up are so rare that their counts and entries stay in global memory.
+constexpr u32 kNearTokens = 64;
+
+using NearEntries = EncodingEntry[kContexts][kNearTokens];
+
+// A ShortCode with its context.
+struct Symbol {
+  ShortCode code;
+  u32 context;
+
+  DEVICE explicit Symbol(u32 bits) : code{bits % (1 << ShortCode::kContextShift)}, context(bits >> ShortCode::kContextShift) {}
+};
+
 class SegmentWriter {
  public:
-  DEVICE SegmentWriter(const TileTask& tile, const EncodingEntry* entries, u16* end)
-      : symbols_(as_array<u16>(tile.symbols)),
-        extras_(as_array<Real>(tile.extras)),
-        entries_(entries),
-        end_(end) {}
+  DEVICE SegmentWriter(const TileTask& tile, NearEntries& near, const EncodingEntry* entries, u16* end)
+      : codes_(as_array<u16>(tile.codes)), extras_(as_array<Real>(tile.extras)), near_(shared_address(near)), entries_(entries), end_(end) {}
 
-  DEVICE void put_brick(const Brick& brick, const BrickNote& note) {
+  DEVICE void put_brick(u32 first_code, int size, const BrickNote& note) {
     if (!note.is_empty()) {
-      put_tokens(brick, note);
-      if (note.density) put_flags(note, stretches_in(brick.size()));
+      put_tokens(first_code, size, note);
+      if (note.density) put_flags(note, stretches_in(size));
       put_in_first_lane(note.fields(), BrickNote::kLevelBits + BrickNote::kDensityBits);
     }
     put_in_first_lane(!note.is_empty(), 1);
@@ -46,7 +56,6 @@ class SegmentWriter {
 
  private:
   static constexpr int kSteps = kStretchCodes / kStepCodes;
-  static constexpr u32 kIdle = ~0u;
 
   struct Item {
     u32 token;
@@ -54,50 +63,52 @@ class SegmentWriter {
     Real extra;
   };
 
-  // A stretch's symbols are loaded two stretches ahead, and its entries and large codes one, so
-  // that the states seldom wait for memory.
-  DEVICE void put_tokens(const Brick& brick, const BrickNote& note) {
-    const int size = brick.size();
-    u64 low = note.coded[0] | u64{note.coded[1]} << 32,
-        high = note.coded[2] | u64{note.coded[3]} << 32;
-    u32 symbols[kSteps];
-    Index place;
-    const auto load_symbols = [&] {
-      const int stretch = (high ? 64 + bit_length(high) : bit_length(low)) - 1;
-      if (stretch >= 64) high ^= u64{1} << (stretch - 64);
-      if (0 <= stretch && stretch < 64) low ^= u64{1} << stretch;
-      const int point = stretch * kStretchCodes + lane();
-      place = brick.first + point;
+  // A stretch's codes are loaded while the one after it is coded, so that the states seldom wait
+  // for memory.
+  DEVICE void put_tokens(u32 first_code, int size, const BrickNote& note) {
+    const u16* const codes = codes_ + first_code + lane();
+    const bool has_gaps = note.density;
+    u32 next[kSteps];
+    int stretch = stretches_in(size);
+    const auto load_codes = [&] {
+      for (--stretch; has_gaps && stretch >= 0 && !note.is_coded(stretch);) --stretch;
+      const u16* const own = moved(codes, greater(stretch, 0) * kStretchCodes);
+      prefetch(moved(own, 3 * lane()) - 4 * kStretchCodes);
 #pragma unroll
-      for (int k = 0; k < kSteps; ++k)
-        symbols[k] = stretch >= 0 && point + k * kStepCodes < size
-                         ? symbols_[place + k * kStepCodes]
-                         : kIdle;
+      for (int k = 0; k < kSteps; ++k) next[k] = own[k * kStepCodes];
     };
-    Item next[kSteps], items[kSteps];
-    const auto load_items = [&] {
+#pragma unroll 1
+    for (load_codes(); stretch >= 0;) {
+      const int first = stretch * kStretchCodes + lane();
+      Item items[kSteps];
+      u32 least = ~0u;
 #pragma unroll
       for (int k = 0; k < kSteps; ++k) {
-        const bool idle = symbols[k] == kIdle;
-        next[k].token = idle ? kZeroToken : symbols[k] & 0xFF;
-        next[k].entry = idle ? EncodingEntry{} : entries_[symbols[k]];
-        next[k].extra = next[k].token >= kEscapeToken ? extras_[place + k * kStepCodes] : 0;
+        const Symbol symbol(next[k]);
+        const u32 token = token_of_code<float>(symbol.code.near_code());
+        items[k] = {token, shared<EncodingEntry>(near_ + (symbol.context * kNearTokens + token) * u32(sizeof(EncodingEntry))), symbol.code.near_code()};
+        least = lesser(least, symbol.code.bits);
       }
-      load_symbols();
-    };
-    load_symbols();
-    load_items();
-#pragma unroll 1
-    for (int left = note.coded_stretches(); left > 0; --left) {
+      if (RARELY(ShortCode{least}.has_extra() | (size - first <= kStretchCodes - kStepCodes))) {
 #pragma unroll
-      for (int k = 0; k < kSteps; ++k) items[k] = next[k];
-      load_items();
+        for (int k = 0; k < kSteps; ++k) {
+          const Symbol symbol(next[k]);
+          if (symbol.code.has_extra()) items[k] = item_with(symbol, extras_[first_code + first + k * kStepCodes]);
+          if (first + k * kStepCodes >= size) items[k].entry = {};
+        }
+      }
+      load_codes();
 #pragma unroll
       for (int k = kSteps - 1; k >= 0; --k) {
         if (team_ballot(items[k].entry.fields & kHasRaw)) put_raw(items[k]);
         put(items[k].entry);
       }
     }
+  }
+
+  DEVICE Item item_with(const Symbol& symbol, Real extra) const {
+    const u32 token = symbol.code.token(extra);
+    return {token, entries_[symbol.context * kMostTokens + token], extra};
   }
 
   DEVICE void put_raw(const Item& item) {
@@ -146,8 +157,8 @@ class SegmentWriter {
   DEVICE void put_word(bool wanted, u32 word) {
     const u32 votes = team_ballot(wanted);
     // Found by every lane, so that the store needs no branch.
-    const i32 place = opaque(start_ - __popc(votes >> lane()));
-    if (wanted) end_[place] = u16(word);
+    const i32 place = start_ - __popc(votes >> lane());
+    if (u16* const to = moved(end_, place); wanted) *to = u16(word);
     start_ -= __popc(votes);
   }
 
@@ -156,8 +167,9 @@ class SegmentWriter {
     state_ = full ? state_ >> 16 : state_;
   }
 
-  const u16* symbols_;
+  const u16* codes_;
   const Real* extras_;
+  const SharedAddress near_;
   const EncodingEntry* entries_;
   u16* end_;
   i32 start_ = 0;

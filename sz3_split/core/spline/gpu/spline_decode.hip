@@ -1,8 +1,8 @@
 // The spline decoder's kernels, which give the values that the CPU does.
 //
 //   open_tile     a block for each tile: reads the header, and finds the segments
-//   take_tokens   a team for each segment: rANS, for the bricks of all passes at once
-//   restore       for each pass: turns its tokens into values
+//   take_codes    a team for each segment: rANS, for the bricks of all passes at once
+//   restore       for each pass: turns its codes into values
 //
 // A damaged header leaves a tile no passes. Otherwise only contexts, which are held to the tables
 // that exist, and the places of words, which are held to their segment, depend on the stream.
@@ -47,9 +47,7 @@ KERNEL(1) open_tile(const TileTask* tiles, u32, bool* sound) {
   const i64 header_size = open_header(tile, state);
   const bool is_open = header_size >= 0 && open_segments(tile, state.header, header_size);
   if (threadIdx.x > 0) return;
-  const Schedule& schedule = state.header.schedule;
-  const Axes steps{{tile.steps[0], tile.steps[1], tile.steps[2], tile.steps[3]}};
-  state.passes = is_open ? passes_needed(schedule.passes, schedule.pass_count, steps) : 0;
+  state.passes = is_open ? state.header.schedule.pass_count : 0;
   sound[blockIdx.x] = is_open;
 }
 
@@ -72,44 +70,54 @@ DEVICE BrickNote take_note(SegmentReader& reader, int size) {
   return note;
 }
 
-// The latest activities of the team's brick.
-using Ring = u8[Contexts::kLongestLag];
+// The latest activities of the team's brick. Its first stretch is there again after its end, so
+// that no stretch of reads need wrap.
+using Ring = u8[Contexts::kLongestLag + kStretchCodes];
 
-// Stretches that are left out keep the zero tokens with which the host has filled the array.
-DEVICE void take_brick(SegmentReader& reader, const NearLookup& lookup, int tables,
-                       const TileTask& tile, const Brick& brick, Ring& ring) {
+DEVICE void take_brick(SegmentReader& reader, NearLookup::Finder lookup, const State& state, const TileTask& tile, u32 number, Ring& ring) {
+  constexpr u32 kPeriod = Contexts::kLongestLag;
+  const Brick brick = state.header.schedule.brick(number);
   const int size = brick.size();
   const BrickNote note = take_note(reader, size);
-  if (note.is_empty()) return;
-  const Contexts contexts(brick, note, tables);
-  u8* const tokens = as_array<u8>(tile.tokens) + brick.first;
-  Real* const extras = as_array<Real>(tile.extras) + brick.first;
+  const Contexts contexts(brick, note, state.header.table_count);
+  for (u32 i = 4 * lane(); i < sizeof ring; i += 4 * kLanes) store(ring + i, contexts.margin * 0x01010101u);
+  sync_team();
+  const u32 own_first = first_code_of(number, brick.first) + lane();
   u64 flags = note.coded[0] | u64{note.coded[1]} << 32;
 #pragma unroll 1
   for (int start = 0; start < size; start += kStretchCodes, flags >>= 1) {
     if (start == 64 * kStretchCodes) flags = note.coded[2] | u64{note.coded[3]} << 32;
-    if (flags % 2 == 0) {
-      store(ring + (start + 4 * lane()) % sizeof ring, u32{0});
+    u16* const codes = as_array<u16>(tile.codes) + (own_first + start);
+    u8* const own = ring + start % kPeriod + lane();
+    const auto keep = [&](int first, u32 code, u32 activity) {
+      codes[first] = u16(code);
+      own[first] = u8(activity);
+      if (start % kPeriod == 0) own[kPeriod + first] = u8(activity);
       sync_team();
+    };
+    if (flags % 2 == 0) {
+#pragma unroll
+      for (int first = 0; first < kStretchCodes; first += kStepCodes) keep(first, ShortCode::kZero, 0);
       continue;
     }
+    const Contexts::Lags lags = contexts.lags(start);
 #pragma unroll
-    for (int first = start; first < start + kStretchCodes; first += kStepCodes) {
-      const int point = first + lane();
-      const u32 context =
-          context_at(contexts, first, [&](int other) { return ring[u32(other) % sizeof ring]; });
-      const Taken taken = reader.take_step(lookup, context, point < size);
-      ring[u32(point) % sizeof ring] = u8(activity_of(magnitude_of(taken.token)));
-      if (point < size) tokens[point] = u8(taken.token);
-      if (taken.token >= kEscapeToken) extras[point] = taken.extra;
-      sync_team();
+    for (int first = 0; first < kStretchCodes; first += kStepCodes) {
+      const auto at = [&](int lag) { return (ring + (start + lane() - lags.of[lag]) % kPeriod)[first]; };
+      const Taken taken = reader.take_step(lookup, contexts.of(at(0), at(1), at(2), at(3)), first < size - start - int(lane()));
+      ShortCode code{taken.token + (ShortCode::kZero - kZeroToken)};
+      u32 magnitude = distance_from_zero(taken.token);
+      if (!taken.are_all_small) {
+        code = ShortCode::of_any(taken.code(), taken.extra, as_array<Real>(tile.extras)[own_first + start + first]);
+        magnitude = magnitude_of(taken.token);
+      }
+      keep(first, code.bits, activity_of(magnitude));
     }
   }
 }
 
-// Reads a segment's bricks up to `end_brick`. It is sound if every lane returns true.
-DEVICE bool take_segment(const TileTask& tile, const State& state, const Segment& segment,
-                         u32 end_brick, const NearLookup& lookup) {
+// The segment is sound if every lane returns true.
+DEVICE bool take_segment(const TileTask& tile, const State& state, const Segment& segment, NearLookup::Finder lookup) {
   __shared__ struct { alignas(4) Ring ring; } of_teams[kTeams];
   Ring& ring = of_teams[team()].ring;
   // Until the first brick, the ring holds the states, and their size.
@@ -125,65 +133,65 @@ DEVICE bool take_segment(const TileTask& tile, const State& state, const Segment
   SegmentReader reader(reinterpret_cast<const u16*>(tile.stream.data) + segment.begin + size / 2,
                        words - size / 2, states[lane()]);
   sync_team();
-  for (u32 number = segment.first_brick; number < lesser(segment.end_brick, end_brick); ++number)
-    take_brick(reader, lookup, state.header.table_count, tile, state.header.schedule.brick(number),
-               ring);
-  return segment.end_brick > end_brick ||
-         (reader.state() == kLowestState && reader.words_taken() == words - size / 2);
+  for (u32 number = segment.first_brick; number < segment.end_brick; ++number)
+    take_brick(reader, lookup, state, tile, number, ring);
+  return reader.state() == kLowestState && reader.words_taken() == words - size / 2;
 }
 
-KERNEL(4) take_tokens(const TileTask* tiles, u32 blocks_each, bool* sound) {
+KERNEL(4) take_codes(const TileTask* tiles, u32 blocks_each, bool* sound) {
   __shared__ NearLookup lookup;
+  __shared__ TileTask tile;
   const Share share(blocks_each);
-  const TileTask& tile = tiles[share.tile];
+  copy_together(tiles[share.tile], tile);
   const State& state = state_of(tile);
-  const Schedule& schedule = state.header.schedule;
   if (state.passes == 0 || share.own * kTeams >= state.header.segments) return;
   lookup.copy(state.lookup, state.header.table_count);
-  const u32 end_brick = state.passes < schedule.pass_count
-                            ? schedule.passes[state.passes].first_brick
-                            : schedule.bricks;
-  for (u32 index = share.first_team(); index < state.header.segments; index += share.teams()) {
-    const Segment segment = as_array<Segment>(tile.segments)[index];
-    if (segment.first_brick < end_brick && !take_segment(tile, state, segment, end_brick, lookup))
-      sound[share.tile] = false;
-  }
+  for (u32 index = share.first_team(); index < state.header.segments; index += share.teams())
+    if (!take_segment(tile, state, Segment(as_array<Segment>(tile.segments)[index]), lookup.finder())) sound[share.tile] = false;
 }
 
 struct PointDecoder {
-  const Known& known;
   const TilePredictor& predictor;
-  const u8* tokens;
-  const Real* extras;
+  const TileTask& tile;
+  const u16* codes;
+  int width;
 
-  DEVICE Pair<u32> fetch(const Place& place) const {
-    return {tokens[place.number], place.has_odd ? tokens[place.number + 1] : kZeroToken};
+  DEVICE bool keeps_values() const { return true; }
+
+  DEVICE void start(const Place& place, int brick_width) {
+    codes += place.number;
+    width = brick_width;
+  }
+
+  DEVICE Pair<u32> fetch() {
+    const u16* const even = codes;
+    codes = moved(even, width);
+    if (kRowsAhead) prefetch(even + kRowsAhead * kStretchCodes);
+    return {even[0], even[1]};
   }
 
   DEVICE Coded code(const Place& place, Pair<u32> fetched, bool is_odd, Real prediction) const {
-    const u32 token = is_odd ? fetched.odd : fetched.even;
-    const Taken taken{token, token >= kEscapeToken ? extras[place.number + is_odd] : 0};
-    return {taken.code(),
-            token == kEscapeToken ? taken.extra : predictor.restore(prediction, taken.code())};
-  }
-
-  DEVICE void keep(const Place& place, Pair<Coded> coded) const {
-    keep_values(known, place, coded);
+    const ShortCode code{is_odd ? fetched.odd : fetched.even};
+    Real number = code.near_code();
+    if (RARELY(code.has_extra())) {
+      number = as_array<Real>(tile.extras)[place.number + is_odd];
+      if (code.bits == ShortCode::kEscape) return {-Real(0), number};
+    }
+    return {number, predictor.restore(prediction, number)};
   }
 };
 
-KERNEL(4) restore(const TileTask* tiles, u32 blocks_each, u32 passes_left) {
+KERNEL(OCC_R) restore(const TileTask* tiles, u32 blocks_each, u32 passes_left) {
   __shared__ PassContext<Pass> context;
   const Share share(blocks_each);
   const TileTask& tile = tiles[share.tile];
   const State& state = state_of(tile);
-  const int p = pass_count_of(shape_of(tile.lattice)) - 1 - passes_left;
+  const int p = pass_count_of(shape_of(tile)) - 1 - passes_left;
   if (p < 0 || p >= state.passes) return;
   context.open(tile, state.header.schedule.passes[p], state.header.step);
-  const Known known(context.pass, context.tile.lattice);
+  const Known known(context.pass, context.tile);
   const Field& field = context.tile.task.field;
   const TilePredictor predictor(context.pass, context.step, Real(field.low), Real(field.high));
   sweep_pass(context.pass, known, predictor, share,
-             PointDecoder{known, predictor, as_array<u8>(context.tile.tokens),
-                          as_array<Real>(context.tile.extras)});
+             PointDecoder{predictor, context.tile, as_array<u16>(context.tile.codes), 0});
 }

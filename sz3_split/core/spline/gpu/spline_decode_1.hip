@@ -43,7 +43,7 @@ class PassDecoder {
       : tile_(context.tile),
         pass_(context.pass),
         state_(state_of(tile_)),
-        sizes_(tile_.lattice),
+        sizes_(tile_.task.field.values),
         number_(number),
         share_(share) {}
 
@@ -56,7 +56,10 @@ class PassDecoder {
     for (Index i = first_thread(); colour == kBlack && i < pass_.margin();
          i += share_.blocks * kThreads)
       black[-1 - i] = black[pass_.cells + i] = 0;
+    const Known known(pass_, tile_);
     for_each_cell([&](Index place, const Axes& row, Index cell) {
+      if (colour == kBlack && cell == 0 && pass_.axis == kRowAxis)
+        for (int end = 0; end < 2; ++end) known.extend(row, end);
       float& inherited = activities(number_)[place];
       if (colour == kBlack) {
         const Parents parents(before, pass_, row);
@@ -67,7 +70,7 @@ class PassDecoder {
       }
       const u32 context = colour == kBlack ? expectation.black_context(inherited)
                                            : expectation.white_context(inherited, black + place);
-      tile_.tokens[place] = is_padding(pass_, row, cell, colour) ? 0 : context;
+      tile_.codes[place] = is_padding(pass_, row, cell, colour) ? 0 : context;
     });
   }
 
@@ -80,7 +83,7 @@ class PassDecoder {
       const u64 next = lesser(segment.next, segment.end);
       SegmentReader reader(reinterpret_cast<const u16*>(tile_.stream.data) + next,
                            segment.end - next, segment.states[lane()]);
-      take_cells(reader, lookup, CellRange(pass_, index, state_.header.segments), colour);
+      take_cells(reader, lookup.finder(), CellRange(pass_, index, state_.header.segments), colour);
       sync_team();
       segment.states[lane()] = reader.state();
       if (lane() == 0) segment.next += reader.words_taken();
@@ -88,33 +91,25 @@ class PassDecoder {
   }
 
   DEVICE void restore() const {
-    const Known known(pass_, tile_.lattice);
+    const Known known(pass_, tile_);
     const Expectation expectation(pass_);
-    with_stencil(pass_, [&](auto along_rows, const auto& weights) {
-      if constexpr (sizeof weights <= kUsualWeights * sizeof(Real)) {
-        for_each_cell([&](Index place, Axes at, Index cell) {
-          const CellRestorer<Real> restorer(pass_, at, state_.header.step, kWhole);
-          const int parity = row_parity(at);
-          at[kRowAxis] = 2 * cell;
-          const auto terms =
-              Stencil<decltype(along_rows)::kIs, sizeof weights / sizeof(Real)>(known, at).finish(
-                  known);
-          const Real even = weights.interpolate(terms.even), odd = weights.interpolate(terms.odd);
-          const Real black_code = codes(kBlack)[place], white_code = codes(kWhite)[place];
-          const Real black = is_escape<Real>(black_code)
-                                 ? exact(kBlack)[place]
-                                 : restorer.black(parity ? odd : even, black_code);
-          const Real white =
-              is_escape<Real>(white_code)
-                  ? exact(kWhite)[place]
-                  : restorer.white(parity ? even : odd, white_code, codes(kBlack) + place);
-          known.fresh(at)[0] = parity ? white : black;
-          if (2 * cell + 1 < pass_.fresh[kRowAxis])
-            known.fresh(at)[known.strides[kRowAxis]] = parity ? black : white;
-          float& activity = activities(number_)[place];
-          activity = expectation.activity(activity, black_code, white_code);
-        });
-      }
+    const Interpolator<kUsualWeights> interpolate(pass_, known);
+    with_stencil(pass_, [&](auto stencil) {
+      for_each_cell([&](Index place, Axes at, Index cell) {
+        const CellRestorer<Real> restorer(pass_, at, state_.header.step, kWhole);
+        const int parity = row_parity(at);
+        at[kRowAxis] = 2 * cell;
+        stencil.start(known, at);
+        stencil.load(known);
+        const auto [even, odd] = interpolate(stencil);
+        const Real black_code = codes(kBlack)[place], white_code = codes(kWhite)[place];
+        const Real black = is_escape<Real>(black_code) ? exact(kBlack)[place] : restorer.black(parity ? odd : even, black_code);
+        const Real white = is_escape<Real>(white_code) ? exact(kWhite)[place]
+                                                       : restorer.white(parity ? even : odd, white_code, codes(kBlack) + place);
+        stencil.keeper(known)(parity ? white : black, parity ? black : white);
+        float& activity = activities(number_)[place];
+        activity = expectation.activity(activity, black_code, white_code);
+      });
     });
   }
 
@@ -141,11 +136,11 @@ class PassDecoder {
   }
 
   // Contexts are loaded a batch of steps ahead.
-  DEVICE void take_cells(SegmentReader& reader, const NearLookup& lookup, CellRange range,
+  DEVICE void take_cells(SegmentReader& reader, NearLookup::Finder lookup, CellRange range,
                          int colour) const {
     constexpr int kBatch = 8;
     const Index end = lesser(range.end, pass_.cells);
-    const u8* const contexts = as_array<u8>(tile_.tokens);
+    const u8* const contexts = as_array<u8>(tile_.codes);
     Real *const own_codes = codes(colour), *const own_exact = exact(colour);
     u32 next[kBatch];
     const auto load_batch = [&](Index cell) {

@@ -1,7 +1,7 @@
 // The spline encoder's kernels, which write the bytes that the CPU does.
 //
 //   plan             a block for each tile: chooses the step and the passes
-//   tune, predict    for each pass: a block fits its weights, and then many turn points into tokens
+//   tune, predict    for each pass: a block fits its weights, and then many turn points into codes
 //   choose_symbols   a block for each brick: finds the contexts, and counts the symbols
 //   make_tables      a block for each tile: fits the tables, and cuts the bricks into segments
 //   code             a team for each segment: rANS, backwards into a room of its own
@@ -28,7 +28,7 @@ KERNEL(1) plan(const TileTask* tiles, u32, u64* sizes) {
 // Null if the tile has no such pass.
 DEVICE Pass* open_pass(PassContext<Pass>& context, const TileTask& tile, int passes_left) {
   Header<Real>& header = state_of(tile).header;
-  const int p = pass_count_of(shape_of(tile.lattice)) - 1 - passes_left;
+  const int p = pass_count_of(shape_of(tile)) - 1 - passes_left;
   if (p < 0) return nullptr;
   context.open(tile, header.schedule.passes[p], header.step);
   return header.schedule.passes + p;
@@ -62,100 +62,115 @@ __device__ __attribute__((noinline)) Real stand_in_at(const PassContext<Pass>& c
 
 class PointEncoder {
  public:
-  DEVICE PointEncoder(const PassContext<Pass>& context, const Known& known, bool is_last)
+  DEVICE PointEncoder(const PassContext<Pass>& context, bool is_last)
       : context_(context),
-        known_(known),
-        quantiser_({context.pass, context.step, Real(context.tile.task.field.low),
-                    Real(context.tile.task.field.high)},
+        quantiser_({context.pass, context.step, Real(context.tile.task.field.low), Real(context.tile.task.field.high)},
                    Aim<Real>(context.tile.task).limit),
         strides_(times(context.pass.known_spacing(), source_of(context.tile).strides)),
-        targets_(source_of(context.tile).values + strides_.pick(known.axis) / 2),
-        tokens_(as_array<u8>(context.tile.tokens)),
-        aims_at_holes_(context.tile.task.has_holes && !is_last),
+        targets_(source_of(context.tile).values + offset_of(context.pass.in_tile({}), source_of(context.tile).strides)),
+        codes_(as_array<u16>(context.tile.codes)),
+        is_last_(is_last),
         keeps_values_(!is_last || context.tile.task.restored) {}
 
   DEVICE const TilePredictor& predictor() const { return quantiser_; }
+  DEVICE bool keeps_values() const { return keeps_values_; }
 
-  DEVICE Pair<Real> fetch(const Place& place) const {
-    const Real* const even = targets_ + offset_of(place.at, strides_);
-    return {even[0], even[place.has_odd ? strides_[kRowAxis] : 0]};
+  DEVICE void start(const Place& place, int) {
+    targets_ += offset_of(place.start, strides_);
+    to_odd_ = place.has_odd ? strides_[kRowAxis] : 0;
+  }
+
+  DEVICE Pair<Real> fetch() {
+    const Real* const even = targets_;
+    targets_ = moved(even, strides_[2]);
+    if (kRowsAhead) prefetch(moved(even, kRowsAhead * strides_[2]));
+    return {*even, *moved(even, to_odd_)};
   }
 
   DEVICE Coded code(const Place& place, Pair<Real> targets, bool is_odd, Real prediction) const {
+    const bool exists = is_odd ? place.has_odd : place.has_even;
     Real target = is_odd ? targets.odd : targets.even;
-    if (aims_at_holes_ && target != target && (is_odd ? place.has_odd : place.has_even)) {
-      const Real mean =
-          stand_in_at(context_, place.at[0], place.at[1], place.at[2], place.at[3] + is_odd);
-      if (mean == mean) target = quantiser_.settle(mean);
+    auto result = quantiser_.attempt(target, prediction);
+    ShortCode code = ShortCode::of_near(result.code);
+    const bool is_usual = (absolute(result.value - target) < quantiser_.limit) & ShortCode::holds(result.code);
+    if (RARELY(exists & !is_usual)) {
+      if (target != target && !is_last_) {
+        const Real mean = stand_in_at(context_, place.start[0], place.start[1], place.start[2] + place.row, place.start[3] + is_odd);
+        if (mean == mean) target = quantiser_.settle(mean);
+      }
+      result = quantiser_.quantise(target, prediction);
+      code = ShortCode::of_any(result.code, result.value, as_array<Real>(context_.tile.extras)[place.number + is_odd]);
     }
-    const auto result = quantiser_.quantise(target, prediction);
+    if (exists) (codes_ + place.number)[is_odd] = u16(code.bits);
     return {result.code, result.value};
   }
 
-  DEVICE void keep(const Place& place, Pair<Coded> coded) const {
-    if (keeps_values_) keep_values(known_, place, coded);
-    if (place.has_even) keep_token(place.number, coded.even);
-    if (place.has_odd) keep_token(place.number + 1, coded.odd);
-  }
-
  private:
-  DEVICE void keep_token(Index number, Coded coded) const {
-    const u32 token = u32(token_of<Real>(coded.code));
-    tokens_[number] = u8(token);
-    if (token >= kEscapeToken)
-      as_array<Real>(context_.tile.extras)[number] =
-          token == kEscapeToken ? coded.value : coded.code;
-  }
-
   const PassContext<Pass>& context_;
-  const Known& known_;
   const Quantiser<Real, kWhole> quantiser_;
   const Axes strides_;
-  const Real* const targets_;
-  u8* const tokens_;
-  const bool aims_at_holes_, keeps_values_;
+  const Real* targets_;
+  Index to_odd_ = 0;
+  u16* const codes_;
+  const bool is_last_, keeps_values_;
 };
 
-KERNEL(3) predict(const TileTask* tiles, u32 blocks_each, u32 passes_left) {
+KERNEL(OCC_P) predict(const TileTask* tiles, u32 blocks_each, u32 passes_left) {
   __shared__ PassContext<Pass> context;
   const Share share(blocks_each);
   if (!open_pass(context, tiles[share.tile], passes_left)) return;
-  const Known known(context.pass, context.tile.lattice);
-  const PointEncoder encoder(context, known, passes_left == 0);
+  const Known known(context.pass, context.tile);
+  const PointEncoder encoder(context, passes_left == 0);
   sweep_pass(context.pass, known, encoder.predictor(), share, encoder);
 }
 
-// Tokens from this one up are so rare that they are counted in global memory.
-constexpr u32 kTokensCountedNearby = 64;
+// The same as magnitude_of(its token), for the size of a code that a ShortCode holds.
+DEVICE u32 magnitude_of_size(u32 size) {
+  const u32 of_large = (bits_of(float(size)) >> 22) - (bits_of(16.0f) >> 22) + magnitude_of(kFirstLargeToken);
+  return size <= kZeroToken ? size : of_large;
+}
 
-DEVICE void choose_symbols_of(const TileTask& tile, Index number, const Brick& brick,
-                              u32 (&counts)[kContexts][kTokensCountedNearby]) {
-  __shared__ u8 tokens[kBrickValues], activities[kBrickValues];
+DEVICE void choose_symbols_of(const TileTask& tile, Index number, const Brick& brick, u32 (&counts)[kContexts][kNearTokens]) {
+  __shared__ u8 with_margin[Contexts::kLongestLag + kBrickValues];
   __shared__ BrickNote note;
-  const int size = brick.size(), steps = ceil_div(size, kStepCodes);
-  const u8* const own = as_array<u8>(tile.tokens) + brick.first;
+  constexpr int kSteps = kStretchCodes / kStepCodes;
+  const int size = brick.size();
+  const u32 own_first = first_code_of(number, brick.first) + lane();
+  u16* const codes = as_array<u16>(tile.codes) + own_first;
+  const Real* const extras = as_array<Real>(tile.extras) + own_first;
+  u8* const activities = with_margin + Contexts::kLongestLag + lane();
   if (threadIdx.x == 0) note = {};
+  if (const int past = size + threadIdx.x; past < round_up(size, kStretchCodes)) (codes - lane())[past] = ShortCode::kZero;
   __syncthreads();
   // A team takes a stretch at a time.
   u32 magnitudes = 0;
 #pragma unroll 2
-  for (int stretch = team(); stretch < stretches_in(size); stretch += kTeams) {
-    constexpr int kSteps = kStretchCodes / kStepCodes;
-    const int first = stretch * kStretchCodes + lane();
+  for (int first = whole_team() * kStretchCodes; first < size; first += kTeams * kStretchCodes) {
     u32 found[kSteps], sum = 0;
+    prefetch(codes + first + 4 * kTeams * kStretchCodes + 3 * lane());
 #pragma unroll
-    for (int k = 0; k < kSteps; ++k)
-      found[k] = first + k * kStepCodes < size ? own[first + k * kStepCodes] : kZeroToken;
+    for (int k = 0; k < kSteps; ++k) found[k] = codes[first + k * kStepCodes];
+    u32 sizes[kSteps], largest = 0;
 #pragma unroll
     for (int k = 0; k < kSteps; ++k) {
-      const u32 magnitude = magnitude_of(found[k]);
-      tokens[first + k * kStepCodes] = u8(found[k]);
-      activities[first + k * kStepCodes] = u8(activity_of(magnitude));
-      sum += magnitude;
+      sizes[k] = distance_from_zero(found[k] - (ShortCode::kZero - kZeroToken));
+      largest = greater(largest, sizes[k]);
+    }
+    if (RARELY(largest > ShortCode::kLargest)) {
+#pragma unroll
+      for (int k = 0; k < kSteps; ++k) sizes[k] = magnitude_of(ShortCode{found[k]}.token(extras[first + k * kStepCodes]));
+    } else {
+#pragma unroll
+      for (int k = 0; k < kSteps; ++k) sizes[k] = magnitude_of_size(sizes[k]);
+    }
+#pragma unroll
+    for (int k = 0; k < kSteps; ++k) {
+      activities[first + k * kStepCodes] = u8(activity_of(sizes[k]));
+      sum += sizes[k];
     }
     magnitudes += sum;
-    if (team_ballot(sum > 0) && lane() == 0)
-      atomicAdd(&note.coded[stretch / 32], 1u << stretch % 32);
+    const u32 stretch = u32(first) / kStretchCodes;
+    if (team_ballot(sum > 0) && lane() == 0) atomicAdd(&note.coded[stretch / 32], 1u << stretch % 32);
   }
   const u32 total = block_sums(magnitudes).total;
   if (threadIdx.x == 0) {
@@ -163,34 +178,42 @@ DEVICE void choose_symbols_of(const TileTask& tile, Index number, const Brick& b
     as_array<BrickNote>(tile.notes)[number] = note;
   }
   __syncthreads();
-
   const Contexts contexts(brick, note, kContexts);
+  for (int i = threadIdx.x; i < contexts.lags(0).of[3]; i += kThreads) with_margin[Contexts::kLongestLag - 1 - i] = u8(contexts.margin);
+  __syncthreads();
+
+#pragma unroll 2
+  for (int first = whole_team() * kStretchCodes; first < size; first += kTeams * kStretchCodes) {
+    if (!note.is_coded(u32(first) / kStretchCodes)) continue;
+    const Contexts::Lags lags = contexts.lags(first);
+    u32 found[kSteps];
+#pragma unroll
+    for (int k = 0; k < kSteps; ++k) found[k] = codes[first + k * kStepCodes];
+#pragma unroll
+    for (int k = 0; k < kSteps; ++k) {
+      const auto at = [&](int lag) { return (activities + first - lags.of[lag])[k * kStepCodes]; };
+      codes[first + k * kStepCodes] = u16(contexts.of(at(0), at(1), at(2), at(3)) << ShortCode::kContextShift | found[k]);
+    }
+  }
+  __syncthreads();
+
   const u32 stride = note.counting_stride();
-  u16* const symbols = as_array<u16>(tile.symbols) + brick.first;
-  u32 phase = team() % stride;
-  const u32 advance = kTeams % stride;
-#pragma unroll 4
-  for (int step = team(); step < steps; step += kTeams) {
-    const int point = step * kStepCodes + lane();
-    const bool is_counted = phase == 0;
-    phase += advance - (phase + advance >= stride ? stride : 0);
-    if (!note.is_coded(step * kStepCodes / kStretchCodes) || point >= size) continue;
-    const u32 token = tokens[point];
-    const u32 context =
-        context_at(contexts, step * kStepCodes, [&](int other) { return activities[other]; });
-    symbols[point] = u16(context << 8 | token);
-    if (!is_counted) continue;
-    if (token < kTokensCountedNearby) {
-      atomicAdd(&counts[context][token], stride);
+#pragma unroll 2
+  for (int first = team() * stride * kStepCodes; first + int(lane()) < size; first += kTeams * stride * kStepCodes) {
+    if (!note.is_coded(u32(first) / kStretchCodes)) continue;
+    const Symbol symbol(codes[first]);
+    const u32 token = symbol.code.token(extras[first]);
+    if (token < kNearTokens) {
+      atomicAdd(&counts[symbol.context][token], stride);
     } else {
-      atomicAdd(&state_of(tile).counts[context << 8 | token], stride);
+      atomicAdd(&state_of(tile).counts[symbol.context * kMostTokens + token], stride);
     }
   }
   __syncthreads();
 }
 
-KERNEL(5) choose_symbols(const TileTask* tiles, u32 blocks_each) {
-  __shared__ u32 counts[kContexts][kTokensCountedNearby];
+KERNEL(6) choose_symbols(const TileTask* tiles, u32 blocks_each) {
+  __shared__ u32 counts[kContexts][kNearTokens];
   const Share share(blocks_each);
   const TileTask& tile = tiles[share.tile];
   const Schedule& schedule = state_of(tile).header.schedule;
@@ -198,8 +221,8 @@ KERNEL(5) choose_symbols(const TileTask* tiles, u32 blocks_each) {
   clear_together(counts);
   for (Index number = share.own; number < schedule.bricks; number += share.blocks)
     choose_symbols_of(tile, number, schedule.brick(number), counts);
-  for (u32 i = threadIdx.x; i < kContexts * kTokensCountedNearby; i += kThreads) {
-    const u32 context = i / kTokensCountedNearby, token = i % kTokensCountedNearby;
+  for (u32 i = threadIdx.x; i < kContexts * kNearTokens; i += kThreads) {
+    const u32 context = i / kNearTokens, token = i % kNearTokens;
     if (counts[context][token])
       atomicAdd(&state_of(tile).counts[context << 8 | token], counts[context][token]);
   }
@@ -288,14 +311,18 @@ KERNEL(4) code(const TileTask* tiles, u32 blocks_each, u64* sizes) {
     return;
   }
   if (share.own * kTeams >= count) return;
+  __shared__ NearEntries near;
+  const EncodingEntry* const entries = reinterpret_cast<EncodingEntry*>(state.entries);
+  for (u32 i = threadIdx.x; i < kContexts * kNearTokens; i += kThreads)
+    near[i / kNearTokens][i % kNearTokens] = entries[i / kNearTokens * kMostTokens + i % kNearTokens];
   copy_together(state.header.schedule, header.schedule);
   for (u32 index = share.first_team(); index < count; index += share.teams() - kTeams) {
     Segment& segment = as_array<Segment>(tile.segments)[index];
-    SegmentWriter writer(tile, reinterpret_cast<EncodingEntry*>(state.entries),
-                         as_array<u16>(tile.room) + segment.end);
-    for (u32 number = segment.end_brick; number-- > segment.first_brick;)
-      writer.put_brick(header.schedule.brick(number),
-                       BrickNote(as_array<BrickNote>(tile.notes)[number]));
+    SegmentWriter writer(tile, near, entries, as_array<u16>(tile.room) + segment.end);
+    for (u32 number = segment.end_brick; number-- > segment.first_brick;) {
+      const Brick brick = header.schedule.brick(number);
+      writer.put_brick(first_code_of(number, brick.first), brick.size(), as_array<BrickNote>(tile.notes)[number]);
+    }
     const u32 words = writer.finish();
     if (lane() > 0) continue;
     segment.begin = segment.end - words;

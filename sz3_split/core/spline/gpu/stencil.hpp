@@ -1,10 +1,22 @@
 // How a thread interpolates an even fresh point and the odd one after it.
 //
-// Passes along the rows and across them differ in every address, so each has code of its own.
+// Passes in different directions differ in every address, so each has code of its own. A stencil
+// makes all its loads at once, and waits for them only in finish(). Those that the weights do not
+// need are dropped by the compiler.
 #pragma once
 
 #include "spline/gpu/tiles.hpp"
 
+#ifndef FAR
+#define FAR 3
+#endif
+#ifndef EARLY
+#define EARLY 1
+#endif
+#ifndef OCC_P
+#define OCC_P 3
+#define OCC_R 4
+#endif
 namespace spline {
 
 template <class T>
@@ -12,85 +24,173 @@ struct Pair {
   T even, odd;
 };
 
-// The points that a pass knows, within the tile's array.
-struct Known {
-  Real* values;
-  Axes strides;
-  Index stride, last;  // Along the pass's axis.
-  Index last_point, last_row, last_plane;
+// Two values that move in one instruction.
+struct alignas(2 * sizeof(Real)) Two {
+  Real of[2];
+};
+
+// Memory is asked for a row this many rows before it is needed.
+constexpr int kRowsAhead = FAR;
+
+struct Sides {
+  Index to[2];
+};
+
+// What a pass knows, and where it puts what it leaves.
+struct Known : Lattice<Real> {
+  Lattice<Real> next;
+  Axes last;
+  Index stride, last_place;  // Along the pass's axis.
   int axis, edge_order;
+  bool ends_with_known;
 
-  DEVICE Known(const PassShape& pass, const View& lattice)
-      : values(as_array<Real>(lattice.data)),
-        strides(times(pass.known_spacing(), strides_of(lattice))),
+  DEVICE Known(const PassShape& pass, const TileTask& tile)
+      : Lattice<Real>(lattice_of(tile, pass.known_spacing())),
+        next(lattice_of(tile, pass.spacing)),
+        last{{pass.known[0] - 1, pass.known[1] - 1, pass.known[2] - 1, pass.known[3] - 1}},
         stride(strides.pick(pass.axis)),
-        last(pass.known[pass.axis] - 1),
-        last_point(pass.known[3] - 1),
-        last_row(pass.known[2] - 1),
-        last_plane(pass.known[1] - 1),
+        last_place(last.pick(pass.axis)),
         axis(pass.axis),
-        edge_order(pass.edge_order) {}
+        edge_order(pass.edge_order),
+        ends_with_known(pass.known[pass.axis] > pass.fresh[pass.axis]) {}
 
-  DEVICE Real* fresh(const Axes& at) const {
-    return values + (offset_of(at, strides) + stride / 2);
+  // The moves to the points on either side along an axis, or 0 where there is none.
+  DEVICE Sides sides(int along, Index place) const {
+    return {place > 0 ? -strides[along] : 0, place < last[along] ? strides[along] : 0};
+  }
+
+  // A pass along the rows needs this for both ends of each. It also passes on a last point that no
+  // fresh one follows.
+  DEVICE void extend(Axes at, bool is_end) const {
+    at[kRowAxis] = is_end ? last_place : 0;
+    Real* const end = this->at(at);
+    is_end ? extend_row<3>(end, 1, edge_order) : extend_row<2>(end, -1, edge_order);
+    at[kRowAxis] *= 2;
+    if (is_end && ends_with_known) *next.at(at) = *end;
   }
 };
 
-// Makes all its loads at once, and branches only in finish(). A point that the row lacks gets some
-// value.
-template <bool kAlongRows, int kCount>
-class Stencil {
- public:
-  Stencil() = default;
+template <int kCount, class Beside>
+DEVICE Terms<Real, kCount> terms_of(const Real (&taps)[kTaps], Beside beside, Index place, Index last) {
+  Terms<Real, kCount> terms;
+  terms.take_line(taps);
+  terms.take_bends(taps, beside, place < last, place >= 1 && place + 1 < last);
+  return terms;
+}
 
-  DEVICE Stencil(const Known& known, const Axes& at)
-      : place_(kAlongRows ? at[kRowAxis] : at.pick(known.axis)) {
-    // Points past the ends of the line are read as the end itself, for now.
-    const Index first = offset_of(at, known.strides) - place_ * known.stride;
-    Index line[kTaps + 1];
+// A point that the row lacks gets some value, in either kind of stencil. Its user calls start() and
+// load(), and may then move on to the next row, and load that, before it calls keep().
+class AlongRows {
+ public:
+  static constexpr bool kExtendsRows = true;
+
+  DEVICE void start(const Known& known, Axes at) {
+    own_ = known.at(at);
+    place_ = at[kRowAxis];
+    row_ = at[2];
+    planes_ = known.sides(1, at[1]);
+    at[kRowAxis] *= 2;
+    to_ = known.next.at(at);
+  }
+
+  DEVICE void move_on(const Known& known) {
+    own_ = moved(own_, known.strides[2]);
+    ++row_;
+  }
+
+  DEVICE void load(const Known& known) {
+    const Sides sides[] = {known.sides(2, row_), planes_};
+    if (kRowsAhead) prefetch(moved(own_, kRowsAhead * known.strides[2]));
 #pragma unroll
-    for (int t = 0; t <= kTaps; ++t) {
-      const Index wanted = place_ + t - 2;
-      line[t] = first + (t < 2    ? greater(wanted, 0)
-                         : t == 2 ? wanted
-                                  : lesser(wanted, known.last)) *
-                            known.stride;
-    }
-    // From the even point: to the one before it, itself, and the two after it.
-    const Index x = at[kRowAxis], pitch = known.strides[kRowAxis];
-    const Index along[] = {x > 0 ? -pitch : 0, 0, x < known.last_point ? pitch : 0,
-                           lesser(known.last_point - x, 2) * pitch};
-    const auto across = [&](int axis, int side) {
-      const bool exists =
-          side ? at[axis] < (axis == 2 ? known.last_row : known.last_plane) : at[axis] > 0;
-      return exists ? (2 * side - 1) * known.strides[axis] : 0;
-    };
+    for (int k = 0; k < kLoads; ++k) {
+      line_[k] = ::load<Two>(own_ + (2 * k - 2));
 #pragma unroll
-    for (int odd = 0; odd < 2; ++odd) {
-      const auto own = [&](int t) { return kAlongRows ? line[t + odd] : line[t] + along[1 + odd]; };
-#pragma unroll
-      for (int t = 0; t < kTaps; ++t) taps_[odd][t] = known.values[own(t)];
-      const auto beside = [&](int which, int side, int t) {
-        if (which == 0 && !kAlongRows) return known.values[line[t] + along[odd + 2 * side]];
-        const bool is_row = which == 0 || known.axis < 2;
-        return known.values[own(t) + (is_row ? across(2, side) : across(1, side))];
-      };
-      const Index place = place_ + (kAlongRows ? odd : 0);
-      terms_[odd].take_bends(taps_[odd], beside, place < known.last,
-                             place >= 1 && place + 1 < known.last);
+      for (int other = 0; other < 4; ++other)
+        beside_[other][k] = ::load<Two>(moved(own_, sides[other / 2].to[other % 2]) + (2 * k - 2));
     }
   }
 
-  DEVICE Pair<Terms<Real, kCount>> finish(const Known& known) {
+  // No bend counts from the place `last` on.
+  template <int kCount>
+  DEVICE Terms<Real, kCount> finish(const Known&, int odd, Index last) const {
+    const auto tap = [&](const Two(&line)[kLoads], int t) { return line[(t + odd) / 2].of[(t + odd) % 2]; };
+    Real taps[kTaps];
 #pragma unroll
-    for (int odd = 0; odd < 2; ++odd) {
-      Real(&taps)[kTaps] = taps_[odd];
-      const Index before = place_ + (kAlongRows ? odd : 0), after = known.last - before;
-      if (known.edge_order > 0 && (before < 2 || after < 3))
-        extend(taps, before, after, known.edge_order);
-      terms_[odd].take_line(taps);
+    for (int t = 0; t < kTaps; ++t) taps[t] = tap(line_, t);
+    return terms_of<kCount>(taps, [&](int cross, int side, int t) { return tap(beside_[2 * cross + side], t); }, place_ + odd, last);
+  }
+
+  // Returns what writes this row's two values to the next lattice. It is called once for each row.
+  DEVICE auto keeper(const Known& known) {
+    Real* const to = to_;
+    to_ = moved(to_, known.next.strides[2]);
+    return [to, before = line_[1]](Real even, Real odd) { store_four(to, before.of[0], even, before.of[1], odd); };
+  }
+
+ private:
+  static constexpr int kLoads = kTaps / 2 + 1;
+
+  const Real* own_;
+  Real* to_;
+  Index place_, row_;
+  Sides planes_;
+  Two line_[kLoads], beside_[4][kLoads];
+};
+
+// For a pass along axis 2, or else along axis 0 or 1.
+template <bool kWithinPlanes>
+class AcrossRows {
+ public:
+  static constexpr bool kExtendsRows = false;
+
+  DEVICE void start(const Known& known, const Axes& at) {
+    own_ = known.at(at);
+    place_ = kWithinPlanes ? at[2] : known.axis == 0 ? at[0] : at[1];
+    across_ = at[kWithinPlanes ? 1 : 2];
+    has_odd_ = at[kRowAxis] < known.last[kRowAxis];
+    left_move_ = at[kRowAxis] > 0 ? -1 : 0;
+    right_move_ = at[kRowAxis] + 1 < known.last[kRowAxis] ? 2 : 1;
+  }
+
+  DEVICE void move_on(const Known& known) {
+    own_ = moved(own_, known.strides[2]);
+    ++(kWithinPlanes ? place_ : across_);
+  }
+
+  DEVICE void load(const Known& known) {
+    const Sides sides = known.sides(kWithinPlanes ? 1 : 2, across_);
+#pragma unroll
+    for (int t = 0; t < kTaps; ++t) {
+      // Rows past the ends of the line are read as the end itself, for now.
+      const Index away = t < 2 ? greater(t - 2, -place_) : t == 2 ? 0 : lesser(t - 2, known.last_place - place_);
+      const Real* const row = moved(own_, away * known.stride);
+      if (kRowsAhead && t + 1 == kTaps) prefetch(moved(row, kRowsAhead * known.strides[2]));
+      rows_[t] = ::load<Two>(row);
+      left_[t] = *moved(row, left_move_);
+      right_[t] = *moved(row, right_move_);
+#pragma unroll
+      for (int side = 0; side < 2; ++side) beside_[side][t] = ::load<Two>(moved(row, sides.to[side]));
     }
-    return {terms_[0], terms_[1]};
+  }
+
+  template <int kCount>
+  DEVICE Terms<Real, kCount> finish(const Known& known, int odd, Index last) const {
+    Real taps[kTaps];
+#pragma unroll
+    for (int t = 0; t < kTaps; ++t) taps[t] = rows_[t].of[odd];
+    const Index after = known.last_place - place_;
+    if (RARELY(known.edge_order > 0 && (place_ < 2 || after < 3))) extend(taps, place_, after, known.edge_order);
+    const auto beside = [&](int cross, int side, int t) {
+      if (cross == 1) return beside_[side][t].of[odd];
+      if (side == odd) return odd ? right_[t] : left_[t];
+      return odd || !has_odd_ ? rows_[t].of[0] : rows_[t].of[1];
+    };
+    return terms_of<kCount>(taps, beside, place_, last);
+  }
+
+  DEVICE auto keeper(const Known& known) const {
+    Real* const to = own_ + known.next.strides.pick(kWithinPlanes ? 2 : known.axis);
+    return [to](Real even, Real odd) { store(to, Two{{even, odd}}); };
   }
 
  private:
@@ -108,27 +208,42 @@ class Stencil {
       const Real innermost = after == 0 ? t[0] : after == 1 ? t[1] : t[2];
 #pragma unroll
       for (int k = 3; k < kTaps; ++k)
-        if (k - 2 > after)
-          taps[k] = extrapolate<Real>(t[5], inner, innermost, k - 2 - after, order);
+        if (k - 2 > after) taps[k] = extrapolate<Real>(t[5], inner, innermost, k - 2 - after, order);
     }
   }
 
-  Index place_;
-  Real taps_[2][kTaps];
-  Terms<Real, kCount> terms_[2];
+  Real* own_;
+  Index place_, across_, left_move_, right_move_;
+  bool has_odd_;
+  Two rows_[kTaps], beside_[2][kTaps];
+  Real left_[kTaps], right_[kTaps];
 };
 
-template <bool kValue>
-struct Flag {
-  static constexpr bool kIs = kValue;
-};
-
-// Calls body(a Flag for whether the pass runs along the rows, its Weights).
+// Calls body with a stencil for the pass.
 template <class Body>
 DEVICE void with_stencil(const PassShape& pass, Body body) {
-  with_weights<Real>(pass, [&](const auto& weights) {
-    pass.axis == kRowAxis ? body(Flag<true>{}, weights) : body(Flag<false>{}, weights);
-  });
+  if (pass.axis == kRowAxis) return body(AlongRows{});
+  pass.axis == 2 ? body(AcrossRows<true>{}) : body(AcrossRows<false>{});
 }
+
+// A pass's weights. One with fewer than kCount is given bends of 0, which leave its guesses as
+// they are.
+template <int kCount>
+class Interpolator {
+ public:
+  DEVICE Interpolator(const PassShape& pass, const Known& known)
+      : known_(known), weights_(pass), last_bent_(pass.weight_count() > kLineWeights ? known.last_place : 0) {}
+
+  template <class Stencil>
+  DEVICE Pair<Real> operator()(const Stencil& stencil) const {
+    return {weights_.interpolate(stencil.template finish<kCount>(known_, 0, last_bent_)),
+            weights_.interpolate(stencil.template finish<kCount>(known_, 1, last_bent_))};
+  }
+
+ private:
+  const Known& known_;
+  Weights<Real, kCount> weights_;
+  Index last_bent_;
+};
 
 }  // namespace spline

@@ -22,8 +22,9 @@ using TilePredictor = Predictor<Real, kWhole>;
 
 // A lane's two points in one row.
 struct Place {
-  Axes at;
-  Index number;  // Of the even one, with the bricks of all passes laid end to end.
+  Axes start;  // Of the even one, in the brick's first row.
+  u32 row;     // Within the brick.
+  u32 number;  // Of the even one, in the tile's codes.
   bool has_even, has_odd;
 };
 
@@ -31,126 +32,106 @@ struct Coded {
   Real code, value;
 };
 
-DEVICE Real from_next_lane(Real value) {
-  const Real next = bit_cast<Real>(from_lane(bits_of(value), (lane() + 1) % kLanes));
-  return lane() + 1 < kLanes ? next : 0;
+// Where a thread puts its residuals in even turns. Those of odd turns follow all of these. Within a
+// template, each instance would have its own.
+DEVICE SharedAddress handed_on() {
+  __shared__ Two residuals[2][kThreads];
+  return shared_address(&residuals[0][threadIdx.x]);
+}
+
+// Extends those of a brick's rows whose ends the points from `first` to `end` will look past. Every
+// thread of the block must call it.
+DEVICE void extend_rows(const Pass& pass, const Known& known, const Brick& brick, int first, int end) {
+  const int row = threadIdx.x / 2, plane = row / brick.rows;
+  const bool is_end = threadIdx.x % 2;
+  if (plane < brick.planes && (is_end ? brick.point + end + 2 > known.last_place : brick.point + first == 0))
+    known.extend(pass.point_at(brick.plane + plane, brick.row + row - plane * brick.rows, 0), is_end);
+  __syncthreads();
 }
 
 // A Coder has:
-//   fetch(place)                               loads what the two points need;
+//   start(place, width)                        goes to a brick's first row;
+//   fetch()                                    loads what the two points need, row after row;
 //   code(place, fetched, is_odd, prediction)   gives one point's code and value;
-//   keep(place, pair)                          stores those of both.
-template <bool kAlongRows, class Weights, class Coder>
-DEVICE void sweep_part(const Pass& pass, const Known& known, const Weights& weights,
-                       const TilePredictor& predictor, const Brick& brick, int plane,
-                       int first_point, const Coder& coder) {
-  // So many rows are loaded together, so that their waits overlap.
-  constexpr int kAhead = Weights::kCount == kWideWeights || sizeof(Real) == 8 ? 1 : 2;
-  __shared__ Pair<Real> handed_on[2][kThreads];
+//   keeps_values()                             whether anything will read those values.
+template <int kWeights, class Stencil, class Coder>
+DEVICE void sweep_part(const Pass& pass, const Known& known, const TilePredictor& predictor, const Brick& brick,
+                       u32 first_number, int plane, int first_point, Stencil stencil, Coder coder) {
+  // A row is loaded while the one before it is coded, if the registers allow.
+  constexpr bool kLoadsEarly = EARLY && kWeights * sizeof(Real) <= kUsualWeights * sizeof(float);
+  constexpr int kTurnBytes = kThreads * sizeof(Two);
+  const Interpolator<kWeights> interpolate(pass, known);
+  const bool heeds_neighbours = pass.heeds_neighbours(), has_behind = heeds_neighbours && plane > 0;
   const int point = first_point + 2 * lane();
-  const bool has_work = plane < brick.planes && first_point < brick.points,
-             heeds_neighbours = pass.heeds_neighbours();
+  const bool has_right = lane() + 1 < kLanes && point + 2 < brick.points;
+  const u32 rows = plane < brick.planes && first_point < brick.points ? brick.rows : 0;
   // A lane without points reads those of another.
-  const int own_plane = lesser(plane, brick.planes - 1),
-            own_point = point < brick.points ? point : 0;
-  Place place{pass.point_at(brick.plane + own_plane, 0, brick.point + own_point), 0,
-              point < brick.points, point + 1 < brick.points};
-  const Index first =
-      pass.first_value + brick.first + own_plane * brick.rows * brick.points + own_point;
-  const auto move_to = [&](int row) {
-    place.at[2] = brick.row + clamped(row, 0, brick.rows - 1);
-    place.number = first + clamped(row, 0, brick.rows - 1) * brick.points;
-  };
+  const int own_plane = lesser(plane, brick.planes - 1), own_point = point < brick.points ? point : 0;
+  Place place{pass.point_at(brick.plane + own_plane, brick.row, brick.point + own_point), u32(-plane),
+              first_number + own_plane * brick.rows * brick.points + own_point, point < brick.points, point + 1 < brick.points};
+  stencil.start(known, place.start);
+  coder.start(place, brick.points);
+  decltype(coder.fetch()) next;
+  if (kLoadsEarly) stencil.load(known), next = coder.fetch();
 
-  Pair<Real> above{}, both{};
+  const SharedAddress own_residuals = handed_on();
+  const u32 next_lane = opaque((lane() + 1) % kLanes);
+  Two above{}, both{};
 #pragma unroll 1
-  for (int turn = 0; turn < brick.rows + brick.planes - 1; turn += kAhead) {
-    const int first_row = turn - plane;
-    Pair<Real> interpolated[kAhead];
-    decltype(coder.fetch(place)) fetched[kAhead];
-    if (has_work && first_row + kAhead > 0 && first_row < brick.rows) {
-      Stencil<kAlongRows, Weights::kCount> stencils[kAhead];
-#pragma unroll
-      for (int k = 0; k < kAhead; ++k) {
-        move_to(first_row + k);
-        fetched[k] = coder.fetch(place);
-        stencils[k] = {known, place.at};
-      }
-#pragma unroll
-      for (int k = 0; k < kAhead; ++k) {
-        const auto terms = stencils[k].finish(known);
-        interpolated[k] = {weights.interpolate(terms.even), weights.interpolate(terms.odd)};
-      }
+  for (int turns = brick.rows + brick.planes - 1, parity = 0; turns > 0; --turns, ++place.row, parity ^= kTurnBytes) {
+    if (place.row < rows) {
+      if (!kLoadsEarly) stencil.load(known), next = coder.fetch();
+      const Pair<Real> own = interpolate(stencil);
+      const auto fetched = next;
+      const auto keep = stencil.keeper(known);
+      stencil.move_on(known);
+      if (kLoadsEarly && place.row + 1 < rows) stencil.load(known), next = coder.fetch();
+
+      const Two behind = has_behind ? shared<Two>(own_residuals + (parity ^ kTurnBytes) - kLanes * sizeof(Two)) : Two{};
+      const Real even_guess = predictor.with_neighbours(own.even, above.of[0], behind.of[0], both.of[0]);
+      const Real odd_guess = predictor.with_neighbours(own.odd, above.of[1], behind.of[1], both.of[1]);
+      const Coded even = coder.code(place, fetched, false, predictor.settle(even_guess));
+      const Real right = bit_cast<Real>(from_lane(bits_of(even.code), next_lane));
+      const Coded odd = coder.code(place, fetched, true, predictor.settle(predictor.with_sides(odd_guess, even.code, has_right ? right : 0)));
+      if (place.has_even && coder.keeps_values()) keep(even.value, odd.value);
+      const auto residual = [&](Coded coded, Real interpolated) {
+        return heeds_neighbours && !is_escape<Real>(coded.code) ? coded.value - interpolated : 0;
+      };
+      both = behind;
+      shared<Two>(own_residuals + parity) = above = {{residual(even, own.even), residual(odd, own.odd)}};
+      place.number += brick.points;
     }
-#pragma unroll
-    for (int k = 0; k < kAhead; ++k) {
-      const int row = first_row + k, parity = (turn + k) % 2;
-      if (has_work && 0 <= row && row < brick.rows) {
-        move_to(row);
-        const Pair<Real> own = interpolated[k];
-        const Pair<Real> behind = plane > 0 && heeds_neighbours
-                                      ? handed_on[1 - parity][threadIdx.x - kLanes]
-                                      : Pair<Real>{};
-        const Real even_guess =
-            predictor.with_neighbours(own.even, above.even, behind.even, both.even);
-        const Real odd_guess = predictor.with_neighbours(own.odd, above.odd, behind.odd, both.odd);
-        const Coded even = coder.code(place, fetched[k], false, predictor.settle(even_guess));
-        const Real right = from_next_lane(place.has_even ? even.code : 0);
-        const Coded odd =
-            coder.code(place, fetched[k], true,
-                       predictor.settle(predictor.with_sides(odd_guess, even.code, right)));
-        coder.keep(place, Pair<Coded>{even, odd});
-        if (heeds_neighbours) {
-          above = {is_escape<Real>(even.code) ? 0 : even.value - own.even,
-                   is_escape<Real>(odd.code) ? 0 : odd.value - own.odd};
-          both = behind;
-          handed_on[parity][threadIdx.x] = above;
-        }
-      }
-      if (heeds_neighbours) __syncthreads();
-    }
+    if (heeds_neighbours) __syncthreads();
   }
 }
 
 // Takes this block's share of a pass.
 template <class Coder>
-DEVICE void sweep_pass(const Pass& pass, const Known& known, const TilePredictor& predictor,
-                       const Share& share, const Coder& coder) {
-  const int plane_teams = 1 << bit_length(pass.bricks.depth - 1);
-  const int points_a_part = kTeams / plane_teams * kSideReach;
+DEVICE void sweep_pass(const Pass& pass, const Known& known, const TilePredictor& predictor, const Share& share, const Coder& coder) {
+  const u32 own_team = whole_team();
+  const int plane_bits = bit_length(pass.bricks.depth - 1);
+  const int points_a_part = (kTeams >> plane_bits) * kSideReach;
   const u32 parts = ceil_div(pass.bricks.width, points_a_part);
-  with_stencil(pass, [&](auto along_rows, const auto& weights) {
-    for (u32 item = share.own; item < pass.bricks.count * parts; item += share.blocks) {
-      const int first_point = item % parts * points_a_part + team() / plane_teams * kSideReach;
-      sweep_part<decltype(along_rows)::kIs>(pass, known, weights, predictor,
-                                            pass.bricks.at(item / parts), team() % plane_teams,
-                                            first_point, coder);
-    }
-  });
-}
-
-// Writes a lane's two values to the lattice.
-DEVICE void keep_values(const Known& known, const Place& place, Pair<Coded> coded) {
-  Real* const even = known.fresh(place.at);
-  if (place.has_even) *even = coded.even.value;
-  if (place.has_odd) even[known.strides[kRowAxis]] = coded.odd.value;
+  for (u32 item = share.own; item < pass.bricks.count * parts; item += share.blocks) {
+    const Brick brick = pass.bricks.at(item / parts);
+    const int first = item % parts * points_a_part, plane = own_team % (1 << plane_bits);
+    const int own_first = first + (own_team >> plane_bits) * kSideReach;
+    const u32 number = first_code_of(pass.first_brick + item / parts, pass.first_value + brick.first);
+    with_stencil(pass, [&](auto stencil) {
+      if (stencil.kExtendsRows) extend_rows(pass, known, brick, first, lesser(first + points_a_part, brick.points));
+      if (pass.weight_count() == kWideWeights) {
+        sweep_part<kWideWeights>(pass, known, predictor, brick, number, plane, own_first, stencil, coder);
+      } else {
+        sweep_part<kUsualWeights>(pass, known, predictor, brick, number, plane, own_first, stencil, coder);
+      }
+    });
+  }
 }
 
 // A token's activity, from the magnitudes of a whole step.
 DEVICE u32 activity_of(u32 magnitude) {
   return from_lane(magnitude, greater(lane(), 1u) - 1) + 2 * magnitude +
          from_lane(magnitude, lesser(lane() + 1, kLanes - 1));
-}
-
-// `activity_at` is asked only for points of the brick.
-template <class ActivityAt>
-DEVICE u32 context_at(const Contexts& contexts, int first, ActivityAt activity_at) {
-  const Contexts::Lags lags = contexts.lags(first);
-  const auto at = [&](int k) {
-    const int point = first + lane() - lags.of[k];
-    return point < 0 ? contexts.margin : u32{activity_at(point)};
-  };
-  return contexts.of(at(0), at(1), at(2), at(3));
 }
 
 }  // namespace spline

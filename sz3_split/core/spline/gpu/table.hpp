@@ -1,7 +1,4 @@
 // What the host and the spline kernels must agree on.
-//
-// On a GPU the passes work in place: each writes its fresh points between the known ones, in an
-// array of the tile's whole shape. For a decoder that is the output itself.
 #pragma once
 
 #include "spline/fit.hpp"
@@ -12,17 +9,29 @@ namespace spline {
 // A row of the table that the kernels get. Its views have their axes arranged.
 struct TileTask {
   EncodeTask task;  // A decoder has only the field.
-  View lattice;
   Bytes stream;
-  i32 steps[kAxes];  // As in DecodeTask.
+
+  // Rows are dense, start at a multiple of 16 bytes, and have room up to a multiple of 4 values. A
+  // pass across the rows writes its fresh ones between those that it knows. A pass along them moves
+  // on to another array: to the first once the rows are whole, and before that to the other two in
+  // turn. Those have room around each row. For a decoder, the first is mostly the output itself.
+  View lattices[3];
 
   // The tile's scratch memory.
   u8* state;
-  u8* tokens;  // A byte for each fresh point, brick after brick.
-  u8* extras;  // A Real for each, of which only those of large codes and escapes are touched.
+  u8* codes;   // A ShortCode for each fresh point, brick after brick.
+  u8* extras;  // A Real for each, of which only those of far codes and escapes are touched.
   u8* segments;
-  u8 *notes, *symbols, *samples, *room;  // Only for an encoder.
+  u8* room;             // For the lattices, and after them an encoder's segments.
+  u8 *notes, *samples;  // Only for an encoder.
 };
+
+// Where a brick's codes start. Each brick has whole stretches to itself.
+constexpr int kSpareCodes = 2 * kStretchCodes;
+
+SHARED u32 first_code_of(u32 brick, u32 first_value) {
+  return first_value / kStretchCodes * kStretchCodes + brick * kSpareCodes;
+}
 
 struct Segment {
   u32 first_brick, end_brick;
@@ -34,8 +43,8 @@ template <int kEntries>
 struct Lookup {
   static constexpr int kGroups = (1 << kPrecision) / 16;
 
-  // For 16 slots: how many entries start before them, and above that a bit for each that starts
-  // among them.
+  // For 16 slots: a bit for each entry that starts among them, and above that how many start before
+  // them.
   u32 groups[kContexts][kGroups];
   // For each token that has slots: frequency << 20 | first slot << 8 | token.
   u32 entries[kContexts][kEntries];
@@ -67,7 +76,7 @@ struct Segment {
   u64 next, end;  // In words, from the start of the stream.
 };
 
-// For the arrays of a pass, which all lie in the task's `extras`.
+// For the arrays of a pass, which all lie in the task's `extras`. Its `codes` hold contexts.
 struct Sizes {
   i64 cells, margin;
 

@@ -40,6 +40,55 @@ DEVICE Axes strides_of(const View& view) {
   return strides;
 }
 
+DEVICE Axes shape_of(const TileTask& tile) { return shape_of(tile.task.field.values); }
+
+// The points that are so far apart in the tile.
+DEVICE Lattice<Real> lattice_of(const TileTask& tile, const Axes& spacing) {
+  const int halvings_left = bit_length(spacing[kRowAxis]) - 1;
+  const View& view = tile.lattices[halvings_left ? 2 - halvings_left % 2 : 0];
+  Lattice<Real> lattice{as_array<Real>(view.data), strides_of(view)};
+  // This wraps only along an axis on which the lattice has one point.
+#pragma unroll
+  for (int a = 0; a < kRowAxis; ++a) lattice.strides[a] = u32(lattice.strides[a]) * u32(spacing[a]);
+  lattice.strides[kRowAxis] = 1;
+  return lattice;
+}
+
+DEVICE Real& origin_of(const TileTask& tile) {
+  return *lattice_of(tile, {{1, 1, 1, Index(1u << halvings(shape_of(tile)[kRowAxis]))}}).values;
+}
+
+// A code between two kernels, in 11 bits. The encoder puts its context above them.
+struct ShortCode {
+  // With these two, the value or the code is among the extras.
+  static constexpr u32 kEscape = 0, kFar = 1;
+  static constexpr u32 kZero = 1 << 10, kLargest = kZero - 2, kContextShift = 11;
+
+  u32 bits;
+
+  DEVICE static bool holds(Real code) { return absolute(code) <= kLargest; }
+
+  DEVICE static ShortCode of_near(Real code) {
+    return {u16(bits_of(code + (3 * largest_code<Real>() + kZero)))};
+  }
+
+  // Writes the extra if there is one.
+  DEVICE static ShortCode of_any(Real code, Real value, Real& extra) {
+    if (holds(code) && !is_escape<Real>(code)) return of_near(code);
+    extra = is_escape<Real>(code) ? value : code;
+    return {is_escape<Real>(code) ? kEscape : kFar};
+  }
+
+  DEVICE bool has_extra() const { return bits <= kFar; }
+  DEVICE float near_code() const { return bit_cast<float>(bits_of(0x1p23f) | bits) - (0x1p23f + kZero); }
+
+  // `extra` is read only if there is one.
+  DEVICE u32 token(const Real& extra) const {
+    if (!has_extra()) return token_of_code<float>(near_code());
+    return bits == kEscape ? kEscapeToken : u32(token_of_code<Real>(extra));
+  }
+};
+
 // The blocks that share one tile's work.
 struct Share {
   u32 tile, own, blocks;
@@ -47,7 +96,7 @@ struct Share {
   DEVICE explicit Share(u32 blocks_each)
       : tile(blockIdx.x / blocks_each), own(blockIdx.x % blocks_each), blocks(blocks_each) {}
 
-  DEVICE u32 first_team() const { return own * kTeams + team(); }
+  DEVICE u32 first_team() const { return own * kTeams + whole_team(); }
   DEVICE u32 teams() const { return blocks * kTeams; }
 };
 

@@ -11,19 +11,26 @@ KERNEL(4) survey(const SurveyTask* tasks, u32 blocks_each, SurveySums* results) 
   if (walk.is_idle()) return;
   Cursor<u32> cursor = walk.cursor(task.tile);
   Number low = Traits<T>::kLargest, high = Traits<T>::kLowest;
-  double least_size = Traits<double>::kLargest;
+  // Those nearest to 0 on either side, where such values exist.
+  Number least_above = low, greatest_below = high;
+  const NearMissing<T> missing(task.missing);
+  const bool wants_least_size = task.wants_least_size;
   Votes holes;
   walk.rounds([&](u32, bool exists) { return load_next<T>(cursor, exists); },
               [&](T value, u32, bool exists, u32 round) {
                 const Number number = number_of(value);
-                const bool is_hole = task.missing.includes<T>(number);
-                holes.cast(exists && is_hole, round);
-                if (!exists || is_hole) return;
-                low = lesser(low, number);
-                high = greater(high, number);
-                if (task.wants_least_size)
-                  least_size = lesser(least_size, absolute(double(number)));
+                const bool is_hole = missing.includes(number), counts = exists & !is_hole;
+                holes.cast(exists & is_hole, round);
+                low = counts & (number < low) ? number : low;
+                high = counts & (number > high) ? number : high;
+                if (!wants_least_size || !counts) return;
+                if (number < Number(0)) {
+                  greatest_below = greater(greatest_below, number);
+                } else {
+                  least_above = lesser(least_above, number);
+                }
               });
+  const double least_size = lesser(absolute(double(least_above)), Traits<T>::kLowest < 0 ? -double(greatest_below) : Traits<double>::kLargest);
   walk.store_word(task.holes, holes.own_word);
   SurveySums& sums = results[blockIdx.x / blocks_each];
   raise_to_greatest(sums.inverted_low_rank, ~u64{rank_of(rounded_to<T>(low))});

@@ -23,7 +23,8 @@ class Walk {
   DEVICE Walk(const View& view, u32 blocks_each)
       : size_(view.size()),
         block_first_(blockIdx.x % blocks_each * kBlockValues),
-        first_(block_first_ + team() * kLanes * kLanes + lane()) {}
+        team_first_(block_first_ + whole_team() * kLanes * kLanes),
+        first_(team_first_ + lane()) {}
 
   // Whether the whole block lies past the tile's end.
   DEVICE bool is_idle() const { return block_first_ >= size_; }
@@ -50,7 +51,7 @@ class Walk {
   DEVICE void rounds(Read read, Use use) const {
     constexpr u32 kAhead = 8;
 #pragma unroll 1
-    for (u32 round = 0; round < kLanes && first_ - lane() + round * kLanes < size_;
+    for (u32 round = 0; round < kLanes && team_first_ + round * kLanes < size_;
          round += kAhead) {
       decltype(read(0u, true)) values[kAhead];
       const u32 first = first_ + round * kLanes;
@@ -67,7 +68,7 @@ class Walk {
   DEVICE u32 word() const { return first_ / kLanes + lane(); }
   DEVICE bool has_word() const { return word() < 2 * bitmap_words(size_); }
 
-  u32 size_, block_first_, first_;
+  u32 size_, block_first_, team_first_, first_;
 };
 
 // These two take a cursor on to the next round.
@@ -84,6 +85,30 @@ DEVICE void store_next(Cursor<u32>& cursor, bool wanted, T value) {
   if (wanted) store(in_global_memory(cursor.address()), value);
   cursor.advance(kLanes);
 }
+
+// Missing::includes, from registers unless there are several markers.
+template <class T>
+class NearMissing {
+ public:
+  DEVICE explicit NearMissing(const Missing& all)
+      : all_(all),
+        count_(all.marker_count),
+        least_(number_of(from_bits<T>(all.least))),
+        greatest_(number_of(from_bits<T>(all.greatest))),
+        first_(all.marker<T>(0)) {}
+
+  DEVICE bool includes(NumberOf<T> number) const {
+    bool found = !((number >= least_) & (number <= greatest_)) | ((count_ > 0) & (number == first_));
+#pragma unroll 1
+    for (int index = 1; RARELY(index < count_); ++index) found |= number == all_.marker<T>(index);
+    return found;
+  }
+
+ private:
+  const Missing& all_;
+  const int count_;
+  const NumberOf<T> least_, greatest_, first_;
+};
 
 // Gathers a bit from each lane in each round.
 struct Votes {

@@ -17,20 +17,21 @@ from support.spline_samples import (
     GOLDEN,
     TYPES,
     Case,
+    all_cases,
     assert_keeps_bound,
     decode,
     digest,
     encode,
+    flat_cases,
     hard_cases,
     limits_of,
-    long_cases,
     random_case,
     rough,
     scrambled,
     streams_of_version_1,
 )
 
-CASES = hard_cases() | long_cases()
+CASES = all_cases()
 
 
 def round_trip(case):
@@ -89,6 +90,15 @@ def test_rows_longer_than_the_cpu_takes_at_once(smoothest_axis, length):
     shape = [3, 3, 4, length]
     across = [1 if axis == smoothest_axis else n for axis, n in enumerate(shape)]
     round_trip(Case((50 * scrambled(across) + scrambled(shape)).astype("f4"), 0.01))
+
+
+@pytest.mark.parametrize("name", flat_cases())
+def test_flat_tiles_take_the_flat_form(name):
+    assert encode(*CASES[name]).size % 2 == 1
+
+
+def test_zeros_with_one_spike_take_a_few_bytes():
+    assert encode(*CASES["one spike"]).size < 25
 
 
 def test_a_large_hole_costs_next_to_nothing():
@@ -162,8 +172,8 @@ def test_every_cut_and_an_extension_are_refused(version):
             decode(damaged, case, version)
 
 
-def test_a_flipped_bit_is_refused_or_decodes_the_same_everywhere():
-    case = Case(rough((4, 20, 21), "i4"), 1.0)
+@pytest.mark.parametrize("case", [Case(rough((4, 20, 21), "i4"), 1.0), CASES["ball"]])
+def test_a_flipped_bit_is_refused_or_decodes_the_same_everywhere(case):
     stream = encode(*case)
     refused = 0
     for place in range(8 * stream.size):

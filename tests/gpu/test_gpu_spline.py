@@ -14,6 +14,7 @@ from support.rans_samples import damaged_copies, same
 from support.spline_samples import (
     GOLDEN,
     Case,
+    all_cases,
     as_type_of,
     decode,
     digest,
@@ -21,7 +22,6 @@ from support.spline_samples import (
     encode_all,
     field_of,
     hard_cases,
-    long_cases,
     random_case,
     rough,
     streams_of_version_1,
@@ -51,7 +51,7 @@ def check_against_cpu(cupy, cases):
 
 
 def test_hard_inputs_give_the_golden_bytes(cupy):
-    cases = hard_cases() | long_cases()
+    cases = all_cases()
     digests = check_against_cpu(cupy, list(cases.values()))
     assert dict(zip(cases, digests, strict=True)) == GOLDEN
 
@@ -88,14 +88,14 @@ def test_a_stream_may_start_at_an_odd_address(cupy):
     assert same(decode_on_gpu(cupy, [odd], [case])[0], decode(stream, case))
 
 
-@pytest.mark.parametrize("name", ["spikes", "wide codes"])
+@pytest.mark.parametrize("name", ["spikes", "wide codes", "ball"])
 def test_damage_gets_the_verdict_of_the_cpu(cupy, name):
-    case = hard_cases()[name]
+    case = all_cases()[name]
     case = case._replace(values=case.values[:3, :10].copy())
     stream = encode(*case)
     rng = np.random.default_rng(3)
     copies = list(damaged_copies(stream, rng, 20))
-    for place in range(0, 100, 3):
+    for place in range(0, min(stream.size, 100), 3):
         copies.append(stream.copy())
         copies[-1][place] ^= 1 << rng.integers(8)
     refused = 0

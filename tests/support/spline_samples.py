@@ -161,6 +161,28 @@ def long_cases():
     }
 
 
+def flat_cases():
+    """Those that take the flat form."""
+    z, y, x = np.indices((12, 50, 70))
+    spike, noise = np.zeros(z.shape, "f4"), scrambled((2, 9, 200, 300))
+    spike[5, 37, 55] = 1
+    ball = (z - 5) ** 2 + (y - 20) ** 2 + (x - 30) ** 2 < 300
+    cells = (x // 9 + 3 * (y // 7) + z // 5) % 23
+    return {
+        "one spike": Case(spike, 1e-4, limits=(0, 1)),
+        "ball": Case(np.where(ball, -4.25, 1.1), 1e-3),
+        "ball with holes": Case(np.where(ball, 4, 1).astype("f4"), 1e-3, x > 60),
+        "cells": Case((cells**2 * 1001).astype("i4"), 0.0),
+        "cells in short rows": Case((cells**2 * 1001).astype("i8").T.copy(), 20.0),
+        "a line of steps": Case((np.arange(9000) // 700 % 3).astype("f4"), 1e-3),
+        "many spikes": Case(np.where(noise < 0.01, noise * 1e4 - 50, 0).astype("f4"), 0.01),
+    }
+
+
+def all_cases():
+    return hard_cases() | long_cases() | flat_cases()
+
+
 def random_case(rng, most_values):
     axes = rng.integers(1, 5)
     shares = rng.dirichlet(np.ones(axes))
@@ -177,6 +199,8 @@ def random_case(rng, most_values):
         )
         values = (field * scale).astype(dtype)
         bound = scale * 10 ** rng.uniform(-np.finfo(dtype).precision, 2)
+    if rng.random() < 0.2:
+        values = np.where(scrambled(shape, 9) < 10 ** rng.uniform(-4, -1), values, values.flat[0])
     if rng.random() < 0.3:
         values = with_spikes(values, LARGEST.get(dtype) or np.finfo(dtype).max)
     case = with_islands(values, bound, 0) if rng.random() < 0.3 else Case(values, bound)
@@ -203,45 +227,52 @@ GOLDEN = {
     "one value": "226b5df31aa8f04b",
     "two values": "aa7b1dafefe9fcb1",
     "small cube": "d1c4f2fd037a544e",
-    "line": "b765f4af5cf2decf",
-    "plane": "0eed0b6d81cbe281",
-    "two long rows": "6fedcd5c8cd0b709",
-    "long rows that are alike": "0db10a87c7b7f23a",
-    "depth 1": "de3fb4b36a9aaf57",
-    "depth 4": "8d4d093a6096c70e",
-    "vectors": "f24021b1c151c7da",
-    "four axes": "241618f94503ac09",
-    "loose": "eaa21fc56d9e0a07",
-    "far above the range": "ab89291a5da939a8",
-    "far below an ulp": "0f6c970c6859f4f3",
-    "near an ulp": "70e221f6f97045ce",
-    "wide codes": "f78ddd40397a53d7",
-    "lossless floats": "abefc57c4b0a8c22",
-    "spikes": "1a339c01e56eb284",
-    "many decades": "b04302d6ca3f8547",
-    "subnormal": "53242af23c19e5a7",
-    "nearly subnormal": "b52cf001d2a03bf3",
-    "subnormal doubles": "792456a2621f80d4",
-    "largest floats": "262f175cd4e7bd06",
-    "largest doubles": "084fc6dd33fbb916",
-    "constant": "51ae7df96d3b9d3f",
-    "ties": "5f27f150a042355e",
-    "islands": "e31e05b949abc2d2",
-    "islands of the largest": "2569ebbcb37dd7d5",
-    "islands of integers": "d07455b9cdfe8abc",
-    "only holes": "580da9b7f8e1952d",
-    "lossless i4": "6b29a1c92f70cbfc",
-    "lossy i4": "b9d279b15c86fa5d",
-    "extreme i4": "e08fa9c40c8550f6",
-    "extreme i4 at their range": "556de8495f68413d",
-    "lossless i8": "4227ac64c861f3bc",
-    "lossy i8": "935bb1421472d4bf",
-    "extreme i8": "5384039cdd2942cd",
-    "extreme i8 at their range": "be99b1a0b3904728",
-    "high effort": "596cd0d1d310dc97",
-    "high effort in four axes": "45749660464e1e52",
-    "smooth": "a62059e9dfa83e3d",
-    "on a floor": "5a616bd489209850",
-    "segments": "68ad98b5eef9eb65",
-    "segments of doubles": "3ff2ab3da444d23d",
+    "line": "c3fe17fa1c5667c6",
+    "plane": "48a998dccd41d895",
+    "two long rows": "cee161ef96b298d5",
+    "long rows that are alike": "eb27a603b87e0841",
+    "depth 1": "676e5d460c8ac409",
+    "depth 4": "1de1c55d842dcfd3",
+    "vectors": "8b3009a22e1e42b2",
+    "four axes": "49408863a09005bd",
+    "loose": "2d234036bc8e2640",
+    "far above the range": "63e04cd9e67ed605",
+    "far below an ulp": "1936ee5d6b91f2f3",
+    "near an ulp": "6ac6ed032bba6f30",
+    "wide codes": "e93c854d046a53d3",
+    "lossless floats": "3e7cbad7e16e7651",
+    "spikes": "a32cbc5a67d7c8ee",
+    "many decades": "acdc7c3b99c919ba",
+    "subnormal": "d058a7f02ba781f8",
+    "nearly subnormal": "7df8c09b3bfb6ebe",
+    "subnormal doubles": "30944c7a0a3a071d",
+    "largest floats": "7a3b8002c88acbc0",
+    "largest doubles": "3d47426b9f9e1c53",
+    "constant": "319e52b3993fa1c4",
+    "ties": "5bdf085348c14c1f",
+    "islands": "bf1dcb5271833583",
+    "islands of the largest": "d08eaeddb633e465",
+    "islands of integers": "24c4cb0a4caf500b",
+    "only holes": "379d628daf90762d",
+    "lossless i4": "366d638a59656880",
+    "lossy i4": "11ad789088245ff9",
+    "extreme i4": "71fa0f6164ae43d7",
+    "extreme i4 at their range": "f8116e66dbb7977b",
+    "lossless i8": "da774a4361fe156c",
+    "lossy i8": "b2caa390bc38f3f9",
+    "extreme i8": "c44ccd80d9c712f4",
+    "extreme i8 at their range": "b615c5adcc523d54",
+    "high effort": "9292340e9a08870e",
+    "high effort in four axes": "7bf9ee52cc65dd31",
+    "smooth": "a3cb8299fe221aa7",
+    "on a floor": "9fcd0e3d1f260ff5",
+    "segments": "6eec3fdd61218f44",
+    "segments of doubles": "9efb6e9fb1c0e8fa",
+    "one spike": "3ebce48477855ba4",
+    "ball": "a0c3eff372109d5d",
+    "ball with holes": "a47c48ed4044c67e",
+    "cells": "32a8ec7a2c7eeb01",
+    "cells in short rows": "c861cd05846914a1",
+    "a line of steps": "f46f213fc41cdb68",
+    "many spikes": "fc17e3efa3e8ba22",
 }

@@ -1,6 +1,7 @@
 // What the Python driver calls for the core's parts on their own. Each has its wrapper in binding/.
 #include "api/caller.hpp"
 #include "rans/gpu/batch.hpp"
+#include "tile/flat.hpp"
 
 namespace {
 
@@ -64,11 +65,11 @@ EXPORT i64 szs_encode_spline(const Call* call, i64 count, const void* packed, i6
                        words.take<double>(),
                        0,
                        words.take() != 0,
-                       {words.take() != 0, false, false},
+                       {words.take() != 0, false},
                        nullptr});
     Workspace workspace(device.memory());
     Pieces all;
-    for (const Bytes& stream : device.encode_spline(tasks, workspace)) {
+    for (const Bytes& stream : encode_spline(device, tasks, workspace)) {
       all.rest(stream);
       *sizes++ = stream.size;
     }
@@ -84,7 +85,7 @@ EXPORT i64 szs_decode_spline(const Call* call, i64 count, const void* packed, i6
     List<spline::DecodeTask> tasks;
     for (i64 i = 0; i < count; ++i)
       tasks.push_back({field_from(device, words), words.bytes(), int(version), {1, 1, 1, 1}});
-    device.decode_spline(tasks);
+    decode_spline(device, tasks);
     device.finish();
     return 0;
   });

@@ -199,6 +199,20 @@ DEVICE u64 load_anywhere(const u8* from) {
   return skew ? low >> 8 * skew | high << (64 - 8 * skew) : low;
 }
 
+// Every thread of the block must call it. Whole words go to aligned places in global memory, and
+// the bytes at either end one by one.
+DEVICE void copy_run(const void* source, u32 size, void* target) {
+  const u8* __restrict__ const from = in_global_memory(static_cast<const u8*>(source));
+  u8* __restrict__ const to = in_global_memory(static_cast<u8*>(target));
+  const u32 first = lesser(8 + bytes_to_line(to + 8), size);
+  const u32 end = first + (size - lesser(first + 8, size)) / 8 * 8;
+#pragma unroll 8
+  for (u32 i = first + 8 * threadIdx.x; i < end; i += 8 * kThreads)
+    store(to + i, load_anywhere(from + i));
+  const u32 edge = threadIdx.x < first ? threadIdx.x : threadIdx.x - first + end;
+  if (edge < size) to[edge] = from[edge];
+}
+
 // Four bytes at an address that need only be even.
 DEVICE u32 load_halves(const u8* from) { return load<u16>(from) | u32(load<u16>(from + 2)) << 16; }
 

@@ -1,10 +1,12 @@
 // The base of the headers that both the core and the GPU's kernels compile. Those include no
-// standard header, and mark their functions SHARED. A kernel includes kernel.hpp first.
+// standard header, and mark their functions SHARED, or OUT_OF_LINE where inlining would only slow
+// a kernel's compilation. A kernel includes kernel.hpp first.
 #pragma once
 
 #ifdef DEVICE
 
 #define SHARED DEVICE
+#define OUT_OF_LINE __device__ __attribute__((noinline))
 #define INLINED
 #define UNROLLED _Pragma("unroll")
 
@@ -17,6 +19,7 @@ SHARED To bit_cast(From value) {
 
 SHARED int bit_length(u64 number) { return 64 - __clzll(number); }
 SHARED int set_bits(u64 word) { return __popcll(word); }
+SHARED void add_to(u64& total, u64 part) { atomicAdd(&total, part); }
 SHARED double rounded_up(double value) { return ceil(value); }
 SHARED float absolute(float value) { return fabsf(value); }
 SHARED double absolute(double value) { return fabs(value); }
@@ -26,6 +29,7 @@ SHARED double absolute(double value) { return fabs(value); }
 #include "common/host.hpp"
 
 #define SHARED INLINE
+#define OUT_OF_LINE
 #define UNROLLED _Pragma("GCC unroll 32")
 
 template <class T>
@@ -35,6 +39,7 @@ SHARED T lesser(T a, T b) {
 
 SHARED int bit_length(u64 number) { return number ? 64 - __builtin_clzll(number) : 0; }
 SHARED int set_bits(u64 word) { return __builtin_popcountll(word); }
+SHARED void add_to(u64& total, u64 part) { total += part; }
 SHARED double rounded_up(double value) { return __builtin_ceil(value); }
 SHARED float absolute(float value) { return __builtin_fabsf(value); }
 SHARED double absolute(double value) { return __builtin_fabs(value); }

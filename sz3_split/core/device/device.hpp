@@ -8,7 +8,7 @@
 
 #include "common/memory.hpp"
 #include "rans/tasks.hpp"
-#include "spline/tasks.hpp"
+#include "spline/flat/task.hpp"
 #include "tile/payload.hpp"
 #include "tile/tasks.hpp"
 #include "tile/types.hpp"
@@ -51,8 +51,10 @@ class Device {
 
   // Encoders leave their streams in the workspace.
   virtual List<Bytes> encode_rans(const List<rans::Task>& tasks, Workspace& workspace) = 0;
-  virtual List<Bytes> encode_spline(const List<spline::EncodeTask>& tasks,
-                                    Workspace& workspace) = 0;
+  virtual List<spline::Stream> encode_spline(const List<spline::EncodeTask>& tasks,
+                                             Workspace& workspace) = 0;
+
+  virtual void run_flat(spline::flat::Stage stage, const List<spline::flat::Task>& tasks) = 0;
 
   // A damaged stream is reported by these, or else by the next finish().
   virtual void decode_rans(const List<rans::Task>& tasks) = 0;

@@ -73,7 +73,8 @@ class BitReader {
     if (held_ >= 32) return;
     u32 word = 0;
     UNROLLED
-    for (int i = 0; i < 4; ++i) word |= u32(position_ + i < size_ ? in_[position_ + i] : 0) << 8 * i;
+    for (int i = 0; i < 4; ++i)
+      word |= u32(position_ + i < size_ ? in_[position_ + i] : 0) << 8 * i;
     pending_ |= u64{word} << held_;
     held_ += 32;
     position_ += 4;

@@ -84,7 +84,9 @@ SHARED u64 segment_cost(u64 total_cost, bool works_hard) {
 // The size of a token's code up to 15, and then two more for each power of two.
 constexpr u32 kLargestMagnitude = 42;
 
-SHARED u32 distance_from_zero(u32 token) { return greater<int>(token - kZeroToken, kZeroToken - token); }
+SHARED u32 distance_from_zero(u32 token) {
+  return greater<int>(token - kZeroToken, kZeroToken - token);
+}
 
 SHARED u32 magnitude_of(u32 token) {
   const u32 distance = distance_from_zero(token);

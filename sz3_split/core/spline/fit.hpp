@@ -24,8 +24,7 @@ struct Pieces {
         all(pass.bricks.planes * pass.bricks.rows * per_row) {
     const Index wanted = style.works_hard ? clamped<Index>(all / 8, 16, kMostPieces)
                                           : clamped<Index>(all / 48, 8, kUsualPieces);
-    count =
-        volume(pass.fresh) < kFewestPointsToTune || style.is_linear ? 0 : int(lesser(wanted, all));
+    count = volume(pass.fresh) < kFewestPointsToTune ? 0 : int(lesser(wanted, all));
   }
 
   // The first point of one of a piece's rows, which are numbered as the neighbours are, from 1.
@@ -41,6 +40,7 @@ struct Pieces {
 };
 
 constexpr int kEquationSize = 1 << 12;
+constexpr double kFullSquare = kEquationSize * kEquationSize;
 
 // One equation of a fit, void if it holds NaN: the terms that should add up to the last. It is
 // scaled to about unit size, since a code's cost grows only with the logarithm of its error.
@@ -129,8 +129,11 @@ struct Moments {
     double matrix[kTerms + 1][kTerms + 1], solution[kTerms];
     for (int i = 0; i <= kTerms; ++i)
       for (int j = 0; j <= i; ++j) matrix[i][j] = double(of[i][j]);
-    // The ridge keeps a term that is absent, or a copy of another, from running away.
-    for (int i = 0; i < kTerms; ++i) matrix[i][i] += matrix[i][i] * 0x1p-12 + 16;
+    // The ridge keeps a term that is absent, or a copy of another, from running away. It grows
+    // where few samples have any error, as in a tile that is flat but for a clump.
+    const double doubt =
+        (free ? 3 : 0.125) / (1 + matrix[kTerms][kTerms] / kFullSquare) * kFullSquare;
+    for (int i = 0; i < kTerms; ++i) matrix[i][i] += matrix[i][i] * 0x1p-12 + 16 + doubt;
     double left[kTerms + 1];  // The squared error after so many terms.
     for (int k = 0; k < kTerms; ++k) {
       left[k] = matrix[kTerms][kTerms];

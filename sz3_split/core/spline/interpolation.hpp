@@ -31,7 +31,8 @@ SHARED void extend_row(Real* end, int outward, int order) {
   const Real last = end[0], inner = end[-outward * (order > 0)], innermost = end[-outward * order];
   UNROLLED
   for (int distance = 1; distance <= kCount; ++distance)
-    end[distance * outward] = order ? extrapolate<Real>(last, inner, innermost, distance, order) : last;
+    end[distance * outward] =
+        order ? extrapolate<Real>(last, inner, innermost, distance, order) : last;
 }
 
 // The differences from which a point is interpolated. On a constant field each is exactly 0.

@@ -47,7 +47,6 @@ struct Field {
 struct Style {
   bool works_hard;  // It takes a wide stencil, more samples and longer segments.
   bool minds_rms;   // It is after a small mean square error, and not just the bound.
-  bool is_linear;   // It interpolates linearly, which never overshoots beside a spike.
 };
 
 struct EncodeTask {
@@ -63,6 +62,10 @@ struct EncodeTask {
     same.values = field.values.dense_at(restored, field.width());
     return same;
   }
+};
+
+struct Stream : Bytes {
+  bool is_level;  // Whether most values are within the bound of the next in their row.
 };
 
 struct DecodeTask {

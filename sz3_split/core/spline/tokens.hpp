@@ -79,7 +79,8 @@ SHARED auto token_of_code(T code) {
 template <class Real, class T>
 SHARED auto token_of(T code) {
   using Tokens = decltype(pattern_of(code));
-  return is_escape<Real>(code) ? Tokens{} + SignedOf<Real>{kEscapeToken} : token_of_code<Real>(code);
+  return is_escape<Real>(code) ? Tokens{} + SignedOf<Real>{kEscapeToken}
+                               : token_of_code<Real>(code);
 }
 
 // The raw bits of a large code are the rest of its mantissa and then its sign.

@@ -117,6 +117,18 @@ SHARED Real choose_origin(const Source<Real>& tile, const Aim<Real>& aim, Sample
   return origin == origin ? origin : clamped<Real>(0, aim.low, aim.high);
 }
 
+// Whether a sample is within the bound of the next value in its row, or either is a hole.
+template <class Real>
+SHARED bool is_level_at(const Source<Real>& tile, const Aim<Real>& aim, u32 sample) {
+  Axes at = draw_point(sample, tile.shape);
+  const Real value = tile.at(at);
+  at[kRowAxis] = lesser<Index>(at[kRowAxis] + 1, tile.shape[kRowAxis] - 1);
+  return !(absolute(tile.at(at) - value) >= aim.limit);
+}
+
+// Of kStepSamples.
+constexpr int kFewestLevelSamples = 40;
+
 // A mean cost over samples that met no hole.
 struct Roughness {
   u32 costs, count;
@@ -181,17 +193,18 @@ SHARED void plan_passes(Schedule& schedule, const Roughness* roughness, Style st
     next[a] = a ? end[a - 1] : 0;
     end[a] = next[a] + halvings(schedule.shape[a]);
   }
+  // Where the samples have missed all that there is, this makes the axes take turns.
+  const auto score = [&](int a) {
+    return roughness[next[a]].mean() + (128u << 2 * lesser(next[a] - (a ? end[a - 1] : 0), 8));
+  };
   float divisor = 1;
   for (int p = schedule.pass_count - 1; p >= 0; --p) {
     int best = -1;
     for (int a = kAxes - 1; a >= 0; --a)
-      if (next[a] < end[a] &&
-          (best < 0 || roughness[next[a]].mean() < roughness[next[best]].mean()))
-        best = a;
+      if (next[a] < end[a] && (best < 0 || score(a) < score(best))) best = a;
     Pass& pass = schedule.passes[p] = {};
     pass.axis = best;
     pass.step_divisor = int(kDivisorUnit * (divisor - 1) + 0.5f);
-    if (style.is_linear) pass.weights[0] = kWeightUnit / 16;
     const float smoothness = greater(1 - float(roughness[next[best]++].mean()) / smooth, 0.0f);
     divisor = lesser(divisor * (1 + growth * smoothness), most);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/lists.hpp"
+#include "tile/flat.hpp"
 #include "tile/holes.hpp"
 
 namespace {
@@ -179,7 +180,7 @@ List<Bytes> encode_bodies(const Coder& coder, Type type, const List<BodyToEncode
   coder.device.to_work(type, there);
 
   if (!coder.foreign) {
-    const List<Bytes> streams = coder.device.encode_spline(tasks, workspace);
+    const List<Bytes> streams = encode_spline(coder.device, tasks, workspace);
     coder.device.from_work(type, back);
     return streams;
   }
@@ -201,22 +202,23 @@ void decode_bodies(const Coder& coder, Type type, const List<BodyToDecode>& bodi
   const int version = coder.settings.version;
   List<CopyTask> previews[2];  // Of float32 and float64.
   List<TransformTask> transforms;
-  coder.device.decode_spline(each(bodies, [&](const BodyToDecode& body) {
-    const View& view = body.tile.view;
-    const int width = work_width(body.transform);
-    spline::DecodeTask task{
-        field_of(type, body.transform, view), body.stream, version, {1, 1, 1, 1}};
-    // The signs are those of all the values.
-    if (!body.signs) std::copy_n(body.tile.steps, kAxes, task.steps);
-    // Version 1 leaves the clamping to the transform.
-    if (version > 1 && is_plain(type, body.transform) && suits_spline(view, width)) return task;
-    View work = task.field.values = dense_like(view, width, scratch);
-    if (const View wanted = work.every(task.steps); wanted.size() < work.size())
-      previews[width / 8].push_back({work = dense_like(wanted, width, scratch), wanted});
-    transforms.push_back(
-        {view.every(task.steps), body.transform, work.data, nullptr, const_cast<u64*>(body.signs)});
-    return task;
-  }));
+  decode_spline(
+      coder.device, each(bodies, [&](const BodyToDecode& body) {
+        const View& view = body.tile.view;
+        const int width = work_width(body.transform);
+        spline::DecodeTask task{
+            field_of(type, body.transform, view), body.stream, version, {1, 1, 1, 1}};
+        // The signs are those of all the values.
+        if (!body.signs) std::copy_n(body.tile.steps, kAxes, task.steps);
+        // Version 1 leaves the clamping to the transform.
+        if (version > 1 && is_plain(type, body.transform) && suits_spline(view, width)) return task;
+        View work = task.field.values = dense_like(view, width, scratch);
+        if (const View wanted = work.every(task.steps); wanted.size() < work.size())
+          previews[width / 8].push_back({work = dense_like(wanted, width, scratch), wanted});
+        transforms.push_back({view.every(task.steps), body.transform, work.data, nullptr,
+                              const_cast<u64*>(body.signs)});
+        return task;
+      }));
   for (const int width : {4, 8}) coder.device.copy(width, previews[width / 8]);
   coder.device.from_work(type, transforms);
 }

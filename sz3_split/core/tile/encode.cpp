@@ -170,8 +170,7 @@ class BatchEncoder {
   List<Draft*> run_codec() {
     const auto all = those(drafts_, [](const Draft& one) { return one.payload.uses_codec(); });
     List<Search> searches = each(all, [&](Draft* draft) {
-      return Search(settings_, transform_of(type_, draft->payload), draft->tile.view.size(),
-                    draft->work);
+      return Search(settings_, transform_of(type_, draft->payload), draft->work);
     });
     for (;;) {
       const auto open = those(searches, [](const Search& search) { return !search.is_over(); });

@@ -13,7 +13,7 @@ constexpr int kMostAttempts = 7;
 
 }  // namespace
 
-Search::Search(const Settings& settings, const Transform& transform, i64, const Work& work)
+Search::Search(const Settings& settings, const Transform& transform, const Work& work)
     : next_(work),
       largest_step_(lesser(2 * work.bound + 1 * (transform.kind == Kind::kIntegers),
                            Traits<double>::kLargest)) {

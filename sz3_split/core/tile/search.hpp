@@ -15,7 +15,7 @@ struct Attempt {
 // With a bound on the root-mean-square error, it looks for spline's largest step that keeps it.
 class Search {
  public:
-  Search(const Settings& settings, const Transform& transform, i64 values, const Work& work);
+  Search(const Settings& settings, const Transform& transform, const Work& work);
 
   bool is_over() const { return is_over_; }
   const Work& next() const { return next_; }

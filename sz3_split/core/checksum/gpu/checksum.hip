@@ -9,7 +9,7 @@ using namespace xxh3;
 
 constexpr u32 kBlocksAtOnce = kThreads / kAccumulators;
 
-KERNEL(1) checksums(const ChecksumTask* tasks, u32, u64* hashes) {
+KERNEL(4) checksums(const ChecksumTask* tasks, u32, u64* hashes) {
   __shared__ u64 sums[kBlocksAtOnce][kAccumulators], keys[Secret::kWords];
   const ChecksumTask task = tasks[blockIdx.x];
   const u8* const in = in_global_memory(task.bytes.data);

@@ -82,10 +82,15 @@ class ThisCpu final : public Cpu {
     });
   }
 
-  List<Bytes> encode_spline(const List<spline::EncodeTask>& tasks, Workspace& workspace) override {
+  List<spline::Stream> encode_spline(const List<spline::EncodeTask>& tasks,
+                                     Workspace& workspace) override {
     return each(tasks, [&](const spline::EncodeTask& task) {
       return spline::ISA::encode(task, workspace);
     });
+  }
+
+  void run_flat(spline::flat::Stage stage, const List<spline::flat::Task>& tasks) override {
+    for (const spline::flat::Task& task : tasks) spline::ISA::run_flat(stage, task);
   }
 
   void decode_rans(const List<rans::Task>& tasks) override {

@@ -185,8 +185,17 @@ void Gpu::decode_rans(const List<rans::Task>& tasks) {
       .decode(await_verdicts(tasks.size(), rans::kDamaged), nullptr);
 }
 
-List<Bytes> Gpu::encode_spline(const List<spline::EncodeTask>& tasks, Workspace& workspace) {
+List<spline::Stream> Gpu::encode_spline(const List<spline::EncodeTask>& tasks,
+                                        Workspace& workspace) {
   return spline::encode_batch(*this, queue_, tasks, workspace);
+}
+
+void Gpu::run_flat(spline::flat::Stage stage, const List<spline::flat::Task>& tasks) {
+  const auto blocks_for = [=](const spline::flat::Task& task) {
+    return is_serial(stage) ? 2 : ceil_div(task.items(stage), Queue::kThreads);
+  };
+  run(queue_, {"spline_flat", "", "run_stage"},
+      Table<spline::flat::Task>(queue_, tasks, blocks_for), stage);
 }
 
 void Gpu::decode_spline(const List<spline::DecodeTask>& tasks) {

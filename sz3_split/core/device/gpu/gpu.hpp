@@ -39,7 +39,9 @@ class Gpu final : public Device {
   List<u64> checksums(const List<ChecksumTask>& tasks) override;
 
   List<Bytes> encode_rans(const List<rans::Task>& tasks, Workspace& workspace) override;
-  List<Bytes> encode_spline(const List<spline::EncodeTask>& tasks, Workspace& workspace) override;
+  List<spline::Stream> encode_spline(const List<spline::EncodeTask>& tasks,
+                                     Workspace& workspace) override;
+  void run_flat(spline::flat::Stage stage, const List<spline::flat::Task>& tasks) override;
   void decode_rans(const List<rans::Task>& tasks) override;
   void decode_spline(const List<spline::DecodeTask>& tasks) override;
   void finish() override;

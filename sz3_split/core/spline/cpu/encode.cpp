@@ -272,7 +272,7 @@ class TileEncoder {
 };
 
 template <class Real>
-Bytes encode_as(const EncodeTask& task, Workspace& workspace) {
+Stream encode_as(const EncodeTask& task, Workspace& workspace) {
   const Rows<Real> rows(task.field.arranged());
   std::optional<Rows<Real>> restored;
   if (task.restored) restored.emplace(task.restored_field().arranged());
@@ -282,12 +282,14 @@ Bytes encode_as(const EncodeTask& task, Workspace& workspace) {
       TileEncoder<Real>(task, tile, restored ? restored->lattice() : Lattice<Real>{})
           .encode(workspace);
   if (restored) restored->store();
-  return stream;
+  int level = 0;
+  for (int s = 0; s < kStepSamples; ++s) level += is_level_at(tile, Aim<Real>(task), s);
+  return {stream, level >= kFewestLevelSamples};
 }
 
 }  // namespace
 
-Bytes encode(const EncodeTask& task, Workspace& workspace) {
+Stream encode(const EncodeTask& task, Workspace& workspace) {
   return (task.field.is_wide ? encode_as<double> : encode_as<float>)(task, workspace);
 }
 

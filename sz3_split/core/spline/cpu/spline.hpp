@@ -2,15 +2,17 @@
 #pragma once
 
 #include "common/memory.hpp"
-#include "spline/tasks.hpp"
+#include "spline/flat/task.hpp"
 
 namespace spline::ISA {
 
 // The stream is left in the workspace.
-Bytes encode(const EncodeTask& task, Workspace& workspace);
+Stream encode(const EncodeTask& task, Workspace& workspace);
 
 // False if the stream is damaged.
 bool decode(const DecodeTask& task);
 bool decode_stream_1(const DecodeTask& task);
+
+void run_flat(flat::Stage stage, const flat::Task& task);
 
 }  // namespace spline::ISA

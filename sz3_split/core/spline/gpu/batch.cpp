@@ -40,7 +40,8 @@ struct Lattices {
       const i64 length = ceil_div(tile.shape[kRowAxis], 1 << k);
       views[k] = rows_like(tile, k ? round_up(length + kAround, 8) : round_up(length, 4), width);
       const i64 size = views[k].shape[0] * views[k].strides[0];
-      require_argument(size / width <= kMostValues, "a tile is too large for spline on the GPU; use layer mode, or the CPU");
+      require_argument(size / width <= kMostValues,
+                       "a tile is too large for spline on the GPU; use layer mode, or the CPU");
       offsets_[k] = bytes + (k ? kAround * width : 0);
       bytes = round_up(offsets_[k] + size, 128);
     }
@@ -69,7 +70,9 @@ TileTask task_for(const Field& field) {
   return tile;
 }
 
-i64 room_for_codes(const View& tile) { return tile.size() + kSpareCodes * most_bricks(shape_of(tile)); }
+i64 room_for_codes(const View& tile) {
+  return tile.size() + kSpareCodes * most_bricks(shape_of(tile));
+}
 
 // Tiles of one kind. Every tile gets the same number of blocks, which share out its work whatever
 // their number. So that is only an estimate, and the card alone learns the order of the passes.
@@ -123,7 +126,8 @@ class Batch {
     return ceil_div(3 * (values >> std::min(passes_left + 1, 62)) / 2 + 1, points);
   }
 
-  i64 blocks_for_segments() const { return ceil_div(values, kTeams << 15); }
+  // A segment has a brick at least. Blocks that find none end at once.
+  i64 blocks_for_segments() const { return ceil_div(values, kTeams * kBrickValues); }
 
   template <class... Arguments>
   void launch(const char* kernel, i64 blocks_each, Arguments... arguments) {
@@ -149,8 +153,10 @@ constexpr i64 kPointsABlock = kBrickValues / 2;
 
 template <class Real>
 void share_out_codes(Batch& batch) {
-  batch.share_out(&TileTask::codes, [](const View& tile, auto&) { return room_for_codes(tile) * sizeof(u16); });
-  batch.share_out(&TileTask::extras, [](const View& tile, auto&) { return room_for_codes(tile) * sizeof(Real); });
+  batch.share_out(&TileTask::codes,
+                  [](const View& tile, auto&) { return room_for_codes(tile) * sizeof(u16); });
+  batch.share_out(&TileTask::extras,
+                  [](const View& tile, auto&) { return room_for_codes(tile) * sizeof(Real); });
 }
 
 template <class Real>
@@ -163,12 +169,15 @@ void make_room_to_encode(Batch& batch) {
   batch.share_out(&TileTask::notes, for_each_brick(sizeof(BrickNote)));
   batch.share_out(&TileTask::segments, for_each_brick(sizeof(Segment)));
   batch.share_out(&TileTask::samples, [](auto&, const TileTask& tile) {
-    return tile.task.style.works_hard ? sizeof(Samples<kWideWeights>) : sizeof(Samples<kUsualWeights>);
+    return tile.task.style.works_hard ? sizeof(Samples<kWideWeights>)
+                                      : sizeof(Samples<kUsualWeights>);
   });
-  batch.make_room([](const View& tile) { return largest_segment(tile.size(), most_bricks(shape_of(tile)), sizeof(Real)); });
+  batch.make_room([](const View& tile) {
+    return largest_segment(tile.size(), most_bricks(shape_of(tile)), sizeof(Real));
+  });
 }
 
-// Returns the streams' sizes, on the card.
+// Returns the streams' sizes on the card, each plus 1 if its tile is level.
 const i64* run_encoder(Device& device, Batch& batch) {
   i64* const sizes = batch.scratch.take<i64>(batch.tiles.size());
   batch.launch("plan", 1, sizes);
@@ -186,9 +195,12 @@ const i64* run_encoder(Device& device, Batch& batch) {
 
 template <class Real>
 void run_decoder(Batch& batch, bool* sound) {
-  batch.share_out(&TileTask::state, [](auto&, auto&) { return sizeof(DecoderState<Header<Real>, Real>); });
+  batch.share_out(&TileTask::state,
+                  [](auto&, auto&) { return sizeof(DecoderState<Header<Real>, Real>); });
   share_out_codes<Real>(batch);
-  batch.share_out(&TileTask::segments, [](const View& tile, auto&) { return most_bricks(shape_of(tile)) * sizeof(Segment); });
+  batch.share_out(&TileTask::segments, [](const View& tile, auto&) {
+    return most_bricks(shape_of(tile)) * sizeof(Segment);
+  });
   batch.launch("open_tile", 1, sound);
   batch.launch("take_codes", batch.blocks_for_segments(), sound);
   for (int left = batch.passes - 1; left >= 0; --left)
@@ -221,12 +233,12 @@ void run_decoder_of_stream_1(Batch& batch, bool* sound) {
 
 }  // namespace
 
-std::vector<Bytes> encode_batch(Device& device, Queue& queue, const std::vector<EncodeTask>& tasks,
-                                Workspace& workspace) {
-  std::vector<Bytes> streams(tasks.size());
+std::vector<Stream> encode_batch(Device& device, Queue& queue, const std::vector<EncodeTask>& tasks,
+                                 Workspace& workspace) {
+  std::vector<Stream> streams(tasks.size());
   for (int element = 0; element < 4; ++element) {
     Batch batch(queue, "spline_encode", element);
-    std::vector<Bytes*> owners;
+    std::vector<Stream*> owners;
     for (const EncodeTask& task : tasks) {
       if (element_of(task.field) != element) continue;
       TileTask tile = task_for(task.field);
@@ -238,10 +250,10 @@ std::vector<Bytes> encode_batch(Device& device, Queue& queue, const std::vector<
     if (owners.empty()) continue;
     (element % 2 ? make_room_to_encode<double> : make_room_to_encode<float>)(batch);
     const std::vector<i64> sizes = queue.download(run_encoder(device, batch), owners.size());
-    for (size_t i = 0; i < owners.size(); ++i) *owners[i] = {workspace.take(sizes[i]), sizes[i]};
+    for (size_t i = 0; i < owners.size(); ++i)
+      *owners[i] = {{workspace.take(sizes[i]), sizes[i] / 2 * 2}, sizes[i] % 2 == 1};
     const auto places = each(owners, [](const Bytes* stream) { return stream->data; });
-    batch.launch("pack", kTeams * batch.blocks_for_segments() / 2,
-                 queue.upload(places, batch.scratch));
+    batch.launch("pack", 2 * batch.blocks_for_segments(), queue.upload(places, batch.scratch));
   }
   return streams;
 }
@@ -259,7 +271,8 @@ void decode_batch(Device& device, Queue& queue, const std::vector<DecodeTask>& t
     if (batch.tiles.empty()) continue;
     batch.make_room([](auto&) { return 0; });
     if (is_stream_1) {
-      (element % 2 ? run_decoder_of_stream_1<double> : run_decoder_of_stream_1<float>)(batch, sound);
+      (element % 2 ? run_decoder_of_stream_1<double> : run_decoder_of_stream_1<float>)(batch,
+                                                                                       sound);
     } else {
       (element % 2 ? run_decoder<double> : run_decoder<float>)(batch, sound);
     }

@@ -94,7 +94,8 @@ struct SampleRow {
 };
 
 // Returns where the rows of all pieces start, in shared memory.
-DEVICE const SampleRow* find_sample_rows(const Pass& pass, const Known& known, const Pieces& pieces) {
+DEVICE const SampleRow* find_sample_rows(const Pass& pass, const Known& known,
+                                         const Pieces& pieces) {
   __shared__ SampleRow rows[kMostPieces * kSampleRows];
   for (int row = threadIdx.x; row < pieces.count * kSampleRows; row += kThreads) {
     Axes at;
@@ -109,8 +110,9 @@ DEVICE const SampleRow* find_sample_rows(const Pass& pass, const Known& known, c
 }
 
 template <class Stencil, int kTerms>
-DEVICE void take_samples(const TileTask& task, const Pass& pass, const Known& known, const SampleRow* rows, int pieces,
-                         Real per_step, Stencil stencil, Samples<kTerms>& samples) {
+DEVICE void take_samples(const TileTask& task, const Pass& pass, const Known& known,
+                         const SampleRow* rows, int pieces, Real per_step, Stencil stencil,
+                         Samples<kTerms>& samples) {
   constexpr int kPairs = kPiece / 2;
   const Source<Real> tile = source_of(task);
   const Index stride = pass.known_spacing()[kRowAxis] * tile.strides[kRowAxis];
@@ -128,8 +130,8 @@ DEVICE void take_samples(const TileTask& task, const Pass& pass, const Known& kn
 #pragma unroll
     for (int odd = 0; odd < 2; ++odd) {
       Samples<kTerms>::measure(
-          stencil.template finish<kTerms>(known, odd, known.last_place), odd ? targets.odd : targets.even, per_step,
-          [&](int term, Real steps) {
+          stencil.template finish<kTerms>(known, odd, known.last_place),
+          odd ? targets.odd : targets.even, per_step, [&](int term, Real steps) {
             samples.of[row % kSampleRows][term][row / kSampleRows * kPiece + first + odd] =
                 rows[row].exists ? float(steps) : 0;
           });
@@ -144,7 +146,9 @@ DEVICE void fit_weights(const TileTask& task, Pass& pass, const Pieces& pieces, 
   Samples<kTerms>& samples = *as_array<Samples<kTerms>>(task.samples);
   const Known known(pass, task);
   const SampleRow* const rows = find_sample_rows(pass, known, pieces);
-  with_stencil(pass, [&](auto stencil) { take_samples(task, pass, known, rows, pieces.count, per_step, stencil, samples); });
+  with_stencil(pass, [&](auto stencil) {
+    take_samples(task, pass, known, rows, pieces.count, per_step, stencil, samples);
+  });
   const int count = pieces.count * kPiece;
   fit<kTerms>(
       kSampleRows * count,

@@ -64,10 +64,12 @@ class NearLookup {
     const WholeLookup* whole;
 
     DEVICE u32 operator()(u32 context, u32 state) const {
-      const u32 group = shared<u32>(near + context * sizeof Near::groups[0] + (state / 4 & (sizeof Near::groups[0] - 4)));
+      const u32 group = shared<u32>(near + context * sizeof Near::groups[0] +
+                                    (state / 4 & (sizeof Near::groups[0] - 4)));
       const u32 after = (group >> 16) + __popc(group << (~state % 16 + 16));
       if (sizeof(Real) > 4 && after > kNearEntries) return whole->entries[context][after - 1];
-      return shared<u32>(near + u32(sizeof Near::groups - 4) + context * u32(sizeof Near::entries[0]) + 4 * after);
+      return shared<u32>(near + u32(sizeof Near::groups - 4) +
+                         context * u32(sizeof Near::entries[0]) + 4 * after);
     }
   };
 
@@ -135,7 +137,8 @@ class SegmentReader {
     using Word = WordOf<Real>;
     if (!team_ballot(needs_slow_way(token))) {
       const u32 count = token > kEscapeToken ? large_raw_count(token) : 0;
-      return {token, Real(bit_cast<float>(large_code_bits<float>(token, take_bits(count), count))), false};
+      return {token, Real(bit_cast<float>(large_code_bits<float>(token, take_bits(count), count))),
+              false};
     }
     const u32 told = take_bits(token == kRareToken ? 8 : 0);
     if (token == kRareToken) token = lesser<u32>(told, token_count<Real>() - 1);
@@ -146,15 +149,17 @@ class SegmentReader {
       const Word taken = take_word(word < count / 16);
       if (word < count / 16) raw |= taken << 16 * word;
     }
-    return {token,
-            bit_cast<Real>(token > kEscapeToken ? large_code_bits<Real, Word>(token, raw, count)
-                                                : raw), false};
+    return {
+        token,
+        bit_cast<Real>(token > kEscapeToken ? large_code_bits<Real, Word>(token, raw, count) : raw),
+        false};
   }
 
   DEVICE u32 take_word(bool wanted) {
     const u32 votes = team_ballot(wanted);
     const u32 place = used_ + __popc(votes & ((1u << lane()) - 1));
-    const u32 both = from_lane(window_, place % kLanes), word = u16(place < kLanes ? both : both >> 16);
+    const u32 both = from_lane(window_, place % kLanes),
+              word = u16(place < kLanes ? both : both >> 16);
     used_ += __popc(votes);
     if (used_ >= kLanes) {
       used_ -= kLanes;
@@ -185,8 +190,7 @@ DEVICE i64 open_header(const TileTask& tile, DecoderState<Header, Real>& state) 
   __shared__ Header header;
   __shared__ i64 size;
   clear_together(header);
-  if (threadIdx.x == 0)
-    size = header.read(tile.stream.data, tile.stream.size, shape_of(tile));
+  if (threadIdx.x == 0) size = header.read(tile.stream.data, tile.stream.size, shape_of(tile));
   __syncthreads();
   if (size < 0 || tile.stream.size % 2) return -1;
   if (threadIdx.x == 0) origin_of(tile) = header.origin;

@@ -19,13 +19,19 @@ struct Symbol {
   ShortCode code;
   u32 context;
 
-  DEVICE explicit Symbol(u32 bits) : code{bits % (1 << ShortCode::kContextShift)}, context(bits >> ShortCode::kContextShift) {}
+  DEVICE explicit Symbol(u32 bits)
+      : code{bits % (1 << ShortCode::kContextShift)}, context(bits >> ShortCode::kContextShift) {}
 };
 
 class SegmentWriter {
  public:
-  DEVICE SegmentWriter(const TileTask& tile, NearEntries& near, const EncodingEntry* entries, u16* end)
-      : codes_(as_array<u16>(tile.codes)), extras_(as_array<Real>(tile.extras)), near_(shared_address(near)), entries_(entries), end_(end) {}
+  DEVICE SegmentWriter(const TileTask& tile, NearEntries& near, const EncodingEntry* entries,
+                       u16* end)
+      : codes_(as_array<u16>(tile.codes)),
+        extras_(as_array<Real>(tile.extras)),
+        near_(shared_address(near)),
+        entries_(entries),
+        end_(end) {}
 
   DEVICE void put_brick(u32 first_code, int size, const BrickNote& note) {
     if (!note.is_empty()) {
@@ -86,14 +92,18 @@ class SegmentWriter {
       for (int k = 0; k < kSteps; ++k) {
         const Symbol symbol(next[k]);
         const u32 token = token_of_code<float>(symbol.code.near_code());
-        items[k] = {token, shared<EncodingEntry>(near_ + (symbol.context * kNearTokens + token) * u32(sizeof(EncodingEntry))), symbol.code.near_code()};
+        items[k] = {token,
+                    shared<EncodingEntry>(near_ + (symbol.context * kNearTokens + token) *
+                                                      u32(sizeof(EncodingEntry))),
+                    symbol.code.near_code()};
         least = lesser(least, symbol.code.bits);
       }
       if (RARELY(ShortCode{least}.has_extra() | (size - first <= kStretchCodes - kStepCodes))) {
 #pragma unroll
         for (int k = 0; k < kSteps; ++k) {
           const Symbol symbol(next[k]);
-          if (symbol.code.has_extra()) items[k] = item_with(symbol, extras_[first_code + first + k * kStepCodes]);
+          if (symbol.code.has_extra())
+            items[k] = item_with(symbol, extras_[first_code + first + k * kStepCodes]);
           if (first + k * kStepCodes >= size) items[k].entry = {};
         }
       }

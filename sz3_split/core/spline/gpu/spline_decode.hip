@@ -74,13 +74,15 @@ DEVICE BrickNote take_note(SegmentReader& reader, int size) {
 // that no stretch of reads need wrap.
 using Ring = u8[Contexts::kLongestLag + kStretchCodes];
 
-DEVICE void take_brick(SegmentReader& reader, NearLookup::Finder lookup, const State& state, const TileTask& tile, u32 number, Ring& ring) {
+DEVICE void take_brick(SegmentReader& reader, NearLookup::Finder lookup, const State& state,
+                       const TileTask& tile, u32 number, Ring& ring) {
   constexpr u32 kPeriod = Contexts::kLongestLag;
   const Brick brick = state.header.schedule.brick(number);
   const int size = brick.size();
   const BrickNote note = take_note(reader, size);
   const Contexts contexts(brick, note, state.header.table_count);
-  for (u32 i = 4 * lane(); i < sizeof ring; i += 4 * kLanes) store(ring + i, contexts.margin * 0x01010101u);
+  for (u32 i = 4 * lane(); i < sizeof ring; i += 4 * kLanes)
+    store(ring + i, contexts.margin * 0x01010101u);
   sync_team();
   const u32 own_first = first_code_of(number, brick.first) + lane();
   u64 flags = note.coded[0] | u64{note.coded[1]} << 32;
@@ -97,18 +99,23 @@ DEVICE void take_brick(SegmentReader& reader, NearLookup::Finder lookup, const S
     };
     if (flags % 2 == 0) {
 #pragma unroll
-      for (int first = 0; first < kStretchCodes; first += kStepCodes) keep(first, ShortCode::kZero, 0);
+      for (int first = 0; first < kStretchCodes; first += kStepCodes)
+        keep(first, ShortCode::kZero, 0);
       continue;
     }
     const Contexts::Lags lags = contexts.lags(start);
 #pragma unroll
     for (int first = 0; first < kStretchCodes; first += kStepCodes) {
-      const auto at = [&](int lag) { return (ring + (start + lane() - lags.of[lag]) % kPeriod)[first]; };
-      const Taken taken = reader.take_step(lookup, contexts.of(at(0), at(1), at(2), at(3)), first < size - start - int(lane()));
+      const auto at = [&](int lag) {
+        return (ring + (start + lane() - lags.of[lag]) % kPeriod)[first];
+      };
+      const Taken taken = reader.take_step(lookup, contexts.of(at(0), at(1), at(2), at(3)),
+                                           first < size - start - int(lane()));
       ShortCode code{taken.token + (ShortCode::kZero - kZeroToken)};
       u32 magnitude = distance_from_zero(taken.token);
       if (!taken.are_all_small) {
-        code = ShortCode::of_any(taken.code(), taken.extra, as_array<Real>(tile.extras)[own_first + start + first]);
+        code = ShortCode::of_any(taken.code(), taken.extra,
+                                 as_array<Real>(tile.extras)[own_first + start + first]);
         magnitude = magnitude_of(taken.token);
       }
       keep(first, code.bits, activity_of(magnitude));
@@ -117,7 +124,8 @@ DEVICE void take_brick(SegmentReader& reader, NearLookup::Finder lookup, const S
 }
 
 // The segment is sound if every lane returns true.
-DEVICE bool take_segment(const TileTask& tile, const State& state, const Segment& segment, NearLookup::Finder lookup) {
+DEVICE bool take_segment(const TileTask& tile, const State& state, const Segment& segment,
+                         NearLookup::Finder lookup) {
   __shared__ struct { alignas(4) Ring ring; } of_teams[kTeams];
   Ring& ring = of_teams[team()].ring;
   // Until the first brick, the ring holds the states, and their size.
@@ -147,10 +155,15 @@ KERNEL(4) take_codes(const TileTask* tiles, u32 blocks_each, bool* sound) {
   if (state.passes == 0 || share.own * kTeams >= state.header.segments) return;
   lookup.copy(state.lookup, state.header.table_count);
   for (u32 index = share.first_team(); index < state.header.segments; index += share.teams())
-    if (!take_segment(tile, state, Segment(as_array<Segment>(tile.segments)[index]), lookup.finder())) sound[share.tile] = false;
+    if (!take_segment(tile, state, Segment(as_array<Segment>(tile.segments)[index]),
+                      lookup.finder()))
+      sound[share.tile] = false;
 }
 
 struct PointDecoder {
+  // It has so little to keep in registers that more blocks at once hide the waits better.
+  static constexpr bool kLoadsEarly = false;
+
   const TilePredictor& predictor;
   const TileTask& tile;
   const u16* codes;
@@ -181,7 +194,7 @@ struct PointDecoder {
   }
 };
 
-KERNEL(OCC_R) restore(const TileTask* tiles, u32 blocks_each, u32 passes_left) {
+KERNEL(5) restore(const TileTask* tiles, u32 blocks_each, u32 passes_left) {
   __shared__ PassContext<Pass> context;
   const Share share(blocks_each);
   const TileTask& tile = tiles[share.tile];

@@ -103,9 +103,13 @@ class PassDecoder {
         stencil.load(known);
         const auto [even, odd] = interpolate(stencil);
         const Real black_code = codes(kBlack)[place], white_code = codes(kWhite)[place];
-        const Real black = is_escape<Real>(black_code) ? exact(kBlack)[place] : restorer.black(parity ? odd : even, black_code);
-        const Real white = is_escape<Real>(white_code) ? exact(kWhite)[place]
-                                                       : restorer.white(parity ? even : odd, white_code, codes(kBlack) + place);
+        const Real black = is_escape<Real>(black_code)
+                               ? exact(kBlack)[place]
+                               : restorer.black(parity ? odd : even, black_code);
+        const Real white =
+            is_escape<Real>(white_code)
+                ? exact(kWhite)[place]
+                : restorer.white(parity ? even : odd, white_code, codes(kBlack) + place);
         stencil.keeper(known)(parity ? white : black, parity ? black : white);
         float& activity = activities(number_)[place];
         activity = expectation.activity(activity, black_code, white_code);

@@ -20,7 +20,10 @@ DEVICE EncoderState<Real>& state_of(const TileTask& tile) {
 
 KERNEL(1) plan(const TileTask* tiles, u32, u64* sizes) {
   const TileTask& tile = tiles[blockIdx.x];
-  if (threadIdx.x == 0) sizes[blockIdx.x] = 0;
+  const bool is_level =
+      threadIdx.x < kStepSamples && is_level_at(source_of(tile), Aim<Real>(tile.task), threadIdx.x);
+  const u32 level = block_sums(u32{is_level}).total;
+  if (threadIdx.x == 0) sizes[blockIdx.x] = level >= kFewestLevelSamples;
   clear_together(state_of(tile).counts);
   plan_tile(tile, state_of(tile).header);
 }
@@ -62,12 +65,16 @@ __device__ __attribute__((noinline)) Real stand_in_at(const PassContext<Pass>& c
 
 class PointEncoder {
  public:
+  static constexpr bool kLoadsEarly = true;
+
   DEVICE PointEncoder(const PassContext<Pass>& context, bool is_last)
       : context_(context),
-        quantiser_({context.pass, context.step, Real(context.tile.task.field.low), Real(context.tile.task.field.high)},
+        quantiser_({context.pass, context.step, Real(context.tile.task.field.low),
+                    Real(context.tile.task.field.high)},
                    Aim<Real>(context.tile.task).limit),
         strides_(times(context.pass.known_spacing(), source_of(context.tile).strides)),
-        targets_(source_of(context.tile).values + offset_of(context.pass.in_tile({}), source_of(context.tile).strides)),
+        targets_(source_of(context.tile).values +
+                 offset_of(context.pass.in_tile({}), source_of(context.tile).strides)),
         codes_(as_array<u16>(context.tile.codes)),
         is_last_(is_last),
         keeps_values_(!is_last || context.tile.task.restored) {}
@@ -92,14 +99,17 @@ class PointEncoder {
     Real target = is_odd ? targets.odd : targets.even;
     auto result = quantiser_.attempt(target, prediction);
     ShortCode code = ShortCode::of_near(result.code);
-    const bool is_usual = (absolute(result.value - target) < quantiser_.limit) & ShortCode::holds(result.code);
+    const bool is_usual =
+        (absolute(result.value - target) < quantiser_.limit) & ShortCode::holds(result.code);
     if (RARELY(exists & !is_usual)) {
       if (target != target && !is_last_) {
-        const Real mean = stand_in_at(context_, place.start[0], place.start[1], place.start[2] + place.row, place.start[3] + is_odd);
+        const Real mean = stand_in_at(context_, place.start[0], place.start[1],
+                                      place.start[2] + place.row, place.start[3] + is_odd);
         if (mean == mean) target = quantiser_.settle(mean);
       }
       result = quantiser_.quantise(target, prediction);
-      code = ShortCode::of_any(result.code, result.value, as_array<Real>(context_.tile.extras)[place.number + is_odd]);
+      code = ShortCode::of_any(result.code, result.value,
+                               as_array<Real>(context_.tile.extras)[place.number + is_odd]);
     }
     if (exists) (codes_ + place.number)[is_odd] = u16(code.bits);
     return {result.code, result.value};
@@ -126,11 +136,13 @@ KERNEL(OCC_P) predict(const TileTask* tiles, u32 blocks_each, u32 passes_left) {
 
 // The same as magnitude_of(its token), for the size of a code that a ShortCode holds.
 DEVICE u32 magnitude_of_size(u32 size) {
-  const u32 of_large = (bits_of(float(size)) >> 22) - (bits_of(16.0f) >> 22) + magnitude_of(kFirstLargeToken);
+  const u32 of_large =
+      (bits_of(float(size)) >> 22) - (bits_of(16.0f) >> 22) + magnitude_of(kFirstLargeToken);
   return size <= kZeroToken ? size : of_large;
 }
 
-DEVICE void choose_symbols_of(const TileTask& tile, Index number, const Brick& brick, u32 (&counts)[kContexts][kNearTokens]) {
+DEVICE void choose_symbols_of(const TileTask& tile, Index number, const Brick& brick,
+                              u32 (&counts)[kContexts][kNearTokens]) {
   __shared__ u8 with_margin[Contexts::kLongestLag + kBrickValues];
   __shared__ BrickNote note;
   constexpr int kSteps = kStretchCodes / kStepCodes;
@@ -140,7 +152,8 @@ DEVICE void choose_symbols_of(const TileTask& tile, Index number, const Brick& b
   const Real* const extras = as_array<Real>(tile.extras) + own_first;
   u8* const activities = with_margin + Contexts::kLongestLag + lane();
   if (threadIdx.x == 0) note = {};
-  if (const int past = size + threadIdx.x; past < round_up(size, kStretchCodes)) (codes - lane())[past] = ShortCode::kZero;
+  if (const int past = size + threadIdx.x; past < round_up(size, kStretchCodes))
+    (codes - lane())[past] = ShortCode::kZero;
   __syncthreads();
   // A team takes a stretch at a time.
   u32 magnitudes = 0;
@@ -158,7 +171,8 @@ DEVICE void choose_symbols_of(const TileTask& tile, Index number, const Brick& b
     }
     if (RARELY(largest > ShortCode::kLargest)) {
 #pragma unroll
-      for (int k = 0; k < kSteps; ++k) sizes[k] = magnitude_of(ShortCode{found[k]}.token(extras[first + k * kStepCodes]));
+      for (int k = 0; k < kSteps; ++k)
+        sizes[k] = magnitude_of(ShortCode{found[k]}.token(extras[first + k * kStepCodes]));
     } else {
 #pragma unroll
       for (int k = 0; k < kSteps; ++k) sizes[k] = magnitude_of_size(sizes[k]);
@@ -170,7 +184,8 @@ DEVICE void choose_symbols_of(const TileTask& tile, Index number, const Brick& b
     }
     magnitudes += sum;
     const u32 stretch = u32(first) / kStretchCodes;
-    if (team_ballot(sum > 0) && lane() == 0) atomicAdd(&note.coded[stretch / 32], 1u << stretch % 32);
+    if (team_ballot(sum > 0) && lane() == 0)
+      atomicAdd(&note.coded[stretch / 32], 1u << stretch % 32);
   }
   const u32 total = block_sums(magnitudes).total;
   if (threadIdx.x == 0) {
@@ -179,7 +194,8 @@ DEVICE void choose_symbols_of(const TileTask& tile, Index number, const Brick& b
   }
   __syncthreads();
   const Contexts contexts(brick, note, kContexts);
-  for (int i = threadIdx.x; i < contexts.lags(0).of[3]; i += kThreads) with_margin[Contexts::kLongestLag - 1 - i] = u8(contexts.margin);
+  for (int i = threadIdx.x; i < contexts.lags(0).of[3]; i += kThreads)
+    with_margin[Contexts::kLongestLag - 1 - i] = u8(contexts.margin);
   __syncthreads();
 
 #pragma unroll 2
@@ -192,14 +208,16 @@ DEVICE void choose_symbols_of(const TileTask& tile, Index number, const Brick& b
 #pragma unroll
     for (int k = 0; k < kSteps; ++k) {
       const auto at = [&](int lag) { return (activities + first - lags.of[lag])[k * kStepCodes]; };
-      codes[first + k * kStepCodes] = u16(contexts.of(at(0), at(1), at(2), at(3)) << ShortCode::kContextShift | found[k]);
+      codes[first + k * kStepCodes] =
+          u16(contexts.of(at(0), at(1), at(2), at(3)) << ShortCode::kContextShift | found[k]);
     }
   }
   __syncthreads();
 
   const u32 stride = note.counting_stride();
 #pragma unroll 2
-  for (int first = team() * stride * kStepCodes; first + int(lane()) < size; first += kTeams * stride * kStepCodes) {
+  for (int first = team() * stride * kStepCodes; first + int(lane()) < size;
+       first += kTeams * stride * kStepCodes) {
     if (!note.is_coded(u32(first) / kStretchCodes)) continue;
     const Symbol symbol(codes[first]);
     const u32 token = symbol.code.token(extras[first]);
@@ -296,32 +314,40 @@ KERNEL(1) make_tables(const TileTask* tiles, u32) {
 }
 
 // A tile's last block writes its header meanwhile. All add what they have written to its size.
-KERNEL(4) code(const TileTask* tiles, u32 blocks_each, u64* sizes) {
-  __shared__ Header<Real> header;
+KERNEL(OCC_C) code(const TileTask* tiles, u32 blocks_each, u64* sizes) {
+  __shared__ union {
+    Header<Real> header;
+    struct {
+      Schedule schedule;
+      NearEntries near;
+    } coding;
+  } own;
   const Share share(blocks_each);
   const TileTask& tile = tiles[share.tile];
   EncoderState<Real>& state = state_of(tile);
   const u32 count = state.header.segments;
   if (share.own + 1 == share.blocks) {
-    copy_together(state.header, header);
+    copy_together(state.header, own.header);
     if (threadIdx.x > 0) return;
-    state.header_size = u32(header.transfer(BitWriter(state.header_bytes)));
+    state.header_size = u32(own.header.transfer(BitWriter(state.header_bytes)));
     atomicAdd(sizes + share.tile,
               u64{state.header_size} + kIndexEntryBytes * (greater(count, 1u) - 1));
     return;
   }
   if (share.own * kTeams >= count) return;
-  __shared__ NearEntries near;
+  auto& [schedule, near] = own.coding;
   const EncodingEntry* const entries = reinterpret_cast<EncodingEntry*>(state.entries);
   for (u32 i = threadIdx.x; i < kContexts * kNearTokens; i += kThreads)
-    near[i / kNearTokens][i % kNearTokens] = entries[i / kNearTokens * kMostTokens + i % kNearTokens];
-  copy_together(state.header.schedule, header.schedule);
+    near[i / kNearTokens][i % kNearTokens] =
+        entries[i / kNearTokens * kMostTokens + i % kNearTokens];
+  copy_together(state.header.schedule, schedule);
   for (u32 index = share.first_team(); index < count; index += share.teams() - kTeams) {
     Segment& segment = as_array<Segment>(tile.segments)[index];
     SegmentWriter writer(tile, near, entries, as_array<u16>(tile.room) + segment.end);
     for (u32 number = segment.end_brick; number-- > segment.first_brick;) {
-      const Brick brick = header.schedule.brick(number);
-      writer.put_brick(first_code_of(number, brick.first), brick.size(), as_array<BrickNote>(tile.notes)[number]);
+      const Brick brick = schedule.brick(number);
+      writer.put_brick(first_code_of(number, brick.first), brick.size(),
+                       as_array<BrickNote>(tile.notes)[number]);
     }
     const u32 words = writer.finish();
     if (lane() > 0) continue;
@@ -330,12 +356,7 @@ KERNEL(4) code(const TileTask* tiles, u32 blocks_each, u64* sizes) {
   }
 }
 
-DEVICE void copy_halves(const u16* __restrict__ from, u32 count, u16* __restrict__ to) {
-#pragma unroll 8
-  for (u32 i = threadIdx.x; i < count; i += kThreads) to[i] = from[i];
-}
-
-KERNEL(4) pack(const TileTask* tiles, u32 blocks_each, u16* const* streams) {
+KERNEL(6) pack(const TileTask* tiles, u32 blocks_each, u16* const* streams) {
   const Share share(blocks_each);
   const TileTask& tile = tiles[share.tile];
   const EncoderState<Real>& state = state_of(tile);
@@ -343,16 +364,15 @@ KERNEL(4) pack(const TileTask* tiles, u32 blocks_each, u16* const* streams) {
   const u32 count = state.header.segments;
   u16 *const stream = in_global_memory(streams[share.tile]), *const index =
                                                                  stream + state.header_size / 2;
-  if (share.own == 0)
-    copy_halves(reinterpret_cast<const u16*>(state.header_bytes), state.header_size / 2, stream);
+  if (share.own == 0) copy_run(state.header_bytes, state.header_size, stream);
   for (u32 number = share.own; number < count; number += share.blocks) {
     u64 earlier = 0;
     for (u32 other = threadIdx.x; other < number; other += kThreads)
       earlier += segments[other].end - segments[other].begin;
     const Segment segment = segments[number];
     const u32 words = u32(segment.end - segment.begin);
-    copy_halves(as_array<u16>(tile.room) + segment.begin, words,
-                index + kIndexEntryBytes / 2 * (count - 1) + block_sums(earlier).total);
+    copy_run(as_array<u16>(tile.room) + segment.begin, 2 * words,
+             index + kIndexEntryBytes / 2 * (count - 1) + block_sums(earlier).total);
     if (threadIdx.x > 0 || number + 1 == count) continue;
     u16* const entry = index + kIndexEntryBytes / 2 * number;
     entry[0] = u16(segment.end_brick - segment.first_brick);

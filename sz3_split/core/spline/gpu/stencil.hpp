@@ -10,12 +10,14 @@
 #ifndef FAR
 #define FAR 3
 #endif
-#ifndef EARLY
-#define EARLY 1
+#ifndef OCC_C
+#define OCC_C 4
+#endif
+#ifndef UNR
+#define UNR 1
 #endif
 #ifndef OCC_P
 #define OCC_P 3
-#define OCC_R 4
 #endif
 namespace spline {
 
@@ -71,7 +73,8 @@ struct Known : Lattice<Real> {
 };
 
 template <int kCount, class Beside>
-DEVICE Terms<Real, kCount> terms_of(const Real (&taps)[kTaps], Beside beside, Index place, Index last) {
+DEVICE Terms<Real, kCount> terms_of(const Real (&taps)[kTaps], Beside beside, Index place,
+                                    Index last) {
   Terms<Real, kCount> terms;
   terms.take_line(taps);
   terms.take_bends(taps, beside, place < last, place >= 1 && place + 1 < last);
@@ -113,18 +116,24 @@ class AlongRows {
   // No bend counts from the place `last` on.
   template <int kCount>
   DEVICE Terms<Real, kCount> finish(const Known&, int odd, Index last) const {
-    const auto tap = [&](const Two(&line)[kLoads], int t) { return line[(t + odd) / 2].of[(t + odd) % 2]; };
+    const auto tap = [&](const Two(&line)[kLoads], int t) {
+      return line[(t + odd) / 2].of[(t + odd) % 2];
+    };
     Real taps[kTaps];
 #pragma unroll
     for (int t = 0; t < kTaps; ++t) taps[t] = tap(line_, t);
-    return terms_of<kCount>(taps, [&](int cross, int side, int t) { return tap(beside_[2 * cross + side], t); }, place_ + odd, last);
+    return terms_of<kCount>(
+        taps, [&](int cross, int side, int t) { return tap(beside_[2 * cross + side], t); },
+        place_ + odd, last);
   }
 
   // Returns what writes this row's two values to the next lattice. It is called once for each row.
   DEVICE auto keeper(const Known& known) {
     Real* const to = to_;
     to_ = moved(to_, known.next.strides[2]);
-    return [to, before = line_[1]](Real even, Real odd) { store_four(to, before.of[0], even, before.of[1], odd); };
+    return [to, before = line_[1]](Real even, Real odd) {
+      store_four(to, before.of[0], even, before.of[1], odd);
+    };
   }
 
  private:
@@ -162,14 +171,17 @@ class AcrossRows {
 #pragma unroll
     for (int t = 0; t < kTaps; ++t) {
       // Rows past the ends of the line are read as the end itself, for now.
-      const Index away = t < 2 ? greater(t - 2, -place_) : t == 2 ? 0 : lesser(t - 2, known.last_place - place_);
+      const Index away = t < 2    ? greater(t - 2, -place_)
+                         : t == 2 ? 0
+                                  : lesser(t - 2, known.last_place - place_);
       const Real* const row = moved(own_, away * known.stride);
       if (kRowsAhead && t + 1 == kTaps) prefetch(moved(row, kRowsAhead * known.strides[2]));
       rows_[t] = ::load<Two>(row);
       left_[t] = *moved(row, left_move_);
       right_[t] = *moved(row, right_move_);
 #pragma unroll
-      for (int side = 0; side < 2; ++side) beside_[side][t] = ::load<Two>(moved(row, sides.to[side]));
+      for (int side = 0; side < 2; ++side)
+        beside_[side][t] = ::load<Two>(moved(row, sides.to[side]));
     }
   }
 
@@ -179,7 +191,8 @@ class AcrossRows {
 #pragma unroll
     for (int t = 0; t < kTaps; ++t) taps[t] = rows_[t].of[odd];
     const Index after = known.last_place - place_;
-    if (RARELY(known.edge_order > 0 && (place_ < 2 || after < 3))) extend(taps, place_, after, known.edge_order);
+    if (RARELY(known.edge_order > 0 && (place_ < 2 || after < 3)))
+      extend(taps, place_, after, known.edge_order);
     const auto beside = [&](int cross, int side, int t) {
       if (cross == 1) return beside_[side][t].of[odd];
       if (side == odd) return odd ? right_[t] : left_[t];
@@ -208,7 +221,8 @@ class AcrossRows {
       const Real innermost = after == 0 ? t[0] : after == 1 ? t[1] : t[2];
 #pragma unroll
       for (int k = 3; k < kTaps; ++k)
-        if (k - 2 > after) taps[k] = extrapolate<Real>(t[5], inner, innermost, k - 2 - after, order);
+        if (k - 2 > after)
+          taps[k] = extrapolate<Real>(t[5], inner, innermost, k - 2 - after, order);
     }
   }
 
@@ -232,7 +246,9 @@ template <int kCount>
 class Interpolator {
  public:
   DEVICE Interpolator(const PassShape& pass, const Known& known)
-      : known_(known), weights_(pass), last_bent_(pass.weight_count() > kLineWeights ? known.last_place : 0) {}
+      : known_(known),
+        weights_(pass),
+        last_bent_(pass.weight_count() > kLineWeights ? known.last_place : 0) {}
 
   template <class Stencil>
   DEVICE Pair<Real> operator()(const Stencil& stencil) const {

@@ -80,7 +80,9 @@ struct ShortCode {
   }
 
   DEVICE bool has_extra() const { return bits <= kFar; }
-  DEVICE float near_code() const { return bit_cast<float>(bits_of(0x1p23f) | bits) - (0x1p23f + kZero); }
+  DEVICE float near_code() const {
+    return bit_cast<float>(bits_of(0x1p23f) | bits) - (0x1p23f + kZero);
+  }
 
   // `extra` is read only if there is one.
   DEVICE u32 token(const Real& extra) const {

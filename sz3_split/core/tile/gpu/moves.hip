@@ -9,18 +9,10 @@ DEVICE void with_word(u32 width, Body body) {
   width == 1 ? body(u8{}) : width == 2 ? body(u16{}) : width == 4 ? body(u32{}) : body(u64{});
 }
 
-// A block does each task. Whole words go to aligned places, and the bytes at either end one by one.
+// A block does each task.
 KERNEL(4) copy_bytes(const CopyBytesTask* tasks, u32) {
   const CopyBytesTask task = tasks[blockIdx.x];
-  const u8* __restrict__ const from = in_global_memory(task.from.data);
-  u8* __restrict__ const to = in_global_memory(task.to);
-  const u32 size = task.from.size, first = lesser(8 + bytes_to_line(to + 8), size);
-  const u32 end = first + (size - lesser(first + 8, size)) / 8 * 8;
-#pragma unroll 8
-  for (u32 i = first + 8 * threadIdx.x; i < end; i += 8 * kThreads)
-    store(to + i, load_anywhere(from + i));
-  const u32 edge = threadIdx.x < first ? threadIdx.x : threadIdx.x - first + end;
-  if (edge < size) to[edge] = from[edge];
+  copy_run(task.from.data, task.from.size, task.to);
 }
 
 KERNEL(4) copy(const CopyTask* tasks, u32 blocks_each, u32 width) {

@@ -5,7 +5,7 @@
 using T = ELEMENT;
 using Number = NumberOf<T>;
 
-KERNEL(4) survey(const SurveyTask* tasks, u32 blocks_each, SurveySums* results) {
+KERNEL(5) survey(const SurveyTask* tasks, u32 blocks_each, SurveySums* results) {
   const SurveyTask& task = own_task(tasks, blocks_each);
   const Walk walk(task.tile, blocks_each);
   if (walk.is_idle()) return;
@@ -30,7 +30,9 @@ KERNEL(4) survey(const SurveyTask* tasks, u32 blocks_each, SurveySums* results) 
                   least_above = lesser(least_above, number);
                 }
               });
-  const double least_size = lesser(absolute(double(least_above)), Traits<T>::kLowest < 0 ? -double(greatest_below) : Traits<double>::kLargest);
+  const double least_size =
+      lesser(absolute(double(least_above)),
+             Traits<T>::kLowest < 0 ? -double(greatest_below) : Traits<double>::kLargest);
   walk.store_word(task.holes, holes.own_word);
   SurveySums& sums = results[blockIdx.x / blocks_each];
   raise_to_greatest(sums.inverted_low_rank, ~u64{rank_of(rounded_to<T>(low))});

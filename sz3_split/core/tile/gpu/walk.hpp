@@ -51,8 +51,7 @@ class Walk {
   DEVICE void rounds(Read read, Use use) const {
     constexpr u32 kAhead = 8;
 #pragma unroll 1
-    for (u32 round = 0; round < kLanes && team_first_ + round * kLanes < size_;
-         round += kAhead) {
+    for (u32 round = 0; round < kLanes && team_first_ + round * kLanes < size_; round += kAhead) {
       decltype(read(0u, true)) values[kAhead];
       const u32 first = first_ + round * kLanes;
 #pragma unroll
@@ -98,7 +97,8 @@ class NearMissing {
         first_(all.marker<T>(0)) {}
 
   DEVICE bool includes(NumberOf<T> number) const {
-    bool found = !((number >= least_) & (number <= greatest_)) | ((count_ > 0) & (number == first_));
+    bool found =
+        !((number >= least_) & (number <= greatest_)) | ((count_ > 0) & (number == first_));
 #pragma unroll 1
     for (int index = 1; RARELY(index < count_); ++index) found |= number == all_.marker<T>(index);
     return found;

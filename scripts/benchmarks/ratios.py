@@ -1,0 +1,188 @@
+"""Compares spline's sizes with those of release 1, SZ3, SPERR and ZFP. Nothing here is timed.
+
+It takes the volumes without fill values in SZ3_SPLIT_DATA, and those in its folder `simulated`.
+spline's sizes are those of whole containers, and the peers' those of their streams on the same layers.
+"""
+
+import argparse
+import contextlib
+import os
+import subprocess
+import tempfile
+from collections import defaultdict
+from statistics import geometric_mean
+
+import numpy as np
+import peers
+from peers import RELATIVE_BOUNDS, layers_of, psnr_of, range_of
+
+import sz3_split
+
+from support import harness
+
+TARGETS = (50, 70, 90)
+COMPARED = ("default", "high effort", "release 1", "SZ3", "SPERR")
+
+
+def volumes():
+    for name, folder in (("real", ""), ("simulated", "simulated")):
+        for entry, volume in harness.real_volumes(folder):
+            if entry["fill_value"] is None:
+                yield name, entry["file"].rsplit("_", 1)[0], volume
+
+
+def flat_volumes(shape=(32, 192, 192)):
+    z, y, x = np.indices(shape, sparse=True)
+    rng = np.random.default_rng(0)
+    for count in (1, 30, 3000):
+        spikes = np.zeros(shape)
+        spikes.flat[rng.integers(spikes.size, size=count)] = rng.uniform(0.1, 1, count)
+        yield f"{count} spikes", spikes
+    for count, width in ((1, 1.5), (1, 4), (1, 9), (5, 2), (5, 5)):
+        squares = (
+            (z - c) ** 2 + (y - b) ** 2 + (x - a) ** 2 for c, b, a in rng.random((count, 3)) * shape
+        )
+        yield f"{count} clumps of {width}", sum(np.exp(-r2 / (2 * width**2)) for r2 in squares)
+    yield "a slanted step", x + 0.6 * y + 0.3 * z > 130
+    yield "a ball", (z - 15) ** 2 + (y - 60) ** 2 + (x - 70) ** 2 < 900
+    yield "cells", (x // 25 + y // 19 + z // 7) % 3
+
+
+def our_size(volume, bound, **keywords):
+    sz3_split.compress(volume, "out", compressor="spline", error_bound=bound, threads=1, **keywords)
+    return os.path.getsize("out")
+
+
+def size_of(contender):
+    return contender.size(contender.encode())
+
+
+def released_size(command, volume, bound):
+    np.save("in.npy", volume)
+    words = ["compress", "-i", "in.npy", "-o", "old", "-e", repr(bound), "--compressor", "spline"]
+    subprocess.run([command, *words], check=True, capture_output=True)
+    return os.path.getsize("old")
+
+
+def at_the_same_bound(release_1):
+    ratios = defaultdict(lambda: defaultdict(list))
+    for group, _, volume in volumes():
+        for bound in (relative * range_of(volume) for relative in RELATIVE_BOUNDS):
+            sizes = (
+                our_size(volume, bound),
+                our_size(volume, bound, effort="high"),
+                released_size(release_1, volume, bound),
+                size_of(peers.sz3(layers_of(volume), bound)),
+                size_of(peers.sperr(layers_of(volume), bound)),
+            )
+            for codec, size in zip(COMPARED, sizes, strict=True):
+                ratios[group][codec].append(volume.nbytes / size)
+    print("| Set | Codec | Ratio | Over release 1 | Over SZ3 | Over SPERR |\n" + "|---" * 6 + "|")
+    for group, of_codecs in ratios.items():
+        means = {codec: geometric_mean(each) for codec, each in of_codecs.items()}
+        for codec, mean in means.items():
+            over = " | ".join(f"{mean / means[other]:.3f}" for other in COMPARED[2:])
+            print(f"| {group} | {codec} | {mean:.1f} | {over} |")
+
+
+def worst_cases():
+    """Frames stand beside SZ3's streams here, since a container's header outweighs some of them."""
+    cases = [(name, volume) for _, name, volume in volumes()]
+    cases += [(name, volume.astype("f4")) for name, volume in flat_volumes()]
+    over_sz3, growth = [], []
+    for name, volume in cases:
+        layers, span = layers_of(volume), range_of(volume)
+        for relative in (1e-1, *RELATIVE_BOUNDS):
+            ours, theirs = (
+                size_of(codec(layers, relative * span)) for codec in (peers.spline, peers.sz3)
+            )
+            over_sz3.append((theirs / ours, name, relative))
+        ladder = np.geomspace(1e-4, 1e-1, 61)
+        sizes = np.array([our_size(volume, relative * span) for relative in ladder])
+        over_tighter = sizes / np.minimum.accumulate(sizes)
+        growth.append((over_tighter.max(), name, ladder[over_tighter.argmax()]))
+    for title, rows in (
+        ("The lowest ratios over SZ3's", sorted(over_sz3)[:3]),
+        ("The largest files over that of any tighter bound", sorted(growth)[:-4:-1]),
+    ):
+        print(f"\n{title}:", "; ".join("{:.3f} for {} at {:.2g}".format(*row) for row in rows))
+
+
+def point_of(contender, layers):
+    """The PSNR, and the bytes."""
+    coded = contender.encode()
+    return psnr_of(layers, contender.decode(coded)), contender.size(coded)
+
+
+def our_point(volume, target):
+    size = our_size(volume, target, error_mode="psnr")
+    return psnr_of([volume], [sz3_split.open("out")[...]]), size
+
+
+def at_the_same_psnr():
+    """SPERR's size at our PSNR is read from the line between its two nearest runs."""
+    gains, excess = defaultdict(list), []
+    for group, name, volume in volumes():
+        layers = layers_of(volume)
+        for target in TARGETS:
+            psnr, size = our_point(volume, target)
+            if not np.isfinite(psnr):
+                continue
+            first = point_of(peers.sperr(layers, psnr=psnr), layers)
+            second = point_of(peers.sperr(layers, psnr=2 * psnr - first[0] - 1), layers)
+            line = np.polyfit([first[0], second[0]], np.log([first[1], second[1]]), 1)
+            gains[group].append(np.exp(np.polyval(line, psnr)) / size)
+            excess.append((psnr - target, name, target))
+    for group, each in gains.items():
+        print(
+            f"\n{group}: {geometric_mean(each):.3f} times SPERR's ratio at equal PSNR, and {min(each):.2f} at worst"
+        )
+    rows = [*sorted(excess)[:1], *sorted(excess)[-3:]]
+    print("\ndB above the target:", "; ".join("{:.2f} for {} at {}".format(*row) for row in rows))
+
+
+def plot(path, names=("turb_wmag", "cesm_T", "mixing_velocity", "cosmos_density")):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 6.5), layout="constrained")
+    chosen = [(name, volume) for _, name, volume in volumes() if name in names]
+    for panel, (name, volume) in zip(figure.subplots(2, 2).flat, chosen, strict=True):
+        layers, targets = layers_of(volume), range(45, 100, 8)
+        bounds = range_of(volume) * np.geomspace(1e-5, 1, 14)
+        curves = {
+            "spline": [our_point(volume, target) for target in targets],
+            "SPERR": [point_of(peers.sperr(layers, psnr=target), layers) for target in targets],
+            "SZ3": [point_of(peers.sz3(layers, bound), layers) for bound in bounds],
+            "ZFP": [point_of(peers.zfp(layers, bound), layers) for bound in bounds],
+        }
+        for (codec, points), marker in zip(curves.items(), "oDs^", strict=True):
+            psnrs, sizes = np.array([point for point in points if 40 < point[0] < 100]).T
+            panel.semilogx(8 * sizes / volume.size, psnrs, f"{marker}-", label=codec, markersize=4)
+        panel.set(title=name, xlabel="Bits a value", ylabel="PSNR, dB")
+        panel.xaxis.set_major_formatter("{x:g}")
+        panel.grid(alpha=0.2)
+    panel.legend()
+    figure.savefig(path, dpi=100)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=["bound", "worst", "psnr", "plot"])
+    parser.add_argument("--release-1", type=os.path.abspath, help="its sz3_split command")
+    parser.add_argument("--plot", type=os.path.abspath, default="docs/rate-psnr.png")
+    options = parser.parse_args()
+    if "bound" in options.parts and not options.release_1:
+        parser.error("the part `bound` needs --release-1")
+    parts = {
+        "bound": lambda: at_the_same_bound(options.release_1),
+        "worst": worst_cases,
+        "psnr": at_the_same_psnr,
+        "plot": lambda: plot(options.plot),
+    }
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for part in options.parts:
+            parts[part]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+#include "tile/flat.hpp"
+
+#include <algorithm>
+
+#include "common/failure.hpp"
+#include "common/lists.hpp"
+
+namespace {
+
+using namespace spline::flat;
+
+// A GPU gives each segment one thread, and each costs some 50 bytes while its model learns.
+constexpr i64 kBitsASegment = 32 << 10;
+
+Task task_for(spline::EncodeTask task) {
+  task.field.values = task.field.arranged();
+  return {task, {}, nullptr, nullptr, 0, 0, 0, nullptr};
+}
+
+// Runs some stages, and returns what they have added up.
+List<Outcome> run(Device& device, List<Task> tasks, std::initializer_list<Stage> stages) {
+  if (tasks.empty()) return {};
+  Workspace scratch(device.memory());
+  List<Outcome> outcomes(tasks.size());
+  Outcome* const kept = scratch.take<Outcome>(tasks.size());
+  device.upload(kept, outcomes.data(), tasks.size() * sizeof(Outcome));
+  for (size_t i = 0; i < tasks.size(); ++i) tasks[i].outcome = kept + i;
+  for (const Stage stage : stages) device.run_flat(stage, tasks);
+  device.download(outcomes.data(), kept, tasks.size() * sizeof(Outcome));
+  return outcomes;
+}
+
+struct Trial {
+  Task task;
+  const spline::EncodeTask* asked;
+  Bytes* stream;
+};
+
+// Runs a stage, and drops the trials that do not go on after it.
+template <class GoesOn>
+void sift(Device& device, List<Trial>& trials, Stage stage, GoesOn goes_on) {
+  const List<Outcome> outcomes =
+      run(device, each(trials, [](const Trial& one) { return one.task; }), {stage});
+  List<Trial> left;
+  for (size_t i = 0; i < trials.size(); ++i)
+    if (outcomes[i].faults == 0 && goes_on(trials[i].task, outcomes[i], trials[i].stream->size))
+      left.push_back(trials[i]);
+  trials = left;
+}
+
+}  // namespace
+
+List<Bytes> encode_spline(Device& device, const List<spline::EncodeTask>& tasks,
+                          Workspace& workspace) {
+  List<spline::Stream> streams = device.encode_spline(tasks, workspace);
+  List<Trial> trials;
+  for (size_t i = 0; i < tasks.size(); ++i)
+    if (streams[i].is_level && tasks[i].step == 0)
+      trials.push_back({task_for(tasks[i]), &tasks[i], &streams[i]});
+  Workspace scratch(device.memory());
+  sift(device, trials, Stage::kSample, [&](Task& task, const Outcome& found, i64 to_beat) {
+    // A few samples that have hit a clump say little of its cost.
+    const bool is_mostly_flat = 8 * i64(found.busy_pieces) <= task.samples();
+    const i64 cost =
+        *std::min_element(found.costs, found.costs + kChoices) * (task.pieces() / task.samples());
+    if (!is_mostly_flat && cost >= 8 * to_beat) return false;
+    task.marks = scratch.take<u32>(kChoices * task.pieces());
+    return true;
+  });
+  sift(device, trials, Stage::kTally, [&](Task& task, const Outcome& found, i64 to_beat) {
+    task.choice = std::min_element(found.costs, found.costs + kChoices) - found.costs;
+    const i64 cost = found.costs[task.choice];
+    if (cost >= 8 * to_beat) return false;
+    task.segments = std::min<i64>({cost / kBitsASegment + 1, kMostSegments, task.rows()});
+    task.room_each = std::min(to_beat + 16, kLargestSegment) / 8 * 8;
+    task.room = scratch.take(task.segments * task.room_each);
+    return true;
+  });
+  sift(device, trials, Stage::kWrite, [&](Task& task, const Outcome& found, i64 to_beat) {
+    const i64 size = (task.head_size() + 2 * (task.segments - 1) + found.size) | 1;
+    if (size >= to_beat) return false;
+    task.stream = {workspace.take(size), size};
+    return true;
+  });
+  device.run_flat(Stage::kPack, each(trials, [](const Trial& one) { return one.task; }));
+
+  List<spline::DecodeTask> restored;
+  for (const Trial& trial : trials) {
+    *trial.stream = trial.task.stream;
+    if (trial.asked->restored)
+      restored.push_back({trial.asked->restored_field(), *trial.stream, 2, {1, 1, 1, 1}});
+  }
+  decode_spline(device, restored);
+  return {streams.begin(), streams.end()};
+}
+
+void decode_spline(Device& device, const List<spline::DecodeTask>& tasks) {
+  List<spline::DecodeTask> interpolated;
+  List<Task> flat;
+  for (const spline::DecodeTask& task : tasks) {
+    if (task.version == 1 || !is_flat(task.stream)) {
+      interpolated.push_back(task);
+      continue;
+    }
+    flat.push_back(task_for({task.field, 0, 0, false, {}, nullptr}));
+    flat.back().stream = task.stream;
+    require_sound(task.stream.size > flat.back().head_size(), spline::kDamaged);
+  }
+  device.decode_spline(interpolated);
+  for (const Outcome& outcome :
+       run(device, flat,
+           {Stage::kClear, Stage::kRead, Stage::kSumPlanes, Stage::kSumRows, Stage::kRestore}))
+    require_sound(outcome.faults == 0, spline::kDamaged);
+}

@@ -14,7 +14,7 @@ from sz3_split.errors import (
 
 if TYPE_CHECKING:
     from sz3_split import rans
-    from sz3_split.api import compress, decompress, verify
+    from sz3_split.api import compress, decompress, repack, verify
     from sz3_split.cache import CacheInfo, TileUse
     from sz3_split.frames import decode, encode
     from sz3_split.lazy_array import Array, open
@@ -40,12 +40,13 @@ __all__ = [
     "encode",
     "open",
     "rans",
+    "repack",
     "verify",
 ]
 
 # These load on first use, so that `sz3_split --help` need not wait for NumPy.
 _MODULES = {
-    **dict.fromkeys(("compress", "decompress", "verify"), "api"),
+    **dict.fromkeys(("compress", "decompress", "repack", "verify"), "api"),
     **dict.fromkeys(("decode", "encode"), "frames"),
     **dict.fromkeys(("Array", "open"), "lazy_array"),
     **dict.fromkeys(("CacheInfo", "TileUse"), "cache"),

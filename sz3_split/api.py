@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from numpy.typing import DTypeLike
 
@@ -20,6 +20,7 @@ from sz3_split.jobs import verify as verifying
 from sz3_split.jobs.arguments import (
     check_choice,
     check_dataset,
+    container_of,
     is_path,
     make_hints,
     path_of,
@@ -30,7 +31,7 @@ from sz3_split.jobs.rules import Rules
 from sz3_split.jobs.running import is_in_situ, run
 from sz3_split.results import Summary, Verification
 from sz3_split.storage.destination import refuse_overwriting
-from sz3_split.storage.streams import is_stream
+from sz3_split.storage.streams import is_stream, opened_input
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -51,6 +52,7 @@ def compress(
     entropy: str = "none",
     mode: str = "layer",
     depth: int | None = None,
+    tile: Sequence[int] | None = None,
     shape: Any = None,
     dtype: DTypeLike | None = None,
     byte_order: str | None = None,
@@ -83,6 +85,7 @@ def compress(
             compressor=compressor,
             mode=mode,
             depth=depth,
+            tile=tile,
             logscale=logscale,
             entropy=entropy,
             fill_value=fill_value,
@@ -132,8 +135,47 @@ def compress(
     )
 
 
-def decompress(
+def repack(
     src: Path,
+    dst: Path,
+    *,
+    variables: Mapping[str, Mapping[str, Any]] | None = None,
+    verify: bool = False,
+    force: bool = False,
+    resume: bool = False,
+    device: str | None = None,
+    threads: int = 1,
+    comm: Intracomm | None = None,
+    trace: Path | None = None,
+    progress: Progress | None = None,
+    **coding: Any,
+) -> Summary:
+    """Copy an HDF5 or NetCDF file, or a folder, with our HDF5 filter on the chosen variables.
+
+    The keywords are those of `compress`, and `coding` takes all that a rule in `variables` does,
+    such as `error_bound`. `tile` is the chunks' shape.
+    `force` replaces an HDF5 or NetCDF file even if it holds several arrays.
+    """
+    from sz3_split.jobs.repack import Options, Repacking
+    from sz3_split.jobs.repack_folders import repack_tree
+
+    def command(executor: Executor) -> Summary:
+        rules = Rules.of(variables, **({"compressor": "spline"} | coding), device=device)
+        options = Options(rules, verify, resume, force)
+        source, output = path_of("src", src), path_of("dst", dst)
+        if _is_folder(source):
+            return repack_tree(executor, source, output, options)
+        with opened_input(source) as file:
+            return Repacking(file, options).run(executor, output, resumable=not is_stream(source))
+
+    files = [src, dst]
+    return run(
+        command, files, threads=threads, comm=comm, progress=progress, resume=resume, trace=trace
+    )
+
+
+def decompress(
+    src: Path | BinaryIO,
     dst: Path | Any | None = None,
     *,
     dataset: str | None = None,
@@ -158,6 +200,7 @@ def decompress(
 ) -> Any:
     """Decompress into the file or array `dst` and return a `Summary`, or return a new array.
 
+    `src` is a path, a URL or a file object.
     A whole file returns as it was. Otherwise a file's extension picks raw, .npy or HDF5. `dataset`,
     or a mapping as `dst`, picks among several arrays. `region` holds a slice for each axis.
     With `comm`, every rank calls this, rank 0's arguments count, and a new array is returned on
@@ -189,7 +232,7 @@ def decompress(
         hints = make_hints(shape, dtype, header_size=header_size)
         old_flags = OldFlags(hints, compressor, logscale, depth, error_bound, mode)
         options = decompressing.Options(region, salvage, resume, device, old_flags, force, dataset)
-        source, output = path_of("src", src), _path_or_array("dst", dst)
+        source, output = container_of("src", src), _path_or_array("dst", dst)
         if _is_folder(source):
             return folders.decompress_tree(executor, source, output, options), None
         return decompressing.decompress(executor, source, output, options)
@@ -213,7 +256,7 @@ def decompress(
 
 
 def verify(
-    src: Path,
+    src: Path | BinaryIO,
     original: Path | Any | None = None,
     *,
     dataset: str | None = None,
@@ -224,6 +267,7 @@ def verify(
 ) -> Verification:
     """Check every checksum of a container, and hold its values against a file or array if given.
 
+    `src` is a path, a URL or a file object.
     Damage raises `DamageError`. A broken bound does not raise: the result is then false.
     With `comm` and `offset`, `original` is this rank's block, as in `compress`.
     """
@@ -242,7 +286,7 @@ def verify(
 
     def command(executor: Executor) -> Verification:
         check_dataset(dataset)
-        container, source = path_of("src", src), _path_or_array("original", original)
+        container, source = container_of("src", src), _path_or_array("original", original)
         check = folders.verify_tree if _is_folder(container) else verifying.verify
         return check(executor, container, source, dataset)
 

@@ -142,6 +142,10 @@ class TileCache:
             self._touch(entries)
         return [entry.values for entry in entries]
 
+    def __contains__(self, tile: int) -> bool:
+        """This counts as no use, and another thread may change it at once."""
+        return tile in self._first.entries or tile in self._host.entries
+
     def get(self, tile: int, load: Callable[[int], Any]) -> Any:
         with self._lock:
             # Another thread is decoding it.

@@ -13,6 +13,8 @@ class CodecEntry(NamedTuple):
     holds_gil: bool = False
     is_foreign: bool = False
     """Another library runs it, and not the core."""
+    has_previews: bool = False
+    """Its stream runs from coarse to fine, and the decoder can stop early."""
 
 
 # A container stores the id and the version, so a row is never changed or removed.
@@ -22,7 +24,7 @@ CODECS = {
         CodecEntry("sz3", 0, 1, holds_gil=True, is_foreign=True),
         CodecEntry("zfp", 1, 1, is_foreign=True),
         CodecEntry("spline", 2, 1, runs_on_gpu=True),
-        CodecEntry("spline", 2, 2, runs_on_gpu=True),
+        CodecEntry("spline", 2, 2, runs_on_gpu=True, has_previews=True),
         CodecEntry("lossless", 3, 1, runs_on_gpu=True),
     )
 }

@@ -1,26 +1,32 @@
 """A container as a lazy, read-only array."""
 
+import functools
 import math
 import os
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sz3_split import choices
+from sz3_split.arrays import Bytes
 from sz3_split.cache import CacheInfo, GpuTier, Score, TileCache
 from sz3_split.container.reader import Container
-from sz3_split.errors import StorageError, UsageError
+from sz3_split.errors import UsageError
 from sz3_split.formats.attributes import StoredDataset
 from sz3_split.gpu.card import Card
 from sz3_split.indexing import Selection, select
-from sz3_split.jobs.arguments import check_choice, check_dataset, path_of, whole_number
-from sz3_split.storage.files import InputFile
-from sz3_split.tiles.reader import TileReader
+from sz3_split.jobs.arguments import check_choice, check_dataset, container_of, whole_number
+from sz3_split.storage.remote import container_file
+from sz3_split.tiles.reader import Inside, TileReader
+
+# So many bytes of records are fetched together.
+_FETCH_BYTES = 32 << 20
 
 
 def open(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | BinaryIO,
     *,
     dataset: str | None = None,
     device: str = "cpu",
@@ -30,7 +36,7 @@ def open(
 ) -> "Array":
     """Open a container for slicing. Only the tiles that a slice touches are decoded.
 
-    `dataset` picks one of several arrays.
+    `path` may be a URL or a file object. `dataset` picks one of several arrays.
     With `device="gpu"` slices are CuPy arrays, and up to `gpu_cache_bytes` (1 GiB) of tiles stay on
     the GPU. `eviction` is "lru", "lfu", "epoch-lru", "epoch-lfu", or a function from a `TileUse` to
     a score; the tile with the lowest goes first.
@@ -43,7 +49,38 @@ def open(
         raise UsageError('gpu_cache_bytes needs device="gpu"')
     whole_number("cache_bytes", cache_bytes, 0)
     check_dataset(dataset)
-    return Array(path_of("path", path), cache_bytes, gpu_cache_bytes, eviction, None, dataset)
+    container = Container(container_file(container_of("path", path)))
+    return Array(container, dataset, cache_bytes, gpu_cache_bytes, eviction)
+
+
+def _reopened(source: Any, fingerprint: tuple[int, int], *arguments: Any) -> "Array":
+    return Array(Container(container_file(source)).require(fingerprint), *arguments)
+
+
+class _Payloads:
+    """Of the tiles that one slice must decode. Many are read at once, which spares requests."""
+
+    def __init__(self, container: Container, reader: TileReader, tiles: list[int]) -> None:
+        self._container, self._reader = container, reader
+        self._to_come = dict.fromkeys(tiles)
+        self._records: dict[int, Bytes] = {}
+
+    def take(self, tile: int) -> Bytes:
+        """A tile may be one that was not expected, if it has left the cache since."""
+        location = self._container.locate(tile)
+        if tile not in self._records:
+            locations, size = [location], location.size
+            self._to_come.pop(tile, None)
+            for other in map(self._container.locate, self._to_come):
+                if (size := size + other.size) > _FETCH_BYTES:
+                    break
+                locations.append(other)
+            locations.sort()
+            records = self._reader.split(locations, self._reader.read(locations))
+            for one, record in zip(locations, records, strict=True):
+                self._to_come.pop(one.tile, None)
+                self._records[one.tile] = record
+        return self._reader.payload(location, self._records.pop(tile))
 
 
 class Array:
@@ -51,20 +88,16 @@ class Array:
 
     def __init__(
         self,
-        path: str,
+        container: Container,
+        dataset: str | None,
         cache_bytes: int,
-        gpu_cache_bytes: int | None,
-        eviction: str | Score,
-        fingerprint: tuple[int, int] | None = None,
-        dataset: str | None = None,
+        gpu_cache_bytes: int | None = None,
+        eviction: str | Score = "lru",
     ) -> None:
-        self._container = container = Container(InputFile(path))
-        self._fingerprint = container.front.seed, container.index.fingerprint
-        if fingerprint not in (None, self._fingerprint):
-            raise StorageError(f"{path} has been replaced since this array was opened")
-        self._arguments = container.file.path, cache_bytes, gpu_cache_bytes, eviction
-        volume = container.header.choose(dataset, path)
-        self._dataset, self._first_tile = dataset, volume.plan.first
+        self._container, self._fingerprint = container, container.fingerprint
+        self._arguments = dataset, cache_bytes, gpu_cache_bytes, eviction
+        volume = container.header.choose(dataset, container.file.name)
+        self._first_tile = volume.plan.first
         self._layout, self._settings = volume.layout, volume.settings
         self._stored = StoredDataset(volume.layout, volume.settings.fills.tolist())
 
@@ -126,7 +159,7 @@ class Array:
 
     @property
     def filename(self) -> str:
-        """The container's absolute path."""
+        """The container's absolute path, or its URL without a password or a query."""
         return self._container.file.path
 
     @property
@@ -175,16 +208,48 @@ class Array:
 
     def _gather(self, out: Any, selection: Selection) -> Any:
         _, tiles, insides, places = selection
-        # Otherwise one at a time, since together they might not fit in memory.
-        found = self._cache.get_if_all_present(tiles) or (
-            self._cache.get(t, self._load) for t in tiles
-        )
-        for values, inside, place in zip(found, insides, places, strict=True):
-            out[place] = values[inside]
+        if found := self._cache.get_if_all_present(tiles):
+            for values, inside, place in zip(found, insides, places, strict=True):
+                out[place] = values[inside]
+        else:
+            for part, place in zip(self._parts(tiles, insides), places, strict=True):
+                out[place] = part
         return out
 
-    def _load(self, tile: int) -> Any:
-        values = self._reader.load(self._container.locate(self._first_tile + tile))
+    def _parts(self, tiles: list[int], insides: Any) -> Iterator[Any]:
+        """One at a time, since together they might not fit in memory."""
+        absent = [self._first_tile + tile for tile in tiles if tile not in self._cache]
+        payloads = _Payloads(self._container, self._reader, absent)
+        load = functools.partial(self._load, payloads)
+        for tile, inside in zip(tiles, insides, strict=True):
+            number, stored = self._first_tile + tile, self._as_stored(inside)
+            if tile in self._cache or not self._is_preview(number, stored):
+                yield self._cache.get(tile, load)[inside]
+            else:
+                (values,) = self._reader.pick([number], [payloads.take(number)], [stored])
+                new_axes = (
+                    at if at is None else slice(None) for at in inside if type(at) is not int
+                )
+                yield self._as_given(values)[*new_axes, ...]
+
+    def _as_stored(self, inside: Inside) -> Inside:
+        return tuple(at for at in inside if at is not None)[:: -1 if self._layout.transposed else 1]
+
+    def _is_preview(self, tile: int, inside: Inside) -> bool:
+        """A preview is not cached, so it must save much: half along every axis, for a slice that
+        skips values. Single values and planes mostly come with their neighbours."""
+        if not any(type(at) is slice and abs(at.step) > 1 for at in inside):
+            return False
+        axes = zip(
+            self._reader.preview_steps(tile, inside), self._reader.plan.box(tile).shape, strict=True
+        )
+        return all(step > 1 or length == 1 for step, length in axes)
+
+    def _load(self, payloads: _Payloads, tile: int) -> Any:
+        number = self._first_tile + tile
+        return self._as_given(*self._reader.decode([number], [payloads.take(number)]))
+
+    def _as_given(self, values: Any) -> Any:
         if self._device:
             values = self._device.upload(values)
         return values.T if self._layout.transposed else values
@@ -208,7 +273,7 @@ class Array:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The copy opens the file anew, with an empty cache."""
-        return Array, (*self._arguments, self._fingerprint, self._dataset)
+        return _reopened, (self._container.file.source, self._fingerprint, *self._arguments)
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
         return "sz3_split", self._fingerprint, self.name, self._device is None

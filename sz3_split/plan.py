@@ -15,7 +15,7 @@ DEFAULT_DEPTH = 32
 # HDF5 takes about 7 KiB for each chunk that one call touches.
 _MOST_CHUNKS_A_BLOCK = 1024
 # The codecs see this many axes. The core merges any further ones.
-_CODED_AXES = 4
+CODED_AXES = 4
 # Tiles aim at this many values, which is 8 MiB of float32.
 USUAL_TILE_VALUES = 1 << 21
 # The most values of a tile in layer mode, by the bytes of the type that the codec works in. SZ3
@@ -57,6 +57,47 @@ class Box(NamedTuple):
 
     def __str__(self) -> str:
         return region_text(self.slices)
+
+
+class Region(NamedTuple):
+    """Every so many values of a box, from its corner on. They make an array of their own."""
+
+    box: Box
+    steps: Shape
+
+    @classmethod
+    def of(cls, box: Box) -> "Region":
+        return cls(box, (1,) * len(box.shape))
+
+    @property
+    def shape(self) -> Shape:
+        return self.part(self.box).shape
+
+    def part(self, tile: Box) -> Box:
+        """Where those that lie in a tile are in the region's own array."""
+        spans = list(zip(tile.overlap(self.box).within(self.box).slices, self.steps, strict=True))
+        start = tuple(-(-span.start // step) for span, step in spans)
+        stop = tuple(-(-span.stop // step) for span, step in spans)
+        return Box(start, tuple(b - a for a, b in zip(start, stop, strict=True)))
+
+    def inside(self, tile: Box) -> tuple[slice, ...]:
+        """Where they are in the tile."""
+        axes = zip(self.part(tile).slices, self.box.within(tile).start, self.steps, strict=True)
+        return tuple(slice(at + own.start * n, at + own.stop * n, n) for own, at, n in axes)
+
+    def tiles(self, plan: "Plan") -> NDArray[np.int64]:
+        """Those that hold some of them."""
+        tiles = plan.tiles_touching(self.box)
+        if any(step > 1 for step in self.steps):
+            return tiles[[self.part(plan.box(tile)).size > 0 for tile in tiles.tolist()]]
+        return tiles
+
+    def transposed(self) -> "Region":
+        return Region(self.box.transposed(), self.steps[::-1])
+
+    def __str__(self) -> str:
+        spans = zip(str(self.box).split(), reversed(self.steps), strict=True)
+        return " ".join(span + f":{step}" * (step > 1) for span, step in spans)
 
 
 def region_text(region: tuple[slice, ...]) -> str:
@@ -169,7 +210,7 @@ def plan_layers(shape: Shape, depth: int, work_width: int) -> Plan:
     """
     if not shape or 0 in shape:
         return Plan.in_one_piece(shape)
-    if len(shape) > _CODED_AXES:
+    if len(shape) > CODED_AXES:
         plane = plan_layers(shape[1:], default_depth(shape[1:]), work_width)
         room = min(USUAL_TILE_VALUES, LARGEST_TILE_VALUES[work_width]) // math.prod(shape[1:])
         return Plan(shape, (max(min(depth, shape[0], room), 1), *plane.tile_shape))

@@ -188,7 +188,7 @@ import os, signal, threading, numpy as np, sz3_split
 sz3_split.compress(np.arange(99.0), "c", error_bound=0, compressor="lossless")
 array = sz3_split.open("c")
 load, is_loading = array._load, threading.Event()
-array._load = lambda tile: (is_loading.set(), threading.Event().wait())
+array._load = lambda *_: (is_loading.set(), threading.Event().wait())
 threading.Thread(target=lambda: array[5], daemon=True).start()
 is_loading.wait()
 array._load = load

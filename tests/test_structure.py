@@ -56,7 +56,7 @@ def test_the_public_names():
     assert [name for name in dir(sz3_split) if name[0] != "_"] == [
         *("Array", "CacheInfo", "DamageError", "DeviceError", "Error", "InterruptedJobError"),
         *("StorageError", "Summary", "TileUse", "UsageError", "Verification"),
-        *("compress", "decode", "decompress", "encode", "open", "rans", "verify"),
+        *("compress", "decode", "decompress", "encode", "open", "rans", "repack", "verify"),
     ]
     assert all(getattr(sz3_split, name).__doc__ for name in sz3_split.__all__)
     assert dir(sz3py) == ["compress", "decompress", "safeMPIFinalize"]

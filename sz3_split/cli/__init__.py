@@ -13,14 +13,14 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from sz3_split import __version__
-from sz3_split.cli import compress, config, decompress, estimate, info, plot, report, verify
+from sz3_split.cli import compress, config, decompress, estimate, info, plot, repack, report, verify
 from sz3_split.cli.console import explain, fill_closed_streams, say, settle_streams
 from sz3_split.cli.options import Parser
 from sz3_split.errors import InterruptedJobError, UsageError
 from sz3_split.execution.launcher import launch
 from sz3_split.execution.signals import STOPPING
 
-_COMMANDS = (compress, decompress, verify, info, estimate, plot, report, config)
+_COMMANDS = (compress, decompress, repack, verify, info, estimate, plot, report, config)
 
 
 class _SignalError(InterruptedJobError):

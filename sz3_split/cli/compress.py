@@ -19,9 +19,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     )
     shared.add_rules(coding)
     shared.add_coding_options(coding)
-    shared.add_job_options(parser).add_argument(
-        "--verify", action="store_true", help="check the file against the input before naming it"
-    )
+    shared.add_verify(shared.add_job_options(parser))
     parser.set_defaults(compresses=True)
 
 

@@ -9,13 +9,13 @@ from sz3_split.cli.summary import report_summary
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    shared.add_input(parser, "the container or a folder of them, or - for standard input")
+    shared.add_input(parser, "the container, its URL, a folder of them, or - for standard input")
     shared.add_output(
         parser,
         "a whole file as it was; an array raw, or by extension .npy or HDF5; - for standard output",
     )
     shared.add_dataset(parser)
-    shared.add_region(parser, "only these ranges")
+    shared.add_region(parser, "only these ranges, or with A:B:N every Nth value")
     parser.add_argument(
         "--salvage", action="store_true", help="recover every sound tile of a damaged file"
     )

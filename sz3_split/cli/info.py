@@ -11,7 +11,7 @@ _LONGEST_LIST = 16
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    shared.add_input(parser, "the container")
+    shared.add_input(parser, "the container, or its URL")
     shared.add_dataset(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 

@@ -25,7 +25,8 @@ _TYPE_NAMES = {
     "uint": "uint32",
 }
 _NAMES_OF_INPUTS = ("input", "dataset", "original")
-CODING_OPTIONS = ("error_mode", "allow_outliers", "logscale", "entropy", "mode", "depth")
+BOUND_OPTIONS = ("error_mode", "allow_outliers", "logscale")
+CODING_OPTIONS = (*BOUND_OPTIONS, "entropy", "mode", "depth", "tile")
 
 
 class _Store(argparse.Action):
@@ -91,16 +92,15 @@ def data_type(text: str) -> str:
 
 
 def ranges(text: str) -> list[slice]:
-    """START:STOP, with either left out, or one index."""
+    """START:STOP or START:STOP:STEP, with any left out, or one index."""
     slices = []
     for part in text.replace(",", " ").split():
-        start, colon, stop = part.partition(":")
-        if ":" in stop:
-            raise argparse.ArgumentTypeError(f"{part} has a step, and a region cannot")
-        if colon:
-            slices.append(slice(int(start) if start else None, int(stop) if stop else None))
+        if part.count(":") > 2:
+            raise argparse.ArgumentTypeError(f"{part} is not START:STOP:STEP")
+        if ":" in part:
+            slices.append(slice(*(int(word) if word else None for word in part.split(":"))))
         else:
-            slices.append(slice(int(start), int(start) + 1 or None))
+            slices.append(slice(int(part), int(part) + 1 or None))
     return slices
 
 
@@ -186,6 +186,10 @@ def add_volume_options(parser: argparse.ArgumentParser) -> None:
         *spellings("--byte-order"), **one_of(choices.BYTE_ORDERS), help="default: little"
     )
     add_dataset(group)
+    add_fill_value(group)
+
+
+def add_fill_value(group: Any) -> None:
     group.add_argument(
         *spellings("--fill-value"),
         type=number,
@@ -216,7 +220,7 @@ def add_rules(group: Any) -> None:
         type=rule,
         action="append",
         metavar="PATTERN:MODE=BOUND",
-        help="store the whole file, with this bound in physical units on the variables that match, "
+        help="take the whole file, with this bound in physical units on the variables that match, "
         "or with PATTERN:lossless none; may be repeated, and the first match wins",
     )
 
@@ -232,7 +236,8 @@ def variables(options: argparse.Namespace) -> dict[str, Any] | None:
     return rules or None
 
 
-def add_coding_options(group: Any) -> None:
+def add_bound_options(group: Any) -> None:
+    """Those that hold for a container and for the HDF5 filter alike."""
     group.add_argument(
         *spellings("--error-mode"),
         **one_of(choices.ERROR_MODES),
@@ -247,6 +252,10 @@ def add_coding_options(group: Any) -> None:
     group.add_argument(
         "--logscale", action="store_true", help="-e bounds the natural logarithm of each value"
     )
+
+
+def add_coding_options(group: Any) -> None:
+    add_bound_options(group)
     group.add_argument(
         "--entropy",
         **one_of(choices.ENTROPY_CODERS),
@@ -264,6 +273,25 @@ def add_coding_options(group: Any) -> None:
         type=int,
         metavar="N",
         help="planes in a layer (default: 32, more if they are small)",
+    )
+    add_tile(group, "a tile's shape; small tiles make small crops quick, and compress less")
+
+
+class _StoreShape(_Store):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: str | None = None) -> None:
+        lengths = tuple(length for part in values for length in part)
+        super().__call__(parser, namespace, lengths[::-1], option)
+
+
+def add_tile(group: Any, what: str) -> None:
+    """Its value is in NumPy's order."""
+    group.add_argument(
+        "--tile",
+        nargs="+",
+        type=dimensions,
+        action=_StoreShape,
+        metavar="N",
+        help=f"fastest axis first as in -d: {what}",
     )
 
 
@@ -298,6 +326,12 @@ def add_job_options(parser: argparse.ArgumentParser) -> Any:
     )
     group.add_argument("--trace", metavar="FILE", help="record a timeline, for report or Perfetto")
     return group
+
+
+def add_verify(group: Any) -> None:
+    group.add_argument(
+        "--verify", action="store_true", help="check the file against the input before naming it"
+    )
 
 
 def job_keywords(options: argparse.Namespace) -> dict[str, Any]:

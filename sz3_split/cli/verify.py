@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    shared.add_input(parser, "the container, or a folder of them")
+    shared.add_input(parser, "the container, its URL, or a folder of them")
     parser.add_argument("--original", metavar="FILE", help="the file or folder that was compressed")
     shared.add_dataset(parser)
     shared.add_running_options(parser)

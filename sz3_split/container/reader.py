@@ -1,5 +1,6 @@
 """Opens a container, and refuses one whose header, index or footer is not sound."""
 
+import copy
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +20,7 @@ from sz3_split.container.header import (
 )
 from sz3_split.container.index import Index
 from sz3_split.container.volume import NewerFormatError, Volume
-from sz3_split.errors import DamageError, Error
+from sz3_split.errors import DamageError, Error, StorageError
 from sz3_split.storage.files import InputFile
 
 SALVAGE_HINT = "decompress --salvage recovers what is sound"
@@ -125,6 +126,23 @@ class Container:
         if index is None or file.read(file.size - len(packed), len(packed)).tobytes() != packed:
             raise DamageError(f"{file.name} {self._diagnose()}; {SALVAGE_HINT}")
         self.index = index
+
+    @property
+    def fingerprint(self) -> tuple[int, int]:
+        return self.front.seed, self.index.fingerprint
+
+    def require(self, fingerprint: tuple[int, int]) -> "Container":
+        if self.fingerprint != fingerprint:
+            raise StorageError(f"{self.file.name} has been replaced since it was opened")
+        return self
+
+    def reopened(self) -> "Container":
+        """With a handle of its own. The header and the index are read again only if need be."""
+        again = copy.copy(self)
+        again.file = self.file.reopened()
+        if again.file.version == self.file.version:
+            return again
+        return Container(again.file).require(self.fingerprint)
 
     def locate(self, tile: int) -> Location:
         offsets = self.index.offsets

@@ -34,7 +34,7 @@ from sz3_split.storage.files import InputFile
 
 # These tie a dataset to others in its file. The dimension names stand for them.
 _STRUCTURAL = {"DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST"}
-_STRUCTURAL |= {netcdf.DIMENSION_IDS, netcdf.DIMENSION_ID, "_NCProperties", "_nc3_strict"}
+_STRUCTURAL |= {netcdf.DIMENSION_IDS, netcdf.DIMENSION_ID, "_NCProperties", netcdf.CLASSIC_MODEL}
 
 
 class Reads:
@@ -89,7 +89,11 @@ class Hdf5Source(Source):
         self._path, self._filters, self._last = path, storage.filters, last
         self._reads = Reads(dataset.shape, storage)
         self._unwritten = None if dataset.shape == layout.shape else _unwritten_value(dataset)
-        if dataset.id.get_create_plist().get_nfilters():
+        properties = dataset.id.get_create_plist()
+        if self._unwritten is None and properties.get_fill_time() == h5py.h5d.FILL_TIME_NEVER:
+            # HDF5 then leaves the buffer as it was, wherever no chunk was written.
+            self._unwritten = 0
+        if properties.get_nfilters():
             self.chunk_shape = dataset.chunks
 
     def read_into(self, box: Box, out: Array) -> None:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import h5py
 
 from sz3_split.arrays import Shape
+from sz3_split.core.binding.hdf5 import FILTER_ID, filter_class
 from sz3_split.errors import Error, StorageError, UsageError
 
 # The last is the kernel's own ENOTSUPP, which Lustre and Cray's DVS let through.
@@ -95,7 +96,11 @@ def external_links(file: h5py.File) -> dict[str, str]:
 
 def load_filters(numbers: set[int], name: str) -> None:
     for number in numbers:
-        if not h5py.h5z.filter_avail(number):
+        if h5py.h5z.filter_avail(number):
+            continue
+        if number == FILTER_ID:
+            h5py.h5z.register_filter(filter_class())
+        else:
             try:
                 import hdf5plugin  # noqa: F401
             except ImportError:

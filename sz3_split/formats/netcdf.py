@@ -14,6 +14,7 @@ PLACEHOLDER = "This is a netCDF dimension but not a netCDF variable."
 # This goes before a variable's name if a dimension has it too, and it is not that one's coordinate.
 NON_COORDINATE = "_nc4_non_coord_"
 DIMENSION_ID, DIMENSION_IDS = "_Netcdf4Dimid", "_Netcdf4Coordinates"
+CLASSIC_MODEL = "_nc3_strict"
 
 
 def is_placeholder(dataset: h5py.Dataset) -> bool:

@@ -58,6 +58,7 @@ class Schema(NamedTuple):
     variables: dict[str, Declaration]
     attributes: dict[str, Any]
     unlimited: list[str]
+    dimensions: dict[str, int]
 
 
 class _Parser:
@@ -127,7 +128,9 @@ class _Parser:
                 raise ValueError(f"it is cut short, before the end of {name}")
             names = [dimensions[axis][0] for axis in axes]
             variables[name] = Declaration(names, shape, dtype, own, place)
-        return Schema(variables, attributes, [name for name, length in dimensions if not length])
+        unlimited = [name for name, length in dimensions if not length]
+        lengths = {name: length or records for name, length in dimensions}
+        return Schema(variables, attributes, unlimited, lengths)
 
 
 def read_schema(file: Readable) -> Schema:
@@ -142,7 +145,7 @@ def _described(attributes: dict[str, Any]) -> dict[str, Any]:
     return {name: describe(value) for name, value in attributes.items()}
 
 
-def _source(file: InputFile, name: str, declared: Declaration) -> RawSource:
+def source_of(file: InputFile, name: str, declared: Declaration) -> RawSource:
     """Characters are read as bytes."""
     attributes, dtype = declared.attributes, declared.dtype
     stored = {"path": f"/{name}", "attributes": _described(attributes)}
@@ -163,7 +166,7 @@ def _source(file: InputFile, name: str, declared: Declaration) -> RawSource:
 def _cut_out(file: InputFile, name: str, declared: Declaration) -> Cutout:
     if declared.dtype.kind == "S" or not declared.nbytes:
         raise UnsuitableError("it holds no numbers")
-    return Cutout.of_plain(_source(file, name, declared))
+    return Cutout.of_plain(source_of(file, name, declared))
 
 
 def take_inventory(file: InputFile) -> Inventory:
@@ -187,7 +190,7 @@ def take_inventory(file: InputFile) -> Inventory:
 
 def open_netcdf3(file: InputFile, wanted: str | None) -> Source:
     """One variable, with its coordinates and the file's attributes."""
-    declared, attributes, _ = read_schema(file)
+    declared, attributes, *_ = read_schema(file)
     names = [(wanted or "").lstrip("/")]
     if names[0] not in declared:
         names = [take_inventory(file).choose(wanted, file.name).names[0][1:]]
@@ -199,7 +202,7 @@ def open_netcdf3(file: InputFile, wanted: str | None) -> Source:
         related = dict.fromkeys([*axes, *inventory.named_by(own.attributes, inventory.LOCATING)])
         names += [other for other in related if other in declared and other not in names]
 
-    source, *source.companions = (_source(file, name, declared[name]) for name in names)
+    source, *source.companions = (source_of(file, name, declared[name]) for name in names)
     if attributes:
         source.layout.dataset["file_attributes"] = _described(attributes)
     others = [f"/{name}" for name in declared if name not in names]

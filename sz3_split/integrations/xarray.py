@@ -21,10 +21,10 @@ from sz3_split.errors import UsageError
 from sz3_split.formats import netcdf3
 from sz3_split.formats.attributes import StoredDataset, plain
 from sz3_split.formats.target import Placement
-from sz3_split.jobs.arguments import path_of, whole_number
+from sz3_split.jobs.arguments import container_of, whole_number
 from sz3_split.lazy_array import Array
 from sz3_split.plan import Box
-from sz3_split.storage.files import InputFile
+from sz3_split.storage.remote import container_file
 from sz3_split.tiles.decoded import Skeleton
 
 _DECODERS = (
@@ -38,14 +38,13 @@ class _Values(BackendArray):
 
     def __init__(self, container: Container, volume: Volume, cache_bytes: int) -> None:
         self._array: Array | None = None
-        fingerprint = container.front.seed, container.index.fingerprint
-        self._arguments = container.file.path, cache_bytes, None, "lru", fingerprint, volume.name
+        self._container, self._arguments = container, (volume.name, cache_bytes)
         self.shape, self.dtype = volume.layout.array_shape, volume.layout.dtype
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
         # As with other engines, a dataset stays readable after it is closed.
         if (array := self._array) is None:
-            array = self._array = Array(*self._arguments)
+            array = self._array = Array(self._container.reopened(), *self._arguments)
 
         def read(key: Any) -> Any:
             return array[*key, ...].view(self.dtype)
@@ -104,7 +103,7 @@ class _Contents:
         whole_number("cache_bytes", cache_bytes, 0)
         self._values: list[_Values] = []
         self._opened: list[xarray.Dataset] = []
-        with closing(InputFile(path_of("path", path))) as file:
+        with closing(container_file(container_of("path", path))) as file:
             self._container, self._cache_bytes = Container(file), cache_bytes
             self.header = self._container.header
             kind = self.header.origin.kind
@@ -156,7 +155,7 @@ class _Contents:
 
     def _of_netcdf3(self) -> dict[str, xarray.Dataset]:
         skeleton, arrays = Skeleton(self._container), {v.name: v for v in self.header.arrays}
-        declared, attributes, unlimited = netcdf3.read_schema(skeleton)
+        declared, attributes, unlimited, _ = netcdf3.read_schema(skeleton)
         variables = {}
         for name, one in declared.items():
             described = one.dimensions, _attributes(one.attributes)

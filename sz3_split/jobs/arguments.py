@@ -12,8 +12,9 @@ from sz3_split import choices
 from sz3_split.arrays import dtype_named
 from sz3_split.errors import UsageError
 from sz3_split.formats.detection import Hints
-from sz3_split.plan import Box
+from sz3_split.plan import Box, Region
 from sz3_split.settings import MOST_AXES, Layout
+from sz3_split.storage.remote import is_file_object
 
 
 def shown(value: object) -> str:
@@ -31,6 +32,11 @@ def path_of(name: str, value: Any) -> str:
     if not is_path(value) or not (path := os.fsdecode(value)) or "\0" in path:
         raise UsageError(f"{name} is {value!r:.60}, which is not a path")
     return os.path.expanduser(path)
+
+
+def container_of(name: str, value: Any) -> Any:
+    """A path or a URL as text, or a file object."""
+    return value if is_file_object(value) else path_of(name, value)
 
 
 def check_choice(option: str, value: object, allowed: Sequence[str]) -> None:
@@ -87,17 +93,17 @@ def make_hints(
     return Hints(shape, dtype, byte_order, whole_number("--header_size", header_size, 0), dataset)
 
 
-def region_box(region: Sequence[slice] | None, layout: Layout) -> Box:
+def region_of(region: Sequence[slice] | None, layout: Layout) -> Region:
     shape = layout.array_shape
     if region is None:
-        return Box.whole(layout.shape)
+        return Region.of(Box.whole(layout.shape))
     region = region if isinstance(region, Sequence) else [region]
     if len(region) != len(shape):
         raise UsageError(f"--region needs a range for each of {len(shape)} axes, not {len(region)}")
-    start, lengths = [], []
+    start, lengths, steps = [], [], []
     for part, length in zip(region, shape, strict=True):
-        if not isinstance(part, slice) or part.step not in (None, 1):
-            raise UsageError(f"--region holds {part!r}; give a range with no step for each axis")
+        if not isinstance(part, slice):
+            raise UsageError(f"--region holds {part!r}; give a range for each axis")
         if not all(isinstance(end, SupportsIndex | None) for end in (part.start, part.stop)):
             raise UsageError(f"--region holds {part!r}; its ends must be whole numbers")
         low, high, _ = slice(part.start, part.stop).indices(length)
@@ -106,5 +112,7 @@ def region_box(region: Sequence[slice] | None, layout: Layout) -> Box:
             raise UsageError(f"the range {ends} of --region is empty, or outside 0:{length}")
         start.append(low)
         lengths.append(high - low)
-    box = Box(tuple(start), tuple(lengths))
-    return box.transposed() if layout.transposed else box
+        step = 1 if part.step is None else whole_number("a step in --region", part.step, 1)
+        steps.append(min(step, high - low))
+    chosen = Region(Box(tuple(start), tuple(lengths)), tuple(steps))
+    return chosen.transposed() if layout.transposed else chosen

@@ -227,7 +227,7 @@ def compress(
     with opened_destination(
         dst, collection.paths, resume=resume, resumable=resumable
     ) as destination:
-        destination.begin(_identity(collection, header))
+        destination.begin(identity_for(collection, header))
         reading = reading_of(executor, collection, header, destination.scratch)
         extremes = bounds.find_extremes(
             reading.only(bounds.needing_range(collection)), header.volumes
@@ -298,7 +298,7 @@ def require_match(outcome: Verification, collection: Collection, output: str) ->
         raise DamageError(f"--verify found {found}, so {output} was not written")
 
 
-def _identity(collection: Collection, header: Header) -> dict[str, Any]:
+def identity_for(collection: Collection, header: Header) -> dict[str, Any]:
     """The header's checksum covers all. The first array's options make a better message."""
     number = header.volumes.index(header.arrays[0]) if header.arrays else 0
     request, volume = collection.members[number].request, header.volumes[number]

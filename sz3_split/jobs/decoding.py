@@ -17,7 +17,7 @@ from sz3_split.execution.job import Ledger, Result
 from sz3_split.formats.target import Placement
 from sz3_split.jobs.chain import ArrayJob, Chain
 from sz3_split.jobs.output import Output
-from sz3_split.plan import Box
+from sz3_split.plan import Box, Region
 from sz3_split.storage.destination import Destination
 from sz3_split.storage.files import InputFile
 from sz3_split.storage.journal import NOT_HASHED, Entry, hash_of
@@ -29,18 +29,23 @@ class Cut(NamedTuple):
     """Where the part of each tile that lies in the region goes."""
 
     reader: TileReader
-    region: Box
+    region: Region
     placement: Placement
 
     def part(self, tile: int) -> Box:
-        """Counted from the region's corner."""
-        return self.reader.plan.box(tile).overlap(self.region).within(self.region)
+        """In the region's own array."""
+        return self.region.part(self.reader.plan.box(tile))
+
+    def inside(self, tile: int) -> tuple[slice, ...]:
+        return self.region.inside(self.reader.plan.box(tile))
 
     def extent(self, tile: int, values: Array) -> Extent:
-        box = self.reader.plan.box(tile)
-        return self.placement.extent(
-            self.part(tile), box.overlap(self.region).within(box).of(values)
-        )
+        """From all the tile's values."""
+        return self.placement.extent(self.part(tile), values[self.inside(tile) or ...])
+
+    def decode(self, tiles: Sequence[int], payloads: Sequence[Bytes]) -> list[Extent]:
+        picked = self.reader.pick(tiles, payloads, list(map(self.inside, tiles)))
+        return list(map(self.placement.extent, map(self.part, tiles), picked))
 
 
 class _DecompressJob(ArrayJob[Location, Entry | None]):
@@ -52,7 +57,8 @@ class _DecompressJob(ArrayJob[Location, Entry | None]):
         self._journaled = output.destination is not None
         self.plan, self.card = reader.plan, output.card
         self.holds_gil, self.uses_gpu = reader.coder.holds_gil, reader.coder.device == "gpu"
-        self.batch = 1 if salvage else reader.coder.batch_size(reader.plan)
+        self.batch = 1 if salvage else reader.batch_size
+        self.portable_input = reader.file.portable
 
     def tile_of(self, item: Location) -> int:
         return item.tile
@@ -65,15 +71,14 @@ class _DecompressJob(ArrayJob[Location, Entry | None]):
         if self._salvage:
             if (values := self._reader.salvage(items[0], data)) is None:
                 return Result([None], self._cut.extent(tiles[0], self._reader.filler(tiles[0])))
-            return self._placed(tiles, [values])
+            return self._placed(tiles, [self._cut.extent(tiles[0], values)])
         try:
             payloads = list(map(self._reader.payload, items, self._reader.split(items, data)))
-            return self._placed(tiles, self._reader.decode(tiles, payloads))
+            return self._placed(tiles, self._cut.decode(tiles, payloads))
         except DamageError as error:
             raise DamageError(f"{error}; {SALVAGE_HINT}") from None
 
-    def _placed(self, tiles: list[int], decoded: list[Array]) -> Result[Entry | None]:
-        extents = list(map(self._cut.extent, tiles, decoded))
+    def _placed(self, tiles: list[int], extents: list[Extent]) -> Result[Entry | None]:
         entries: list[Entry | None] = [
             Entry(tile, data.size, NOT_HASHED, hash_of(data) if self._journaled else NOT_HASHED)
             for tile, (_, data) in zip(tiles, extents, strict=True)
@@ -122,7 +127,7 @@ class Decoding:
         return isinstance(self.container, Wreck)
 
     def write(self, cuts: Sequence[Cut], output: Output) -> None:
-        tiles = np.concatenate([cut.reader.plan.tiles_touching(cut.region) for cut in cuts])
+        tiles = np.concatenate([cut.region.tiles(cut.reader.plan) for cut in cuts])
         destination, to_do = output.destination, tiles
         if destination and self.salvages:
             # No record vouches for the size of what is lost, and a forged header could claim any.
@@ -145,9 +150,9 @@ class Decoding:
         jobs = [_DecompressJob(cut, output, self.salvages) for cut in cuts]
         self.executor.run(Chain(jobs, output.sink), ledger)
 
-    def lost_in(self, volume: Volume, region: Box) -> list[Box]:
+    def lost_in(self, volume: Volume, region: Region) -> list[Box]:
         tiles = sorted(tile for tile in self.lost if tile in volume.plan.tiles)
-        return [volume.plan.box(tile).overlap(region) for tile in tiles]
+        return [volume.plan.box(tile).overlap(region.box) for tile in tiles]
 
     def _still_to_do(self, cuts: Sequence[Cut], tiles: Array, destination: Destination) -> Array:
         rows = destination.journal.take_entries(self.container.header.tile_count)

@@ -14,7 +14,7 @@ from sz3_split.execution.executor import Executor
 from sz3_split.formats import foreign
 from sz3_split.formats.detection import holds_several_arrays
 from sz3_split.gpu.card import card_holding
-from sz3_split.jobs.arguments import region_box
+from sz3_split.jobs.arguments import region_of
 from sz3_split.jobs.decoding import Cut, Decoding
 from sz3_split.jobs.devices import choose_device
 from sz3_split.jobs.members import named_arrays
@@ -22,10 +22,11 @@ from sz3_split.jobs.old_flags import OldFlags
 from sz3_split.jobs.output import opened_output
 from sz3_split.jobs.restore import restore
 from sz3_split.jobs.summary import array_summary, combined, main_volume, summarize
-from sz3_split.plan import Box
+from sz3_split.plan import Region
 from sz3_split.results import Summary
 from sz3_split.storage import streams
 from sz3_split.storage.destination import identity_of
+from sz3_split.storage.remote import opened_container_file
 from sz3_split.tiles.reader import TileReader
 
 
@@ -43,10 +44,10 @@ class Options:
     """The output has the original's name, whose extension then asks for nothing."""
 
 
-def decompress(executor: Executor, src: str, dst: Any, options: Options) -> tuple[Summary, Any]:
+def decompress(executor: Executor, src: Any, dst: Any, options: Options) -> tuple[Summary, Any]:
     """`dst` is a path, an array or a mapping of arrays to fill, or None. Also returns those."""
-    with streams.opened_input(src) as file:
-        if not (options.salvage or looks_like_container(file)):
+    with opened_container_file(src) as file:
+        if file.is_local and not (options.salvage or looks_like_container(file)):
             from sz3_split.jobs.legacy import decompress_legacy
 
             if options.region or options.dataset or options.device == "gpu":
@@ -63,7 +64,8 @@ def decompress(executor: Executor, src: str, dst: Any, options: Options) -> tupl
             dst = {volume.name[1:]: None for volume in header.volumes}
         if isinstance(dst, Mapping):
             return _decompress_each(executor, container, dst, options)
-        return _decompress(executor, container, dst, options, not streams.is_stream(src))
+        resumable = isinstance(src, str) and not streams.is_stream(src)
+        return _decompress(executor, container, dst, options, resumable)
 
 
 def _decompress_each(
@@ -123,7 +125,7 @@ def readers_for(
     return readers
 
 
-def _cropped(volume: Volume, region: Box) -> Volume:
+def _cropped(volume: Volume, region: Region) -> Volume:
     if region.shape == volume.layout.shape:
         return volume
     layout = dataclasses.replace(
@@ -141,7 +143,7 @@ def _decompress(
     main = volumes[0] if len(volumes) == 1 and not is_whole_file else main_volume(header)
     warnings = options.old_flags.check(main, file.name) if main else []
     readers = readers_for(container, volumes, options.device, card_holding(dst))
-    regions = [region_box(options.region, volume.layout) for volume in volumes]
+    regions = [region_of(options.region, volume.layout) for volume in volumes]
     shown = regions[0].transposed() if volumes[0].layout.transposed else regions[0]
     run = identity_of(
         file, f"--dataset {options.dataset} " * bool(options.dataset) + f"--region {shown}"
@@ -173,7 +175,7 @@ def _decompress(
         warnings.append(f"{file.name} is damaged, though no tile was lost; replace it")
     rows, tiles = [], 0
     for volume, region in zip(volumes, regions, strict=True):
-        touched = volume.plan.tiles_touching(region).tolist()
+        touched = region.tiles(volume.plan).tolist()
         stored = sum(container.locate(tile).size for tile in touched)
         rows.append(
             array_summary(_cropped(volume, region), stored, decoding.lost_in(volume, region))

@@ -168,13 +168,19 @@ def _holds(path: str, header: Header, original: os.stat_result) -> bool:
 def compress_tree(
     executor: Executor, src: str, dst: str, rules: Rules, *, resume: bool, verify: bool
 ) -> Summary:
+    tree = matched_tree(src, dst, rules)
+    return mirror(
+        executor, "compressing files", _Compressing(src, dst, rules, resume, verify), tree
+    )
+
+
+def matched_tree(src: str, dst: str, rules: Rules) -> Tree:
+    """Each pattern must match in some file of it."""
     require_apart(src, dst)
     tree = Tree.of(src)
     if patterns := rules.unmatched(_variables_in(src, tree) if rules.rules else ()):
         raise UsageError(f"--var {patterns[0]} matches nothing in any file of {src}")
-    return mirror(
-        executor, "compressing files", _Compressing(src, dst, rules, resume, verify), tree
-    )
+    return tree
 
 
 def _variables_in(folder: str, tree: Tree) -> Iterator[Sequence[str]]:

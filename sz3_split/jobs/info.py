@@ -9,12 +9,12 @@ from sz3_split.container.volume import Volume
 from sz3_split.formats.attributes import StoredDataset, plain
 from sz3_split.formats.fortran import file_size
 from sz3_split.jobs.summary import array_summary, main_volume
-from sz3_split.storage import streams
+from sz3_split.storage.remote import opened_container_file
 
 
 def describe(path: str, dataset: str | None = None) -> dict[str, Any]:
     """Those of the main or chosen array if there is one, and a few of each under `arrays`."""
-    with streams.opened_input(path) as file:
+    with opened_container_file(path) as file:
         container = Container(file)
     header, origin = container.header, container.header.origin
     main = header.choose(dataset, file.name) if dataset else main_volume(header)

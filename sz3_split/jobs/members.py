@@ -56,6 +56,8 @@ class Collection:
     origin: Origin = Origin()  # noqa: RUF009  # It cannot change.
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    linked_paths: list[str] = field(default_factory=list)
+    """Of the files that a whole file links to."""
 
     @property
     def file(self) -> InputFile | None:
@@ -124,6 +126,8 @@ def opened_collection(src: Any, rules: Rules, hints: Hints) -> Iterator[Collecti
 
 def _of_source(source: Source, rules: Rules, hints: Hints) -> Collection:
     assert rules.default
+    if (tile := rules.default.tile) and len(tile) != (axes := len(source.layout.shape)):
+        raise UsageError(f"--tile has {len(tile)} lengths, and {source.name} has {axes} axes")
     check_reading(source, hints, rules.default.settings_for(source))
     members = [Member(source, rules.default), *(Member(s, rules.exact) for s in source.companions)]
     notes = [*packing_notes(source), *source.notes]
@@ -210,6 +214,8 @@ def of_whole_file(
     collection.members.insert(0, Member(skeleton_source(file, rest), _SKELETON))
     collection.origin = origin_of(file, inventory.format)
     if inventory.linked_files:
+        folder = os.path.dirname(file.path)
+        collection.linked_paths = [os.path.join(folder, name) for name in inventory.linked_files]
         collection.notes.append(
             f"{file.name} links to other files, which are not stored with it: "
             f"{some_of(inventory.linked_files)}"

@@ -6,7 +6,7 @@ keeps that last step as quick as a copy, and its result the same however the job
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from sz3_split.arrays import NO_BYTES, Array, Bytes, Shape
@@ -41,9 +41,9 @@ class Packer(Protocol):
 class _PackJob(TileJob[Entry]):
     appends = True
 
-    def __init__(self, source: Source, blocks: Plan, packer: Packer) -> None:
+    def __init__(self, source: Source, blocks: Plan, packer: Packer, uses_gpu: bool) -> None:
         super().__init__(source, blocks)
-        self._packer, self.holds_gil = packer, True
+        self._packer, self.holds_gil, self.uses_gpu = packer, True, uses_gpu
 
     def read(self, items: Sequence[int]) -> Bytes:
         # To read a container is to decode it, which is work for all that compute.
@@ -55,6 +55,17 @@ class _PackJob(TileJob[Entry]):
         return Result([entry], Extent.at(0, packed))
 
 
+def in_blocks(
+    arrays: Mapping[int, tuple[Source, Packer]], first: int
+) -> dict[int, tuple[Source, Plan]]:
+    """Each source with its blocks of whole chunks, which share one sequence of numbers."""
+    inputs = {}
+    for number, (source, packer) in arrays.items():
+        blocks = dataclasses.replace(plan_blocks(packer.shape, packer.chunk_shape), first=first)
+        inputs[number], first = (source, blocks), blocks.tiles.stop
+    return inputs
+
+
 class Spool:
     """Lies in the partial output from `start` on. In the journal, its blocks begin at `first`."""
 
@@ -64,14 +75,13 @@ class Spool:
         arrays: Sequence[tuple[Source, Packer]],
         start: int,
         first: int,
+        *,
+        uses_gpu: bool = False,
     ) -> None:
-        self._destination, self._first = destination, first
+        self._destination, self._first, self._uses_gpu = destination, first, uses_gpu
         self._packers = [packer for _, packer in arrays]
-        self._inputs: dict[int, tuple[Source, Plan]] = {}
-        for number, (source, packer) in enumerate(arrays):
-            blocks = dataclasses.replace(plan_blocks(packer.shape, packer.chunk_shape), first=first)
-            self._inputs[number], first = (source, blocks), blocks.tiles.stop
-        self._stop = first
+        self._inputs = in_blocks(dict(enumerate(arrays)), first)
+        self._stop = first + sum(blocks.tile_count for _, blocks in self._inputs.values())
         self._entries: list[Entry] = []
         self._offsets = [start]
 
@@ -87,7 +97,10 @@ class Spool:
 
         reading = Reading(executor, self._inputs, destination.scratch)
         for stretches in reading.passes(range(self._first + len(self._entries), self._stop)):
-            jobs = [_PackJob(s.source, s.plan, self._packers[s.number]) for s in stretches]
+            jobs = [
+                _PackJob(s.source, s.plan, self._packers[s.number], self._uses_gpu)
+                for s in stretches
+            ]
             blocks = range(stretches[0].tiles.start, stretches[-1].tiles.stop)
             ledger = Ledger("packing chunks", blocks, len(blocks), record)
             ledger.flush = destination.flush_journal

@@ -3,19 +3,20 @@
 import dataclasses
 import math
 import numbers
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from sz3_split import choices
-from sz3_split.arrays import DType
+from sz3_split.arrays import DType, Shape
 from sz3_split.codec_table import NEWEST
 from sz3_split.errors import UsageError
 from sz3_split.formats.attributes import declaring
 from sz3_split.formats.meaning import Meaning
 from sz3_split.formats.source import Source
 from sz3_split.jobs.arguments import check_choice, shown, whole_number
-from sz3_split.plan import Plan, default_depth, plan_layers
+from sz3_split.plan import LARGEST_TILE_VALUES, Plan, default_depth, plan_layers
 from sz3_split.settings import Layout, Settings
 
 # Below this many values, a layer's overhead and lack of context cost much of the ratio.
@@ -35,6 +36,7 @@ class Request:
     device: str | None = None
     allow_outliers: bool = False
     effort: str = "default"
+    tile: Shape | None = None
 
     def __post_init__(self) -> None:
         check_choice("--compressor", self.compressor, choices.COMPRESSORS)
@@ -45,8 +47,19 @@ class Request:
         check_choice("--device", self.device or "cpu", choices.DEVICES)
         if self.depth is not None:
             whole_number("--depth", self.depth, 1)
+        if self.tile is not None:
+            self._check_tile()
         self._check_bound()
         self._check_combination()
+
+    def _check_tile(self) -> None:
+        given = self.tile if isinstance(self.tile, Iterable) else [self.tile]
+        tile = tuple(whole_number("a length in --tile", length, 1) for length in given)
+        if not tile:
+            raise UsageError("--tile holds no number; give a length for each axis")
+        if self.depth is not None or self.mode == "direct":
+            raise UsageError("--tile sets the whole shape; leave out --depth and --mode direct")
+        object.__setattr__(self, "tile", tile)
 
     def _check_bound(self) -> None:
         bound, option = self.error_bound, "-e/--errorbound (error_bound)"
@@ -122,19 +135,34 @@ class Request:
             high_effort=self.effort == "high",
         )
 
+    def chosen_plan(self, layout: Layout, settings: Settings) -> Plan | None:
+        """By `--tile`, unless that has too many lengths. Slower axes than it names get 1."""
+        if not self.tile or len(self.tile) > len(layout.shape):
+            return None
+        tile = self.tile[::-1] if layout.transposed else self.tile
+        lengths = zip((1,) * (len(layout.shape) - len(tile)) + tile, layout.shape, strict=True)
+        plan = Plan(layout.shape, tuple(max(min(pair), 1) for pair in lengths))
+        size, most = math.prod(plan.tile_shape), LARGEST_TILE_VALUES[settings.work_width]
+        if size > most:
+            raise UsageError(f"--tile makes tiles of {size} values, and the limit here is {most}")
+        return plan
+
     def plan_for(self, source: Source, settings: Settings) -> tuple[Plan, list[str]]:
         """The plan, and what the user may not expect of it."""
         shape = source.layout.shape
         if self.mode == "direct":
             return Plan.in_one_piece(shape), []
         depth = int(self.depth or default_depth(shape))
-        plan = plan_layers(shape, depth, settings.work_width)
-        warnings = []
+        chosen = self.chosen_plan(source.layout, settings)
+        plan, warnings = chosen or plan_layers(shape, depth, settings.work_width), []
+        if self.tile and not chosen:
+            warnings.append(f"--tile does not hold for arrays of under {len(self.tile)} axes")
         if self.depth and plan.depth < min([depth, *shape[:1]]):
             warnings.append(f"layers are {plan.depth} deep, not {depth}, to bound the memory")
         if math.prod(plan.tile_shape) < _TINY_LAYER and plan.tile_count > 1:
+            what, option = ("tiles", "--tile") if chosen else ("layers", "--depth")
             warnings.append(
-                f"layers of under {_TINY_LAYER} values compress badly; try without --depth"
+                f"{what} of under {_TINY_LAYER} values compress badly; try without {option}"
             )
         return plan, warnings
 

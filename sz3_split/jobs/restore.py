@@ -13,6 +13,7 @@ from sz3_split.container.reader import Location
 from sz3_split.container.volume import Volume
 from sz3_split.errors import DamageError, StorageError, UsageError
 from sz3_split.execution.job import Ledger
+from sz3_split.execution.local import LocalExecutor
 from sz3_split.formats.detection import refuse_replacing_several_arrays
 from sz3_split.formats.target import Placement, Target
 from sz3_split.formats.tiff import PagePacker
@@ -21,7 +22,7 @@ from sz3_split.jobs.decoding import Cut, Decoding
 from sz3_split.jobs.output import Output
 from sz3_split.jobs.packing import Packer, Spool
 from sz3_split.jobs.verify import SalvageJob
-from sz3_split.plan import Box
+from sz3_split.plan import Box, Region
 from sz3_split.storage import streams
 from sz3_split.storage.destination import Destination, opened_destination, refuse_overwriting
 from sz3_split.storage.files import explained
@@ -71,7 +72,8 @@ def restore(
 
 def _cut(reader: TileReader, volume: Volume) -> Cut:
     shape, dtype = volume.layout.shape, volume.layout.file_dtype
-    return Cut(reader, Box.whole(shape), Placement(shape, dtype, 0, place=volume.place))
+    placement = Placement(shape, dtype, 0, place=volume.place)
+    return Cut(reader, Region.of(Box.whole(shape)), placement)
 
 
 def _output_paths(dst: str, names: Sequence[str], force: bool) -> list[str]:
@@ -106,7 +108,13 @@ def _finish(
         sources = [DecodedSource(container, volume, decoding.lost) for volume in packed]
         arrays = list(zip(sources, _packers(decoding, packed), strict=True))
         spool = Spool(destination, arrays, sum(header.origin.sizes), header.tile_count)
-        spool.fill(decoding.executor)
+        if container.file.portable or decoding.executor.workers_offered == 1:
+            spool.fill(decoding.executor)
+        else:
+            spool.fill(LocalExecutor(1))
+            destination.notes.append(
+                "one worker made the chunks, since a file object is not shared"
+            )
         files = _copy_out(destination, header.origin.sizes)
         try:
             spool.insert_into(files)

@@ -52,6 +52,8 @@ class Rules:
     @classmethod
     def of(cls, variables: Any, **keywords: Any) -> "Rules":
         """`keywords` are the call's own coding keywords. A rule takes from them what it lacks."""
+        if unknown := keywords.keys() - _KEYWORDS - {"device"}:
+            raise UsageError(f"{unknown.pop()} is no keyword; see {', '.join(sorted(_KEYWORDS))}")
         device = keywords.get("device")
         if variables is None:
             return cls((), _request(keywords), device)

@@ -24,7 +24,7 @@ from sz3_split.jobs.originals import OtherFileError, opened_originals
 from sz3_split.jobs.reading import Reading, SourceJob, Stretch, temporary_scratch
 from sz3_split.results import Verification
 from sz3_split.settings import Layout, Settings
-from sz3_split.storage import streams
+from sz3_split.storage.remote import opened_container_file
 from sz3_split.tiles.quality import Quality, measure
 from sz3_split.tiles.reader import TileReader
 
@@ -52,7 +52,7 @@ def _examine(
 class _ChecksumJob(ArrayJob[Location, _Finding]):
     def __init__(self, reader: TileReader) -> None:
         self._reader, self.plan = reader, reader.plan
-        self.batch = reader.coder.batch_size(reader.plan)
+        self.batch, self.portable_input = reader.batch_size, reader.file.portable
 
     def tile_of(self, item: Location) -> int:
         return item.tile
@@ -70,7 +70,8 @@ class _CompareJob(SourceJob[Location, _Finding]):
         super().__init__(source, reader.plan)
         self._reader, self._settings = reader, settings
         self.holds_gil |= reader.coder.holds_gil
-        self.batch = reader.coder.batch_size(reader.plan)
+        self.portable_input &= reader.file.portable
+        self.batch = reader.batch_size
 
     def tile_of(self, item: Location) -> int:
         return item.tile
@@ -95,6 +96,7 @@ class SalvageJob(ArrayJob[Location, bool]):
 
     def __init__(self, reader: TileReader) -> None:
         self._reader, self.plan, self.holds_gil = reader, reader.plan, reader.coder.holds_gil
+        self.portable_input = reader.file.portable
 
     def tile_of(self, item: Location) -> int:
         return item.tile
@@ -218,8 +220,8 @@ def settings_to_judge_by(volume: Volume, original: Source) -> Settings:
     return dataclasses.replace(meaning, fills=fills).applied_to(settings)
 
 
-def verify(executor: Executor, src: str, original: Any, dataset: str | None) -> Verification:
-    with streams.opened_input(src) as file:
+def verify(executor: Executor, src: Any, original: Any, dataset: str | None) -> Verification:
+    with opened_container_file(src) as file:
         container = Container(file)
         header, everything = container.header, range(len(container.header.volumes))
         if original is None:

@@ -94,6 +94,10 @@ class Version(NamedTuple):
 
 
 class InputFile(_Handle):
+    is_local = True
+    portable = True
+    """Whether a pickled copy can be read."""
+
     def __init__(self, path: str, name: str | None = None, origin: str | None = None) -> None:
         # O_NONBLOCK means nothing for a file, and keeps a pipe from blocking the open.
         self._prepare(path, os.O_RDONLY | os.O_NONBLOCK)
@@ -111,6 +115,15 @@ class InputFile(_Handle):
     @property
     def size(self) -> int:
         return self.version.size
+
+    @property
+    def source(self) -> Any:
+        """What opens it again."""
+        return self.path
+
+    def reopened(self) -> "InputFile":
+        """A handle that stays open if this one is closed."""
+        return InputFile(self.path, self.name)
 
     @property
     def paths(self) -> list[str]:
@@ -141,7 +154,7 @@ class InputFile(_Handle):
 
     def check_unchanged(self) -> None:
         # Opening it anew makes NFS ask the server.
-        again = InputFile(self.path, self.name)
+        again = self.reopened()
         again.close()
         if again.version == self.version:
             return

@@ -6,17 +6,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sz3_split.arrays import Array, Bytes, Shape, join
+from sz3_split.arrays import Array, Bytes, Shape, join, to_host
 from sz3_split.codecs import load_codec
 from sz3_split.core.binding import tiles as core
 from sz3_split.core.binding.caller import ForeignCodec
 from sz3_split.core.binding.device import HOST, Device
 from sz3_split.gpu.backends import current_gpu
 from sz3_split.gpu.tiles import download, to_gpu
-from sz3_split.plan import Plan
+from sz3_split.plan import Box, Plan, Region
 from sz3_split.settings import Settings
 
 _CPU_BATCH_BYTES, _GPU_BATCH_BYTES, _RESIDENT_BATCH_BYTES = 1 << 20, 32 << 20, 512 << 20
+# A remote batch takes one request, whose delay costs more than an uneven end of the job.
+_REMOTE_BATCH_BYTES = 16 << 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,11 +44,13 @@ class TileCoder:
         """Call it early, so that forked workers need not, and a broken codec fails at once."""
         return load_codec(self.settings.codec) if self.settings.codec.is_foreign else None
 
-    def batch_size(self, plan: Plan) -> int:
+    def batch_size(self, plan: Plan, *, is_remote: bool = False) -> int:
         """A GPU needs much work at once. A CPU takes small tiles together, if enough are left."""
         width = self.settings.dtype.itemsize
         if self.device == "gpu":
             wanted = _RESIDENT_BATCH_BYTES if self.keeps_tiles_on_gpu else _GPU_BATCH_BYTES
+        elif is_remote:
+            wanted = _REMOTE_BATCH_BYTES
         else:
             wanted = min(max(math.prod(plan.shape) * width // 8, 64 << 10), _CPU_BATCH_BYTES)
         return max(1, min(wanted // (math.prod(plan.tile_shape) * width), 64))
@@ -62,7 +66,16 @@ class TileCoder:
         coded = core.encode(self.settings, list(map(to_gpu, tiles)), gap, self._device(), None)
         return coded._replace(data=download(coded.data))
 
-    def decode(self, payloads: Sequence[Bytes], shapes: Sequence[Shape]) -> list[Array]:
+    def encode_chunks(self, values: Array, boxes: Sequence[Box]) -> list[Bytes]:
+        """A frame for each box of an array on the host."""
+        device = self._device()
+        held = to_gpu(values) if self.keeps_tiles_on_gpu else values
+        return [to_host(core.encode_chunk(self.settings, box.of(held), device)) for box in boxes]
+
+    def decode(
+        self, payloads: Sequence[Bytes], shapes: Sequence[Shape], steps: Sequence[Shape] = ()
+    ) -> list[Array]:
+        """With `steps`, which are powers of two, only every so many values of each tile."""
         device = self._device()
         holder = device if self.keeps_tiles_on_gpu else HOST
         if self.keeps_tiles_on_gpu:
@@ -70,8 +83,12 @@ class TileCoder:
             payloads = [
                 joined[end - len(one) : end] for one, end in zip(payloads, ends, strict=True)
             ]
-        outs = [holder.empty(shape, self.settings.dtype.name) for shape in shapes]
-        core.decode(self.settings, payloads, outs, device, self.load())
+        kept = [Region(Box.whole(a), b).shape for a, b in zip(shapes, steps, strict=False)]
+        outs = [holder.empty(shape, self.settings.dtype.name) for shape in kept or shapes]
+        if steps:
+            core.preview(self.settings, payloads, outs, shapes, steps, device, self.load())
+        else:
+            core.decode(self.settings, payloads, outs, device, self.load())
         return outs
 
     def _device(self) -> Device:

@@ -1,20 +1,25 @@
 """From a container's records to tiles. No codec sees a byte whose checksum has not been checked."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from sz3_split.arrays import Array, Bytes, DType, is_integer, parts_of
+from sz3_split.arrays import Array, Bytes, DType, Shape, is_integer, parts_of
 from sz3_split.container import records
 from sz3_split.container.reader import Front, Location
 from sz3_split.container.volume import Volume
 from sz3_split.errors import DamageError
-from sz3_split.plan import Plan
+from sz3_split.plan import CODED_AXES, Plan
 from sz3_split.storage.files import InputFile
 from sz3_split.storage.runs import Runs
 from sz3_split.tiles.coder import TileCoder
+
+Inside = tuple[Any, ...]
+"""An index into a tile, with a number or a slice for each axis."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,10 @@ class TileReader:
         naming = front.header.naming(volume)
         return cls(file, volume.plan, front.seed, coder, layout.transposed, layout.dtype, naming)
 
+    @property
+    def batch_size(self) -> int:
+        return self.coder.batch_size(self.plan, is_remote=not self.file.is_local)
+
     def read(self, locations: Sequence[Location], out: Bytes | None = None) -> Bytes:
         offsets, sizes = np.array([(at.offset, at.size) for at in locations], np.int64).T.copy()
         if out is None:
@@ -51,10 +60,12 @@ class TileReader:
         with self._blaming(location.tile):
             return records.unwrap(record, location.tile, self.seed, location.mark)
 
-    def decode(self, tiles: Sequence[int], payloads: Sequence[Bytes]) -> list[Array]:
+    def decode(
+        self, tiles: Sequence[int], payloads: Sequence[Bytes], steps: Sequence[Shape] = ()
+    ) -> list[Array]:
         shapes = [self.plan.box(tile).shape for tile in tiles]
         try:
-            return [values.view(self.dtype) for values in self.coder.decode(payloads, shapes)]
+            return [one.view(self.dtype) for one in self.coder.decode(payloads, shapes, steps)]
         except DamageError:
             if len(tiles) == 1:
                 with self._blaming(tiles[0]):
@@ -63,6 +74,26 @@ class TileReader:
             for tile, payload in zip(tiles, payloads, strict=True):
                 self.decode([tile], [payload])
             raise
+
+    def preview_steps(self, tile: int, inside: Inside) -> Shape:
+        """Of the coarsest lattice that holds the wanted values, and that the codec can stop at."""
+        shape = self.plan.box(tile).shape
+        if not self.coder.settings.codec.has_previews or len(shape) > CODED_AXES:
+            return (1,) * len(shape)
+        return tuple(map(_step_for, inside, shape))
+
+    def pick(
+        self, tiles: Sequence[int], payloads: Sequence[Bytes], insides: Sequence[Inside]
+    ) -> list[Array]:
+        """These values of each tile, for which it may not be decoded to its finest level."""
+        steps = list(map(self.preview_steps, tiles, insides))
+        shapes = [self.plan.box(tile).shape for tile in tiles]
+        is_coarse = any(step > 1 for each in steps for step in each)
+        decoded = self.decode(tiles, payloads, steps if is_coarse else ())
+        return [
+            values[*map(_in_lattice, *axes), ...]
+            for values, *axes in zip(decoded, insides, shapes, steps, strict=True)
+        ]
 
     def load(self, location: Location) -> Array:
         payload = self.payload(location, self.read([location]))
@@ -91,3 +122,19 @@ class TileReader:
         except DamageError as error:
             where = self.plan.describe(tile, self.transposed) + self.naming
             raise DamageError(f"{self.file.name} is damaged at {where}: {error}") from None
+
+
+def _step_for(index: int | slice, length: int) -> int:
+    """The largest power of two that divides all the positions, as far as it matters."""
+    wanted = range(length)[index] if isinstance(index, slice) else range(index, index + 1)
+    return math.gcd(*wanted[:2], 1 << (length - 1).bit_length())
+
+
+def _in_lattice(index: int | slice, length: int, step: int) -> int | slice:
+    """The same index, into every `step`-th value."""
+    if not isinstance(index, slice):
+        return index // step
+    wanted = range(length)[index]
+    first, stride = wanted.start // step, wanted.step // step if len(wanted) > 1 else 1
+    stop = first + len(wanted) * stride
+    return slice(first, stop if stop >= 0 else None, stride)

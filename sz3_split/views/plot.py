@@ -11,8 +11,8 @@ from sz3_split.arrays import Array
 from sz3_split.container.reader import Container
 from sz3_split.container.volume import Volume
 from sz3_split.jobs.originals import opened_originals
-from sz3_split.storage import streams
 from sz3_split.storage.destination import written_whole
+from sz3_split.storage.remote import opened_container_file
 from sz3_split.views.figures import format_of, new_figure, rendered
 from sz3_split.views.slices import Slice, choose_box, ratio_by_layer
 
@@ -23,7 +23,7 @@ def plot(
     format = format_of(dst, ("png", "svg", "pdf"))
     figure = new_figure(15, 8.5) if original else new_figure(12, 5)
     with contextlib.ExitStack() as stack:
-        container = Container(stack.enter_context(streams.opened_input(src)))
+        container = Container(stack.enter_context(opened_container_file(src)))
         header, source = container.header, None
         # For one main array, `dataset` may be the name that it has in the original.
         is_renamed = original and header.origin.kind == "array" and len(header.volumes) == 1
@@ -41,10 +41,9 @@ def plot(
         _draw_error(panels, drawn)
     _draw_ratios(panels["ratio"], container, volume, _text(drawn.axis_name(0)))
     box = drawn.box.transposed() if drawn.transposed else drawn.box
-    figure.suptitle(
-        _text(f"{os.path.basename(src)}: {drawn.subject}{drawn.settings.compressor}, region {box}")
-    )
-    with written_whole(dst, [src, *(source.paths if source else ())]) as file:
+    name = os.path.basename(container.file.name)
+    figure.suptitle(_text(f"{name}: {drawn.subject}{drawn.settings.compressor}, region {box}"))
+    with written_whole(dst, [container.file.origin, *(source.paths if source else ())]) as file:
         file.write(rendered(figure, format))
 
 

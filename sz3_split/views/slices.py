@@ -11,9 +11,9 @@ from sz3_split.container.volume import Volume
 from sz3_split.errors import UsageError
 from sz3_split.formats.attributes import StoredDataset, meaning_of, plain
 from sz3_split.formats.source import Source
-from sz3_split.jobs.arguments import region_box
+from sz3_split.jobs.arguments import region_of
 from sz3_split.jobs.verify import settings_to_judge_by
-from sz3_split.plan import Box
+from sz3_split.plan import Box, Region
 from sz3_split.tiles.misses import distance
 from sz3_split.tiles.quality import Quality, measure
 from sz3_split.tiles.reader import TileReader
@@ -31,7 +31,9 @@ def choose_box(volume: Volume, region: Sequence[slice] | None) -> Box:
     if not layout.shape or 0 in layout.shape:
         raise UsageError(f"{volume.name} has the shape {layout.shape}: nothing to draw")
     if region is not None:
-        box = region_box(region, layout)
+        box, steps = region_of(region, layout)
+        if max(steps) > 1:
+            raise UsageError("plot chooses its own steps; leave them out of --region")
         if sum(length > 1 for length in box.shape) > 2:
             raise UsageError(
                 "--region must be a plane or a line; give one index for the other axes"
@@ -67,8 +69,12 @@ class Slice:
         self._dimensions = stored.dimensions
         units = f" in {plain(stored.attributes['units'])}" if "units" in stored.attributes else ""
         self.subject = f"{stored.path}{units}, " if volume.layout.dataset else ""
-        self._steps = [-(-length // _MOST_PIXELS) for length in box.shape]
-        shape = [-(-length // step) for length, step in zip(box.shape, self._steps, strict=True)]
+        steps = [-(-length // _MOST_PIXELS) for length in box.shape]
+        if original is None:
+            # At powers of two, the decoder can stop early.
+            steps = [1 << (step - 1).bit_length() for step in steps]
+        self._pixels = Region(box, tuple(steps))
+        shape = self._pixels.shape
         self.decoded, self.original, self.error = (np.full(shape, np.nan) for _ in range(3))
         self.has_original = original is not None
         self.edges = np.linspace(-_REACH, _REACH, _BINS + 1)
@@ -79,23 +85,33 @@ class Slice:
         """Of the errors, in the same terms as the bound."""
 
         reader = TileReader.of(container.file, container.front, volume)
+        if original is None:
+            self._preview(container, reader)
+            return
         for tile in reader.plan.tiles_touching(box).tolist():
             part = reader.plan.box(tile).overlap(box)
             values = reader.load(container.locate(tile))[part.within(reader.plan.box(tile)).slices]
             with np.errstate(all="ignore"):
-                wanted = original.read(part) if original else None
-                self._add(part, np.ascontiguousarray(values), wanted)
+                self._add(part, np.ascontiguousarray(values), original.read(part))
 
     def axis_name(self, axis: int) -> str:
         """The dataset's name for it; otherwise x is the first axis of `--region`."""
         place = axis if self.transposed else len(self.box.shape) - 1 - axis
         return self._dimensions[-1 - place] or ("xyzt"[place : place + 1] or f"axis {place}")
 
-    def _add(self, part: Box, decoded: Array, original: Array | None) -> None:
+    def _preview(self, container: Container, reader: TileReader) -> None:
+        """With no errors to measure, only the values that are drawn are decoded."""
+        for tile in self._pixels.tiles(reader.plan).tolist():
+            box, location = reader.plan.box(tile), container.locate(tile)
+            payload = reader.payload(location, reader.read([location]))
+            (values,) = reader.pick([tile], [payload], [self._pixels.inside(box)])
+            with np.errstate(all="ignore"):
+                drawn = self.meaning.unpack(self._with_nan(values.view(self.settings.dtype)))
+            self.decoded[self._pixels.part(box).slices] = drawn
+
+    def _add(self, part: Box, decoded: Array, original: Array) -> None:
         decoded = decoded.view(self.settings.dtype)
         self._paint(self.decoded, part, self.meaning.unpack(self._with_nan(decoded)))
-        if original is None:
-            return
         original = original.view(self.settings.dtype)
         wanted = self._with_nan(original)
         if decoded.dtype.kind == "c":
@@ -122,10 +138,7 @@ class Slice:
         return np.hypot(*parts) if len(parts) == 2 else parts[0]
 
     def _paint(self, picture: Array, part: Box, values: Array) -> None:
-        spans = list(zip(part.within(self.box).slices, self._steps, strict=True))
-        taken = tuple(slice(-span.start % step, None, step) for span, step in spans)
-        placed = tuple(slice(-(-span.start // step), -(-span.stop // step)) for span, step in spans)
-        picture[placed] = values[taken]
+        picture[self._pixels.part(part).slices] = values[self._pixels.inside(part)]
 
 
 def ratio_by_layer(container: Container, volume: Volume) -> Array:

@@ -86,6 +86,10 @@ def assert_same_file(before, after, bounds):
     # -s adds the chunks and filters, and fails on CDF-5 in netCDF 4.9.0.
     flag = "-h" if Path(before).read_bytes().startswith(b"CDF") else "-hs"
     assert dump("ncdump", flag, after) == dump("ncdump", flag, before)
+    assert_same_variables(before, after, bounds)
+
+
+def assert_same_variables(before, after, bounds):
     with netCDF4.Dataset(before) as one, netCDF4.Dataset(after) as other:
         for (path, wanted), (_, found) in zip(variables_of(one), variables_of(other), strict=True):
             if path in bounds:

@@ -158,6 +158,14 @@ EXPORT i64 szs_encode_frame(const Call* call, i64 type, const void* array,
   });
 }
 
+EXPORT i64 szs_encode_chunk(const Call* call, const void* packed, const void* array) {
+  return with_caller(call, [&](Caller& caller) {
+    const Settings settings = settings_from(packed);
+    return encode_frame(caller.device(), Words(array).array(settings.type), settings,
+                        [&](i64 size) { return caller.make_result(size); });
+  });
+}
+
 EXPORT i64 szs_decode_frame(const Call* call, const u8* data, i64 size) {
   return with_caller(call, [&](Caller& caller) {
     const Frame frame(caller.device(), {data, size});

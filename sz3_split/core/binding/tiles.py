@@ -36,6 +36,13 @@ def encode(
     return Payloads(caller.result, sizes, ranges)
 
 
+def encode_chunk(settings: Settings, values: Any, device: Device) -> Any:
+    """A frame on the device, for a part of an array whose bound is settled."""
+    caller = Caller(device)
+    caller.call("encode_chunk", _packed(settings), pack(device.words(values)))
+    return caller.result
+
+
 def decode(
     settings: Settings,
     payloads: Sequence[Any],

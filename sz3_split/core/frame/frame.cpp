@@ -162,14 +162,9 @@ i64 write(Device& device, Pieces frame, const Pieces& body,
   return frame.size() + kChecksumBytes;
 }
 
-}  // namespace
-
-i64 encode_frame(Device& device, const Array& array, const sz3_split_options& options,
-                 const std::function<u8*(i64)>& make_room) {
-  const auto settings_for = [&, asked = settings_of(array.type, options)](const List<Tile>& tiles) {
-    return with_absolute_bound(device, asked, sz3_split_error_mode(options.error_mode),
-                               options.allow_outliers, tiles);
-  };
+i64 encode_with(Device& device, const Array& array,
+                const std::function<Settings(const List<Tile>&)>& settings_for,
+                const std::function<u8*(i64)>& make_room) {
   if (array.size() == 0)
     return write(device, head_of(settings_for({}), array, true), {}, make_room);
 
@@ -187,6 +182,23 @@ i64 encode_frame(Device& device, const Array& array, const sz3_split_options& op
     body = stored_body_of(device, array, folded.tile().view, workspace);
   }
   return write(device, head_of(coder.settings, array, is_stored), body, make_room);
+}
+
+}  // namespace
+
+i64 encode_frame(Device& device, const Array& array, const sz3_split_options& options,
+                 const std::function<u8*(i64)>& make_room) {
+  const auto settings_for = [&, asked = settings_of(array.type, options)](const List<Tile>& tiles) {
+    return with_absolute_bound(device, asked, sz3_split_error_mode(options.error_mode),
+                               options.allow_outliers, tiles);
+  };
+  return encode_with(device, array, settings_for, make_room);
+}
+
+i64 encode_frame(Device& device, const Array& array, const Settings& settings,
+                 const std::function<u8*(i64)>& make_room) {
+  return encode_with(
+      device, array, [&](const List<Tile>&) { return settings; }, make_room);
 }
 
 Frame::Frame(Device& device, Bytes bytes) : device_(device), settings_{} {

@@ -12,6 +12,10 @@ constexpr i64 kFrameOverhead = 64;
 i64 encode_frame(Device& device, const Array& array, const sz3_split_options& options,
                  const std::function<u8*(i64)>& make_room);
 
+// For a chunk of a larger array, whose bound is settled. The compressor is spline or lossless.
+i64 encode_frame(Device& device, const Array& array, const Settings& settings,
+                 const std::function<u8*(i64)>& make_room);
+
 // A frame in a device's memory, whose checksum holds and whose head is sound.
 class Frame {
  public:

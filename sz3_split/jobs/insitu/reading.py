@@ -32,7 +32,7 @@ from sz3_split.jobs.verify import judge
 from sz3_split.plan import Box
 from sz3_split.results import Summary, Verification
 from sz3_split.storage import streams
-from sz3_split.storage.files import InputFile
+from sz3_split.storage.remote import container_file
 from sz3_split.tiles.quality import Quality, measure
 from sz3_split.tiles.reader import TileReader
 
@@ -78,7 +78,8 @@ def _open(
     """The container, the numbers of the chosen volumes, and their blocks."""
     require_same(ranks, {"src": os.path.abspath(call.src), "salvage": bool(call.salvage)})
     ranks.each(lambda: require_file(call.src))
-    container = ranks.first(lambda: (Wreck if call.salvage else Container)(InputFile(call.src)))
+    kind = Wreck if call.salvage else Container
+    container = ranks.first(lambda: kind(container_file(call.src)))
     stack.callback(container.file.close)
     header = container.header
 

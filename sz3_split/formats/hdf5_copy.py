@@ -1,0 +1,255 @@
+"""Copies an HDF5 file object by object, so that some datasets can get our filter.
+
+Objects come first, and without their attributes: HDF5's own copy would lose the references in
+those, and crashes on some. Attributes and references follow once every object has its address.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import h5py
+import numpy as np
+from h5py import h5a, h5d, h5g, h5l, h5o, h5p, h5r, h5t
+
+from sz3_split.errors import UsageError
+from sz3_split.formats import hdf5_objects as objects
+from sz3_split.formats.hdf5_filtered import ATTRIBUTES, Extent, Filtered, create_file
+from sz3_split.formats.hdf5_links import as_name, as_text, explained, load_filters, open_file
+from sz3_split.formats.hdf5_objects import Link, Node
+from sz3_split.plan import Box, default_depth, plan_blocks, plan_layers
+from sz3_split.settings import Layout
+from sz3_split.storage.files import InputFile
+
+# H5O_COPY_MERGE_COMMITTED_DTYPE_FLAG, which h5py does not name.
+_SHARES_NAMED_TYPES = 0x40
+
+
+class _Contents:
+    """An open file, and the first path of each of its objects."""
+
+    def __init__(self, file: h5py.File) -> None:
+        self.file, self.links = file, objects.links_of(file)
+        self.paths = {objects.address_of(node): path for path, node in self.objects()}
+
+    def objects(self) -> Iterator[tuple[bytes, Node]]:
+        return objects.objects_of(self.file, self.links)
+
+    def target_of(self, reference: h5py.Reference) -> bytes | None:
+        """None if it is null, or its object has been deleted."""
+        try:
+            node = h5r.dereference(reference, self.file.id)
+        except (KeyError, OSError, RuntimeError, ValueError):
+            return None
+        return None if node is None else self.paths.get(objects.address_of(node))
+
+
+class _Copy:
+    def __init__(self, old: _Contents, new: h5py.File, filtered: Mapping[bytes, Filtered]) -> None:
+        self._old, self._new, self._filtered = old, new.id, filtered
+        self._copying = _copying(h5o.COPY_WITHOUT_ATTR_FLAG | _SHARES_NAMED_TYPES)
+        self._types: dict[bytes, bytes] = {}
+        """Where each named type can be found in the copy, by its first path."""
+
+    def run(self) -> None:
+        # A dataset may come before its named type, so the types wait in a group that goes again.
+        names = (link.path for link in self._old.links if link.path.count(b"/") == 1)
+        shelf = max(names, default=b"/") + b"~"
+        types = [path for path, node in self._old.objects() if isinstance(node, h5t.TypeID)]
+        if types:
+            root, alone = self._old.file["/"].id, _copying(h5o.COPY_WITHOUT_ATTR_FLAG)
+            h5g.create(self._new, shelf, gcpl=objects.ordered_like(root, h5p.GROUP_CREATE))
+            for number, path in enumerate(types):
+                self._types[path] = b"%s/%d" % (shelf, number)
+                h5o.copy(root, path, self._new, self._types[path], alone)
+        for link in self._old.links:
+            self._add(link)
+        for path, node in self._old.objects():
+            self._complete(path, node)
+        if self._types:
+            self._new.unlink(shelf)
+
+    def _add(self, link: Link) -> None:
+        naming, links = h5p.create(h5p.LINK_CREATE), self._new.links
+        naming.set_char_encoding(link.charset)
+        if link.kind == h5l.TYPE_SOFT:
+            links.create_soft(link.path, link.target, naming)
+        elif link.kind == h5l.TYPE_EXTERNAL:
+            links.create_external(link.path, *link.target, naming)
+        elif not link.is_first or link.path in self._types:
+            links.create_hard(link.path, self._new, self._types.get(link.path, link.target), naming)
+        elif isinstance(node := h5o.open(self._old.file.id, link.path), h5g.GroupID):
+            h5g.create(self._new, link.path, naming, objects.ordered_like(node, h5p.GROUP_CREATE))
+        elif (filtered := self._filtered.get(link.path)) or _has_fill_in_heap(node):
+            properties = node.get_create_plist()
+            properties = filtered.properties_from(properties) if filtered else properties
+            type, space = self._type_of(node), node.get_space()
+            h5d.create(self._new, link.path, type, space, properties, naming)
+        else:
+            h5o.copy(self._old.file.id, link.path, self._new, link.path, self._copying, naming)
+
+    def _type_of(self, holder: Any) -> h5t.TypeID:
+        type = holder.get_type()
+        path = self._old.paths.get(objects.address_of(type)) if type.committed() else None
+        return h5t.open(self._new, self._types[path]) if path else type.copy()
+
+    def _complete(self, path: bytes, old: Node) -> None:
+        new, filtered = h5o.open(self._new, path), self._filtered.get(path)
+        if comment := self._old.file.id.get_comment(path):
+            self._new.set_comment(path, comment)
+        for attribute in objects.attributes_of(old):
+            if not (filtered and as_text(attribute.name) in ATTRIBUTES):
+                type, space = self._type_of(attribute), attribute.get_space()
+                self._copy_values(attribute, h5a.create(new, attribute.name, type, space), path)
+        if filtered:
+            filtered.record_bound(new)
+        elif isinstance(old, h5d.DatasetID) and _is_stored(old):
+            is_left = objects.has_references(old) or _has_fill_in_heap(old)
+            for box in _blocks_of(old, self._old.file.filename) if is_left else ():
+                self._copy_values(old, new, path, box)
+
+    def _copy_values(self, old: Any, new: Any, path: bytes, box: Box | None = None) -> None:
+        """h5py frees no strings that are read as bytes, so only attributes are."""
+        if old.shape is None or 0 in old.shape:
+            return
+        try:
+            values = objects.read_values(
+                old, box, as_objects=bool(box) or objects.has_references(old)
+            )
+        except TypeError as error:
+            raise UsageError(
+                f"{as_text(path)} in {self._old.file.filename} has references of a kind that "
+                "repack cannot follow; compress --var keeps them"
+            ) from error
+        objects.write_values(new, objects.replace_references(values, self._moved), box)
+
+    def _moved(self, reference: h5py.Reference) -> h5py.Reference:
+        if (path := self._old.target_of(reference)) is None:
+            return type(reference)()
+        if isinstance(reference, h5py.RegionReference):
+            region = h5r.get_region(reference, self._old.file.id)
+            return h5r.create(self._new, path, h5r.DATASET_REGION, region)
+        return h5r.create(self._new, path, h5r.OBJECT)
+
+
+def _copying(flags: int) -> h5p.PropCopyID:
+    properties = h5p.create(h5p.OBJECT_COPY)
+    properties.set_copy_object(flags)
+    return properties
+
+
+def _is_stored(dataset: h5d.DatasetID) -> bool:
+    """Whether values were written, and to this very file."""
+    properties = dataset.get_create_plist()
+    is_elsewhere = properties.get_layout() == h5d.VIRTUAL or properties.get_external_count()
+    return not is_elsewhere and dataset.get_storage_size() > 0
+
+
+def _has_fill_in_heap(dataset: h5d.DatasetID) -> bool:
+    """As netCDF's strings do. HDF5's own copy would keep that value's address in the old file."""
+    state = dataset.get_create_plist().fill_value_defined()
+    return state == h5d.FILL_VALUE_USER_DEFINED and objects.has_objects(dataset)
+
+
+def _blocks_of(dataset: h5d.DatasetID, file_name: str) -> Iterator[Box]:
+    """Boxes to read it in, for which its filters are loaded."""
+    properties, shape = dataset.get_create_plist(), dataset.shape
+    load_filters({properties.get_filter(n)[0] for n in range(properties.get_nfilters())}, file_name)
+    is_chunked = properties.get_layout() == h5d.CHUNKED
+    blocks = (
+        plan_blocks(shape, properties.get_chunk())
+        if is_chunked
+        else plan_layers(shape, default_depth(shape), 8)
+    )
+    return map(blocks.box, blocks.tiles)
+
+
+def _facts(contents: _Contents, path: bytes, is_filtered: bool) -> Iterator[Any]:
+    """All that a copy must have in common with an object, a piece at a time."""
+    node = h5o.open(contents.file.id, path)
+
+    def place_of(reference: h5py.Reference) -> Any:
+        target = contents.target_of(reference)
+        if target and isinstance(reference, h5py.RegionReference):
+            region = h5r.get_region(reference, contents.file.id)
+            return repr((target, region.get_select_npoints(), region.get_select_bounds()))
+        return target
+
+    def values_of(holder: Any, *box: Any) -> Any:
+        values = objects.read_values(holder, *box, as_objects=objects.has_objects(holder))
+        return _comparable(objects.replace_references(values, place_of))
+
+    for attribute in objects.attributes_of(node):
+        if not (is_filtered and as_text(attribute.name) in ATTRIBUTES):
+            is_empty = attribute.shape is None or 0 in attribute.shape
+            yield attribute.name, attribute.shape, is_empty or values_of(attribute)
+    if not isinstance(node, h5d.DatasetID):
+        return
+    yield node.shape, node.get_type().copy()
+    if is_filtered or not _is_stored(node):
+        return
+    if node.get_create_plist().get_layout() == h5d.CHUNKED and not objects.has_objects(node):
+        corners: list[tuple[int, ...]] = []
+        node.chunk_iter(lambda chunk: corners.append(chunk.chunk_offset))
+        yield from ((corner, node.read_direct_chunk(corner)) for corner in sorted(corners))
+    else:
+        yield from (values_of(node, box) for box in _blocks_of(node, contents.file.filename))
+
+
+def _comparable(values: Any) -> Any:
+    """In which a NaN equals itself."""
+    if not isinstance(values, np.ndarray):
+        return values
+    if not values.dtype.hasobject:
+        return values.tobytes()
+    parts = [values[name] for name in values.dtype.names] if values.dtype.names else values.flat
+    return list(map(_comparable, parts))
+
+
+class Hdf5Original:
+    """An HDF5 or NetCDF-4 file, as `repack` needs it."""
+
+    def __init__(self, file: InputFile) -> None:
+        self._file = file
+
+    def stored_path(self, layout: Layout) -> str:
+        return str(layout.dataset.get("stored_as", layout.name))
+
+    def extents(self, paths: list[str]) -> list[Extent]:
+        with explained(self._file.name), open_file(self._file.path) as file:
+            datasets = (file[as_name(path)] for path in paths)
+            return [
+                Extent(one.shape, [a != b for a, b in zip(one.shape, one.maxshape, strict=True)])
+                for one in datasets
+            ]
+
+    def write(self, path: str, filtered: list[Filtered]) -> None:
+        with open_file(self._file.path) as old:
+            contents, user_block = _Contents(old), old.userblock_size
+            properties = objects.ordered_like(old["/"].id, h5p.FILE_CREATE)
+            properties.set_userblock(user_block)
+            with create_file(path, properties) as new:
+                _Copy(contents, new, _by_first_path(contents, filtered)).run()
+        with open(path, "r+b") as file:
+            file.write(self._file.read(0, user_block).data)
+
+    def difference(self, path: str, filtered: list[Filtered]) -> str | None:
+        with open_file(self._file.path) as one, open_file(path) as other:
+            old, new = _Contents(one), _Contents(other)
+            if old.links != new.links:
+                return "the links"
+            skipped = _by_first_path(old, filtered)
+            for own in old.paths.values():
+                facts = (_facts(contents, own, own in skipped) for contents in (old, new))
+                if any(a != b for a, b in itertools.zip_longest(*facts, fillvalue=math.nan)):
+                    return as_text(own)
+        return None
+
+
+def _by_first_path(contents: _Contents, filtered: list[Filtered]) -> dict[bytes, Filtered]:
+    nodes = (contents.file[as_name(one.path)].id for one in filtered)
+    return {
+        contents.paths[objects.address_of(node)]: one
+        for node, one in zip(nodes, filtered, strict=True)
+    }

@@ -1,0 +1,271 @@
+"""Writes an HDF5 or NetCDF file again, with our filter on the chosen variables.
+
+Workers make the chunks, and spool them in the partial output. One process copies all else to a new
+file, and puts the chunks into that.
+"""
+
+import dataclasses
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from typing import Any, Protocol
+
+from sz3_split.arrays import Bytes
+from sz3_split.container.header import Header
+from sz3_split.container.volume import Volume
+from sz3_split.errors import Error, StorageError, UsageError
+from sz3_split.execution.executor import Executor
+from sz3_split.execution.job import Result
+from sz3_split.formats.attributes import StoredDataset, plain
+from sz3_split.formats.detection import format_of, refuse_replacing_several_arrays
+from sz3_split.formats.hdf5_copy import Hdf5Original
+from sz3_split.formats.hdf5_filtered import ABSOLUTE_BOUND, BOUND, MODE, Extent, Filtered
+from sz3_split.formats.hdf5_input import LastOpened, source_of
+from sz3_split.formats.hdf5_links import as_name, explained, open_file
+from sz3_split.formats.netcdf3_conversion import Netcdf3Original
+from sz3_split.formats.source import Source
+from sz3_split.jobs import bounds
+from sz3_split.jobs.compress import VERIFIED, identity_for, reading_of, require_match
+from sz3_split.jobs.devices import choose_device
+from sz3_split.jobs.frame_packing import FramePacker
+from sz3_split.jobs.members import Member, of_whole_file
+from sz3_split.jobs.packing import Spool, in_blocks
+from sz3_split.jobs.reading import Reading, Stretch, TileJob
+from sz3_split.jobs.request import Request
+from sz3_split.jobs.rules import Rules
+from sz3_split.jobs.summary import array_summary, summarize
+from sz3_split.jobs.verify import judge, settings_to_judge_by
+from sz3_split.plan import Plan
+from sz3_split.results import Summary, Verification
+from sz3_split.settings import Layout, Settings
+from sz3_split.storage import streams
+from sz3_split.storage.destination import opened_destination
+from sz3_split.storage.files import InputFile
+from sz3_split.tiles.coder import TileCoder
+from sz3_split.tiles.quality import Quality, measure
+
+
+class Original(Protocol):
+    def stored_path(self, layout: Layout) -> str:
+        """Of a variable's dataset in the output."""
+
+    def extents(self, paths: list[str]) -> list[Extent]: ...
+
+    def write(self, path: str, filtered: list[Filtered]) -> None:
+        """A new file with all but the chunks of these."""
+
+    def difference(self, path: str, filtered: list[Filtered]) -> str | None:
+        """The first thing that differs in that file, beside the values of these."""
+
+
+FORMATS: dict[str, Any] = {"HDF5": Hdf5Original, "NetCDF-3": Netcdf3Original}
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    rules: Rules
+    verify: bool = False
+    resume: bool = False
+    force: bool = False
+
+    def __post_init__(self) -> None:
+        requests = (self.rules.default, *(rule.request for rule in self.rules.rules))
+        for request in filter(None, requests):
+            is_ours = request.compressor in ("spline", "lossless") and request.entropy == "none"
+            if not is_ours or request.mode != "layer" or request.depth:
+                raise UsageError(
+                    "the filter runs spline on chunks; leave compressor, entropy, mode and depth "
+                    "out of the rules, and give tile for the chunks' shape"
+                )
+
+
+class Repacking:
+    """One file's work. Its variables are numbered as in the container that it would make."""
+
+    def __init__(self, file: InputFile, options: Options, *, is_one_of_many: bool = False) -> None:
+        if (format := format_of(file)) not in FORMATS:
+            raise UsageError(
+                f"{file.name} is neither HDF5 nor NetCDF, so it cannot have a filter; use compress"
+            )
+        self._file, self._options = file, options
+        self._collection = of_whole_file(file, options.rules, is_one_of_many=is_one_of_many)
+        self._original: Original = FORMATS[format](file)
+        members = enumerate(self._collection.members)
+        self._lossy = {number: member for number, member in members if member.request.is_lossy}
+        self._paths = {
+            number: self._original.stored_path(member.source.layout)
+            for number, member in self._lossy.items()
+        }
+        for number, member in self._lossy.items():
+            if not member.source.layout.shape:
+                raise UsageError(
+                    f"{self._collection.name_of(number)} is a scalar, which HDF5 cannot filter; "
+                    "leave its rule out"
+                )
+
+    def is_done_in(self, path: str) -> bool:
+        """Whether that file records the bounds that are asked for."""
+        try:
+            with explained(path), open_file(path) as file:
+                return all(
+                    plain(file[as_name(self._paths[number])].attrs[name]) == plain(value)
+                    for number, member in self._lossy.items()
+                    for name, value in _as_asked(member.request).items()
+                )
+        except StorageError:
+            return False
+
+    def run(self, executor: Executor, dst: str, *, resumable: bool = True) -> Summary:
+        collection, options, file = self._collection, self._options, self._file
+        header = collection.make_header()
+        if not (options.force or streams.is_stream(dst) or streams.is_same_file(dst, file.origin)):
+            refuse_replacing_several_arrays(dst)
+        inputs = [*collection.paths, *collection.linked_paths]
+        with opened_destination(
+            dst, inputs, resume=options.resume, resumable=resumable
+        ) as destination:
+            destination.begin(identity_for(collection, header) | {"command": "repack"})
+            reading = reading_of(executor, collection, header, destination.scratch)
+            extremes = bounds.find_extremes(
+                reading.only(bounds.needing_range(collection)), header.volumes
+            )
+            header = bounds.with_absolute_bounds(header, collection, extremes)
+            packers = self._packers(header)
+            filtered = [packer.dataset for packer in packers.values()]
+            arrays = [(self._lossy[number].source, packer) for number, packer in packers.items()]
+            uses_gpu = any(packer.coder.device == "gpu" for packer in packers.values())
+
+            # What cannot be copied is found before the chunks are made.
+            path = destination.scratch("file")
+            with self._writing(destination.name):
+                self._original.write(path, filtered)
+            spool = Spool(destination, arrays, 0, 0, uses_gpu=uses_gpu)
+            spool.fill(executor)
+            ran_on = executor.description or "1 thread"
+            destination.require_room(destination.reopen().size)
+            with self._writing(destination.name):
+                spool.insert_into([path])
+                shutil.copymode(destination.partial, path)
+                with closing(InputFile(path, destination.name)) as written:
+                    os.fsync(written.descriptor())
+                    written.drop_from_cache()
+            if options.verify:
+                self._verify(written, header, packers, reading)
+            file.check_unchanged()
+            with self._writing(destination.name):
+                os.replace(path, destination.partial)
+            destination.commit(written.size, durable=True)
+
+        notes = [*collection.notes, *[VERIFIED] * options.verify, *destination.notes]
+        notes += [f"{file.name} is NetCDF-3, and became NetCDF-4"] * (header.origin.kind != "HDF5")
+        volumes = [
+            dataclasses.replace(header.volumes[number], plan=Plan(one.shape, one.chunk_shape))
+            for number, one in packers.items()
+        ]
+        sizes = (packer.stored_bytes for packer in packers.values())
+        return summarize(
+            executor,
+            volumes[0] if len(volumes) == 1 else None,
+            list(map(array_summary, volumes, sizes)),
+            uses_gpu=uses_gpu,
+            tiles=sum(volume.plan.tile_count for volume in volumes),
+            raw_bytes=file.size,
+            compressed_bytes=written.size,
+            ran_on=ran_on,
+            notes=notes,
+            warnings=(*collection.warnings, *self._warnings(packers)),
+        )
+
+    def _packers(self, header: Header) -> dict[int, FramePacker]:
+        """A variable whose bound has come to 0 stays as it is."""
+        numbers = [number for number in self._lossy if header.volumes[number].settings.bound]
+        extents, packers = self._original.extents([self._paths[n] for n in numbers]), {}
+        for number, extent in zip(numbers, extents, strict=True):
+            member, volume = self._lossy[number], header.volumes[number]
+            request, settings = member.request, volume.settings
+            own = dataclasses.replace(volume.layout, shape=extent.shape)
+            chunks = request.chosen_plan(own, settings) or extent.chunks(settings.work_width)
+            dataset = Filtered(self._paths[number], chunks.tile_shape, _attributes(member, volume))
+            coder = TileCoder(settings, choose_device(request.device, settings, None))
+            packers[number] = FramePacker(dataset, extent.shape, coder)
+        return packers
+
+    def _warnings(self, packers: Mapping[int, FramePacker]) -> Iterator[str]:
+        for number, packer in packers.items():
+            name = self._collection.name_of(number)
+            yield from packer.seen.warnings(packer.coder.settings, name)
+            if BOUND in StoredDataset(self._lossy[number].source.layout).attributes:
+                yield f"{name} has been lossy before, and the new error adds to that one"
+
+    def _verify(
+        self, written: InputFile, header: Header, packers: dict[int, FramePacker], reading: Reading
+    ) -> None:
+        """Through HDF5 and the filter, as any reader would."""
+        filtered = [packer.dataset for packer in packers.values()]
+        with explained(written.name), open_file(written.path) as opened:
+            last = LastOpened()
+            found = {n: source_of(written, opened, self._paths[n], last) for n in packers}
+        with explained(written.name):
+            difference = self._original.difference(written.path, filtered)
+        if difference:
+            reasons = (f"the copy differs in {difference}",)
+            outcome = Verification(tiles=0, error_bound=0, logscale=False, bound_holds=False)
+            outcome = dataclasses.replace(outcome, warnings=reasons)
+            require_match(outcome, self._collection, written.name)
+        if packers:
+            qualities = _measured(reading, header, packers, found)
+            require_match(judge(header, qualities), self._collection, written.name)
+
+    @contextmanager
+    def _writing(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Error:
+            raise
+        except (OSError, RuntimeError, ValueError, KeyError) as error:
+            raise StorageError(f"cannot copy {self._file.name} to {name}: {error}") from error
+
+
+def _as_asked(request: Request) -> dict[str, Any]:
+    mode = "logscale" if request.logscale else request.error_mode
+    return {MODE: mode.encode(), BOUND: request.number}
+
+
+def _attributes(member: Member, volume: Volume) -> dict[str, Any]:
+    """A bound that came from the original's values is also given in physical units."""
+    attributes = _as_asked(member.request)
+    if not volume.settings.logscale and member.request.error_mode != "abs":
+        attributes[ABSOLUTE_BOUND] = volume.settings.bound * abs(member.source.meaning.scale)
+    return attributes
+
+
+class _CompareJob(TileJob[tuple[int, Quality]]):
+    def __init__(self, stretch: Stretch, written: Source, settings: Settings) -> None:
+        super().__init__(stretch.source, stretch.plan)
+        self._number, self._written, self._settings = stretch.number, written, settings
+        self.holds_gil = True
+
+    def compute(self, items: Sequence[int], data: Bytes) -> Result[tuple[int, Quality]]:
+        (original,), _ = self.split_tiles(items, data)
+        decoded = self._written.read(self.plan.box(items[0]))
+        return Result([(self._number, measure(original, decoded, self._settings))])
+
+
+def _measured(
+    reading: Reading, header: Header, packers: dict[int, FramePacker], written: dict[int, Source]
+) -> dict[int, Quality]:
+    inputs = in_blocks({n: (reading.inputs[n][0], packer) for n, packer in packers.items()}, 0)
+    qualities = dict.fromkeys(packers, Quality())
+
+    def make_job(stretch: Stretch) -> _CompareJob:
+        number = stretch.number
+        settings = settings_to_judge_by(header.volumes[number], inputs[number][0])
+        return _CompareJob(stretch, written[number], settings)
+
+    def record(block: int, found: tuple[int, Quality]) -> None:
+        number, quality = found
+        qualities[number] = qualities[number].merged(quality)
+
+    dataclasses.replace(reading, inputs=inputs).run("verifying", make_job, record)
+    return qualities

@@ -211,7 +211,7 @@ def _is_plain(dataset: h5py.Dataset, opened: h5py.File) -> bool:
     return (
         dataset.file == opened
         and dataset.id.get_offset() is not None
-        and dataset.id.get_storage_size() == dataset.nbytes
+        and dataset.id.get_storage_size() == dataset.size * dataset.id.get_type().get_size()
         and has_usual_type(dataset)
     )
 

@@ -45,6 +45,11 @@ from sz3_split.storage.files import InputFile
 from sz3_split.tiles.coder import TileCoder
 from sz3_split.tiles.quality import Quality, measure
 
+_HOW_TO_READ = (
+    "readers need the filter: import sz3_split.hdf5, or set HDF5_PLUGIN_PATH to what "
+    "sz3_split config --plugin-path prints"
+)
+
 
 class Original(Protocol):
     def stored_path(self, layout: Layout) -> str:
@@ -88,7 +93,7 @@ class Repacking:
             raise UsageError(
                 f"{file.name} is neither HDF5 nor NetCDF, so it cannot have a filter; use compress"
             )
-        self._file, self._options = file, options
+        self._file, self._options, self._is_alone = file, options, not is_one_of_many
         self._collection = of_whole_file(file, options.rules, is_one_of_many=is_one_of_many)
         self._original: Original = FORMATS[format](file)
         members = enumerate(self._collection.members)
@@ -158,6 +163,7 @@ class Repacking:
             destination.commit(written.size, durable=True)
 
         notes = [*collection.notes, *[VERIFIED] * options.verify, *destination.notes]
+        notes += [_HOW_TO_READ] * bool(packers)
         notes += [f"{file.name} is NetCDF-3, and became NetCDF-4"] * (header.origin.kind != "HDF5")
         volumes = [
             dataclasses.replace(header.volumes[number], plan=Plan(one.shape, one.chunk_shape))
@@ -192,6 +198,8 @@ class Repacking:
         return packers
 
     def _warnings(self, packers: Mapping[int, FramePacker]) -> Iterator[str]:
+        if not packers and self._is_alone:
+            yield f"no variable of {self._file.name} is lossy, so the output is only a copy"
         for number, packer in packers.items():
             name = self._collection.name_of(number)
             yield from packer.seen.warnings(packer.coder.settings, name)

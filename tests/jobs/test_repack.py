@@ -195,6 +195,13 @@ def test_types(dtype):
         assert file["v"].id.get_storage_size() < values.nbytes / 2
 
 
+def test_bfloat16():
+    sz3_split.compress({"v": VALUES.astype("bfloat16")}, "c", compressor="lossless")
+    sz3_split.decompress("c", "in.h5")
+    assert sz3_split.repack("in.h5", "out.h5", error_bound=2).dtype == "bfloat16"
+    assert_promises(values_in("in.h5"), values_in("out.h5"), 2)
+
+
 @pytest.mark.parametrize("name", HARD_INPUTS)
 def test_hard_inputs(name):
     values, bound, keywords = HARD_INPUTS[name]

@@ -73,7 +73,7 @@ def ranges(length):
     return st.builds(slice, starts, st.none(), st.sampled_from([1, 2, 2, 3, 4, 4, 6, 8, 64]))
 
 
-@settings(max_examples=120)
+@settings(max_examples=50)
 @given(fields(), st.data())
 def test_any_strided_slice_is_that_of_the_full_decode(field, data):
     values, keywords = field

@@ -110,7 +110,7 @@ class _Copy:
                 self._copy_values(old, new, path, box)
 
     def _copy_values(self, old: Any, new: Any, path: bytes, box: Box | None = None) -> None:
-        """h5py frees no strings that are read as bytes, so only attributes are."""
+        """A dataset's come in boxes, and as objects: nothing frees strings that come as bytes."""
         if old.shape is None or 0 in old.shape:
             return
         try:

@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 
 from sz3_split.arrays import Array
+from sz3_split.errors import UsageError
 from sz3_split.formats import hdf5_objects as objects
 from sz3_split.formats import netcdf, netcdf3
 from sz3_split.formats.attributes import StoredDataset
@@ -17,6 +18,9 @@ from sz3_split.settings import Layout
 from sz3_split.storage.files import InputFile
 
 _ORDERED = h5py.h5p.CRT_ORDER_TRACKED | h5py.h5p.CRT_ORDER_INDEXED
+# NetCDF-4 would take these attributes for its own, and hide them.
+_RESERVED = {"CLASS", "NAME", "DIMENSION_LIST", "REFERENCE_LIST"}
+_RESERVED |= {netcdf.DIMENSION_ID, netcdf.DIMENSION_IDS, netcdf.CLASSIC_MODEL}
 
 
 class Netcdf3Original:
@@ -28,6 +32,12 @@ class Netcdf3Original:
             self._path_of(name): (name, declared)
             for name, declared in self._schema.variables.items()
         }
+        for holder in (self._schema, *self._schema.variables.values()):
+            if taken := _RESERVED.intersection(holder.attributes):
+                raise UsageError(
+                    f"{file.name} has an attribute {min(taken)}, a name that NetCDF-4 reserves; "
+                    "rename it with ncrename, or use compress --var"
+                )
 
     def stored_path(self, layout: Layout) -> str:
         return self._path_of(layout.name[1:])

@@ -355,6 +355,13 @@ def test_refusals_lose_nothing(src, dst, keywords, message):
     assert {name: read(name) for name in listing()} == before
 
 
+def test_an_attribute_that_netcdf4_would_hide_is_refused():
+    write(VALUES, {"CLASX": "a"}, format="NETCDF3_CLASSIC")
+    Path("in.nc").write_bytes(read("in.nc").replace(b"CLASX", b"CLASS"))
+    with pytest.raises(sz3_split.UsageError, match="attribute CLASS"):
+        sz3_split.repack("in.nc", "out.nc", error_bound=1)
+
+
 def test_a_folder():
     os.makedirs("in/deep")
     write_run("in/a.nc")

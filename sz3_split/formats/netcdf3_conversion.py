@@ -32,8 +32,9 @@ class Netcdf3Original:
             self._path_of(name): (name, declared)
             for name, declared in self._schema.variables.items()
         }
-        for holder in (self._schema, *self._schema.variables.values()):
-            if taken := _RESERVED.intersection(holder.attributes):
+        declared = self._schema.variables.values()
+        for attributes in (self._schema.attributes, *(one.attributes for one in declared)):
+            if taken := _RESERVED.intersection(attributes):
                 raise UsageError(
                     f"{file.name} has an attribute {min(taken)}, a name that NetCDF-4 reserves; "
                     "rename it with ncrename, or use compress --var"

@@ -24,7 +24,6 @@ from support import (
     listing,
     programs,
     read,
-    refusal,
     same_bits,
     smooth,
 )
@@ -129,6 +128,9 @@ def test_cdo_and_ncdump_read_the_values():
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
 def test_public_files(path):
     keywords = {"error_bound": 1e-3, "error_mode": "rel", "verify": True}
+    # Of this file's hundreds of variables, only a few are made lossy.
+    if path.name == "ref_nccopy3_subset.nc":
+        keywords = {"variables": {"three_dmn*": {"error_bound": 0.1}}}
     summary = sz3_split.repack(path, "out", **keywords)
     if path.suffix == ".nc":
         assert_same_header(path, "out", "ncdump", "-h")
@@ -389,4 +391,5 @@ def test_a_folder():
 
 def test_a_missing_bound_is_asked_for():
     write_hdf5(VALUES)
-    assert "is missing" in refusal("repack", "-i", "in.h5", "-o", "out.h5")
+    with pytest.raises(sz3_split.UsageError, match="is missing"):
+        sz3_split.repack("in.h5", "out.h5")

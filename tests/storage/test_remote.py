@@ -64,7 +64,7 @@ def test_the_functions_take_a_url(server, decoded):
 )
 def test_several_processes_restore_a_whole_file(server, running):
     write_run()
-    sz3_split.compress("in.nc", "c", variables={"*": {"error_bound": 0.1}})
+    sz3_split.compress("in.nc", "c", variables={"*": {"error_bound": 0.1}}, compressor="spline")
     sz3_split.decompress("c", "local.nc")
     words = ["decompress", "-i", f"{server.url}/c", "-o", "out.nc", "-t", 1 if running else 2]
     harness.succeed(*words, **running)
@@ -150,7 +150,7 @@ def test_a_file_object_serves_processes():
     sz3_split.decompress("c", "local.nc")
     with open("c", "rb") as file:
         assert "one worker" in sz3_split.decompress(file, "out.nc", threads=2).notes[0]
-        assert sz3_split.verify(file, "in.nc", threads=2).bound_holds
+        assert sz3_split.verify(file, "in.nc", dataset="T", threads=2).bound_holds
     assert read("out.nc") == read("local.nc")
 
 

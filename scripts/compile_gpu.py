@@ -16,9 +16,12 @@ from sz3_split.gpu.compiler import SOURCES, compile_program
 TARGETS = ["gfx908", "gfx90a", "gfx942", "gfx1030", "sm_75", "sm_90"]
 
 
-# Those of sweeps.hip are one of each kind and width.
+# Those of sweeps.hip and measures.hip are one of each kind and width.
 ELEMENTS = {
-    "sweeps": ["float", "double", "Float16", "Bfloat16", "i8", "u16", "i32", "u64"],
+    **dict.fromkeys(
+        ("sweeps", "measures"),
+        ("float", "double", "Float16", "Bfloat16", "i8", "u16", "i32", "u64"),
+    ),
     **dict.fromkeys(
         ("spline_encode", "spline_decode", "spline_decode_1"), ("float", "double", "i32", "i64")
     ),

@@ -43,11 +43,15 @@ def compress(
     dst: Path,
     *,
     error_bound: float | None = None,
+    ratio: float | None = None,
+    size: int | str | None = None,
     error_mode: str = "abs",
     logscale: bool = False,
     fill_value: float | Sequence[float] | None = None,
+    keep_value: float | Sequence[float] | None = None,
     allow_outliers: bool = False,
     compressor: str = "sz3",
+    effort: str = "default",
     entropy: str = "none",
     mode: str = "layer",
     depth: int | None = None,
@@ -88,6 +92,10 @@ def compress(
             fill_value=fill_value,
             device=device,
             allow_outliers=allow_outliers,
+            effort=effort,
+            keep_value=keep_value,
+            ratio=ratio,
+            size=size,
         )
 
     if is_in_situ(comm, offset):
@@ -218,6 +226,7 @@ def verify(
     *,
     dataset: str | None = None,
     offset: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
+    device: str | None = None,
     threads: int = 1,
     comm: Intracomm | None = None,
     progress: Progress | None = None,
@@ -234,17 +243,19 @@ def verify(
 
         def make_call() -> in_situ.Call:
             _refuse_with_offset(threads)
+            check_choice("--device", device or "cpu", choices.DEVICES)
             check_dataset(dataset)
-            return in_situ.Call(path_of("src", src), original, dataset, offset)
+            return in_situ.Call(path_of("src", src), original, dataset, offset, device=device)
 
         with joined(comm, progress) as ranks:
             return in_situ.verify(ranks, make_call)
 
     def command(executor: Executor) -> Verification:
+        check_choice("--device", device or "cpu", choices.DEVICES)
         check_dataset(dataset)
         container, source = path_of("src", src), _path_or_array("original", original)
         check = folders.verify_tree if _is_folder(container) else verifying.verify
-        return check(executor, container, source, dataset)
+        return check(executor, container, source, dataset, device)
 
     return run(command, [src, original], threads=threads, comm=comm, progress=progress)
 

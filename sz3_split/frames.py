@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from sz3_split.arrays import Array, DType, Shape, dtype_named
-from sz3_split.choices import TYPE_NAMES
+from sz3_split.choices import ERROR_MODES, TYPE_NAMES
 from sz3_split.core.binding import frames as core
 from sz3_split.core.binding.library import OutlierError
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.formats.meaning import Meaning
 from sz3_split.gpu.backends import Backend, backend_of, dtype_name
-from sz3_split.jobs.arguments import check_choice, fill_values
+from sz3_split.jobs.arguments import check_choice, listed_numbers
 from sz3_split.jobs.bounds import outlier_refusal
 from sz3_split.jobs.request import Request
 from sz3_split.settings import MOST_FILL_VALUES
@@ -26,6 +26,7 @@ def encode(
     error_mode: str = "abs",
     logscale: bool = False,
     fill_value: complex | Sequence[complex] | None = None,
+    keep_value: float | Sequence[float] | None = None,
     allow_outliers: bool = False,
     compressor: str = "spline",
     effort: str = "default",
@@ -37,14 +38,16 @@ def encode(
     a GPU is coded there, on its library's current stream.
     """
     check_choice("compressor", compressor, core.COMPRESSORS)
+    check_choice("--error-mode", error_mode, ERROR_MODES)
     request = Request(
         error_bound,
         error_mode,
         compressor,
         logscale=logscale,
-        fill_values=fill_values(fill_value),
+        fill_values=listed_numbers(fill_value),
         allow_outliers=allow_outliers,
         effort=effort,
+        keep_values=listed_numbers(keep_value),
     )
     return encode_as_requested(array, request)
 
@@ -58,7 +61,7 @@ def encode_as_requested(array: Any, request: Request, *, rewritable: bool = Fals
         raise UsageError(
             f"the array holds {dtype}; the types that work are {', '.join(TYPE_NAMES)}"
         )
-    fills = _fills(request, dtype_named(dtype))
+    fills, kept = _fills_and_kept(request, dtype_named(dtype))
     flags = bool(request.logscale), bool(request.allow_outliers)
     options = core.options(
         request.number,
@@ -68,6 +71,7 @@ def encode_as_requested(array: Any, request: Request, *, rewritable: bool = Fals
         fills,
         rewritable,
         request.effort == "high",
+        kept,
     )
     try:
         as_bytes = backend.card is None and isinstance(array, np.ndarray)
@@ -133,10 +137,10 @@ def _check_output(backend: Backend, out: Any, dtype: str, shape: Shape) -> None:
         raise UsageError("out is read-only or broadcast; give an array that can be written")
 
 
-def _fills(request: Request, dtype: DType) -> Array:
-    if not request.fill_values:
-        return np.empty(0, dtype)
-    fills = request.settings_with(Meaning(dtype, dtype)).fills
-    if fills.size > MOST_FILL_VALUES:
-        raise UsageError(f"fill_value has {fills.size} values, and the limit is {MOST_FILL_VALUES}")
-    return fills
+def _fills_and_kept(request: Request, dtype: DType) -> tuple[Array, Array]:
+    if not (request.fill_values or request.keep_values):
+        return (np.empty(0, dtype),) * 2
+    settings = request.settings_with(Meaning(dtype, dtype))
+    if (count := settings.fills.size) > MOST_FILL_VALUES:
+        raise UsageError(f"fill_value has {count} values, and the limit is {MOST_FILL_VALUES}")
+    return settings.fills, settings.kept

@@ -13,7 +13,7 @@ class ArraySummary:
     compressor: str
     error_mode: str
     requested_bound: float
-    """As it was given, in the error mode. For a whole file, in physical units."""
+    """As it was given: a ratio, a size, or a bound, which for a whole file is physical."""
     error_bound: float
     """The absolute bound on the stored values, on their logarithm if `logscale`. 0 is exact."""
     logscale: bool
@@ -83,11 +83,20 @@ class Verification:
     """Only with `logscale`."""
     psnr: float | None = None
     """In dB, against the original's range. Infinite if there is no error."""
+    mean_error: float | None = None
+    """The mean of decoded less original. For complex values, the modulus of that."""
+    mean_magnitude: float | None = None
+    """The mean absolute value of the original, to hold `mean_error` against."""
+    rmse: float | None = None
+    signs_changed: int | None = None
+    """Values other than 0 that return as 0, or with the other sign."""
+    zeros_lost: int | None = None
+    """Zeros that return as another value."""
     warnings: tuple[str, ...] = ()
     name: str = ""
     """Of the array, in a row of `arrays`."""
     arrays: tuple["Verification", ...] = ()
-    """If several were compared, each one's own. The fields above are then the worst of them."""
+    """If several were compared, each one's own. Above are then their worst, or their total."""
 
     def __bool__(self) -> bool:
         """False if a promise is broken, so that `if verify(...)` is safe."""

@@ -12,6 +12,7 @@ from sz3_split.codec_table import CodecEntry
 
 MOST_AXES = 32
 MOST_FILL_VALUES = 16
+MOST_KEEP_VALUES = 8
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,8 @@ class Settings:
     """
     high_effort: bool = False
     """Only an encoder heeds this, so a container does not record it."""
+    keep_bytes: bytes = b""
+    """Values that return exactly, and that no other value becomes or crosses. They are real."""
 
     @property
     def compressor(self) -> str:
@@ -86,6 +89,10 @@ class Settings:
     def valid_range(self) -> Array:
         """Two values, or none."""
         return np.frombuffer(self.valid_bytes, self.fills.real.dtype)
+
+    @property
+    def kept(self) -> Array:
+        return np.frombuffer(self.keep_bytes, self.fills.real.dtype)
 
     @property
     def parts(self) -> list["Settings"]:

@@ -14,6 +14,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_volume_options(parser)
     coding = parser.add_argument_group("coding")
     shared.add_bound(coding, help="the largest error allowed; 0 is lossless")
+    shared.add_targets(coding)
     coding.add_argument(
         "--compressor", **shared.one_of(choices.COMPRESSORS), default="sz3", help="default: sz3"
     )
@@ -28,7 +29,15 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from sz3_split.api import compress
 
-    names = ("byte_order", "dataset", "fill_value", "compressor", "verify", *shared.CODING_OPTIONS)
+    names = (
+        "byte_order",
+        "dataset",
+        "ratio",
+        "size",
+        "compressor",
+        "verify",
+        *shared.CODING_OPTIONS,
+    )
     keywords = {name: getattr(options, name) for name in names}
     keywords |= shared.raw_keywords(options) | shared.job_keywords(options)
     keywords["error_bound"] = options.errorbound

@@ -40,6 +40,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         metavar="V",
         help="returns exactly, as the dataset's own fill value does; may be repeated",
     )
+    shared.add_keep_and_effort(group)
     group.add_argument(
         *shared.spellings("--write-once"),
         action="store_true",
@@ -78,7 +79,9 @@ def _text_of(item: str, options: argparse.Namespace) -> str:
         error_mode=options.error_mode,
         logscale=options.logscale,
         fill_value=options.fill_value,
+        keep_value=options.keep_value,
         write_once=options.write_once,
+        effort=options.effort,
     ).hdf5_parameters()
     words = ",".join(map(str, parameters))
     # For h5repack, the 0 makes the filter mandatory.

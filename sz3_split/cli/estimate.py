@@ -23,6 +23,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_volume_options(parser)
     coding = parser.add_argument_group("coding")
     shared.add_bound(coding, type=bounds, nargs="+", action="extend", help="the bounds to try")
+    shared.add_targets(coding, nargs="+", action="extend")
     coding.add_argument(
         "--compressor", **shared.one_of(choices.COMPRESSORS), help="default: sz3, zfp and spline"
     )
@@ -31,18 +32,21 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _estimate(options: argparse.Namespace, **running: Any) -> list[Row]:
-    from sz3_split.jobs.arguments import fill_values, make_hints
+    from sz3_split.jobs.arguments import make_hints
     from sz3_split.jobs.estimate import estimate
-    from sz3_split.jobs.request import Request
+    from sz3_split.jobs.rules import make_request
     from sz3_split.jobs.running import run
 
     raw = shared.raw_keywords(options)
     hints = make_hints(**raw, byte_order=options.byte_order, dataset=options.dataset)
     common = {name: getattr(options, name) for name in shared.CODING_OPTIONS}
+    asked = [{"error_bound": bound} for part in options.errorbound or () for bound in part]
+    asked += [{mode: n} for mode in choices.TARGET_MODES for n in getattr(options, mode) or ()]
+    usual = ["spline"] if options.effort == "high" else ["sz3", "zfp", "spline"]
     requests = [
-        Request(bound, compressor=name, fill_values=fill_values(options.fill_value), **common)
-        for bound in [bound for part in options.errorbound or [[None]] for bound in part]
-        for name in ([options.compressor] if options.compressor else ["sz3", "zfp", "spline"])
+        make_request({**common, **own, "compressor": name})
+        for own in asked or [{}]
+        for name in ([options.compressor] if options.compressor else usual)
     ]
     return run(
         lambda executor: estimate(executor, options.input, requests, hints),
@@ -52,6 +56,11 @@ def _estimate(options: argparse.Namespace, **running: Any) -> list[Row]:
     )
 
 
+def _bound_of(row: Row) -> float:
+    """As -e would take it."""
+    return row.absolute_bound if row.error_mode in choices.TARGET_MODES else row.error_bound
+
+
 def _report(options: argparse.Namespace, rows: list[Row]) -> None:
     if options.json:
         show_json([vars(row) for row in rows])
@@ -59,7 +68,7 @@ def _report(options: argparse.Namespace, rows: list[Row]) -> None:
     table = [("bound", "compressor", "ratio", "size", "PSNR", "compress", "decompress")]
     table += [
         (
-            f"{row.error_bound:g}",
+            f"{_bound_of(row):g}",
             row.compressor,
             f"{row.ratio:.2f}",
             size(row.compressed_bytes),

@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from sz3_split import choices
 from sz3_split.cli import options as shared
 from sz3_split.cli.console import show, show_fields, show_json, size
 from sz3_split.cli.summary import array_lines
@@ -55,7 +56,13 @@ def _of_array(facts: dict[str, Any]) -> dict[str, object]:
 
     bound = f"{facts['error_bound']!r}{' on the logarithm' * facts['logscale']}"
     if (facts["error_mode"], facts["requested_bound"]) != ("abs", facts["error_bound"]):
-        bound += f", from --error-mode {facts['error_mode']} -e {facts['requested_bound']!r}"
+        mode, number = facts["error_mode"], facts["requested_bound"]
+        is_target = mode in choices.TARGET_MODES
+        bound += (
+            f", from --{mode} {number:.15g}"
+            if is_target
+            else f", from --error-mode {mode} -e {number!r}"
+        )
     fastest = "first" if facts["order"] == "C" else "last"
     lengths = listed(facts["shape"][::-1], " x ")
     return {
@@ -64,6 +71,7 @@ def _of_array(facts: dict[str, Any]) -> dict[str, object]:
         "compressor": facts["compressor"] + " with rANS" * (facts["entropy"] == "rans"),
         "error bound": bound,
         "fill values": listed(facts["fill_values"]),
+        "kept values": listed(facts["keep_values"]),
         "tiles": f"{facts['tiles']} of {listed(facts['tile_shape'][::-1], ' x ') or 1}, "
         f"in {facts['layers']} layer{'s' * (facts['layers'] > 1)} of depth {facts['depth']}",
         "header": facts["header_size"] and f"{facts['header_size']} bytes",

@@ -25,7 +25,11 @@ _TYPE_NAMES = {
     "uint": "uint32",
 }
 _NAMES_OF_INPUTS = ("input", "dataset", "original")
-CODING_OPTIONS = ("error_mode", "allow_outliers", "logscale", "entropy", "mode", "depth")
+CODING_OPTIONS = (
+    *("error_mode", "allow_outliers", "logscale", "fill_value", "keep_value"),
+    *("effort", "entropy", "mode", "depth"),
+)
+_RULE_MODES = (*choices.ERROR_MODES, "ratio")
 
 
 class _Store(argparse.Action):
@@ -75,6 +79,11 @@ def real(text: str) -> float:
 
 def number(text: str) -> int | float:
     return int(text) if re.fullmatch(r"[-+]?\d+", text) else real(text)
+
+
+def ratio(text: str) -> float:
+    """Also 20x and 20:1."""
+    return real(re.sub(r"([xX]|:1)$", "", text))
 
 
 def dimensions(text: str) -> list[int]:
@@ -196,17 +205,20 @@ def add_volume_options(parser: argparse.ArgumentParser) -> None:
 
 
 def rule(text: str) -> tuple[str, dict[str, Any]]:
-    """PATTERN:MODE=BOUND or PATTERN:lossless. A pattern may hold colons of its own."""
-    pattern, _, coding = text.rpartition(":")
-    mode, _, bound = (word.strip().lower() for word in coding.partition("="))
+    """PATTERN:MODE=BOUND[,keep=V...] or PATTERN:lossless. A pattern may hold colons of its own."""
+    pattern, _, rest = text.rpartition(":")
+    coding, *kept = re.split(r",\s*keep(?:[-_]value)?\s*=", rest.lower())
+    mode, _, bound = (word.strip() for word in coding.partition("="))
     if pattern and (mode, bound) == ("lossless", ""):
         return pattern, {"compressor": "lossless"}
     with contextlib.suppress(ValueError):
-        if pattern and mode in choices.ERROR_MODES:
-            return pattern, {"error_mode": mode, "error_bound": real(bound)}
+        if pattern and mode in _RULE_MODES:
+            own = {"keep_value": [number(value.strip()) for value in kept]} if kept else {}
+            number_of = ratio if mode == "ratio" else real
+            return pattern, {"error_mode": mode, "error_bound": number_of(bound), **own}
     raise argparse.ArgumentTypeError(
-        f"{text!r} is neither PATTERN:MODE=BOUND, as in T:abs=0.01, nor PATTERN:lossless; "
-        f"the modes are {', '.join(choices.ERROR_MODES)}"
+        f"{text!r} is neither PATTERN:MODE=BOUND, as in T:abs=0.01 or T:abs=0.01,keep=0, nor "
+        f"PATTERN:lossless; the modes are {', '.join(_RULE_MODES)}"
     )
 
 
@@ -217,7 +229,8 @@ def add_rules(group: Any) -> None:
         action="append",
         metavar="PATTERN:MODE=BOUND",
         help="store the whole file, with this bound in physical units on the variables that match, "
-        "or with PATTERN:lossless none; may be repeated, and the first match wins",
+        "or with PATTERN:lossless none; MODE is an error mode or ratio, and ,keep=V may follow; "
+        "may be repeated, and the first match wins",
     )
 
 
@@ -230,6 +243,44 @@ def variables(options: argparse.Namespace) -> dict[str, Any] | None:
                 f"--var {pattern} is given twice; the first counts",
             )
     return rules or None
+
+
+def add_targets(group: Any, **keywords: Any) -> None:
+    group.add_argument(
+        "--ratio",
+        type=ratio,
+        metavar="R",
+        help="instead of -e: choose the bound that makes it R times smaller",
+        **keywords,
+    )
+    group.add_argument(
+        "--size",
+        metavar="BYTES",
+        help="instead of -e: choose the bound that gives this size, such as 50GB or 1.5GiB",
+        **keywords,
+    )
+
+
+def add_keep_and_effort(group: Any) -> None:
+    group.add_argument(
+        *spellings("--keep-value"),
+        type=number,
+        action="append",
+        metavar="V",
+        help="returns exactly, and no other value becomes or crosses it; may be repeated",
+    )
+    group.add_argument(
+        "--effort",
+        **one_of(choices.EFFORTS),
+        default="default",
+        help="high makes spline take more time for a smaller file",
+    )
+
+
+def add_device(group: Any) -> None:
+    group.add_argument(
+        "--device", **one_of(choices.DEVICES), default="cpu", help="where spline and rANS run"
+    )
 
 
 def add_coding_options(group: Any) -> None:
@@ -247,6 +298,7 @@ def add_coding_options(group: Any) -> None:
     group.add_argument(
         "--logscale", action="store_true", help="-e bounds the natural logarithm of each value"
     )
+    add_keep_and_effort(group)
     group.add_argument(
         "--entropy",
         **one_of(choices.ENTROPY_CODERS),
@@ -290,9 +342,7 @@ def add_reporting_options(group: Any) -> None:
 def add_job_options(parser: argparse.ArgumentParser) -> Any:
     """Those of compress and decompress."""
     group = add_running_options(parser)
-    group.add_argument(
-        "--device", **one_of(choices.DEVICES), default="cpu", help="where spline and rANS run"
-    )
+    add_device(group)
     group.add_argument(
         "--resume", action="store_true", help="go on from an interrupted run, if any"
     )

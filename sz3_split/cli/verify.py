@@ -18,7 +18,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_input(parser, "the container, or a folder of them")
     parser.add_argument("--original", metavar="FILE", help="the file or folder that was compressed")
     shared.add_dataset(parser)
-    shared.add_running_options(parser)
+    shared.add_device(shared.add_running_options(parser))
 
 
 def _verdict(found: Verification) -> str:
@@ -28,6 +28,15 @@ def _verdict(found: Verification) -> str:
         f"largest error {found.max_error:.6g}{relative}, PSNR {found.psnr:.2f} dB: the "
         f"{'logarithmic ' * found.logscale}bound {found.error_bound:.6g} "
         f"{'holds' if found.bound_holds else 'is broken'}"
+    )
+
+
+def _evidence(found: Verification) -> str:
+    error, magnitude = found.mean_error or 0, found.mean_magnitude
+    share = f" ({abs(error) / magnitude:.2%} of the mean magnitude)" if magnitude else ""
+    return (
+        f"mean error {error:+.3g}{share}, RMSE {found.rmse:.6g}, "
+        f"signs changed: {found.signs_changed}, zeros lost: {found.zeros_lost}"
     )
 
 
@@ -42,6 +51,7 @@ def _report(options: argparse.Namespace, found: Verification) -> None:
         for row in found.arrays or [found]:
             if row.max_error is not None:
                 show(f"  {row.name + ': ' if found.arrays else ''}{_verdict(row)}")
+                show(f"  {'  ' * bool(found.arrays)}{_evidence(row)}")
     if not found:
         reasons = found.warnings or [f"{found.violations} values are outside the {kind}bound"]
         say(f"sz3_split: error: {options.input} does not match {options.original}: {reasons[0]}")
@@ -50,6 +60,6 @@ def _report(options: argparse.Namespace, found: Verification) -> None:
 def run(options: argparse.Namespace) -> int:
     from sz3_split.api import verify
 
-    keywords = {"dataset": options.dataset, "threads": options.threads}
+    keywords = {"dataset": options.dataset, "threads": options.threads, "device": options.device}
     found = run_job(options, verify, (options.input, options.original), keywords, _report)
     return 0 if found else 1

@@ -12,7 +12,7 @@ import xxhash
 
 from sz3_split.container.volume import NUMBER, NewerFormatError, Tag, Volume, as_json, parse_volume
 from sz3_split.errors import DamageError, UsageError, some_of
-from sz3_split.settings import MOST_FILL_VALUES
+from sz3_split.settings import MOST_FILL_VALUES, MOST_KEEP_VALUES
 
 MAGIC = b"\x89SZS\r\n\x1a\n"
 VERSION = 2
@@ -117,6 +117,7 @@ class Header:
                 ),
                 ("bytes in a tile", math.prod(volume.plan.tile_shape) * width, LARGEST_TILE),
                 ("fill values", volume.settings.fills.size, MOST_FILL_VALUES),
+                ("values to keep", volume.settings.kept.size, MOST_KEEP_VALUES),
             ]
         broken = (f"{n} {what}, and the limit is {most}" for what, n, most in limits if n > most)
         return next(broken, None)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sz3_split.arrays import dtype_named, with_other_signedness
-from sz3_split.choices import ERROR_MODES, TYPE_NAMES
+from sz3_split.choices import ALL_MODES, TYPE_NAMES
 from sz3_split.codec_table import CODECS
 from sz3_split.errors import Error
 from sz3_split.plan import Plan
@@ -45,6 +45,7 @@ class Tag(enum.IntEnum):
     PLACE = 7
     RMS_BOUND = 8
     VALID_RANGE = 10
+    KEEP_VALUES = 12
     # Only the first volume's description has these two.
     ORIGIN = 11
     OTHER_VOLUMES = 13
@@ -92,6 +93,7 @@ class Volume:
             Tag.FILL_VALUES: settings.fill_bytes,
             Tag.SUFFIX: layout.suffix,
             Tag.VALID_RANGE: settings.valid_bytes,
+            Tag.KEEP_VALUES: settings.keep_bytes,
             **more_fields,
         }
         if layout.dataset:
@@ -100,7 +102,7 @@ class Volume:
             fields[Tag.SUBRECORD] = NUMBER.pack(layout.subrecord)
         if self.request:
             mode, number = self.request
-            fields[Tag.REQUEST] = _REQUEST.pack(ERROR_MODES.index(mode), number)
+            fields[Tag.REQUEST] = _REQUEST.pack(ALL_MODES.index(mode), number)
         if self.place:
             fields[Tag.PLACE] = NUMBER.pack(self.place.period) + self.place.table
         if settings.rms_bound is not None:
@@ -143,7 +145,7 @@ def parse_volume(body: bytes, first_tile: int) -> tuple[Volume, dict[int, bytes]
     request = rms_bound = place = None
     if Tag.REQUEST in fields:
         mode, number = _REQUEST.unpack(fields[Tag.REQUEST])
-        request = (ERROR_MODES[mode], number) if mode < len(ERROR_MODES) else None
+        request = (ALL_MODES[mode], number) if mode < len(ALL_MODES) else None
     if Tag.RMS_BOUND in fields:
         (rms_bound,) = _DOUBLE.unpack(fields[Tag.RMS_BOUND])
     if Tag.PLACE in fields:
@@ -170,6 +172,7 @@ def parse_volume(body: bytes, first_tile: int) -> tuple[Volume, dict[int, bytes]
         fill_bytes=fields.get(Tag.FILL_VALUES, b""),
         rms_bound=rms_bound,
         valid_bytes=fields.get(Tag.VALID_RANGE, b""),
+        keep_bytes=fields.get(Tag.KEEP_VALUES, b""),
     )
     if settings.valid_range.size not in (0, 2):
         raise ValueError("the valid range has not two ends")

@@ -112,6 +112,21 @@ class Meaning:
         with default_float_mode():
             return tuple(dict.fromkeys(np.array(usable, self.dtype).tolist()))
 
+    def nearest(self, values: Iterable[Number], *, are_unpacked: bool) -> Array:
+        """The nearest real numbers of `dtype`, in rising order, of those within its range."""
+        part = _part_type(self.dtype)
+        with default_float_mode():
+            if are_unpacked and self.is_packed:
+                values = [(value - self.offset) / self.scale for value in values]
+            finite = filter(math.isfinite, values)
+            held = [
+                value
+                for value in (map(round, finite) if is_integer(part) else finite)
+                if _can_hold(part, value)
+            ]
+            # Adding 0 turns -0.0 into 0.0.
+            return np.array(sorted({value + 0 for value in np.array(held, part).tolist()}), part)
+
     def as_stored(self, values: Iterable[Number]) -> Array:
         """Numbers of `dtype`, as an attribute must hold them."""
         return np.array(list(values), self.dtype).view(self.stored_dtype)

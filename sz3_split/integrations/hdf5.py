@@ -14,7 +14,9 @@ from sz3_split.jobs.chunk_options import ChunkOptions
 class Filter(ChunkOptions, h5py.filters.FilterRefBase):  # type: ignore[misc]
     """The keywords that turn the filter on: `create_dataset(..., **Filter(error_bound=0.01))`.
 
-    `error_bound`, `error_mode` ("abs" or "pwrel"), `logscale` and `fill_value` are as in `encode`.
+    `error_bound`, `error_mode` ("abs" or "pwrel"), `logscale`, `fill_value`, `keep_value` and
+    `effort` are as in `encode`.
+
     The bound holds under any sequence of writes. `write_once=True` gives smaller chunks, if you
     write each in one call: a later write to a part of a chunk adds to the error of the rest.
     """

@@ -1,6 +1,5 @@
 """The codec `sz3_split` for Zarr 2, which numcodecs finds by its entry point."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -36,4 +35,4 @@ class Spline(ChunkOptions, Codec):  # type: ignore[misc]
         return ndarray_copy(decode(buf).reshape(-1), out)
 
     def get_config(self) -> dict[str, Any]:
-        return {"id": self.codec_id, **dataclasses.asdict(self)}
+        return {"id": self.codec_id, **self.configuration()}

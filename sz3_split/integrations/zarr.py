@@ -26,7 +26,9 @@ _NAME = "sz3_split"
 class Spline(ChunkOptions, ArrayBytesCodec, ArrayBytesCodecPartialEncodeMixin):
     """A serializer: `create_array(..., serializer=Spline(error_bound=0.01), compressors=None)`.
 
-    `error_bound`, `error_mode` ("abs" or "pwrel"), `logscale` and `fill_value` are as in `encode`.
+    `error_bound`, `error_mode` ("abs" or "pwrel"), `logscale`, `fill_value`, `keep_value` and
+    `effort` are as in `encode`.
+
     The bound holds under any sequence of writes. `write_once=True` gives smaller chunks, if you
     write each in one call: one that is changed in part is stored losslessly from then on.
     """
@@ -41,7 +43,7 @@ class Spline(ChunkOptions, ArrayBytesCodec, ArrayBytesCodecPartialEncodeMixin):
         return cls(**given)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"name": _NAME, "configuration": dataclasses.asdict(self)}
+        return {"name": _NAME, "configuration": self.configuration()}
 
     def validate(self, *, shape: Shape, dtype: Any, chunk_grid: Any) -> None:
         """Refuses a wrong type or fill value when the array is created, before any write."""

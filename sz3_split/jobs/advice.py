@@ -10,7 +10,11 @@ from sz3_split.arrays import Array, is_integer
 from sz3_split.core.binding.tiles import differ_by_rounding, is_well_known_fill
 from sz3_split.formats.attributes import StoredDataset, plain
 from sz3_split.formats.source import Source
+from sz3_split.results import Verification
 from sz3_split.settings import Settings
+
+# Of the mean magnitude.
+_NOTABLE_SHIFT = 0.01
 
 
 def packing_notes(source: Source) -> Iterator[str]:
@@ -33,6 +37,18 @@ def missed_fill(value: int | float, fills: Array, name: str) -> str | None:
     return None
 
 
+def moved_means(outcome: Verification, name: str) -> Iterator[str]:
+    """Errors within a bound can still have one sign, as on sparse counts."""
+    for row in outcome.arrays or [outcome]:
+        shift, magnitude = row.mean_error or 0, row.mean_magnitude or math.inf
+        if abs(shift) > _NOTABLE_SHIFT * magnitude:
+            yield (
+                f"the mean of {f'{row.name} in ' * bool(outcome.arrays)}{name} moved by "
+                f"{shift:+.3g}, which is {abs(shift) / magnitude:.1%} of the mean magnitude; if "
+                "sums matter, choose a tighter bound" + ", or --keep-value 0" * bool(row.zeros_lost)
+            )
+
+
 @dataclass(frozen=True)
 class SeenRange:
     low: float = math.inf
@@ -50,7 +66,8 @@ class SeenRange:
         span = self.high - self.low
         if span <= 0:
             return
-        if not settings.logscale and span <= settings.bound:
+        # A bound on the root mean square keeps detail, however loose the other is.
+        if not settings.logscale and settings.rms_bound is None and span <= settings.bound:
             yield (
                 f"the bound {settings.bound:.6g} covers the whole range of {name}, {span:.6g}, so "
                 "no detail is kept; with --error-mode rel, -e is a fraction of the range"

@@ -2,6 +2,7 @@
 
 import numbers
 import os
+import re
 import reprlib
 from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex
@@ -14,6 +15,8 @@ from sz3_split.errors import UsageError
 from sz3_split.formats.detection import Hints
 from sz3_split.plan import Box
 from sz3_split.settings import MOST_AXES, Layout
+
+_SIZE = re.compile(r"(\d+\.?\d*(?:e\+?\d+)?|\.\d+) *(?:([kmgtp])(i?))?b?", re.IGNORECASE)
 
 
 def shown(value: object) -> str:
@@ -49,11 +52,23 @@ def check_dataset(dataset: object) -> None:
         raise UsageError(f"--dataset is {shown(dataset)}; give its path in the file, as text")
 
 
-def fill_values(given: Any) -> tuple[int | float, ...]:
+def listed_numbers(given: Any) -> tuple[int | float, ...]:
     """From None, a number or several."""
     # As objects, so that a large integer beside a float stays exact.
     values = np.array([] if given is None else given, object).reshape(-1)
     return tuple(value.item() if isinstance(value, np.generic) else value for value in values)
+
+
+def byte_count(given: Any) -> Any:
+    """From text such as 50GB or 1.5 GiB. Anything else stays as it is."""
+    if not isinstance(given, str):
+        return given
+    if not (match := _SIZE.fullmatch(given.strip())):
+        raise UsageError(
+            f"--size is {shown(given)}; give bytes, or a number and a unit, as in 50GB or 1.5GiB"
+        )
+    number, prefix, is_binary = match.groups("")
+    return float(number) * (1024 if is_binary else 1000) ** " kmgtp".index(prefix.lower() or " ")
 
 
 def make_hints(

@@ -52,17 +52,21 @@ def needing_range(collection: Collection) -> list[int]:
     return [
         number
         for number, member in enumerate(collection.members)
-        if member.request.needs_range or (_is_unpacked(member) and not _is_short(member))
+        if member.request.needs_range
+        or (_is_unpacked(member) and not _is_short(member) and not member.request.has_target)
     ]
 
 
 def with_absolute_bounds(
     header: Header, collection: Collection, extremes: Mapping[int, Array]
 ) -> Header:
-    """`header` still has the bounds as the user gave them. This may add to the warnings."""
+    """`header` still has the bounds as the user gave them. This may add to the warnings.
+
+    It leaves those with a target to `targets`, which needs to know the others.
+    """
     volumes = list(header.volumes)
     for number, (volume, member) in enumerate(zip(volumes, collection.members, strict=True)):
-        if not volume.request:
+        if not volume.request or member.request.has_target:
             continue
         settings, name = volume.settings, collection.name_of(number)
         found = extremes.get(number, np.empty(0, settings.dtype))
@@ -80,7 +84,7 @@ def with_absolute_bounds(
 
 
 def as_asked(header: Header) -> Header:
-    """Undoes `with_absolute_bounds`."""
+    """Undoes `with_absolute_bounds`, and the choice of a bound for a target."""
 
     def undone(volume: Volume) -> Volume:
         settings = dataclasses.replace(volume.settings, bound=volume.asked[1], rms_bound=None)

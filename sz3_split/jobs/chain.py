@@ -28,8 +28,8 @@ class ArrayJob(Job[Item, Note]):
     """The worker's own, if it uses a GPU."""
 
 
-class _Loaded(NamedTuple):
-    """What each array's job has read for a batch. It passes for the batch's data."""
+class Loaded(NamedTuple):
+    """Several things that were read for a batch. It passes for the batch's data."""
 
     parts: list[Bytes]
 
@@ -76,10 +76,10 @@ class Chain(Job[Item, Note]):
         return self._jobs[0].tile_of(item)
 
     def read(self, items: Sequence[Item]) -> Bytes:
-        return cast(Bytes, _Loaded([job.read(own) for job, own in self._batches(items)]))
+        return cast(Bytes, Loaded([job.read(own) for job, own in self._batches(items)]))
 
     def compute(self, items: Sequence[Item], data: Bytes) -> Result[Note]:
-        batches = zip(self._batches(items), cast(_Loaded, data).parts, strict=True)
+        batches = zip(self._batches(items), cast(Loaded, data).parts, strict=True)
         results = [job.compute(own, part) for (job, own), part in batches]
         notes = [note for result in results for note in result.notes]
         extents = [result.extent for result in results if result.extent]

@@ -17,12 +17,13 @@ from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Ledger, Result
 from sz3_split.formats.detection import misnamed_container
 from sz3_split.formats.source import Source
-from sz3_split.jobs import bounds
-from sz3_split.jobs.advice import SeenRange
+from sz3_split.jobs import bounds, targets
+from sz3_split.jobs.advice import SeenRange, moved_means
 from sz3_split.jobs.chain import Chain
 from sz3_split.jobs.devices import choose_device
 from sz3_split.jobs.members import Collection
 from sz3_split.jobs.reading import Reading, SourceJob, TileJob
+from sz3_split.jobs.sampling import visit_by
 from sz3_split.jobs.summary import array_summary, main_volume, summarize
 from sz3_split.jobs.verify import compare
 from sz3_split.plan import Plan
@@ -32,6 +33,7 @@ from sz3_split.storage.files import InputFile
 from sz3_split.storage.journal import NOT_HASHED, Entry, hash_of
 from sz3_split.storage.runs import Extent, Runs, starts_of
 from sz3_split.tiles.coder import TileCoder
+from sz3_split.tiles.reader import TileReader
 
 VERIFIED = "read back and checked against the input"
 
@@ -53,10 +55,9 @@ class CompressJob(TileJob[Entry]):
         return self._seen
 
     def read(self, items: Sequence[int]) -> Bytes:
-        data = None
-        if self.transfer and self._coder.keeps_tiles_on_gpu:
-            data = self.source.read_to_gpu(list(map(self.plan.box, items)), self.transfer)
-        return self.read_tiles(items) if data is None else data
+        return (self.read_tiles_to_gpu if self._coder.keeps_tiles_on_gpu else self.read_tiles)(
+            items
+        )
 
     def compute(self, items: Sequence[int], data: Bytes) -> Result[Entry]:
         tiles, _ = self.split_tiles(items, data)
@@ -233,6 +234,8 @@ def compress(
             reading.only(bounds.needing_range(collection)), header.volumes
         )
         header = bounds.with_absolute_bounds(header, collection, extremes)
+        visits = [visit_by(executor, member.source) for member in members]
+        header = targets.with_bounds(header, collection, targets.choose(header, collection, visits))
 
         assembly, coders = Assembly(header, destination), coders_for(header, collection)
         resumed = assembly.resume(reading, coders) if destination.resumes else 0
@@ -241,13 +244,21 @@ def compress(
         if verify:
             written = destination.reopen()
             written.drop_from_cache()
-            require_match(compare(Container(written), reading), collection, destination.name)
+            container = Container(written)
+            readers = {
+                number: TileReader.of(written, container.front, volume, coders[number].device)
+                for number, volume in enumerate(container.header.volumes)
+            }
+            outcome = compare(container, reading, readers)
+            require_match(outcome, collection, destination.name)
+            warnings += moved_means(outcome, collection.name)
             notes.append(VERIFIED)
         members[0].source.check_unchanged()
         destination.commit(assembly.size, durable=True)
 
     if not resumed:
         warnings += range_warnings(header, collection, list(map(assembly.seen, header.volumes)))
+    warnings += targets.misses(header, collection, assembly.rows(), assembly.size)
     if reading.unpacks:
         notes.append("the input's chunks do not fit the tiles, and passed through a scratch file")
     if members[0].request.mode == "direct" and executor.workers_offered > 1:
@@ -304,10 +315,15 @@ def _identity(collection: Collection, header: Header) -> dict[str, Any]:
     request, volume = collection.members[number].request, header.volumes[number]
     settings = volume.settings
     options = [f"-e {request.number!r}", f"--error-mode {request.error_mode}"]
+    if request.has_target:
+        options = [f"--{request.error_mode} {request.number!r}"]
     options += [f"--compressor {settings.compressor}", f"--depth {volume.plan.depth}"]
     options += ["--logscale"] * bool(request.logscale) + ["--entropy rans"] * settings.entropy
     options += [f"--fill-value {fill!s}" for fill in settings.fills]
+    options += [f"--keep-value {value!s}" for value in settings.kept]
+    options += ["--effort high"] * settings.high_effort
     rest = "input's layout" if header.origin.kind == "array" else "input's layout or a --var rule"
-    allowed = [n for n, member in enumerate(collection.members) if member.request.allow_outliers]
-    seed = hash_of(np.array(allowed, np.int64), seed_of(header.packed))
+    # The header does not record these two.
+    unrecorded = [(bool(r.allow_outliers), r.effort == "high") for _, r, *_ in collection.members]
+    seed = hash_of(np.flatnonzero(unrecorded), seed_of(header.packed))
     return identity_of(collection.file, " ".join(options)) | {rest: seed}

@@ -11,11 +11,12 @@ from sz3_split.arrays import Array, Bytes, to_host
 from sz3_split.container.reader import SALVAGE_HINT, Container, Location
 from sz3_split.container.salvage import Wreck
 from sz3_split.container.volume import Volume
-from sz3_split.errors import DamageError
+from sz3_split.errors import DamageError, UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Ledger, Result
 from sz3_split.formats.target import Placement
 from sz3_split.jobs.chain import ArrayJob, Chain
+from sz3_split.jobs.devices import choose_device
 from sz3_split.jobs.output import Output
 from sz3_split.plan import Box
 from sz3_split.storage.destination import Destination
@@ -23,6 +24,25 @@ from sz3_split.storage.files import InputFile
 from sz3_split.storage.journal import NOT_HASHED, Entry, hash_of
 from sz3_split.storage.runs import Extent
 from sz3_split.tiles.reader import TileReader
+
+
+def readers_for(
+    container: Container | Wreck, volumes: Sequence[Volume], asked: str | None, card: int | None
+) -> list[TileReader]:
+    header, name = container.header, container.file.name
+    skeleton = header.volumes[0] if header.origin.is_whole_file else None
+    arrays = [volume for volume in volumes if volume is not skeleton]
+    if asked == "gpu" and arrays and not any(volume.settings.runs_on_gpu for volume in arrays):
+        raise UsageError(
+            f"--device gpu has nothing to run for {name}: "
+            f"it holds {arrays[0].settings.compressor} streams with no rANS stage"
+        )
+    readers = []
+    for volume in volumes:
+        device = "cpu" if volume is skeleton else choose_device(asked, volume.settings, card)
+        readers.append(TileReader.of(container.file, container.front, volume, device))
+        readers[-1].coder.load()
+    return readers
 
 
 class Cut(NamedTuple):

@@ -15,8 +15,7 @@ from sz3_split.formats import foreign
 from sz3_split.formats.detection import holds_several_arrays
 from sz3_split.gpu.card import card_holding
 from sz3_split.jobs.arguments import region_box
-from sz3_split.jobs.decoding import Cut, Decoding
-from sz3_split.jobs.devices import choose_device
+from sz3_split.jobs.decoding import Cut, Decoding, readers_for
 from sz3_split.jobs.members import named_arrays
 from sz3_split.jobs.old_flags import OldFlags
 from sz3_split.jobs.output import opened_output
@@ -26,7 +25,6 @@ from sz3_split.plan import Box
 from sz3_split.results import Summary
 from sz3_split.storage import streams
 from sz3_split.storage.destination import identity_of
-from sz3_split.tiles.reader import TileReader
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,25 +100,6 @@ def _chosen(header: Header, dst: Any, options: Options, name: str) -> Sequence[V
     volume = header.choose(options.dataset, name)
     brings_coordinates = header.origin.kind == "array" and volume is header.arrays[0]
     return header.arrays if takes_all and brings_coordinates else [volume]
-
-
-def readers_for(
-    container: Container | Wreck, volumes: Sequence[Volume], asked: str | None, card: int | None
-) -> list[TileReader]:
-    header, name = container.header, container.file.name
-    skeleton = header.volumes[0] if header.origin.is_whole_file else None
-    arrays = [volume for volume in volumes if volume is not skeleton]
-    if asked == "gpu" and arrays and not any(volume.settings.runs_on_gpu for volume in arrays):
-        raise UsageError(
-            f"--device gpu has nothing to run for {name}: "
-            f"it holds {arrays[0].settings.compressor} streams with no rANS stage"
-        )
-    readers = []
-    for volume in volumes:
-        device = "cpu" if volume is skeleton else choose_device(asked, volume.settings, card)
-        readers.append(TileReader.of(container.file, container.front, volume, device))
-        readers[-1].coder.load()
-    return readers
 
 
 def _cropped(volume: Volume, region: Box) -> Volume:

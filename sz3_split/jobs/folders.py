@@ -148,7 +148,7 @@ class _Compressing(Task[Summary]):
             status = os.fstat(file.descriptor())
             collection = of_whole_file(file, self.rules, is_one_of_many=True)
             is_finished = self.resume and _holds(dst, collection.make_header(), status)
-            if is_finished and (not self.verify or verify(executor, dst, src, None)):
+            if is_finished and (not self.verify or verify(executor, dst, src, None, None)):
                 return None
             summary = compress(executor, collection, dst, resume=self.resume, verify=self.verify)
         copy_status(status, dst)
@@ -169,6 +169,8 @@ def compress_tree(
     executor: Executor, src: str, dst: str, rules: Rules, *, resume: bool, verify: bool
 ) -> Summary:
     require_apart(src, dst)
+    if rules.default and rules.default.error_mode == "size":
+        raise UsageError(f"--size is that of one container, and {src} gives many; use --ratio")
     tree = Tree.of(src)
     if patterns := rules.unmatched(_variables_in(src, tree) if rules.rules else ()):
         raise UsageError(f"--var {patterns[0]} matches nothing in any file of {src}")
@@ -230,16 +232,21 @@ def decompress_tree(executor: Executor, src: str, dst: Any, options: Options) ->
     return mirror(executor, "decompressing files", _Decompressing(src, dst, options), Tree.of(src))
 
 
+@dataclasses.dataclass(frozen=True)
 class _Verifying(Task[Verification]):
     """`dst` is the folder of originals, or empty."""
 
+    device: str | None
+
     def run(self, executor: Executor, name: str) -> Verification:
         original = os.path.join(self.dst, _original_name(name)) if self.dst else None
-        found = verify(executor, os.path.join(self.src, name), original, None)
+        found = verify(executor, os.path.join(self.src, name), original, None, self.device)
         return dataclasses.replace(found, name=name, arrays=())
 
 
-def verify_tree(executor: Executor, src: str, original: Any, dataset: str | None) -> Verification:
+def verify_tree(
+    executor: Executor, src: str, original: Any, dataset: str | None, device: str | None
+) -> Verification:
     if dataset or not (original is None or (isinstance(original, str) and os.path.isdir(original))):
         raise UsageError(f"{src} is a folder; give a folder as --original, and no --dataset")
     tree = Tree.of(src)
@@ -249,7 +256,7 @@ def verify_tree(executor: Executor, src: str, original: Any, dataset: str | None
         absent += [name for name, target in wanted.links.items() if tree.links.get(name) != target]
         tree.failures += wanted.failures
         tree.failures += [f"{os.path.join(original, name)} is not in {src}" for name in absent]
-    found = run_on_files(executor, "verifying files", _Verifying(src, original or ""), tree)
+    found = run_on_files(executor, "verifying files", _Verifying(src, original or "", device), tree)
     rows = [row for row in found.values() if row is not None]
     if not (rows or tree.failures):
         raise StorageError(f"{src} holds no containers")

@@ -47,6 +47,7 @@ def _describe_array(volume: Volume) -> dict[str, Any]:
         "error_mode": error_mode,
         "requested_bound": requested_bound,
         "fill_values": _as_json(settings.fills.view(layout.dtype)),
+        "keep_values": _as_json(settings.kept),
         "depth": plan.depth,
         "layers": plan.layers,
         "tile_shape": plan.tile_shape[:: -1 if layout.transposed else 1],

@@ -82,7 +82,7 @@ class Collection:
         volumes, first = [], 0
         is_whole = self.origin.is_whole_file
         for source, request, is_physical, _ in self.members:
-            settings = request.settings_for(source)
+            settings = request.settings_for(source, is_physical=is_physical)
             plan, warnings = request.plan_for(source, settings)
             self.warnings += [warning for warning in warnings if warning not in self.warnings]
             is_derived = request.error_mode != "abs" or (is_physical and source.meaning.is_packed)

@@ -84,6 +84,13 @@ class SourceJob(ArrayJob[Item, Note]):
             self.source.read_into(self.plan.box(tile), out)
         return data
 
+    def read_tiles_to_gpu(self, tiles: Sequence[int]) -> Bytes:
+        """Straight to the worker's card if the source has a way, and otherwise to the host."""
+        data = None
+        if self.transfer:
+            data = self.source.read_to_gpu(list(map(self.plan.box, tiles)), self.transfer)
+        return self.read_tiles(tiles) if data is None else data
+
     def split_tiles(self, tiles: Sequence[int], data: Bytes) -> tuple[list[Array], Bytes]:
         """What `read_tiles` returned, as arrays and the spare bytes."""
         dtype, arrays = self.source.layout.dtype, []

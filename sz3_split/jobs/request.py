@@ -16,7 +16,7 @@ from sz3_split.formats.meaning import Meaning
 from sz3_split.formats.source import Source
 from sz3_split.jobs.arguments import check_choice, shown, whole_number
 from sz3_split.plan import Plan, default_depth, plan_layers
-from sz3_split.settings import Layout, Settings
+from sz3_split.settings import MOST_KEEP_VALUES, Layout, Settings
 
 # Below this many values, a layer's overhead and lack of context cost much of the ratio.
 _TINY_LAYER = 4096
@@ -24,6 +24,8 @@ _TINY_LAYER = 4096
 
 @dataclass(frozen=True)
 class Request:
+    """In one of `choices.TARGET_MODES`, `error_bound` is the ratio, or the size in bytes."""
+
     error_bound: float | None = None
     error_mode: str = "abs"
     compressor: str = "sz3"
@@ -35,24 +37,53 @@ class Request:
     device: str | None = None
     allow_outliers: bool = False
     effort: str = "default"
+    keep_values: tuple[int | float, ...] = ()
 
     def __post_init__(self) -> None:
         check_choice("--compressor", self.compressor, choices.COMPRESSORS)
-        check_choice("--error-mode", self.error_mode, choices.ERROR_MODES)
+        if not (isinstance(self.error_mode, str) and self.has_target):
+            check_choice("--error-mode", self.error_mode, choices.ERROR_MODES)
         check_choice("--mode", self.mode, choices.MODES)
         check_choice("--entropy", self.entropy, choices.ENTROPY_CODERS)
         check_choice("--effort", self.effort, choices.EFFORTS)
         check_choice("--device", self.device or "cpu", choices.DEVICES)
         if self.depth is not None:
             whole_number("--depth", self.depth, 1)
+        if self.has_target:
+            self._check_target()
         self._check_bound()
+        self._check_keep_values()
         self._check_combination()
+
+    def _check_target(self) -> None:
+        option, number = f"--{self.error_mode}", self.error_bound
+        if number is None or not _is_finite(number) or number <= 1:
+            raise UsageError(
+                f"{option} is {shown(number)}; it must be a finite number above 1"
+                + ", such as 20 for a twentieth of the size" * (self.error_mode == "ratio")
+            )
+        if self.compressor == "lossless":
+            raise UsageError(f"--compressor lossless has no bound to choose; leave out {option}")
+
+    def _check_keep_values(self) -> None:
+        for value in self.keep_values:
+            if not _is_finite(value):
+                raise UsageError(
+                    f"--keep-value is {shown(value)}; give a finite real number, since NaN and Inf "
+                    "always return exactly"
+                )
+        if (count := len(set(self.keep_values))) > MOST_KEEP_VALUES:
+            raise UsageError(
+                f"--keep-value has {count} values, and the limit is {MOST_KEEP_VALUES}"
+            )
 
     def _check_bound(self) -> None:
         bound, option = self.error_bound, "-e/--errorbound (error_bound)"
         if bound is None:
             if self.compressor != "lossless":
-                raise UsageError(f"{option} is missing; give a bound, or 0 to lose nothing")
+                raise UsageError(
+                    f"{option} is missing; give a bound, 0 to lose nothing, or --ratio"
+                )
         elif not _is_finite(bound) or bound < 0:
             raise UsageError(f"{option} is {shown(bound)}; it must be a finite number, 0 or more")
         elif bound == 0 and self.error_mode == "psnr":
@@ -67,7 +98,7 @@ class Request:
             ):
                 if given:
                     raise UsageError(f"--compressor lossless makes no error; leave out {option}")
-        if self.logscale and self.error_mode != "abs":
+        if self.logscale and self.error_mode not in ("abs", *choices.TARGET_MODES):
             raise UsageError(f"--logscale goes with --error-mode abs, not {self.error_mode}")
         if self.effort == "high" and self.compressor != "spline":
             raise UsageError(f"--effort high goes with --compressor spline, not {self.compressor}")
@@ -90,22 +121,28 @@ class Request:
         return self.error_mode in ("rel", "psnr")
 
     @property
+    def has_target(self) -> bool:
+        return self.error_mode in choices.TARGET_MODES
+
+    @property
     def number(self) -> float:
         # This turns -0.0 into 0.0 without arithmetic, which a foreign floating-point mode changes.
         return 0.0 if self.error_bound is None else abs(float(self.error_bound))
 
-    def settings_for(self, source: Source) -> Settings:
+    def settings_for(self, source: Source, *, is_physical: bool = False) -> Settings:
         """With the bound still as the user gave it, whatever the error mode."""
-        return self.settings_with(source.meaning)
+        return self.settings_with(source.meaning, is_physical=is_physical)
 
-    def settings_with(self, meaning: Meaning) -> Settings:
+    def settings_with(self, meaning: Meaning, *, is_physical: bool = False) -> Settings:
         for value in self.fill_values:
             if not meaning.can_hold(value):
                 raise UsageError(
                     f"--fill-value is {shown(value)}, which {meaning.dtype} cannot hold"
                 )
         fills = meaning.held([*self.fill_values, *meaning.fills])
-        return dataclasses.replace(meaning, fills=fills).applied_to(self._settings(meaning.dtype))
+        kept = meaning.nearest(self.keep_values, are_unpacked=is_physical)
+        settings = dataclasses.replace(self._settings(meaning.dtype), keep_bytes=kept.tobytes())
+        return dataclasses.replace(meaning, fills=fills).applied_to(settings)
 
     def layout_for(self, source: Source) -> Layout:
         return declaring(source.layout, self.fill_values)

@@ -8,14 +8,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from sz3_split.choices import TARGET_MODES
 from sz3_split.errors import UsageError, some_of
-from sz3_split.jobs.arguments import fill_values, shown
+from sz3_split.jobs.arguments import byte_count, listed_numbers, shown
 from sz3_split.jobs.request import Request
 
 # Each field of a request is a keyword, so a new one needs no change here.
-_KEYWORDS = {field.name for field in dataclasses.fields(Request)} - {"device", "fill_values"}
-_KEYWORDS |= {"fill_value"}
-_NO_BOUND = {"error_bound": None, "error_mode": "abs", "logscale": False}
+_LISTS = {"fill_value": "fill_values", "keep_value": "keep_values"}
+_KEYWORDS = {field.name for field in dataclasses.fields(Request)} - {"device", *_LISTS.values()}
+_KEYWORDS |= {*_LISTS, "ratio"}
+_NO_NUMBER = {"error_bound": None, "error_mode": "abs", "ratio": None, "size": None}
+_NO_BOUND = _NO_NUMBER | {"logscale": False, "effort": "default"}
 
 
 class Rule(NamedTuple):
@@ -54,17 +57,17 @@ class Rules:
         """`keywords` are the call's own coding keywords. A rule takes from them what it lacks."""
         device = keywords.get("device")
         if variables is None:
-            return cls((), _request(keywords), device)
+            return cls((), make_request(keywords), device)
         if not (isinstance(variables, Mapping) and variables):
             raise UsageError(
                 f"variables is {shown(variables)}; give patterns and their keywords, such as "
                 '{"T": {"error_bound": 0.01}}'
             )
         rules = tuple(_rule(pattern, own, keywords) for pattern, own in variables.items())
-        has_own = (
-            keywords.get("error_bound") is not None or keywords.get("compressor") == "lossless"
+        has_own = keywords.get("compressor") == "lossless" or any(
+            keywords.get(name) is not None for name in ("error_bound", *TARGET_MODES)
         )
-        return cls(rules, _request(keywords) if has_own else None, device)
+        return cls(rules, make_request(keywords) if has_own else None, device)
 
     @property
     def exact(self) -> Request:
@@ -95,9 +98,23 @@ class Rules:
             raise UsageError(f"--var {patterns[0]} matches nothing in {name}, which has {present}")
 
 
-def _request(keywords: Mapping[str, Any]) -> Request:
-    rest = {name: value for name, value in keywords.items() if name != "fill_value"}
-    return Request(**rest, fill_values=fill_values(keywords.get("fill_value")))
+def make_request(keywords: Mapping[str, Any]) -> Request:
+    """From the coding keywords of `compress`."""
+    fields = dict(keywords)
+    for keyword, field in _LISTS.items():
+        fields[field] = listed_numbers(fields.pop(keyword, None))
+    targets = {"ratio": fields.pop("ratio", None), "size": byte_count(fields.pop("size", None))}
+    given = [(mode, number) for mode, number in targets.items() if number is not None]
+    for mode, number in given:
+        if len(given) > 1 or fields.get("error_bound") is not None:
+            raise UsageError("give only one of -e/--errorbound (error_bound), --ratio and --size")
+        if fields.get("error_mode", "abs") != "abs":
+            raise UsageError(
+                f"--{mode} chooses an absolute bound, or with --logscale a pointwise relative one; "
+                f"leave out --error-mode {fields['error_mode']}"
+            )
+        fields |= {"error_mode": mode, "error_bound": number}
+    return Request(**fields)
 
 
 def _rule(pattern: Any, own: Any, common: Mapping[str, Any]) -> Rule:
@@ -111,13 +128,23 @@ def _rule(pattern: Any, own: Any, common: Mapping[str, Any]) -> Rule:
             f"--var {pattern} has {shown(unknown.pop())}; its keywords are "
             f"{', '.join(sorted(_KEYWORDS))}"
         )
-    keywords = {**common, **(_NO_BOUND if own.get("compressor") == "lossless" else {}), **own}
+    if own.get("error_mode") == "size":
+        raise UsageError(f"--var {pattern} cannot have a size, which is the whole container's")
+    keywords = dict(common)
+    # A rule's bound takes the place of the call's target, and its ratio that of the call's bound.
+    if "error_bound" in own:
+        keywords |= dict.fromkeys(TARGET_MODES)
+    if "ratio" in own:
+        keywords |= _NO_NUMBER
+    keywords |= {**(_NO_BOUND if own.get("compressor") == "lossless" else {}), **own}
     # The call's --logscale and --allow-outliers are for those rules that they go with.
     mode = keywords.get("error_mode", "abs")
-    keywords["logscale"] = own.get("logscale", mode == "abs" and keywords.get("logscale", False))
+    keywords["logscale"] = own.get(
+        "logscale", mode in ("abs", "ratio") and keywords.get("logscale", False)
+    )
     if mode not in ("rel", "psnr"):
         keywords["allow_outliers"] = own.get("allow_outliers", False)
     try:
-        return Rule(pattern, _request(keywords))
+        return Rule(pattern, make_request(keywords))
     except UsageError as error:
         raise UsageError(f"in --var {pattern}: {error}") from None

@@ -2,11 +2,10 @@
 
 import collections
 import dataclasses
-import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -14,12 +13,13 @@ from sz3_split.arrays import Array, Bytes
 from sz3_split.container.header import Header
 from sz3_split.container.reader import SALVAGE_HINT, Container, Location
 from sz3_split.container.volume import Volume
-from sz3_split.errors import DamageError
+from sz3_split.errors import DamageError, UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Ledger, Result
 from sz3_split.formats.attributes import meaning_of
 from sz3_split.formats.source import Source
-from sz3_split.jobs.chain import ArrayJob, Chain
+from sz3_split.jobs.chain import ArrayJob, Chain, Loaded
+from sz3_split.jobs.decoding import readers_for
 from sz3_split.jobs.originals import OtherFileError, opened_originals
 from sz3_split.jobs.reading import Reading, SourceJob, Stretch, temporary_scratch
 from sz3_split.results import Verification
@@ -37,16 +37,25 @@ class _Finding(NamedTuple):
 
 
 def _examine(
-    reader: TileReader, at: Location, record: Bytes, judge: Callable[[Array], Quality] | None
-) -> _Finding:
+    reader: TileReader,
+    locations: Sequence[Location],
+    records: Sequence[Bytes],
+    judge: Callable[[list[int], list[Array]], list[Quality]] | None = None,
+) -> list[_Finding]:
+    """`judge` is given the tiles' numbers and their decoded values."""
+    tiles = [location.tile for location in locations]
     try:
-        payload = reader.payload(at, record)
+        payloads = list(map(reader.payload, locations, records))
         if judge is None:
-            return _Finding()
-        (decoded,) = reader.decode([at.tile], [payload])
+            return [_Finding()] * len(tiles)
+        decoded = reader.decode(tiles, payloads)
     except DamageError as error:
-        return _Finding(damage=str(error))
-    return _Finding(quality=judge(decoded))
+        if len(tiles) == 1:
+            return [_Finding(damage=str(error))]
+        # One at a time, to find every tile that is damaged.
+        pairs = zip(locations, records, strict=True)
+        return [_examine(reader, [at], [record], judge)[0] for at, record in pairs]
+    return [_Finding(quality=quality) for quality in judge(tiles, decoded)]
 
 
 class _ChecksumJob(ArrayJob[Location, _Finding]):
@@ -61,8 +70,7 @@ class _ChecksumJob(ArrayJob[Location, _Finding]):
         return self._reader.read(items)
 
     def compute(self, items: Sequence[Location], data: Bytes) -> Result[_Finding]:
-        pairs = zip(items, self._reader.split(items, data), strict=True)
-        return Result([_examine(self._reader, at, record, None) for at, record in pairs])
+        return Result(_examine(self._reader, items, self._reader.split(items, data)))
 
 
 class _CompareJob(SourceJob[Location, _Finding]):
@@ -70,24 +78,24 @@ class _CompareJob(SourceJob[Location, _Finding]):
         super().__init__(source, reader.plan)
         self._reader, self._settings = reader, settings
         self.holds_gil |= reader.coder.holds_gil
+        self.uses_gpu = reader.coder.device == "gpu"
         self.batch = reader.coder.batch_size(reader.plan)
 
     def tile_of(self, item: Location) -> int:
         return item.tile
 
     def read(self, items: Sequence[Location]) -> Bytes:
-        size = sum(location.size for location in items)
-        data = self.read_tiles([location.tile for location in items], size)
-        self._reader.read(items, data[-size:])
-        return data
+        read = self.read_tiles_to_gpu if self._reader.coder.keeps_tiles_on_gpu else self.read_tiles
+        return cast(Bytes, Loaded([read([at.tile for at in items]), self._reader.read(items)]))
 
     def compute(self, items: Sequence[Location], data: Bytes) -> Result[_Finding]:
-        originals, rest = self.split_tiles([location.tile for location in items], data)
-        found = self._reader.split(items, rest)
-        judges = (functools.partial(measure, tile, settings=self._settings) for tile in originals)
-        return Result(
-            [_examine(self._reader, *each) for each in zip(items, found, judges, strict=True)]
-        )
+        (values, records), numbers = cast(Loaded, data).parts, [at.tile for at in items]
+        originals = dict(zip(numbers, self.split_tiles(numbers, values)[0], strict=True))
+
+        def judge(tiles: list[int], decoded: list[Array]) -> list[Quality]:
+            return measure([originals[tile] for tile in tiles], decoded, self._settings)
+
+        return Result(_examine(self._reader, items, self._reader.split(items, records), judge))
 
 
 class SalvageJob(ArrayJob[Location, bool]):
@@ -154,6 +162,11 @@ def judge(header: Header, qualities: Mapping[int, Quality]) -> Verification:
             max_error=quality.max_error,
             max_relative_error=quality.max_relative_error if settings.logscale else None,
             psnr=quality.psnr,
+            mean_error=quality.mean_error,
+            mean_magnitude=quality.mean_magnitude,
+            rmse=quality.rms,
+            signs_changed=quality.signs_changed,
+            zeros_lost=quality.zeros_lost,
             name=volume.name,
         )
         rows.append(row)
@@ -171,25 +184,33 @@ def worst_of(rows: Sequence[Verification]) -> Verification:
         if not row
         for reason in row.warnings or [f"{row.violations} values are outside the bound"]
     )
+    most_moved = max(rows, key=lambda row: abs(row.mean_error or 0))
     return dataclasses.replace(
         joint,
         bound_holds=all(rows),
         violations=sum(row.violations or 0 for row in rows),
         max_error=max(row.max_error or 0 for row in rows),
         psnr=min(math.inf if row.psnr is None else row.psnr for row in rows),
+        mean_error=most_moved.mean_error,
+        mean_magnitude=most_moved.mean_magnitude,
+        rmse=max(row.rmse or 0 for row in rows),
+        signs_changed=sum(row.signs_changed or 0 for row in rows),
+        zeros_lost=sum(row.zeros_lost or 0 for row in rows),
         warnings=tuple(reasons),
         arrays=tuple(rows),
     )
 
 
-def compare(container: Container, reading: Reading) -> Verification:
+def compare(
+    container: Container, reading: Reading, readers: Mapping[int, TileReader]
+) -> Verification:
+    """There is a reader for each input, and tiles are compared where it decodes them."""
     volumes, tally = container.header.volumes, _Tally(container)
 
     def make_job(stretch: Stretch) -> _CompareJob:
         volume, (original, _) = volumes[stretch.number], reading.inputs[stretch.number]
-        reader = TileReader.of(container.file, container.front, volume)
-        reader.coder.load()
-        return _CompareJob(stretch.source, reader, settings_to_judge_by(volume, original))
+        settings = settings_to_judge_by(volume, original)
+        return _CompareJob(stretch.source, readers[stretch.number], settings)
 
     reading.run("verifying", make_job, tally.record, container.locate)
     tally.require_soundness()
@@ -218,11 +239,15 @@ def settings_to_judge_by(volume: Volume, original: Source) -> Settings:
     return dataclasses.replace(meaning, fills=fills).applied_to(settings)
 
 
-def verify(executor: Executor, src: str, original: Any, dataset: str | None) -> Verification:
+def verify(
+    executor: Executor, src: str, original: Any, dataset: str | None, device: str | None
+) -> Verification:
     with streams.opened_input(src) as file:
         container = Container(file)
         header, everything = container.header, range(len(container.header.volumes))
         if original is None:
+            if device == "gpu":
+                raise UsageError("without --original nothing is decoded; leave out --device gpu")
             chosen = (
                 [header.volumes.index(header.choose(dataset, file.name))] if dataset else everything
             )
@@ -231,7 +256,10 @@ def verify(executor: Executor, src: str, original: Any, dataset: str | None) -> 
         try:
             with opened_originals(container, original, dataset) as sources:
                 inputs = {n: (source, header.volumes[n].plan) for n, source in sources.items()}
-                outcome = compare(container, Reading(executor, inputs, temporary_scratch(executor)))
+                card = next((s.card for s in sources.values() if s.card is not None), None)
+                readers = readers_for(container, [header.volumes[n] for n in sources], device, card)
+                reading = Reading(executor, inputs, temporary_scratch(executor))
+                outcome = compare(container, reading, dict(zip(sources, readers, strict=True)))
                 next(iter(sources.values())).check_unchanged()
         except OtherFileError as error:
             sound = check_records(executor, container, everything)

@@ -1,53 +1,61 @@
-"""How far decoded values are from the originals."""
+"""How far decoded values are from the originals. The core measures; this adds up its findings."""
 
-import functools
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sz3_split.arrays import Array, parts_of
+from sz3_split.arrays import Array, on_gpu, to_host
+from sz3_split.core.binding import tiles as core
+from sz3_split.core.binding.device import HOST
 from sz3_split.core.binding.library import default_float_mode
+from sz3_split.gpu.backends import current_gpu
+from sz3_split.gpu.tiles import to_gpu
 from sz3_split.settings import Settings
-from sz3_split.tiles.misses import blocks, distance, find_misses
 
 
 class Span(NamedTuple):
     low: float = math.inf
     high: float = -math.inf
 
-    @classmethod
-    def of(cls, values: Array) -> "Span":
-        return cls(values.min().item(), values.max().item()) if values.size else cls()
-
     def merged(self, other: "Span") -> "Span":
         return Span(min(self.low, other.low), max(self.high, other.high))
+
+
+class Sums(NamedTuple):
+    """As fractions, which add up the same in any order."""
+
+    real_errors: Fraction = Fraction()
+    imaginary_errors: Fraction = Fraction()
+    squares: Fraction = Fraction()
+    sizes: Fraction = Fraction()
 
 
 class Quality(NamedTuple):
     """All but `violations` leave out what is missing in the original."""
 
-    violations: int = 0
     values: int = 0
+    violations: int = 0
+    signs_changed: int = 0
+    zeros_lost: int = 0
     max_error: float = 0.0
     max_relative_error: float = 0.0
-    rms: float = 0.0
+    sums: Sums = Sums()
     original: tuple[Span, ...] = (Span(), Span())
     """The range of the real parts, and that of the imaginary ones."""
     decoded: tuple[Span, ...] = (Span(), Span())
 
     def merged(self, other: "Quality") -> "Quality":
-        values = self.values + other.values
-        # Weighted first, because a sum of squares could overflow.
-        parts = (
-            each.rms * math.sqrt(each.values / values) for each in (self, other) if each.values
-        )
         return Quality(
+            self.values + other.values,
             self.violations + other.violations,
-            values,
+            self.signs_changed + other.signs_changed,
+            self.zeros_lost + other.zeros_lost,
             max(self.max_error, other.max_error),
             max(self.max_relative_error, other.max_relative_error),
-            math.hypot(*parts),
+            Sums(*(one + more for one, more in zip(self.sums, other.sums, strict=True))),
             tuple(map(Span.merged, self.original, other.original)),
             tuple(map(Span.merged, self.decoded, other.decoded)),
         )
@@ -55,6 +63,26 @@ class Quality(NamedTuple):
     @property
     def leaves_range(self) -> bool:
         return tuple(map(Span.merged, self.original, self.decoded)) != self.original
+
+    @property
+    def rms(self) -> float:
+        if self.max_error in (0, math.inf):
+            return self.max_error
+        # In units of the largest error, since the mean square may not be a float.
+        mean_square = self.sums.squares / self.values / Fraction(self.max_error) ** 2
+        return self.max_error * math.sqrt(min(float(mean_square), 1))
+
+    @property
+    def mean_error(self) -> float:
+        """Of decoded less original. For complex values it is the modulus of that mean."""
+        if self.max_error == math.inf:
+            return math.inf
+        real, imaginary = map(self._mean, self.sums[:2])
+        return math.hypot(real, imaginary) if self.original[1] != Span() else real
+
+    @property
+    def mean_magnitude(self) -> float:
+        return self._mean(self.sums.sizes)
 
     @property
     def psnr(self) -> float:
@@ -65,44 +93,32 @@ class Quality(NamedTuple):
             return -math.inf
         return 20 * (math.log10(half_range) + math.log10(2) - math.log10(self.rms))
 
-
-def measure(original: Array, decoded: Array, settings: Settings) -> Quality:
-    original, decoded = original.view(settings.dtype), decoded.view(settings.dtype)
-    with default_float_mode(), np.errstate(all="ignore"):
-        violations = int(np.count_nonzero(find_misses(original, decoded, settings)))
-    return measure_errors(original, decoded, settings)._replace(violations=violations)
+    def _mean(self, total: Fraction) -> float:
+        # Rounding may have carried a mean of the largest floats past them.
+        largest = Fraction(np.finfo(np.float64).max)
+        return float(max(-largest, min(total / max(self.values, 1), largest)))
 
 
-def measure_errors(original: Array, decoded: Array, settings: Settings) -> Quality:
-    """All but the violations."""
-    quality, parts = Quality(), settings.parts
-    with default_float_mode(), np.errstate(all="ignore"):
-        for wanted, found in blocks(original.view(settings.dtype), decoded.view(settings.dtype)):
-            quality = quality.merged(_measure_block(wanted, found, parts))
-    return quality
+def measure(originals: Sequence[Any], decoded: Sequence[Any], settings: Settings) -> list[Quality]:
+    """Of each pair of tiles, where the decoded ones lie. Only the findings leave a card."""
+    is_on_gpu = any(map(on_gpu, decoded))
+    moved = list(map(to_gpu if is_on_gpu else to_host, originals))
+    found = core.measure(settings, moved, decoded, current_gpu() if is_on_gpu else HOST)
+    part = settings.kept.dtype
+    with default_float_mode():
+        ends = found["ends"].astype(f"u{part.itemsize}").view(part).reshape(-1, 2, 2, 2).tolist()
+    return list(map(_quality_of, found, ends))
 
 
-def _measure_block(original: Array, decoded: Array, parts: list[Settings]) -> Quality:
-    spans, decoded_spans = [Span(), Span()], [Span(), Span()]
-    errors, sizes, counted = [], [], np.zeros(original.size, np.bool_)
-    for n, (wanted, found) in enumerate(zip(parts_of(original), parts_of(decoded), strict=True)):
-        holes = parts[n].find_missing(wanted)
-        counted |= ~holes
-        if holes.any():
-            spans[n], decoded_spans[n] = Span.of(wanted[~holes]), Span.of(found[~holes])
-            wanted, found = (np.where(holes, each.dtype.type(0), each) for each in (wanted, found))
-        else:
-            spans[n], decoded_spans[n] = Span.of(wanted), Span.of(found)
-        errors.append(distance(wanted, found).astype(np.float64, copy=False))
-        if parts[n].logscale:
-            sizes.append(np.abs(wanted, dtype=np.float64))
-    error, count = functools.reduce(np.hypot, errors), int(np.count_nonzero(counted))
-    largest, relative = float(np.fmin(error.max(), np.inf)), 0.0
-    if sizes:
-        relative = np.fmax.reduce(error / functools.reduce(np.hypot, sizes), initial=0)
-    # Scaled, so that the squares of very large or small errors stay in range.
-    rms = largest
-    if 0 < largest < math.inf:
-        error /= largest
-        rms *= math.sqrt(np.square(error, out=error).sum() / count)
-    return Quality(0, count, largest, relative, rms, tuple(spans), tuple(decoded_spans))
+def _quality_of(record: Array, ends: list[list[list[float]]]) -> Quality:
+    """`ends` has the original's and the decoded range, for each part."""
+    sums = (
+        Fraction(((coarse << 23) + fine) << max(exponent, 0), 1 << max(-exponent, 0))
+        for coarse, fine, exponent in record["sums"].tolist()
+    )
+    original, decoded = (
+        tuple(Span(*ends[part][side]) if record["has_range"][part] else Span() for part in (0, 1))
+        for side in (0, 1)
+    )
+    numbers = *record["counts"].tolist(), *record["max_errors"].tolist()
+    return Quality(*numbers)._replace(sums=Sums(*sums), original=original, decoded=decoded)

@@ -15,6 +15,7 @@ from sz3_split.storage import streams
 from sz3_split.storage.destination import written_whole
 from sz3_split.views.figures import format_of, new_figure, rendered
 from sz3_split.views.slices import Slice, choose_box, ratio_by_layer
+from sz3_split.views.spectra import draw_spectra
 
 
 def plot(
@@ -34,11 +35,12 @@ def plot(
             source = sources[header.volumes.index(volume)]
         drawn = Slice(container, volume, choose_box(volume, region), source)
 
-    layout = [["original"] * 2 + ["decoded"] * 2 + ["error"] * 2, ["histogram"] * 3 + ["ratio"] * 3]
+    layout = [["original", "decoded", "error"], ["histogram", "spectra", "ratio"]]
     panels = figure.subplot_mosaic(layout if original else [["decoded", "ratio"]])  # type: ignore[arg-type]
     _draw_values(panels, drawn)
     if original:
         _draw_error(panels, drawn)
+        draw_spectra(panels["spectra"], drawn.original, drawn.decoded, drawn.box.shape)
     _draw_ratios(panels["ratio"], container, volume, _text(drawn.axis_name(0)))
     box = drawn.box.transposed() if drawn.transposed else drawn.box
     figure.suptitle(
@@ -86,7 +88,7 @@ def _draw_error(panels: dict[Any, Any], drawn: Slice) -> None:
         axes.axvline(side * bound, color="tab:red", linestyle="--", label=label)
     verdict = f"{quality.violations} outside the bound" if quality.violations else "the bound holds"
     axes.set(xlabel=name, ylabel="values")
-    axes.set_title(f"largest error {drawn.largest:.4g}, PSNR {quality.psnr:.1f} dB, {verdict}")
+    axes.set_title(f"largest error {drawn.largest:.4g}, PSNR {quality.psnr:.1f} dB,\n{verdict}")
     axes.legend(loc="upper right")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sz3_split.arrays import Array, parts_of
+from sz3_split.arrays import Array, bits_of, is_integer, parts_of
 from sz3_split.container.reader import Container
 from sz3_split.container.volume import Volume
 from sz3_split.errors import UsageError
@@ -14,7 +14,6 @@ from sz3_split.formats.source import Source
 from sz3_split.jobs.arguments import region_box
 from sz3_split.jobs.verify import settings_to_judge_by
 from sz3_split.plan import Box
-from sz3_split.tiles.misses import distance
 from sz3_split.tiles.quality import Quality, measure
 from sz3_split.tiles.reader import TileReader
 
@@ -105,14 +104,14 @@ class Slice:
         elif self.settings.logscale:
             error = np.where(decoded == original, 0, np.log(decoded / wanted))
         else:
-            error = np.where(decoded < original, -1.0, 1.0) * distance(original, decoded)
+            error = np.where(decoded < original, -1.0, 1.0) * _distance(original, decoded)
         error[np.isnan(wanted)] = np.nan
         self._paint(self.original, part, self.meaning.unpack(wanted))
         self._paint(self.error, part, error)
         scaled = np.clip(error[~np.isnan(error)] / (self.settings.bound or 1), -_REACH, _REACH)
         self.largest = float(np.fmax.reduce(np.abs(error), None, initial=self.largest))
         self.counts += np.histogram(scaled, self.edges)[0]
-        self.quality = self.quality.merged(measure(original, decoded, self.settings))
+        self.quality = self.quality.merged(*measure([original], [decoded], self.settings))
 
     def _with_nan(self, values: Array) -> Array:
         parts = [
@@ -126,6 +125,16 @@ class Slice:
         taken = tuple(slice(-span.start % step, None, step) for span, step in spans)
         placed = tuple(slice(-(-span.start // step), -(-span.stop // step)) for span, step in spans)
         picture[placed] = values[taken]
+
+
+def _distance(one: Array, other: Array) -> Array:
+    """Of real values: in float64, or exactly for integers."""
+    distance: Array = (
+        bits_of(np.maximum(one, other)) - bits_of(np.minimum(one, other))
+        if is_integer(one.dtype)
+        else np.abs(np.subtract(one, other, dtype=np.float64))
+    )
+    return distance
 
 
 def ratio_by_layer(container: Container, volume: Volume) -> Array:

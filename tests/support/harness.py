@@ -174,12 +174,13 @@ def journal_length(output):
     return 0
 
 
-def real_volumes():
-    """Each entry of the manifest in SZ3_SPLIT_DATA, with its values."""
+def real_volumes(subfolder=""):
+    """Each entry of the manifest in SZ3_SPLIT_DATA or a folder of it, with its values."""
     if DATA is None:
         sys.exit("set SZ3_SPLIT_DATA to a folder of volumes with a manifest.json")
-    for entry in json.loads((DATA / "manifest.json").read_text())["volumes"]:
+    folder = DATA / subfolder
+    for entry in json.loads((folder / "manifest.json").read_text())["volumes"]:
         yield (
             entry,
-            np.fromfile(DATA / entry["file"], entry["data_type"]).reshape(entry["dims"][::-1]),
+            np.fromfile(folder / entry["file"], entry["data_type"]).reshape(entry["dims"][::-1]),
         )

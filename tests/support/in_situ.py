@@ -71,6 +71,19 @@ def round_trips(place):
     WORLD.barrier()
 
 
+def targets(place):
+    """The samples are cut and coded elsewhere, and yet give the serial run's bound."""
+    slices, offset = own_slices("cubes")
+    own = {name: place(values[slices]) for name, values in FIELDS.items()}
+    coding = {"compressor": "spline", "depth": 8, "effort": "high", "keep_value": 50}
+    where = {"comm": WORLD, "offset": offset}
+    sz3_split.compress(own, "c", shape=SHAPE, size="80kB", **where, **coding)
+    assert read("c") == serial("serial", FIELDS, size=80_000, **coding)
+    assert sz3_split.verify("c", own, **where) == sz3_split.verify("c", FIELDS)
+    with pytest.raises(sz3_split.UsageError, match="no bound reaches"):
+        sz3_split.compress(own, "refused", shape=SHAPE, ratio=1e6, **where, **coding)
+
+
 def refusals():
     (slices, offset), is_odd = own_slices("cubes"), WORLD.rank == 2
     block, where = FIELDS["T"][slices].astype(">f4"), {"comm": WORLD, "offset": offset}
@@ -131,8 +144,10 @@ if __name__ == "__main__":
     reading.TURN_BYTES, stripes.TURN_BYTES = 40_000, 1
     if sys.argv[1] == "host":
         round_trips(np.asarray)
+        targets(np.asarray)
         refusals()
     else:
         import cupy
 
         round_trips(cupy.asarray)
+        targets(cupy.asarray)

@@ -6,6 +6,7 @@
 #include "common/lists.hpp"
 #include "frame/frame.hpp"
 #include "tile/bounds.hpp"
+#include "tile/quality.hpp"
 
 namespace {
 
@@ -21,10 +22,12 @@ Settings settings_from(const void* packed) {
                     {},
                     {}};
   settings.works_hard = words.take();
-  const i64 fills = words.take(), valid = words.take();
+  const i64 fills = words.take(), valid = words.take(), kept = words.take();
+  const Type part = part_type(settings.type);
+  const u8* const reals = words.rest() + fills * width_of(settings.type);
   settings.fills = bits_in(settings.type, words.rest(), fills);
-  settings.valid_range =
-      bits_in(settings.type, words.rest() + fills * width_of(settings.type), valid);
+  settings.valid_range = bits_in(part, reals, valid);
+  settings.kept_values = bits_in(part, reals + valid * width_of(part), kept);
   return settings;
 }
 
@@ -107,6 +110,19 @@ EXPORT i64 szs_preview_tiles(const Call* call, const void* settings, i64 count, 
     }
     decode_tiles(coder, {payloads, payloads + count}, tiles);
     copy_values(coder.device, coder.settings.type, copies);
+    return 0;
+  });
+}
+
+EXPORT i64 szs_measure_tiles(const Call* call, const void* packed, i64 count, const void* originals,
+                             const void* decoded, Quality* out) {
+  return with_caller(call, [&](Caller& caller) {
+    const Settings settings = settings_from(packed);
+    const Tiles wanted(caller.device(), settings.type, count, originals);
+    const Tiles found(caller.device(), settings.type, count, decoded);
+    const auto qualities =
+        measure_tiles(caller.device(), settings, wanted.loaded(), found.loaded());
+    std::copy(qualities.begin(), qualities.end(), out);
     return 0;
   });
 }

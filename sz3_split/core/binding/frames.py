@@ -14,7 +14,7 @@ from sz3_split.core.binding.library import address_of
 COMPRESSORS = ("spline", "lossless")
 
 # sz3_split_options.
-_OPTIONS = struct.Struct("<d4iQq2i80x")
+_OPTIONS = struct.Struct("<d4iQq2iQq64x")
 
 _new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t)(
     ("PyBytes_FromStringAndSize", ctypes.pythonapi)
@@ -33,8 +33,9 @@ def options(
     fills: Array,
     rewritable: bool,
     high_effort: bool,
+    kept: Array,
 ) -> bytes:
-    """They point into `fills`."""
+    """They point into `fills` and `kept`."""
     choices = ERROR_MODES.index(error_mode), COMPRESSORS.index(compressor)
     return _OPTIONS.pack(
         bound,
@@ -45,6 +46,8 @@ def options(
         fills.size,
         rewritable,
         high_effort,
+        address_of(kept),
+        kept.size,
     )
 
 

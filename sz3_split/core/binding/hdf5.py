@@ -10,7 +10,7 @@ from sz3_split.core.binding.library import installed_file
 
 FILTER_ID = 54106
 
-_WRITE_ONCE, _POINTWISE, _LOGSCALE = 1, 2, 4
+_WRITE_ONCE, _POINTWISE, _LOGSCALE, _HIGH_EFFORT, _KEEPS = 1, 2, 4, 8, 16
 
 
 def plugin_file() -> str:
@@ -26,9 +26,21 @@ def filter_class() -> int:
 
 
 def parameters(
-    bound: float, fills: Sequence[float], *, write_once: bool, pointwise: bool, logscale: bool
+    bound: float,
+    fills: Sequence[float],
+    kept: Sequence[float],
+    *,
+    write_once: bool,
+    pointwise: bool,
+    logscale: bool,
+    high_effort: bool,
 ) -> tuple[int, ...]:
     flags = _WRITE_ONCE * write_once | _POINTWISE * pointwise | _LOGSCALE * logscale
-    rest = struct.pack(f"<IdI{len(fills)}d", flags, bound, len(fills), *fills)
+    flags |= _HIGH_EFFORT * high_effort | _KEEPS * bool(kept)
+    rest = struct.pack("<Id", flags, bound) + _counted(fills) + _counted(kept) * bool(kept)
     words = struct.unpack(f"<{len(rest) // 4}I", rest)
     return 1 + len(words), *words
+
+
+def _counted(numbers: Sequence[float]) -> bytes:
+    return struct.pack(f"<I{len(numbers)}d", len(numbers), *numbers)

@@ -16,6 +16,17 @@ from sz3_split.settings import Settings
 
 _MOST_EXTREMES = 10
 
+# Quality, in tile/quality.hpp.
+_QUALITY = np.dtype(
+    [
+        ("counts", "u8", 4),
+        ("max_errors", "f8", 2),
+        ("sums", "i8", (4, 3)),
+        ("has_range", "u8", 2),
+        ("ends", "u8", 8),
+    ]
+)
+
 
 class Payloads(NamedTuple):
     data: Any
@@ -69,6 +80,17 @@ def preview(
     Caller(device, codec).call("preview_tiles", _packed(settings), *arrays, *padded)
 
 
+def measure(
+    settings: Settings, originals: Sequence[Any], decoded: Sequence[Any], device: Device
+) -> Array:
+    """A record for each pair of tiles, which is the same on every device."""
+    count, wanted = _arrays(device, originals)
+    out = np.empty(count, _QUALITY)
+    arrays = count, wanted, _arrays(device, decoded)[1]
+    Caller(device).call("measure_tiles", _packed(settings), *arrays, out)
+    return out
+
+
 def find_extremes(settings: Settings, tiles: Sequence[Any], device: Device = HOST) -> Array:
     """The few least and greatest distinct values that are not missing, in rising order."""
     out = np.empty(_MOST_EXTREMES, settings.dtype)
@@ -114,8 +136,8 @@ def _packed(settings: Settings) -> bytes:
     """As settings_from in api/tiles.cpp reads them."""
     fields = TYPE_NAMES.index(settings.dtype.name), settings.codec.id, settings.codec.version
     bounds = word_of(settings.bound), word_of(settings.rms_bound or 0)
-    counts = settings.fills.size, settings.valid_range.size
+    counts = settings.fills.size, settings.valid_range.size, settings.kept.size
     words = pack(
         (*fields, *bounds, settings.logscale, settings.entropy, settings.high_effort, *counts)
     )
-    return words + settings.fill_bytes + settings.valid_bytes
+    return words + settings.fill_bytes + settings.valid_bytes + settings.keep_bytes

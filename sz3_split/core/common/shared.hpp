@@ -18,6 +18,7 @@ SHARED To bit_cast(From value) {
 SHARED int bit_length(u64 number) { return 64 - __clzll(number); }
 SHARED int set_bits(u64 word) { return __popcll(word); }
 SHARED double rounded_up(double value) { return ceil(value); }
+SHARED double square_root(double value) { return sqrt(value); }
 SHARED float absolute(float value) { return fabsf(value); }
 SHARED double absolute(double value) { return fabs(value); }
 
@@ -36,6 +37,7 @@ SHARED T lesser(T a, T b) {
 SHARED int bit_length(u64 number) { return number ? 64 - __builtin_clzll(number) : 0; }
 SHARED int set_bits(u64 word) { return __builtin_popcountll(word); }
 SHARED double rounded_up(double value) { return __builtin_ceil(value); }
+SHARED double square_root(double value) { return __builtin_sqrt(value); }
 SHARED float absolute(float value) { return __builtin_fabsf(value); }
 SHARED double absolute(double value) { return __builtin_fabs(value); }
 

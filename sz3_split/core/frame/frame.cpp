@@ -94,6 +94,10 @@ Settings settings_of(Type type, const sz3_split_options& options) {
   require_argument(0 <= options.fill_count && options.fill_count <= SZ3_SPLIT_MAX_FILL_VALUES &&
                        (options.fill_values || options.fill_count == 0),
                    "there may be up to 16 fill values");
+  static_assert(SZ3_SPLIT_MAX_KEEP_VALUES == Kept::kMost);
+  require_argument(0 <= options.keep_count && options.keep_count <= SZ3_SPLIT_MAX_KEEP_VALUES &&
+                       (options.keep_values || options.keep_count == 0),
+                   "there may be up to 8 values to keep");
   const Compressor compressor = is_lossless ? Compressor::kLossless : Compressor::kSpline;
   // Adding 0 turns -0 into 0.
   return {type,
@@ -106,7 +110,8 @@ Settings settings_of(Type type, const sz3_split_options& options) {
           bits_in(type, options.fill_values, options.fill_count),
           {},
           options.rewritable != 0,
-          options.high_effort != 0};
+          options.high_effort != 0,
+          bits_in(part_type(type), options.keep_values, options.keep_count)};
 }
 
 Pieces head_of(const Settings& settings, const Array& array, bool is_stored) {

@@ -65,6 +65,18 @@ Value value_of(Type type, double number) {
   return value;
 }
 
+// The nearest values of the type. Nothing can reach one that lies outside the type's range.
+std::vector<u8> kept_in(Type type, const Request& request) {
+  std::vector<u8> kept;
+  for (double number : request.kept) {
+    if (!is_float(type)) number = std::nearbyint(number);
+    if (!with_type(type, [=](auto like) { return can_hold<decltype(like)>(number); })) continue;
+    const Value value = value_of(type, number);
+    kept.insert(kept.end(), value.begin(), value.begin() + width_of(type));
+  }
+  return kept;
+}
+
 // Integers that are meant as unsigned may have been coded so, by a writer that knew it.
 bool can_be_stored_as(Type held, Type type) {
   return held == type || (!is_float(held) && !is_float(type) && width_of(held) == width_of(type));
@@ -108,6 +120,7 @@ Allocation encode_chunk(const Request& request, const Dataset& dataset, Bytes va
     swap_byte_order(chunk.type, chunk.data, values.size);
   }
   const std::vector<u8> fills = fills_of(request, dataset);
+  const std::vector<u8> kept = kept_in(part_type(chunk.type), request);
   sz3_split_options options{};
   options.error_bound = request.bound;
   options.error_mode = request.is_pointwise ? SZ3_SPLIT_PWREL : SZ3_SPLIT_ABS;
@@ -115,6 +128,9 @@ Allocation encode_chunk(const Request& request, const Dataset& dataset, Bytes va
   options.fill_values = fills.data();
   options.fill_count = fills.size() / width_of(chunk.type);
   options.rewritable = !request.write_once;
+  options.high_effort = request.high_effort;
+  options.keep_values = kept.data();
+  options.keep_count = kept.size() / width_of(part_type(chunk.type));
   Allocation frame;
   encode_frame(cpu(), without_padding(chunk, padding_of(dataset)), options, [&](i64 size) {
     frame = Allocation(size);

@@ -9,7 +9,14 @@ namespace hdf5 {
 namespace {
 
 enum RequestWord { kLength, kRequestFlags, kBound, kFillCount = kBound + 2, kFills };
-enum RequestFlag : u32 { kWriteOnce = 1, kPointwise = 2, kLogscale = 4, kAllRequestFlags = 7 };
+enum RequestFlag : u32 {
+  kWriteOnce = 1,
+  kPointwise = 2,
+  kLogscale = 4,
+  kHighEffort = 8,
+  kKeeps = 16,
+  kAllRequestFlags = 31
+};
 
 enum DatasetWord { kType, kDatasetFlags, kFill };
 enum DatasetFlag : u32 { kBigEndian = 1, kHasFill = 2, kPadsWithFill = 4, kAllDatasetFlags = 7 };
@@ -25,23 +32,29 @@ void append(Words& words, const void* data, size_t size) {
   std::memcpy(&words[start], data, size);
 }
 
+std::vector<double> numbers_at(const void* first, i64 count) {
+  require_argument(0 <= count && count <= kMostFills && (first || count == 0),
+                   "the filter takes up to 15 fill values, and up to 8 values to keep");
+  std::vector<double> numbers(count);
+  if (count) std::memcpy(numbers.data(), first, count * sizeof(double));
+  return numbers;
+}
+
 }  // namespace
 
 Request::Request(const sz3_split_hdf5_options& options)
     : bound(options.error_bound),
       is_pointwise(options.error_mode == SZ3_SPLIT_PWREL),
       logscale(options.logscale),
-      write_once(options.write_once) {
+      write_once(options.write_once),
+      high_effort(options.high_effort) {
   require_argument(
       std::all_of(options.reserved, std::end(options.reserved), [](i32 word) { return word == 0; }),
       "the reserved options must be 0");
   require_argument(is_pointwise || options.error_mode == SZ3_SPLIT_ABS,
                    "a chunk does not know its dataset's range");
-  require_argument(0 <= options.fill_count && options.fill_count <= kMostFills &&
-                       (options.fill_values || options.fill_count == 0),
-                   "the fill values are missing or too many");
-  for (i64 i = 0; i < options.fill_count; ++i)
-    fills.push_back(load<double>(options.fill_values + i));
+  fills = numbers_at(options.fill_values, options.fill_count);
+  kept = numbers_at(options.keep_values, options.keep_count);
   check();
 }
 
@@ -51,13 +64,18 @@ Request::Request(const Words& words) {
                    "the filter's parameters are malformed; get them from sz3_split config, "
                    "sz3_split.hdf5.Filter or sz3_split_hdf5_parameters");
   const u32 flags = words[kRequestFlags];
-  require(flags <= kAllRequestFlags && words[kLength] == kFills + 2 * words[kFillCount],
+  const u32 end_of_fills = kFills + 2 * words[kFillCount];
+  const u64 keep_count = flags & kKeeps && end_of_fills < words[kLength] ? words[end_of_fills] : 0;
+  require(flags <= kAllRequestFlags &&
+              words[kLength] == end_of_fills + (flags & kKeeps ? 1 + 2 * keep_count : 0),
           SZ3_SPLIT_NEWER, kNewer);
   bound = load<double>(&words[kBound]);
   is_pointwise = flags & kPointwise;
   logscale = flags & kLogscale;
   write_once = flags & kWriteOnce;
-  for (u32 i = kFills; i < words[kLength]; i += 2) fills.push_back(load<double>(&words[i]));
+  high_effort = flags & kHighEffort;
+  fills = numbers_at(words.data() + kFills, words[kFillCount]);
+  if (keep_count) kept = numbers_at(&words[end_of_fills + 1], keep_count);
   check();
 }
 
@@ -65,14 +83,17 @@ void Request::check() const {
   require_argument(0 <= bound && bound <= Traits<double>::kLargest,
                    "the bound must be a finite number, 0 or more");
   require_argument(!(logscale && is_pointwise), "logscale needs an absolute bound");
-  require_argument(i64(fills.size()) <= kMostFills, "the filter takes up to 15 fill values");
+  require_argument(kept.size() <= SZ3_SPLIT_MAX_KEEP_VALUES, "the filter keeps up to 8 values");
 }
 
 Words Request::words() const {
-  Words words{0, kWriteOnce * write_once | kPointwise * is_pointwise | kLogscale * logscale};
+  Words words{0, kWriteOnce * write_once | kPointwise * is_pointwise | kLogscale * logscale |
+                     kHighEffort * high_effort | kKeeps * !kept.empty()};
   append(words, &bound, sizeof bound);
   words.push_back(fills.size());
   for (const double fill : fills) append(words, &fill, sizeof fill);
+  if (!kept.empty()) words.push_back(kept.size());
+  for (const double value : kept) append(words, &value, sizeof value);
   words[kLength] = words.size();
   return words;
 }

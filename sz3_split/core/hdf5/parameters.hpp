@@ -17,8 +17,8 @@ using Value = std::array<u8, 16>;
 
 struct Request {
   double bound;
-  bool is_pointwise, logscale, write_once;
-  std::vector<double> fills;
+  bool is_pointwise, logscale, write_once, high_effort;
+  std::vector<double> fills, kept;
 
   explicit Request(const sz3_split_hdf5_options& options);
   explicit Request(const Words& parameters);

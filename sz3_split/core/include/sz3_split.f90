@@ -23,7 +23,8 @@ module sz3_split
     SZ3_SPLIT_PSNR = 3
   integer(c_int32_t), parameter :: SZ3_SPLIT_SPLINE = 0, SZ3_SPLIT_LOSSLESS = 1
 
-  integer, parameter :: SZ3_SPLIT_MAX_AXES = 32, SZ3_SPLIT_MAX_FILL_VALUES = 16
+  integer, parameter :: SZ3_SPLIT_MAX_AXES = 32, SZ3_SPLIT_MAX_FILL_VALUES = 16, &
+    SZ3_SPLIT_MAX_KEEP_VALUES = 8
   integer, parameter :: SZ3_SPLIT_HDF5_FILTER = 54106, SZ3_SPLIT_HDF5_MAX_PARAMETERS = 80
 
   type, bind(c) :: sz3_split_layout
@@ -42,7 +43,10 @@ module sz3_split
     type(c_ptr) :: fill_values = c_null_ptr
     integer(c_int64_t) :: fill_count = 0
     integer(c_int32_t) :: rewritable = 0
-    integer(c_int32_t) :: reserved(21) = 0
+    integer(c_int32_t) :: high_effort = 0
+    type(c_ptr) :: keep_values = c_null_ptr
+    integer(c_int64_t) :: keep_count = 0
+    integer(c_int32_t) :: reserved(16) = 0
   end type
 
   type, bind(c) :: sz3_split_description
@@ -62,7 +66,10 @@ module sz3_split
     type(c_ptr) :: fill_values = c_null_ptr  ! C_LOC of real(c_double) values.
     integer(c_int64_t) :: fill_count = 0
     integer(c_int32_t) :: write_once = 0
-    integer(c_int32_t) :: reserved(23) = 0
+    integer(c_int32_t) :: high_effort = 0
+    type(c_ptr) :: keep_values = c_null_ptr  ! C_LOC of real(c_double) values.
+    integer(c_int64_t) :: keep_count = 0
+    integer(c_int32_t) :: reserved(18) = 0
   end type
 
   interface

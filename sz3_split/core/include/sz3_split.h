@@ -114,6 +114,7 @@ typedef enum {
 } sz3_split_compressor;
 
 #define SZ3_SPLIT_MAX_FILL_VALUES 16
+#define SZ3_SPLIT_MAX_KEEP_VALUES 8
 
 /* Start from all zeros, which is the default of every field, and set what you need. */
 typedef struct {
@@ -133,7 +134,11 @@ typedef struct {
                               Frames are larger, most of all for smooth data at a loose bound.
                               Only with SZ3_SPLIT_ABS or SZ3_SPLIT_PWREL. */
   int32_t high_effort;     /* If not 0, encoding takes more time for a smaller frame. */
-  int32_t reserved[20];    /* For later releases. They must be 0. */
+  const void* keep_values; /* Values that return exactly, and that no other value becomes or
+                              crosses: with 0, signs hold. They are not missing, and so count in the
+                              range. In the array's own type, or for complex in that of a part. */
+  int64_t keep_count;      /* 0 to SZ3_SPLIT_MAX_KEEP_VALUES. */
+  int32_t reserved[16];    /* For later releases. They must be 0. */
 } sz3_split_options;
 
 /* The capacity that always suffices for a frame of such an array. It is at most 64 bytes more than
@@ -223,7 +228,11 @@ typedef struct {
   int32_t write_once;        /* If 0, the bound holds under any sequence of writes. If not, chunks
                                 are smaller, and you promise to write each in one call: a later
                                 write to a part of a chunk adds to the error of the rest. */
-  int32_t reserved[23];      /* For later releases. They must be 0. */
+  int32_t high_effort;       /* As in sz3_split_options. */
+  const double* keep_values; /* As in sz3_split_options. Each stands for the nearest value of the
+                                dataset's type. */
+  int64_t keep_count;        /* 0 to SZ3_SPLIT_MAX_KEEP_VALUES. */
+  int32_t reserved[18];      /* For later releases. They must be 0. */
 } sz3_split_hdf5_options;
 
 /* Writes the cd_values for H5Pset_filter, or the params for nc_def_var_filter, and returns their

@@ -10,12 +10,18 @@ namespace {
 // A huge value counts as a fill value if more than this share of a tile holds it.
 constexpr double kRarestFill = 0x1p-8;
 
+// The values beyond a kept one are set aside if they are at most this share of a tile.
+constexpr double kThickestFringe = 0x1p-7;
+
 // A tile on its way in.
 struct Draft : Recipe {
   Tile tile;
   Missing missing;
   Survey found;
   u64 *holes, *signs, *misses;  // Each is null if it has no bit set.
+  // With kept values, the patches lie in a dense tile of their own: that of the latest attempt,
+  // and that of the best.
+  Buffer latest_patches, patches;
 
   bool has_values() const { return found.holes < tile.view.size(); }
 
@@ -73,7 +79,10 @@ class BatchEncoder {
   }
 
   SurveyTask survey_task(const Draft& draft, const Missing& missing) const {
-    return {draft.tile.view, missing, draft.holes, settings_.takes_logarithms()};
+    SurveyTask task{draft.tile.view, missing, draft.holes, settings_.takes_logarithms()};
+    const Kept kept = settings_.kept();
+    for (int i = 0; i < kept.count; ++i) task.missing.add(kept.values[i]);
+    return task;
   }
 
   void survey(const List<Draft*>& drafts) {
@@ -94,6 +103,8 @@ class BatchEncoder {
     }
     survey(those(drafts_, [](const Draft&) { return true; }));
     survey(adopt_undeclared_fills());
+    for (const bool is_low : {true, false})
+      if (!settings_.logscale && !settings_.kept_values.empty()) set_fringes_aside(is_low);
     for (Draft& draft : drafts_)
       if (draft.found.holes == 0) draft.holes = nullptr;
   }
@@ -118,6 +129,35 @@ class BatchEncoder {
         owners[i]->missing.add(tried.markers[tried.marker_count - 1]);
     }
     return spoilt;
+  }
+
+  // Rain has a few tiny negative values, and very many small positive ones. With the few in the
+  // mask, the kept 0 lies outside the range, and clamping holds the many on their side for nothing.
+  void set_fringes_aside(bool is_low) {
+    List<SurveyTask> tasks;
+    List<Draft*> owners;
+    for (Draft& draft : drafts_) {
+      const Kept kept = kept_within(settings_, draft.found);
+      if (kept.count == 0) continue;
+      SurveyTask task = survey_task(draft, draft.missing);
+      const u64 low = draft.found.low, high = draft.found.high;
+      const u64 line = kept.values[is_low ? 0 : kept.count - 1];
+      const double width =
+          is_low ? span_between(type_, low, line) : span_between(type_, line, high);
+      if (width > settings_.bound) continue;
+      task.missing.least = is_low ? line : low;
+      task.missing.greatest = is_low ? high : line;
+      task.holes = bitmap_for(draft);
+      tasks.push_back(task);
+      owners.push_back(&draft);
+    }
+    const List<Survey> surveys = device_.survey(type_, tasks);
+    for (size_t i = 0; i < tasks.size(); ++i) {
+      if (surveys[i].holes - owners[i]->found.holes > kThickestFringe * tasks[i].tile.size())
+        continue;
+      owners[i]->found = surveys[i];
+      owners[i]->holes = tasks[i].holes;
+    }
   }
 
   void store_constants() {
@@ -145,9 +185,11 @@ class BatchEncoder {
                         draft->work,  draft->holes,
                         draft->signs, nullptr};
       if (!draft->needs_guard) return body;
-      body.decoded = decoded.take(draft->tile.view.size() * width_of(type_));
+      const i64 bytes = draft->tile.view.size() * width_of(type_);
+      if (draft->kept.count) draft->latest_patches = Buffer(device_.memory(), bytes);
+      body.decoded = draft->kept.count ? draft->latest_patches.data() : decoded.take(bytes);
       checks.push_back({draft->tile.view, body.decoded, draft->holes, draft->missing,
-                        tolerance_of(settings_), body.transform, bitmap_for(*draft)});
+                        tolerance_of(settings_), body.transform, bitmap_for(*draft), draft->kept});
       return body;
     });
     const List<Bytes> streams = encode_bodies(coder_, type_, bodies, workspace_);
@@ -158,8 +200,8 @@ class BatchEncoder {
       Attempt& made = attempts.emplace_back(Attempt{streams[i], nullptr, 0, 0});
       if (!drafts[i]->needs_guard) continue;
       const double values = drafts[i]->tile.view.size() - drafts[i]->found.holes;
-      made.miss_count = results[check].misses;
-      made.misses = made.miss_count ? checks[check].misses : nullptr;
+      made.miss_count = results[check].misses - results[check].stand_ins;
+      made.misses = results[check].misses ? checks[check].misses : nullptr;
       made.share = results[check++].squares / (Tolerance::kUnitsPerSquare * greater(values, 1.0));
     }
     return attempts;
@@ -181,7 +223,12 @@ class BatchEncoder {
         draft->work = search->next();
         return draft;
       }));
-      for (size_t i = 0; i < open.size(); ++i) open[i]->record(attempts[i]);
+      for (size_t i = 0; i < open.size(); ++i) {
+        open[i]->record(attempts[i]);
+        Draft* const draft = all[open[i] - searches.data()];
+        if (open[i]->best().misses == attempts[i].misses)
+          draft->patches = std::move(draft->latest_patches);
+      }
     }
 
     List<Draft*> too_rough;
@@ -213,7 +260,10 @@ class BatchEncoder {
     for (Draft& draft : drafts_) {
       if (!(draft.*bitmap) || draft.payload.kind() == Kind::kLossless) continue;
       draft.payload.flags |= flag;
-      items.push_back({draft.tile, draft.*bitmap, &(draft.payload.*part)});
+      Tile tile = draft.tile;
+      if (flag == Payload::kPatches && draft.kept.count)
+        tile.view = tile.view.dense_at(draft.patches.data(), width_of(type_));
+      items.push_back({tile, draft.*bitmap, &(draft.payload.*part)});
     }
     return items;
   }

@@ -100,7 +100,7 @@ void take_grid(const Settings& settings, double least_size, Recipe& recipe) {
 Recipe recipe_for(const Settings& settings, const Survey& found) {
   const Type type = settings.type;
   const double low = to_double(type, found.low), high = to_double(type, found.high);
-  Recipe recipe{{}, {0, low, high, 0, {}}, false, false};
+  Recipe recipe{{}, {0, low, high, 0, {}}, false, false, kept_within(settings, found)};
   recipe.payload.low = found.low;
   recipe.payload.high = found.high;
   // At a bound of 0, the signs of zeros count, and the survey does not tell them.
@@ -131,9 +131,23 @@ Recipe recipe_for(const Settings& settings, const Survey& found) {
   };
   recipe.needs_guard =
       settings.takes_logarithms() || settings.is_rewritable || settings.rms_bound > 0 ||
+      recipe.kept.count > 0 ||
       !keeps_bound(settings.compressor, transform_of(type, recipe.payload), recipe.work) ||
       std::any_of(settings.fills.begin(), settings.fills.end(), might_be_made);
   return recipe;
+}
+
+Kept kept_within(const Settings& settings, const Survey& found) {
+  const auto lower = [&](u64 one, u64 other) {
+    return rank_of(settings.type, one) < rank_of(settings.type, other);
+  };
+  Kept kept = settings.kept();
+  const auto is_outside = [&](u64 value) {
+    return !lower(found.low, value) || !lower(value, found.high);
+  };
+  kept.count = std::remove_if(kept.values, kept.values + kept.count, is_outside) - kept.values;
+  std::stable_sort(kept.values, kept.values + kept.count, lower);
+  return kept;
 }
 
 Tolerance tolerance_of(const Settings& settings) {

@@ -8,9 +8,13 @@ struct Recipe {
       payload;  // Its kind, its range or limits, and its offset. Lossless if nothing else works.
   Work work;
   bool needs_signs, needs_guard;
+  Kept kept;  // Those that the guard must watch.
 };
 
 Recipe recipe_for(const Settings& settings, const Survey& found);
+
+// The kept values within a tile's range, in rising order. Clamping keeps it from the others.
+Kept kept_within(const Settings& settings, const Survey& found);
 
 // The guard's test of the settings' bound.
 Tolerance tolerance_of(const Settings& settings);

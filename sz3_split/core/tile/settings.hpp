@@ -28,7 +28,8 @@ struct Settings {
 
   // Values go to a fixed grid, so that encoding decoded ones again moves none of them further.
   bool is_rewritable = false;
-  bool works_hard = false;  // spline takes more time, for a smaller stream.
+  bool works_hard = false;            // spline takes more time, for a smaller stream.
+  std::vector<u64> kept_values = {};  // As bits. For complex values they are real, for each part.
 
   bool takes_logarithms() const { return logscale && bound > 0; }
 
@@ -45,6 +46,14 @@ struct Settings {
     for (size_t i = part == Part::kImaginary; i < fills.size(); i += 2)
       own.fills.push_back(fills[i]);
     return own;
+  }
+
+  // At a bound of 0 every value returns exactly anyway.
+  Kept kept() const {
+    Kept kept{};
+    for (size_t i = 0; bound > 0 && i < kept_values.size(); ++i)
+      kept.values[kept.count++] = kept_values[i];
+    return kept;
   }
 
   // NaN, Inf, fill values and invalid ones. The type is not complex.

@@ -33,20 +33,31 @@ struct TransformTask {
   u64* signs;        // Written on the way there, and read on the way back. May be null.
 };
 
-// Holds decoded values against the originals.
+// Holds decoded values against the originals. With kept values, it also writes each miss's patch
+// into `decoded`.
 struct CompareTask {
   View tile;
-  const u8* decoded;  // Dense.
-  const u64* holes;   // Places to leave out. May be null.
+  u8* decoded;       // Dense.
+  const u64* holes;  // Places to leave out. May be null.
   Missing missing;
   Tolerance tolerance;
   Transform transform;  // On a grid, a value that would round to another point is a miss too.
   u64* misses;
+  Kept kept;
+
+  // The patch for a value whose only fault is that it reached a kept one. Most such patches are
+  // alike, and so cost far less than exact values.
+  template <class T>
+  SHARED T stand_in(T wanted, T found) const {
+    const T near = kept.brought_back(wanted, found);
+    return missing.includes<T>(number_of(near)) ? wanted : near;
+  }
 };
 
 struct Comparison {
   i64 misses;
-  u64 squares;  // Of the errors of all other values; see Tolerance::squared.
+  i64 stand_ins;  // Among the misses.
+  u64 squares;    // Of the errors that remain after patching; see Tolerance::squared.
 };
 
 // Goes between some places of a tile and a dense list of their values.

@@ -11,7 +11,7 @@ enum class Kind : u32 { kPlain, kIntegers, kLog32, kLog64, kConstant, kLossless,
 // The values that return exactly, and so leave holes in what a codec sees: those outside a range,
 // which NaN and Inf always are, and some within it.
 struct Missing {
-  // Up to 16 fill values, and what the stages add to them.
+  // Up to 16 fill values, and what the stages add: the kept values and two more.
   static constexpr int kMostMarkers = 26;
 
   u64 least, greatest;
@@ -36,6 +36,58 @@ struct Missing {
     bool found = is_outside<T>(number);
     for (int index = 0; index < marker_count; ++index) found |= number == marker<T>(index);
     return found;
+  }
+};
+
+// Whether two numbers compare differently with a third.
+template <class Number>
+SHARED bool separates(Number line, Number one, Number other) {
+  return ((one < line) != (other < line)) | ((one > line) != (other > line));
+}
+
+// The values that return exactly without being missing. No other value becomes or crosses one.
+struct Kept {
+  static constexpr int kMost = 8;
+
+  i64 count;
+  u64 values[kMost];
+
+  template <class T>
+  SHARED NumberOf<T> number(int index) const {
+    return number_of(from_bits<T>(values[index]));
+  }
+
+  // Whether a value may return with other bits, as this one.
+  template <class T>
+  SHARED bool allows(T wanted, T found) const {
+    bool allowed = true;
+    for (int index = 0; index < count; ++index)
+      allowed &= number_of(wanted) != number<T>(index) &&
+                 !separates(number<T>(index), number_of(wanted), number_of(found));
+    return allowed;
+  }
+
+  // Moves `found` towards `wanted`, which is not kept, until no kept value separates them.
+  template <class T>
+  SHARED T brought_back(T wanted, T found) const {
+    for (int index = 0; index < count; ++index) {
+      if (!separates(number<T>(index), number_of(wanted), number_of(found))) continue;
+      const bool is_above = number_of(wanted) > number<T>(index);
+      const T beside = neighbour(from_bits<T>(values[index]), is_above);
+      found = (number_of(beside) < number_of(wanted)) == is_above ? beside : wanted;
+    }
+    return found;
+  }
+
+ private:
+  // That of 0 is no subnormal, which many programs would take for 0.
+  template <class T>
+  SHARED static T neighbour(T value, bool above) {
+    if constexpr (Traits<T>::kFloat) {
+      constexpr NumberOf<T> kLeastNormal = Traits<T>::kSmallest / Traits<T>::kEpsilon;
+      if (number_of(value) == 0) return rounded_to<T>(above ? kLeastNormal : -kLeastNormal);
+    }
+    return from_rank<T>(WordOf<T>(above ? rank_of(value) + 1 : rank_of(value) - 1));
   }
 };
 

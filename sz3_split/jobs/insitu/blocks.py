@@ -14,6 +14,7 @@ from sz3_split.container.volume import Volume
 from sz3_split.errors import UsageError
 from sz3_split.jobs.arguments import shown
 from sz3_split.jobs.insitu.mpi import Offer, Ranks
+from sz3_split.jobs.sampling import Errands
 from sz3_split.plan import Box, Plan
 
 # What an owner gathers before it computes. A GPU needs more at once.
@@ -105,6 +106,28 @@ class Blocks:
 
     def own_part(self, tile: int) -> Any:
         return self.plan.box(tile).overlap(self.own).within(self.own).of(self.values)
+
+    def visit(self, ranks: Ranks, errands: Errands) -> list[Any]:
+        """The ranks take the errands in turns, and all get every result."""
+        boxes = [errands.plan.box(tile) for tile, _ in errands.items]
+        own = {
+            index: np.empty(boxes[index].shape, self.dtype)
+            for index in range(ranks.rank, len(boxes), ranks.size)
+        }
+        wanted = [
+            (rank, part.within(boxes[index]).of(array))
+            for index, array in own.items()
+            for rank, part in self.pieces(boxes[index])
+        ]
+        offers = (
+            Offer.of(index % ranks.size, part.within(self.own).of(self.values))
+            for index, box in enumerate(boxes)
+            for rank, part in self.pieces(box)
+            if rank == ranks.rank
+        )
+        ranks.gather(wanted, offers)
+        found = ranks.agree([ranks.attempt(errands.items[i][1], tile) for i, tile in own.items()])
+        return [found[index % ranks.size][index // ranks.size] for index in range(len(boxes))]
 
     def ranks_in_order(self) -> list[int]:
         """By their blocks' corners, so that neighbours along the fastest axis follow each other."""

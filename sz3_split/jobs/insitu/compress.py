@@ -1,6 +1,7 @@
 """From the ranks' blocks to a container."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -18,8 +19,8 @@ from sz3_split.core.binding.device import HOST
 from sz3_split.errors import UsageError
 from sz3_split.formats.detection import Hints, misnamed_container
 from sz3_split.gpu.backends import current_gpu
-from sz3_split.jobs import bounds
-from sz3_split.jobs.advice import SeenRange
+from sz3_split.jobs import bounds, targets
+from sz3_split.jobs.advice import SeenRange, moved_means
 from sz3_split.jobs.compress import VERIFIED, coders_for, range_warnings, require_match
 from sz3_split.jobs.insitu.blocks import Batch, Blocks, axes_for, require_array, require_same
 from sz3_split.jobs.insitu.mpi import Ranks
@@ -34,6 +35,7 @@ from sz3_split.settings import Settings
 from sz3_split.storage.destination import Destination, opened_destination, refuse_overwriting
 from sz3_split.storage.runs import starts_of
 from sz3_split.tiles.coder import TileCoder
+from sz3_split.tiles.reader import TileReader
 
 _NO_RESUME = "resume keeps no work with offset, since blocks do not outlive their job"
 
@@ -135,8 +137,8 @@ def compress(ranks: Ranks, make_call: Callable[[], Call]) -> Summary:
         exchange = exchange_on_device(ranks, volumes, uses_gpu, stack)
         header = _with_absolute_bounds(ranks, header, collection, volumes)
 
-        parts = Parts(sink, stack)
-        encoder = _Encoder(header, coders_for(header, collection), parts)
+        parts, coders = Parts(sink, stack), coders_for(header, collection)
+        encoder = _Encoder(header, coders, parts)
         exchange.gather("compressing", encoder.encode)
         found = ranks.agree((np.array(encoder.entries, np.int64).reshape(-1, 3), encoder.seen))
         entries = np.concatenate([entries for entries, _ in found])
@@ -152,7 +154,12 @@ def compress(ranks: Ranks, make_call: Callable[[], Call]) -> Summary:
         if call.verify:
             container = ranks.first(lambda: Container(destination.reopen()))  # type: ignore[union-attr]
             ranks.attempt(container.file.drop_from_cache)
-            outcome = compare(ranks, container, list(range(len(volumes))), exchange)
+            readers = [
+                TileReader.of(container.file, container.front, volume, coder.device)
+                for volume, coder in zip(container.header.volumes, coders, strict=True)
+            ]
+            outcome = compare(ranks, container, list(range(len(volumes))), readers, exchange)
+            collection.warnings += moved_means(outcome, collection.name)
             ranks.each(lambda: require_match(outcome, collection, sink.name))
         size = int(all_sizes.sum())
         ranks.first(lambda: destination.commit(size, durable=True))  # type: ignore[union-attr]
@@ -162,18 +169,19 @@ def compress(ranks: Ranks, make_call: Callable[[], Call]) -> Summary:
     seen = [SeenRange() for _ in volumes]
     for _, theirs in found:
         seen = list(map(SeenRange.merged, seen, theirs))
+    rows = [
+        array_summary(v, int(sizes[v.plan.first : v.plan.tiles.stop].sum())) for v in header.volumes
+    ]
     warnings = [
         *collection.warnings,
+        *targets.misses(header, collection, rows, size),
         *misnamed_container(call.dst),
         *[_NO_RESUME] * bool(call.resume),
     ]
     return summarize(
         ranks,
         main_volume(header),
-        [
-            array_summary(v, int(sizes[v.plan.first : v.plan.tiles.stop].sum()))
-            for v in header.volumes
-        ],
+        rows,
         tiles=header.tile_count,
         raw_bytes=collection.raw_bytes,
         compressed_bytes=size,
@@ -191,4 +199,7 @@ def _with_absolute_bounds(
     extremes = {
         n: bounds.merged_extremes(s, [one[n] for one in found]) for n, s in settings.items()
     }
-    return ranks.each(lambda: bounds.with_absolute_bounds(header, collection, extremes))
+    header = ranks.each(lambda: bounds.with_absolute_bounds(header, collection, extremes))
+    visits = [functools.partial(blocks.visit, ranks) for blocks in volumes]
+    chosen = targets.choose(header, collection, visits)
+    return ranks.each(lambda: targets.with_bounds(header, collection, chosen))

@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from sz3_split.arrays import on_gpu, to_host
+from sz3_split.arrays import on_gpu
 from sz3_split.container.reader import SALVAGE_HINT, Container
 from sz3_split.container.salvage import Wreck
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.formats.memory import adopted
 from sz3_split.gpu.card import card_holding
-from sz3_split.jobs.decompress import readers_for
+from sz3_split.jobs.decoding import readers_for
 from sz3_split.jobs.devices import working_on
 from sz3_split.jobs.insitu.blocks import (
     GPU_TURN_BYTES,
@@ -106,13 +106,26 @@ def _open(
     return container, list(own), [Blocks(ranks, header.volumes[n], *own[n]) for n in own]
 
 
+def _readers_and_exchange(
+    ranks: Ranks,
+    call: Call,
+    container: Any,
+    numbers: list[int],
+    blocks: list[Blocks],
+    stack: ExitStack,
+) -> tuple[list[TileReader], Exchange]:
+    volumes = [container.header.volumes[number] for number in numbers]
+    readers = ranks.each(lambda: readers_for(container, volumes, call.device, _card_of(blocks)))
+    uses_gpu = any(reader.coder.device == "gpu" for reader in readers)
+    return readers, exchange_on_device(ranks, blocks, uses_gpu, stack)
+
+
 def decompress(ranks: Ranks, make_call: Callable[[], Call]) -> Summary:
     call, lost = ranks.each(make_call), list[int]()
     with ExitStack() as stack:
         container, numbers, blocks = _open(ranks, call, writable_view, stack)
         volumes = [container.header.volumes[number] for number in numbers]
-        readers = ranks.each(lambda: readers_for(container, volumes, call.device, _card_of(blocks)))
-        uses_gpu = any(reader.coder.device == "gpu" for reader in readers)
+        readers, exchange = _readers_and_exchange(ranks, call, container, numbers, blocks, stack)
 
         def fill(batch: Batch) -> None:
             reader, locations = readers[batch.number], list(map(container.locate, batch.tiles))
@@ -133,7 +146,7 @@ def decompress(ranks: Ranks, make_call: Callable[[], Call]) -> Summary:
             for array, values in zip(batch.arrays, decoded, strict=True):
                 assign(array, values)
 
-        exchange_on_device(ranks, blocks, uses_gpu, stack).scatter("decompressing", fill)
+        exchange.scatter("decompressing", fill)
         ranks.first(container.file.check_unchanged)
     all_lost = sorted(tile for theirs in ranks.agree(lost) for tile in theirs)
     ranks.add_up_times()
@@ -154,16 +167,19 @@ def decompress(ranks: Ranks, make_call: Callable[[], Call]) -> Summary:
 
 
 def compare(
-    ranks: Ranks, container: Container, numbers: list[int], exchange: Exchange
+    ranks: Ranks,
+    container: Container,
+    numbers: list[int],
+    readers: Sequence[TileReader],
+    exchange: Exchange,
 ) -> Verification:
-    volumes = [container.header.volumes[number] for number in numbers]
     qualities = [Quality() for _ in numbers]
 
     def examine(batch: Batch) -> None:
-        volume = volumes[batch.number]
-        reader = TileReader.of(container.file, container.front, volume)
-        for tile, original in zip(batch.tiles, batch.arrays, strict=True):
-            found = measure(to_host(original), reader.load(container.locate(tile)), volume.settings)
+        reader, locations = readers[batch.number], list(map(container.locate, batch.tiles))
+        payloads = map(reader.payload, locations, reader.split(locations, reader.read(locations)))
+        decoded = reader.decode(batch.tiles, list(payloads))
+        for found in measure(batch.arrays, decoded, reader.coder.settings):
             qualities[batch.number] = qualities[batch.number].merged(found)
 
     exchange.gather("verifying", examine)
@@ -174,10 +190,10 @@ def compare(
 
 
 def verify(ranks: Ranks, make_call: Callable[[], Call]) -> Verification:
+    call = ranks.each(make_call)
     with ExitStack() as stack:
-        container, numbers, blocks = _open(ranks, ranks.each(make_call), adopted, stack)
-        outcome = compare(
-            ranks, container, numbers, exchange_on_device(ranks, blocks, False, stack)
-        )
+        container, numbers, blocks = _open(ranks, call, adopted, stack)
+        readers, exchange = _readers_and_exchange(ranks, call, container, numbers, blocks, stack)
+        outcome = compare(ranks, container, numbers, readers, exchange)
         ranks.first(container.file.check_unchanged)
     return outcome

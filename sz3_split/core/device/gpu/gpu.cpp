@@ -138,6 +138,18 @@ List<Comparison> Gpu::compare(Type type, const List<CompareTask>& tasks) {
                              over_tiles(queue_, width_of(type), tasks));
 }
 
+List<Measures> Gpu::measure(Type type, const List<MeasureTask>& tasks) {
+  if (tasks.empty()) return {};
+  Table<MeasureTask> table(queue_, tasks, [=](MeasureTask& task) {
+    prepare(task.decoded, width_of(type) * task.parts);
+    return prepare(task.tile, width_of(type) * task.parts);
+  });
+  Measures* const results = queue_.zeros<Measures>(tasks.size(), table.workspace);
+  for (const char* pass : {"find_peaks", "add_up"})
+    run(queue_, {"measures", name_of(type), pass}, table, results);
+  return queue_.download(results, tasks.size());
+}
+
 void Gpu::take_values(int width, const List<MoveTask>& tasks) {
   move_values(queue_, "take_values", width, tasks);
 }

@@ -28,6 +28,7 @@ class Gpu final : public Device {
   void to_work(Type type, const List<TransformTask>& tasks) override;
   void from_work(Type type, const List<TransformTask>& tasks) override;
   List<Comparison> compare(Type type, const List<CompareTask>& tasks) override;
+  List<Measures> measure(Type type, const List<MeasureTask>& tasks) override;
 
   void take_values(int width, const List<MoveTask>& tasks) override;
   void put_values(int width, const List<MoveTask>& tasks) override;

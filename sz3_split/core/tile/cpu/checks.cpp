@@ -1,4 +1,6 @@
 // The sweeps that judge values: the survey before a codec, and the guard after it.
+#include <utility>
+
 #include "common/vectors.hpp"
 #include "tile/cpu/chunks.hpp"
 #include "tile/cpu/sweeps.hpp"
@@ -127,6 +129,31 @@ void flag_unstable(const Transform grid, const T* __restrict wanted, const T* __
     flags[i] |= grid_index(wanted[i], grid) != grid_index(found[i], grid);
 }
 
+// Flags the values that have reached a kept one, and returns how many of those were not flagged
+// yet. Each flagged value becomes its patch.
+template <class T>
+int write_patches(const CompareTask& task, const T* __restrict wanted, T* __restrict found,
+                  int count, const Flags& holes, Flags& misses) {
+  Flags crossings;
+  crossings.unpack(count, nullptr);
+  for (int k = 0; k < task.kept.count; ++k) {
+    const NumberOf<T> line = task.kept.number<T>(k);
+    for (int i = 0; i < count; ++i)
+      crossings.of[i] |= separates(line, number_of(wanted[i]), number_of(found[i]));
+  }
+  for (int i = 0; i < count; ++i) crossings.of[i] = (crossings.of[i] & ~holes.of[i]) | misses.of[i];
+  u64 places[kChunkValues / 64];
+  crossings.pack(count, places);
+  int stand_ins = 0;
+  for_each_run(places, count, [&](int first, int length) {
+    for (int i = first; i < first + length; ++i) {
+      found[i] = misses.of[i] ? wanted[i] : task.stand_in(wanted[i], found[i]);
+      stand_ins += !std::exchange(misses.of[i], 1);
+    }
+  });
+  return stand_ins;
+}
+
 template <class T>
 Comparison compare(const CompareTask& task) {
   const Tolerance tolerance = task.tolerance;
@@ -138,7 +165,7 @@ Comparison compare(const CompareTask& task) {
   for (Chunks<T> chunks(task.tile); chunks.next();) {
     const int count = chunks.count;
     const T* const wanted = chunks.read();
-    const T* const found = reinterpret_cast<const T*>(task.decoded) + chunks.first;
+    T* const found = reinterpret_cast<T*>(task.decoded) + chunks.first;
     flag(tolerance, wanted, found, count, misses.of);
     flag_missing(task.missing, found, count, misses.of);
     if (task.transform.kind == Kind::kGrid)
@@ -146,8 +173,11 @@ Comparison compare(const CompareTask& task) {
     holes.unpack(count, chunks.part_of(task.holes));
     for (int i = 0; i < count; ++i)
       misses.of[i] &= (bits_of(wanted[i]) != bits_of(found[i])) & ~holes.of[i];
+    if (task.kept.count)
+      result.stand_ins += write_patches(task, wanted, found, count, holes, misses);
     result.misses += misses.pack(count, chunks.part_of(task.misses));
     if (tolerance.rms == 0) continue;
+    if (task.kept.count) misses.unpack(count, nullptr);  // The patches are in place.
     for (int i = 0; i < count; ++i) {
       const u64 square = tolerance.squared(distance(wanted[i], found[i]));
       result.squares += misses.of[i] | holes.of[i] ? 0 : square;

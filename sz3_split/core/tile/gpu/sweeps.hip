@@ -81,16 +81,17 @@ KERNEL(3) compare(const CompareTask* tasks, u32 blocks_each, Comparison* results
   struct Pair {
     T wanted, found;
   };
-  const T* const decoded = in_global_memory(reinterpret_cast<const T*>(task.decoded));
+  T* const decoded = in_global_memory(reinterpret_cast<T*>(task.decoded));
   const u32 holes = walk.load_word(task.holes);
   Cursor<u32> cursor = walk.cursor(task.tile);
   Votes misses;
   u64 squares = 0;
+  u32 stand_ins = 0;
   walk.rounds(
       [&](u32 index, bool exists) {
         return Pair{load_next<T>(cursor, exists), exists ? decoded[index] : T{}};
       },
-      [&](Pair pair, u32, bool, u32 round) {
+      [&](Pair pair, u32 index, bool, u32 round) {
         const bool differs =
             !Walk::bit(holes, round) && bits_of(pair.wanted) != bits_of(pair.found);
         const Transform& grid = task.transform;
@@ -99,12 +100,19 @@ KERNEL(3) compare(const CompareTask* tasks, u32 blocks_each, Comparison* results
         const bool is_miss =
             differs && (is_unstable || !task.tolerance.allows(pair.wanted, pair.found) ||
                         task.missing.includes<T>(number_of(pair.found)));
-        misses.cast(is_miss, round);
+        const bool has_crossed = differs && !is_miss && !task.kept.allows(pair.wanted, pair.found);
+        misses.cast(is_miss || has_crossed, round);
+        if (task.kept.count && (is_miss || has_crossed)) {
+          pair.found = is_miss ? pair.wanted : task.stand_in(pair.wanted, pair.found);
+          decoded[index] = pair.found;
+          stand_ins += has_crossed;
+        }
         if (task.tolerance.rms > 0 && differs && !is_miss)
           squares += task.tolerance.squared(distance(pair.wanted, pair.found));
       });
   walk.store_word(task.misses, misses.own_word);
   Comparison& result = results[blockIdx.x / blocks_each];
   add_all(reinterpret_cast<u64&>(result.misses), u32(__popc(misses.own_word)));
+  if (task.kept.count) add_all(reinterpret_cast<u64&>(result.stand_ins), stand_ins);
   if (task.tolerance.rms > 0) add_all(result.squares, squares);
 }

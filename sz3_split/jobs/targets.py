@@ -1,0 +1,259 @@
+"""Chooses the bounds that reach a ratio or a size, by coding a sample at several."""
+
+import dataclasses
+import functools
+import math
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from sz3_split.arrays import Array, is_integer, parts_of
+from sz3_split.container import records
+from sz3_split.container.header import Header
+from sz3_split.container.index import Index
+from sz3_split.container.volume import Volume
+from sz3_split.errors import UsageError
+from sz3_split.jobs.members import Collection
+from sz3_split.jobs.sampling import Sample, Visit, bounded_plan, coded_size
+from sz3_split.results import ArraySummary
+from sz3_split.settings import Settings
+from sz3_split.tiles.coder import TileCoder
+
+# A job should end between its target and this many times its ratio.
+_BAND = 1.15
+# A search ends within this factor under its limit. With a sample, that limit is this much lower.
+_WINDOW, _SAMPLING_MARGIN = 1.04, 1.05
+_MOST_ROUNDS = 24
+# For a bound on logarithms: where a search starts, and a bound that covers every float.
+_FIRST_ON_LOGARITHMS, _LOOSEST_ON_LOGARITHMS = 0.01, 1500.0
+_MOST_VALUES_LOOKED_AT = 1 << 16
+
+
+def frame_size(header: Header) -> int:
+    """All of a container but its records."""
+    return 2 * len(header.packed) + Index.size(header.tile_count)
+
+
+def choose(
+    header: Header, collection: Collection, visits: Sequence[Visit]
+) -> dict[int, float | None]:
+    """The bound of each member that has a target, or None if no bound reaches it.
+
+    The other members' bounds in `header` are absolute already.
+    """
+    sharing, total = _shared_target(collection)
+    volumes, members = header.volumes, collection.members
+    chosen: dict[int, float | None] = {}
+
+    def spend(number: int, limit: float | None) -> float:
+        """The size of its records, at a bound that keeps them under the limit if there is one."""
+        volume = volumes[number]
+        if not volume.plan.tile_count:
+            chosen.update({number: 0.0} if limit is not None else {})
+            return 0
+        plan = bounded_plan(volume, members[number].request.mode == "direct")
+        sizes = _Sizes(volume, Sample(plan, visits[number]))
+        if limit is None:
+            return sizes.at(volume.settings.bound)
+        bound = chosen[number] = sizes.bound_for(limit)
+        return sizes.at(bound or 0.0)
+
+    left = total - frame_size(header)
+    for number, (volume, member) in enumerate(zip(volumes, members, strict=True)):
+        if number not in sharing and member.request.has_target:
+            left -= spend(number, volume.layout.nbytes / member.request.number)
+        elif number not in sharing and sharing:
+            left -= spend(number, None)
+    # All aim at one ratio. The small ones go first, and the large make up for what those miss.
+    waiting = sorted(sharing, key=lambda number: volumes[number].layout.nbytes)
+    for place, number in enumerate(waiting):
+        raw_bytes = [volumes[other].layout.nbytes for other in waiting[place:]]
+        left -= spend(number, left * raw_bytes[0] / max(sum(raw_bytes), 1))
+    return chosen
+
+
+def with_bounds(
+    header: Header, collection: Collection, chosen: Mapping[int, float | None]
+) -> Header:
+    """Takes what `choose` gave. This adds to the notes, and may add to the warnings."""
+    volumes = list(header.volumes)
+    for number, bound in sorted(chosen.items()):
+        volume, name = volumes[number], collection.name_of(number)
+        if bound is None:
+            problem = f"no bound reaches {_target_of(volume)} for {name}"
+            if collection.members[number].is_by_name:
+                raise UsageError(f"{problem}; ask for less, or give -e")
+            collection.warnings.append(f"{volume.name} is exact: {problem}")
+        else:
+            what = _as_option(bound, collection, number) if bound else "to lose nothing"
+            collection.notes.append(f"{_target_of(volume)} chose {what} for {name}")
+        settings = dataclasses.replace(volume.settings, bound=bound or 0.0)
+        volumes[number] = dataclasses.replace(volume, settings=settings)
+    return dataclasses.replace(header, volumes=tuple(volumes))
+
+
+def misses(
+    header: Header, collection: Collection, rows: Sequence[ArraySummary], size: int
+) -> Iterator[str]:
+    """Warnings, from the sizes that a job has reached."""
+    sharing, total = _shared_target(collection)
+    groups = [(sharing, total, size, collection.raw_bytes)] if sharing else []
+    groups += [
+        ([number], row.raw_bytes / row.requested_bound, row.compressed_bytes, row.raw_bytes)
+        for number, row in enumerate(rows)
+        # One that no bound could bring to its ratio is exact, and has had its warning.
+        if row.error_mode == "ratio" and number not in sharing and row.error_bound
+    ]
+    for numbers, limit, reached, raw_bytes in groups:
+        lossy = [number for number in numbers if rows[number].error_bound]
+        if reached <= limit and (reached * _BAND >= limit or not lossy):
+            continue
+        own = sum(rows[number].compressed_bytes for number in lossy)
+        factor = max(1 + (limit / math.sqrt(_BAND) - reached) / max(own, 1), 0.1)
+        tries = [
+            f"{_as_option(_next_try(header.volumes[n], rows[n], factor), collection, n)} for "
+            f"{collection.name_of(n)}"
+            for n in lossy
+        ]
+        yield (
+            f"{_target_of(header.volumes[numbers[0]])} was missed, with {reached} bytes and a "
+            f"ratio of {raw_bytes / reached:.2f}; try {', '.join(tries) or 'a bound, with -e'}"
+        )
+
+
+def _shared_target(collection: Collection) -> tuple[list[int], float]:
+    """The members whose target is the whole container's, and its size in bytes."""
+    is_one_array = collection.origin.kind == "array"
+    sharing = {
+        number: request
+        for number, (_, request, *_) in enumerate(collection.members)
+        if request.error_mode == "size" or (request.error_mode == "ratio" and is_one_array)
+    }
+    for request in sharing.values():
+        is_size = request.error_mode == "size"
+        return list(sharing), request.number if is_size else collection.raw_bytes / request.number
+    return [], math.inf
+
+
+def _target_of(volume: Volume) -> str:
+    return "--{} {:.15g}".format(*volume.asked)
+
+
+def _as_option(bound: float, collection: Collection, number: int) -> str:
+    """The bound as the user would give it."""
+    source, request, is_physical, _ = collection.members[number]
+    if is_physical and not request.logscale:
+        bound *= abs(source.meaning.scale)
+    option = "abs=" if is_physical else "-e "
+    return f"{option}{bound:.6g}{' --logscale' * bool(request.logscale)}"
+
+
+def _height(size: float, volume: Volume) -> float:
+    """A measure of a coded size that falls by about 1 each time the bound doubles.
+
+    At many bits a value, doubling saves one bit. At few, it saves about two fifths of them.
+    """
+    bits = 8 * size / math.prod(volume.layout.shape)
+    return bits + 2 * math.log(bits)
+
+
+def _next_try(volume: Volume, row: ArraySummary, factor: float) -> float:
+    """The bound that should multiply the size by this factor."""
+    size = row.compressed_bytes
+    doublings = _height(size, volume) - _height(size * factor, volume)
+    return _moved(row.error_bound, doublings, volume.settings)
+
+
+def _moved(bound: float, doublings: float, settings: Settings) -> float:
+    """Another bound, of three digits: one that is easy to type, and the same with any libm."""
+    wanted = bound * 2 ** math.copysign(min(max(abs(doublings), 0.015), 64), doublings)
+    moved = float(f"{min(wanted, sys.float_info.max / 2):.3g}")
+    if settings.logscale or not is_integer(settings.dtype):
+        return moved
+    return float(max(round(moved), bound + 1) if doublings > 0 else min(round(moved), bound - 1))
+
+
+def _look_at(settings: Settings, block: Array) -> tuple[float, float]:
+    """The largest size of a value, and a typical difference between two that are not missing."""
+    largest, typical = 0.0, 0.0
+    for part, own in zip(parts_of(block.view(settings.dtype)), settings.parts, strict=True):
+        known = part[~own.find_missing(part)]
+        if known.size:
+            largest = max(largest, abs(float(known.min())), abs(float(known.max())))
+        # Halves cannot overflow.
+        step = known.size // _MOST_VALUES_LOOKED_AT + 1
+        ones, others = (side[::step].astype(np.float64) / 2 for side in (known[1:], known[:-1]))
+        if (differences := np.abs(ones - others)[ones != others]).size:
+            typical = max(typical, float(np.quantile(differences, 0.5, method="lower")))
+    return largest, typical
+
+
+class _Sizes:
+    """Predicts the size of a volume's records at any bound, and errs on the large side."""
+
+    def __init__(self, volume: Volume, sample: Sample) -> None:
+        self._volume, self._sample = volume, sample
+        self._factor = _SAMPLING_MARGIN if sample.share < 1 else 1
+        self._of_blocks = functools.cache(self._code_blocks)
+
+    def at(self, bound: float) -> float:
+        payloads = sum(self._of_blocks(bound)) / self._sample.share * self._factor
+        return payloads + self._volume.plan.tile_count * records.OVERHEAD
+
+    def bound_for(self, limit: float) -> float | None:
+        settings = self._volume.settings
+        if limit <= self._volume.plan.tile_count * records.OVERHEAD:
+            return None
+        first, loosest = _FIRST_ON_LOGARITHMS, _LOOSEST_ON_LOGARITHMS
+        if not settings.logscale:
+            sizes, steps = zip(
+                *self._sample.each(functools.partial(_look_at, settings)), strict=True
+            )
+            loosest = min(2 * max(sizes), sys.float_info.max / 4)
+            usual = sorted(filter(None, steps)) or [loosest]
+            first = max(_moved(usual[len(usual) // 2], -1, settings), 0)
+        bound = _search(self.at, self._volume, limit, first or loosest, loosest)
+        if bound is not None and self._sample.cuts_tiles:
+            (factor,) = self._sample.cut_factors([(self._coder(bound), self._of_blocks(bound))])
+            self._factor *= factor
+            bound = _search(self.at, self._volume, limit, bound or first, loosest)
+        return bound
+
+    def _coder(self, bound: float) -> TileCoder:
+        return TileCoder(dataclasses.replace(self._volume.settings, bound=bound))
+
+    def _code_blocks(self, bound: float) -> list[int]:
+        coder = self._coder(bound)
+        return self._sample.each(functools.partial(coded_size, coder), coder.holds_gil)
+
+
+def _search(
+    size_at: Callable[[float], float], volume: Volume, limit: float, bound: float, loosest: float
+) -> float | None:
+    """A bound whose size is just under the limit, by the secant method on `_height`."""
+    too_tight, enough = 0.0, math.inf
+    aim, latest = _height(limit / math.sqrt(_WINDOW), volume), None
+    for turn in range(_MOST_ROUNDS):
+        size = size_at(bound)
+        if size > limit and bound >= loosest:
+            return None
+        too_tight, enough = (bound, enough) if size > limit else (too_tight, bound)
+        if limit / _WINDOW <= size <= limit or bound == 0:
+            break
+        # Tighter bounds that go on fitting suggest that nothing need be lost.
+        if turn == 3 and too_tight == 0 and size_at(0.0) <= limit:
+            return 0.0
+        place, height = math.log2(bound), _height(size, volume)
+        slope = (latest[1] - height) / (place - latest[0]) if latest else 1
+        latest, doublings = (place, height), (height - aim) / min(max(slope, 0.25), 4)
+        if turn >= 3 and (too_tight == 0 or enough == math.inf):
+            # Ever longer steps cross a stretch where the size hardly changes.
+            doublings = math.copysign(max(abs(doublings), 2.0 ** (turn - 5)), doublings)
+        tried, bound = bound, _moved(bound, doublings, volume.settings)
+        if too_tight and enough < math.inf and (turn >= 8 or not too_tight < bound < enough):
+            middle = (math.log2(too_tight) + math.log2(enough)) / 2
+            bound = _moved(tried, middle - place, volume.settings)
+        if not (too_tight < bound < enough or bound == too_tight == 0):
+            break
+    return enough if enough < math.inf else None

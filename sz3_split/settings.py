@@ -73,7 +73,7 @@ class Settings:
     For complex values these two are real, and limit each part.
     """
     high_effort: bool = False
-    """Only an encoder heeds this, so a container does not record it."""
+    """Only an encoder heeds this."""
     keep_bytes: bytes = b""
     """Values that return exactly, and that no other value becomes or crosses. They are real."""
 

@@ -68,7 +68,9 @@ def _of_array(facts: dict[str, Any]) -> dict[str, object]:
     return {
         "dimensions": f"{lengths} ({fastest} axis fastest)" if lengths else "none: one value",
         "data type": f"{facts['dtype']}, {facts['byte_order']}-endian",
-        "compressor": facts["compressor"] + " with rANS" * (facts["entropy"] == "rans"),
+        "compressor": facts["compressor"]
+        + " with rANS" * (facts["entropy"] == "rans")
+        + ", at high effort" * (facts["effort"] == "high"),
         "error bound": bound,
         "fill values": listed(facts["fill_values"]),
         "kept values": listed(facts["keep_values"]),

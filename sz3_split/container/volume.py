@@ -46,6 +46,7 @@ class Tag(enum.IntEnum):
     RMS_BOUND = 8
     VALID_RANGE = 10
     KEEP_VALUES = 12
+    EFFORT = 14
     # Only the first volume's description has these two.
     ORIGIN = 11
     OTHER_VOLUMES = 13
@@ -94,6 +95,7 @@ class Volume:
             Tag.SUFFIX: layout.suffix,
             Tag.VALID_RANGE: settings.valid_bytes,
             Tag.KEEP_VALUES: settings.keep_bytes,
+            Tag.EFFORT: b"\1" * settings.high_effort,
             **more_fields,
         }
         if layout.dataset:
@@ -172,6 +174,7 @@ def parse_volume(body: bytes, first_tile: int) -> tuple[Volume, dict[int, bytes]
         fill_bytes=fields.get(Tag.FILL_VALUES, b""),
         rms_bound=rms_bound,
         valid_bytes=fields.get(Tag.VALID_RANGE, b""),
+        high_effort=Tag.EFFORT in fields,
         keep_bytes=fields.get(Tag.KEEP_VALUES, b""),
     )
     if settings.valid_range.size not in (0, 2):

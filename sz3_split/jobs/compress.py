@@ -323,7 +323,6 @@ def _identity(collection: Collection, header: Header) -> dict[str, Any]:
     options += [f"--keep-value {value!s}" for value in settings.kept]
     options += ["--effort high"] * settings.high_effort
     rest = "input's layout" if header.origin.kind == "array" else "input's layout or a --var rule"
-    # The header does not record these two.
-    unrecorded = [(bool(r.allow_outliers), r.effort == "high") for _, r, *_ in collection.members]
-    seed = hash_of(np.flatnonzero(unrecorded), seed_of(header.packed))
+    allowed = [n for n, member in enumerate(collection.members) if member.request.allow_outliers]
+    seed = hash_of(np.array(allowed, np.int64), seed_of(header.packed))
     return identity_of(collection.file, " ".join(options)) | {rest: seed}

@@ -79,12 +79,15 @@ def bounded_plan(volume: Volume, is_direct: bool) -> Plan:
 class Sample:
     """Of a volume that is not empty, and whose tiles are numbered from 0."""
 
-    def __init__(self, plan: Plan, visit: Visit) -> None:
+    def __init__(self, plan: Plan, visit: Visit, density: int = 1) -> None:
         self._plan, self._visit = plan, visit
-        self._blocks, self._chosen = _spread_blocks(plan)
+        self._blocks, self._chosen = _spread_blocks(plan, density)
         self.values = sum(self._blocks.box(block).size for block in self._chosen)
         self.share = self.values / math.prod(plan.shape)
         self.cuts_tiles = self._blocks != plan
+
+    def denser(self, times: int) -> "Sample":
+        return Sample(self._plan, self._visit, times)
 
     def each(self, function: Callable[[Array], Any], holds_gil: bool = False) -> list[Any]:
         """Its result for each block."""
@@ -120,7 +123,7 @@ def _cut_factor(coder: TileCoder, block: Shape, tile: Array) -> float:
     return coded_size(coder, tile) / apart
 
 
-def _spread_blocks(plan: Plan) -> tuple[Plan, list[int]]:
+def _spread_blocks(plan: Plan, density: int) -> tuple[Plan, list[int]]:
     """A grid of blocks as deep as the tiles, and those of it to try."""
     values = math.prod(plan.shape)
     if values <= _SMALL_VOLUME:
@@ -132,7 +135,7 @@ def _spread_blocks(plan: Plan) -> tuple[Plan, list[int]]:
         axis = widest if block[widest] > 32 else block.index(max(block))
         block[axis] = -(-block[axis] // 8) * 4
     blocks = Plan(plan.shape, tuple(block))
-    count = min(round(budget / math.prod(block)), _MOST_BLOCKS)
+    count = density * min(round(budget / math.prod(block)), _MOST_BLOCKS)
     # Past the third, the steps are multiples of those three.
     steps = [_SPREAD[axis % 3] * (1 + axis // 3) for axis in range(len(block) - 1)]
     chosen = set()

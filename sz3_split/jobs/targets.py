@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -23,11 +23,14 @@ from sz3_split.tiles.coder import TileCoder
 # A job should end between its target and this many times its ratio.
 _BAND = 1.15
 # A search ends within this factor under its limit. With a sample, that limit is this much lower.
-_WINDOW, _SAMPLING_MARGIN = 1.04, 1.05
+_WINDOW, _SAMPLING_MARGIN = 1.04, 1.04
+# A sample leads roughly to the bound. There, one with so many times its blocks corrects it.
+_ROUGH_WINDOW, _DENSITY = 1.5, 3
 _MOST_ROUNDS = 24
+_FEW_BITS = 2.5
 # For a bound on logarithms: where a search starts, and a bound that covers every float.
 _FIRST_ON_LOGARITHMS, _LOOSEST_ON_LOGARITHMS = 0.01, 1500.0
-_MOST_VALUES_LOOKED_AT = 1 << 16
+_MOST_VALUES_LOOKED_AT = 1 << 12
 
 
 def frame_size(header: Header) -> int:
@@ -155,7 +158,7 @@ def _height(size: float, volume: Volume) -> float:
     At many bits a value, doubling saves one bit. At few, it saves about two fifths of them.
     """
     bits = 8 * size / math.prod(volume.layout.shape)
-    return bits + 2 * math.log(bits)
+    return bits if bits > _FEW_BITS else _FEW_BITS * (1 + math.log(bits / _FEW_BITS))
 
 
 def _next_try(volume: Volume, row: ArraySummary, factor: float) -> float:
@@ -178,7 +181,8 @@ def _look_at(settings: Settings, block: Array) -> tuple[float, float]:
     """The largest size of a value, and a typical difference between two that are not missing."""
     largest, typical = 0.0, 0.0
     for part, own in zip(parts_of(block.view(settings.dtype)), settings.parts, strict=True):
-        known = part[~own.find_missing(part)]
+        missing = own.find_missing(part)
+        known = part[~missing] if missing.any() else part.reshape(-1)
         if known.size:
             largest = max(largest, abs(float(known.min())), abs(float(known.max())))
         # Halves cannot overflow.
@@ -193,56 +197,65 @@ class _Sizes:
     """Predicts the size of a volume's records at any bound, and errs on the large side."""
 
     def __init__(self, volume: Volume, sample: Sample) -> None:
-        self._volume, self._sample = volume, sample
+        self.volume, self._sample = volume, sample
         self._factor = _SAMPLING_MARGIN if sample.share < 1 else 1
-        self._of_blocks = functools.cache(self._code_blocks)
+        self._of_blocks = functools.cache(functools.partial(self._code_blocks, sample))
 
     def at(self, bound: float) -> float:
         payloads = sum(self._of_blocks(bound)) / self._sample.share * self._factor
-        return payloads + self._volume.plan.tile_count * records.OVERHEAD
+        return payloads + self.volume.plan.tile_count * records.OVERHEAD
 
     def bound_for(self, limit: float) -> float | None:
-        settings = self._volume.settings
-        if limit <= self._volume.plan.tile_count * records.OVERHEAD:
+        if limit <= self.volume.plan.tile_count * records.OVERHEAD:
             return None
-        first, loosest = _FIRST_ON_LOGARITHMS, _LOOSEST_ON_LOGARITHMS
-        if not settings.logscale:
-            sizes, steps = zip(
-                *self._sample.each(functools.partial(_look_at, settings)), strict=True
-            )
-            loosest = min(2 * max(sizes), sys.float_info.max / 4)
-            usual = sorted(filter(None, steps)) or [loosest]
-            first = max(_moved(usual[len(usual) // 2], -1, settings), 0)
-        bound = _search(self.at, self._volume, limit, first or loosest, loosest)
-        if bound is not None and self._sample.cuts_tiles:
-            (factor,) = self._sample.cut_factors([(self._coder(bound), self._of_blocks(bound))])
-            self._factor *= factor
-            bound = _search(self.at, self._volume, limit, bound or first, loosest)
-        return bound
+        first, loosest = self._first_and_loosest()
+        if self._sample.share < 1:
+            rough_limit = limit * math.sqrt(_ROUGH_WINDOW)
+            rough = _search(self, rough_limit, _ROUGH_WINDOW, first, loosest)
+            self._correct_at(loosest if rough is None else rough)
+            first = rough or first
+        return _search(self, limit, _WINDOW, first, loosest)
+
+    def _first_and_loosest(self) -> tuple[float, float]:
+        """A bound to start from, and one that covers the whole range."""
+        settings = self.volume.settings
+        if settings.logscale:
+            return _FIRST_ON_LOGARITHMS, _LOOSEST_ON_LOGARITHMS
+        sizes, steps = zip(*self._sample.each(functools.partial(_look_at, settings)), strict=True)
+        loosest = min(2 * max(sizes), sys.float_info.max / 4)
+        usual = sorted(filter(None, steps)) or [loosest]
+        return max(_moved(usual[len(usual) // 2], -1, settings), 0) or min(loosest, 1), loosest
+
+    def _correct_at(self, bound: float) -> None:
+        dense = self._sample.denser(_DENSITY)
+        sizes = self._code_blocks(dense, bound)
+        self._factor *= sum(sizes) / dense.share * self._sample.share / sum(self._of_blocks(bound))
+        if dense.cuts_tiles:
+            self._factor *= dense.cut_factors([(self._coder(bound), sizes)])[0]
 
     def _coder(self, bound: float) -> TileCoder:
-        return TileCoder(dataclasses.replace(self._volume.settings, bound=bound))
+        return TileCoder(dataclasses.replace(self.volume.settings, bound=bound))
 
-    def _code_blocks(self, bound: float) -> list[int]:
+    def _code_blocks(self, sample: Sample, bound: float) -> list[int]:
         coder = self._coder(bound)
-        return self._sample.each(functools.partial(coded_size, coder), coder.holds_gil)
+        return sample.each(functools.partial(coded_size, coder), coder.holds_gil)
 
 
 def _search(
-    size_at: Callable[[float], float], volume: Volume, limit: float, bound: float, loosest: float
+    sizes: _Sizes, limit: float, window: float, bound: float, loosest: float
 ) -> float | None:
-    """A bound whose size is just under the limit, by the secant method on `_height`."""
-    too_tight, enough = 0.0, math.inf
-    aim, latest = _height(limit / math.sqrt(_WINDOW), volume), None
+    """A bound whose size is up to `window` times under the limit, by secants of `_height`."""
+    volume, too_tight, enough = sizes.volume, 0.0, math.inf
+    aim, latest = _height(limit / math.sqrt(window), volume), None
     for turn in range(_MOST_ROUNDS):
-        size = size_at(bound)
+        size = sizes.at(bound)
         if size > limit and bound >= loosest:
             return None
         too_tight, enough = (bound, enough) if size > limit else (too_tight, bound)
-        if limit / _WINDOW <= size <= limit or bound == 0:
+        if limit / window <= size <= limit or bound == 0:
             break
         # Tighter bounds that go on fitting suggest that nothing need be lost.
-        if turn == 3 and too_tight == 0 and size_at(0.0) <= limit:
+        if turn == 3 and too_tight == 0 and sizes.at(0.0) <= limit:
             return 0.0
         place, height = math.log2(bound), _height(size, volume)
         slope = (latest[1] - height) / (place - latest[0]) if latest else 1

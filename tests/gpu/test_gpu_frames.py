@@ -13,10 +13,7 @@ from sz3_split.jobs.request import Request
 from reference import frame as reference
 from support import ALL_TYPES, same_bits, smooth
 from support.frames import FRAME_INPUTS, field_of
-from support.gpu import needs_gpu
-
-# The emulation compiles each type's kernels, which takes seconds.
-EMULATED_TYPES = ("float32", "float64", "int16", "complex64")
+from support.gpu import needs_gpu, skip_if_slow
 
 
 def check_against_cpu(cupy, values, **keywords):
@@ -25,11 +22,6 @@ def check_against_cpu(cupy, values, **keywords):
     assert isinstance(frame, cupy.ndarray)
     assert frame.get().tobytes() == expected
     assert same_bits(decode(frame).get(), decode(expected))
-
-
-def skip_if_slow(cupy, dtype):
-    if not hasattr(cupy, "__version__") and np.dtype(dtype).name not in EMULATED_TYPES:
-        pytest.skip("only a card runs this type")
 
 
 @pytest.mark.parametrize("name", FRAME_INPUTS)

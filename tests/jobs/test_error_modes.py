@@ -108,3 +108,10 @@ def test_psnr_is_verified_on_values_near_the_largest():
     values = np.random.default_rng(0).random((20, 60, 70)) * 1.7e308
     sz3_split.compress(values, "c", error_bound=30, error_mode="psnr", depth=4, verify=True)
     assert 30 <= sz3_split.verify("c", values).psnr < 40
+
+
+def test_splines_loose_bound_for_a_psnr_is_no_cause_for_a_warning():
+    summary, _ = decoded(VALUES, 25, "psnr", compressor="spline")
+    assert summary.error_bound == pytest.approx(32 * np.ptp(VALUES) * 10 ** (-25 / 20))
+    assert summary.error_bound > np.ptp(VALUES)
+    assert not summary.warnings

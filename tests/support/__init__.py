@@ -94,6 +94,14 @@ def assert_promises(original, decoded, bound, *, logscale=False, fills=()):
         assert (np.abs(wanted.astype(object) - found.astype(object)) <= (bound or 0)).all()
 
 
+def assert_kept(original, decoded, kept):
+    for wanted, found in ((original.real, decoded.real), (original.imag, decoded.imag)):
+        for value in np.array(kept, wanted.dtype):
+            assert same_bits(wanted[wanted == value], found[wanted == value])
+            assert np.array_equal(wanted < value, found < value)
+            assert np.array_equal(wanted > value, found > value)
+
+
 def round_trip(values, **keywords):
     """Checks the promises, and returns the container's size."""
     sz3_split.compress(values, "trip.szsplit", **keywords)

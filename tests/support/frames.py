@@ -27,3 +27,12 @@ FRAME_INPUTS = {
     "complex that is real": (F.astype("c16"), 1e-2, {}),
     "complex on a log scale": (_COMPLEX - 0.5, 1e-2, {"logscale": True}),
 }
+
+
+def rain(shape):
+    """Zeros, many tiny values, a few that are just below 0, and showers of up to about 70."""
+    random = np.random.default_rng(0)
+    values = np.maximum(smooth(shape) - 50, 0) + 10 ** random.uniform(-20, 0, shape)
+    values[random.random(shape) < 0.1] = 0
+    values.flat[::1000] = -1e-20
+    return values.astype(np.float32)

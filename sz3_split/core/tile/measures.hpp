@@ -28,43 +28,38 @@ SHARED void with_value(i64 parts, Body body) {
   body(Value<T, 1>{});
 }
 
-// A value beside its original. A part that is missing in the original counts as 0.
+// A value beside its original. A missing part counts as 0.
+// What follows has no branch, so that the CPU can take many values at once.
 template <class T, int kParts>
-struct Deviation {
-  bool is_known[kParts];
-  double errors[kParts];
-  double error, size;  // The moduli of the error and of the original.
+struct Pair {
+  Value<T, kParts> wanted, found;
+  u64 masks[kParts];  // 0 for a part that is missing in the original, and otherwise all ones.
 
-  SHARED Deviation(const MeasureTask& task, Value<T, kParts> wanted, Value<T, kParts> found) {
-    double sizes[kParts];
-    UNROLLED
-    for (int part = 0; part < kParts; ++part) {
-      const NumberOf<T> one = number_of(wanted.parts[part]), other = number_of(found.parts[part]);
-      // A NaN in a value's place is infinitely far from it.
-      const double apart = lesser(distance(wanted.parts[part], found.parts[part]), infinity());
-      is_known[part] = !task.missing[part].includes<T>(one);
-      errors[part] = is_known[part]
-                         ? (Traits<T>::kFloat ? with_sign(apart, double(other) - double(one))
-                                              : with_sign(apart, 0.5 - (other < one)))
-                         : 0;
-      sizes[part] = is_known[part] ? double(one) : 0;
-    }
-    error = modulus(errors);
-    size = lesser(modulus(sizes), Traits<double>::kLargest);
+  SHARED double error(int part) const {
+    const T one = wanted.parts[part], other = found.parts[part];
+    // A NaN in a value's place is infinitely far from it.
+    const double apart = lesser(distance(one, other), bit_cast<double>(u64{0x7FF} << 52));
+    const u64 sign = u64{number_of(other) < number_of(one)} << 63;
+    return bit_cast<double>((bits_of(apart) | sign) & masks[part]);
+  }
+
+  SHARED double size(int part) const {
+    return bit_cast<double>(bits_of(double(number_of(wanted.parts[part]))) & masks[part]);
+  }
+
+  // The moduli of the error and of the original.
+  SHARED double error() const { return modulus(error(0), error(kParts - 1)); }
+  SHARED double size() const {
+    const double whole = modulus(size(0), size(kParts - 1));
+    return kParts == 2 ? lesser(whole, Traits<double>::kLargest) : whole;
   }
 
  private:
-  SHARED static double infinity() { return bit_cast<double>(u64{0x7FF} << 52); }
-
-  // It needs no branch, which the signs of errors would mislead.
-  SHARED static double with_sign(double size, double sign) {
-    return bit_cast<double>(bits_of(size) | (bits_of(sign) & u64{1} << 63));
-  }
-
-  SHARED static double modulus(const double (&parts)[kParts]) {
-    const double one = absolute(parts[0]), other = absolute(parts[kParts - 1]);
-    const double larger = greater(one, other), share = lesser(one, other) / larger;
-    return kParts == 2 && share > 0 ? larger * square_root(1 + share * share) : larger;
+  SHARED static double modulus(double real, double imaginary) {
+    const double one = absolute(real), other = absolute(imaginary), larger = greater(one, other);
+    if constexpr (kParts == 1) return one;
+    const double share = greater(lesser(one, other) / larger, 0.0);
+    return larger * square_root(1 + share * share);
   }
 };
 
@@ -77,48 +72,63 @@ struct Findings {
 
   u64 counts[kCounts], peaks[kPeaks];
 
+  // `is_wrong` says whether a part is a miss by itself.
   template <class T, int kParts>
-  SHARED void add(const MeasureTask& task, Value<T, kParts> wanted, Value<T, kParts> found) {
-    const Deviation<T, kParts> deviation(task, wanted, found);
-    const Tolerance& tolerance = task.tolerance;
+  SHARED void add(const Pair<T, kParts>& pair, bool is_wrong, const Tolerance& tolerance) {
     // A relative bound on both parts is one on the modulus too, but an absolute one is not.
-    bool is_violation =
-        kParts == 2 && tolerance.test == Tolerance::kDistance && deviation.error > tolerance.most;
-    UNROLLED
-    for (int part = 0; part < kParts; ++part) {
-      const T one = wanted.parts[part], other = found.parts[part];
-      const bool is_sound = deviation.is_known[part] && tolerance.allows(one, other) &&
-                            !task.missing[part].includes<T>(number_of(other)) &&
-                            task.kept.allows(one, other);
-      is_violation |= !is_sound && bits_of(one) != bits_of(other);
-      if (!deviation.is_known[part]) continue;
-      const bool has_moved = separates(NumberOf<T>(0), number_of(one), number_of(other));
-      const bool is_zero = number_of(one) == NumberOf<T>(0);
-      counts[kZerosLost] += has_moved & is_zero;
-      counts[kSignsChanged] += has_moved & !is_zero;
-      widen(kEnds + 4 * part, rank_of(one));
-      widen(kEnds + 4 * part + 2, rank_of(other));
-    }
-    counts[kValues] += deviation.is_known[0] | deviation.is_known[kParts - 1];
-    counts[kViolations] += is_violation;
-    raise(kError, bits_of(deviation.error));
-    raise(kSize, bits_of(absolute(deviation.size)));
-    if (tolerance.test == Tolerance::kGrowth && deviation.error > 0)
-      raise(kRelativeError, bits_of(deviation.error / deviation.size));
+    if constexpr (kParts == 2)
+      is_wrong |= (tolerance.test == Tolerance::kDistance) & (pair.error() > tolerance.most);
+    counts[kValues] += (pair.masks[0] | pair.masks[kParts - 1]) & 1;
+    counts[kViolations] += is_wrong;
+    raise(kError, bits_of(pair.error()));
+    raise(kSize, bits_of(pair.size()));
+    add_part<0>(pair);
+    if constexpr (kParts == 2) add_part<1>(pair);
   }
 
-  // A power of two that brings every value up to this peak to 4 or less.
-  SHARED double scale_for(Peak peak) const {
-    return bit_cast<double>((2046 - clamped<u64>(peaks[peak] >> 52, 1, 2045)) << 52);
+  template <class T, int kParts>
+  SHARED void add_relative_error(const Pair<T, kParts>& pair) {
+    const double relative = pair.error() / pair.size();
+    raise(kRelativeError, bits_of(relative) & -u64{relative > 0});
+  }
+
+  // Of the power of two at or just under a peak.
+  SHARED int exponent_of(Peak peak) const {
+    const int biased = peaks[peak] >> 52;
+    return biased ? biased - 1023 : bit_length(peaks[peak]) - 1075;
   }
 
  private:
   SHARED void raise(int peak, u64 value) { peaks[peak] = greater(peaks[peak], value); }
 
-  SHARED void widen(int ends, u64 rank) {
-    raise(ends, ~rank);
-    raise(ends + 1, rank);
+  template <int kPart, class T, int kParts>
+  SHARED void add_part(const Pair<T, kParts>& pair) {
+    const T one = pair.wanted.parts[kPart], other = pair.found.parts[kPart];
+    const bool is_zero = number_of(one) == NumberOf<T>(0);
+    const bool has_moved = separates(NumberOf<T>(0), number_of(one), number_of(other));
+    const u64 unless_missing = pair.masks[kPart];
+    counts[kZerosLost] += (has_moved & is_zero) & unless_missing;
+    counts[kSignsChanged] += (has_moved & !is_zero) & unless_missing;
+    raise(kEnds + 4 * kPart, ~u64{rank_of(one)} & unless_missing);
+    raise(kEnds + 4 * kPart + 1, rank_of(one) & unless_missing);
+    raise(kEnds + 4 * kPart + 2, ~u64{rank_of(other)} & unless_missing);
+    raise(kEnds + 4 * kPart + 3, rank_of(other) & unless_missing);
   }
+};
+
+// Brings every value up to a peak under 2. For a subnormal peak that takes two factors.
+class Scale {
+ public:
+  SHARED Scale(const Findings& findings, Findings::Peak peak) {
+    const int exponent = findings.exponent_of(peak), half = exponent / 2;
+    first_ = power_of_two(-half);
+    second_ = power_of_two(half - exponent);
+  }
+
+  SHARED double operator()(double value) const { return value * first_ * second_; }
+
+ private:
+  double first_, second_;
 };
 
 // What the second pass adds up, each scaled for its peak. A sum has a coarse and a fine word, in
@@ -130,14 +140,12 @@ struct Totals {
   u64 words[kSums][2];
 
   template <class T, int kParts>
-  SHARED void add(const MeasureTask& task, const Findings& findings, Value<T, kParts> wanted,
-                  Value<T, kParts> found) {
-    const Deviation<T, kParts> deviation(task, wanted, found);
-    const double scale = findings.scale_for(Findings::kError), error = deviation.error * scale;
-    UNROLLED
-    for (int part = 0; part < kParts; ++part) add(part, deviation.errors[part] * scale);
+  SHARED void add(const Pair<T, kParts>& pair, Scale error_scale, Scale size_scale) {
+    const double error = error_scale(pair.error());
+    add(kRealErrors, error_scale(pair.error(0)));
+    if constexpr (kParts == 2) add(kImaginaryErrors, error_scale(pair.error(1)));
     add(kSquares, error * error);
-    add(kSizes, deviation.size * findings.scale_for(Findings::kSize));
+    add(kSizes, size_scale(pair.size()));
   }
 
  private:

@@ -25,10 +25,10 @@ Quality quality_of(Type type, const Measures& measures) {
   quality.max_error = bit_cast<double>(found.peaks[Findings::kError]);
   quality.max_relative_error = bit_cast<double>(found.peaks[Findings::kRelativeError]);
   for (int sum = 0; sum < Totals::kSums; ++sum) {
-    const int scale =
-        std::ilogb(found.scale_for(sum == Totals::kSizes ? Findings::kSize : Findings::kError));
+    const int exponent =
+        found.exponent_of(sum == Totals::kSizes ? Findings::kSize : Findings::kError);
     std::copy_n(measures.totals.words[sum], 2, quality.sums[sum]);
-    quality.sums[sum][2] = -scale * (sum == Totals::kSquares ? 2 : 1) -
+    quality.sums[sum][2] = exponent * (sum == Totals::kSquares ? 2 : 1) -
                            std::ilogb(Totals::kCoarseUnits * Totals::kFineUnits);
   }
   for (int end = 0; end < 8; ++end) {

@@ -62,9 +62,13 @@ struct Kept {
   SHARED bool allows(T wanted, T found) const {
     bool allowed = true;
     for (int index = 0; index < count; ++index)
-      allowed &= number_of(wanted) != number<T>(index) &&
-                 !separates(number<T>(index), number_of(wanted), number_of(found));
+      allowed &= allows(number<T>(index), number_of(wanted), number_of(found));
     return allowed;
+  }
+
+  template <class Number>
+  SHARED static bool allows(Number line, Number wanted, Number found) {
+    return (wanted != line) & !separates(line, wanted, found);
   }
 
   // Moves `found` towards `wanted`, which is not kept, until no kept value separates them.

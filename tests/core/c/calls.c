@@ -110,7 +110,9 @@ static void bad_arguments(void) {
                                      {.fill_count = 1},
                                      {.fill_count = -1, .fill_values = values},
                                      {.fill_count = 17, .fill_values = values},
-                                     {.reserved[20] = 1}};
+                                     {.keep_count = 1},
+                                     {.keep_count = 9, .keep_values = values},
+                                     {.reserved[15] = 1}};
   for (size_t i = 0; i < sizeof wrong / sizeof *wrong; ++i) CHECK(encode_with(wrong[i]) == bad);
 
   sz3_split_description held;
@@ -237,10 +239,12 @@ static void hdf5_parameters(void) {
                                           {.error_mode = SZ3_SPLIT_PWREL, .logscale = 1},
                                           {.fill_count = 1},
                                           {.fill_count = 16, .fill_values = fills},
+                                          {.keep_count = 1},
+                                          {.keep_count = 9, .keep_values = fills},
                                           {.reserved[0] = 1}};
   for (size_t i = 0; i < sizeof wrong / sizeof *wrong; ++i)
     CHECK(sz3_split_hdf5_parameters(words, 80, &wrong[i]) == SZ3_SPLIT_BAD_ARGUMENT);
-  const sz3_split_hdf5_options right = {0.1, SZ3_SPLIT_PWREL, 0, fills, 2, 1, {0}};
+  const sz3_split_hdf5_options right = {0.1, SZ3_SPLIT_PWREL, 0, fills, 2, 1, 1, fills, 1, {0}};
   const int64_t count = sz3_split_hdf5_parameters(words, SZ3_SPLIT_HDF5_MAX_PARAMETERS, &right);
   printf("%d", SZ3_SPLIT_HDF5_FILTER);
   for (int i = 0; i < count; ++i) printf(",%u", words[i]);

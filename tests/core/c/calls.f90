@@ -4,7 +4,7 @@ program calls
   use sz3_split
   implicit none
   real(c_double) :: values(40, 30), decoded(40, 30)
-  real(c_double), target :: fills(2) = [-9999d0, 1d20]
+  real(c_double), target :: fills(2) = [-9999d0, 1d20], kept(1) = [0.5d0]
   integer(c_int64_t), target :: lengths(2) = [30, 40]
   integer(c_int8_t) :: bytes(30000)
   integer(c_int) :: parameters(SZ3_SPLIT_HDF5_MAX_PARAMETERS)
@@ -17,9 +17,11 @@ program calls
 
   values = reshape([(sin(i * 0.01d0), i = 1, 1200)], [40, 30])
   values(3, 4) = fills(1)
+  values(9, 2) = kept(1)
   layout = sz3_split_layout(SZ3_SPLIT_FLOAT64, 2, c_loc(lengths))
   options = sz3_split_options(error_bound=1d-3, error_mode=SZ3_SPLIT_REL, &
-                              fill_values=c_loc(fills), fill_count=2)
+                              fill_values=c_loc(fills), fill_count=2, high_effort=1, &
+                              keep_values=c_loc(kept), keep_count=1)
   if (sz3_split_max_size(layout) /= 9664) error stop "max_size"
   used = sz3_split_encode(bytes, c_sizeof(bytes), values, layout, options)
   if (sz3_split_describe(held, bytes, used) /= 0) error stop "describe"
@@ -28,13 +30,16 @@ program calls
   if (sz3_split_decode(decoded, c_sizeof(decoded), frame=bytes, size=used, &
                        memory_limit=0_c_size_t) /= 9600) error stop "decode"
   if (maxval(abs(decoded - values)) > held%error_bound) error stop "error"
+  if (any((decoded > kept(1)) .neqv. (values > kept(1)))) error stop "crossing"
+  if (abs(decoded(9, 2) - kept(1)) > 0) error stop "kept"
 
   if (sz3_split_rans_max_size(SZ3_SPLIT_FLOAT64, 1200_c_size_t) < 9600) error stop "rans_max_size"
   used = sz3_split_rans_encode(bytes, c_sizeof(bytes), values, SZ3_SPLIT_FLOAT64, 1200_c_size_t)
   if (sz3_split_rans_decode(decoded, SZ3_SPLIT_FLOAT64, 1200_c_size_t, bytes, used) /= 0) error stop
   if (maxval(abs(decoded - values)) > 0) error stop "rans"
 
-  filter = sz3_split_hdf5_options(0.1d0, SZ3_SPLIT_PWREL, 0, c_loc(fills), 2, write_once=1)
+  filter = sz3_split_hdf5_options(0.1d0, SZ3_SPLIT_PWREL, 0, c_loc(fills), 2, write_once=1, &
+                                  high_effort=1, keep_values=c_loc(fills), keep_count=1)
   used = sz3_split_hdf5_parameters(parameters, size(parameters, kind=c_size_t), filter)
   print "(a)", sz3_split_version(), sz3_split_error_text(int(SZ3_SPLIT_TOO_SMALL, c_int64_t))
   print "(*(i0, :, ','))", SZ3_SPLIT_HDF5_FILTER, modulo(int(parameters(:used), c_int64_t), 2_c_int64_t**32)

@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "common/vectors.hpp"
-#include "tile/cpu/chunks.hpp"
+#include "tile/cpu/flags.hpp"
 #include "tile/cpu/sweeps.hpp"
 
 namespace ISA {
@@ -46,18 +46,6 @@ Range<Number> range_of(const Number* numbers, int count) {
     range.has_nan |= numbers[i] != numbers[i];
   }
   return range;
-}
-
-// Sets the flags of the missing values, and leaves the others as they are.
-template <class T>
-INLINE void flag_missing(const Missing& given, const T* __restrict values, int count,
-                         u8* __restrict flags) {
-  const Missing missing = given;
-  for (int i = 0; i < count; ++i) flags[i] |= missing.is_outside<T>(number_of(values[i]));
-  for (int m = 0; m < missing.marker_count; ++m) {
-    const NumberOf<T> marker = missing.marker<T>(m);
-    for (int i = 0; i < count; ++i) flags[i] |= number_of(values[i]) == marker;
-  }
 }
 
 template <class T>
@@ -116,12 +104,6 @@ Survey survey(const SurveyTask& task) {
   return found;
 }
 
-template <Tolerance::Test kTest, class T>
-void flag_too_far(const Tolerance tolerance, const T* __restrict wanted, const T* __restrict found,
-                  int count, u8* __restrict flags) {
-  for (int i = 0; i < count; ++i) flags[i] = !tolerance.allows<kTest>(wanted[i], found[i]);
-}
-
 template <class T>
 void flag_unstable(const Transform grid, const T* __restrict wanted, const T* __restrict found,
                    int count, u8* __restrict flags) {
@@ -136,11 +118,7 @@ int write_patches(const CompareTask& task, const T* __restrict wanted, T* __rest
                   int count, const Flags& holes, Flags& misses) {
   Flags crossings;
   crossings.unpack(count, nullptr);
-  for (int k = 0; k < task.kept.count; ++k) {
-    const NumberOf<T> line = task.kept.number<T>(k);
-    for (int i = 0; i < count; ++i)
-      crossings.of[i] |= separates(line, number_of(wanted[i]), number_of(found[i]));
-  }
+  flag_crossings(task.kept, wanted, found, count, crossings.of);
   for (int i = 0; i < count; ++i) crossings.of[i] = (crossings.of[i] & ~holes.of[i]) | misses.of[i];
   u64 places[kChunkValues / 64];
   crossings.pack(count, places);
@@ -157,16 +135,13 @@ int write_patches(const CompareTask& task, const T* __restrict wanted, T* __rest
 template <class T>
 Comparison compare(const CompareTask& task) {
   const Tolerance tolerance = task.tolerance;
-  const auto flag = tolerance.test == Tolerance::kDistance ? flag_too_far<Tolerance::kDistance, T>
-                    : tolerance.test == Tolerance::kGrowth ? flag_too_far<Tolerance::kGrowth, T>
-                                                           : flag_too_far<Tolerance::kSameBits, T>;
   Comparison result{};
   Flags holes, misses;
   for (Chunks<T> chunks(task.tile); chunks.next();) {
     const int count = chunks.count;
     const T* const wanted = chunks.read();
     T* const found = reinterpret_cast<T*>(task.decoded) + chunks.first;
-    flag(tolerance, wanted, found, count, misses.of);
+    flag_too_far(tolerance, wanted, found, count, misses.of);
     flag_missing(task.missing, found, count, misses.of);
     if (task.transform.kind == Kind::kGrid)
       flag_unstable(task.transform, wanted, found, count, misses.of);

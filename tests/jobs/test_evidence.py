@@ -1,0 +1,112 @@
+"""What `verify` measures, held against exact arithmetic, and the same on every device."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import sz3_split
+from sz3_split.formats.meaning import Meaning
+from sz3_split.jobs.request import Request
+from sz3_split.tiles.quality import measure
+from sz3_split.views.spectra import power_spectrum
+
+from support import ALL_TYPES, harness, smooth
+from support.core import instruction_sets, using
+from support.frames import field_of, rain
+
+
+def settings_of(dtype, bound, **keywords):
+    return Request(bound, **keywords).settings_with(Meaning(dtype, dtype))
+
+
+@pytest.mark.parametrize("dtype", ALL_TYPES)
+def test_the_figures_are_numpys(dtype):
+    values = field_of((7, 20, 30), dtype)
+    if values.dtype.kind != "u":
+        values -= values.dtype.type(40)
+    values[2, 3:9], values[4, 4] = 0, 77 + 77j if values.dtype.kind == "c" else 77
+    fill = values[4, 4, 0].item()
+    sz3_split.compress(values, "c", error_bound=3, fill_value=fill, depth=3, compressor="spline")
+    known = values != values[4, 4, 0]
+    wanted, found = (a[known].astype("c16") for a in (values, sz3_split.decompress("c")))
+    errors, outcome = found - wanted, sz3_split.verify("c", values)
+    mean = abs(errors.mean()) if values.dtype.kind == "c" else errors.real.mean()
+    assert outcome.max_error == pytest.approx(np.abs(errors).max(), 1e-14)
+    assert outcome.mean_error == pytest.approx(mean, abs=1e-12)
+    assert outcome.rmse == pytest.approx(np.sqrt(np.mean(np.abs(errors) ** 2)), 1e-12)
+    assert outcome.mean_magnitude == pytest.approx(np.abs(wanted).mean(), 1e-12)
+    moved, zeros = np.sign(wanted.view("f8")) != np.sign(found.view("f8")), wanted.view("f8") == 0
+    assert outcome.zeros_lost == np.count_nonzero(moved & zeros)
+    assert outcome.signs_changed == np.count_nonzero(moved & ~zeros)
+    assert sz3_split.verify("c", values, threads=2) == outcome
+
+
+@pytest.mark.parametrize("scale", [5e-324, 1e-300, 1.0, 1e304])
+def test_sums_hold_at_any_magnitude_and_in_any_order(scale):
+    random = np.random.default_rng(1)
+    wanted, found = random.integers(-4000, 8000, (2, 5000)) * scale
+    settings, order = settings_of(wanted.dtype, 0), random.permutation(wanted.size)
+    (quality,) = measure([wanted], [found], settings)
+    errors = list(map(Fraction, found - wanted))
+    assert abs(quality.sums.squares / sum(error**2 for error in errors) - 1) < 1e-11
+    assert abs(quality.sums.real_errors - sum(errors)) < Fraction(scale) / 10**6
+    for isa in instruction_sets():
+        with using(isa):
+            assert measure([wanted[order]], [found[order]], settings) == [quality]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "found", "keywords", "violations"),
+    [
+        ([1, 2, 3.0], [2, 3.001, 1.999], {}, 2),
+        ([np.nan, np.inf, 1, 1], [1, -np.inf, np.nan, np.inf], {}, 4),
+        ([5, 5.5, 5], [5.5, 5, 5], {"fill_values": (5,)}, 2),
+        ([5, 4.9, 4.9, 0.0, 3], [5.1, 5, 5.1, -0.0, 4], {"keep_values": (0, 5)}, 4),
+        ([1, 1, 1, 0, 0], [2.7, 2.72, -1, 1e-300, 0], {"logscale": True}, 3),
+        ([1j, 1j, complex(np.nan, 1)], [0.8 + 1.8j, 0.7 + 1.7j, complex(np.nan, 2)], {}, 1),
+        ([2**63 - 1, 2**62, -(2**63)], [2**63 - 3, 2**62 + 1, 2**63 - 1], {}, 2),
+    ],
+)
+def test_every_broken_promise_counts(wanted, found, keywords, violations):
+    wanted, found = np.array([wanted, found])
+    (quality,) = measure([wanted], [found], settings_of(wanted.dtype, 1, **keywords))
+    assert quality.violations == violations
+    assert (quality.max_error == math.inf) == (quality.rms == math.inf) == np.isinf(found).any()
+
+
+def test_verify_warns_of_a_mean_that_moved_and_reports_why():
+    counts = np.random.default_rng(0).poisson(0.05, (9, 40, 50)).astype("u2")
+    summary = sz3_split.compress(counts, "c", error_bound=1, verify=True)
+    shift = sz3_split.decompress("c").mean() / counts.mean() - 1
+    assert f"{abs(shift):.1%} of the mean magnitude" in summary.warnings[0]
+    assert not sz3_split.compress(smooth((9, 40, 50)), "d", error_bound=0.1, verify=True).warnings
+
+    np.save("in.npy", counts)
+    words = ("verify", "-i", "c", "--original", "in.npy")
+    found = harness.succeed(*words)
+    assert found["mean_error"] == pytest.approx(shift * counts.mean())
+    assert f"signs changed: {found['signs_changed']}, zeros" in harness.run(*words).stdout
+
+
+def test_each_array_has_its_own_evidence():
+    arrays = {"dry": rain((9, 30, 40)), "kept": rain((9, 30, 40))}
+    rules = {"kept": {"keep_value": 0}}
+    summary = sz3_split.compress(arrays, "c", error_bound=2, variables=rules, verify=True)
+    outcome = sz3_split.verify("c", arrays)
+    dry, kept = outcome.arrays
+    assert (kept.zeros_lost, kept.signs_changed) == (0, 0)
+    assert outcome.zeros_lost == dry.zeros_lost > 0
+    assert "the mean of /dry in the mapping" in summary.warnings[0]
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_spectrum_shows_a_wave_above_white_noise(step):
+    noise = np.random.default_rng(0).normal(0, 0.1, (1, 128, 256))
+    picture = noise + np.sin(np.arange(256) * 2 * np.pi / 16) + 300
+    picture[0, 0, :5] = np.nan
+    wavenumbers, power = power_spectrum(picture[:, ::step, ::step], picture.shape)
+    assert wavenumbers[power.argmax()] == 1 / 16
+    assert wavenumbers[-1] == 0.5 / step
+    assert np.median(power) == pytest.approx(0.01, rel=0.15)

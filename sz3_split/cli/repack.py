@@ -16,6 +16,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     coding = parser.add_argument_group("coding")
     shared.add_rules(coding)
     shared.add_bound(coding, help="the bound of the variables that no --var matches")
+    shared.add_ratio(coding)
     shared.add_fill_value(coding)
     shared.add_bound_options(coding)
     shared.add_tile(coding, "a chunk's shape")
@@ -26,7 +27,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from sz3_split.api import repack
 
-    names = ("fill_value", "tile", "verify", "force", *shared.BOUND_OPTIONS)
+    names = ("ratio", "tile", "verify", "force", *shared.BOUND_OPTIONS)
     keywords = {name: getattr(options, name) for name in names} | shared.job_keywords(options)
     keywords |= {"error_bound": options.errorbound, "variables": shared.variables(options)}
     run_job(options, repack, (options.input, options.output), keywords, report_summary)

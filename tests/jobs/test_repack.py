@@ -253,6 +253,18 @@ def test_later_writes_add_no_error(shape, chunks):
     assert same_bits(values_in("out.h5"), np.concatenate([repacked, values[9:]]))
 
 
+def test_a_ratio_kept_values_and_effort():
+    values = np.maximum(smooth((9, 90, 100)) - 30, 0)
+    write_hdf5(values, maxshape=(None, 90, 100))
+    words = ["--ratio", 10, "--keep-value", 0, "--effort", "high", "--verify"]
+    (row,) = harness.succeed("repack", "-i", "in.h5", "-o", "out.h5", *words)["arrays"]
+    assert 10 <= row["raw_bytes"] / row["compressed_bytes"] <= 11.5
+    with h5py.File("out.h5") as file:
+        bound = file["v"].attrs["sz3_split_absolute_bound"].item()
+    assert_promises(values, values_in("out.h5"), bound)
+    assert np.array_equal(values_in("out.h5") == 0, values == 0)
+
+
 def test_advice_on_the_bound_is_given():
     write_hdf5(np.where(VALUES > 60, -9999, VALUES))
     assert "--fill-value -9999" in sz3_split.repack("in.h5", "a.h5", error_bound=1).warnings[0]
@@ -339,6 +351,7 @@ def test_verify_notices_a_wrong_output(monkeypatch, format, spoiled):
         ("in.nc", "out.nc", {"variables": {"nothing": {}}}, "matches nothing"),
         ("in.nc", "out.nc", {"variables": {"height": {}}}, "/height in in.nc"),
         ("in.nc", "out.nc", {"variables": {"T": {"compressor": "zfp"}}}, "runs spline"),
+        ("in.nc", "out.nc", {"size": 9000, "error_bound": None}, "a bound or a ratio"),
         ("in.nc", "out.nc", {"bound": 1}, "bound is no keyword"),
     ],
 )
@@ -351,7 +364,7 @@ def test_refusals_lose_nothing(src, dst, keywords, message):
         file["far"] = h5py.ExternalLink("other.nc", "/T")
     before = {name: read(name) for name in listing()}
     with pytest.raises(sz3_split.UsageError, match=message):
-        sz3_split.repack(src, dst, error_bound=0.1, **keywords)
+        sz3_split.repack(src, dst, **{"error_bound": 0.1} | keywords)
     assert {name: read(name) for name in listing()} == before
 
 

@@ -172,9 +172,12 @@ def _moved(bound: float, doublings: float, settings: Settings) -> float:
     """Another bound, of three digits: one that is easy to type, and the same with any libm."""
     wanted = bound * 2 ** math.copysign(min(max(abs(doublings), 0.015), 64), doublings)
     moved = float(f"{min(wanted, sys.float_info.max / 2):.3g}")
-    if settings.logscale or not is_integer(settings.dtype):
-        return moved
-    return float(max(round(moved), bound + 1) if doublings > 0 else min(round(moved), bound - 1))
+    least = math.ulp(0)
+    if is_integer(settings.dtype) and not settings.logscale:
+        least, whole = 1, round(moved)
+        moved = max(whole, bound + 1) if doublings > 0 else min(whole, bound - 1)
+    # Only from the least bound is there a step to 0.
+    return float(max(moved, least if bound > least else 0))
 
 
 def _look_at(settings: Settings, block: Array) -> tuple[float, float]:
@@ -185,10 +188,11 @@ def _look_at(settings: Settings, block: Array) -> tuple[float, float]:
         known = part[~missing] if missing.any() else part.reshape(-1)
         if known.size:
             largest = max(largest, abs(float(known.min())), abs(float(known.max())))
-        # Halves cannot overflow.
         step = known.size // _MOST_VALUES_LOOKED_AT + 1
-        ones, others = (side[::step].astype(np.float64) / 2 for side in (known[1:], known[:-1]))
-        if (differences := np.abs(ones - others)[ones != others]).size:
+        ones, others = (side[::step].astype(np.float64) for side in (known[1:], known[:-1]))
+        with np.errstate(over="ignore"):
+            differences = np.abs(ones - others)[ones != others]
+        if differences.size:
             typical = max(typical, float(np.quantile(differences, 0.5, method="lower")))
     return largest, typical
 
@@ -197,8 +201,12 @@ class _Sizes:
     """Predicts the size of a volume's records at any bound, and errs on the large side."""
 
     def __init__(self, volume: Volume, sample: Sample) -> None:
-        self.volume, self._sample = volume, sample
+        self.volume = volume
         self._factor = _SAMPLING_MARGIN if sample.share < 1 else 1
+        self._use(sample)
+
+    def _use(self, sample: Sample) -> None:
+        self._sample = sample
         self._of_blocks = functools.cache(functools.partial(self._code_blocks, sample))
 
     def at(self, bound: float) -> float:
@@ -212,8 +220,10 @@ class _Sizes:
         if self._sample.share < 1:
             rough_limit = limit * math.sqrt(_ROUGH_WINDOW)
             rough = _search(self, rough_limit, _ROUGH_WINDOW, first, loosest)
-            self._correct_at(loosest if rough is None else rough)
-            first = rough or first
+            if self._correct_at(loosest if rough is None else rough):
+                first = rough or first
+            else:
+                first, loosest = self._first_and_loosest()
         return _search(self, limit, _WINDOW, first, loosest)
 
     def _first_and_loosest(self) -> tuple[float, float]:
@@ -224,14 +234,20 @@ class _Sizes:
         sizes, steps = zip(*self._sample.each(functools.partial(_look_at, settings)), strict=True)
         loosest = min(2 * max(sizes), sys.float_info.max / 4)
         usual = sorted(filter(None, steps)) or [loosest]
-        return max(_moved(usual[len(usual) // 2], -1, settings), 0) or min(loosest, 1), loosest
+        return _moved(usual[len(usual) // 2], -2, settings) or min(loosest, 1), loosest
 
-    def _correct_at(self, bound: float) -> None:
+    def _correct_at(self, bound: float) -> bool:
+        """False if the sample is too far off for that, and a denser one has taken its place."""
         dense = self._sample.denser(_DENSITY)
         sizes = self._code_blocks(dense, bound)
-        self._factor *= sum(sizes) / dense.share * self._sample.share / sum(self._of_blocks(bound))
+        correction = sum(sizes) / dense.share * self._sample.share / sum(self._of_blocks(bound))
+        if is_near := 1 / _ROUGH_WINDOW < correction < _ROUGH_WINDOW:
+            self._factor *= correction
+        else:
+            self._use(dense)
         if dense.cuts_tiles:
             self._factor *= dense.cut_factors([(self._coder(bound), sizes)])[0]
+        return is_near
 
     def _coder(self, bound: float) -> TileCoder:
         return TileCoder(dataclasses.replace(self.volume.settings, bound=bound))

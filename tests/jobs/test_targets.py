@@ -81,6 +81,14 @@ def test_the_choice_is_the_same_however_the_job_is_run(sampled, compressor):
     assert read("c") == read("serial")
 
 
+def test_a_sample_that_sees_nothing_gives_way_to_a_denser_one(sampled):
+    values = np.tile(ROUGH, (8, 1, 1))
+    blocks, chosen = sampling._spread_blocks(sampling.Plan(values.shape, (4, 60, 70)), 1)
+    for block in chosen:
+        blocks.box(block).of(values)[...] = 0
+    assert 8 < sz3_split.compress(values, "c", ratio=10, compressor="spline", depth=4).ratio < 13
+
+
 def test_a_miss_names_a_better_bound(sampled):
     # It is smoother just where it is sampled.
     values = np.tile(ROUGH, (8, 1, 1))

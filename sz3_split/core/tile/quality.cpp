@@ -25,6 +25,7 @@ Quality quality_of(Type type, const Measures& measures) {
   quality.max_error = bit_cast<double>(found.peaks[Findings::kError]);
   quality.max_relative_error = bit_cast<double>(found.peaks[Findings::kRelativeError]);
   for (int sum = 0; sum < Totals::kSums; ++sum) {
+    if (sum != Totals::kSizes && std::isinf(quality.max_error)) continue;
     const int exponent =
         found.exponent_of(sum == Totals::kSizes ? Findings::kSize : Findings::kError);
     std::copy_n(measures.totals.words[sum], 2, quality.sums[sum]);

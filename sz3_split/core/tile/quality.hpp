@@ -9,6 +9,7 @@ struct Quality {
   u64 counts[Findings::kCounts];
   double max_error, max_relative_error;
   // Each sum is (coarse * 2^23 + fine) * 2^exponent. They are in the order of Totals::Sum.
+  // Those of errors are 0 if the largest is infinite.
   i64 sums[Totals::kSums][3];
   u64 has_range[2];  // Whether any value of each part is not missing.
   u64 ends[8];       // As bits, in the order of Findings::kEnds.

@@ -14,8 +14,9 @@ from sz3_split.formats.hdf5_links import as_name, load_filters, open_file
 from sz3_split.formats.hdf5_objects import write_values
 from sz3_split.plan import Plan, default_depth, plan_layers
 
-MODE, BOUND, ABSOLUTE_BOUND = ATTRIBUTES = tuple(
-    f"sz3_split_{name}" for name in ("error_mode", "error_bound", "absolute_bound")
+MODE, BOUND, ABSOLUTE_BOUND, LOGARITHMIC_BOUND = ATTRIBUTES = tuple(
+    f"sz3_split_{name}"
+    for name in ("error_mode", "error_bound", "absolute_bound", "logarithmic_bound")
 )
 
 _ALL_FILTERS = 0
@@ -23,7 +24,9 @@ _ALL_FILTERS = 0
 _SMALLEST_CHUNK = 1024
 # The filter sees no attributes, and cannot tell new values from those that have spent their bound.
 # So its own bound is 0: whatever is written later is exact, and no write can break a promise.
-_PARAMETERS = plugin.parameters(0.0, (), write_once=True, pointwise=False, logscale=False)
+_PARAMETERS = plugin.parameters(
+    0.0, (), (), write_once=True, pointwise=False, logscale=False, high_effort=False
+)
 
 
 class Extent(NamedTuple):

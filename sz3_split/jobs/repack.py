@@ -20,12 +20,20 @@ from sz3_split.execution.job import Result
 from sz3_split.formats.attributes import StoredDataset, plain
 from sz3_split.formats.detection import format_of, refuse_replacing_several_arrays
 from sz3_split.formats.hdf5_copy import Hdf5Original
-from sz3_split.formats.hdf5_filtered import ABSOLUTE_BOUND, BOUND, MODE, Extent, Filtered
+from sz3_split.formats.hdf5_filtered import (
+    ABSOLUTE_BOUND,
+    BOUND,
+    LOGARITHMIC_BOUND,
+    MODE,
+    Extent,
+    Filtered,
+)
 from sz3_split.formats.hdf5_input import LastOpened, source_of
 from sz3_split.formats.hdf5_links import as_name, explained, open_file
 from sz3_split.formats.netcdf3_conversion import Netcdf3Original
 from sz3_split.formats.source import Source
-from sz3_split.jobs import bounds
+from sz3_split.jobs import bounds, targets
+from sz3_split.jobs.advice import moved_means
 from sz3_split.jobs.compress import VERIFIED, identity_for, reading_of, require_match
 from sz3_split.jobs.devices import choose_device
 from sz3_split.jobs.frame_packing import FramePacker
@@ -34,6 +42,7 @@ from sz3_split.jobs.packing import Spool, in_blocks
 from sz3_split.jobs.reading import Reading, Stretch, TileJob
 from sz3_split.jobs.request import Request
 from sz3_split.jobs.rules import Rules
+from sz3_split.jobs.sampling import visit_by
 from sz3_split.jobs.summary import array_summary, summarize
 from sz3_split.jobs.verify import judge, settings_to_judge_by
 from sz3_split.plan import Plan
@@ -77,6 +86,8 @@ class Options:
     def __post_init__(self) -> None:
         requests = (self.rules.default, *(rule.request for rule in self.rules.rules))
         for request in filter(None, requests):
+            if request.error_mode == "size":
+                raise UsageError("size is that of a container; give repack a bound or a ratio")
             is_ours = request.compressor in ("spline", "lossless") and request.entropy == "none"
             if not is_ours or request.mode != "layer" or request.depth:
                 raise UsageError(
@@ -102,6 +113,8 @@ class Repacking:
             number: self._original.stored_path(member.source.layout)
             for number, member in self._lossy.items()
         }
+        extents = self._original.extents(list(self._paths.values()))
+        self._extents = dict(zip(self._paths, extents, strict=True))
         for number, member in self._lossy.items():
             if not member.source.layout.shape:
                 raise UsageError(
@@ -132,10 +145,7 @@ class Repacking:
         ) as destination:
             destination.begin(identity_for(collection, header) | {"command": "repack"})
             reading = reading_of(executor, collection, header, destination.scratch)
-            extremes = bounds.find_extremes(
-                reading.only(bounds.needing_range(collection)), header.volumes
-            )
-            header = bounds.with_absolute_bounds(header, collection, extremes)
+            header = self._settled(header, reading)
             packers = self._packers(header)
             filtered = [packer.dataset for packer in packers.values()]
             arrays = [(self._lossy[number].source, packer) for number, packer in packers.items()]
@@ -165,36 +175,54 @@ class Repacking:
         notes = [*collection.notes, *[VERIFIED] * options.verify, *destination.notes]
         notes += [_HOW_TO_READ] * bool(packers)
         notes += [f"{file.name} is NetCDF-3, and became NetCDF-4"] * (header.origin.kind != "HDF5")
-        volumes = [
-            dataclasses.replace(header.volumes[number], plan=Plan(one.shape, one.chunk_shape))
-            for number, one in packers.items()
+        volumes = [header.volumes[number] for number in packers]
+        rows = [
+            array_summary(volume, packers[number].stored_bytes if number in packers else 0)
+            for number, volume in enumerate(header.volumes)
         ]
-        sizes = (packer.stored_bytes for packer in packers.values())
+        warnings = [
+            *self._warnings(packers),
+            *targets.misses(header, collection, rows, written.size),
+        ]
         return summarize(
             executor,
             volumes[0] if len(volumes) == 1 else None,
-            list(map(array_summary, volumes, sizes)),
+            [rows[number] for number in packers],
             uses_gpu=uses_gpu,
             tiles=sum(volume.plan.tile_count for volume in volumes),
             raw_bytes=file.size,
             compressed_bytes=written.size,
             ran_on=ran_on,
             notes=notes,
-            warnings=(*collection.warnings, *self._warnings(packers)),
+            warnings=(*collection.warnings, *warnings),
         )
+
+    def _settled(self, header: Header, reading: Reading) -> Header:
+        """With chunks for tiles, and absolute bounds."""
+        collection, volumes = self._collection, list(header.volumes)
+        extremes = bounds.find_extremes(reading.only(bounds.needing_range(collection)), volumes)
+        for number, extent in self._extents.items():
+            request, volume = self._lossy[number].request, volumes[number]
+            own, settings = dataclasses.replace(volume.layout, shape=extent.shape), volume.settings
+            chunks = request.chosen_plan(own, settings) or extent.chunks(settings.work_width)
+            plan = Plan(volume.layout.shape, chunks.tile_shape)
+            volumes[number] = dataclasses.replace(volume, plan=plan)
+        header = dataclasses.replace(header, volumes=tuple(volumes))
+        header = bounds.with_absolute_bounds(header, collection, extremes)
+        visits = [visit_by(reading.executor, member.source) for member in collection.members]
+        return targets.with_bounds(header, collection, targets.choose(header, collection, visits))
 
     def _packers(self, header: Header) -> dict[int, FramePacker]:
         """A variable whose bound has come to 0 stays as it is."""
-        numbers = [number for number in self._lossy if header.volumes[number].settings.bound]
-        extents, packers = self._original.extents([self._paths[n] for n in numbers]), {}
-        for number, extent in zip(numbers, extents, strict=True):
-            member, volume = self._lossy[number], header.volumes[number]
-            request, settings = member.request, volume.settings
-            own = dataclasses.replace(volume.layout, shape=extent.shape)
-            chunks = request.chosen_plan(own, settings) or extent.chunks(settings.work_width)
-            dataset = Filtered(self._paths[number], chunks.tile_shape, _attributes(member, volume))
-            coder = TileCoder(settings, choose_device(request.device, settings, None))
-            packers[number] = FramePacker(dataset, extent.shape, coder)
+        packers = {}
+        for number, member in self._lossy.items():
+            volume = header.volumes[number]
+            if (settings := volume.settings).bound:
+                dataset = Filtered(
+                    self._paths[number], volume.plan.tile_shape, _attributes(member, volume)
+                )
+                coder = TileCoder(settings, choose_device(member.request.device, settings, None))
+                packers[number] = FramePacker(dataset, self._extents[number].shape, coder)
         return packers
 
     def _warnings(self, packers: Mapping[int, FramePacker]) -> Iterator[str]:
@@ -223,7 +251,8 @@ class Repacking:
             require_match(outcome, self._collection, written.name)
         if packers:
             qualities = _measured(reading, header, packers, found)
-            require_match(judge(header, qualities), self._collection, written.name)
+            require_match(outcome := judge(header, qualities), self._collection, written.name)
+            self._collection.warnings += moved_means(outcome, self._file.name)
 
     @contextmanager
     def _writing(self, name: str) -> Iterator[None]:
@@ -236,15 +265,18 @@ class Repacking:
 
 
 def _as_asked(request: Request) -> dict[str, Any]:
-    mode = "logscale" if request.logscale else request.error_mode
+    mode = "logscale" if request.logscale and not request.has_target else request.error_mode
     return {MODE: mode.encode(), BOUND: request.number}
 
 
 def _attributes(member: Member, volume: Volume) -> dict[str, Any]:
-    """A bound that came from the original's values is also given in physical units."""
-    attributes = _as_asked(member.request)
-    if not volume.settings.logscale and member.request.error_mode != "abs":
-        attributes[ABSOLUTE_BOUND] = volume.settings.bound * abs(member.source.meaning.scale)
+    """A bound that came from the original's values is given too."""
+    request, bound = member.request, volume.settings.bound
+    attributes = _as_asked(request)
+    if request.logscale and request.has_target:
+        attributes[LOGARITHMIC_BOUND] = bound
+    elif request.needs_range or request.has_target:
+        attributes[ABSOLUTE_BOUND] = bound * abs(member.source.meaning.scale)
     return attributes
 
 
@@ -257,7 +289,8 @@ class _CompareJob(TileJob[tuple[int, Quality]]):
     def compute(self, items: Sequence[int], data: Bytes) -> Result[tuple[int, Quality]]:
         (original,), _ = self.split_tiles(items, data)
         decoded = self._written.read(self.plan.box(items[0]))
-        return Result([(self._number, measure(original, decoded, self._settings))])
+        (quality,) = measure([original], [decoded], self._settings)
+        return Result([(self._number, quality)])
 
 
 def _measured(

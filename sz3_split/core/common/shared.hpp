@@ -21,6 +21,7 @@ SHARED int bit_length(u64 number) { return 64 - __clzll(number); }
 SHARED int set_bits(u64 word) { return __popcll(word); }
 SHARED void add_to(u64& total, u64 part) { atomicAdd(&total, part); }
 SHARED double rounded_up(double value) { return ceil(value); }
+SHARED double square_root(double value) { return sqrt(value); }
 SHARED float absolute(float value) { return fabsf(value); }
 SHARED double absolute(double value) { return fabs(value); }
 
@@ -41,6 +42,7 @@ SHARED int bit_length(u64 number) { return number ? 64 - __builtin_clzll(number)
 SHARED int set_bits(u64 word) { return __builtin_popcountll(word); }
 SHARED void add_to(u64& total, u64 part) { total += part; }
 SHARED double rounded_up(double value) { return __builtin_ceil(value); }
+SHARED double square_root(double value) { return __builtin_sqrt(value); }
 SHARED float absolute(float value) { return __builtin_fabsf(value); }
 SHARED double absolute(double value) { return __builtin_fabs(value); }
 

@@ -1,6 +1,8 @@
 // The sweeps that judge values: the survey before a codec, and the guard after it.
+#include <utility>
+
 #include "common/vectors.hpp"
-#include "tile/cpu/chunks.hpp"
+#include "tile/cpu/flags.hpp"
 #include "tile/cpu/sweeps.hpp"
 
 namespace ISA {
@@ -44,18 +46,6 @@ Range<Number> range_of(const Number* numbers, int count) {
     range.has_nan |= numbers[i] != numbers[i];
   }
   return range;
-}
-
-// Sets the flags of the missing values, and leaves the others as they are.
-template <class T>
-INLINE void flag_missing(const Missing& given, const T* __restrict values, int count,
-                         u8* __restrict flags) {
-  const Missing missing = given;
-  for (int i = 0; i < count; ++i) flags[i] |= missing.is_outside<T>(number_of(values[i]));
-  for (int m = 0; m < missing.marker_count; ++m) {
-    const NumberOf<T> marker = missing.marker<T>(m);
-    for (int i = 0; i < count; ++i) flags[i] |= number_of(values[i]) == marker;
-  }
 }
 
 template <class T>
@@ -114,12 +104,6 @@ Survey survey(const SurveyTask& task) {
   return found;
 }
 
-template <Tolerance::Test kTest, class T>
-void flag_too_far(const Tolerance tolerance, const T* __restrict wanted, const T* __restrict found,
-                  int count, u8* __restrict flags) {
-  for (int i = 0; i < count; ++i) flags[i] = !tolerance.allows<kTest>(wanted[i], found[i]);
-}
-
 template <class T>
 void flag_unstable(const Transform grid, const T* __restrict wanted, const T* __restrict found,
                    int count, u8* __restrict flags) {
@@ -127,27 +111,48 @@ void flag_unstable(const Transform grid, const T* __restrict wanted, const T* __
     flags[i] |= grid_index(wanted[i], grid) != grid_index(found[i], grid);
 }
 
+// Flags the values that have reached a kept one, and returns how many of those were not flagged
+// yet. Each flagged value becomes its patch.
+template <class T>
+int write_patches(const CompareTask& task, const T* __restrict wanted, T* __restrict found,
+                  int count, const Flags& holes, Flags& misses) {
+  Flags crossings;
+  crossings.unpack(count, nullptr);
+  flag_crossings(task.kept, wanted, found, count, crossings.of);
+  for (int i = 0; i < count; ++i) crossings.of[i] = (crossings.of[i] & ~holes.of[i]) | misses.of[i];
+  u64 places[kChunkValues / 64];
+  crossings.pack(count, places);
+  int stand_ins = 0;
+  for_each_run(places, count, [&](int first, int length) {
+    for (int i = first; i < first + length; ++i) {
+      found[i] = misses.of[i] ? wanted[i] : task.stand_in(wanted[i], found[i]);
+      stand_ins += !std::exchange(misses.of[i], 1);
+    }
+  });
+  return stand_ins;
+}
+
 template <class T>
 Comparison compare(const CompareTask& task) {
   const Tolerance tolerance = task.tolerance;
-  const auto flag = tolerance.test == Tolerance::kDistance ? flag_too_far<Tolerance::kDistance, T>
-                    : tolerance.test == Tolerance::kGrowth ? flag_too_far<Tolerance::kGrowth, T>
-                                                           : flag_too_far<Tolerance::kSameBits, T>;
   Comparison result{};
   Flags holes, misses;
   for (Chunks<T> chunks(task.tile); chunks.next();) {
     const int count = chunks.count;
     const T* const wanted = chunks.read();
-    const T* const found = reinterpret_cast<const T*>(task.decoded) + chunks.first;
-    flag(tolerance, wanted, found, count, misses.of);
+    T* const found = reinterpret_cast<T*>(task.decoded) + chunks.first;
+    flag_too_far(tolerance, wanted, found, count, misses.of);
     flag_missing(task.missing, found, count, misses.of);
     if (task.transform.kind == Kind::kGrid)
       flag_unstable(task.transform, wanted, found, count, misses.of);
     holes.unpack(count, chunks.part_of(task.holes));
     for (int i = 0; i < count; ++i)
       misses.of[i] &= (bits_of(wanted[i]) != bits_of(found[i])) & ~holes.of[i];
+    if (task.kept.count)
+      result.stand_ins += write_patches(task, wanted, found, count, holes, misses);
     result.misses += misses.pack(count, chunks.part_of(task.misses));
     if (tolerance.rms == 0) continue;
+    if (task.kept.count) misses.unpack(count, nullptr);  // The patches are in place.
     for (int i = 0; i < count; ++i) {
       const u64 square = tolerance.squared(distance(wanted[i], found[i]));
       result.squares += misses.of[i] | holes.of[i] ? 0 : square;

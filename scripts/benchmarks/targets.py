@@ -21,9 +21,20 @@ RATIOS = (5, 20, 100)
 
 
 def timed(values: Array, path: Path, **keywords: Any) -> tuple[sz3_split.Summary, float]:
-    start = time.process_time()
-    summary = sz3_split.compress(values, path, **keywords)
-    return summary, time.process_time() - start
+    """The better of two turns."""
+    seconds = []
+    for _ in range(2):
+        start = time.process_time()
+        summary = sz3_split.compress(values, path, **keywords)
+        seconds.append(time.process_time() - start)
+    return summary, min(seconds)
+
+
+def landing(values: Array, path: Path, ratio: float, **coding: Any) -> str:
+    try:
+        return f"{sz3_split.compress(values, path, ratio=ratio, **coding).ratio / ratio:.3f}"
+    except sz3_split.UsageError:
+        return "never"
 
 
 def show_landings(path: Path, compressor: str) -> None:
@@ -31,8 +42,8 @@ def show_landings(path: Path, compressor: str) -> None:
     for subfolder in ("", "simulated"):
         for entry, values in harness.real_volumes(subfolder):
             coding = {"compressor": compressor, "fill_value": entry.get("fill_value")}
-            landings = (timed(values, path, ratio=r, **coding)[0].ratio / r for r in RATIOS)
-            print(f"  {entry['file']:36}", *(f"{landing:.3f}" for landing in landings), flush=True)
+            landings = (landing(values, path, ratio, **coding) for ratio in RATIOS)
+            print(f"  {entry['file']:36}", *landings, flush=True)
 
 
 def show_cost(path: Path, compressor: str, name: str) -> None:

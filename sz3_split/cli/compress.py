@@ -41,6 +41,7 @@ def run(options: argparse.Namespace) -> int:
     keywords = {name: getattr(options, name) for name in names}
     keywords |= shared.raw_keywords(options) | shared.job_keywords(options)
     keywords["error_bound"] = options.errorbound
+    keywords["size"] = options.size and " ".join(options.size)
     keywords["variables"] = shared.variables(options)
     run_job(options, compress, (options.input, options.output), keywords, report_summary)
     return 0

@@ -257,7 +257,7 @@ def add_targets(group: Any, **keywords: Any) -> None:
         "--size",
         metavar="BYTES",
         help="instead of -e: choose the bound that gives this size, such as 50GB or 1.5GiB",
-        **keywords,
+        **({"nargs": "+"} | keywords),  # The shell splits 50 GB.
     )
 
 

@@ -51,6 +51,7 @@ def _report(options: argparse.Namespace, found: Verification) -> None:
         for row in found.arrays or [found]:
             if row.max_error is not None:
                 show(f"  {row.name + ': ' if found.arrays else ''}{_verdict(row)}")
+            if row.max_error:
                 show(f"  {'  ' * bool(found.arrays)}{_evidence(row)}")
     if not found:
         reasons = found.warnings or [f"{found.violations} values are outside the {kind}bound"]

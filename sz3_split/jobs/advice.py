@@ -44,7 +44,7 @@ def moved_means(outcome: Verification, name: str) -> Iterator[str]:
         if abs(shift) > _NOTABLE_SHIFT * magnitude:
             yield (
                 f"the mean of {f'{row.name} in ' * bool(outcome.arrays)}{name} moved by "
-                f"{shift:+.3g}, which is {abs(shift) / magnitude:.1%} of the mean magnitude; if "
+                f"{shift:+.3g}, which is {abs(shift) / magnitude:.2%} of the mean magnitude; if "
                 "sums matter, choose a tighter bound" + ", or --keep-value 0" * bool(row.zeros_lost)
             )
 

@@ -18,6 +18,7 @@ from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Ledger, Result
 from sz3_split.formats.attributes import meaning_of
 from sz3_split.formats.source import Source
+from sz3_split.gpu.tiles import pinned
 from sz3_split.jobs.chain import ArrayJob, Chain, Loaded
 from sz3_split.jobs.decoding import readers_for
 from sz3_split.jobs.originals import OtherFileError, opened_originals
@@ -86,7 +87,13 @@ class _CompareJob(SourceJob[Location, _Finding]):
 
     def read(self, items: Sequence[Location]) -> Bytes:
         read = self.read_tiles_to_gpu if self._reader.coder.keeps_tiles_on_gpu else self.read_tiles
-        return cast(Bytes, Loaded([read([at.tile for at in items]), self._reader.read(items)]))
+        room = None
+        if self.transfer:
+            # Fresh pages would take longer to fault in than the card takes to compare.
+            with self.transfer.card.finishing():
+                room = pinned(sum(location.size for location in items))
+        parts = [read([location.tile for location in items]), self._reader.read(items, room)]
+        return cast(Bytes, Loaded(parts))
 
     def compute(self, items: Sequence[Location], data: Bytes) -> Result[_Finding]:
         (values, records), numbers = cast(Loaded, data).parts, [at.tile for at in items]

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sz3_split.arrays import Array, Bytes, Shape, join
+from sz3_split.arrays import Array, Bytes, Shape
 from sz3_split.codecs import load_codec
 from sz3_split.core.binding import tiles as core
 from sz3_split.core.binding.caller import ForeignCodec
 from sz3_split.core.binding.device import HOST, Device
 from sz3_split.gpu.backends import current_gpu
-from sz3_split.gpu.tiles import download, to_gpu
+from sz3_split.gpu.tiles import download, pinned, to_gpu
 from sz3_split.plan import Plan
 from sz3_split.settings import Settings
 
@@ -66,7 +66,10 @@ class TileCoder:
         device = self._device()
         holder = device if self.keeps_tiles_on_gpu else HOST
         if self.keeps_tiles_on_gpu:
-            joined, ends = to_gpu(join(payloads)), np.cumsum([one.size for one in payloads])
+            ends = np.cumsum([one.size for one in payloads])
+            # The upload may still be reading this until the core has waited for the card.
+            staged = np.concatenate(payloads, out=pinned(int(ends[-1])))
+            joined = to_gpu(staged)
             payloads = [
                 joined[end - len(one) : end] for one, end in zip(payloads, ends, strict=True)
             ]

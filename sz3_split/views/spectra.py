@@ -45,4 +45,4 @@ def draw_spectra(axes: Any, original: Array, decoded: Array, extents: Sequence[i
         if (shown := (power > 0) & (power < math.inf)).any():
             axes.loglog(wavenumbers[shown], power[shown], style, label=name)
     if axes.lines:
-        axes.legend(loc="lower left")
+        axes.legend(loc="upper right")

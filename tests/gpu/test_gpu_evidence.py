@@ -53,7 +53,9 @@ def test_measures(cupy, dtype):
         settings = request.settings_with(Meaning(wanted.dtype, wanted.dtype))
         expected = measure(originals, decoded, settings)
         assert expected[0].violations
-        assert measure(originals, list(map(cupy.asarray, decoded)), settings) == expected
+        on_card = measure(originals, list(map(cupy.asarray, decoded)), settings)
+        # As text, since a range that ends in NaN does not equal itself.
+        assert repr(on_card) == repr(expected)
 
 
 def test_verify_leaves_the_values_on_the_card(cupy, monkeypatch):

@@ -80,7 +80,7 @@ def test_verify_warns_of_a_mean_that_moved_and_reports_why():
     counts = np.random.default_rng(0).poisson(0.05, (9, 40, 50)).astype("u2")
     summary = sz3_split.compress(counts, "c", error_bound=1, verify=True)
     shift = sz3_split.decompress("c").mean() / counts.mean() - 1
-    assert f"{abs(shift):.1%} of the mean magnitude" in summary.warnings[0]
+    assert f"{abs(shift):.2%} of the mean magnitude" in summary.warnings[0]
     assert not sz3_split.compress(smooth((9, 40, 50)), "d", error_bound=0.1, verify=True).warnings
 
     np.save("in.npy", counts)

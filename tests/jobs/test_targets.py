@@ -108,7 +108,7 @@ def test_a_size_is_that_of_the_whole_container():
         file["a"], file["b"], file["c"] = ROUGH, ROUGH[:5] * 1e6, ROUGH[:4]
         file["labels"], file["tiny"] = np.arange(3000, dtype="i2"), ROUGH[0, 0, :5]
     words = ["compress", "-i", "in.h5", "-o", "c", "--compressor", "spline"]
-    summary = harness.succeed(*words, "--var", "c:ratio=10x", "--size", "64KiB")
+    summary = harness.succeed(*words, "--var", "c:ratio=10x", "--size", "64", "KiB")
     assert 65536 / 1.15 <= os.path.getsize("c") <= 65536
     rows = {row["name"]: row for row in summary["arrays"]}
     assert 10 <= rows["/c"]["raw_bytes"] / rows["/c"]["compressed_bytes"] <= 11.5

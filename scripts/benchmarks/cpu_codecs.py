@@ -1,152 +1,32 @@
-"""Compare the spline codec with plain SZ3, ZFP and SPERR, in memory and on one core.
+"""Times `encode` and `decode` beside SZ3, ZFP and SPERR, in memory and on one core.
 
-It runs on every volume in SZ3_SPLIT_DATA that has no fill values, at three bounds and two depths.
-The peers and bare spline code whole layers, with nothing around their streams. Spline's time is
-that of the whole tile coder, in a job's batches, and its size that of a real container. Each time
-is the best of several turns.
-SPERR needs hdf5plugin, and the plot needs matplotlib.
+It takes the volumes without fill values in SZ3_SPLIT_DATA, in layers of 32, at three bounds. Each
+time is the best of several turns. docs/benchmarks.md has the method.
 """
 
 import argparse
-import json
+import functools
 import math
-import statistics
-import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections import defaultdict
+from statistics import geometric_mean
 
-import h5py
-import hdf5plugin
 import numpy as np
-import zfpy
-from pysz import sz, szConfig
-
-import sz3_split
-from sz3_split.arrays import Array, join
-from sz3_split.codec_table import NEWEST
-from sz3_split.codecs import load_codec
-from sz3_split.codecs.interface import Field, Stream
-from sz3_split.core.binding.memory import keep_freed_memory
-from sz3_split.plan import plan_layers
-from sz3_split.settings import Settings
-from sz3_split.tiles.coder import TileCoder
+import peers
+from peers import RELATIVE_BOUNDS, layers_of, range_of
 
 from support import harness
 
-RELATIVE_BOUNDS = (1e-2, 1e-3, 1e-4)
-DEPTHS = (32, 4)
-BASELINE, BARE = "SZ3", "bare spline"
+CODECS = {
+    "spline": peers.spline,
+    "spline, high effort": functools.partial(peers.spline, effort="high"),
+    "SZ3": peers.sz3,
+    "ZFP": peers.zfp,
+    "SPERR": peers.sperr,
+}
 
 
-class Case(NamedTuple):
-    volume: Array
-    depth: int
-    bound: float
-
-    def layers(self, integers_as: type) -> list[Array]:
-        whole = self.volume if self.volume.dtype.kind == "f" else self.volume.astype(integers_as)
-        return [whole[first : first + self.depth] for first in range(0, len(whole), self.depth)]
-
-
-class Contender(NamedTuple):
-    """`decode` takes what `encode` gives, and returns the `pieces` again."""
-
-    pieces: list[Array]
-    encode: Callable[[], Any]
-    decode: Callable[[Any], Sequence[Array]]
-    size: Callable[[Any], int] = lambda streams: sum(map(len, streams))
-
-
-def spline(case: Case) -> Contender:
-    settings = Settings(case.volume.dtype, NEWEST["spline"], case.bound)
-    coder = TileCoder(settings)
-    plan = plan_layers(case.volume.shape, case.depth, settings.work_width)
-    boxes = map(plan.box, range(plan.tile_count))
-    tiles = [np.ascontiguousarray(case.volume[box.slices]) for box in boxes]
-
-    def container_size(_: object) -> int:
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "volume.szsplit")
-            sz3_split.compress(
-                case.volume, path, compressor="spline", error_bound=case.bound, depth=case.depth
-            )
-            return path.stat().st_size
-
-    size = coder.batch_size(plan)
-    batches = [tiles[first : first + size] for first in range(0, len(tiles), size)]
-    shapes = [[tile.shape for tile in batch] for batch in batches]
-    return Contender(
-        tiles,
-        lambda: [list(map(join, coder.encode(batch))) for batch in batches],
-        lambda coded: [tile for batch in map(coder.decode, coded, shapes) for tile in batch],
-        container_size,
-    )
-
-
-def bare_spline(case: Case) -> Contender:
-    layers, codec = case.layers(np.int32), load_codec(NEWEST["spline"], "cpu")
-    bound = case.bound if case.volume.dtype.kind == "f" else math.floor(case.bound)
-    return Contender(
-        layers,
-        lambda: codec.encode([Field(layer, bound) for layer in layers]),
-        lambda streams: codec.decode(
-            [Stream(data, at.shape, at.dtype) for data, at in zip(streams, layers, strict=True)]
-        ),
-    )
-
-
-def sz3(case: Case) -> Contender:
-    layers = case.layers(np.int32)
-    config = szConfig()
-    config.errorBoundMode, config.absErrorBound = 0, case.bound
-    return Contender(
-        layers,
-        lambda: [sz.compress(layer, config)[0] for layer in layers],
-        lambda streams: [
-            sz.decompress(stream, layer.dtype, layer.shape)[0]
-            for stream, layer in zip(streams, layers, strict=True)
-        ],
-    )
-
-
-def zfp(case: Case) -> Contender:
-    layers = case.layers(np.float32)
-    return Contender(
-        layers,
-        lambda: [zfpy.compress_numpy(layer, tolerance=case.bound) for layer in layers],
-        lambda streams: [zfpy.decompress_numpy(stream) for stream in streams],
-    )
-
-
-def sperr(case: Case) -> Contender:
-    layers = case.layers(np.float32)
-    # Without a chunk cache, every write and read goes through the filter.
-    file = h5py.File(f"{id(layers)}", "w", driver="core", backing_store=False, rdcc_nbytes=0)
-    options = hdf5plugin.Sperr(absolute=case.bound, swap=True)
-    datasets = [
-        file.create_dataset(f"{index}", layer.shape, layer.dtype, chunks=layer.shape, **options)
-        for index, layer in enumerate(layers)
-    ]
-
-    def encode() -> None:
-        for dataset, layer in zip(datasets, layers, strict=True):
-            dataset[...] = layer
-
-    return Contender(
-        layers,
-        encode,
-        lambda _: [dataset[...] for dataset in datasets],
-        lambda _: sum(dataset.id.get_storage_size() for dataset in datasets),
-    )
-
-
-CODECS = {"spline": spline, BARE: bare_spline, BASELINE: sz3, "ZFP": zfp, "SPERR": sperr}
-
-
-def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+def timed(work, *arguments):
     """The better of two calls, since a job runs one codec again and again."""
     times = []
     for _ in range(2):
@@ -156,132 +36,90 @@ def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
     return min(times), result
 
 
-def measure(case: Case, codecs: Sequence[str], turns: int) -> Iterator[dict[str, Any]]:
-    contenders = {name: CODECS[name](case) for name in codecs}
-    encoding, decoding = dict.fromkeys(codecs, math.inf), dict.fromkeys(codecs, math.inf)
-    results = {}
-    # Taking turns gives every codec the same spells of a noisy machine.
+def measure(contenders, turns):
+    """Each one's bytes, and its seconds each way. Taking turns gives all the same noisy spells."""
+    found = dict.fromkeys(contenders, np.full(3, math.inf))
     for _ in range(turns):
         for name, contender in contenders.items():
-            seconds, coded = timed(contender.encode)
-            encoding[name] = min(encoding[name], seconds)
-            seconds, decoded = timed(contender.decode, coded)
-            decoding[name] = min(decoding[name], seconds)
-            results[name] = coded, decoded
-
-    span = float(case.volume.max()) - float(case.volume.min())
-    for name, contender in contenders.items():
-        coded, decoded = results[name]
-        pairs = zip(contender.pieces, decoded, strict=True)
-        errors = np.concatenate([np.subtract(*pair, dtype=float).ravel() for pair in pairs])
-        yield {
-            "codec": name,
-            "ratio": case.volume.nbytes / contender.size(coded),
-            "psnr": 10 * math.log10(span**2 / np.mean(errors**2)),
-            "error_over_bound": np.abs(errors).max() / case.bound,
-            "compress_mb_s": case.volume.nbytes / encoding[name] / 1e6,
-            "decompress_mb_s": case.volume.nbytes / decoding[name] / 1e6,
-        }
+            encoding, coded = timed(contender.encode)
+            decoding, _ = timed(contender.decode, coded)
+            found[name] = np.minimum(found[name], (contender.size(coded), encoding, decoding))
+    return found
 
 
-def measure_all(codecs: Sequence[str], turns: int) -> Iterator[dict[str, Any]]:
-    for entry, volume in harness.real_volumes():
-        if entry["fill_value"] is not None:
+def cases(folder=""):
+    for entry, volume in harness.real_volumes(folder):
+        for relative in RELATIVE_BOUNDS if entry["fill_value"] is None else ():
+            yield volume, relative * range_of(volume)
+
+
+def means(rows):
+    return np.array([geometric_mean(column) for column in zip(*rows, strict=True)])
+
+
+def codecs(options):
+    """Each codec's ratio and speeds, and those over SZ3's."""
+    groups = defaultdict(lambda: defaultdict(list))
+    for folder in ("", "simulated"):
+        for volume, bound in cases(folder):
+            contenders = {name: CODECS[name](layers_of(volume), bound) for name in options.codecs}
+            found = measure(contenders, options.turns)
+            is_high = volume.nbytes > 100 * found["spline"][0]
+            for group in [folder or "real", *["ratio over 100"] * bool(is_high)]:
+                for name, figures in found.items():
+                    groups[group][name].append(volume.nbytes / figures)
+    print("| Set | Codec | Ratio | Compress, MB/s | Over SZ3 | Decompress, MB/s | Over SZ3 |")
+    print("|---" * 7 + "|")
+    for group, of_codecs in groups.items():
+        for name, rows in of_codecs.items():
+            own = means(rows)
+            speeds = (
+                f"{own[i] / 1e6:.0f} | {own[i] / means(of_codecs['SZ3'])[i]:.2f}" for i in (1, 2)
+            )
+            print(f"| {group} | {name} | {own[0]:.1f} | {' | '.join(speeds)} |")
+
+
+def stages(options):
+    """The time of the calls on float32, over that of the bare codec on the plain values."""
+    rows = defaultdict(list)
+    for volume, bound in cases():
+        if volume.dtype != np.float32:
             continue
-        print(entry["file"], file=sys.stderr)
-        for depth in DEPTHS:
-            for relative in RELATIVE_BOUNDS:
-                case = Case(volume, depth, relative * (entry["max"] - entry["min"]))
-                labels = {"volume": entry["file"], "depth": depth, "relative_bound": relative}
-                yield from (labels | row for row in measure(case, codecs, turns))
+        y, x = np.indices(volume.shape[1:], sparse=True)
+        land = np.sin(y / 11) + np.sin(x / 17) > 0.4
+        contenders = {
+            "bare": peers.bare_spline(layers_of(volume), bound),
+            "plain": peers.spline(layers_of(volume), bound),
+            "a third NaN": peers.spline(layers_of(np.where(land, np.nan, volume)), bound),
+            "a third fills": peers.spline(
+                layers_of(np.where(land, -999, volume)), bound, fill_value=-999
+            ),
+        }
+        found = measure(contenders, options.turns)
+        for name in list(found)[1:]:
+            rows[name].append(found[name] / found["bare"])
+    for name, each in rows.items():
+        print("{}: encode {:.2f}, decode {:.2f}".format(name, *means(each)[1:]))
 
 
-def summarise(rows: list[dict[str, Any]], codec: str, **labels: Any) -> dict[str, Any]:
-    """Geometric means over the cases that have these labels."""
-    ours, theirs = (
-        [row for row in rows if row["codec"] == name and labels.items() <= row.items()]
-        for name in (codec, BASELINE)
-    )
-    summary = {"codec": codec, **labels}
-    for key in ("ratio", "compress_mb_s", "decompress_mb_s"):
-        over = [row[key] / other[key] for row, other in zip(ours, theirs, strict=True)]
-        summary[key] = statistics.geometric_mean(row[key] for row in ours)
-        summary[f"{key}_over_sz3"] = statistics.geometric_mean(over)
-        summary[f"{key}_over_sz3_worst"] = min(over)
-    summary["psnr"] = statistics.mean(row["psnr"] for row in ours)
-    summary["error_over_bound"] = max(row["error_over_bound"] for row in ours)
-    return summary
+def small(options):
+    """The speed for a byte of calls on 32 x 32 x 32, over that of a call on 8 MiB."""
+    volume = next(v for entry, v in harness.real_volumes() if "turb_wmag" in entry["file"])
+    whole, bound = np.pad(volume, (0, 128 - 91), "reflect"), 1e-3 * range_of(volume)
+    cubes = list(whole.reshape([4, 32] * 3).transpose(0, 2, 4, 1, 3, 5).reshape(-1, 32, 32, 32))
+    contenders = {"large": peers.spline([whole], bound), "small": peers.spline(cubes, bound)}
+    found = measure(contenders, 4 * options.turns)
+    print("encode {:.2f}, decode {:.2f}".format(*(found["large"] / found["small"])[1:]))
 
 
-def print_table(summaries: list[dict[str, Any]]) -> None:
-    print(
-        "| Codec | Depth | Ratio | Over SZ3 | Worst | PSNR, dB | Error / bound "
-        "| Compress, MB/s | Over SZ3 | Decompress, MB/s | Over SZ3 |"
-    )
-    print("|---" * 11 + "|")
-    line = (
-        "| {codec} | {depth} | {ratio:.1f} | {ratio_over_sz3:.2f} | {ratio_over_sz3_worst:.2f} "
-        "| {psnr:.1f} | {error_over_bound:.2f} "
-        "| {compress_mb_s:.0f} | {compress_mb_s_over_sz3:.2f} "
-        "| {decompress_mb_s:.0f} | {decompress_mb_s_over_sz3:.2f} |"
-    )
-    for summary in summaries:
-        print(line.format_map({"depth": "both"} | summary))
-
-
-def plot(rows: list[dict[str, Any]], codecs: Sequence[str], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(9, 4), layout="constrained")
-    panels = figure.subplots(1, 2, sharex=True, sharey=True)
-    for panel, direction in zip(panels, ("compress", "decompress"), strict=True):
-        for codec, marker in zip(codecs, "os^D", strict=False):
-            points = [
-                summarise(rows, codec, depth=DEPTHS[0], relative_bound=relative)
-                for relative in RELATIVE_BOUNDS
-            ]
-            speeds = [point[f"{direction}_mb_s"] for point in points]
-            panel.loglog(speeds, [point["ratio"] for point in points], f"{marker}-", label=codec)
-        panel.set_xlabel(f"{direction.capitalize()}, MB/s on one core")
-        panel.xaxis.set_major_formatter("{x:g}")
-        panel.set_yticks([2, 5, 10, 20, 50], ["2", "5", "10", "20", "50"])
-        panel.tick_params(which="minor", labelleft=False, labelbottom=False)
-        panel.grid(which="both", alpha=0.2)
-    panels[0].set_ylabel("Compression ratio")
-    panels[1].legend()
-    bounds = ", ".join(f"{relative:g}" for relative in RELATIVE_BOUNDS)
-    figure.suptitle(
-        f"Real volumes at depth {DEPTHS[0]}; from the top, bounds of {bounds} of the range"
-    )
-    figure.savefig(path, dpi=110)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", action="store_true", help="print every figure, as JSON")
-    parser.add_argument("--plot", type=Path, help="draw ratio against speed, into this file")
-    parser.add_argument("--turns", type=int, default=4, help="how often to time each case")
-    parser.add_argument("--sz3-only", action="store_true", help="leave out ZFP and SPERR")
-    parser.add_argument(
-        "--keep-freed-memory",
-        action="store_true",
-        help="tune the allocator as the command line does, which spares SZ3 its page faults",
-    )
-    options = parser.parse_args()
-
-    if options.keep_freed_memory:
-        keep_freed_memory()
-    codecs = ["spline", BARE, BASELINE] if options.sz3_only else list(CODECS)
-    rows = list(measure_all(codecs, options.turns))
-    groups: list[dict[str, int]] = [{}, *({"depth": depth} for depth in DEPTHS)]
-    summaries = [summarise(rows, codec, **labels) for labels in groups for codec in codecs]
-    if options.json:
-        print(json.dumps({"summaries": summaries, "cases": rows}, indent=1))
-    else:
-        print_table(summaries)
-    if options.plot:
-        plot(rows, [codec for codec in codecs if codec != BARE], options.plot)
-
+PARTS = {part.__name__: part for part in (codecs, stages, small)}
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"default: all of {', '.join(PARTS)}")
+    parser.add_argument("--turns", type=int, default=4, help="how often to time each case")
+    parser.add_argument("--codecs", nargs="+", choices=CODECS, default=list(CODECS))
+    options = parser.parse_args()
+    for name in options.parts or PARTS:
+        print(f"\n{PARTS[name].__doc__}")
+        PARTS[name](options)

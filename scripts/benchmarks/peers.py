@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import h5py
-import hdf5plugin
 import numpy as np
 import zfpy
 from pysz import sz, szConfig
@@ -83,6 +81,9 @@ def zfp(layers, bound):
 
 def sperr(layers, bound=None, psnr=None):
     """A PSNR is that of the whole volume. SPERR takes each layer's over that layer's own range."""
+    import h5py
+    import hdf5plugin
+
     layers = with_integers_as(np.float32, layers)
     # Without a chunk cache, every write and read goes through the filter.
     file = h5py.File(f"{id(layers)}", "w", driver="core", backing_store=False, rdcc_nbytes=0)

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from sz3_split.arrays import on_gpu
+from sz3_split.arrays import Bytes, on_gpu
 from sz3_split.errors import StorageError
 from sz3_split.gpu import tiles
 from sz3_split.gpu.card import Card
 from sz3_split.gpu.staging import StagingBuffers
 from sz3_split.storage.files import InputFile, OutputFile, Sink
-from sz3_split.storage.runs import Extent, Runs
+from sz3_split.storage.runs import Extent, Runs, starts_of
 
 KVIKIO_VARIABLE = "SZ3_SPLIT_KVIKIO"
 
@@ -52,6 +52,18 @@ class FileTransfer:
         with self.card.finishing():
             data = tiles.empty((runs.nbytes,), np.dtype(np.uint8))
             file.read_into(runs, self._staging.way_to(data))
+        return data
+
+    def read_pinned(self, file: InputFile, runs: Runs) -> Bytes:
+        """To the host, where fresh pages would take longer than the card takes to decode them."""
+        with self.card.finishing():
+            data = tiles.pinned(runs.nbytes)
+        singles = map(Runs.single, *(column.tolist() for column in runs))
+        list(
+            self.thread_pool.map(
+                file.read_into, singles, np.split(data, starts_of(runs.lengths)[1:])
+            )
+        )
         return data
 
     def write(self, file: OutputFile, extent: Extent) -> None:

@@ -18,16 +18,24 @@ from sz3_split.jobs.members import Collection, Member
 from sz3_split.jobs.reading import Reading, Stretch, TileJob
 from sz3_split.jobs.request import Request
 from sz3_split.settings import Settings
+from sz3_split.tiles.coder import TileCoder
 
 
 class _RangeJob(TileJob[tuple[int, Array]]):
-    def __init__(self, stretch: Stretch, settings: Settings) -> None:
+    """The first note of a batch has the extremes of all its tiles."""
+
+    def __init__(self, stretch: Stretch, coder: TileCoder) -> None:
         super().__init__(stretch.source, stretch.plan)
-        self._number, self._settings = stretch.number, settings
+        self._number, self._coder = stretch.number, coder
+        self.uses_gpu = coder.keeps_tiles_on_gpu
+        self.batch = coder.batch_size(stretch.plan) if self.uses_gpu else 1
+
+    def read(self, items: Sequence[int]) -> Bytes:
+        return (self.read_tiles_to_gpu if self.uses_gpu else self.read_tiles)(items)
 
     def compute(self, items: Sequence[int], data: Bytes) -> Result[tuple[int, Array]]:
-        tiles, _ = self.split_tiles(items, data)
-        return Result([(self._number, core.find_extremes(self._settings, [t])) for t in tiles])
+        found = self._coder.find_extremes(self.split_tiles(items, data)[0])
+        return Result([(self._number, found[:0] if i else found) for i in range(len(items))])
 
 
 def merged_extremes(settings: Settings, found: Sequence[Array]) -> Array:
@@ -35,15 +43,16 @@ def merged_extremes(settings: Settings, found: Sequence[Array]) -> Array:
     return core.find_extremes(settings, [joined]) if joined.size else joined
 
 
-def find_extremes(reading: Reading, volumes: Sequence[Volume]) -> dict[int, Array]:
+def find_extremes(reading: Reading, coders: Sequence[TileCoder]) -> dict[int, Array]:
     """Each input's few least and greatest values."""
-    extremes = {number: np.empty(0, volumes[number].settings.dtype) for number in reading.inputs}
+    extremes = {number: np.empty(0, coders[number].settings.dtype) for number in reading.inputs}
 
     def record(tile: int, found: tuple[int, Array]) -> None:
         number, values = found
-        extremes[number] = merged_extremes(volumes[number].settings, [extremes[number], values])
+        if values.size:
+            extremes[number] = merged_extremes(coders[number].settings, [extremes[number], values])
 
-    reading.run("finding the range", lambda s: _RangeJob(s, volumes[s.number].settings), record)
+    reading.run("finding the range", lambda s: _RangeJob(s, coders[s.number]), record)
     return extremes
 
 

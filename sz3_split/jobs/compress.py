@@ -231,7 +231,7 @@ def compress(
         destination.begin(identity_for(collection, header))
         reading = reading_of(executor, collection, header, destination.scratch)
         extremes = bounds.find_extremes(
-            reading.only(bounds.needing_range(collection)), header.volumes
+            reading.only(bounds.needing_range(collection)), coders_for(header, collection)
         )
         header = bounds.with_absolute_bounds(header, collection, extremes)
         visits = [visit_by(executor, member.source) for member in members]

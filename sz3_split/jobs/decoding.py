@@ -84,7 +84,7 @@ class _DecompressJob(ArrayJob[Location, Entry | None]):
         return item.tile
 
     def read(self, items: Sequence[Location]) -> Bytes:
-        return self._reader.read(items)
+        return self._reader.read(items, self.transfer)
 
     def compute(self, items: Sequence[Location], data: Bytes) -> Result[Entry | None]:
         tiles = [location.tile for location in items]
@@ -93,7 +93,7 @@ class _DecompressJob(ArrayJob[Location, Entry | None]):
                 return Result([None], self._cut.extent(tiles[0], self._reader.filler(tiles[0])))
             return self._placed(tiles, [self._cut.extent(tiles[0], values)])
         try:
-            payloads = list(map(self._reader.payload, items, self._reader.split(items, data)))
+            payloads = self._reader.payloads(items, data, self.transfer)
             return self._placed(tiles, self._cut.decode(tiles, payloads))
         except DamageError as error:
             raise DamageError(f"{error}; {SALVAGE_HINT}") from None

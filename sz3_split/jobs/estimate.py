@@ -82,7 +82,7 @@ def estimate(executor: Executor, src: Any, requests: Sequence[Request], hints: H
         inputs = {0: (source, plan)} if requests[0].needs_range else {}
         # A sample would miss the extremes, so the range is that of all values.
         reading = Reading(executor, inputs, temporary_scratch(executor))
-        extremes = bounds.find_extremes(reading, headers[0].volumes)
+        extremes = bounds.find_extremes(reading, [TileCoder(headers[0].volumes[0].settings)])
         visit = visit_by(executor, source)
 
         def resolved(asked: Header, collection: Collection) -> Header:

@@ -200,7 +200,8 @@ class Repacking:
     def _settled(self, header: Header, reading: Reading) -> Header:
         """With chunks for tiles, and absolute bounds."""
         collection, volumes = self._collection, list(header.volumes)
-        extremes = bounds.find_extremes(reading.only(bounds.needing_range(collection)), volumes)
+        coders = [TileCoder(volume.settings) for volume in volumes]
+        extremes = bounds.find_extremes(reading.only(bounds.needing_range(collection)), coders)
         for number, extent in self._extents.items():
             request, volume = self._lossy[number].request, volumes[number]
             own, settings = dataclasses.replace(volume.layout, shape=extent.shape), volume.settings

@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Ledger, Result
 from sz3_split.formats.attributes import meaning_of
 from sz3_split.formats.source import Source
-from sz3_split.gpu.tiles import pinned
 from sz3_split.jobs.chain import ArrayJob, Chain, Loaded
 from sz3_split.jobs.decoding import readers_for
 from sz3_split.jobs.originals import OtherFileError, opened_originals
@@ -31,6 +30,9 @@ from sz3_split.tiles.reader import TileReader
 
 _MOST_TILES_NAMED = 10
 
+if TYPE_CHECKING:
+    from sz3_split.gpu.streaming import FileTransfer
+
 
 class _Finding(NamedTuple):
     damage: str | None = None
@@ -40,13 +42,14 @@ class _Finding(NamedTuple):
 def _examine(
     reader: TileReader,
     locations: Sequence[Location],
-    records: Sequence[Bytes],
+    data: Bytes,
     judge: Callable[[list[int], list[Array]], list[Quality]] | None = None,
+    transfer: "FileTransfer | None" = None,
 ) -> list[_Finding]:
     """`judge` is given the tiles' numbers and their decoded values."""
     tiles = [location.tile for location in locations]
     try:
-        payloads = list(map(reader.payload, locations, records))
+        payloads = reader.payloads(locations, data, transfer)
         if judge is None:
             return [_Finding()] * len(tiles)
         decoded = reader.decode(tiles, payloads)
@@ -54,8 +57,8 @@ def _examine(
         if len(tiles) == 1:
             return [_Finding(damage=str(error))]
         # One at a time, to find every tile that is damaged.
-        pairs = zip(locations, records, strict=True)
-        return [_examine(reader, [at], [record], judge)[0] for at, record in pairs]
+        pairs = zip(locations, reader.split(locations, data), strict=True)
+        return [_examine(reader, [at], record, judge)[0] for at, record in pairs]
     return [_Finding(quality=quality) for quality in judge(tiles, decoded)]
 
 
@@ -71,7 +74,7 @@ class _ChecksumJob(ArrayJob[Location, _Finding]):
         return self._reader.read(items)
 
     def compute(self, items: Sequence[Location], data: Bytes) -> Result[_Finding]:
-        return Result(_examine(self._reader, items, self._reader.split(items, data)))
+        return Result(_examine(self._reader, items, data))
 
 
 class _CompareJob(SourceJob[Location, _Finding]):
@@ -88,12 +91,10 @@ class _CompareJob(SourceJob[Location, _Finding]):
 
     def read(self, items: Sequence[Location]) -> Bytes:
         read = self.read_tiles_to_gpu if self._reader.coder.keeps_tiles_on_gpu else self.read_tiles
-        room = None
-        if self.transfer:
-            # Fresh pages would take longer to fault in than the card takes to compare.
-            with self.transfer.card.finishing():
-                room = pinned(sum(location.size for location in items))
-        parts = [read([location.tile for location in items]), self._reader.read(items, room)]
+        parts = [
+            read([location.tile for location in items]),
+            self._reader.read(items, self.transfer),
+        ]
         return cast(Bytes, Loaded(parts))
 
     def compute(self, items: Sequence[Location], data: Bytes) -> Result[_Finding]:
@@ -103,7 +104,7 @@ class _CompareJob(SourceJob[Location, _Finding]):
         def judge(tiles: list[int], decoded: list[Array]) -> list[Quality]:
             return measure([originals[tile] for tile in tiles], decoded, self._settings)
 
-        return Result(_examine(self._reader, items, self._reader.split(items, records), judge))
+        return Result(_examine(self._reader, items, records, judge, self.transfer))
 
 
 class SalvageJob(ArrayJob[Location, bool]):

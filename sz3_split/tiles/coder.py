@@ -12,7 +12,7 @@ from sz3_split.core.binding import tiles as core
 from sz3_split.core.binding.caller import ForeignCodec
 from sz3_split.core.binding.device import HOST, Device
 from sz3_split.gpu.backends import current_gpu
-from sz3_split.gpu.tiles import download, pinned, to_gpu
+from sz3_split.gpu.tiles import download, to_gpu
 from sz3_split.plan import Box, Plan, Region
 from sz3_split.settings import Settings
 
@@ -55,6 +55,11 @@ class TileCoder:
             wanted = min(max(math.prod(plan.shape) * width // 8, 64 << 10), _CPU_BATCH_BYTES)
         return max(1, min(wanted // (math.prod(plan.tile_shape) * width), 64))
 
+    def find_extremes(self, tiles: Sequence[Array]) -> Array:
+        if not self.keeps_tiles_on_gpu:
+            return core.find_extremes(self.settings, tiles)
+        return core.find_extremes(self.settings, list(map(to_gpu, tiles)), self._device())
+
     def encode(self, tiles: Sequence[Array]) -> list[Bytes]:
         data, sizes, _ = self.encode_with_gaps(tiles, 0)
         return np.split(data, sizes.cumsum()[:-1])
@@ -79,13 +84,7 @@ class TileCoder:
         device = self._device()
         holder = device if self.keeps_tiles_on_gpu else HOST
         if self.keeps_tiles_on_gpu:
-            ends = np.cumsum([one.size for one in payloads])
-            # The upload may still be reading this until the core has waited for the card.
-            staged = np.concatenate(payloads, out=pinned(int(ends[-1])))
-            joined = to_gpu(staged)
-            payloads = [
-                joined[end - len(one) : end] for one, end in zip(payloads, ends, strict=True)
-            ]
+            payloads = list(map(to_gpu, payloads))
         kept = [Region(Box.whole(a), b).shape for a, b in zip(shapes, steps, strict=False)]
         outs = [holder.empty(shape, self.settings.dtype.name) for shape in kept or shapes]
         if steps:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from sz3_split.plan import CODED_AXES, Plan
 from sz3_split.storage.files import InputFile
 from sz3_split.storage.runs import Runs
 from sz3_split.tiles.coder import TileCoder
+
+if TYPE_CHECKING:
+    from sz3_split.gpu.streaming import FileTransfer
 
 Inside = tuple[Any, ...]
 """An index into a tile, with a number or a slice for each axis."""
@@ -44,10 +47,12 @@ class TileReader:
     def batch_size(self) -> int:
         return self.coder.batch_size(self.plan, is_remote=not self.file.is_local)
 
-    def read(self, locations: Sequence[Location], out: Bytes | None = None) -> Bytes:
+    def read(self, locations: Sequence[Location], transfer: "FileTransfer | None" = None) -> Bytes:
+        """With a GPU worker's `transfer`, the records are left where its card can fetch them."""
         offsets, sizes = np.array([(at.offset, at.size) for at in locations], np.int64).T.copy()
-        if out is None:
-            out = np.empty(sizes.sum(), np.uint8)
+        if transfer and self.file.is_local:
+            return transfer.read_pinned(self.file, Runs(offsets, sizes))
+        out = np.empty(sizes.sum(), np.uint8)
         self.file.read_into(Runs(offsets, sizes), out)
         return out
 
@@ -59,6 +64,13 @@ class TileReader:
     def payload(self, location: Location, record: Bytes) -> Bytes:
         with self._blaming(location.tile):
             return records.unwrap(record, location.tile, self.seed, location.mark)
+
+    def payloads(
+        self, locations: Sequence[Location], data: Bytes, transfer: "FileTransfer | None" = None
+    ) -> list[Bytes]:
+        """Of what `read` returned."""
+        each = transfer.thread_pool.map if transfer else map
+        return list(each(self.payload, locations, self.split(locations, data)))
 
     def decode(
         self, tiles: Sequence[int], payloads: Sequence[Bytes], steps: Sequence[Shape] = ()

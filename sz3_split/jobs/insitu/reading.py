@@ -178,8 +178,8 @@ def compare(
 
     def examine(batch: Batch) -> None:
         reader, locations = readers[batch.number], list(map(container.locate, batch.tiles))
-        payloads = map(reader.payload, locations, reader.split(locations, reader.read(locations)))
-        decoded = reader.decode(batch.tiles, list(payloads))
+        payloads = reader.payloads(locations, reader.read(locations))
+        decoded = reader.decode(batch.tiles, payloads)
         for found in measure(batch.arrays, decoded, reader.coder.settings):
             qualities[batch.number] = qualities[batch.number].merged(found)
 

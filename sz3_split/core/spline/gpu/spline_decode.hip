@@ -179,7 +179,7 @@ struct PointDecoder {
   DEVICE Pair<u32> fetch() {
     const u16* const even = codes;
     codes = moved(even, width);
-    if (kRowsAhead) prefetch(even + kRowsAhead * kStretchCodes);
+    prefetch(even + kRowsAhead * kStretchCodes);
     return {even[0], even[1]};
   }
 

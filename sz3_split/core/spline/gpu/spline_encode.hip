@@ -90,7 +90,7 @@ class PointEncoder {
   DEVICE Pair<Real> fetch() {
     const Real* const even = targets_;
     targets_ = moved(even, strides_[2]);
-    if (kRowsAhead) prefetch(moved(even, kRowsAhead * strides_[2]));
+    prefetch(moved(even, kRowsAhead * strides_[2]));
     return {*even, *moved(even, to_odd_)};
   }
 
@@ -125,7 +125,7 @@ class PointEncoder {
   const bool is_last_, keeps_values_;
 };
 
-KERNEL(OCC_P) predict(const TileTask* tiles, u32 blocks_each, u32 passes_left) {
+KERNEL(3) predict(const TileTask* tiles, u32 blocks_each, u32 passes_left) {
   __shared__ PassContext<Pass> context;
   const Share share(blocks_each);
   if (!open_pass(context, tiles[share.tile], passes_left)) return;
@@ -314,7 +314,7 @@ KERNEL(1) make_tables(const TileTask* tiles, u32) {
 }
 
 // A tile's last block writes its header meanwhile. All add what they have written to its size.
-KERNEL(OCC_C) code(const TileTask* tiles, u32 blocks_each, u64* sizes) {
+KERNEL(4) code(const TileTask* tiles, u32 blocks_each, u64* sizes) {
   __shared__ union {
     Header<Real> header;
     struct {

@@ -7,18 +7,6 @@
 
 #include "spline/gpu/tiles.hpp"
 
-#ifndef FAR
-#define FAR 3
-#endif
-#ifndef OCC_C
-#define OCC_C 4
-#endif
-#ifndef UNR
-#define UNR 1
-#endif
-#ifndef OCC_P
-#define OCC_P 3
-#endif
 namespace spline {
 
 template <class T>
@@ -32,7 +20,7 @@ struct alignas(2 * sizeof(Real)) Two {
 };
 
 // Memory is asked for a row this many rows before it is needed.
-constexpr int kRowsAhead = FAR;
+constexpr int kRowsAhead = 2;
 
 struct Sides {
   Index to[2];
@@ -103,7 +91,7 @@ class AlongRows {
 
   DEVICE void load(const Known& known) {
     const Sides sides[] = {known.sides(2, row_), planes_};
-    if (kRowsAhead) prefetch(moved(own_, kRowsAhead * known.strides[2]));
+    prefetch(moved(own_, kRowsAhead * known.strides[2]));
 #pragma unroll
     for (int k = 0; k < kLoads; ++k) {
       line_[k] = ::load<Two>(own_ + (2 * k - 2));
@@ -175,7 +163,7 @@ class AcrossRows {
                          : t == 2 ? 0
                                   : lesser(t - 2, known.last_place - place_);
       const Real* const row = moved(own_, away * known.stride);
-      if (kRowsAhead && t + 1 == kTaps) prefetch(moved(row, kRowsAhead * known.strides[2]));
+      if (t + 1 == kTaps) prefetch(moved(row, kRowsAhead * known.strides[2]));
       rows_[t] = ::load<Two>(row);
       left_[t] = *moved(row, left_move_);
       right_[t] = *moved(row, right_move_);

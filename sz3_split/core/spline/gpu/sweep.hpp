@@ -65,7 +65,6 @@ DEVICE void sweep_part(const Pass& pass, const Known& known, const TilePredictor
   // A row is loaded while the one before it is coded, if the registers allow.
   constexpr bool kLoadsEarly =
       Coder::kLoadsEarly && kWeights * sizeof(Real) <= kUsualWeights * sizeof(float);
-  constexpr int kUnroll = kLoadsEarly ? UNR : 1;
   constexpr int kTurnBytes = kThreads * sizeof(Two);
   const Interpolator<kWeights> interpolate(pass, known);
   const bool heeds_neighbours = pass.heeds_neighbours(), has_behind = heeds_neighbours && plane > 0;
@@ -86,7 +85,7 @@ DEVICE void sweep_part(const Pass& pass, const Known& known, const TilePredictor
   const SharedAddress own_residuals = handed_on();
   const u32 next_lane = opaque((lane() + 1) % kLanes);
   Two above{}, both{};
-#pragma unroll kUnroll
+#pragma unroll 1
   for (int turns = brick.rows + brick.planes - 1, parity = 0; turns > 0;
        --turns, ++place.row, parity ^= kTurnBytes) {
     if (place.row < rows) {

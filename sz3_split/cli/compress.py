@@ -27,15 +27,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from sz3_split.api import compress
 
-    names = (
-        "byte_order",
-        "dataset",
-        "ratio",
-        "size",
-        "compressor",
-        "verify",
-        *shared.CODING_OPTIONS,
-    )
+    names = ("byte_order", "dataset", "ratio", "compressor", "verify", *shared.CODING_OPTIONS)
     keywords = {name: getattr(options, name) for name in names}
     keywords |= shared.raw_keywords(options) | shared.job_keywords(options)
     keywords["error_bound"] = options.errorbound

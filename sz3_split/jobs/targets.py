@@ -216,14 +216,9 @@ class _Sizes:
     def bound_for(self, limit: float) -> float | None:
         if limit <= self.volume.plan.tile_count * records.OVERHEAD:
             return None
-        first, loosest = self._first_and_loosest()
-        if self._sample.share < 1:
-            rough_limit = limit * math.sqrt(_ROUGH_WINDOW)
-            rough = _search(self, rough_limit, _ROUGH_WINDOW, first, loosest)
-            if self._correct_at(loosest if rough is None else rough):
-                first = rough or first
-            else:
-                first, loosest = self._first_and_loosest()
+        first, loosest = (
+            self._corrected(limit) if self._sample.share < 1 else self._first_and_loosest()
+        )
         return _search(self, limit, _WINDOW, first, loosest)
 
     def _first_and_loosest(self) -> tuple[float, float]:
@@ -236,18 +231,27 @@ class _Sizes:
         usual = sorted(filter(None, steps)) or [loosest]
         return _moved(usual[len(usual) // 2], -2, settings) or min(loosest, 1), loosest
 
-    def _correct_at(self, bound: float) -> bool:
-        """False if the sample is too far off for that, and a denser one has taken its place."""
+    def _near_and_loosest(self, limit: float) -> tuple[float, float]:
+        first, loosest = self._first_and_loosest()
+        near = _search(self, limit * math.sqrt(_ROUGH_WINDOW), _ROUGH_WINDOW, first, loosest)
+        return loosest if near is None else near or first, loosest
+
+    def _corrected(self, limit: float) -> tuple[float, float]:
+        """Corrects the predictions near the limit. Returns the bound there, and the loosest."""
+        near, loosest = self._near_and_loosest(limit)
         dense = self._sample.denser(_DENSITY)
-        sizes = self._code_blocks(dense, bound)
-        correction = sum(sizes) / dense.share * self._sample.share / sum(self._of_blocks(bound))
-        if is_near := 1 / _ROUGH_WINDOW < correction < _ROUGH_WINDOW:
+        sizes = self._code_blocks(dense, near)
+        correction = sum(sizes) / dense.share * self._sample.share / sum(self._of_blocks(near))
+        if 1 / _ROUGH_WINDOW < correction < _ROUGH_WINDOW:
             self._factor *= correction
         else:
+            # The sample is too far off to be of use.
             self._use(dense)
+            near, loosest = self._near_and_loosest(limit)
+            sizes = self._of_blocks(near)
         if dense.cuts_tiles:
-            self._factor *= dense.cut_factors([(self._coder(bound), sizes)])[0]
-        return is_near
+            self._factor *= dense.cut_factors([(self._coder(near), sizes)])[0]
+        return near, loosest
 
     def _coder(self, bound: float) -> TileCoder:
         return TileCoder(dataclasses.replace(self.volume.settings, bound=bound))

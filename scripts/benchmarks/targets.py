@@ -1,7 +1,7 @@
 """Show where `--ratio` lands on the real and the simulated set, and what its search costs.
 
 Those volumes are their own samples. The cost is for one of them grown to 512³ by reflection, in
-processor time, over that of the same job with the chosen bound given as `-e`.
+processor time, over that of the rest of the job.
 """
 
 import argparse
@@ -9,25 +9,32 @@ import tempfile
 import time
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 import sz3_split
 from sz3_split.arrays import Array
+from sz3_split.jobs import targets
 
 from support import harness
 
 RATIOS = (5, 20, 100)
 
 
-def timed(values: Array, path: Path, **keywords: Any) -> tuple[sz3_split.Summary, float]:
-    """The better of two turns."""
-    seconds = []
-    for _ in range(2):
-        start = time.process_time()
+def timed(values: Array, path: Path, **keywords: Any) -> tuple[sz3_split.Summary, float, float]:
+    """Also the seconds of the search, and those of the rest of the job."""
+    choose, moments = targets.choose, []
+
+    def watched(*arguments: Any) -> dict[int, float | None]:
+        chosen = choose(*arguments)
+        moments.append(time.process_time())
+        return chosen
+
+    start = time.process_time()
+    with mock.patch.object(targets, "choose", watched):
         summary = sz3_split.compress(values, path, **keywords)
-        seconds.append(time.process_time() - start)
-    return summary, min(seconds)
+    return summary, moments[0] - start, time.process_time() - moments[0]
 
 
 def landing(values: Array, path: Path, ratio: float, **coding: Any) -> str:
@@ -52,11 +59,10 @@ def show_cost(path: Path, compressor: str, name: str) -> None:
     values = np.pad(small, [(0, 512 - length) for length in small.shape], mode="reflect")
     coding = {"compressor": compressor, "fill_value": entry.get("fill_value")}
     for ratio in RATIOS:
-        summary, seconds = timed(values, path, ratio=ratio, **coding)
-        _, plain_seconds = timed(values, path, error_bound=summary.error_bound, **coding)
+        summary, search, rest = timed(values, path, ratio=ratio, **coding)
         print(
             f"  {name} at 512³, ratio {ratio}: {summary.ratio / ratio:.3f} times the target, "
-            f"{seconds:.2f} s against {plain_seconds:.2f} s ({seconds / plain_seconds - 1:+.0%})"
+            f"search {search:.2f} s and the rest {rest:.2f} s ({search / rest:+.0%})"
         )
 
 

@@ -1,7 +1,8 @@
 """Compares spline's sizes with those of release 1, SZ3, SPERR and ZFP. Nothing here is timed.
 
 It takes the volumes without fill values in SZ3_SPLIT_DATA, and those in its folder `simulated`.
-spline's sizes are those of whole containers, and the peers' those of their streams on the same layers.
+spline's sizes are those of whole containers, and the peers' those of their streams on the same
+layers.
 """
 
 import argparse
@@ -135,7 +136,8 @@ def at_the_same_psnr():
             excess.append((psnr - target, name, target))
     for group, each in gains.items():
         print(
-            f"\n{group}: {geometric_mean(each):.3f} times SPERR's ratio at equal PSNR, and {min(each):.2f} at worst"
+            f"\n{group}: {geometric_mean(each):.3f} times SPERR's ratio at equal PSNR, "
+            f"and {min(each):.2f} at worst"
         )
     rows = [*sorted(excess)[:1], *sorted(excess)[-3:]]
     print("\ndB above the target:", "; ".join("{:.2f} for {} at {}".format(*row) for row in rows))

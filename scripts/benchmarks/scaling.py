@@ -1,6 +1,7 @@
 """Times whole jobs on all the cores, with files in memory. Run it on an idle machine.
 
-The volume is the turbulence in SZ3_SPLIT_DATA, grown by reflection. docs/benchmarks.md has the method.
+The volume is the turbulence in SZ3_SPLIT_DATA, grown by reflection. docs/benchmarks.md has the
+method.
 """
 
 import argparse
@@ -102,8 +103,9 @@ def host(options):
             ]
             alone, threads, ranks = np.median(rounds, 0)
             print(
-                f"{direction}: the bare codec on {len(CORES)} threads makes {size / alone / 1e9:.1f} "
-                f"GB/s; a job {alone / threads:.2f} of that on threads, and {alone / ranks:.2f} on ranks"
+                f"{direction}: the bare codec on {len(CORES)} threads makes "
+                f"{size / alone / 1e9:.1f} GB/s; a job {alone / threads:.2f} of that on threads, "
+                f"and {alone / ranks:.2f} on ranks"
             )
         print(f"A plain write of the volume makes {size / plain_write(pool, size) / 1e9:.1f} GB/s")
 

@@ -12,7 +12,7 @@ namespace spline {
 
 // Samples come in pieces of rows, which suits vectors and caches.
 constexpr int kPiece = 16;
-constexpr int kUsualPieces = 64, kMostPieces = 256;
+constexpr int kUsualPieces = 64, kMostPieces = 512;
 constexpr int kSampleRows = 1 + kNeighbours;
 
 struct Pieces {
@@ -22,7 +22,7 @@ struct Pieces {
   SHARED Pieces(const Pass& pass, Style style)
       : per_row(ceil_div(pass.fresh[kRowAxis], kPiece)),
         all(pass.bricks.planes * pass.bricks.rows * per_row) {
-    const Index wanted = style.works_hard ? clamped<Index>(all / 8, 16, kMostPieces)
+    const Index wanted = style.works_hard ? clamped<Index>(all / 2, 16, kMostPieces)
                                           : clamped<Index>(all / 48, 8, kUsualPieces);
     count = volume(pass.fresh) < kFewestPointsToTune ? 0 : int(lesser(wanted, all));
   }
@@ -39,7 +39,20 @@ struct Pieces {
   }
 };
 
-constexpr int kEquationSize = 1 << 12;
+// How boldly weights are fitted. More samples bear more boldness.
+struct Caution {
+  float floor;  // The size, in steps, below which errors count by their squares.
+  double line_doubt, neighbour_doubt;  // For the ridge, in full equations.
+  double for_time;  // The share of the squared error that further terms must take away.
+};
+
+template <int kLineTerms>
+SHARED constexpr Caution caution_with() {
+  return kLineTerms == kWideWeights ? Caution{12, 3, 0.02, 0} : Caution{6, 20, 0.5, 0.005};
+}
+
+// The squares of 128 such numbers add up within 32 bits.
+constexpr int kEquationSize = 4000;
 constexpr double kFullSquare = kEquationSize * kEquationSize;
 
 // One equation of a fit, void if it holds NaN: the terms that should add up to the last. It is
@@ -49,8 +62,8 @@ struct Equation {
   i32 terms[kTerms + 1];  // At most kEquationSize.
 
   // Both are in steps. `share` is how much the terms count for the size: 1, or a half.
-  SHARED Equation(const float (&steps)[kTerms + 1], float share) {
-    float size = 6 + absolute(steps[kTerms]);
+  SHARED Equation(const float (&steps)[kTerms + 1], float share, float floor) {
+    float size = floor + absolute(steps[kTerms]);
     for (int k = 0; k < kTerms; ++k) size += share * absolute(steps[k]);
     const float scale = share * kEquationSize / size;
     for (int k = 0; k <= kTerms; ++k)
@@ -82,7 +95,7 @@ struct Samples {
     float steps[kTerms + 1];
     UNROLLED
     for (int k = 0; k <= kTerms; ++k) steps[k] = of[row][k][sample];
-    return {steps, 0.5f};
+    return {steps, 0.5f, caution_with<kTerms>().floor};
   }
 
   // These need the weights that were fitted before them, as floats.
@@ -98,7 +111,7 @@ struct Samples {
       steps[(row + kNeighbours) % kSampleRows] = of[row][0][sample] =
           row ? nearest<float>(residual) : residual;
     }
-    return {steps, 1};
+    return {steps, 1, caution_with<kTerms>().floor};
   }
 
   SHARED void find_innovation(const float* weights, int sample) {
@@ -113,7 +126,7 @@ struct Samples {
     const float sides = nearest<float>(own[-1]) + nearest<float>(own[1]);
     const float steps[] = {sides,
                            u32(sample % kPiece - 1) < kPiece - 2 ? *own : not_a_number<float>()};
-    return {steps, 1};
+    return {steps, 1, caution_with<kTerms>().floor};
   }
 };
 
@@ -124,15 +137,15 @@ struct Moments {
 
   // Leaves the weights 0 unless they should save more bits on `points` than they cost to store.
   // Those past the first `free` cost time too, and must take `for_time` of the squared error away.
-  SHARED void solve(Index points, int unit, int free, double for_time, int* weights,
+  SHARED void solve(Index points, int unit, int free, Caution caution, int* weights,
                     float* reals) const {
     double matrix[kTerms + 1][kTerms + 1], solution[kTerms];
     for (int i = 0; i <= kTerms; ++i)
       for (int j = 0; j <= i; ++j) matrix[i][j] = double(of[i][j]);
     // The ridge keeps a term that is absent, or a copy of another, from running away. It grows
     // where few samples have any error, as in a tile that is flat but for a clump.
-    const double doubt =
-        (free ? 3 : 0.125) / (1 + matrix[kTerms][kTerms] / kFullSquare) * kFullSquare;
+    const double doubt = (free ? caution.line_doubt : caution.neighbour_doubt) /
+                         (1 + matrix[kTerms][kTerms] / kFullSquare) * kFullSquare;
     for (int i = 0; i < kTerms; ++i) matrix[i][i] += matrix[i][i] * 0x1p-12 + 16 + doubt;
     double left[kTerms + 1];  // The squared error after so many terms.
     for (int k = 0; k < kTerms; ++k) {
@@ -145,9 +158,10 @@ struct Moments {
     left[kTerms] = matrix[kTerms][kTerms];
     // As a share of the squared error: a weight costs about 10 bits.
     const double each = 15 / double(points);
-    int used = left[free] - left[kTerms] > ((kTerms - free) * each + for_time) * left[kTerms]
-                   ? kTerms
-                   : free;
+    int used =
+        left[free] - left[kTerms] > ((kTerms - free) * each + caution.for_time) * left[kTerms]
+            ? kTerms
+            : free;
     if (left[0] - left[used] <= used * each * left[used]) used = 0;
     for (int k = kTerms - 1; k >= 0; --k) {
       double rest = matrix[kTerms][k];
@@ -160,17 +174,17 @@ struct Moments {
     }
   }
 
-  SHARED void solve_weights(Pass& pass, float* reals) const {
-    solve(volume(pass.fresh), kWeightUnit, kLineWeights, 0.005, pass.weights, reals);
+  SHARED void solve_weights(Pass& pass, Caution caution, float* reals) const {
+    solve(volume(pass.fresh), kWeightUnit, kLineWeights, caution, pass.weights, reals);
   }
 
-  SHARED void solve_neighbours(Pass& pass, float* reals) const {
-    solve(volume(pass.fresh), kNeighbourUnit, 0, 0.005, pass.neighbour_weights, reals);
+  SHARED void solve_neighbours(Pass& pass, Caution caution, float* reals) const {
+    solve(volume(pass.fresh), kNeighbourUnit, 0, caution, pass.neighbour_weights, reals);
   }
 
-  SHARED void solve_sides(Pass& pass) const {
+  SHARED void solve_sides(Pass& pass, Caution caution) const {
     float real;
-    solve(volume(pass.fresh), kNeighbourUnit, 0, 0.005, &pass.side_weight, &real);
+    solve(volume(pass.fresh), kNeighbourUnit, 0, caution, &pass.side_weight, &real);
   }
 };
 

@@ -11,7 +11,7 @@ namespace {
 // Errors that are even over [-e, e] have an RMS of e / sqrt(3). A little less leaves room for luck.
 constexpr double kBoundPerRms = 1.7;
 // spline finds its own step for each tile, and where most errors are small it takes a large one.
-constexpr double kSplineBoundPerRms = 32;
+constexpr double kSplineBoundPerRms = 128;
 
 // A value at the start of `ends` that, alone or with a few like it, lies far from all others.
 std::optional<u64> find_outlier(Type type, const List<u64>& ends) {

@@ -156,14 +156,16 @@ DEVICE void fit_weights(const TileTask& task, Pass& pass, const Pieces& pieces, 
         return samples.for_weights(i / kPiece % kSampleRows,
                                    i / kPiece / kSampleRows * kPiece + i % kPiece);
       },
-      [&](const auto& moments) { moments.solve_weights(pass, weights); });
+      [&](const auto& moments) { moments.solve_weights(pass, caution_with<kTerms>(), weights); });
   fit<kNeighbours>(
       count, [&](int i) { return samples.for_neighbours(weights, i); },
-      [&](const auto& moments) { moments.solve_neighbours(pass, weights); });
+      [&](const auto& moments) {
+        moments.solve_neighbours(pass, caution_with<kTerms>(), weights);
+      });
   for (int i = threadIdx.x; i < count; i += kThreads) samples.find_innovation(weights, i);
   fit<1>(
       count, [&](int i) { return samples.for_sides(i); },
-      [&](const auto& moments) { moments.solve_sides(pass); });
+      [&](const auto& moments) { moments.solve_sides(pass, caution_with<kTerms>()); });
 }
 
 }  // namespace spline

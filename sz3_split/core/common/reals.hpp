@@ -97,10 +97,8 @@ INLINE Vector<Real> lane_numbers() {
 
 template <class Mask>
 INLINE bool any_lane(Mask mask) {
-#if defined(__AVX512F__)
-  return _mm512_test_epi32_mask(__m512i(mask), __m512i(mask));
-#elif defined(__AVX2__)
-  return any(u32x8(mask));
+#if defined(__AVX2__)
+  return any(u32xN(mask));
 #else
   const auto halves = Vector<u64>(mask);
   return halves[0] | halves[1];

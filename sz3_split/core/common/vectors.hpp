@@ -1,5 +1,6 @@
-// Eight 32-bit lanes. The compiler maps the operators to the instruction set of the build; the few
-// operations that it cannot express are written here, once for AVX2 and once portably.
+// Vectors of 32-bit lanes: sixteen with AVX-512, and otherwise eight. The compiler maps the
+// operators to the instruction set of the build; the few operations that it cannot express are
+// written here.
 #pragma once
 
 #include <initializer_list>
@@ -11,11 +12,6 @@
 #include <immintrin.h>
 #endif
 
-using u32x8 = u32 __attribute__((vector_size(32)));
-using i32x8 = i32 __attribute__((vector_size(32)));
-using u64x4 = u64 __attribute__((vector_size(32)));
-using f32x8 = float __attribute__((vector_size(32)));
-
 #if defined(__AVX512F__)
 constexpr int kVectorBytes = 64;
 #elif defined(__AVX2__)
@@ -24,80 +20,102 @@ constexpr int kVectorBytes = 32;
 constexpr int kVectorBytes = 16;
 #endif
 
-constexpr i32x8 kLaneIndex = {0, 1, 2, 3, 4, 5, 6, 7};
+constexpr int kGroupLanes = kVectorBytes == 64 ? 16 : 8;
+
+using u32xN = u32 __attribute__((vector_size(4 * kGroupLanes)));
+using i32xN = i32 __attribute__((vector_size(4 * kGroupLanes)));
+using f32xN = float __attribute__((vector_size(4 * kGroupLanes)));
+using u32x8 = u32 __attribute__((vector_size(32)));
+using u64x4 = u64 __attribute__((vector_size(32)));
+
+// Each build has types of its own size under these names, so nothing here may be shared by two.
+namespace {
+
+INLINE f32xN to_floats(i32xN whole) { return __builtin_convertvector(whole, f32xN); }
 
 #if defined(__AVX2__)
-
-// Lane l gets value_of(l).
-template <class ValueOf>
-INLINE u32x8 collect(ValueOf value_of) {
-  const auto pair = [&](int lane) {
-    return _mm256_blend_epi32(_mm256_set1_epi32(value_of(lane)),
-                              _mm256_set1_epi32(value_of(lane + 1)), 0xAA);
-  };
-  return u32x8(_mm256_blend_epi32(_mm256_blend_epi32(pair(0), pair(2), 0xCC),
-                                  _mm256_blend_epi32(pair(4), pair(6), 0xCC), 0xF0));
-}
-
-// Keeps the compiler from moving the value's computation past that of a later one.
-INLINE u32x8 in_order(u32x8 value) {
-  asm volatile("" : "+x"(value));
-  return value;
-}
-
-INLINE bool any(u32x8 bits) { return !_mm256_testz_si256(__m256i(bits), __m256i(bits)); }
 
 INLINE u64x4 product_of_halves(u64x4 words) {
   return u64x4(_mm256_mul_epu32(__m256i(words), __m256i(words >> 32)));
 }
 
-INLINE f32x8 to_floats(i32x8 whole) { return _mm256_cvtepi32_ps(__m256i(whole)); }
-
-INLINE u32x8 load_widened(const u16* from) {
-  return u32x8(_mm256_cvtepu16_epi32(load<__m128i>(from)));
-}
-
-// Every so many of the 32-bit values from each of two places, four from each.
-template <int kStride>
-INLINE __m256 take_strided(const float* low, const float* high) {
-  if constexpr (kStride == 1) {
-    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(low)), _mm_loadu_ps(high), 1);
-  } else {
-    return _mm256_shuffle_ps(take_strided<kStride / 2>(low, high),
-                             take_strided<kStride / 2>(low + 2 * kStride, high + 2 * kStride),
-                             0x88);
-  }
-}
-
-struct Pairs {
-  f32x8 even, odd;
-};
-
-// Of 16 values that lie so far apart. The compiler would cross the halves of vectors, which is
-// slow.
-template <int kStride, class Value>
-INLINE Pairs load_pairs(const Value* values) {
-  const float* from = reinterpret_cast<const float*>(values);
-  const __m256 first = take_strided<kStride>(from, from + 8 * kStride);
-  const __m256 second = take_strided<kStride>(from + 4 * kStride, from + 12 * kStride);
-  const auto floats = [](__m256 bits) {
-    return std::is_integral_v<Value> ? _mm256_cvtepi32_ps(__m256i(bits)) : bits;
+template <class ValueOf>
+INLINE __m256i collect_eight(ValueOf value_of, int first) {
+  const auto pair = [&](int lane) {
+    return _mm256_blend_epi32(_mm256_set1_epi32(value_of(first + lane)),
+                              _mm256_set1_epi32(value_of(first + lane + 1)), 0xAA);
   };
-  return {floats(_mm256_shuffle_ps(first, second, 0x88)),
-          floats(_mm256_shuffle_ps(first, second, 0xDD))};
+  return _mm256_blend_epi32(_mm256_blend_epi32(pair(0), pair(2), 0xCC),
+                            _mm256_blend_epi32(pair(4), pair(6), 0xCC), 0xF0);
 }
 
-INLINE void store_pairs(float* to, const Pairs& pairs) {
-  const __m256 low = _mm256_unpacklo_ps(pairs.even, pairs.odd);
-  const __m256 high = _mm256_unpackhi_ps(pairs.even, pairs.odd);
-  store(to, _mm256_permute2f128_ps(low, high, 0x20));
-  store(to + 8, _mm256_permute2f128_ps(low, high, 0x31));
+// Keeps the compiler from moving the value's computation past that of a later one.
+INLINE u32xN in_order(u32xN value) {
+  asm volatile("" : "+v"(value));
+  return value;
+}
+
+#endif
+
+#if defined(__AVX512F__)
+
+constexpr i32xN kLaneIndex = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+
+// These do what their namesakes for AVX2 do.
+
+template <class ValueOf>
+INLINE u32xN collect(ValueOf value_of) {
+  return u32xN(_mm512_inserti32x8(_mm512_castsi256_si512(collect_eight(value_of, 0)),
+                                  collect_eight(value_of, 8), 1));
+}
+
+INLINE bool any(u32xN bits) { return _mm512_test_epi32_mask(__m512i(bits), __m512i(bits)); }
+
+INLINE u32xN load_widened(const u16* from) {
+  return u32xN(_mm512_maskz_cvtepu16_epi32(0xFFFF, load<__m256i>(from)));
+}
+
+INLINE u32xN estimate_quotient(u32xN numerator, u32xN denominator) {
+  return u32xN(_mm512_maskz_cvtps_epi32(
+      0xFFFF, to_floats(i32xN(numerator)) / to_floats(i32xN(denominator))));
+}
+
+INLINE u32xN refilled(const u16*& words, u32xN states, u32 lowest) {
+  const __mmask16 low = _mm512_cmplt_epu32_mask(__m512i(states), _mm512_set1_epi32(lowest));
+  const __m512i next = _mm512_maskz_expand_epi32(low, __m512i(load_widened(words)));
+  words += __builtin_popcount(low);
+  return u32xN(_mm512_mask_or_epi32(__m512i(states), low, __m512i(states << 16), next));
+}
+
+INLINE u32xN relieved(u16*& words, u32xN states, u32xN sizes, u32xN limits) {
+  const __mmask16 full = _mm512_cmpge_epu32_mask(__m512i(sizes), __m512i(limits));
+  const int count = __builtin_popcount(full);
+  const __m512i packed = _mm512_maskz_compress_epi32(full, __m512i(states));
+  _mm256_mask_storeu_epi16(words -= count, (1 << count) - 1,
+                           _mm512_maskz_cvtepi32_epi16(0xFFFF, packed));
+  return u32xN(_mm512_mask_srli_epi32(__m512i(states), full, __m512i(states), 16));
+}
+
+#elif defined(__AVX2__)
+
+constexpr i32xN kLaneIndex = {0, 1, 2, 3, 4, 5, 6, 7};
+
+// Lane l gets value_of(l).
+template <class ValueOf>
+INLINE u32xN collect(ValueOf value_of) {
+  return u32xN(collect_eight(value_of, 0));
+}
+
+INLINE bool any(u32xN bits) { return !_mm256_testz_si256(__m256i(bits), __m256i(bits)); }
+
+INLINE u32xN load_widened(const u16* from) {
+  return u32xN(_mm256_cvtepu16_epi32(load<__m128i>(from)));
 }
 
 // The quotient or one more, for numerators below 2^31 and quotients below 2^22: the float quotient
 // is then off by less than a half.
-INLINE u32x8 estimate_quotient(u32x8 numerator, u32x8 denominator) {
-  return u32x8(_mm256_cvtps_epi32(_mm256_div_ps(_mm256_cvtepi32_ps(__m256i(numerator)),
+INLINE u32xN estimate_quotient(u32xN numerator, u32xN denominator) {
+  return u32xN(_mm256_cvtps_epi32(_mm256_div_ps(_mm256_cvtepi32_ps(__m256i(numerator)),
                                                 _mm256_cvtepi32_ps(__m256i(denominator)))));
 }
 
@@ -123,77 +141,88 @@ struct WordShuffles {
     }
   }
 };
-inline constexpr WordShuffles kWordShuffles;
+constexpr WordShuffles kWordShuffles;
 
-// Gives each chosen lane the next word, and the others 0. May read 8 words.
-INLINE u32x8 take_words(const u16*& words, i32x8 chosen) {
+// Shifts the next word into each state that is below the lowest. May read a word for each lane.
+INLINE u32xN refilled(const u16*& words, u32xN states, u32 lowest) {
+  const i32xN chosen = i32xN(states) < i32(lowest);
   const u64 lanes = u32(_mm256_movemask_ps(__m256(chosen)));
   const __m256i next = _mm256_broadcastsi128_si256(load<__m128i>(words));
   words += __builtin_popcountll(lanes);
-  return u32x8(_mm256_shuffle_epi8(next, load<__m256i>(kWordShuffles.spread[lanes])));
+  return states << (u32xN(chosen) & 16) |
+         u32xN(_mm256_shuffle_epi8(next, load<__m256i>(kWordShuffles.spread[lanes])));
 }
 
-// Puts the low halves of the other lanes, in order, before `words`. May overwrite 8 words.
-INLINE void prepend_words(u16*& words, u32x8 values, i32x8 left_out) {
+// Shifts a word out of each state whose size has reached its limit, and puts those in order before
+// `words`. May overwrite a word for each lane.
+INLINE u32xN relieved(u16*& words, u32xN values, u32xN sizes, u32xN limits) {
+  const i32xN left_out = i32xN(limits) > i32xN(sizes);
   const u64 lanes = u32(_mm256_movemask_ps(__m256(left_out)));
   const __m256i halves =
       _mm256_shuffle_epi8(__m256i(values), load<__m256i>(kWordShuffles.pack[lanes]));
   store(words - 8, _mm256_castsi256_si128(halves) | _mm256_extracti128_si256(halves, 1));
   words += __builtin_popcountll(lanes) - 8;
+  return values >> (~u32xN(left_out) & 16);
 }
 
 #else
 
+constexpr i32xN kLaneIndex = {0, 1, 2, 3, 4, 5, 6, 7};
+
 template <class ValueOf>
-INLINE u32x8 collect(ValueOf value_of) {
-  u32x8 values = {};
+INLINE u32xN collect(ValueOf value_of) {
+  u32xN values = {};
   for (int lane = 0; lane < 8; ++lane) values[lane] = value_of(lane);
   return values;
 }
 
-INLINE u32x8 in_order(u32x8 value) { return value; }
+INLINE u32xN in_order(u32xN value) { return value; }
 
 INLINE u64x4 product_of_halves(u64x4 words) { return (words & 0xFFFFFFFF) * (words >> 32); }
 
-INLINE bool any(u32x8 bits) {
+INLINE bool any(u32xN bits) {
   u32 all = 0;
   for (int lane = 0; lane < 8; ++lane) all |= bits[lane];
   return all != 0;
 }
 
-INLINE f32x8 to_floats(i32x8 whole) {
-  return f32x8(collect([&](int lane) { return bit_cast<u32>(float(whole[lane])); }));
-}
-
-INLINE u32x8 load_widened(const u16* from) {
+INLINE u32xN load_widened(const u16* from) {
   return collect([&](int lane) { return from[lane]; });
 }
 
-INLINE u32x8 estimate_quotient(u32x8 numerator, u32x8 denominator) {
+INLINE u32xN estimate_quotient(u32xN numerator, u32xN denominator) {
   return numerator / denominator;
 }
 
-INLINE u32x8 take_words(const u16*& words, i32x8 chosen) {
-  u32x8 taken = {};
+INLINE u32xN refilled(const u16*& words, u32xN states, u32 lowest) {
   for (int lane = 0; lane < 8; ++lane) {
-    taken[lane] = *words & chosen[lane];
-    words -= chosen[lane];
+    const bool is_low = states[lane] < lowest;
+    states[lane] = is_low ? states[lane] << 16 | *words : states[lane];
+    words += is_low;
   }
-  return taken;
+  return states;
 }
 
-INLINE void prepend_words(u16*& words, u32x8 values, i32x8 left_out) {
+INLINE u32xN relieved(u16*& words, u32xN states, u32xN sizes, u32xN limits) {
   for (int lane = 7; lane >= 0; --lane) {
-    words[-1] = values[lane];
-    words += ~left_out[lane];
+    words[-1] = states[lane];
+    words -= sizes[lane] >= limits[lane];
   }
+  return sizes >= limits ? states >> 16 : states;
 }
 
 #endif
 
-// Eight plain loads beat the gather instruction on AMD's processors, and on Intel's once their
-// microcode has mended Downfall. Indices leave the vector sooner in twos.
-INLINE u32x8 gather(const u32* table, u32x8 index) {
-  const u64x4 twos = u64x4(index);
+// Plain loads beat the gather instruction on AMD's processors, and on Intel's once their microcode
+// has mended Downfall. Indices leave the vector sooner in twos.
+INLINE u32xN gather(const u32* table, u32xN index) {
+  typedef u64 Twos __attribute__((vector_size(sizeof index)));
+  const Twos twos = Twos(index);
   return collect([&](int lane) INLINED { return table[u32(twos[lane / 2] >> lane % 2 * 32)]; });
 }
+
+INLINE u32xN gather(const u32* table, const u16* index) {
+  return collect([&](int lane) INLINED { return table[index[lane]]; });
+}
+
+}  // namespace

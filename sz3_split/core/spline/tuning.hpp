@@ -65,9 +65,11 @@ struct Aim {
 template <class Real, class T, class Near>
 SHARED T stand_in(const PassShape& pass, Near near) {
   T sum{}, count{};
+  UNROLLED
   for (int a = 0; a < kAxes; ++a) {
-    for (int side = -1; pass.spacing[a] > 1 && side <= 1; side += 2) {
-      const T value = near(a, side * (pass.spacing[a] / 2));
+    if (pass.spacing[a] == 1) continue;
+    const T sides[] = {near(a, -(pass.spacing[a] / 2)), near(a, pass.spacing[a] / 2)};
+    for (const T& value : sides) {
       sum += value == value ? value / (2 * kAxes) : T{};
       count += value == value ? T{} + 1 : T{};
     }
@@ -117,17 +119,16 @@ SHARED Real choose_origin(const Source<Real>& tile, const Aim<Real>& aim, Sample
   return origin == origin ? origin : clamped<Real>(0, aim.low, aim.high);
 }
 
-// Whether a sample is within the bound of the next value in its row, or either is a hole.
+// A sample's vote on whether its tile is level: for if it is within the bound of the next value in
+// its row, and otherwise against. A hole has none. The tile is level unless the sum is below 0.
 template <class Real>
-SHARED bool is_level_at(const Source<Real>& tile, const Aim<Real>& aim, u32 sample) {
+SHARED int level_vote_at(const Source<Real>& tile, const Aim<Real>& aim, u32 sample) {
   Axes at = draw_point(sample, tile.shape);
   const Real value = tile.at(at);
   at[kRowAxis] = lesser<Index>(at[kRowAxis] + 1, tile.shape[kRowAxis] - 1);
-  return !(absolute(tile.at(at) - value) >= aim.limit);
+  const Real distance = absolute(tile.at(at) - value);
+  return distance < aim.limit ? 3 : distance >= aim.limit ? -5 : 0;
 }
-
-// Of kStepSamples.
-constexpr int kFewestLevelSamples = 40;
 
 // A mean cost over samples that met no hole.
 struct Roughness {

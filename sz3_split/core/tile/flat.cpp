@@ -9,6 +9,9 @@ namespace {
 
 using namespace spline::flat;
 
+// A close race is between ragged events, which take more bits than their costs say.
+constexpr i64 kCostAByte = 7;
+
 // A GPU gives each segment one thread, and each costs some 50 bytes while its model learns.
 constexpr i64 kBitsASegment = 32 << 10;
 
@@ -63,14 +66,14 @@ List<Bytes> encode_spline(Device& device, const List<spline::EncodeTask>& tasks,
     const bool is_mostly_flat = 8 * i64(found.busy_pieces) <= task.samples();
     const i64 cost =
         *std::min_element(found.costs, found.costs + kChoices) * (task.pieces() / task.samples());
-    if (!is_mostly_flat && cost >= 8 * to_beat) return false;
+    if (!is_mostly_flat && cost >= kCostAByte * to_beat) return false;
     task.marks = scratch.take<u32>(kChoices * task.pieces());
     return true;
   });
   sift(device, trials, Stage::kTally, [&](Task& task, const Outcome& found, i64 to_beat) {
     task.choice = std::min_element(found.costs, found.costs + kChoices) - found.costs;
     const i64 cost = found.costs[task.choice];
-    if (cost >= 8 * to_beat) return false;
+    if (cost >= kCostAByte * to_beat) return false;
     task.segments = std::min<i64>({cost / kBitsASegment + 1, kMostSegments, task.rows()});
     task.room_each = std::min(to_beat + 16, kLargestSegment) / 8 * 8;
     task.room = scratch.take(task.segments * task.room_each);

@@ -13,7 +13,7 @@
 namespace rans::ISA {
 
 constexpr int kLanes = 32;
-constexpr int kGroups = kLanes / 8;
+constexpr int kGroups = kLanes / kGroupLanes;
 constexpr u32 kLowestState = 1 << 15;
 constexpr size_t kStateBytes = 4 * kLanes;
 
@@ -46,24 +46,31 @@ inline void fill_decoding_table(const u32* frequencies, int symbols, u32* entrie
 // The entry of a symbol that is certain. It leaves a state as it is, so idle lanes code it.
 constexpr u32 idle_entry(int bits) { return 1u << bits << 16; }
 
-// A value for each lane, in groups of eight.
+// A value for each lane, in groups that are a vector each.
 struct Lanes {
-  u32x8 groups[kGroups];
+  u32xN groups[kGroups];
 
-  INLINE u32x8 operator[](int group) const { return groups[group]; }
-  INLINE u32x8 any_bits() const { return (groups[0] | groups[1]) | (groups[2] | groups[3]); }
+  INLINE u32xN operator[](int group) const { return groups[group]; }
+  INLINE u32xN any_bits() const {
+    u32xN all = groups[0];
+    for (int g = 1; g < kGroups; ++g) all |= groups[g];
+    return all;
+  }
 };
 
 // One stage of a step, for all groups. A processor looks too few instructions ahead to overlap the
 // groups' long chains if they come one after another, so code goes stage by stage.
 template <class ValueOf>
 INLINE Lanes stage(ValueOf value_of) {
-  const auto one = [&](int group) INLINED { return in_order(u32x8(value_of(group))); };
-  return {{one(0), one(1), one(2), one(3)}};
+  Lanes lanes;
+#pragma GCC unroll 4
+  for (int g = 0; g < kGroups; ++g) lanes.groups[g] = in_order(u32xN(value_of(g)));
+  return lanes;
 }
 
 INLINE Lanes load_lanes(const void* from) {
-  return stage([=](int g) INLINED { return load<u32x8>(static_cast<const u8*>(from) + 32 * g); });
+  return stage(
+      [=](int g) INLINED { return load<u32xN>(static_cast<const u8*>(from) + sizeof(u32xN) * g); });
 }
 
 INLINE Lanes look_up(const u32* table, const Lanes& index) {
@@ -73,22 +80,22 @@ INLINE Lanes look_up(const u32* table, const Lanes& index) {
 // Writes a run backwards. Give it the steps last to first.
 class Encoder {
  public:
-  static constexpr size_t kSlackWords = kStateBytes / 2 + 8;
+  static constexpr size_t kSlackWords = kStateBytes / 2 + kGroupLanes;
 
   // Before `end` there must be room for a word per symbol, and kSlackWords.
   explicit Encoder(u16* end)
-      : states_(stage([](int) { return u32x8{} + kLowestState; })), words_(end) {}
+      : states_(stage([](int) { return u32xN{} + kLowestState; })), words_(end) {}
 
   INLINE void put(const Lanes& entry, int bits) {
     const Lanes frequency = stage([&](int g) INLINED { return entry[g] >> 16; });
-    const Lanes state = make_room(stage(
-        [&](int g) INLINED { return i32x8(frequency[g]) > i32x8(states_[g] >> (31 - bits)); }));
+    const Lanes state =
+        make_room(stage([&](int g) INLINED { return states_[g] >> (31 - bits); }), frequency);
     const Lanes quotient =
         stage([&](int g) INLINED { return estimate_quotient(state[g], frequency[g]); });
     const Lanes remainder =
         stage([&](int g) INLINED { return state[g] - quotient[g] * frequency[g]; });
     states_ = stage([&](int g) INLINED {
-      const u32x8 excess = u32x8(i32x8(remainder[g]) >> 31) & ((1 << bits) - frequency[g]);
+      const u32xN excess = u32xN(i32xN(remainder[g]) >> 31) & ((1 << bits) - frequency[g]);
       return ((quotient[g] << bits) + (entry[g] & ((1 << bits) - 1))) + (remainder[g] - excess);
     });
   }
@@ -96,7 +103,8 @@ class Encoder {
   // Puts up to 15 raw bits a lane.
   INLINE void put_bits(const Lanes& value, const Lanes& count) {
     const Lanes state =
-        make_room(stage([&](int g) INLINED { return states_[g] >> (31 - count[g]) == 0; }));
+        make_room(stage([&](int g) INLINED { return states_[g] >> (31 - count[g]); }),
+                  stage([](int) INLINED { return u32xN{} + 1; }));
     states_ = stage([&](int g) INLINED { return state[g] << count[g] | value[g]; });
   }
 
@@ -107,16 +115,19 @@ class Encoder {
 
   // Returns where the run starts.
   INLINE const u16* finish() {
-    for (int group = kGroups - 1; group >= 0; --group) store(words_ -= 16, states_[group]);
+    for (int group = kGroups - 1; group >= 0; --group)
+      store(words_ -= 2 * kGroupLanes, states_[group]);
     return words_;
   }
 
  private:
-  // The states, after each that lacks room has written a word.
-  INLINE Lanes make_room(const Lanes& has_room) {
+  // The states, after each whose size has reached its limit has written a word.
+  INLINE Lanes make_room(const Lanes& sizes, const Lanes& limits) {
+    Lanes states;
 #pragma GCC unroll 4
-    for (int g = kGroups - 1; g >= 0; --g) prepend_words(words_, states_[g], i32x8(has_room[g]));
-    return stage([&](int g) INLINED { return states_[g] >> (~has_room[g] & 16); });
+    for (int g = kGroups - 1; g >= 0; --g)
+      states.groups[g] = relieved(words_, states_[g], sizes[g], limits[g]);
+    return states;
   }
 
   Lanes states_;
@@ -126,7 +137,7 @@ class Encoder {
 class Decoder {
  public:
   // How far it may read past the end of a run, if overran() is asked once in seven words a lane.
-  static constexpr size_t kSlackWords = 7 * kLanes + 8;
+  static constexpr size_t kSlackWords = 7 * kLanes + kGroupLanes;
 
   // The run holds at least its states.
   Decoder(const u16* run, const u16* end) : Decoder(load_lanes(run), run + kStateBytes / 2, end) {}
@@ -134,19 +145,19 @@ class Decoder {
   Decoder(const Lanes& states, const u16* words, const u16* end)
       : states_(states), words_(words), end_(end) {}
 
-  INLINE u32x8 slots(int group, int bits) const { return states_[group] & ((1 << bits) - 1); }
+  INLINE u32xN slots(int group, int bits) const { return states_[group] & ((1 << bits) - 1); }
 
   // Moves past the symbols whose entries were found at slots(), in the lanes that is_active(group).
   template <class IsActive>
   INLINE void advance(const Lanes& entry, int bits, IsActive is_active) {
     refill(stage([&](int g) INLINED {
-      const u32x8 high = states_[g] >> bits;
+      const u32xN high = states_[g] >> bits;
       return is_active(g) ? (entry[g] >> 20) * high + (high + (entry[g] >> 8 & 0xFFF)) : states_[g];
     }));
   }
 
   INLINE void advance(const Lanes& entry, int bits) {
-    advance(entry, bits, [](int) INLINED { return i32x8{} - 1; });
+    advance(entry, bits, [](int) INLINED { return i32xN{} - 1; });
   }
 
   // Takes up to 15 raw bits a lane.
@@ -168,9 +179,7 @@ class Decoder {
 
  private:
   INLINE void refill(const Lanes& state) {
-    const Lanes low = stage([&](int g) INLINED { return state[g] >> 15 == 0; });
-    const Lanes words = stage([&](int g) INLINED { return take_words(words_, i32x8(low[g])); });
-    states_ = stage([&](int g) INLINED { return state[g] << (low[g] & 16) | words[g]; });
+    states_ = stage([&](int g) INLINED { return refilled(words_, state[g], kLowestState); });
   }
 
   Lanes states_;

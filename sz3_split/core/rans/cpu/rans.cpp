@@ -94,8 +94,8 @@ void count_bytes(const u8* bytes, size_t size, u32* counts) {
     for (int s = 0; s < 256; ++s) counts[s] += part[s];
 }
 
-INLINE i32x8 holds_byte(int group, int step, size_t row_size) {
-  return 4 * (8 * group + kLaneIndex) + step < i32(row_size);
+INLINE i32xN holds_byte(int group, int step, size_t row_size) {
+  return 4 * (kGroupLanes * group + kLaneIndex) + step < i32(row_size);
 }
 
 template <bool kWhole>
@@ -103,7 +103,8 @@ INLINE void encode_row(Encoder& encoder, const u8* row, size_t size, const u32* 
 #pragma GCC unroll 4
   for (int step = 3; step >= 0; --step) {
     const Lanes found = stage([&](int g) INLINED {
-      const u32x8 entry = collect([&](int lane) { return entries[row[32 * g + 4 * lane + step]]; });
+      const u32xN entry =
+          collect([&](int lane) { return entries[row[sizeof(u32xN) * g + 4 * lane + step]]; });
       return kWhole ? entry : holds_byte(g, step, size) ? entry : idle_entry(bits);
     });
     encoder.put(found, bits);
@@ -129,10 +130,10 @@ INLINE void decode_row(Decoder& decoder, u8* row, size_t size, const u32* entrie
   for (int step = 0; step < 4; ++step) {
     const Lanes found = look_up(entries, stage([&](int g) { return decoder.slots(g, bits); }));
     decoder.advance(found, bits,
-                    [&](int g) { return kWhole ? i32x8{} - 1 : holds_byte(g, step, size); });
+                    [&](int g) { return kWhole ? i32xN{} - 1 : holds_byte(g, step, size); });
     owned = stage([&](int g) INLINED { return owned[g] >> 8 | found[g] << 24; });
   }
-  for (int group = 0; group < kGroups; ++group) store(row + 32 * group, owned[group]);
+  for (int group = 0; group < kGroups; ++group) store(row + sizeof(u32xN) * group, owned[group]);
 }
 
 bool decode_segment(const u8* in, size_t in_size, u8* bytes, size_t size, int bits,

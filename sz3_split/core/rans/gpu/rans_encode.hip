@@ -256,45 +256,6 @@ KERNEL(1) place(const Item* items, u32 width, i64* sizes) {
   if (threadIdx.x == 0) sizes[item.index] = item.head_size + end;
 }
 
-// The 16 bytes that start `skew` bytes into a pair. Registers can only be indexed by constants.
-DEVICE Quad straddling(const Quad (&pair)[2], u32 skew) {
-  u32 words[8];
-#pragma unroll
-  for (u32 i = 0; i < 8; ++i) words[i] = pair[i / 4].words[i % 4];
-#pragma unroll
-  for (u32 i = 0; i < 6; ++i) words[i] = skew & 8 ? words[i + 2] : words[i];
-#pragma unroll
-  for (u32 i = 0; i < 5; ++i) words[i] = skew & 4 ? words[i + 1] : words[i];
-  Quad quad;
-#pragma unroll
-  for (u32 i = 0; i < 4; ++i)
-    quad.words[i] = __byte_perm(words[i], words[i + 1], skew & 2 ? 0x5432 : 0x3210);
-  return quad;
-}
-
-// The block copies a run between even addresses. The run ends at a multiple of 16.
-DEVICE void copy_run(u8* to, const u8* from, u32 size) {
-  constexpr u32 kStride = sizeof(Quad) * kThreads, kLoads = 2;
-  const u32 first = bytes_to_line(to), last = size - (size - first) % sizeof(Quad);
-  if (const u32 edge = 2 * threadIdx.x; edge < first + size - last) {
-    const u32 position = edge < first ? edge : edge - first + last;
-    store(to + position, load<u16>(from + position));
-  }
-  const u32 skew = u64(from + first) % sizeof(Quad);
-  for (u32 start = first + sizeof(Quad) * threadIdx.x; start < last; start += kLoads * kStride) {
-    Quad pairs[kLoads][2];
-#pragma unroll
-    for (u32 i = 0; i < kLoads; ++i) {
-      const u8* source = from + lesser<u32>(start + i * kStride, last - sizeof(Quad)) - skew;
-      pairs[i][0] = load<Quad>(source);
-      pairs[i][1] = load<Quad>(source + round_up(skew, sizeof(Quad)));
-    }
-#pragma unroll
-    for (u32 i = 0; i < kLoads; ++i)
-      if (start + i * kStride < last) store(to + start + i * kStride, straddling(pairs[i], skew));
-  }
-}
-
 DEVICE void write_table(const ChunkNote& note, u32 bits, u8* table) {
   if (threadIdx.x == 0) store<u16>(table, bits | (note.symbols - 1) << 8);
   if (threadIdx.x < raw_bytes(note.symbols)) table[2 + threadIdx.x] = note.weights[threadIdx.x];
@@ -333,7 +294,7 @@ DEVICE void pack_segment(const Item* items, u32 item_count, u32 bits, bool draft
   } else if (stored == kConstantBytes) {
     if (threadIdx.x == 0) store<u16>(to, note.constants[segment]);
   } else {
-    copy_run(to, scratch.room(plane, stretch) + scratch.capacity(stretch) - stored, stored);
+    copy_run(scratch.room(plane, stretch) + scratch.capacity(stretch) - stored, stored, to);
   }
 }
 

@@ -9,7 +9,20 @@ namespace spline::ISA {
 
 using u8x32 = u8 __attribute__((vector_size(32)));
 
-#if defined(__AVX2__)
+#if defined(__AVX512F__)
+
+INLINE u8x32 to_bytes(const Lanes& lanes) {
+  const auto half = [&](int g) { return _mm512_maskz_cvtepi32_epi8(0xFFFF, __m512i(lanes[g])); };
+  return u8x32(_mm256_set_m128i(half(1), half(0)));
+}
+
+INLINE Lanes to_lanes(u8x32 bytes) {
+  const __m128i halves[] = {_mm256_castsi256_si128(__m256i(bytes)),
+                            _mm256_extracti128_si256(__m256i(bytes), 1)};
+  return stage([&](int g) INLINED { return _mm512_maskz_cvtepu8_epi32(0xFFFF, halves[g]); });
+}
+
+#elif defined(__AVX2__)
 
 INLINE u8x32 to_bytes(const Lanes& lanes) {
   const auto pair = [&](int g) {
@@ -26,6 +39,10 @@ INLINE Lanes to_lanes(u8x32 bytes) {
     return _mm256_cvtepu8_epi32(g % 2 ? _mm_srli_si128(halves[g / 2], 8) : halves[g / 2]);
   });
 }
+
+#endif
+
+#if defined(__AVX2__)
 
 INLINE u8x32 magnitudes_of(u8x32 tokens) {
   const u8x32 zero = u8x32{} + kZeroToken, distance = greater(tokens, zero) - lesser(tokens, zero);

@@ -143,7 +143,7 @@ void take_samples(Samples<kTerms>& samples, const Pass& pass, const Pieces& piec
     for (int which = 0; which < kSampleRows; ++which) {
       const auto& [at, exists] = rows[piece][which];
       const int points = std::min<Index>(kPiece, pass.fresh[kRowAxis] - at[kRowAxis]);
-      const Stencil<Real> stencil(pass, known, at, kPiece, spare);
+      const Stencil<Real> stencil(pass, known, {at, 1, kPiece}, true, spare);
       const Real* const targets = reader.read(in_tile(at), points, spare[kTaps].at);
       for (int i = 0; i < kPiece; i += kLanesOf<Real>) {
         const Vector<Real> target = lane_numbers<Real>() < Real(points - i)
@@ -153,7 +153,8 @@ void take_samples(Samples<kTerms>& samples, const Pass& pass, const Pieces& piec
           const auto floats = __builtin_convertvector(steps, Vector<Real, float>);
           store(&samples.of[which][term][piece * kPiece + i], exists ? floats : decltype(floats){});
         };
-        Samples<kTerms>::measure(stencil.template terms<kTerms>(i), target, per_step, put);
+        Samples<kTerms>::measure(stencil.template terms<kTerms>(i, lane_numbers<Real>() + Real(i)),
+                                 target, per_step, put);
       }
     }
   }

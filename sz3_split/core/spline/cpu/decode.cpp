@@ -9,50 +9,62 @@
 namespace spline::ISA {
 namespace {
 
-// All codes are known here, so even and odd points can share a vector.
+// Restores the rows of a sheet. All codes are known here, so even and odd points can share a
+// vector.
 template <class Real, bool kWhole>
-class RowDecoder {
+struct SheetDecoder {
   using V = Vector<Real>;
   static constexpr int kEach = kLanesOf<Real>;
 
- public:
-  explicit RowDecoder(const Predictor<Real, kWhole>& predictor) : predictor_(predictor) {
-    for (int lane = 0; lane < kEach; ++lane) is_odd_[lane] = -(lane % 2);
+  Predictor<Real, kWhole> predictor;
+  const Real *guesses, *codes, *exact;
+  typename Residuals<Real>::Around residuals;
+  typename Refiner<Real>::Room out;
+  int points, pitch;
+
+  INLINE void move_on() {
+    guesses += pitch, codes += points, exact += points, out.values += out.pitch;
+    residuals.move_on(pitch);
   }
 
-  template <bool kHasEscapes>
-  INLINE void restore(const Real* guesses, const Real* codes, const Real* exact, int points,
-                      const typename Residuals<Real>::Around residuals, Real* out) const {
-    const Predictor<Real, kWhole> predictor = predictor_;
+  template <bool kHeedsNeighbours, bool kHasEscapes>
+  INLINE void restore_row() const {
+    const auto is_odd = (pattern_of(lane_numbers<Real>() + 3 * largest_code<Real>()) & 1) == 1;
     for (int i = 0; i < points; i += kEach) {
       const V interpolated = load_vector(guesses + i), code = load_vector(codes + i);
-      const V guess = predictor.with_neighbours(interpolated, load_vector(residuals.above + i),
-                                                load_vector(residuals.behind + i),
-                                                load_vector(residuals.both + i));
-      const int last = std::min(points - 1, i | (kSideReach - 1));
-      const V right = lane_numbers<Real>() < Real(last - i) ? load_vector(codes + i + 1) : V{};
+      const V guess = !kHeedsNeighbours
+                          ? interpolated
+                          : predictor.with_neighbours(
+                                interpolated, load_vector(residuals.above + i),
+                                load_vector(residuals.behind + i), load_vector(residuals.both + i));
+      V right = load_vector(codes + i + 1);
+      if (const int last = std::min(points - 1, i | (kSideReach - 1)); last < i + kEach)
+        right = lane_numbers<Real>() < Real(last - i) ? right : V{};
       const V sided =
-          is_odd_ ? predictor.with_sides(guess, load_vector(codes + i - 1), right) : guess;
+          is_odd ? predictor.with_sides(guess, load_vector(codes + i - 1), right) : guess;
       V value = predictor.restore(predictor.settle(sided), code), residual = value - interpolated;
       if (kHasEscapes) {
         value = is_escape<Real>(code) ? load_vector(exact + i) : value;
         residual = is_escape<Real>(code) ? V{} : residual;
       }
-      store(out + i, value);
-      store(residuals.own + i, residual);
+      store(out.values + i, value);
+      if (kHeedsNeighbours) store(residuals.own + i, residual);
     }
   }
 
-  // The quick way, for codes that are all 0 in a pass that heeds no neighbours.
-  INLINE void restore_zeros(const Real* guesses, int points, Real* out) const {
-    const Predictor<Real, kWhole> predictor = predictor_;
-    for (int i = 0; i < points; i += kEach)
-      store(out + i, predictor.restore(predictor.settle(load_vector(guesses + i)), V{}));
+  template <bool kHeedsNeighbours, bool kHasEscapes>
+  __attribute__((noinline)) static void restore(SheetDecoder own, int rows) {
+    for (SheetDecoder row = own; rows > 0; --rows, row.move_on())
+      row.template restore_row<kHeedsNeighbours, kHasEscapes>();
   }
 
- private:
-  Predictor<Real, kWhole> predictor_;
-  decltype(V{} < V{}) is_odd_{};
+  // The quick way, for codes that are all 0 in a pass that heeds no neighbours.
+  static void restore_zeros(SheetDecoder row, int rows) {
+    for (; rows > 0; --rows, row.move_on())
+      for (int i = 0; i < row.points; i += kEach)
+        store(row.out.values + i,
+              row.predictor.restore(row.predictor.settle(load_vector(row.guesses + i)), V{}));
+  }
 };
 
 template <class Real>
@@ -85,30 +97,33 @@ class TileDecoder {
     extend_rows(pass, lattices_.known(p));
     const Refiner<Real> refiner(pass, lattices_.known(p), is_last ? out_ : lattices_.known(p + 1),
                                 is_last, buffers_);
-    const RowDecoder<Real, kWhole> decoder(
-        {pass, header_.step, Real(field_.low), Real(field_.high)});
+    const Predictor<Real, kWhole> predictor(pass, header_.step, Real(field_.low),
+                                            Real(field_.high));
+    using Decoder = SheetDecoder<Real, kWhole>;
     for (Index number = 0; number < pass.bricks.count; ++number) {
       const Brick brick = pass.bricks.at(number);
       if (!reader_.take(brick)) return false;
-      const bool is_empty = reader_.note.is_empty();
-      for (int plane = 0, first = 0; plane < brick.planes; ++plane) {
-        Axes at = pass.point_at(brick.plane + plane, brick.row, brick.point);
-        for (int row = 0; row < brick.rows; ++row, ++at[2], first += brick.points) {
-          const Real* const guesses = refiner.interpolate(at, brick.points);
-          const Real* const codes = is_empty ? residuals_.zeros() : reader_.codes + first;
-          const auto around = residuals_.around(brick, plane, row, heeds_neighbours);
-          if (!heeds_neighbours && is_left_out(first, brick.points)) {
-            decoder.restore_zeros(guesses, brick.points, refiner.room(at));
-          } else if (reader_.may_have_escapes) {
-            decoder.template restore<true>(guesses, codes, reader_.exact + first, brick.points,
-                                           around, refiner.room(at));
-          } else {
-            decoder.template restore<false>(guesses, codes, nullptr, brick.points, around,
-                                            refiner.room(at));
-          }
-          refiner.keep(at, brick.points);
-        }
-      }
+      const bool escapes = reader_.may_have_escapes;
+      const auto restore = heeds_neighbours ? (escapes ? Decoder::template restore<true, true>
+                                                       : Decoder::template restore<true, false>)
+                                            : (escapes ? Decoder::template restore<false, true>
+                                                       : Decoder::template restore<false, false>);
+      for_each_sheet(pass, brick, [&](const Sheet& sheet, int plane, int row) INLINED {
+        const int first = (plane * brick.rows + row) * brick.points;
+        const Real* const codes =
+            reader_.note.is_empty() ? residuals_.zeros() : reader_.codes + first;
+        const Decoder decoder{predictor,
+                              refiner.interpolate(sheet),
+                              codes,
+                              reader_.exact + first,
+                              residuals_.start(sheet, plane, row),
+                              refiner.room(sheet),
+                              sheet.points,
+                              sheet.pitch()};
+        const bool is_zero = !heeds_neighbours && is_left_out(first, sheet.rows * sheet.points);
+        (is_zero ? Decoder::restore_zeros : restore)(decoder, sheet.rows);
+        refiner.keep(sheet);
+      });
     }
     return true;
   }

@@ -11,93 +11,109 @@
 namespace spline::ISA {
 namespace {
 
-// Turns one row of a brick into tokens. Its vectors hold either even or odd points.
-template <class Real>
+// Turns the rows of a sheet into tokens. Its vectors hold either even or odd points.
+template <class Real, bool kWhole, bool kHeedsNeighbours>
 struct RowEncoder {
   using V = Vector<Real>;
   static constexpr int kEach = kLanesOf<Real>;
 
+  Quantiser<Real, kWhole> quantiser;
   const Real *guesses, *targets;
-  int points;
   typename Residuals<Real>::Around residuals;  // These hold the even and odd vectors in turns.
-  Real *codes, *values;                        // So do these two.
+  typename Refiner<Real>::Room out;
+  u8* tokens;
+  Real* extras;
+  int points, pitch;
 
-  struct Outcome {
-    bool is_sound, is_small;
-  };
+  INLINE void move_on() {
+    guesses += pitch, out.values += out.pitch, tokens += points, extras += points;
+    residuals.move_on(pitch);
+  }
 
-  // Without care, it hopes that the row has no hole and needs no escape, and says if that was so.
-  template <bool kCareful, bool kWhole>
-  INLINE Outcome quantise(const Quantiser<Real, kWhole> quantiser) const {
+  // What a row asks for. Each way is slower than the one before, and takes all that it does.
+  enum Way { kSmallCodes, kLargeCodes, kHolesAndEscapes };
+
+  // Returns the way that the row asks for, or that which was taken if it is the last. The row is
+  // done unless that is a later one.
+  template <Way kWay>
+  INLINE Way encode() const {
+    using Result = typename Quantiser<Real, kWhole>::template Result<V>;
     decltype(V{} < V{}) misses{};
-    V largest{};
+    V largest{}, places = 2 * lane_numbers<Real>();
+    const Real end = points;
     const auto guess_at = [&](V interpolated, int i) INLINED {
+      if (!kHeedsNeighbours) return interpolated;
       return quantiser.with_neighbours(interpolated, load_vector(residuals.above + i),
                                        load_vector(residuals.behind + i),
                                        load_vector(residuals.both + i));
     };
-    // `i` is the place in the buffers, and `point` the place of the vector's first in the row.
-    const auto settle = [&](V interpolated, V guess, V given, int i, int point) INLINED {
-      const V prediction = quantiser.settle(guess);
-      const V target =
-          2 * lane_numbers<Real>() < Real(points - point) ? given : prediction + Real(0);
-      const auto [code, value] =
-          kCareful ? quantiser.quantise(target, prediction) : quantiser.attempt(target, prediction);
-      if (!kCareful) misses |= !(absolute(value - target) < quantiser.limit);
-      largest = greater(largest, absolute(code));
-      store(codes + i, code);
-      store(values + i, value);
-      store(residuals.own + i,
-            kCareful ? (is_escape<Real>(code) ? V{} : value - interpolated) : value - interpolated);
+    // `i` is the vector's place among the residuals.
+    const auto code = [&](V interpolated, V guess, V given, auto exists, int i) INLINED {
+      const V prediction = quantiser.settle(guess), target = exists ? given : prediction + Real(0);
+      const bool is_careful = kWay == kHolesAndEscapes;
+      const Result result = is_careful ? quantiser.quantise(target, prediction)
+                                       : quantiser.attempt(target, prediction);
+      if (!is_careful) misses |= !(absolute(result.value - target) < quantiser.limit);
+      largest = greater(largest, absolute(result.code));
+      const V residual = result.value - interpolated;
+      if (kHeedsNeighbours)
+        store(residuals.own + i,
+              is_careful ? (is_escape<Real>(result.code) ? V{} : residual) : residual);
+      return result;
     };
-    int i = 0;
-    for (; i < points; i += 2 * kEach) {
+    const auto code_even = [&](int i) INLINED {
       const V interpolated = load_split(guesses + i).even;
-      settle(interpolated, guess_at(interpolated, i), load_split(targets + i).even, i, i);
-    }
-    store(codes + i, V{});
-    for (i = 0; i < points; i += 2 * kEach) {
-      const V interpolated = load_split(guesses + i).odd, left = load_vector(codes + i);
-      const V next = (i + 2 * kEach) % kSideReach ? load_vector(codes + i + 2 * kEach) : V{};
-      const V guess = quantiser.with_sides(guess_at(interpolated, i + kEach), left,
-                                           shuffled<OneLater>(left, next));
-      settle(interpolated, guess, load_split(targets + i).odd, i + kEach, i + 1);
-    }
-    const bool is_small = !kCareful && !any_lane(misses | (largest > Real(kZeroToken)));
-    return {kCareful || is_small || !any_lane(misses | (largest >= largest_code<Real>())),
-            is_small};
-  }
-
-  template <bool kSmall>
-  INLINE void put_tokens(u8* tokens, Real* extras) const {
+      return code(interpolated, guess_at(interpolated, i), load_split(targets + i).even,
+                  places < end, i);
+    };
+    Result even = code_even(0);
     for (int i = 0; i < points; i += 2 * kEach) {
-      const V even = load_vector(codes + i), odd = load_vector(codes + i + kEach);
-      const auto token = [](V code) INLINED {
-        return kSmall ? small_token_of<Real>(code) : token_of<Real>(code);
-      };
-      store(tokens + i, __builtin_convertvector(token(even) | token(odd) << 8, Vector<Real, u16>));
-      if (kSmall) continue;
-      store_in_turns(extras + i, is_escape<Real>(even) ? load_vector(values + i) : even,
-                     is_escape<Real>(odd) ? load_vector(values + i + kEach) : odd);
+      const auto has_odd = places < end - 1;
+      places += 2 * kEach;
+      const int after = i + 2 * kEach;
+      const Result next = after < points ? code_even(after) : Result{};
+      const V interpolated = load_split(guesses + i).odd;
+      const V right = shuffled<OneLater>(even.code, after % kSideReach ? next.code : V{});
+      const V guess = quantiser.with_sides(guess_at(interpolated, i + kEach), even.code, right);
+      const Result odd = code(interpolated, guess, load_split(targets + i).odd, has_odd, i + kEach);
+      put<kWay>(i, even, odd);
+      even = next;
     }
+    if (kWay == kHolesAndEscapes) return kWay;
+    if (!any_lane(misses | (largest > Real(kZeroToken)))) return kSmallCodes;
+    return any_lane(misses | (largest >= largest_code<Real>())) ? kHolesAndEscapes : kLargeCodes;
   }
 
-  INLINE void put_values(Real* out) const {
-    for (int i = 0; i < points; i += 2 * kEach)
-      store_in_turns(out + i, load_vector(values + i), load_vector(values + i + kEach));
+  template <Way kWay, class Result>
+  INLINE void put(int i, const Result& even, const Result& odd) const {
+    const auto token = [](V code) INLINED {
+      return kWay == kSmallCodes   ? small_token_of<Real>(code)
+             : kWay == kLargeCodes ? token_of_code<Real>(code)
+                                   : token_of<Real>(code);
+    };
+    const auto extra = [](const Result& result) INLINED {
+      return kWay == kLargeCodes            ? result.code
+             : is_escape<Real>(result.code) ? result.value
+                                            : result.code;
+    };
+    store(tokens + i,
+          __builtin_convertvector(token(even.code) | token(odd.code) << 8, Vector<Real, u16>));
+    if (kWay != kSmallCodes) store_in_turns(extras + i, extra(even), extra(odd));
+    if (out.values) store_in_turns(out.values + i, even.value, odd.value);
   }
 
-  // The quick way, for a pass that heeds no neighbours. It writes the values that codes of 0 give,
-  // and says if those are the row's codes.
-  template <bool kWhole>
-  INLINE bool try_zeros(const Quantiser<Real, kWhole> quantiser, Real* out) const {
+  // The quickest way, for a pass that heeds no neighbours. It writes what codes of 0 give, and says
+  // if those are the row's codes.
+  INLINE bool try_zeros() const {
     decltype(V{} < V{}) misses{};
-    for (int i = 0; i < points; i += kEach) {
+    V places = lane_numbers<Real>();
+    for (int i = 0; i < points; i += kEach, places += kEach) {
       const V value = quantiser.restore(quantiser.settle(load_vector(guesses + i)), V{});
-      const auto exists = lane_numbers<Real>() < Real(points - i);
-      misses |= exists & !(absolute(load_vector(targets + i) - value) < quantiser.dead_zone);
-      store(out + i, value);
+      misses |= (places < Real(points)) &
+                !(absolute(load_vector(targets + i) - value) < quantiser.dead_zone);
+      if (out.values) store(out.values + i, value);
     }
+    for (int i = 0; i < points; i += kStepCodes) store(tokens + i, u8x32{} + kZeroToken);
     return !any_lane(misses);
   }
 };
@@ -122,21 +138,18 @@ class TileEncoder {
     if (restored_.values) *restored_.values = header_.origin;
     for (int p = 0; p < schedule_.pass_count; ++p) {
       tune(p);
-      aim_.is_whole ? run<true>(p) : run<false>(p);
+      if (schedule_.passes[p].heeds_neighbours()) {
+        aim_.is_whole ? run<true, true>(p) : run<false, true>(p);
+      } else {
+        aim_.is_whole ? run<true, false>(p) : run<false, false>(p);
+      }
     }
     return writer_.finish(aim_.style.works_hard, result);
   }
 
  private:
   // After the Refiner's.
-  enum {
-    kTargets = Refiner<Real>::kBuffers,
-    kCodes,
-    kValues,
-    kAims,
-    kNear,
-    kBuffers = kNear + 2 * kAxes
-  };
+  enum { kTargets = Refiner<Real>::kBuffers, kAims, kNear, kBuffers = kNear + 2 * kAxes };
 
   void tune(int p) {
     Pass& pass = schedule_.passes[p];
@@ -151,55 +164,58 @@ class TileEncoder {
          : fit_weights<kUsualWeights, Real>)(pass, pieces, tile_, known, per_step, buffers_);
   }
 
-  template <bool kWhole>
-  void run(int p) {
+  template <bool kWhole, bool kHeedsNeighbours>
+  __attribute__((noinline)) void run(int p) {
+    using Row = RowEncoder<Real, kWhole, kHeedsNeighbours>;
     const Pass& pass = schedule_.passes[p];
-    const bool is_last = p + 1 == schedule_.pass_count, heeds_neighbours = pass.heeds_neighbours();
+    const bool is_last = p + 1 == schedule_.pass_count, has_holes = has_holes_;
     const Refiner<Real> refiner(pass, lattices_.known(p),
                                 is_last ? restored_ : lattices_.known(p + 1), is_last, buffers_);
     const Quantiser<Real, kWhole> quantiser({pass, header_.step, aim_.low, aim_.high}, aim_.limit);
     const Axes strides = times(pass.known_spacing(), tile_.strides);
     const RowReader<Real> reader(tile_, strides[kRowAxis]);
+    Real* const spare = buffers_[kTargets].at;
+    // A row tends to be like those before it.
     bool was_zero = true;
+    int since_large = 0;
 
     for (Index number = 0; number < pass.bricks.count; ++number) {
       Brick brick = pass.bricks.at(number);
       brick.first += pass.first_value;
-      for (int plane = 0, first = 0; plane < brick.planes; ++plane) {
-        Axes at = pass.point_at(brick.plane + plane, brick.row, brick.point);
-        const Real* from = tile_.values + offset_of(pass.in_tile(at), tile_.strides);
-        for (int row = 0; row < brick.rows;
-             ++row, ++at[2], from += strides[2], first += brick.points) {
-          reader.prefetch(from + (brick.planes > 1 ? strides[1] : 4 * strides[2]), brick.points);
-          RowEncoder<Real> encoder{refiner.interpolate(at, brick.points),
-                                   reader.read(from, brick.points, buffers_[kTargets].at),
-                                   brick.points,
-                                   residuals_.around(brick, plane, row, heeds_neighbours),
-                                   buffers_[kCodes].at,
-                                   buffers_[kValues].at};
-          if (was_zero && !heeds_neighbours && encoder.try_zeros(quantiser, refiner.room(at))) {
-            for (int i = 0; i < brick.points; i += kStepCodes)
-              store(tokens_ + first + i, u8x32{} + kZeroToken);
-            refiner.keep(at, brick.points);
-            continue;
+      const Index ahead = brick.planes > 1 ? strides[1] : 4 * strides[2];
+      for_each_sheet(pass, brick, [&](const Sheet& sheet, int plane, int first_row) INLINED {
+        const int first = (plane * brick.rows + first_row) * brick.points, points = sheet.points;
+        const Real* from = tile_.values + offset_of(pass.in_tile(sheet.at), tile_.strides);
+        Row row{quantiser,
+                refiner.interpolate(sheet),
+                nullptr,
+                residuals_.start(sheet, plane, first_row),
+                refiner.wants_values() ? refiner.room(sheet) : typename Refiner<Real>::Room{},
+                tokens_ + first,
+                writer_.extras() + brick.first + first,
+                points,
+                sheet.pitch()};
+        for (int y = 0; y < sheet.rows; ++y, from += strides[2], row.move_on()) {
+          reader.prefetch(from + ahead, points);
+          row.targets = reader.read(from, points, spare);
+          if (!kHeedsNeighbours && was_zero && row.try_zeros()) continue;
+          const bool aims = has_holes && has_nan(row.targets, points);
+          auto way = aims              ? Row::kHolesAndEscapes
+                     : since_large < 8 ? Row::kLargeCodes
+                                       : row.template encode<Row::kSmallCodes>();
+          if (way == Row::kLargeCodes) way = row.template encode<Row::kLargeCodes>();
+          if (way == Row::kHolesAndEscapes) {
+            Axes at = sheet.at;
+            at[2] += y;
+            if (aims && !is_last)
+              row.targets = aim_at_holes(pass, at, quantiser, reader, row.targets, points);
+            row.template encode<Row::kHolesAndEscapes>();
           }
-          const bool has_holes = has_holes_ && has_nan(encoder.targets, brick.points);
-          auto outcome = has_holes ? typename RowEncoder<Real>::Outcome{}
-                                   : encoder.template quantise<false>(quantiser);
-          if (!outcome.is_sound) {
-            if (has_holes && !is_last)
-              encoder.targets = aim_at_holes(pass, at, quantiser, reader, encoder);
-            outcome = encoder.template quantise<true>(quantiser);
-          }
-          Real* const extras = writer_.extras() + brick.first + first;
-          outcome.is_small ? encoder.template put_tokens<true>(tokens_ + first, extras)
-                           : encoder.template put_tokens<false>(tokens_ + first, extras);
-          was_zero =
-              load<u64>(tokens_ + first) == kZeroToken * 0x0101010101010101 || brick.points < 8;
-          if (refiner.wants_values()) encoder.put_values(refiner.room(at));
-          refiner.keep(at, brick.points);
+          since_large = way == Row::kLargeCodes ? 0 : std::min(since_large + 1, 8);
+          was_zero = load<u64>(row.tokens) == kZeroToken * 0x0101010101010101 || points < 8;
         }
-      }
+        refiner.keep(sheet);
+      });
       writer_.add(pass.first_brick + number, brick, tokens_);
     }
   }
@@ -215,7 +231,7 @@ class TileEncoder {
   template <bool kWhole>
   const Real* aim_at_holes(const Pass& pass, const Axes& at,
                            const Quantiser<Real, kWhole>& quantiser, const RowReader<Real>& reader,
-                           const RowEncoder<Real>& row) const {
+                           const Real* targets, int points) const {
     using V = Vector<Real>;
     const Axes position = pass.in_tile(at);
     const Index stride = pass.known_spacing()[kRowAxis];
@@ -229,12 +245,8 @@ class TileEncoder {
         Axes there = position;
         there[a] += (2 * side - 1) * (pass.spacing[a] / 2);
         const bool lacks_first = there[a] < 0 || there[a] >= tile_.shape[a];
-        const bool lacks_last =
-            there[kRowAxis] + (row.points - 1) * stride >= tile_.shape[kRowAxis];
-        const int begin = !lacks_first    ? 0
-                          : a == kRowAxis ? 1
-                                          : row.points,
-                  end = row.points - lacks_last;
+        const bool lacks_last = there[kRowAxis] + (points - 1) * stride >= tile_.shape[kRowAxis];
+        const int begin = !lacks_first ? 0 : a == kRowAxis ? 1 : points, end = points - lacks_last;
         Real* const spare = buffers_[kNear + 2 * a + side].at + begin;
         there[kRowAxis] += begin * stride;
         const Real* values =
@@ -245,8 +257,10 @@ class TileEncoder {
       }
     }
     Real* const aims = buffers_[kAims].at;
-    for (int i = 0; i < row.points; i += kLanesOf<Real>) {
-      const V places = lane_numbers<Real>() + Real(i), target = load_vector(row.targets + i);
+    for (int i = 0; i < points; i += kLanesOf<Real>) {
+      const V places = lane_numbers<Real>() + Real(i), target = load_vector(targets + i);
+      store(aims + i, target);
+      if (!any_lane(target != target)) continue;
       const V mean = stand_in<Real, V>(pass, [&](int a, Index move) INLINED {
         const Near& near = nears[a][move > 0];
         return (places >= near.begin) & (places < near.end) ? load_vector(near.values + i)
@@ -283,8 +297,8 @@ Stream encode_as(const EncodeTask& task, Workspace& workspace) {
           .encode(workspace);
   if (restored) restored->store();
   int level = 0;
-  for (int s = 0; s < kStepSamples; ++s) level += is_level_at(tile, Aim<Real>(task), s);
-  return {stream, level >= kFewestLevelSamples};
+  for (int s = 0; s < kStepSamples; ++s) level += level_vote_at(tile, Aim<Real>(task), s);
+  return {stream, level >= 0};
 }
 
 }  // namespace

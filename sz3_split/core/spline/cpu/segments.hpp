@@ -8,9 +8,9 @@
 namespace spline::ISA {
 
 // Only the first lane takes part.
-INLINE Lanes in_first_lane(u32 value) { return {{u32x8{value}, u32x8{}, u32x8{}, u32x8{}}}; }
+INLINE Lanes in_first_lane(u32 value) { return {{u32xN{value}}}; }
 
-INLINE i32x8 lane_in_step(int group) { return 8 * group + kLaneIndex; }
+INLINE i32xN lane_in_step(int group) { return kGroupLanes * group + kLaneIndex; }
 
 // Takes the bricks in order, and keeps a symbol for each token. The tables are known only after the
 // last, and rANS then goes through the symbols backwards.
@@ -202,12 +202,12 @@ class SegmentWriter {
 
   INLINE static void put_flags(rans::Encoder& encoder, const BrickNote& note, int count) {
     const u32 slots = note.coded_slots();
-    const u32x8 coded = u32x8{} + (slots << 16),
-                other = u32x8{} + (((1 << kPrecision) - slots) << 16 | slots);
+    const u32xN coded = u32xN{} + (slots << 16),
+                other = u32xN{} + (((1 << kPrecision) - slots) << 16 | slots);
     for (int word = (count - 1) / 32; word >= 0; --word) {
       encoder.put(
           stage([&](int g) INLINED {
-            const u32x8 entry = note.coded[word] >> u32x8(lane_in_step(g)) & 1 ? coded : other;
+            const u32xN entry = note.coded[word] >> u32xN(lane_in_step(g)) & 1 ? coded : other;
             return lane_in_step(g) < count - 32 * word ? entry : rans::idle_entry(kPrecision);
           }),
           kPrecision);
@@ -239,7 +239,7 @@ class SegmentReader {
         index_(rest.data),
         segments_left_(header.segments),
         bricks_left_(header.schedule.bricks),
-        decoder_(stage([](int) { return u32x8{} + rans::kLowestState; }), nullptr, nullptr) {
+        decoder_(stage([](int) { return u32xN{} + rans::kLowestState; }), nullptr, nullptr) {
     const i64 index_size = kIndexEntryBytes * std::max<i64>(segments_left_ - 1, 0);
     is_sound_ = rest.size >= index_size && rest.size % 2 == 0;
     const i64 count = is_sound_ ? (rest.size - index_size) / 2 : 0;
@@ -296,8 +296,9 @@ class SegmentReader {
     for (int word = 0; 32 * word < count; ++word) {
       u32 flags = 0;
       const Lanes entries = stage([&](int g) INLINED {
-        const u32x8 slot = decoder.slots(g, kPrecision);
-        for (int lane = 0; lane < 8; ++lane) flags |= u32{slot[lane] < slots} << (8 * g + lane);
+        const u32xN slot = decoder.slots(g, kPrecision);
+        for (int lane = 0; lane < kGroupLanes; ++lane)
+          flags |= u32{slot[lane] < slots} << (kGroupLanes * g + lane);
         return slot < slots ? (slots - 1) << 20 | slot << 8
                             : ((1 << kPrecision) - slots - 1) << 20 | (slot - slots) << 8;
       });

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "common/memory.hpp"
+#include "common/reals.hpp"
 #include "rans/cpu/lanes.hpp"
 #include "spline/tokens.hpp"
 
@@ -22,31 +23,23 @@ constexpr u16 kIdleSymbol = kSymbols + kZeroToken;
 
 using spline::needs_slow_way;
 
-INLINE u32x8 needs_slow_way(u32x8 token) {
-  return u32x8((token == kRareToken) | (token == kEscapeToken) |
-               (i32x8(token) >= i32(kFirstWideToken)));
+INLINE u32xN needs_slow_way(u32xN token) {
+  return u32xN((token == kRareToken) | (token == kEscapeToken) |
+               (i32xN(token) >= i32(kFirstWideToken)));
 }
 
-INLINE u32x8 narrow_raw_count(u32x8 token) {
-  return large_raw_count(token) & u32x8(i32x8(token) > i32(kEscapeToken));
+INLINE u32xN narrow_raw_count(u32xN token) {
+  return large_raw_count(token) & u32xN(i32xN(token) > i32(kEscapeToken));
 }
 
-INLINE void store_codes(float* to, f32x8 codes) { store(to, codes); }
-INLINE f32x8 load_codes(const float* from) { return load<f32x8>(from); }
-
-INLINE void store_codes(double* to, f32x8 codes) {
-#if defined(__AVX2__)
-  _mm256_storeu_pd(to, _mm256_cvtps_pd(_mm256_castps256_ps128(codes)));
-  _mm256_storeu_pd(to + 4, _mm256_cvtps_pd(_mm256_extractf128_ps(codes, 1)));
-#else
-  for (int lane = 0; lane < 8; ++lane) to[lane] = codes[lane];
-#endif
+template <class Real>
+INLINE void store_codes(Real* to, f32xN codes) {
+  store(to, __builtin_convertvector(codes, typename VectorType<Real, kGroupLanes>::Type));
 }
 
-INLINE f32x8 load_codes(const double* from) {
-  f32x8 codes = {};
-  for (int lane = 0; lane < 8; ++lane) codes[lane] = float(from[lane]);
-  return codes;
+template <class Real>
+INLINE f32xN load_codes(const Real* from) {
+  return __builtin_convertvector((load<typename VectorType<Real, kGroupLanes>::Type>(from)), f32xN);
 }
 
 // Fills a context's entries for the encoder. A token that the table lacks takes the rare one's.
@@ -97,9 +90,7 @@ struct StepEntries {
   bool has_raw;
 
   INLINE StepEntries(const u32* table, const u16* symbols) {
-    entries = stage([&](int g) INLINED {
-      return collect([&](int lane) INLINED { return table[symbols[8 * g + lane]]; });
-    });
+    entries = stage([&](int g) INLINED { return gather(table, symbols + kGroupLanes * g); });
     has_raw = any(entries.any_bits() & (kRawCount | kNeedsSlowWay));
   }
 };
@@ -118,9 +109,9 @@ INLINE void put_step(rans::Encoder& encoder, const StepEntries& step, const u32*
           stage([&](int g) INLINED { return (found[g] & kRawCount) >> kPrecision; });
       // As large_raw_bits. A whole number's mantissa has a 0 where the sign goes.
       const Lanes raw = stage([&](int g) INLINED {
-        const u32x8 bits = u32x8(load_codes(codes + 8 * g));
+        const u32xN bits = u32xN(load_codes(codes + kGroupLanes * g));
         return (bits >> (kMantissaBits<float> - 2 - count[g]) | bits >> 31) &
-               ~(~u32x8{} << count[g]);
+               ~(~u32xN{} << count[g]);
       });
       encoder.put_bits(raw, count);
     }
@@ -135,12 +126,13 @@ INLINE Lanes take_any_raw(rans::Decoder& decoder, Lanes coded, Real* codes, Real
   u64 raw[kStepCodes];
   u32 tokens[kStepCodes], counts[kStepCodes], odd[kStepCodes];
   const Lanes told = decoder.take_bits(stage([&](int g) { return (coded[g] == kRareToken) & 8; }));
-  const u32x8 last = u32x8{} + u32(token_count<Real>() - 1);
+  const u32xN last = u32xN{} + u32(token_count<Real>() - 1);
   store(tokens, stage([&](int g) {
           return coded[g] == kRareToken ? (told[g] < last ? told[g] : last) : coded[g];
         }));
   for (int lane = 0; lane < kStepCodes; ++lane) counts[lane] = raw_count<Real>(tokens[lane]);
-  store(odd, decoder.take_bits(stage([&](int g) { return load<u32x8>(counts + 8 * g) % 16; })));
+  store(odd, decoder.take_bits(
+                 stage([&](int g) { return load<u32xN>(counts + kGroupLanes * g) % 16; })));
   for (int lane = 0; lane < kStepCodes; ++lane) raw[lane] = u64{odd[lane]} << (counts[lane] & 48);
   for (u32 word = 0; word < sizeof(Real) / 2; ++word)
     for (int lane = 0; lane < kStepCodes; ++lane)
@@ -186,7 +178,7 @@ inline const u16* copy_of_words(const u8* in, size_t count, Workspace& workspace
 template <class Real>
 INLINE Lanes take_step(rans::Decoder& decoder, const u32* entries, const Lanes& contexts,
                        Real* codes, Real* exact, bool& may_have_escapes) {
-  const auto small_codes = [](u32x8 token) INLINED { return to_floats(i32x8(token - kZeroToken)); };
+  const auto small_codes = [](u32xN token) INLINED { return to_floats(i32xN(token - kZeroToken)); };
   const Lanes slots = stage(
       [&](int g) INLINED { return contexts[g] << kPrecision | decoder.slots(g, kPrecision); });
   const Lanes found = rans::look_up(entries, slots);
@@ -195,7 +187,8 @@ INLINE Lanes take_step(rans::Decoder& decoder, const u32* entries, const Lanes& 
   static_assert(kRareToken == 31, "one more than any smaller token must fit in five bits");
   if (!any(stage([&](int g) INLINED { return tokens[g] + 1; }).any_bits() & ~31u)) {
 #pragma GCC unroll 4
-    for (int g = 0; g < rans::kGroups; ++g) store_codes(codes + 8 * g, small_codes(tokens[g]));
+    for (int g = 0; g < rans::kGroups; ++g)
+      store_codes(codes + kGroupLanes * g, small_codes(tokens[g]));
     return tokens;
   }
   if (any(stage([&](int g) INLINED { return needs_slow_way(tokens[g]); }).any_bits())) {
@@ -206,8 +199,8 @@ INLINE Lanes take_step(rans::Decoder& decoder, const u32* entries, const Lanes& 
   const Lanes raw = decoder.take_bits(count);
 #pragma GCC unroll 4
   for (int g = 0; g < rans::kGroups; ++g) {
-    const u32x8 large = large_code_bits<float>(tokens[g], raw[g], count[g]);
-    store_codes(codes + 8 * g, count[g] == 0 ? small_codes(tokens[g]) : f32x8(large));
+    const u32xN large = large_code_bits<float>(tokens[g], raw[g], count[g]);
+    store_codes(codes + kGroupLanes * g, count[g] == 0 ? small_codes(tokens[g]) : f32xN(large));
   }
   return tokens;
 }

@@ -136,7 +136,7 @@ class TileDecoder {
       rans::Decoder decoder = segments_[segment];
       for (Index cell = share.begin; cell < share.end; cell += kStepCodes) {
         const Lanes found =
-            stage([&](int g) INLINED { return load_widened(contexts + cell + 8 * g); });
+            stage([&](int g) INLINED { return load_widened(contexts + cell + kGroupLanes * g); });
         take_step(decoder, entries, found, codes + cell, exact + cell, may_have_escapes_);
         if (decoder.overran()) return false;
       }
@@ -161,10 +161,11 @@ class TileDecoder {
       for (; at[kRowAxis] < pass.fresh[kRowAxis]; at[kRowAxis] += kLongestBrickRow) {
         const int points = std::min<Index>(kLongestBrickRow, pass.fresh[kRowAxis] - at[kRowAxis]);
         const Index first = row * pass.row_cells + at[kRowAxis] / 2, cells = (points + 1) / 2;
-        const Real *const guesses = refiner.interpolate(at, points),
+        const Sheet sheet{at, 1, points};
+        const Real *const guesses = refiner.interpolate(sheet),
                           *const black = runs_[kBlack] + first,
                           *const white = runs_[kWhite] + first;
-        Real* const out = refiner.room(at);
+        Real* const out = refiner.room(sheet).values;
         const auto restore_cells = [=](int parity) INLINED {
           in_vectors(cells, [=](Index i) INLINED {
             out[2 * i + parity] = restorer.black(guesses[2 * i + parity], black[i]);
@@ -177,7 +178,7 @@ class TileDecoder {
           for (Index i = 0; i < cells; ++i)
             if (is_escape<Real>(runs_[colour][first + i]))
               out[2 * i + (colour ^ row_parity(at))] = exact_[colour][first + i];
-        refiner.keep(at, points);
+        refiner.keep(sheet);
       }
     }
   }

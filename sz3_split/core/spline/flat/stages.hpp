@@ -113,9 +113,17 @@ class Encoder : Tile<Real> {
     for (i64 number = first; count > 0 && !writer.is_full(); ++number) {
       if (marks[number] == 0) continue;
       const Piece piece = this->piece_at(number);
+      const Real* corners[4];
+      for (int corner = 0; corner < 4; ++corner)
+        corners[corner] = corner & ~(task_.choice >> 1) ? nullptr : corner_of(piece, corner);
       for (u32 left = marks[number]; left; left &= left - 1, --count) {
         const int i = bit_length(left & -left) - 1;
-        model.transfer(writer, {piece.row, piece.x + i, difference_at(piece, i)});
+        const auto index = [&](int corner, int back) INLINED {
+          return corners[corner] && piece.x + i >= back
+                     ? index_of(corners[corner][(i - back) * pitch_])
+                     : 0;
+        };
+        model.transfer(writer, {piece.row, piece.x + i, difference(task_.choice, index)});
       }
     }
     add_to(task_.outcome->size, size_of(segment) = writer.finish());
@@ -175,20 +183,15 @@ class Encoder : Tile<Real> {
   // `index(corner, back)` is that of a corner's point, or of the one before it.
   template <class IndexAt>
   SHARED static i32 difference(int choice, IndexAt index) {
-    const auto along_row = [&](int corner) INLINED {
-      return index(corner, 0) - (choice & 1 ? index(corner, 1) : 0);
-    };
+    // Masks, and not branches, let a CPU take many points at once.
+    const auto if_along = [=](int axis, i32 value)
+                              INLINED { return value & -(choice >> axis & 1); };
+    const auto along_row = [&](int corner)
+                               INLINED { return index(corner, 0) - if_along(0, index(corner, 1)); };
     const auto in_plane = [&](int corner) INLINED {
-      return along_row(corner) - (choice & 2 ? along_row(corner + 1) : 0);
+      return along_row(corner) - if_along(1, along_row(corner + 1));
     };
-    return in_plane(0) - (choice & 4 ? in_plane(2) : 0);
-  }
-
-  SHARED i32 difference_at(const Piece& piece, int i) const {
-    return difference(task_.choice, [&](int corner, int back) INLINED {
-      const Real* const values = corner_of(piece, corner);
-      return values && piece.x + i >= back ? index_of(values[(i - back) * pitch_]) : 0;
-    });
+    return in_plane(0) - if_along(2, in_plane(2));
   }
 
   // Returns the marks. An event costs more if it is large, or starts a run.
@@ -197,7 +200,7 @@ class Encoder : Tile<Real> {
     for (int i = 0; i < kPiece; ++i) {
       const i32 found = difference(
           choice, [&](int corner, int back) INLINED { return around[corner][i + 1 - back]; });
-      const i32 size = i < count ? greater(found, -found) : 0;
+      const i32 size = greater(found, -found) & -i32{i < count};
       marks |= u32{size > 0} << i;
       cost += 2 * ((size > 0) + (size > 1) + (size > 3) + (size > 15));
     }

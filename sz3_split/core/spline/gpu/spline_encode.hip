@@ -20,10 +20,11 @@ DEVICE EncoderState<Real>& state_of(const TileTask& tile) {
 
 KERNEL(1) plan(const TileTask* tiles, u32, u64* sizes) {
   const TileTask& tile = tiles[blockIdx.x];
-  const bool is_level =
-      threadIdx.x < kStepSamples && is_level_at(source_of(tile), Aim<Real>(tile.task), threadIdx.x);
-  const u32 level = block_sums(u32{is_level}).total;
-  if (threadIdx.x == 0) sizes[blockIdx.x] = level >= kFewestLevelSamples;
+  const int vote = threadIdx.x < kStepSamples
+                       ? level_vote_at(source_of(tile), Aim<Real>(tile.task), threadIdx.x)
+                       : 0;
+  const int level = block_sums(u32(vote)).total;
+  if (threadIdx.x == 0) sizes[blockIdx.x] = level >= 0;
   clear_together(state_of(tile).counts);
   plan_tile(tile, state_of(tile).header);
 }

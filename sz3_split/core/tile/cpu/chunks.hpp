@@ -114,7 +114,11 @@ INLINE void for_each_run(const u64* words, int count, Body body) {
       body(64 * word, 64);
       continue;
     }
-    for (u64 bits = words[word]; bits; bits &= bits - 1) body(64 * word + __builtin_ctzll(bits), 1);
+    for (u64 bits = words[word]; bits; bits &= bits + (bits & -bits)) {
+      const int first = __builtin_ctzll(bits), length = __builtin_ctzll(~(bits >> first));
+      // A constant length spares a lone value the call to memcpy.
+      length == 1 ? body(64 * word + first, 1) : body(64 * word + first, length);
+    }
   }
 }
 

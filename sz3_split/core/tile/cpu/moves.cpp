@@ -5,6 +5,21 @@
 namespace ISA {
 namespace {
 
+// For the short runs of a mask, on which the compiler's memcpy is slow to start.
+template <class Word>
+INLINE void copy_run(const Word* __restrict from, int count, Word* __restrict to) {
+  constexpr int kEach = 8;
+  int i = 0;
+  for (; i + kEach <= count; i += kEach) {
+    std::memcpy(to + i, from + i, kEach * sizeof(Word));
+    asm("");
+  }
+  for (; i < count; ++i) {
+    to[i] = from[i];
+    asm("");
+  }
+}
+
 // Calls body(the chunks, the chunk's places) for each chunk that has any.
 template <class Word, class Body>
 INLINE void for_each_marked_chunk(const MoveTask& task, Body body) {
@@ -34,7 +49,7 @@ void take_values(int width, const MoveTask& task) {
     for_each_marked_chunk<Word>(task, [&](Chunks<Word>& chunks, const u64* places) {
       const Word* values = chunks.read();
       for_each_run(places, chunks.count, [&](int first, int count) INLINED {
-        std::memcpy(list, values + first, count * sizeof(Word));
+        copy_run(values + first, count, list);
         list += count;
       });
     });
@@ -48,7 +63,7 @@ void put_values(int width, const MoveTask& task) {
     for_each_marked_chunk<Word>(task, [&](Chunks<Word>& chunks, const u64* places) {
       Word* values = chunks.read();
       for_each_run(places, chunks.count, [&](int first, int count) INLINED {
-        std::memcpy(values + first, list, count * sizeof(Word));
+        copy_run(list, count, values + first);
         list += count;
       });
       chunks.write();

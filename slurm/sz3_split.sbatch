@@ -20,10 +20,10 @@ set -uo pipefail
 read -ra launcher <<<"${SZ3_SPLIT_LAUNCHER:-$(command -v mpiexec >/dev/null && echo mpiexec || echo srun)}"
 flags=(--mpi)
 case ${1:-} in
-  compress | decompress) flags+=(--resume) ;;
+  compress | decompress | repack) flags+=(--resume) ;;
   verify | estimate) ;;
   *)
-    echo "usage: sbatch [SLURM OPTIONS] sz3_split.sbatch compress|decompress|verify|estimate ..." >&2
+    echo "usage: sbatch [SLURM OPTIONS] sz3_split.sbatch compress|decompress|repack|verify|estimate ..." >&2
     exit 2
     ;;
 esac

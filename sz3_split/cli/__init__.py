@@ -51,8 +51,13 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_options(command)
-        command.set_defaults(run=module.run)
-    return parser.parse_args(arguments)
+        command.set_defaults(run=module.run, refuse=command.error)
+    options, unknown = parser.parse_known_args(arguments)
+    # argparse would point to the help of the program, which does not list the command's options.
+    refuse = vars(options).pop("refuse")
+    if unknown:
+        refuse(f"unrecognized arguments: {' '.join(unknown)}")
+    return options
 
 
 def perform(options: argparse.Namespace) -> int:

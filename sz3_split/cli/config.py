@@ -36,9 +36,10 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         *shared.spellings("--fill-value"),
         type=shared.number,
-        action="append",
+        nargs="+",
+        action="extend",
         metavar="V",
-        help="returns exactly, as the dataset's own fill value does; may be repeated",
+        help="values that return exactly, as the dataset's own fill value does",
     )
     shared.add_keep_and_effort(group)
     group.add_argument(

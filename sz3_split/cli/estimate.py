@@ -19,7 +19,7 @@ def bounds(text: str) -> list[float]:
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    shared.add_input(parser, "the volume")
+    shared.add_input(parser, "the volume, or a file with --dataset")
     shared.add_volume_options(parser)
     coding = parser.add_argument_group("coding")
     shared.add_bound(coding, type=bounds, nargs="+", action="extend", help="the bounds to try")

@@ -1,12 +1,14 @@
 """Show what a container holds."""
 
 import argparse
+import os
 from typing import Any
 
 from sz3_split import choices
 from sz3_split.cli import options as shared
 from sz3_split.cli.console import show, show_fields, show_json, size
 from sz3_split.cli.summary import array_lines
+from sz3_split.errors import UsageError
 
 _LONGEST_LIST = 16
 
@@ -20,6 +22,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from sz3_split.jobs.info import describe
 
+    if os.path.isdir(options.input):
+        raise UsageError(f"{options.input} is a folder; give info one of the containers in it")
     facts = describe(options.input, options.dataset)
     if options.json:
         show_json(facts)

@@ -71,8 +71,16 @@ def spellings(name: str) -> list[str]:
 
 
 def real(text: str) -> float:
-    """Also Fortran's 1D-3."""
-    return float(re.sub(r"(?<=[\d.])[dD]", "e", text))
+    """Also Fortran's 1D-3, and the minus sign of typeset text."""
+    try:
+        return float(re.sub(r"(?<=[\d.])[dD]", "e", text.replace("\N{MINUS SIGN}", "-")))
+    except ValueError:
+        advice = "write it as in 0.01 or 1e-2"
+        if "%" in text:
+            advice = "write a fraction, as 0.01 for 1%"
+        elif "," in text:
+            advice = "write decimals with a point, and no comma"
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number; {advice}") from None
 
 
 def number(text: str) -> int | float:
@@ -199,9 +207,10 @@ def add_fill_value(group: Any) -> None:
     group.add_argument(
         *spellings("--fill-value"),
         type=number,
-        action="append",
+        nargs="+",
+        action="extend",
         metavar="V",
-        help="marks missing data, and returns exactly; may be repeated",
+        help="values that mark missing data; they return exactly, and do not count in the range",
     )
 
 
@@ -212,7 +221,7 @@ def rule(text: str) -> tuple[str, dict[str, Any]]:
     mode, _, bound = (word.strip() for word in coding.partition("="))
     if pattern and (mode, bound) == ("lossless", ""):
         return pattern, {"compressor": "lossless"}
-    with contextlib.suppress(ValueError):
+    with contextlib.suppress(argparse.ArgumentTypeError):
         if pattern and mode in _RULE_MODES:
             own = {"keep_value": [number(value.strip()) for value in kept]} if kept else {}
             number_of = ratio if mode == "ratio" else real
@@ -229,9 +238,9 @@ def add_rules(group: Any) -> None:
         type=rule,
         action="append",
         metavar="PATTERN:MODE=BOUND",
-        help="take the whole file, with this bound in physical units on the variables that match, "
-        "or with PATTERN:lossless none; MODE is an error mode or ratio, and ,keep=V may follow; "
-        "may be repeated, and the first match wins",
+        help="take the whole file, and give the variables that match this bound, in physical "
+        "units, as in T:abs=0.01, '*:rel=1e-4', pr:ratio=20,keep=0 or mask:lossless; may be "
+        "repeated, and the first match wins; all other variables stay exact",
     )
 
 
@@ -270,9 +279,10 @@ def add_keep_and_effort(group: Any) -> None:
     group.add_argument(
         *spellings("--keep-value"),
         type=number,
-        action="append",
+        nargs="+",
+        action="extend",
         metavar="V",
-        help="returns exactly, and no other value becomes or crosses it; may be repeated",
+        help="values that return exactly, and that no other becomes or crosses; 0 keeps signs",
     )
     group.add_argument(
         "--effort",
@@ -284,7 +294,10 @@ def add_keep_and_effort(group: Any) -> None:
 
 def add_device(group: Any) -> None:
     group.add_argument(
-        "--device", **one_of(choices.DEVICES), default="cpu", help="where spline and rANS run"
+        "--device",
+        **one_of(choices.DEVICES),
+        default="cpu",
+        help="default: cpu; SZ3 and ZFP cannot run on a GPU",
     )
 
 
@@ -294,7 +307,8 @@ def add_bound_options(group: Any) -> None:
         *spellings("--error-mode"),
         **one_of(choices.ERROR_MODES),
         default="abs",
-        help="-e is absolute (default), a fraction of the range or of each value, or dB",
+        help="-e is the largest error (abs, the default), a fraction of the range (rel) or of "
+        "each value (pwrel), or the least PSNR in dB (psnr)",
     )
     group.add_argument(
         *spellings("--allow-outliers"),
@@ -381,7 +395,9 @@ def add_job_options(parser: argparse.ArgumentParser) -> Any:
 
 def add_verify(group: Any) -> None:
     group.add_argument(
-        "--verify", action="store_true", help="check the file against the input before naming it"
+        "--verify",
+        action="store_true",
+        help="read the output back, and keep it only if it holds against the input",
     )
 
 

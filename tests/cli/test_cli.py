@@ -46,6 +46,17 @@ def test_round_trip_and_summary(volume):
     assert listing() == ["c", "in.f32", "out"]
 
 
+def test_values_may_follow_one_option(volume):
+    values = ("--keep-value", 0, "\N{MINUS SIGN}1.5", "--keep-value", 2, "--fill-value", -99, 99)
+    assert run(*COMPRESS, "-o", "c", "--compressor", "spline", *values) == 0
+    facts = harness.succeed("info", "-i", "c")
+    assert (sorted(facts["keep_values"]), sorted(facts["fill_values"])) == ([-1.5, 0, 2], [-99, 99])
+
+
+def test_info_refuses_a_folder(refused):
+    assert "one of the containers in it" in refused("info", "-i", ".")
+
+
 def test_json_summary_and_info(volume):
     summary = harness.succeed(*COMPRESS, "-o", "c", "--fill-value", "-1e20", "--entropy", "rans")
     info = harness.succeed("info", "-i", "c")
@@ -111,7 +122,10 @@ def test_the_bound_is_read_as_a_double(flags):
         (["-e", 1, "--data_type", "int32", "--fill-value", "0.5"], "--fill-value"),
         (["-e", 1, "--trace", "in.f32"], "two different files"),
         (["-e", 1, "--trace", "no/folder"], "cannot write no/folder"),
-        (["-e", 1, "--dep", 4], "unrecognized"),
+        (["-e", 1, "--dep", 4], "unrecognized arguments: --dep 4 (see sz3_split compress --help)"),
+        (["-e", "0,01"], "'0,01' is not a number; write decimals with a point"),
+        (["-e", "1%", "--error-mode", "rel"], "0.01 for 1%"),
+        (["--var", "T:abs=0,01"], "is neither PATTERN:MODE=BOUND"),
         (["-e", 1, "-d", 70, 60, 19], "638400 bytes, but -d 70 60 19 of float32 needs 319200"),
         (["-e", 1, "-d", 70, 60, 19], "--data_type float64"),
         (["-e", 1, "-d", 70, 60, 40], "fits -d 70 60 38"),

@@ -58,10 +58,10 @@ def size_of(contender):
     return contender.size(contender.encode())
 
 
-def released_size(command, volume, bound):
+def released_size(command, volume, bound, *flags):
     np.save("in.npy", volume)
     words = ["compress", "-i", "in.npy", "-o", "old", "-e", repr(bound), "--compressor", "spline"]
-    subprocess.run([command, *words], check=True, capture_output=True)
+    subprocess.run([command, *words, *flags], check=True, capture_output=True)
     return os.path.getsize("old")
 
 
@@ -84,6 +84,16 @@ def at_the_same_bound(release_1):
         for codec, mean in means.items():
             over = " | ".join(f"{mean / means[other]:.3f}" for other in COMPARED[2:])
             print(f"| {group} | {codec} | {mean:.1f} | {over} |")
+    for entry, volume in harness.real_volumes():
+        if (fill := entry["fill_value"]) is None:
+            continue
+        for effort in ("default", "high"):
+            gains = [
+                released_size(release_1, volume, bound, "--fill-value", repr(fill))
+                / our_size(volume, bound, fill_value=fill, effort=effort)
+                for bound in np.multiply(RELATIVE_BOUNDS, entry["max"] - entry["min"]).tolist()
+            ]
+            print(f"{entry['file']}, {effort} effort: {geometric_mean(gains):.3f} over release 1")
 
 
 def worst_cases():
@@ -104,7 +114,10 @@ def worst_cases():
         growth.append((over_tighter.max(), name, ladder[over_tighter.argmax()]))
     for title, rows in (
         ("The lowest ratios over SZ3's", sorted(over_sz3)[:3]),
-        ("The largest files over that of any tighter bound", sorted(growth)[:-4:-1]),
+        (
+            "The largest files over that of any tighter bound",
+            [row for row in sorted(growth)[::-1] if row[0] > 1.02],
+        ),
     ):
         print(f"\n{title}:", "; ".join("{:.3f} for {} at {:.2g}".format(*row) for row in rows))
 
@@ -120,19 +133,24 @@ def our_point(volume, target):
     return psnr_of([volume], [sz3_split.open("out")[...]]), size
 
 
+def sperr_size_at(layers, psnr):
+    """SPERR misses the PSNR that it is given, so this looks for two runs on either side."""
+    low, high = psnr - 32, psnr + 4
+    points = {target: point_of(peers.sperr(layers, psnr=target), layers) for target in (low, high)}
+    for _ in range(7):
+        middle = (low + high) / 2
+        points[middle] = point_of(peers.sperr(layers, psnr=middle), layers)
+        low, high = (middle, high) if points[middle][0] < psnr else (low, middle)
+    psnrs, sizes = zip(points[low], points[high], strict=True)
+    return np.exp(np.interp(psnr, psnrs, np.log(sizes)))
+
+
 def at_the_same_psnr():
-    """SPERR's size at our PSNR is read from the line between its two nearest runs."""
     gains, excess = defaultdict(list), []
     for group, name, volume in volumes():
-        layers = layers_of(volume)
         for target in TARGETS:
             psnr, size = our_point(volume, target)
-            if not np.isfinite(psnr):
-                continue
-            first = point_of(peers.sperr(layers, psnr=psnr), layers)
-            second = point_of(peers.sperr(layers, psnr=2 * psnr - first[0] - 1), layers)
-            line = np.polyfit([first[0], second[0]], np.log([first[1], second[1]]), 1)
-            gains[group].append(np.exp(np.polyval(line, psnr)) / size)
+            gains[group].append(sperr_size_at(layers_of(volume), psnr) / size)
             excess.append((psnr - target, name, target))
     for group, each in gains.items():
         print(

@@ -1,5 +1,7 @@
 """Frames on the GPU have the CPU's bytes: on a card, and emulated with 32 and with 64 lanes."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -11,7 +13,7 @@ from sz3_split.gpu.backends import current_gpu
 from sz3_split.jobs.request import Request
 
 from reference import frame as reference
-from support import ALL_TYPES, same_bits, smooth
+from support import ALL_TYPES, harness, programs, same_bits, smooth
 from support.frames import FRAME_INPUTS, field_of
 from support.gpu import needs_gpu, skip_if_slow
 
@@ -146,3 +148,13 @@ def test_out_of_memory_is_a_device_error_and_loses_nothing(card):
             with pytest.raises(DeviceError, match="out of memory"):
                 call()
     assert (encode(values, error_bound=0.1) == expected).all()
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize("library", ["numpy", pytest.param("cupy", marks=needs_gpu, id="card")])
+def test_two_ranks_pass_a_field_as_in_the_manual(library):
+    example = programs.examples("docs/gpu.md", "py")[0].replace("cupy", library)
+    example += "\n    print(type(received).__module__)"
+    words = [*harness.MPIRUN, "-n", 2, sys.executable, "-m", "mpi4py", "-c", example]
+    done = harness.finish(harness.start(words))
+    assert (done.returncode, done.stdout.split()) == (0, [library]), done.stderr

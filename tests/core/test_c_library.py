@@ -149,6 +149,14 @@ def test_only_the_public_functions_are_exported():
         assert set(needed) <= {"stdc++", "gcc_s", "m", "c", "dl", "ld"}
 
 
+def test_the_functions_of_release_2_stay():
+    """Programs that are linked to the library look for these. A later release may only add."""
+    names = {"version", "error_text", "max_size", "encode", "describe", "decode"}
+    names |= {"rans_max_size", "rans_encode", "rans_decode", "hdf5_parameters"}
+    library = Path(config("--plugin-path")).parent / "libsz3_split.so"
+    assert exports_of(library) == {f"sz3_split_{name}" for name in names}
+
+
 @toolchain
 def test_find_package(installed):
     output_of("cmake", "-S", SOURCES, "-B", "user", f"-DCMAKE_PREFIX_PATH={installed}", *FOR_ARM)
@@ -175,6 +183,8 @@ def test_the_fortran_module_matches_the_header():
     assert parameters == config("--nccopy", "--write-once", *FILTER)
 
     structs = ("layout", "options", "description", "hdf5_options")
+    # Those of release 2. A new field takes the place of reserved ones.
+    assert sizes.split() == ["24", "128", "288", "128"]
     checks = (
         f"static_assert(sizeof(sz3_split_{name}) == {size});"
         for name, size in zip(structs, sizes.split(), strict=True)

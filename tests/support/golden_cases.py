@@ -1,4 +1,7 @@
-"""The inputs and settings of tests/golden. A container there is never replaced.
+"""The inputs and settings of tests/golden. A file there is never replaced.
+
+Release 1's containers lie in that folder itself. Each kind of release 2 has a folder within it,
+whose decoded.json has the hashes of what its files decode to.
 
 To add those that are missing: PYTHONPATH=tests python -m support.golden_cases
 """
@@ -6,26 +9,33 @@ To add those that are missing: PYTHONPATH=tests python -m support.golden_cases
 import contextlib
 import hashlib
 import json
+import shutil
 import struct
 import tempfile
 from pathlib import Path
 
 import h5py
 import numpy as np
+import tifffile
 
 import sz3_split
+from sz3_split.frames import encode_as_requested
+from sz3_split.jobs.request import Request
 
-from support import smooth
+from reference import container as reference_container
+from support import ALL_TYPES, golden_stores, smooth
+from support.frames import field_of, rain
+from support.netcdf import write_run
 
 FOLDER = Path(__file__).absolute().parents[1] / "golden"
 
 
-def _cases():
+def _stages():
     field = smooth((7, 18, 23))
     holed = np.where(field > 100, np.float32(-9999), field)
     holed[1, 2, 3:6], holed[4:] = (np.nan, np.inf, 1e20), 2.5
     signed = np.round(field - 50, 1)
-    stages = {
+    return {
         "float32": (field, {"error_bound": 0.01}),
         "float64": (smooth((3, 4, 9, 10), "f8"), {"error_bound": 1e-3}),
         "line": (field.reshape(-1), {"error_bound": 0.1, "depth": None}),
@@ -38,9 +48,35 @@ def _cases():
         "log64": (signed.astype("f8") * 1e200, {"error_bound": 1e-3, "error_mode": "pwrel"}),
         "log_integers": ((signed * 99).astype("i2"), {"error_bound": 0.1, "logscale": True}),
         "psnr": (field, {"error_bound": 50, "error_mode": "psnr"}),
+        "kept": (rain(field.shape), {"error_bound": 0.1, "keep_value": [0, 20]}),
+        "float16": (field.astype("f2"), {"error_bound": 0.2}),
+        "complex64": (field_of(field.shape, "c8"), {"error_bound": 0.1}),
     }
+
+
+def _spline_stages():
+    field, (z, y, x) = smooth((7, 18, 23)), np.indices((12, 50, 70))
+    ball = np.where((z - 5) ** 2 + (y - 20) ** 2 + (x - 30) ** 2 < 300, -4.25, 1.1)
+    cells = ((x // 9 + 3 * (y // 7) + z // 5) % 23) ** 2 * 1001
+    return {
+        "high_effort": (smooth((12, 40, 70)), {"error_bound": 0.02, "effort": "high"}),
+        "flat": (ball.astype("f4"), {"error_bound": 1e-3}),
+        "flat_mask": (np.where(x > 60, np.nan, ball), {"error_bound": 1e-3}),
+        "flat_integers": (cells.astype("i4"), {"error_bound": 20}),
+        "bfloat16": (field.astype("bfloat16"), {"error_bound": 1}),
+        "complex128": (field_of(field.shape, "c16") - 60, {"error_bound": 0.01, "logscale": True}),
+        "six_axes": (smooth((2, 3, 1, 4, 5, 20)), {"error_bound": 0.05}),
+        "scalar": (np.array(2.5), {"error_bound": 0.1}),
+        "empty": (np.empty((3, 0), "f4"), {"error_bound": 0.1}),
+    }
+
+
+def _cases():
+    field = smooth((7, 18, 23))
+    for name, (values, keywords) in _spline_stages().items():
+        yield f"spline_{name}", values, {"compressor": "spline"} | keywords
     for compressor in ("sz3", "zfp", "spline"):
-        for name, (values, keywords) in stages.items():
+        for name, (values, keywords) in _stages().items():
             yield f"{compressor}_{name}", values, {"compressor": compressor, "depth": 4} | keywords
     entropy = {"compressor": "zfp", "error_bound": 30, "entropy": "rans"}
     yield "zfp_entropy", smooth((12, 90, 90)), entropy
@@ -75,7 +111,43 @@ def _write_hdf5(values):
         file["run/t"].dims[0].label = "time"
 
 
+def _write_chunked():
+    with h5py.File("in", "w") as file:
+        file.create_dataset("run/t", data=smooth((7, 18, 23)), chunks=(4, 9, 23), compression=1)
+        file["run/u"], file["alias"] = smooth((18, 23), "f8"), file["run/t"]
+
+
+def _write_tiff():
+    values = (smooth((5, 18, 23)) * 30).astype("u2")
+    tifffile.imwrite("in", values, compression="zlib", photometric="minisblack")
+
+
+def _frames():
+    for name, (values, keywords) in (_stages() | _spline_stages()).items():
+        yield name, values, {key: value for key, value in keywords.items() if key != "depth"}
+    for dtype in ALL_TYPES:
+        yield f"type_{dtype}", field_of((5, 9, 20), dtype), {"error_bound": 1}
+    field = smooth((7, 18, 23))
+    yield "narrowed", field + np.float64(1e9), {"error_bound": 0.05}
+    yield "constant", np.full((9, 9), 2.5), {"error_bound": 0.1}
+    yield "lossless", field.astype("i2"), {"compressor": "lossless"}
+    yield "rewritable", field, {"error_bound": 0.05, "rewritable": True}
+    yield "rewritable_log", field - 50, {"error_bound": 0.05, "logscale": True, "rewritable": True}
+    # One tile is coded and one is constant, which spares the slow reference decoder.
+    tiles = np.zeros((130, 128, 128), "u1")
+    tiles[3:9, 20:50, 40:90] = 7
+    yield "tiles", tiles, {"error_bound": 1}
+
+
 CASES = {name: (source, keywords) for name, source, keywords in _cases()}
+FRAMES = {name: (values, keywords) for name, values, keywords in _frames()}
+SEVERAL = {
+    "mapping": lambda: {"t": smooth((7, 18, 23)), "u": smooth((30,), "i2"), "s": np.array(1.5)},
+    "netcdf3": lambda: write_run("in", "NETCDF3_CLASSIC", records=2),
+    "netcdf4": lambda: write_run("in", records=2),
+    "hdf5": _write_chunked,
+    "tiff": _write_tiff,
+}
 
 
 def compress(name, path, **running):
@@ -85,20 +157,70 @@ def compress(name, path, **running):
     sz3_split.compress("in" if callable(source) else source, path, **keywords, **running)
 
 
+def compress_several(name, path):
+    rules = {"*": {"error_bound": 2 if name == "tiff" else 0.1, "keep_value": 0}}
+    sz3_split.compress(SEVERAL[name]() or "in", path, variables=rules, compressor="spline")
+
+
+def write_frame(name, path):
+    values, keywords = FRAMES[name]
+    if keywords.get("rewritable"):
+        logscale = keywords.get("logscale", False)
+        request = Request(keywords["error_bound"], compressor="spline", logscale=logscale)
+        Path(path).write_bytes(encode_as_requested(values, request, rewritable=True))
+    else:
+        Path(path).write_bytes(sz3_split.encode(values, **keywords))
+
+
 def decoded_hash(path, **running):
     """Of the raw file that the container gives."""
     sz3_split.decompress(path, "out", **running)
     return hashlib.sha256(Path("out").read_bytes()).hexdigest()
 
 
-def known_hashes():
-    return json.loads((FOLDER / "decoded.json").read_text())
+def hash_of(*arrays):
+    described = (f"{one.dtype.name}{one.shape}".encode() + one.tobytes() for one in arrays)
+    return hashlib.sha256(b"".join(described)).hexdigest()
+
+
+def arrays_in(path):
+    """Those of a container, by name, without a skeleton."""
+    names = reference_container.volumes(Path(path).read_bytes())
+    return {key: sz3_split.decompress(path, dataset=key) for key in names if key != "the skeleton"}
+
+
+def known_hashes(folder=""):
+    path = FOLDER / folder / "decoded.json"
+    return json.loads(path.read_text())
+
+
+def _add(folder, names, suffix, write, hash_of_file):
+    (FOLDER / folder).mkdir(exist_ok=True)
+    index = FOLDER / folder / "decoded.json"
+    hashes = known_hashes(folder) if index.exists() else {}
+    for name in sorted(set(names) - hashes.keys()):
+        path = FOLDER / folder / f"{name}{suffix}"
+        if path.exists():
+            raise FileExistsError(f"{path} has no hash, and a golden file is never replaced")
+        with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+            write(name, path.name)
+            hashes[name] = hash_of_file(Path(path.name))
+            shutil.move(path.name, path)
+        index.write_text(json.dumps(hashes, indent=1, sort_keys=True) + "\n")
 
 
 if __name__ == "__main__":
-    hashes = known_hashes()
-    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        for case in CASES.keys() - hashes.keys():
-            compress(case, FOLDER / f"{case}.szsplit")
-            hashes[case] = decoded_hash(FOLDER / f"{case}.szsplit")
-    (FOLDER / "decoded.json").write_text(json.dumps(hashes, indent=1, sort_keys=True) + "\n")
+    _add("containers", CASES, ".szsplit", compress, decoded_hash)
+    _add(
+        "several", SEVERAL, ".szsplit", compress_several, lambda p: hash_of(*arrays_in(p).values())
+    )
+    _add(
+        "frames", FRAMES, ".frame", write_frame, lambda p: hash_of(sz3_split.decode(p.read_bytes()))
+    )
+    _add(
+        "stores",
+        golden_stores.NAMES,
+        "",
+        golden_stores.write,
+        lambda p: hash_of(*golden_stores.read(p)),
+    )

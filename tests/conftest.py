@@ -1,5 +1,6 @@
 import functools
 
+import h5py
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,6 +9,9 @@ from sz3_split.gpu import runtime
 
 from support import harness, smooth
 from support.emulated_gpu import EmulatedGpu
+
+# Importing netCDF4 points HDF5_PLUGIN_PATH to plugins that fail in h5py, so h5py reads it first.
+h5py.h5pl.size()
 
 settings.register_profile(
     "seeded",

@@ -30,6 +30,9 @@ class Filter(ChunkOptions, h5py.filters.FilterRefBase):  # type: ignore[misc]
 
 def _register_with_netcdf4() -> None:
     """Its wheel has an HDF5 of its own, which is reached through the extension that links to it."""
+    # Importing netCDF4 points HDF5_PLUGIN_PATH to plugins for its own HDF5, which fail in h5py's.
+    # So h5py must read that variable first.
+    h5py.h5pl.size()
     extension = ctypes.CDLL(importlib.import_module("netCDF4._netCDF4").__file__)
     if extension.H5Zregister(ctypes.c_void_p(filter_class())) < 0:
         raise Error("netCDF4's HDF5 refuses the filter; it needs HDF5 1.10 or later")

@@ -272,3 +272,13 @@ def test_xarray_in_a_fresh_process(first):
     output_of(sys.executable, "-c", program)
     assert_promises(values, np.load("v.npy"), 0.05)
     assert not same_bits(values, np.load("v.npy"))
+
+
+def test_importing_the_filter_leaves_other_plugins_working(monkeypatch):
+    monkeypatch.delenv("HDF5_PLUGIN_PATH", raising=False)
+    program = """
+import sz3_split.hdf5, h5py, hdf5plugin
+with h5py.File("f.h5", "w") as file:
+    print(file.create_dataset("v", data=range(1000), **hdf5plugin.Blosc())[999])
+"""
+    assert output_of(sys.executable, "-c", program) == "999\n"

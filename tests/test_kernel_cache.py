@@ -25,4 +25,4 @@ def test_another_release_of_the_compiler_does_not_use_the_cache(folder, monkeypa
         flags = ["-shared", "-fPIC", f"-DRELEASE={release}", "-o", libraries / "libhiprtc.so"]
         subprocess.run(["c++", *flags, "-xc++", "-"], input=STAND_IN, text=True, check=True)
         monkeypatch.setenv("ROCM_PATH", str(libraries.parent))
-        assert compiler.cached_program(compiler.programs()[0], "gfx90a") == bytes([release])
+        assert compiler.cached_program("checksum", "gfx90a") == bytes([release])

@@ -1,5 +1,6 @@
 """Ranks that each hold a block. support/in_situ.py has the checks, since MPI is slow to start."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -15,7 +16,8 @@ TESTS = Path(__file__).parents[1]
 def run(ranks, *words):
     # Through mpi4py, so that a failed assertion on one rank ends all.
     program = [*harness.MPIRUN, "-n", ranks, sys.executable, "-W", "error", "-m", "mpi4py", *words]
-    done = harness.finish(harness.start(program, {"PYTHONPATH": TESTS}))
+    path = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
+    done = harness.finish(harness.start(program, {"PYTHONPATH": path}))
     assert done.returncode == 0, done.stderr
 
 

@@ -6,12 +6,15 @@ ROCM_PATH set to the folder that holds its lib/.
 """
 
 import argparse
+import itertools
+import os
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from sz3_split.errors import DeviceError
-from sz3_split.gpu.compiler import SOURCES, compile_program
+from sz3_split.gpu.compiler import SOURCES, _nvrtc, compile_program
 
 TARGETS = ["gfx908", "gfx90a", "gfx942", "gfx1030", "sm_75", "sm_90"]
 
@@ -28,12 +31,17 @@ ELEMENTS = {
 }
 
 
-def programs() -> list[str]:
-    return [
-        f"{path.stem}.{element}".rstrip(".")
-        for path in sorted(SOURCES.rglob("*.hip"))
-        for element in ELEMENTS.get(path.stem, [""])
-    ]
+def pairs(targets: list[str], shares_types: bool) -> Iterator[tuple[str, str]]:
+    """Programs with their targets. Every source meets every target, and every type some target."""
+    for path in sorted(SOURCES.rglob("*.hip")):
+        programs = [
+            f"{path.stem}.{element}".rstrip(".") for element in ELEMENTS.get(path.stem, [""])
+        ]
+        if shares_types:
+            for turn in range(max(len(programs), len(targets))):
+                yield programs[turn % len(programs)], targets[turn % len(targets)]
+        else:
+            yield from itertools.product(programs, targets)
 
 
 def main() -> int:
@@ -42,14 +50,16 @@ def main() -> int:
     )
     parser.add_argument("targets", nargs="*", default=TARGETS, help=f"default: {' '.join(TARGETS)}")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="save the machine code here")
+    parser.add_argument(
+        "--share-types", action="store_true", help="compile each type for only one of the targets"
+    )
     arguments = parser.parse_args()
 
     failures = 0
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         jobs = {
             f"{program}.{target}": pool.submit(compile_program, program, target)
-            for target in arguments.targets
-            for program in programs()
+            for program, target in pairs(arguments.targets, arguments.share_types)
         }
         for name, job in jobs.items():
             try:
@@ -62,6 +72,8 @@ def main() -> int:
             if arguments.keep:
                 arguments.keep.mkdir(parents=True, exist_ok=True)
                 (arguments.keep / name).write_bytes(code)
+    if not all(target.startswith("gfx") for target in arguments.targets):
+        print("NVRTC {}.{}".format(*_nvrtc().version()))
     return 1 if failures else 0
 
 

@@ -66,12 +66,12 @@ def card():
         yield cupy
 
 
-def emulation(lanes):
+def emulation(lanes, *marks):
     """In one process, which then compiles the kernels once."""
-    return pytest.param(f"emulated{lanes}", marks=pytest.mark.xdist_group(f"{lanes} lanes"))
+    return pytest.param(f"emulated{lanes}", marks=[pytest.mark.xdist_group(f"{lanes} lanes"), *marks])
 
 
-@pytest.fixture(params=["card", emulation(32), emulation(64)])
+@pytest.fixture(params=["card", emulation(32), emulation(64, pytest.mark.slow)])
 def cupy(request, emulated, monkeypatch):
     if request.param == "card":
         return request.getfixturevalue("card")

@@ -1,30 +1,36 @@
 #!/usr/bin/env bash
-# Feeds forged frames and damaged rANS streams to the C library under ASan and UBSan.
+# Feeds forged frames and damaged rANS streams to the core under ASan and UBSan, on every
+# instruction set that this processor has.
 # Arguments: how many arrays to start from (default 600), and the seed (default 1).
 # It needs xxhash.h, from libxxhash-dev. Set BUILD to a folder to keep the build for the next run.
 set -euo pipefail
-root=$(cd "$(dirname "$0")/../.." && pwd)
-core=$root/sz3_split/core
+source "$(dirname "$0")/../environment.sh"
 build=${BUILD:-$(mktemp -d)}
 [[ ${BUILD:-} ]] || trap 'rm -rf "$build"' EXIT
+cd "$root/sz3_split/core"
 
-# Sanitizers make compiling slow, so this builds one instruction set, where CMake builds three.
-isa=${SZ3_SPLIT_ISA:-$(grep -ow -m 1 avx2 /proc/cpuinfo || echo portable)}
-flags=(-std=c++17 -Og -g1 -ffp-contract=off -Wno-psabi -I"$core" -I"$core/include" -MMD
-  -DISA="$isa" -DSZ3_SPLIT_SANITIZED -DSZ3_SPLIT_VERSION_TEXT=__DATE__
+flags=(-std=c++17 -Og -g1 -ffp-contract=off -Wno-psabi -I. -Iinclude -MMD
+  -DSZ3_SPLIT_SANITIZED -DSZ3_SPLIT_VERSION_TEXT=__DATE__
   -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
-case $isa in
-  avx2) flags+=(-mavx2 -mpopcnt) ;;
-  avx512) flags+=(-march=native) ;;
-esac
+stages=(api/public.cpp hdf5/parameters.cpp {common,device,frame,tile}/*.cpp)
+kernels=(*/cpu/*.cpp)
+# Forced inlining is very slow under the sanitizers. Without it, each object must keep its inline
+# functions to itself, since those of one name differ between the instruction sets.
+own="-Dalways_inline= -fno-weak -w"
+sets=portable
+[[ $(uname -m) != x86_64 ]] || sets+=" avx2 avx512"
 
-cd "$root"
-sources=(sz3_split/core/{api/public.cpp,hdf5/parameters.cpp,{common,frame,tile,*/cpu}/*.cpp} scripts/faults/fuzz_decoders.cpp)
 make -s -j "$(nproc)" -f - <<END
-objects := \$(patsubst %.cpp,$build/$isa/%.o,${sources[*]})
-$build/$isa/fuzz: \$(objects) ; \$(CXX) ${flags[*]} \$^ -o \$@
-$build/$isa/%.o: %.cpp ; mkdir -p \$(@D) && \$(CXX) ${flags[*]} -c \$< -o \$@
+avx2 := -mavx2 -mpopcnt
+avx512 := \$(avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi2
+compile = mkdir -p \$(@D) && \$(CXX) ${flags[*]} -c \$< -o \$@
+objects := $build/fuzz.o \$(patsubst %.cpp,$build/%.o,${stages[*]})
+objects += \$(foreach set,$sets,\$(patsubst %.cpp,$build/\$(set)/%.o,${kernels[*]}))
+$build/fuzz: \$(objects) ; \$(CXX) ${flags[*]} \$^ -o \$@
+$build/fuzz.o: $root/scripts/faults/fuzz_decoders.cpp ; \$(compile)
+$build/%.o: %.cpp ; \$(compile)
+\$(foreach set,$sets,\$(eval $build/\$(set)/%.o: %.cpp ; \$\$(compile) $own -DISA=\$(set) \$(\$(set))))
 -include \$(objects:.o=.d)
 END
-shopt -s nullglob
-"$build/$isa/fuzz" "${1:-600}" "${2:-1}" tests/golden/frames/*.frame
+python "$root/scripts/faults/old_frames.py" "$build/old"
+"$build/fuzz" "${1:-600}" "${2:-1}" "$root"/tests/golden/frames/*.frame "$build"/old/*.frame

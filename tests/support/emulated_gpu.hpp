@@ -185,3 +185,6 @@ inline unsigned __cvta_generic_to_shared(void* at) { return std::uintptr_t(at) -
 inline void* __cvta_shared_to_generic(unsigned at) { return (void*)(shared_base() + at); }
 
 #endif
+
+// Forced inlining would make the kernels several times slower to compile.
+#define always_inline

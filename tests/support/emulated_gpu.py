@@ -203,7 +203,7 @@ class EmulatedGpu:
 
     def _build(self, program):
         library = self._folder / f"{program}.so"
-        command = ["c++", "-std=c++17", "-O1", "-shared", "-fPIC", "-fvisibility=hidden"]
+        command = ["c++", "-std=c++17", "-Og", "-shared", "-fPIC", "-fvisibility=hidden"]
         command += ["-fno-strict-aliasing", "-ffp-contract=off", "-U_FORTIFY_SOURCE"]
         # A card faults on a misaligned access, so the host must too.
         command += ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]

@@ -71,6 +71,8 @@ class HostMemory final : public Memory {
     trim(kKeptBytes);
   }
 
+  void free_idle() noexcept { trim(0); }
+
   size_t limit = ~size_t{0};
 
  private:
@@ -122,6 +124,7 @@ HostMemory& this_threads() {
 }  // namespace
 
 Memory& host_memory() { return this_threads(); }
+void free_idle_host_memory() { this_threads().free_idle(); }
 
 MemoryLimit::MemoryLimit(size_t bytes) {
   this_threads().limit = bytes - std::min(bytes, kListBytes);

@@ -6,6 +6,8 @@
 #include "tile/flat.hpp"
 #include "tile/holes.hpp"
 
+void free_idle_host_memory();
+
 namespace {
 
 // On ocean data a smooth fill wins above this ratio of bound to range, and a constant one below.
@@ -90,6 +92,8 @@ Bytes encode_foreign(ForeignCodec& codec, const BodyToEncode& body, const View& 
   if (body.holes) (is_wide ? fill_holes<double> : fill_holes<float>)(work, body.work, whole);
   if (whole)
     (is_wide ? convert<i64, double> : convert<i32, float>)(work.data, work.size(), work.data);
+  // SZ3 takes several times the tile's size from the heap, and cannot use the blocks that we keep.
+  free_idle_host_memory();
   const Bytes stream =
       codec.encode({work, body.tile.axes}, foreign_type(body.transform), body.work.bound);
   u8* kept = workspace.take(stream.size);

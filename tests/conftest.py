@@ -1,5 +1,6 @@
 import functools
 
+import h5py
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,6 +9,9 @@ from sz3_split.gpu import runtime
 
 from support import harness, smooth
 from support.emulated_gpu import EmulatedGpu
+
+# Importing netCDF4 points HDF5_PLUGIN_PATH to plugins that fail in h5py, so h5py reads it first.
+h5py.h5pl.size()
 
 settings.register_profile(
     "seeded",
@@ -62,12 +66,12 @@ def card():
         yield cupy
 
 
-def emulation(lanes):
+def emulation(lanes, *marks):
     """In one process, which then compiles the kernels once."""
-    return pytest.param(f"emulated{lanes}", marks=pytest.mark.xdist_group(f"{lanes} lanes"))
+    return pytest.param(f"emulated{lanes}", marks=[pytest.mark.xdist_group(f"{lanes} lanes"), *marks])
 
 
-@pytest.fixture(params=["card", emulation(32), emulation(64)])
+@pytest.fixture(params=["card", emulation(32), emulation(64, pytest.mark.slow)])
 def cupy(request, emulated, monkeypatch):
     if request.param == "card":
         return request.getfixturevalue("card")

@@ -4,9 +4,12 @@
 
 Each rank holds a block of a smooth field as a view inside ghost cells. "encode" and "decode" code
 that view as frames of a tile's size, and touch no file. "own file" also writes and syncs them.
+The default tiles span several cubes, so most values travel. In the last case `tile` divides the
+cubes, and none does. Where ranks share cores, compare by `--cpu-time`.
 """
 
 import argparse
+import math
 import os
 import statistics
 import tempfile
@@ -29,16 +32,22 @@ def field(start, shape):
     return np.pad(values, 2)[2:-2, 2:-2, 2:-2]
 
 
-def seconds(function):
+def seconds(function, clock):
     """Until the last rank is done."""
     WORLD.barrier()
-    start = time.perf_counter()
+    start = clock()
     function()
-    return WORLD.allreduce(time.perf_counter() - start, MPI.MAX)
+    return WORLD.allreduce(clock() - start, MPI.MAX)
 
 
-def measure(name, grid, shape, folder, rounds):
-    cell = np.unravel_index(WORLD.rank, grid)
+def dividing_tile(grid, shape):
+    """Of the usual size, with rows as long as a block's."""
+    depth, height, width = (whole // parts for whole, parts in zip(shape, grid, strict=True))
+    return math.gcd(depth, 32), math.gcd(height, TILE_VALUES // (32 * width)), width
+
+
+def measure(name, grid, tile, folder, options):
+    shape, cell = tuple(options.shape), np.unravel_index(WORLD.rank, grid)
     start = np.multiply(shape, cell) // grid
     block = field(start, np.multiply(shape, np.add(cell, 1)) // grid - start)
     rows = max(TILE_VALUES // (32 * block.shape[2]), 1)
@@ -60,13 +69,17 @@ def measure(name, grid, shape, folder, rounds):
     steps = {
         "encode": encode,
         "own file": write_own_file,
-        "compress": lambda: sz3_split.compress(block, path, shape=shape, **where, **coding),
+        "compress": lambda: sz3_split.compress(
+            block, path, shape=shape, tile=tile, **where, **coding
+        ),
         "decode": lambda: list(map(sz3_split.decode, frames, views)),
         "decompress": lambda: sz3_split.decompress(path, block, **where),
     }
+    clock = time.process_time if options.cpu_time else time.perf_counter
     # Decoding overwrites the block, so it comes after all rounds of encoding.
     times = {
-        step: statistics.median(seconds(run) for _ in range(rounds)) for step, run in steps.items()
+        step: statistics.median(seconds(run, clock) for _ in range(options.rounds))
+        for step, run in steps.items()
     }
     if WORLD.rank == 0:
         nbytes = 4 * np.prod(shape)
@@ -85,10 +98,12 @@ if __name__ == "__main__":
     parser.add_argument("--shape", type=int, nargs=3, default=(1024, 1024, 1024), help="Z Y X")
     parser.add_argument("--folder", default=".", help="where the files go")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--cpu-time", action="store_true", help="in place of wall time")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=options.folder) as own:
         folder = WORLD.bcast(own)
         cubes = MPI.Compute_dims(WORLD.size, 3)[::-1]
-        for name, grid in (("slabs", [WORLD.size, 1, 1]), ("cubes", cubes)):
-            measure(name, grid, tuple(options.shape), folder, options.rounds)
+        measure("slabs", [WORLD.size, 1, 1], None, folder, options)
+        measure("cubes", cubes, None, folder, options)
+        measure("tiled cubes", cubes, dividing_tile(cubes, options.shape), folder, options)
         WORLD.barrier()

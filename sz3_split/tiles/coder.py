@@ -83,15 +83,21 @@ class TileCoder:
         """With `steps`, which are powers of two, only every so many values of each tile."""
         device = self._device()
         holder = device if self.keeps_tiles_on_gpu else HOST
-        if self.keeps_tiles_on_gpu:
-            payloads = list(map(to_gpu, payloads))
         kept = [Region(Box.whole(a), b).shape for a, b in zip(shapes, steps, strict=False)]
         outs = [holder.empty(shape, self.settings.dtype.name) for shape in kept or shapes]
         if steps:
-            core.preview(self.settings, payloads, outs, shapes, steps, device, self.load())
+            held = self._beside_tiles(payloads)
+            core.preview(self.settings, held, outs, shapes, steps, device, self.load())
         else:
-            core.decode(self.settings, payloads, outs, device, self.load())
+            self.decode_into(payloads, outs)
         return outs
+
+    def decode_into(self, payloads: Sequence[Bytes], outs: Sequence[Array]) -> None:
+        """`outs` may have any strides. They lie on the GPU if it `keeps_tiles_on_gpu`."""
+        core.decode(self.settings, self._beside_tiles(payloads), outs, self._device(), self.load())
+
+    def _beside_tiles(self, payloads: Sequence[Bytes]) -> Sequence[Bytes]:
+        return list(map(to_gpu, payloads)) if self.keeps_tiles_on_gpu else payloads
 
     def _device(self) -> Device:
         return current_gpu() if self.device == "gpu" else HOST

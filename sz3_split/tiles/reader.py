@@ -76,16 +76,14 @@ class TileReader:
         self, tiles: Sequence[int], payloads: Sequence[Bytes], steps: Sequence[Shape] = ()
     ) -> list[Array]:
         shapes = [self.plan.box(tile).shape for tile in tiles]
-        try:
+        with self._blaming_one_of(tiles, payloads):
             return [one.view(self.dtype) for one in self.coder.decode(payloads, shapes, steps)]
-        except DamageError:
-            if len(tiles) == 1:
-                with self._blaming(tiles[0]):
-                    raise
-            # One at a time, to name the tile.
-            for tile, payload in zip(tiles, payloads, strict=True):
-                self.decode([tile], [payload])
-            raise
+
+    def decode_into(
+        self, tiles: Sequence[int], payloads: Sequence[Bytes], outs: Sequence[Array]
+    ) -> None:
+        with self._blaming_one_of(tiles, payloads):
+            self.coder.decode_into(payloads, outs)
 
     def preview_steps(self, tile: int, inside: Inside) -> Shape:
         """Of the coarsest lattice that holds the wanted values, and that the codec can stop at."""
@@ -126,6 +124,19 @@ class TileReader:
             return self.decode([location.tile], [payload])[0]
         except DamageError:
             return None
+
+    @contextmanager
+    def _blaming_one_of(self, tiles: Sequence[int], payloads: Sequence[Bytes]) -> Iterator[None]:
+        try:
+            yield
+        except DamageError:
+            if len(tiles) == 1:
+                with self._blaming(tiles[0]):
+                    raise
+            # One at a time, to name the tile.
+            for tile, payload in zip(tiles, payloads, strict=True):
+                self.decode([tile], [payload])
+            raise
 
     @contextmanager
     def _blaming(self, tile: int) -> Iterator[None]:

@@ -13,7 +13,7 @@ from sz3_split.arrays import Array, Shape, on_gpu
 from sz3_split.container.volume import Volume
 from sz3_split.errors import UsageError
 from sz3_split.jobs.arguments import shown
-from sz3_split.jobs.insitu.mpi import Offer, Ranks
+from sz3_split.jobs.insitu.mpi import Offer, Ranks, aligned
 from sz3_split.jobs.sampling import Errands
 from sz3_split.plan import Box, Plan
 
@@ -212,7 +212,7 @@ class Exchange:
         ]
         self._touched = self.schedule.by_turn(np.concatenate(touched))
         self._owned = self.schedule.owned_by(ranks.rank)
-        room = max((sum(sizes[items] + -sizes[items] % 64) for items in self._owned), default=0)
+        room = max((sum(aligned(sizes[items])) for items in self._owned), default=0)
         self._room = np.empty(int(room), np.uint8)
 
     def _tile(self, item: int) -> tuple[Blocks, int]:
@@ -239,7 +239,7 @@ class Exchange:
                 else:
                     size = box.size * blocks.dtype.itemsize
                     array = room[:size].view(blocks.dtype).reshape(box.shape)
-                    room = room[size + -size % 64 :]
+                    room = room[aligned(size) :]
                     pieces += [
                         (rank, part.within(box).of(array)) for rank, part in blocks.pieces(box)
                     ]

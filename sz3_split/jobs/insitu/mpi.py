@@ -1,6 +1,5 @@
 """The ranks of a call: how they agree on failures, and how they exchange pieces of arrays."""
 
-import math
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from mpi4py import MPI
 
-from sz3_split.arrays import Array, DType, as_bytes, on_gpu, to_host
+from sz3_split.arrays import NO_BYTES, Array, Bytes, as_bytes, on_gpu, to_host
 from sz3_split.execution import messages, signals
 from sz3_split.execution.member import Progress
 from sz3_split.execution.mpi import check_launcher
@@ -38,9 +37,11 @@ class Offer(NamedTuple):
     def copy_to(self, out: Array) -> None:
         out[...] = to_host(self.fetch())
 
-    def dense(self) -> Array:
+    def dense(self, room: Bytes) -> Array:
         view = to_host(self.fetch())
-        return np.ascontiguousarray(view, _native(view))
+        if (piece := _dense_place(view, room)) is not view:
+            piece[...] = view
+        return piece
 
 
 class Ranks:
@@ -55,6 +56,7 @@ class Ranks:
         self.timeline, self._recorder = Timeline(False, "rank"), Recorder(False)
         self._error: BaseException | None = None
         self.agreed_error: BaseException | None = None
+        self._tile_window, self._block_window = _Window(self), _Window(self)
 
     def attempt(self, function: Callable[..., Value], *arguments: Any) -> Value | None:
         """Does nothing once this rank has failed."""
@@ -101,6 +103,8 @@ class Ranks:
                 self.attempt(self._progress, activity, done, done_after[-1])
             if (turn + 1) % _TURNS_BETWEEN_CHECKS == 0:
                 self.agree()
+        self._tile_window.release()
+        self._block_window.release()
 
     def local_rank(self) -> int:
         node: Any = self.comm.Split_type(MPI.COMM_TYPE_SHARED, key=self.rank)
@@ -115,7 +119,7 @@ class Ranks:
     def gather(self, wanted: Sequence[tuple[int, Array]], offers: Iterable[Offer]) -> None:
         """Fills the wanted views from their peers, whose offers must come in the same order."""
         own = deque(view for peer, view in wanted if peer == self.rank)
-        arriving, leaving = _Window(self, math.inf), _Window(self, _WINDOW_BYTES)
+        arriving, leaving = self._windows_for(wanted)
         for peer, view in wanted:
             if peer != self.rank:
                 arriving.receive(peer, view)
@@ -132,7 +136,7 @@ class Ranks:
     ) -> None:
         """The reverse of `gather`. The wanted views may be on a GPU."""
         own = deque(view for peer, view in given if peer == self.rank)
-        arriving, leaving = _Window(self, _WINDOW_BYTES), _Window(self, math.inf)
+        leaving, arriving = self._windows_for(given)
         for peer, view in given:
             if peer != self.rank:
                 leaving.send(Offer.of(peer, view))
@@ -144,47 +148,75 @@ class Ranks:
         arriving.drain()
         leaving.drain()
 
+    def _windows_for(self, pieces: Sequence[tuple[int, Array]]) -> tuple["_Window", "_Window"]:
+        """One for these pieces of the rank's tiles, and one for the pieces of its blocks.
+
+        The first has room for all, since a turn bounds them. So it never waits before all its
+        transfers have started, and no two ranks can wait for each other.
+        """
+        travelling = (view.nbytes for peer, view in pieces if peer != self.rank)
+        self._tile_window.reserve(sum(map(aligned, travelling)))
+        self._block_window.reserve(_WINDOW_BYTES)
+        return self._tile_window, self._block_window
+
 
 class _Window:
-    """Transfers under way. Beyond its room, a new one waits for the oldest.
+    """Transfers under way, and the buffer in which their pieces travel dense.
 
-    The side of the tiles has no limit, since a turn bounds it. So it never waits before all its
-    transfers have started, and no two ranks can wait for each other.
-
-    Pieces travel dense. NumPy packs a view faster than MPI's derived types do.
+    The buffer serves turn after turn, because a fresh page costs a fault. NumPy packs a view
+    faster than MPI's derived types do.
     """
 
-    def __init__(self, ranks: Ranks, room: float) -> None:
-        self._ranks, self._room, self._nbytes = ranks, room, 0
+    def __init__(self, ranks: Ranks) -> None:
+        self._ranks, self._buffer, self._used = ranks, NO_BYTES, 0
         self._open: deque[tuple[MPI.Request, Array, Any]] = deque()
 
+    def reserve(self, nbytes: int) -> None:
+        if nbytes > self._buffer.size:
+            self._buffer = np.empty(nbytes, np.uint8)
+
+    def release(self) -> None:
+        self._buffer = NO_BYTES
+
     def send(self, offer: Offer) -> None:
-        if (piece := self._ranks.attempt(offer.dense)) is None:
-            piece = np.zeros(offer.nbytes, np.uint8)
-        self._add(self._ranks.comm.Isend(as_bytes(piece).data, offer.peer), piece, piece)
+        room = self._take(offer.nbytes)
+        if (piece := self._ranks.attempt(offer.dense, room)) is None:
+            piece = room
+            piece[...] = 0
+        self._open.append((self._ranks.comm.Isend(as_bytes(piece).data, offer.peer), piece, piece))
 
     def receive(self, peer: int, view: Any) -> None:
-        is_dense = not on_gpu(view) and view.dtype.isnative and view.flags.c_contiguous
-        piece = view if is_dense else np.empty(view.shape, _native(view))
-        self._add(self._ranks.comm.Irecv(as_bytes(piece).data, peer), piece, view)
+        piece = _dense_place(view, self._take(view.nbytes))
+        self._open.append((self._ranks.comm.Irecv(as_bytes(piece).data, peer), piece, view))
 
-    def _add(self, request: MPI.Request, piece: Array, destination: Any) -> None:
-        self._open.append((request, piece, destination))
-        self._nbytes += piece.nbytes
-        self.drain(self._room)
-
-    def drain(self, room: float = 0) -> None:
-        while self._nbytes > room:
+    def drain(self) -> None:
+        while self._open:
             request, piece, destination = self._open.popleft()
             request.Wait()
-            self._nbytes -= piece.nbytes
             if destination is not piece:
                 self._ranks.attempt(assign, destination, piece)
+        self._used = 0
+
+    def _take(self, nbytes: int) -> Bytes:
+        """If the buffer is full, this waits for the transfers that are under way."""
+        if self._used + nbytes > self._buffer.size:
+            self.drain()
+            self.reserve(nbytes)
+        start, self._used = self._used, self._used + aligned(nbytes)
+        return self._buffer[start : start + nbytes]
 
 
-def _native(view: Any) -> DType:
-    dtype: DType = view.dtype if view.dtype.isnative else view.dtype.newbyteorder("=")
-    return dtype
+def aligned(nbytes: Any) -> Any:
+    """Rounded up to whole cache lines, which suits values of every type."""
+    return nbytes + -nbytes % 64
+
+
+def _dense_place(view: Any, room: Bytes) -> Array:
+    """The view itself if MPI can use its bytes, and otherwise the room in its shape and type."""
+    dtype = view.dtype if view.dtype.isnative else view.dtype.newbyteorder("=")
+    is_dense = not on_gpu(view) and view.dtype.isnative and view.flags.c_contiguous
+    place: Array = view if is_dense else room.view(dtype).reshape(view.shape)
+    return place
 
 
 def assign(view: Any, values: Any) -> None:

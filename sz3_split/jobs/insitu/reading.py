@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from sz3_split.arrays import on_gpu
+from sz3_split.arrays import Bytes, on_gpu
 from sz3_split.container.reader import SALVAGE_HINT, Container
 from sz3_split.container.salvage import Wreck
 from sz3_split.errors import DamageError, UsageError
@@ -121,6 +121,15 @@ def _readers_and_exchange(
     return readers, exchange_on_device(ranks, blocks, uses_gpu, stack)
 
 
+def _decode_batch(reader: TileReader, batch: Batch, payloads: list[Bytes]) -> None:
+    """Straight into the batch's arrays, if they lie where the tiles are decoded."""
+    if all(on_gpu(array) == reader.coder.keeps_tiles_on_gpu for array in batch.arrays):
+        reader.decode_into(batch.tiles, payloads, batch.arrays)
+        return
+    for array, values in zip(batch.arrays, reader.decode(batch.tiles, payloads), strict=True):
+        assign(array, values)
+
+
 def decompress(ranks: Ranks, make_call: Callable[[], Call]) -> Summary:
     call, lost = ranks.each(make_call), list[int]()
     with ExitStack() as stack:
@@ -130,22 +139,18 @@ def decompress(ranks: Ranks, make_call: Callable[[], Call]) -> Summary:
 
         def fill(batch: Batch) -> None:
             reader, locations = readers[batch.number], list(map(container.locate, batch.tiles))
-            found = reader.split(locations, reader.read(locations))
-            if not call.salvage:
-                try:
-                    decoded = reader.decode(
-                        batch.tiles, list(map(reader.payload, locations, found))
-                    )
-                except DamageError as error:
-                    raise DamageError(f"{error}; {SALVAGE_HINT}") from None
-            else:
-                saved = dict(zip(batch.tiles, map(reader.salvage, locations, found), strict=True))
-                lost.extend(tile for tile, values in saved.items() if values is None)
-                decoded = [
-                    reader.filler(t) if values is None else values for t, values in saved.items()
-                ]
-            for array, values in zip(batch.arrays, decoded, strict=True):
-                assign(array, values)
+            data = reader.read(locations)
+            if call.salvage:
+                found = reader.split(locations, data)
+                for location, record, array in zip(locations, found, batch.arrays, strict=True):
+                    if (values := reader.salvage(location, record)) is None:
+                        lost.append(location.tile)
+                    assign(array, reader.filler(location.tile) if values is None else values)
+                return
+            try:
+                _decode_batch(reader, batch, reader.payloads(locations, data))
+            except DamageError as error:
+                raise DamageError(f"{error}; {SALVAGE_HINT}") from None
 
         exchange.scatter("decompressing", fill)
         ranks.first(container.file.check_unchanged)

@@ -19,7 +19,8 @@ from sz3_split.jobs.reading import Reading, opened_source, temporary_scratch
 from sz3_split.jobs.request import Request
 from sz3_split.jobs.sampling import Sample, bounded_plan, visit_by
 from sz3_split.tiles.coder import TileCoder
-from sz3_split.tiles.quality import Quality, measure
+from sz3_split.tiles.judge import measure
+from sz3_split.tiles.quality import Quality
 
 # Below this many bits a value, blocks can be a tenth larger than their tiles, and that is measured.
 _BITS_THAT_HIDE_CUTS = 1.5

@@ -52,7 +52,8 @@ from sz3_split.storage import streams
 from sz3_split.storage.destination import opened_destination
 from sz3_split.storage.files import InputFile
 from sz3_split.tiles.coder import TileCoder
-from sz3_split.tiles.quality import Quality, measure
+from sz3_split.tiles.judge import measure
+from sz3_split.tiles.quality import Quality
 
 _HOW_TO_READ = (
     "readers need the filter: import sz3_split.hdf5, or set HDF5_PLUGIN_PATH to what "

@@ -25,7 +25,8 @@ from sz3_split.jobs.reading import Reading, SourceJob, Stretch, temporary_scratc
 from sz3_split.results import Verification
 from sz3_split.settings import Layout, Settings
 from sz3_split.storage.remote import opened_container_file
-from sz3_split.tiles.quality import Quality, measure
+from sz3_split.tiles.judge import measure
+from sz3_split.tiles.quality import Quality
 from sz3_split.tiles.reader import TileReader
 
 _MOST_TILES_NAMED = 10

@@ -1,24 +1,19 @@
-"""How far decoded values are from the originals. The core measures; this adds up its findings."""
+"""How far decoded values are from the originals, as figures that merge in any order."""
 
 import math
-from collections.abc import Sequence
+import sys
 from fractions import Fraction
-from typing import Any, NamedTuple
-
-import numpy as np
-
-from sz3_split.arrays import Array, on_gpu, to_host
-from sz3_split.core.binding import tiles as core
-from sz3_split.core.binding.device import HOST
-from sz3_split.core.binding.library import default_float_mode
-from sz3_split.gpu.backends import current_gpu
-from sz3_split.gpu.tiles import to_gpu
-from sz3_split.settings import Settings
+from typing import NamedTuple
 
 
 class Span(NamedTuple):
     low: float = math.inf
     high: float = -math.inf
+
+    @classmethod
+    def of(cls, low: float, high: float) -> "Span":
+        """A NaN lies outside every range. Left as an end, it would make merging depend on order."""
+        return cls(-math.inf, math.inf) if math.isnan(low) or math.isnan(high) else cls(low, high)
 
     def merged(self, other: "Span") -> "Span":
         return Span(min(self.low, other.low), max(self.high, other.high))
@@ -95,30 +90,5 @@ class Quality(NamedTuple):
 
     def _mean(self, total: Fraction) -> float:
         # Rounding may have carried a mean of the largest floats past them.
-        largest = Fraction(np.finfo(np.float64).max)
+        largest = Fraction(sys.float_info.max)
         return float(max(-largest, min(total / max(self.values, 1), largest)))
-
-
-def measure(originals: Sequence[Any], decoded: Sequence[Any], settings: Settings) -> list[Quality]:
-    """Of each pair of tiles, where the decoded ones lie. Only the findings leave a card."""
-    is_on_gpu = any(map(on_gpu, decoded))
-    moved = list(map(to_gpu if is_on_gpu else to_host, originals))
-    found = core.measure(settings, moved, decoded, current_gpu() if is_on_gpu else HOST)
-    part = settings.kept.dtype
-    with default_float_mode():
-        ends = found["ends"].astype(f"u{part.itemsize}").view(part).reshape(-1, 2, 2, 2).tolist()
-    return list(map(_quality_of, found, ends))
-
-
-def _quality_of(record: Array, ends: list[list[list[float]]]) -> Quality:
-    """`ends` has the original's and the decoded range, for each part."""
-    sums = (
-        Fraction(((coarse << 23) + fine) << max(exponent, 0), 1 << max(-exponent, 0))
-        for coarse, fine, exponent in record["sums"].tolist()
-    )
-    original, decoded = (
-        tuple(Span(*ends[part][side]) if record["has_range"][part] else Span() for part in (0, 1))
-        for side in (0, 1)
-    )
-    numbers = *record["counts"].tolist(), *record["max_errors"].tolist()
-    return Quality(*numbers)._replace(sums=Sums(*sums), original=original, decoded=decoded)

@@ -14,7 +14,8 @@ from sz3_split.formats.source import Source
 from sz3_split.jobs.arguments import region_of
 from sz3_split.jobs.verify import settings_to_judge_by
 from sz3_split.plan import Box, Region
-from sz3_split.tiles.quality import Quality, measure
+from sz3_split.tiles.judge import measure
+from sz3_split.tiles.quality import Quality
 from sz3_split.tiles.reader import TileReader
 
 _MOST_PIXELS = 1024

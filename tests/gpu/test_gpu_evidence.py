@@ -10,7 +10,7 @@ from sz3_split.formats.meaning import Meaning
 from sz3_split.frames import encode_as_requested
 from sz3_split.gpu import streaming
 from sz3_split.jobs.request import Request
-from sz3_split.tiles.quality import measure
+from sz3_split.tiles.judge import measure
 
 from support import ALL_TYPES, assert_kept, flip, read, smooth
 from support.frames import field_of, rain
@@ -53,9 +53,20 @@ def test_measures(cupy, dtype):
         settings = request.settings_with(Meaning(wanted.dtype, wanted.dtype))
         expected = measure(originals, decoded, settings)
         assert expected[0].violations
-        on_card = measure(originals, list(map(cupy.asarray, decoded)), settings)
-        # As text, since a range that ends in NaN does not equal itself.
-        assert repr(on_card) == repr(expected)
+        assert measure(originals, list(map(cupy.asarray, decoded)), settings) == expected
+
+
+@pytest.mark.parametrize("dtype", ["f8", "c16", "i8"])
+def test_measures_of_any_bits(cupy, dtype):
+    random, width = np.random.default_rng(0), np.dtype(dtype).itemsize
+    bits = random.integers(2**64, size=(2, 3000 * width // 8), dtype="u8")
+    # Whole words, subnormal numbers, and values of every magnitude that differ a little.
+    cases = [bits, bits >> 40, np.stack([bits[0], bits[0] ^ (bits[1] >> 20)])]
+    originals, decoded = zip(*(case.view(dtype) for case in cases), strict=True)
+    for request in (Request(1e12), Request(1e-3, logscale=True)):
+        settings = request.settings_with(Meaning(np.dtype(dtype), np.dtype(dtype)))
+        expected = measure(originals, decoded, settings)
+        assert measure(originals, list(map(cupy.asarray, decoded)), settings) == expected
 
 
 def test_verify_leaves_the_values_on_the_card(cupy, monkeypatch):
@@ -68,7 +79,7 @@ def test_verify_leaves_the_values_on_the_card(cupy, monkeypatch):
     assert sz3_split.verify("cpu", values, device="gpu") == expected
 
     monkeypatch.setattr(GpuSource, "read_into", None)
-    monkeypatch.setattr("sz3_split.tiles.quality.to_host", None)
+    monkeypatch.setattr("sz3_split.tiles.judge.to_host", None)
     array = cupy.asarray(values)
     assert sz3_split.compress(array, "gpu", **coding).warnings == on_host.warnings
     assert read("gpu") == read("cpu")

@@ -9,11 +9,10 @@ import pytest
 import sz3_split
 from sz3_split.formats.meaning import Meaning
 from sz3_split.jobs.request import Request
-from sz3_split.tiles.quality import measure
+from sz3_split.tiles.judge import measure
 from sz3_split.views.spectra import power_spectrum
 
 from support import ALL_TYPES, harness, smooth
-from support.core import instruction_sets, using
 from support.frames import field_of, rain
 
 
@@ -52,9 +51,22 @@ def test_sums_hold_at_any_magnitude_and_in_any_order(scale):
     errors = list(map(Fraction, found - wanted))
     assert abs(quality.sums.squares / sum(error**2 for error in errors) - 1) < 1e-11
     assert abs(quality.sums.real_errors - sum(errors)) < Fraction(scale) / 10**6
-    for isa in instruction_sets():
-        with using(isa):
-            assert measure([wanted[order]], [found[order]], settings) == [quality]
+    assert measure([wanted[order]], [found[order]], settings) == [quality]
+
+
+def test_the_figures_depend_on_neither_blocks_nor_strides():
+    wanted = smooth((20, 70, 90)) * np.logspace(-9, 0, 20, dtype="f4")[:, None, None]
+    found, settings = wanted * np.float32(1.01), settings_of(wanted.dtype, 0.1)
+    (quality,) = measure([wanted], [found], settings)
+    assert quality.violations == np.count_nonzero(found.astype("f8") - wanted > 0.1) > 0
+    for turn in (np.transpose, np.flip):
+        assert measure([turn(wanted)], [turn(found).copy()], settings) == [quality]
+
+
+def test_the_judge_on_the_host_does_not_ask_the_core(monkeypatch):
+    monkeypatch.setattr("sz3_split.core.binding.caller.Caller.call", None)
+    (quality,) = measure([np.zeros(3)], [np.arange(3.0)], settings_of(np.dtype("f8"), 1))
+    assert (quality.violations, quality.zeros_lost, quality.mean_error) == (1, 2, 1)
 
 
 @pytest.mark.parametrize(

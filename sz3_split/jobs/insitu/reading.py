@@ -33,7 +33,8 @@ from sz3_split.plan import Box
 from sz3_split.results import Summary, Verification
 from sz3_split.storage import streams
 from sz3_split.storage.remote import container_file
-from sz3_split.tiles.quality import Quality, measure
+from sz3_split.tiles.judge import measure
+from sz3_split.tiles.quality import Quality
 from sz3_split.tiles.reader import TileReader
 
 

@@ -1,6 +1,6 @@
-// How far decoded values are from their originals, for the CPU and the GPU alike.
+// How far decoded values are from their originals. tiles/judge.py finds the same figures in NumPy.
 //
-// A device goes over a tile twice. It first finds the largest error and size, and then adds up
+// The GPU goes over a tile twice. It first finds the largest error and size, and then adds up
 // whole numbers in units of those. So nothing overflows, and no result depends on the order.
 #pragma once
 
@@ -29,7 +29,6 @@ SHARED void with_value(i64 parts, Body body) {
 }
 
 // A value beside its original. A missing part counts as 0.
-// What follows has no branch, so that the CPU can take many values at once.
 template <class T, int kParts>
 struct Pair {
   Value<T, kParts> wanted, found;

@@ -1,4 +1,4 @@
-#include "tile/quality.hpp"
+#include "tile/gpu/quality.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -45,7 +45,7 @@ Quality quality_of(Type type, const Measures& measures) {
 
 }  // namespace
 
-List<Quality> measure_tiles(Device& device, const Settings& settings, const List<Tile>& originals,
+List<Quality> measure_tiles(Gpu& gpu, const Settings& settings, const List<Tile>& originals,
                             const List<Tile>& decoded) {
   const Type type = part_type(settings.type);
   MeasureTask common{{}, {}, 0, {}, settings.kept(), promise_of(settings)};
@@ -60,6 +60,6 @@ List<Quality> measure_tiles(Device& device, const Settings& settings, const List
     tasks[i].tile = originals[i].view;
     tasks[i].decoded = decoded[i].view;
   }
-  return each(device.measure(type, tasks),
+  return each(gpu.measure(type, tasks),
               [=](const Measures& measures) { return quality_of(type, measures); });
 }

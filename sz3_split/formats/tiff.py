@@ -17,6 +17,7 @@ from sz3_split.errors import DamageError, Error, StorageError, UsageError
 from sz3_split.formats import foreign
 from sz3_split.formats.images import image_layout, library
 from sz3_split.formats.inventory import Cutout, Inventory, UnsuitableError, Variable, caution_for
+from sz3_split.formats.meaning import Meaning
 from sz3_split.formats.raw import RawSource
 from sz3_split.formats.source import Source
 from sz3_split.plan import Box, Plan
@@ -29,6 +30,7 @@ from sz3_split.storage.runs import Runs
 # None, LZW, deflate under two numbers, PackBits, LZMA and Zstandard.
 _LOSSLESS = {1, 5, 8, 32946, 32773, 34925, 50000}
 _PALETTE = 3
+_GDAL_NODATA = 42113
 _STRIP_TAGS, _TILE_TAGS = (273, 279), (324, 325)
 
 
@@ -56,6 +58,8 @@ class _Series(NamedTuple):
     """The keywords that make tifffile write such a page, unless the values lie as they are."""
     caution: str | None
     obstacle: str | None
+    no_data: tuple[str, ...]
+    """The values that mark missing pixels in a GeoTIFF, as text."""
 
 
 def _series_in(path: str, name: str, number: int, start: int) -> list[_Series]:
@@ -91,7 +95,10 @@ def _describe(tiff: Any, series: Any, number: int, start: int) -> _Series:
         obstacle = "its numbers have an unusual layout of bits"
     places = [(number, page.treeindex[0]) for page in pages]
     runs = Runs(runs.offsets + start, runs.lengths)
-    return _Series(series.shape, dtype, runs, places, key.shape, encoding, caution, obstacle)
+    no_data = tuple(str(tag.value) for tag in key.tags.getall(_GDAL_NODATA, []))
+    return _Series(
+        series.shape, dtype, runs, places, key.shape, encoding, caution, obstacle, no_data
+    )
 
 
 def _encoding_of(tiff: Any, page: Any) -> dict[str, Any]:
@@ -127,15 +134,8 @@ def _frames_in(folder: JoinedFile) -> list[_Series]:
             if foreign.format_of_file(file) != "TIFF":
                 continue
         frames += _series_in(path, path, number, int(folder.starts[number]))[:1]
-        if (
-            len(
-                {
-                    (f.shape, f.dtype, f.page_shape, str(f.encoding))
-                    for f in frames[:1] + frames[-1:]
-                }
-            )
-            > 1
-        ):
+        ends = frames[:1] + frames[-1:]
+        if len({(one.shape, one.dtype, one.page_shape, str(one.encoding)) for one in ends}) > 1:
             raise UsageError(
                 f"{path} differs from the frames before it in shape, type or compression; "
                 "to store each file on its own, give a folder as the output"
@@ -149,6 +149,7 @@ def _frames_in(folder: JoinedFile) -> list[_Series]:
         runs=Runs.joined([frame.runs for frame in frames]),
         pages=[page for frame in frames for page in frame.pages],
         obstacle=next(filter(None, (frame.obstacle for frame in frames)), None),
+        no_data=tuple(dict.fromkeys(text for frame in frames for text in frame.no_data)),
     )
     return [stack]
 
@@ -156,6 +157,13 @@ def _frames_in(folder: JoinedFile) -> list[_Series]:
 def _cut_out(file: InputFile, path: str, series: _Series) -> Cutout:
     if series.obstacle:
         raise UnsuitableError(series.obstacle)
+    cutout = _values_of(file, path, series)
+    source = cutout.source
+    source.meaning = Meaning.of(source.layout.dtype, {"missing_value": " ".join(series.no_data)})
+    return cutout
+
+
+def _values_of(file: InputFile, path: str, series: _Series) -> Cutout:
     if series.encoding is None:
         layout = image_layout(file, path, series.shape, series.dtype)
         return Cutout.of_plain(RawSource(file, layout, Place.of(series.runs.coalesced())))

@@ -18,6 +18,7 @@ from sz3_split.formats.attributes import StoredDataset
 from sz3_split.gpu.card import Card
 from sz3_split.indexing import Selection, select
 from sz3_split.jobs.arguments import check_choice, check_dataset, container_of, whole_number
+from sz3_split.jobs.picking import pick
 from sz3_split.storage.remote import container_file
 from sz3_split.tiles.reader import Inside, TileReader
 
@@ -94,8 +95,10 @@ class Array:
         gpu_cache_bytes: int | None = None,
         eviction: str | Score = "lru",
     ) -> None:
-        self._container, self._fingerprint = container, container.fingerprint
+        self._file, self._fingerprint = container.file, container.fingerprint
         self._arguments = dataset, cache_bytes, gpu_cache_bytes, eviction
+        container, dataset = pick(container, dataset)
+        self._container = container
         volume = container.header.choose(dataset, container.file.name)
         self._first_tile = volume.plan.first
         self._layout, self._settings = volume.layout, volume.settings
@@ -160,7 +163,7 @@ class Array:
     @property
     def filename(self) -> str:
         """The container's absolute path, or its URL without a password or a query."""
-        return self._container.file.path
+        return self._file.path
 
     @property
     def name(self) -> str:
@@ -191,7 +194,7 @@ class Array:
     def close(self) -> None:
         """Free the file and the cache. No other thread may be slicing."""
         self._closed = True
-        self._container.file.close()
+        self._file.close()
         self._cache.clear()
 
     def __getitem__(self, key: Any) -> Any:
@@ -273,10 +276,10 @@ class Array:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The copy opens the file anew, with an empty cache."""
-        return _reopened, (self._container.file.source, self._fingerprint, *self._arguments)
+        return _reopened, (self._file.source, self._fingerprint, *self._arguments)
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
         return "sz3_split", self._fingerprint, self.name, self._device is None
 
     def __repr__(self) -> str:
-        return f"<sz3_split.Array {self.shape} {self.dtype} in {self._container.file.name!r}>"
+        return f"<sz3_split.Array {self.shape} {self.dtype} in {self._file.name!r}>"

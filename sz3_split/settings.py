@@ -37,6 +37,11 @@ class Layout:
         return str(self.dataset.get("path", "/data"))
 
     @property
+    def stored_path(self) -> str:
+        """In its HDF5 file, where netCDF gives some variables another name."""
+        return str(self.dataset.get("stored_as", self.name))
+
+    @property
     def names(self) -> list[str]:
         return [self.name, *self.dataset.get("aliases", ())]
 

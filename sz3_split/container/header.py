@@ -85,7 +85,7 @@ class Header:
             return found
         problem = f"has no array {dataset}" if dataset else "does not hold exactly one array"
         listed = some_of([volume.name for volume in self.arrays]) or "there is none"
-        rest = "; its other variables are exact, and return with the whole file or through xarray"
+        rest = "; its other variables are exact, and lie in its skeleton"
         raise UsageError(
             f"{name} {problem}; choose one with --dataset: {listed}"
             + rest * self.origin.is_whole_file

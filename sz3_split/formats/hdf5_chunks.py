@@ -165,7 +165,7 @@ def packers_for(skeleton: BinaryIO, layouts: Iterable[Layout], name: str) -> lis
     packers = []
     with explained(f"the skeleton in {name}"), h5py.File(skeleton, "r") as file:
         for layout in layouts:
-            path = str(layout.dataset.get("stored_as", layout.name))
+            path = layout.stored_path
             dataset = _chunked_dataset(file, path)
             if not (
                 dataset.ndim == len(layout.shape)

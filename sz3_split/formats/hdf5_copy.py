@@ -214,7 +214,7 @@ class Hdf5Original:
         self._file = file
 
     def stored_path(self, layout: Layout) -> str:
-        return str(layout.dataset.get("stored_as", layout.name))
+        return layout.stored_path
 
     def extents(self, paths: list[str]) -> list[Extent]:
         with explained(self._file.name), open_file(self._file.path) as file:

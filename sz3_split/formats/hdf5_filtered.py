@@ -10,14 +10,16 @@ import numpy as np
 
 from sz3_split.arrays import Bytes, Shape
 from sz3_split.core.binding import hdf5 as plugin
-from sz3_split.formats.hdf5_links import as_name, load_filters, open_file
+from sz3_split.formats.hdf5_links import as_name, as_text, load_filters, open_file
 from sz3_split.formats.hdf5_objects import write_values
 from sz3_split.plan import Plan, default_depth, plan_layers
 
-MODE, BOUND, ABSOLUTE_BOUND, LOGARITHMIC_BOUND = ATTRIBUTES = tuple(
-    f"sz3_split_{name}"
-    for name in ("error_mode", "error_bound", "absolute_bound", "logarithmic_bound")
+# What the user asked for, and the bounds that came of it.
+MODE, BOUND, KEEP_VALUES, FILL_VALUES = ASKED = tuple(
+    f"sz3_split_{name}" for name in ("error_mode", "error_bound", "keep_values", "fill_values")
 )
+ABSOLUTE_BOUND, LOGARITHMIC_BOUND = "sz3_split_absolute_bound", "sz3_split_logarithmic_bound"
+ATTRIBUTES = (*ASKED, ABSOLUTE_BOUND, LOGARITHMIC_BOUND)
 
 _ALL_FILTERS = 0
 # With fewer values, a chunk's overhead would be much of its size.
@@ -69,6 +71,19 @@ class Filtered(NamedTuple):
             for corner, frame in chunks:
                 dataset.write_direct_chunk(corner, frame.data)
             return int(dataset.get_storage_size())
+
+
+def recorded_bounds(path: str) -> dict[str, dict[str, Any]]:
+    """Our attributes as lists, by the path of each dataset that has any."""
+    found = {}
+
+    def note(name: str | bytes, node: h5py.HLObject) -> None:
+        if own := [key for key in ATTRIBUTES if key in node.attrs]:
+            found[f"/{as_text(name)}"] = {key: np.ravel(node.attrs[key]).tolist() for key in own}
+
+    with open_file(path) as file:
+        file.visititems(note)
+    return found
 
 
 def set_attribute(node: Any, name: str, value: bytes | float | np.ndarray[Any, Any]) -> None:

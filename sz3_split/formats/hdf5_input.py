@@ -40,14 +40,17 @@ _STRUCTURAL |= {netcdf.DIMENSION_IDS, netcdf.DIMENSION_ID, "_NCProperties", netc
 class Reads:
     """Reads boxes of a dataset, in pieces that each touch a bounded number of chunks."""
 
-    def __init__(self, shape: Shape, storage: Storage) -> None:
+    def __init__(self, shape: Shape, storage: Storage, past_end: Any = None) -> None:
+        """`past_end` is for boxes that reach beyond the dataset."""
         self._shape = shape
+        self._unwritten = 0 if past_end is None and storage.has_no_fill else past_end
         # The parts of a virtual dataset may have other axes than the whole.
         chunk = (*(1 for _ in shape), *min(storage.chunk_shapes, key=math.prod, default=shape))
         self._pieces = plan_blocks(shape, chunk[len(chunk) - len(shape) :], math.inf)
 
     def read_into(self, dataset: h5py.Dataset, box: Box, out: Array) -> None:
-        """Leaves alone what lies past the dataset's end."""
+        if self._unwritten is not None:
+            out[...] = self._unwritten
         if any(start >= length for start, length in zip(box.start, self._shape, strict=True)):
             return
         type = dataset.id.get_type() if _is_chars(dataset) else hdf5_type(out.dtype)
@@ -87,23 +90,17 @@ class Hdf5Source(Source):
         load_filters(storage.filters, file.name)
         self.file, self.linked_paths = file, sorted(storage.paths)
         self._path, self._filters, self._last = path, storage.filters, last
-        self._reads = Reads(dataset.shape, storage)
-        self._unwritten = None if dataset.shape == layout.shape else _unwritten_value(dataset)
-        properties = dataset.id.get_create_plist()
-        if self._unwritten is None and properties.get_fill_time() == h5py.h5d.FILL_TIME_NEVER:
-            # HDF5 then leaves the buffer as it was, wherever no chunk was written.
-            self._unwritten = 0
-        if properties.get_nfilters():
+        past_end = None if dataset.shape == layout.shape else _unwritten_value(dataset)
+        self._reads = Reads(dataset.shape, storage, past_end)
+        if dataset.id.get_create_plist().get_nfilters():
             self.chunk_shape = dataset.chunks
 
     def read_into(self, box: Box, out: Array) -> None:
         with explained(self.name):
             if self._last.path != self._path:
                 load_filters(self._filters, self.name)
-                self._last.dataset = open_file(self.file.path)[as_name(self._path)]
+                self._last.dataset = open_file(self.file.source)[as_name(self._path)]
                 self._last.path = self._path
-            if self._unwritten is not None:
-                out[...] = self._unwritten
             self._reads.read_into(self._last.dataset, box, out)
 
 

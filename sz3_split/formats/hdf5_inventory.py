@@ -90,17 +90,18 @@ def _nexus_axes(attributes: dict[str, Any]) -> list[str]:
     return re.findall(r"[^\s:,\[\]]+", meaning.text_of(attributes.get("axes")))
 
 
-def _holds_numbers(dataset: h5py.Dataset) -> bool:
+def holds_numbers(dataset: h5py.Dataset) -> bool:
     kinds = (h5py.h5t.INTEGER, h5py.h5t.FLOAT, h5py.h5t.COMPOUND)
     # h5py raises TypeError for a type that NumPy cannot express.
     with suppress(TypeError, ValueError):
-        return dataset.id.get_type().get_class() in kinds and dataset.dtype.name in TYPE_NAMES
+        is_number = dataset.id.get_type().get_class() in kinds and dataset.dtype.name in TYPE_NAMES
+        return is_number and bool(dataset.size)
     return False
 
 
 def _traits(dataset: h5py.Dataset, attributes: dict[str, Any]) -> tuple[int, str | None]:
     """A variable's `plain_bytes` and `caution`."""
-    if not (_holds_numbers(dataset) and dataset.size):
+    if not holds_numbers(dataset):
         return 0, inventory.NO_NUMBERS
     caution = inventory.caution_for(
         dataset.dtype, dataset.size, attributes, is_coordinate=dataset.is_scale
@@ -113,7 +114,7 @@ def _cut_out(
     file: InputFile, opened: h5py.File, path: str, aliases: list[str], last_opened: LastOpened
 ) -> Cutout:
     dataset = opened[as_name(path)]
-    if not (_holds_numbers(dataset) and dataset.size):
+    if not holds_numbers(dataset):
         raise UnsuitableError("it holds no numbers")
     if dataset.is_virtual or dataset.external:
         raise UnsuitableError("its values lie in other datasets or files")

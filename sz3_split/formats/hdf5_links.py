@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import BinaryIO
 
 import h5py
 
@@ -46,7 +47,7 @@ def explained(name: str) -> Iterator[None]:
         raise StorageError(f"cannot read {name} as HDF5: {error}") from error
 
 
-def open_file(path: str, mode: str = "r") -> h5py.File:
+def open_file(path: str | BinaryIO, mode: str = "r") -> h5py.File:
     try:
         return h5py.File(path, mode, rdcc_nbytes=0)
     except OSError as error:
@@ -116,6 +117,8 @@ class Storage:
     paths: set[str] = field(default_factory=set)
     filters: set[int] = field(default_factory=set)
     chunk_shapes: set[Shape] = field(default_factory=set)
+    has_no_fill: bool = False
+    """HDF5 then leaves a reader's buffer as it was, wherever nothing was written."""
     _parts: set[tuple[str, str]] = field(default_factory=set)
 
     @classmethod
@@ -129,6 +132,10 @@ class Storage:
         home, properties = dataset.file.filename, dataset.id.get_create_plist()
         self.paths |= {home, *(os.fsdecode(name) for name, *_ in dataset.external or ())}
         self.filters |= {properties.get_filter(n)[0] for n in range(properties.get_nfilters())}
+        self.has_no_fill |= (
+            properties.get_fill_time() == h5py.h5d.FILL_TIME_NEVER
+            or properties.fill_value_defined() == h5py.h5d.FILL_VALUE_UNDEFINED
+        )
         if dataset.chunks:
             self.chunk_shapes.add(dataset.chunks)
         for file_name, part_name in virtual_parts(dataset):

@@ -163,7 +163,7 @@ def source_of(file: InputFile, name: str, declared: Declaration) -> RawSource:
     return source
 
 
-def _cut_out(file: InputFile, name: str, declared: Declaration) -> Cutout:
+def cut_out(file: InputFile, name: str, declared: Declaration) -> Cutout:
     if declared.dtype.kind == "S" or not declared.nbytes:
         raise UnsuitableError("it holds no numbers")
     return Cutout.of_plain(source_of(file, name, declared))
@@ -177,7 +177,7 @@ def take_inventory(file: InputFile) -> Inventory:
     variables = [
         Variable(
             [f"/{name}"],
-            functools.partial(_cut_out, file, name, one),
+            functools.partial(cut_out, file, name, one),
             one.nbytes,
             inventory.caution_for(
                 one.dtype, math.prod(one.shape), one.attributes, is_coordinate=name in coordinates

@@ -8,7 +8,7 @@ import os
 import posixpath
 from collections.abc import Iterable
 from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray
@@ -20,12 +20,16 @@ from sz3_split.container.volume import Volume
 from sz3_split.errors import UsageError
 from sz3_split.formats import netcdf3
 from sz3_split.formats.attributes import StoredDataset, plain
+from sz3_split.formats.inventory import UnsuitableError
 from sz3_split.formats.target import Placement
 from sz3_split.jobs.arguments import container_of, whole_number
 from sz3_split.lazy_array import Array
 from sz3_split.plan import Box
 from sz3_split.storage.remote import container_file
 from sz3_split.tiles.decoded import Skeleton
+
+if TYPE_CHECKING:
+    from sz3_split.formats.hdf5_skeleton import CutOuts
 
 _DECODERS = (
     *("mask_and_scale", "decode_times", "decode_timedelta"),
@@ -76,6 +80,16 @@ class _ExactValues(BackendArray):
         data = b"".join(self._skeleton.read(int(at), int(n)) for at, n in zip(*runs, strict=True))  # type: ignore[misc]
         values = np.frombuffer(data, self._placement.file_dtype).reshape(self.shape)
         return values[*key, ...].astype(self.dtype)
+
+
+class _AbsentValues(BackendArray):
+    """It refuses only when it is read, so that the file's other variables stay of use."""
+
+    def __init__(self, like: xarray.Variable, problem: str) -> None:
+        self.shape, self.dtype, self._problem = like.shape, like.dtype, problem
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        raise UsageError(f"{self._problem}; decompress the whole file, or give drop_variables")
 
 
 def _attribute(value: Any) -> Any:
@@ -169,24 +183,39 @@ class _Contents:
         return {"/": dataset}
 
     def _of_hdf5(self) -> dict[str, xarray.Dataset]:
-        arrays = {name: volume for volume in self.header.arrays for name in volume.layout.names}
+        from sz3_split.formats.hdf5_links import open_file
+        from sz3_split.formats.hdf5_skeleton import CutOuts
+
         # The engine itself, since xarray's own function would read the variables that index others.
         engine, raw = xarray.backends.H5netcdfBackendEntrypoint(), dict.fromkeys(_DECODERS, False)
         del raw["use_cftime"]
-        stream = Skeleton(self._container).open()
-        groups = engine.open_groups_as_dict(stream, phony_dims="sort", **raw)  # type: ignore[arg-type]
+        skeleton = Skeleton(self._container)
+        groups = engine.open_groups_as_dict(skeleton.open(), phony_dims="sort", **raw)  # type: ignore[arg-type]
         self._opened += groups.values()
         found = {}
-        for group, opened in groups.items():
-            variables = {}
-            for name, old in opened.variables.items():
-                volume = arrays.get(posixpath.join(group, str(name)))
-                variables[str(name)] = (
-                    self._variable(volume, old.dims, old.attrs, old.encoding) if volume else old
-                )
-            found[group] = xarray.Dataset(variables, attrs=opened.attrs)
-            found[group].encoding = opened.encoding
+        with open_file(skeleton.open()) as file:
+            cut_outs = CutOuts(file, [volume.layout for volume in self.header.arrays])
+            for group, opened in groups.items():
+                variables = {
+                    name: self._with_values(old, posixpath.join(group, str(name)), cut_outs)
+                    for name, old in opened.variables.items()
+                }
+                found[group] = xarray.Dataset(variables, attrs=opened.attrs)
+                found[group].encoding = opened.encoding
         return found
+
+    def _with_values(self, old: xarray.Variable, path: str, cut_outs: "CutOuts") -> xarray.Variable:
+        """`old` reads the skeleton, which is right only if its values are there."""
+        try:
+            number = cut_outs.number_at(path)
+        except UnsuitableError as error:
+            absent = _AbsentValues(
+                old, f"cannot read {path} in {self._container.file.name}: {error}"
+            )
+            return xarray.Variable(old.dims, indexing.LazilyIndexedArray(absent), old.attrs)
+        if number is None:
+            return old
+        return self._variable(self.header.arrays[number], old.dims, old.attrs, old.encoding)
 
     def decoded(self, group: str, drop_variables: Any, decoders: Any) -> xarray.Dataset:
         raw = self.groups[group]

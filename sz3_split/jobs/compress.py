@@ -20,12 +20,12 @@ from sz3_split.formats.source import Source
 from sz3_split.jobs import bounds, targets
 from sz3_split.jobs.advice import SeenRange, moved_means
 from sz3_split.jobs.chain import Chain
+from sz3_split.jobs.checking import compare
 from sz3_split.jobs.devices import choose_device
 from sz3_split.jobs.members import Collection
 from sz3_split.jobs.reading import Reading, SourceJob, TileJob
 from sz3_split.jobs.sampling import visit_by
 from sz3_split.jobs.summary import array_summary, main_volume, summarize
-from sz3_split.jobs.verify import compare
 from sz3_split.plan import Plan
 from sz3_split.results import ArraySummary, Summary, Verification
 from sz3_split.storage.destination import Destination, identity_of, opened_destination

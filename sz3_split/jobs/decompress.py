@@ -19,6 +19,7 @@ from sz3_split.jobs.decoding import Cut, Decoding, readers_for
 from sz3_split.jobs.members import named_arrays
 from sz3_split.jobs.old_flags import OldFlags
 from sz3_split.jobs.output import opened_output
+from sz3_split.jobs.picking import pick
 from sz3_split.jobs.restore import restore
 from sz3_split.jobs.summary import array_summary, combined, main_volume, summarize
 from sz3_split.plan import Region
@@ -63,6 +64,8 @@ def decompress(executor: Executor, src: Any, dst: Any, options: Options) -> tupl
         if isinstance(dst, Mapping):
             return _decompress_each(executor, container, dst, options)
         resumable = isinstance(src, str) and not streams.is_stream(src)
+        container, dataset = pick(container, options.dataset)
+        options = dataclasses.replace(options, dataset=dataset)
         return _decompress(executor, container, dst, options, resumable)
 
 
@@ -71,13 +74,16 @@ def _decompress_each(
 ) -> tuple[Summary, dict[str, Any]]:
     if options.dataset:
         raise UsageError("the names in dst choose the arrays; leave out dataset")
-    for path in named_arrays(dst):
-        container.header.choose(path, container.file.name)
+    # Every name is checked before any array is written.
+    named_arrays(dst)
+    picked = {name: pick(container, name) for name in dst}
+    for holder, dataset in picked.values():
+        holder.header.choose(dataset, container.file.name)
     done = {
         name: _decompress(
-            executor, container, out, dataclasses.replace(options, dataset=name), False
+            executor, holder, dst[name], dataclasses.replace(options, dataset=dataset), False
         )
-        for name, out in dst.items()
+        for name, (holder, dataset) in picked.items()
     }
     summary = combined(executor, [summary for summary, _ in done.values()])
     return summary, {name: array for name, (_, array) in done.items()}

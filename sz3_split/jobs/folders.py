@@ -29,12 +29,13 @@ from sz3_split.execution.job import Job, Ledger, Result
 from sz3_split.execution.local import LocalExecutor
 from sz3_split.formats.detection import opened_inventory
 from sz3_split.jobs import bounds
+from sz3_split.jobs.checking import worst_of
 from sz3_split.jobs.compress import compress
 from sz3_split.jobs.decompress import Options, decompress
 from sz3_split.jobs.members import of_whole_file
 from sz3_split.jobs.rules import Rules
 from sz3_split.jobs.summary import combined
-from sz3_split.jobs.verify import verify, worst_of
+from sz3_split.jobs.verify import verify
 from sz3_split.results import Summary, Verification
 from sz3_split.storage.files import InputFile, explained
 from sz3_split.storage.trees import Tree, copy_status, has_time_of, require_apart, target_in
@@ -217,7 +218,7 @@ class _Decompressing(Task[Summary]):
             status = os.stat(src)
         if self.options.resume and has_time_of(status, dst):
             return None
-        if os.path.lexists(dst) and not (self.options.force or self.options.resume):
+        if os.path.lexists(dst) and not self.options.force:
             raise UsageError(
                 f"{dst} exists, and may be the original; choose another folder, or give --force"
             )

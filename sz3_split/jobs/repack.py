@@ -14,37 +14,41 @@ from typing import Any, Protocol
 from sz3_split.arrays import Bytes
 from sz3_split.container.header import Header
 from sz3_split.container.volume import Volume
-from sz3_split.errors import Error, StorageError, UsageError
+from sz3_split.errors import DamageError, Error, StorageError, UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Result
-from sz3_split.formats.attributes import StoredDataset, plain
+from sz3_split.formats.attributes import StoredDataset
 from sz3_split.formats.detection import format_of, refuse_replacing_several_arrays
 from sz3_split.formats.hdf5_copy import Hdf5Original
 from sz3_split.formats.hdf5_filtered import (
     ABSOLUTE_BOUND,
+    ASKED,
     BOUND,
+    FILL_VALUES,
+    KEEP_VALUES,
     LOGARITHMIC_BOUND,
     MODE,
     Extent,
     Filtered,
+    recorded_bounds,
 )
 from sz3_split.formats.hdf5_input import LastOpened, source_of
-from sz3_split.formats.hdf5_links import as_name, explained, open_file
+from sz3_split.formats.hdf5_links import explained, open_file
 from sz3_split.formats.netcdf3_conversion import Netcdf3Original
 from sz3_split.formats.source import Source
 from sz3_split.jobs import bounds, targets
 from sz3_split.jobs.advice import moved_means
+from sz3_split.jobs.checking import judge, settings_to_judge_by
 from sz3_split.jobs.compress import VERIFIED, identity_for, reading_of, require_match
 from sz3_split.jobs.devices import choose_device
 from sz3_split.jobs.frame_packing import FramePacker
 from sz3_split.jobs.members import Member, of_whole_file
 from sz3_split.jobs.packing import Spool, in_blocks
-from sz3_split.jobs.reading import Reading, Stretch, TileJob
+from sz3_split.jobs.reading import Reading, Stretch, TileJob, temporary_scratch
 from sz3_split.jobs.request import Request
 from sz3_split.jobs.rules import Rules
 from sz3_split.jobs.sampling import visit_by
 from sz3_split.jobs.summary import array_summary, summarize
-from sz3_split.jobs.verify import judge, settings_to_judge_by
 from sz3_split.plan import Plan
 from sz3_split.results import Summary, Verification
 from sz3_split.settings import Layout, Settings
@@ -123,17 +127,31 @@ class Repacking:
                     "leave its rule out"
                 )
 
-    def is_done_in(self, path: str) -> bool:
-        """Whether that file records the bounds that are asked for."""
+    def is_done_in(self, executor: Executor, path: str) -> bool:
+        """Whether that file records just what is asked for, and with `verify` also keeps to it."""
         try:
-            with explained(path), open_file(path) as file:
-                return all(
-                    plain(file[as_name(self._paths[number])].attrs[name]) == plain(value)
-                    for number, member in self._lossy.items()
-                    for name, value in _as_asked(member.request).items()
-                )
-        except StorageError:
+            if not self._is_recorded_in(path):
+                return False
+            if self._options.verify:
+                header, scratch = self._collection.make_header(), temporary_scratch(executor)
+                reading = reading_of(executor, self._collection, header, scratch)
+                header = self._settled(header, reading)
+                with closing(InputFile(path)) as written:
+                    self._verify(written, header, self._packers(header), reading)
+        except (StorageError, DamageError):
             return False
+        return True
+
+    def _is_recorded_in(self, path: str) -> bool:
+        with explained(path):
+            found = recorded_bounds(path)
+            # A variable that was lossy in the original keeps its attributes in a copy.
+            was_hdf5 = self._collection.origin.kind == "HDF5"
+            inherited = recorded_bounds(self._file.path) if was_hdf5 else {}
+        for number, member in self._lossy.items():
+            if not _records(found.pop(self._paths[number], {}), member.request):
+                return False
+        return all(inherited.get(other) == bounds for other, bounds in found.items())
 
     def run(self, executor: Executor, dst: str, *, resumable: bool = True) -> Summary:
         collection, options, file = self._collection, self._options, self._file
@@ -268,7 +286,17 @@ class Repacking:
 
 def _as_asked(request: Request) -> dict[str, Any]:
     mode = "logscale" if request.logscale and not request.has_target else request.error_mode
-    return {MODE: mode.encode(), BOUND: request.number}
+    lists = {KEEP_VALUES: request.keep_values, FILL_VALUES: request.fill_values}
+    # As text, since no one type of attribute holds every number that may be given.
+    texts = {name: " ".join(map(str, values)).encode() for name, values in lists.items() if values}
+    return {MODE: mode.encode(), BOUND: request.number, **texts}
+
+
+def _records(attributes: Mapping[str, Any], request: Request) -> bool:
+    asked = {name: [value] for name, value in _as_asked(request).items()}
+    is_relative = bool(request.logscale) and request.has_target
+    own = {name: attributes[name] for name in ASKED if name in attributes}
+    return own == asked and (LOGARITHMIC_BOUND in attributes) == is_relative
 
 
 def _attributes(member: Member, volume: Volume) -> dict[str, Any]:

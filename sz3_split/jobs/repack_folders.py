@@ -28,8 +28,10 @@ class _Repacking(Task[Summary]):
         with closing(InputFile(src)) as file:
             status, is_ours = os.fstat(file.descriptor()), format_of(file) in FORMATS
             work = Repacking(file, options, is_one_of_many=True) if is_ours else None
-            if options.resume and has_time_of(status, dst) and (not work or work.is_done_in(dst)):
-                return None
+            if options.resume and has_time_of(status, dst):
+                is_done = work.is_done_in(executor, dst) if work else self._is_copy(src, dst)
+                if is_done:
+                    return None
             if os.path.lexists(dst) and not options.force:
                 raise UsageError(
                     f"{dst} exists, and may be an original, or have other bounds; choose another "
@@ -38,6 +40,9 @@ class _Repacking(Task[Summary]):
             summary = work.run(executor, dst) if work else self._copy(executor, file, dst)
         copy_status(status, dst)
         return summary
+
+    def _is_copy(self, src: str, dst: str) -> bool:
+        return filecmp.cmp(src, dst, shallow=not self.options.verify)
 
     def _copy(self, executor: Executor, file: InputFile, dst: str) -> Summary:
         with written_whole(dst, file.paths) as copy:

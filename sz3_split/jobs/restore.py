@@ -18,10 +18,10 @@ from sz3_split.formats.detection import refuse_replacing_several_arrays
 from sz3_split.formats.target import Placement, Target
 from sz3_split.formats.tiff import PagePacker
 from sz3_split.jobs.chain import Chain
+from sz3_split.jobs.checking import SalvageJob
 from sz3_split.jobs.decoding import Cut, Decoding
 from sz3_split.jobs.output import Output
 from sz3_split.jobs.packing import Packer, Spool
-from sz3_split.jobs.verify import SalvageJob
 from sz3_split.plan import Box, Region
 from sz3_split.storage import streams
 from sz3_split.storage.destination import Destination, opened_destination, refuse_overwriting

@@ -207,7 +207,13 @@ class _Sizes:
 
     def _use(self, sample: Sample) -> None:
         self._sample = sample
-        self._of_blocks = functools.cache(functools.partial(self._code_blocks, sample))
+        self._known: dict[float, list[int]] = {}
+
+    def _of_blocks(self, bound: float) -> list[int]:
+        # A cached method would form a cycle, which keeps the input open until it is collected.
+        if bound not in self._known:
+            self._known[bound] = self._code_blocks(self._sample, bound)
+        return self._known[bound]
 
     def at(self, bound: float) -> float:
         payloads = sum(self._of_blocks(bound)) / self._sample.share * self._factor

@@ -11,6 +11,7 @@ from sz3_split.arrays import Array
 from sz3_split.container.reader import Container
 from sz3_split.container.volume import Volume
 from sz3_split.jobs.originals import opened_originals
+from sz3_split.jobs.picking import pick
 from sz3_split.storage.destination import written_whole
 from sz3_split.storage.remote import opened_container_file
 from sz3_split.views.figures import format_of, new_figure, rendered
@@ -24,7 +25,8 @@ def plot(
     format = format_of(dst, ("png", "svg", "pdf"))
     figure = new_figure(15, 8.5) if original else new_figure(12, 5)
     with contextlib.ExitStack() as stack:
-        container = Container(stack.enter_context(opened_container_file(src)))
+        file = stack.enter_context(opened_container_file(src))
+        container, dataset = pick(Container(file), dataset)
         header, source = container.header, None
         # For one main array, `dataset` may be the name that it has in the original.
         is_renamed = original and header.origin.kind == "array" and len(header.volumes) == 1
@@ -45,8 +47,8 @@ def plot(
     box = drawn.box.transposed() if drawn.transposed else drawn.box
     name = os.path.basename(container.file.name)
     figure.suptitle(_text(f"{name}: {drawn.subject}{drawn.settings.compressor}, region {box}"))
-    with written_whole(dst, [container.file.origin, *(source.paths if source else ())]) as file:
-        file.write(rendered(figure, format))
+    with written_whole(dst, [container.file.origin, *(source.paths if source else ())]) as picture:
+        picture.write(rendered(figure, format))
 
 
 def _text(words: str) -> str:

@@ -12,7 +12,7 @@ from sz3_split.errors import UsageError
 from sz3_split.formats.attributes import StoredDataset, meaning_of, plain
 from sz3_split.formats.source import Source
 from sz3_split.jobs.arguments import region_of
-from sz3_split.jobs.verify import settings_to_judge_by
+from sz3_split.jobs.checking import settings_to_judge_by
 from sz3_split.plan import Box, Region
 from sz3_split.tiles.judge import measure
 from sz3_split.tiles.quality import Quality

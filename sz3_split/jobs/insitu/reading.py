@@ -12,6 +12,7 @@ from sz3_split.container.salvage import Wreck
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.formats.memory import adopted
 from sz3_split.gpu.card import card_holding
+from sz3_split.jobs.checking import judge
 from sz3_split.jobs.decoding import readers_for
 from sz3_split.jobs.devices import working_on
 from sz3_split.jobs.insitu.blocks import (
@@ -28,7 +29,6 @@ from sz3_split.jobs.insitu.mpi import Ranks, assign
 from sz3_split.jobs.members import named_arrays
 from sz3_split.jobs.output import writable_view
 from sz3_split.jobs.summary import array_summary, summarize
-from sz3_split.jobs.verify import judge
 from sz3_split.plan import Box
 from sz3_split.results import Summary, Verification
 from sz3_split.storage import streams

@@ -21,6 +21,9 @@ class Memory {
 Memory& host_memory();
 constexpr size_t kSlackBytes = 512;
 
+// Gives back to the system what host_memory() keeps for the next call.
+void free_idle_host_memory();
+
 // While it lives, this thread's host_memory() refuses to hold more than so many bytes.
 class MemoryLimit {
  public:

@@ -6,8 +6,6 @@
 #include "tile/flat.hpp"
 #include "tile/holes.hpp"
 
-void free_idle_host_memory();
-
 namespace {
 
 // On ocean data a smooth fill wins above this ratio of bound to range, and a constant one below.

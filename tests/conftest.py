@@ -68,7 +68,9 @@ def card():
 
 def emulation(lanes, *marks):
     """In one process, which then compiles the kernels once."""
-    return pytest.param(f"emulated{lanes}", marks=[pytest.mark.xdist_group(f"{lanes} lanes"), *marks])
+    return pytest.param(
+        f"emulated{lanes}", marks=[pytest.mark.xdist_group(f"{lanes} lanes"), *marks]
+    )
 
 
 @pytest.fixture(params=["card", emulation(32), emulation(64, pytest.mark.slow)])

@@ -302,3 +302,10 @@ def test_without_the_grid_rewrites_would_add_up():
         worst[rewritable] = np.abs(chunk - original).max()
     assert worst[True] <= 0.5 < worst[False]
     assert len(frame) < original.nbytes / 10
+
+
+@pytest.mark.parametrize("call", [sz3_split.open, sz3_split.decompress, sz3_split.verify])
+def test_a_frame_given_as_a_container_is_named(call, folder):
+    (folder / "saved").write_bytes(encode(smooth((9, 20)), error_bound=0.1))
+    with pytest.raises(UsageError, match="is a frame, not a container"):
+        call("saved")

@@ -292,8 +292,8 @@ void decode_forged(const Blob& frame) {
     }
   }
   expect(result == 0 || result == SZ3_SPLIT_DAMAGED || result == SZ3_SPLIT_NEWER ||
-              result == SZ3_SPLIT_TOO_SMALL || result == SZ3_SPLIT_OVER_LIMIT,
-          sz3_split_error_text(result));
+             result == SZ3_SPLIT_TOO_SMALL || result == SZ3_SPLIT_OVER_LIMIT,
+         sz3_split_error_text(result));
   ++results[result];
 }
 
@@ -303,7 +303,7 @@ Blob fuzz_frame(const Blob& frame) {
   sz3_split_description held;
   expect(sz3_split_describe(&held, frame.data(), frame.size()) == 0, "a sound frame was refused");
   expect(decode(out, frame, held, ample_limit(held), false) == held.bytes,
-          "a sound frame did not decode within the memory that the header names");
+         "a sound frame did not decode within the memory that the header names");
   count_form(frame, held);
   for (int turn = 0; turn < 3; ++turn)
     expect(preview(frame, held, &out) == 0, "a sound frame gave no preview");
@@ -320,8 +320,8 @@ void check_bound(const Blob& values, const Blob& out, double bound) {
     std::memcpy(&wanted, &values[at], sizeof wanted);
     std::memcpy(&found, &out[at], sizeof found);
     expect(!std::memcmp(&wanted, &found, sizeof found) ||
-                std::abs((long double)wanted - found) <= bound * (1 + 0x1p-52L),
-            "a value left its bound");
+               std::abs((long double)wanted - found) <= bound * (1 + 0x1p-52L),
+           "a value left its bound");
   }
 }
 

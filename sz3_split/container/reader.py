@@ -20,10 +20,11 @@ from sz3_split.container.header import (
 )
 from sz3_split.container.index import Index
 from sz3_split.container.volume import NewerFormatError, Volume
-from sz3_split.errors import DamageError, Error, StorageError
+from sz3_split.errors import DamageError, Error, StorageError, UsageError
 from sz3_split.storage.files import InputFile
 
 SALVAGE_HINT = "decompress --salvage recovers what is sound"
+_FRAME_MAGIC = b"\x89SZF"
 
 
 class Location(NamedTuple):
@@ -92,6 +93,10 @@ def looks_like_container(file: InputFile) -> bool:
     return (bool(start) and MAGIC.startswith(start)) or find_last_header(file) is not None
 
 
+def is_frame(file: InputFile) -> bool:
+    return file.read(0, len(_FRAME_MAGIC)).tobytes() == _FRAME_MAGIC
+
+
 def read_index(file: InputFile, front: Front) -> Index | None:
     """None unless it is sound, and its records fill the room before it."""
     count = front.header.tile_count
@@ -114,6 +119,11 @@ class Container:
         self.file = file
         packed = read_header_at(file, 0)
         if packed is None:
+            if is_frame(file):
+                raise UsageError(
+                    f"{file.name} is a frame, not a container; read it with sz3_split.decode in "
+                    "Python, or with sz3_split_decode in C"
+                )
             if not looks_like_container(file):
                 raise DamageError(
                     f"{file.name} is not an sz3_split container; only decompress, given the old "

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sz3_split.container.header import Header
-from sz3_split.container.reader import Container, looks_like_container
+from sz3_split.container.reader import Container, is_frame, looks_like_container
 from sz3_split.container.salvage import Wreck, has_sound_frame
 from sz3_split.container.volume import Volume
 from sz3_split.errors import UsageError
@@ -46,7 +46,7 @@ class Options:
 def decompress(executor: Executor, src: Any, dst: Any, options: Options) -> tuple[Summary, Any]:
     """`dst` is a path, an array or a mapping of arrays to fill, or None. Also returns those."""
     with opened_container_file(src) as file:
-        if file.is_local and not (options.salvage or looks_like_container(file)):
+        if file.is_local and not (options.salvage or looks_like_container(file) or is_frame(file)):
             from sz3_split.jobs.legacy import decompress_legacy
 
             if options.region or options.dataset or options.device == "gpu":

@@ -210,6 +210,12 @@ def of_whole_file(
         rest = all_but(holes, file.size)
     if rest is None:
         raise StorageError(f"cannot read {file.name}: its arrays overlap, or pass its end")
+    is_sized = rules.default is not None and rules.default.error_mode == "size"
+    if is_sized and not any(member.request.error_mode == "size" for member in collection.members):
+        raise UsageError(
+            f"--size has no bound to choose: every variable of {file.name} has a --var rule, or "
+            "must stay exact; leave out --size, or a rule"
+        )
 
     collection.members.insert(0, Member(skeleton_source(file, rest), _SKELETON))
     collection.origin = origin_of(file, inventory.format)

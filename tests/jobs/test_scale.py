@@ -19,7 +19,10 @@ def sparse_volume(shape, dtype):
     return np.memmap("in", dtype, "w+", shape=shape)
 
 
-@pytest.mark.parametrize(("dtype", "depth", "rows"), [pytest.param("f4", 32, 832, marks=pytest.mark.slow), ("f8", 4, 384)])
+@pytest.mark.parametrize(
+    ("dtype", "depth", "rows"),
+    [pytest.param("f4", 32, 832, marks=pytest.mark.slow), ("f8", 4, 384)],
+)
 def test_wide_layers_of_up_to_1_gib_with_noise_in_the_largest_tiles(dtype, depth, rows):
     values = sparse_volume((depth, rows, 10240), dtype)
     noisy = values[:, : 2048 // depth]

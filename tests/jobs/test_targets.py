@@ -118,6 +118,14 @@ def test_a_size_is_that_of_the_whole_container():
     assert sz3_split.verify("c", "in.h5")
 
 
+def test_a_size_that_no_variable_is_left_to_reach_is_refused():
+    with h5py.File("in.h5", "w") as file:
+        file["T"] = ROUGH
+    with pytest.raises(UsageError, match="--size has no bound to choose"):
+        sz3_split.compress("in.h5", "c", size=1000, variables={"*": {"error_bound": 0.01}})
+    assert not os.path.exists("c")
+
+
 def test_a_rule_takes_the_place_of_the_calls_bound_or_target():
     arrays = {"a": ROUGH, "b": ROUGH}
     for call, rule in (({"ratio": 9}, {"error_bound": 1}), ({"error_bound": 1}, {"ratio": 9})):

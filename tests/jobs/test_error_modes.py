@@ -112,6 +112,6 @@ def test_psnr_is_verified_on_values_near_the_largest():
 
 def test_splines_loose_bound_for_a_psnr_is_no_cause_for_a_warning():
     summary, _ = decoded(VALUES, 25, "psnr", compressor="spline")
-    assert summary.error_bound == pytest.approx(32 * np.ptp(VALUES) * 10 ** (-25 / 20))
+    assert summary.error_bound == pytest.approx(128 * np.ptp(VALUES) * 10 ** (-25 / 20))
     assert summary.error_bound > np.ptp(VALUES)
     assert not summary.warnings

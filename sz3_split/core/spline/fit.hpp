@@ -48,7 +48,7 @@ struct Caution {
 
 template <int kLineTerms>
 SHARED constexpr Caution caution_with() {
-  return kLineTerms == kWideWeights ? Caution{12, 3, 0.02, 0} : Caution{6, 20, 0.5, 0.005};
+  return kLineTerms == kWideWeights ? Caution{12, 3, 0.02, 0} : Caution{4, 60, 0.1, 0.005};
 }
 
 // The squares of 128 such numbers add up within 32 bits.

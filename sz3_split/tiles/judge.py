@@ -71,7 +71,8 @@ class _Part:
         if self._settings.logscale:
             growth = self.distances / np.minimum(self.sizes, np.abs(found, dtype=np.float64))
             most = math.expm1(min(bound - _LOG_MARGIN, 709.78))
-            return np.logical_and(growth <= most, (wanted < 0) == (found < 0))
+            close: Flags = (growth <= most) & ((wanted < 0) == (found < 0))
+            return close
         if is_integer(wanted.dtype):
             return _whole_distance(wanted, found) <= int(bound)
         return self.distances <= bound
@@ -170,7 +171,8 @@ def _whole_distance(one: Array, other: Array) -> Array:
 
 def _separates(line: Any, one: Array, other: Array) -> Flags:
     """Where two values compare differently with a third."""
-    return np.logical_or((one < line) != (other < line), (one > line) != (other > line))
+    apart: Flags = ((one < line) != (other < line)) | ((one > line) != (other > line))
+    return apart
 
 
 def _modulus(one: Array, other: Array) -> Array:

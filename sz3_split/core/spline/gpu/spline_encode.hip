@@ -52,16 +52,29 @@ KERNEL(1) tune(const TileTask* tiles, u32, u32 passes_left) {
   copy_together(context.pass, *kept);
 }
 
-// The mean of the values near a hole, or NaN. It is seldom needed, and so kept out of the loop.
-__device__ __attribute__((noinline)) Real stand_in_at(const PassContext<Pass>& context, Index block,
-                                                      Index plane, Index row, Index point) {
+// The means of the values near two points of a row, or NaN. The second is `apart` after the first.
+// This is seldom needed, and so kept out of the loop. Taking both lets their reads overlap.
+__device__ __attribute__((noinline)) Pair<Real> stand_ins_at(const PassContext<Pass>& context,
+                                                             Index block, Index plane, Index row,
+                                                             Index point, int apart) {
   const Source<Real> tile = source_of(context.tile);
-  const Axes position = context.pass.in_tile({{block, plane, row, point}});
-  const Real* const own = tile.values + offset_of(position, tile.strides);
-  return stand_in<Real, Real>(context.pass, [&](int a, Index move) {
-    return u32(position[a] + move) < u32(tile.shape[a]) ? own[move * tile.strides[a]]
-                                                        : not_a_number<Real>();
-  });
+  const Index ahead = kRowsAhead * context.pass.known_spacing()[2] * tile.strides[2];
+  const auto at = [&](Index own_point) INLINED {
+    const Axes position = context.pass.in_tile({{block, plane, row, own_point}});
+    const Real* const own = tile.values + offset_of(position, tile.strides);
+    Real near[kAxes][2];
+#pragma unroll
+    for (int k = 0; k < 2 * kAxes; ++k) {
+      const int a = k / 2;
+      const Index move = (k % 2 ? 1 : -1) * (context.pass.spacing[a] / 2);
+      const bool exists = move && u32(position[a] + move) < u32(tile.shape[a]);
+      if (exists) prefetch(own + move * tile.strides[a] + ahead);
+      near[a][k % 2] = exists ? own[move * tile.strides[a]] : not_a_number<Real>();
+    }
+    return [=](int a, Index move) INLINED { return move > 0 ? near[a][1] : near[a][0]; };
+  };
+  const auto even = at(point), odd = at(point + apart);
+  return {stand_in<Real, Real>(context.pass, even), stand_in<Real, Real>(context.pass, odd)};
 }
 
 class PointEncoder {
@@ -95,19 +108,15 @@ class PointEncoder {
     return {*even, *moved(even, to_odd_)};
   }
 
-  DEVICE Coded code(const Place& place, Pair<Real> targets, bool is_odd, Real prediction) const {
+  DEVICE Coded code(const Place& place, Pair<Real>& targets, bool is_odd, Real prediction) const {
+    if (!is_odd) aim_at_holes(place, targets);
     const bool exists = is_odd ? place.has_odd : place.has_even;
-    Real target = is_odd ? targets.odd : targets.even;
+    const Real target = is_odd ? targets.odd : targets.even;
     auto result = quantiser_.attempt(target, prediction);
     ShortCode code = ShortCode::of_near(result.code);
     const bool is_usual =
         (absolute(result.value - target) < quantiser_.limit) & ShortCode::holds(result.code);
     if (RARELY(exists & !is_usual)) {
-      if (target != target && !is_last_) {
-        const Real mean = stand_in_at(context_, place.start[0], place.start[1],
-                                      place.start[2] + place.row, place.start[3] + is_odd);
-        if (mean == mean) target = quantiser_.settle(mean);
-      }
       result = quantiser_.quantise(target, prediction);
       code = ShortCode::of_any(result.code, result.value,
                                as_array<Real>(context_.tile.extras)[place.number + is_odd]);
@@ -117,6 +126,18 @@ class PointEncoder {
   }
 
  private:
+  DEVICE void aim_at_holes(const Place& place, Pair<Real>& targets) const {
+    if (!RARELY(!is_last_ & ((targets.even != targets.even) | (targets.odd != targets.odd))))
+      return;
+    const Pair<Real> means =
+        stand_ins_at(context_, place.start[0], place.start[1], place.start[2] + place.row,
+                     place.start[3], place.has_odd);
+    const auto aim = [&](Real target, Real mean) {
+      return target == target || mean != mean ? target : quantiser_.settle(mean);
+    };
+    targets = {aim(targets.even, means.even), aim(targets.odd, means.odd)};
+  }
+
   const PassContext<Pass>& context_;
   const Quantiser<Real, kWhole> quantiser_;
   const Axes strides_;

@@ -91,7 +91,7 @@ DEVICE void sweep_part(const Pass& pass, const Known& known, const TilePredictor
     if (place.row < rows) {
       if (!kLoadsEarly) stencil.load(known), next = coder.fetch();
       const Pair<Real> own = interpolate(stencil);
-      const auto fetched = next;
+      auto fetched = next;
       const auto keep = stencil.keeper(known);
       stencil.move_on(known);
       if (kLoadsEarly && place.row + 1 < rows) stencil.load(known), next = coder.fetch();

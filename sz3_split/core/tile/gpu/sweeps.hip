@@ -83,7 +83,12 @@ KERNEL(4) from_work(const TransformTask* tasks, u32 blocks_each) {
   with_mapping<T>(task.transform, [&](const auto& mapping) { map_from_work(task, walk, mapping); });
 }
 
-KERNEL(3) compare(const CompareTask* tasks, u32 blocks_each, Comparison* results) {
+// It is long and seldom needed, and so kept out of the loop.
+__device__ __attribute__((noinline)) bool rounds_apart(const Transform& grid, T one, T other) {
+  return grid_index(one, grid) != grid_index(other, grid);
+}
+
+KERNEL(4) compare(const CompareTask* tasks, u32 blocks_each, Comparison* results) {
   const CompareTask& task = own_task(tasks, blocks_each);
   const Walk walk(task.tile, blocks_each);
   if (walk.is_idle()) return;
@@ -93,6 +98,10 @@ KERNEL(3) compare(const CompareTask* tasks, u32 blocks_each, Comparison* results
   T* const decoded = in_global_memory(reinterpret_cast<T*>(task.decoded));
   const u32 holes = walk.load_word(task.holes);
   Cursor<u32> cursor = walk.cursor(task.tile);
+  // The task is in shared memory, which would be read again for every value.
+  const Tolerance tolerance = task.tolerance;
+  const NearMissing<T> missing(task.missing);
+  const bool is_on_grid = task.transform.kind == Kind::kGrid, keeps_values = task.kept.count > 0;
   Votes misses;
   u64 squares = 0;
   u32 stand_ins = 0;
@@ -102,26 +111,25 @@ KERNEL(3) compare(const CompareTask* tasks, u32 blocks_each, Comparison* results
       },
       [&](Pair pair, u32 index, bool, u32 round) {
         const bool differs =
-            !Walk::bit(holes, round) && bits_of(pair.wanted) != bits_of(pair.found);
-        const Transform& grid = task.transform;
-        const bool is_unstable = grid.kind == Kind::kGrid &&
-                                 grid_index(pair.wanted, grid) != grid_index(pair.found, grid);
-        const bool is_miss =
-            differs && (is_unstable || !task.tolerance.allows(pair.wanted, pair.found) ||
-                        task.missing.includes<T>(number_of(pair.found)));
-        const bool has_crossed = differs && !is_miss && !task.kept.allows(pair.wanted, pair.found);
-        misses.cast(is_miss || has_crossed, round);
-        if (task.kept.count && (is_miss || has_crossed)) {
-          pair.found = is_miss ? pair.wanted : task.stand_in(pair.wanted, pair.found);
-          decoded[index] = pair.found;
+            !Walk::bit(holes, round) & (bits_of(pair.wanted) != bits_of(pair.found));
+        bool is_miss =
+            !tolerance.allows(pair.wanted, pair.found) | missing.includes(number_of(pair.found));
+        if (RARELY(is_on_grid)) is_miss |= rounds_apart(task.transform, pair.wanted, pair.found);
+        is_miss &= differs;
+        bool has_crossed = false;
+        if (RARELY(keeps_values) && differs) {
+          has_crossed = !is_miss && !task.kept.allows(pair.wanted, pair.found);
+          if (has_crossed) pair.found = task.stand_in(pair.wanted, pair.found);
+          if (is_miss || has_crossed) decoded[index] = is_miss ? pair.wanted : pair.found;
           stand_ins += has_crossed;
         }
-        if (task.tolerance.rms > 0 && differs && !is_miss)
-          squares += task.tolerance.squared(distance(pair.wanted, pair.found));
+        misses.cast(is_miss | has_crossed, round);
+        if (tolerance.rms > 0 && differs && !is_miss)
+          squares += tolerance.squared(distance(pair.wanted, pair.found));
       });
   walk.store_word(task.misses, misses.own_word);
   Comparison& result = results[blockIdx.x / blocks_each];
   add_all(reinterpret_cast<u64&>(result.misses), u32(__popc(misses.own_word)));
-  if (task.kept.count) add_all(reinterpret_cast<u64&>(result.stand_ins), stand_ins);
-  if (task.tolerance.rms > 0) add_all(result.squares, squares);
+  if (keeps_values) add_all(reinterpret_cast<u64&>(result.stand_ins), stand_ins);
+  if (tolerance.rms > 0) add_all(result.squares, squares);
 }

@@ -84,16 +84,23 @@ def at_the_same_bound(release_1):
         for codec, mean in means.items():
             over = " | ".join(f"{mean / means[other]:.3f}" for other in COMPARED[2:])
             print(f"| {group} | {codec} | {mean:.1f} | {over} |")
+    for effort, codec in (("default", "default"), ("high", "high effort")):
+        gains = [*np.divide(ratios["real"][codec], ratios["real"]["release 1"])]
+        gains += gains_with_fill_values(release_1, effort)
+        print(
+            f"With the volumes that have fill values, {effort} effort: "
+            f"{geometric_mean(gains):.3f} over release 1, and {min(gains):.3f} at worst"
+        )
+
+
+def gains_with_fill_values(release_1, effort):
+    """SZ3's and SPERR's streams know nothing of fill values, so only release 1 can compare."""
     for entry, volume in harness.real_volumes():
         if (fill := entry["fill_value"]) is None:
             continue
-        for effort in ("default", "high"):
-            gains = [
-                released_size(release_1, volume, bound, "--fill-value", repr(fill))
-                / our_size(volume, bound, fill_value=fill, effort=effort)
-                for bound in np.multiply(RELATIVE_BOUNDS, entry["max"] - entry["min"]).tolist()
-            ]
-            print(f"{entry['file']}, {effort} effort: {geometric_mean(gains):.3f} over release 1")
+        for bound in np.multiply(RELATIVE_BOUNDS, entry["max"] - entry["min"]).tolist():
+            released = released_size(release_1, volume, bound, "--fill-value", repr(fill))
+            yield released / our_size(volume, bound, fill_value=fill, effort=effort)
 
 
 def worst_cases():

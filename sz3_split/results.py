@@ -54,7 +54,7 @@ class Summary:
     lost: tuple[tuple[slice, ...], ...] = ()
     """The regions of the volume that `salvage` could not recover."""
     arrays: tuple[ArraySummary, ...] = ()
-    """Each volume of the container, a skeleton too. Empty for a folder."""
+    """Each volume of the container, a skeleton too. For a folder, its lossy variables."""
     files: int = 1
     """Of a folder: those that are done, by this run or an earlier one."""
 

@@ -30,7 +30,7 @@ def run_job(
             report(options, error.outcome)
         for failure in error.failures if speaks else ():
             say(f"sz3_split: error: {failure}")
-        raise Error(f"{len(error.failures)} of the files failed, and the others are done") from None
+        raise Error(f"{len(error.failures)} of the files failed, and any others are done") from None
     if speaks:
         report(options, outcome)
     return outcome

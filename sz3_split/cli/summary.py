@@ -20,6 +20,10 @@ def _pairs(regions: Sequence[tuple[slice, ...]]) -> list[list[tuple[int, int]]]:
     return [[(part.start, part.stop) for part in region] for region in regions]
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def array_lines(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     """A table, from the fields of each array's summary."""
     cells = [
@@ -50,24 +54,27 @@ def report_summary(options: argparse.Namespace, summary: Summary) -> None:
     elif not options.quiet:
         sizes = [size(summary.raw_bytes), size(summary.compressed_bytes)]
         before, after = sizes if options.compresses else reversed(sizes)
+        lossy = [row for row in summary.arrays if row.error_bound]
         kind = "logarithmic " * summary.logscale
         bound = "" if summary.error_bound is None else f", {kind}bound {summary.error_bound:.6g}"
-        tiles = f"{summary.tiles} tile{'s' * (summary.tiles != 1)}"
+        if any(row.error_mode == "abs" and row.requested_bound != row.error_bound for row in lossy):
+            bound += " in stored units" * bool(bound)
+        tiles = _counted(summary.tiles, "tile")
         resumed = f" ({summary.resumed_tiles} resumed)" * bool(summary.resumed_tiles)
         # A region is cut from whole tiles, so the two sizes are not of the same values.
         ratio = "" if getattr(options, "region", None) else f" ratio {summary.ratio:.2f},"
-        lossy = [row for row in summary.arrays if row.error_bound]
-        what = summary.dtype or (
-            f"{len(lossy)} lossy arrays" if summary.arrays else f"{summary.files} files"
-        )
+        files = f"{summary.files} files, " * (summary.files != 1)
+        what = summary.dtype or f"{files}{_counted(len(lossy), 'lossy array')}"
+        has_rows = len(summary.arrays) > 1 or not summary.dtype
         unshown = len(summary.notes) - _MOST_NOTES
         notes = [*summary.notes[:_MOST_NOTES], *[f"--json lists {unshown} more"] * (unshown > 0)]
         for line in (
             f"{options.output}: {before} -> {after},{ratio} "
             f"{summary.throughput / 1e6:.1f} MB/s in {duration(summary.seconds)}",
-            f"  {what}, {summary.compressor or 'nothing to do'}{bound}, {tiles}{resumed}, "
-            f"on {summary.ran_on}",
-            *(array_lines([vars(row) for row in lossy]) if len(summary.arrays) > 1 else ()),
+            f"  {what}, {summary.compressor}{bound}, {tiles}{resumed}, on {summary.ran_on}"
+            if summary.compressor
+            else "  nothing to do",
+            *(array_lines([vars(row) for row in lossy]) if has_rows else ()),
             f"  reading {duration(summary.read_seconds)}, computing "
             f"{duration(summary.compute_seconds)}, writing {duration(summary.write_seconds)}",
             *(f"  note: {note}" for note in notes),

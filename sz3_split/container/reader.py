@@ -97,6 +97,14 @@ def is_frame(file: InputFile) -> bool:
     return file.read(0, len(_FRAME_MAGIC)).tobytes() == _FRAME_MAGIC
 
 
+def not_a_container(file: InputFile, advice: str) -> DamageError:
+    if file.read(0, 4).tobytes() == b"\x89HDF":
+        advice = (
+            "it is HDF5 or NetCDF-4, which the usual programs read, with our plugin if repacked"
+        )
+    return DamageError(f"{file.name} is not an sz3_split container; {advice}")
+
+
 def read_index(file: InputFile, front: Front) -> Index | None:
     """None unless it is sound, and its records fill the room before it."""
     count = front.header.tile_count
@@ -125,9 +133,8 @@ class Container:
                     "Python, or with sz3_split_decode in C"
                 )
             if not looks_like_container(file):
-                raise DamageError(
-                    f"{file.name} is not an sz3_split container; only decompress, given the old "
-                    "flags, reads a file of the C++ tool"
+                raise not_a_container(
+                    file, "only decompress, given the old flags, reads a file of the C++ tool"
                 )
             raise DamageError(f"{file.name} has a damaged or cut header; {SALVAGE_HINT}")
         self.front = Front.parse(packed, file.name)

@@ -9,6 +9,7 @@ import dataclasses
 import os
 import stat
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, Generic, Self, TypeVar
@@ -36,9 +37,16 @@ from sz3_split.jobs.members import of_whole_file
 from sz3_split.jobs.rules import Rules
 from sz3_split.jobs.summary import combined
 from sz3_split.jobs.verify import verify
-from sz3_split.results import Summary, Verification
+from sz3_split.results import ArraySummary, Summary, Verification
 from sz3_split.storage.files import InputFile, explained
-from sz3_split.storage.trees import Tree, copy_status, has_time_of, require_apart, target_in
+from sz3_split.storage.trees import (
+    Tree,
+    Unfinished,
+    copy_status,
+    has_time_of,
+    require_apart,
+    target_in,
+)
 
 ENDING = ".szsplit"
 # A file with this much for each worker keeps them all busy by itself.
@@ -121,20 +129,38 @@ def mirror(executor: Executor, activity: str, task: Task[Summary], tree: Tree) -
     found = run_on_files(executor, activity, task, tree)
     # Links come last, so that no file is written through one.
     tree.make_links(task.dst)
-    done = [dataclasses.replace(one, arrays=(), lost=()) for one in found.values() if one]
+    done = [one for one in found.values() if one]
     tree.failures += [
         f"{os.path.join(task.src, name)} has lost {len(one.lost)} of its {one.tiles} tiles"
         for name, one in found.items()
         if one and one.lost
     ]
-    compressors = sorted({name for one in done for name in one.compressor.split(", ")})
-    summary = combined(executor, done, files=len(found), compressor=", ".join(compressors))
+    summary = combined(executor, done, files=len(found), arrays=_lossy_rows(done), lost=())
     notes = [f"{len(found) - len(done)} files were finished already"] * (len(done) < len(found))
     notes += [f"kept as links: {some_of(list(tree.links))}"] * bool(tree.links)
-    summary = dataclasses.replace(summary, notes=(*notes, *summary.notes))
+    compressor = summary.compressor if done else ""
+    summary = dataclasses.replace(summary, compressor=compressor, notes=(*notes, *summary.notes))
     if tree.failures:
         raise FolderError(tree.failures, summary)
     return summary
+
+
+def _lossy_rows(summaries: Sequence[Summary]) -> tuple[ArraySummary, ...]:
+    """One row stands for a variable in all the files where it has the same shape and rule."""
+    groups = defaultdict(list)
+    for row in (row for summary in summaries for row in summary.arrays if row.error_bound):
+        rule = row.compressor, row.error_mode, row.requested_bound, row.logscale
+        groups[row.name, row.shape, row.dtype, rule].append(row)
+    return tuple(
+        dataclasses.replace(
+            rows[0],
+            error_bound=max(row.error_bound for row in rows),
+            raw_bytes=sum(row.raw_bytes for row in rows),
+            compressed_bytes=sum(row.compressed_bytes for row in rows),
+            lost=(),
+        )
+        for rows in groups.values()
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -211,12 +237,20 @@ def _original_name(name: str) -> str:
 @dataclasses.dataclass(frozen=True)
 class _Decompressing(Task[Summary]):
     options: Options
+    since: int
+    """When the first run of this job began, in nanoseconds."""
 
     def run(self, executor: Executor, name: str) -> Summary | None:
         src, dst = os.path.join(self.src, name), target_in(self.dst, _original_name(name))
         with explained(f"read {src}"):
             status = os.stat(src)
-        if self.options.resume and has_time_of(status, dst):
+        # All containers of one original have its modification time, whatever their bounds.
+        earliest = max(self.since, status.st_ctime_ns)
+        if (
+            self.options.resume
+            and has_time_of(status, dst)
+            and os.stat(dst).st_ctime_ns >= earliest
+        ):
             return None
         if os.path.lexists(dst) and not self.options.force:
             raise UsageError(
@@ -236,7 +270,23 @@ def decompress_tree(executor: Executor, src: str, dst: Any, options: Options) ->
         )
     require_apart(src, dst)
     options = dataclasses.replace(options, has_own_name=True)
-    return mirror(executor, "decompressing files", _Decompressing(src, dst, options), Tree.of(src))
+    tree = Tree.of(src)
+    if Unfinished.NAME + ENDING in tree.files:
+        del tree.files[Unfinished.NAME + ENDING]
+        tree.failures.append(
+            f"{os.path.join(src, Unfinished.NAME + ENDING)} would take the name of this job's own "
+            "record; decompress it by itself"
+        )
+    mark = Unfinished(src, dst, resume=options.resume)
+    task = _Decompressing(src, dst, options, mark.since)
+    try:
+        summary = mirror(executor, "decompressing files", task, tree)
+    except FolderError as error:
+        if mark.is_new and not error.outcome.files:
+            mark.remove()
+        raise
+    mark.remove()
+    return summary
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 
 from sz3_split.arrays import Array, Bytes, DType
 from sz3_split.codec_table import NEWEST
+from sz3_split.container.reader import not_a_container
 from sz3_split.container.volume import Volume
 from sz3_split.core.binding.logarithm import exp
 from sz3_split.errors import DamageError, Error, UsageError
@@ -90,9 +91,9 @@ def decompress_legacy(
 ) -> tuple[Summary, Any]:
     hints, compressor = flags.hints, flags.compressor or "sz3"
     if hints.shape is None:
-        raise DamageError(
-            f"{file.name} is not an sz3_split container; if the C++ tool wrote it, give the flags "
-            "that it was compressed with, -d among them"
+        raise not_a_container(
+            file,
+            "if the C++ tool wrote it, give the flags that it was compressed with, -d among them",
         )
     if compressor not in ("sz3", "zfp") or hints.header_size > LARGEST_PREFIX:
         raise UsageError(f"{file.name} is not ours, and the C++ tool cannot have written it so")

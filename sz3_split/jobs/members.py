@@ -173,7 +173,12 @@ def of_arrays(src: Any, rules: Rules, hints: Hints) -> Collection:
         named = {"path": path} | source.layout.dataset
         source.layout = dataclasses.replace(source.layout, dataset=named)
         is_integer = source.layout.dtype.kind in "iu" and not source.meaning.is_packed
-        choice = rules.choose([path], is_delicate=is_integer, is_meant=True)
+        # The call's bound is a wildcard, since identifiers and flags may lie beside the fields.
+        choice = rules.choose([path], is_delicate=is_integer, is_meant=False)
+        if not choice and rules.default and rules.default.is_lossy:
+            collection.notes.append(
+                f"{path} holds integers, and is exact unless variables names it"
+            )
         collection.members.append(Member(source, choice.request if choice else rules.exact))
         collection.notes += [f"{path}: {note}" for note in (*packing_notes(source), *source.notes)]
     if len({member.source.card for member in collection.members} - {None}) > 1:

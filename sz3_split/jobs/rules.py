@@ -96,7 +96,10 @@ class Rules:
 
     def require_matches(self, variables: Sequence[Sequence[str]], name: str) -> None:
         if patterns := self.unmatched(variables):
-            present = some_of([paths[0] for paths in variables]) or "no variables that we can read"
+            # Those that differ from it only in case come first.
+            folded = Rule(patterns[0].lower(), self.exact)
+            ordered = sorted(variables, key=lambda paths: not folded.matches([paths[0].lower()]))
+            present = some_of([paths[0] for paths in ordered]) or "no variables that we can read"
             raise UsageError(f"--var {patterns[0]} matches nothing in {name}, which has {present}")
 
 

@@ -114,14 +114,18 @@ def misses(
             continue
         own = sum(rows[number].compressed_bytes for number in lossy)
         factor = max(1 + (limit / math.sqrt(_BAND) - reached) / max(own, 1), 0.1)
+        bounds = {n: _next_try(header.volumes[n], rows[n], factor) for n in lossy}
         tries = [
-            f"{_as_option(_next_try(header.volumes[n], rows[n], factor), collection, n)} for "
-            f"{collection.name_of(n)}"
-            for n in lossy
+            f"{_as_option(bound, collection, n)} for {collection.name_of(n)}"
+            for n, bound in bounds.items()
+            if bound
         ]
+        advice = f"try {', '.join(tries) or 'a bound, with -e'}"
+        if lossy and not tries:
+            advice = f"{collection.name_of(lossy[0])} has no tighter bound above 0"
         yield (
             f"{_target_of(header.volumes[numbers[0]])} was missed, with {reached} bytes and a "
-            f"ratio of {raw_bytes / reached:.2f}; try {', '.join(tries) or 'a bound, with -e'}"
+            f"ratio of {raw_bytes / reached:.2f}; {advice}"
         )
 
 

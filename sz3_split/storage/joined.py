@@ -58,8 +58,8 @@ class JoinedFile(InputFile):
             paths = [os.path.join(self.name, name) for name in names]
             if other := next((path for path in paths if not os.path.isfile(path)), None):
                 raise UsageError(
-                    f"a folder of frames may hold only files, and {other} is none; "
-                    "to mirror the tree, give a folder as the output"
+                    f"a folder fits one container only as a stack of images, and {other} is no "
+                    "file; to mirror the tree, give a folder as the output"
                 )
             return names, [Version.of(os.stat(path)) for path in paths]
 

@@ -3,6 +3,7 @@
 import os
 import stat
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from sz3_split.errors import StorageError, UsageError
 from sz3_split.storage.files import explained
@@ -91,3 +92,25 @@ def copy_status(status: os.stat_result, path: str) -> None:
 
 def has_time_of(status: os.stat_result, path: str) -> bool:
     return os.path.isfile(path) and os.stat(path).st_mtime_ns == status.st_mtime_ns
+
+
+class Unfinished:
+    """A file that lies in an output folder until its job has succeeded, and names the job's input.
+
+    Outputs that are older than it may come from another input, whatever their times say.
+    """
+
+    NAME = ".sz3_split.resume"
+
+    def __init__(self, src: str, dst: str, *, resume: bool) -> None:
+        self._path, wanted = Path(target_in(dst, self.NAME)), os.fsencode(os.path.realpath(src))
+        with explained(f"write {self._path}"):
+            os.makedirs(dst, exist_ok=True)
+            self.is_new = not (resume and self._path.exists() and self._path.read_bytes() == wanted)
+            if self.is_new:
+                self._path.write_bytes(wanted)
+            self.since = self._path.stat().st_mtime_ns
+
+    def remove(self) -> None:
+        with explained(f"remove {self._path}"):
+            self._path.unlink()

@@ -54,11 +54,11 @@ def test_the_batch_script_requeues_itself_before_its_time_limit(faults):
     volume = smooth((38, 512, 512))
     volume.tofile("in.f32")
     sz3_split.compress(volume, "serial", error_bound=0.01, depth=1)
-    slow = " ".join(f"{name}={value}" for name, value in faults(path="in.f32").items())
+    # The many small reads that tell the input's format must not use up the time.
+    delays = faults(path="in.f32", read_delay=2_000_000, delay_size=volume[0].nbytes)
+    slow = " ".join(f"{name}={value}" for name, value in delays.items())
     Path("slow").write_text(
-        "#!/bin/sh\n"
-        f'[ -n "$SLURM_RESTART_COUNT" ] || export {slow} FAULT_READ_DELAY=2000000\n'
-        f'exec {harness.PROGRAM} "$@"\n'
+        f'#!/bin/sh\n[ -n "$SLURM_RESTART_COUNT" ] || export {slow}\nexec {harness.PROGRAM} "$@"\n'
     )
     os.chmod("slow", 0o755)
     compress = f"{COMPRESS_LINE} -d 512 512 38 --depth 1 --threads 2"

@@ -307,6 +307,16 @@ def test_a_mapping_of_arrays():
                 assert same_bits(other, found[name])
 
 
+@pytest.mark.parametrize("variables", [None, {"T": {"error_bound": 1}}])
+def test_a_mappings_bound_leaves_integers_exact(variables):
+    arrays = {"T": smooth((30, 40)), "id": np.random.default_rng(0).permutation(5000)}
+    summary = sz3_split.compress(arrays, "c", error_bound=9, variables=variables)
+    assert np.array_equal(sz3_split.decompress("c", dataset="id"), arrays["id"])
+    assert "/id holds integers, and is exact unless variables names it" in summary.notes
+    named = sz3_split.compress(arrays, "c", variables={"id": {"error_bound": 9}})
+    assert [row.error_bound for row in named.arrays] == [0, 9]
+
+
 def test_a_dataset_of_xarray_is_no_mapping_of_arrays():
     with pytest.raises(sz3_split.UsageError, match="would lose its attributes and coordinates"):
         sz3_split.compress(xarray.Dataset({"v": ("x", [1.0])}, {"x": [2]}), "c", error_bound=1)

@@ -84,9 +84,47 @@ def test_a_bad_file_fails_alone_and_resume_skips_what_is_finished(capsys):
         sz3_split.compress("in", "out", resume=True, **looser).notes[0].startswith("4 files were")
     )
     assert sz3_split.verify("out", "in").bound_holds
-    sz3_split.decompress("out", "back")
+
+
+def restore_all_but_one(src):
+    Path(src, "cut.szsplit").write_bytes(b"")
+    with pytest.raises(sz3_split.Error, match="1 of the folder's files failed"):
+        sz3_split.decompress(src, "back")
+    os.unlink(f"{src}/cut.szsplit")
+
+
+def test_restoring_resumes():
+    sz3_split.compress("in", "out", **RULES)
+    restore_all_but_one("out")
     os.unlink("back/two.nc")
     assert sz3_split.decompress("out", "back", resume=True).notes[0].startswith("5 files were")
+    assert sorted(os.listdir("back")) == sorted(os.listdir("in"))
+
+
+@pytest.mark.parametrize("tight", ["out", "other"])
+@pytest.mark.parametrize("finishes", [False, True])
+def test_resume_keeps_no_file_of_another_container(tight, finishes):
+    exact = {"variables": {"v": {"compressor": "lossless"}}}
+    for name, rules in (("other", exact), ("out", RULES)):
+        sz3_split.compress("in", name, **rules)
+    sz3_split.decompress("out", "back") if finishes else restore_all_but_one("out")
+    if tight == "out":
+        sz3_split.compress("in", "out", **exact)
+    for _ in range(2):
+        with pytest.raises(sz3_split.Error, match="exists"):
+            sz3_split.decompress(tight, "back", resume=True)
+    sz3_split.decompress(tight, "back", resume=True, force=True)
+    assert read("back/two.nc") == read("in/two.nc")
+
+
+def test_the_summary_has_a_row_for_each_lossy_variable(capsys):
+    assert cli.run(["compress", "-i", "in", "-o", "out", *WORDS]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[1].startswith("  6 files, 2 lossy arrays, spline, ")
+    (row,) = (line for line in lines if line.startswith("  /v "))
+    assert "abs=0.1" in row
+    rows = sz3_split.decompress("out", "back").arrays
+    assert {row.name: row.raw_bytes for row in rows}["/v"] == 2 * smooth((20, 30)).nbytes
 
 
 def test_a_name_that_belies_the_format_changes_nothing():

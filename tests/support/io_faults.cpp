@@ -3,6 +3,7 @@
 //
 //   FAULT_SHORT=1        reads and writes move only some of their bytes, or are interrupted
 //   FAULT_READ_DELAY=us  every read takes that much longer; FAULT_WRITE_DELAY likewise
+//   FAULT_DELAY_SIZE=n   only those of at least n bytes are delayed
 //   FAULT_HOLD=call      every read, write or sync waits until the file `released` exists
 //   FAULT_FULL_AT=n      a write past offset n finds the disk full
 //   FAULT_CORRUPT_AT=n   the byte written at offset n is changed
@@ -51,7 +52,7 @@ int fail(int code) {
 
 // False if the call is to fail.
 bool disturb(size_t& size, off_t offset, const char* delay, const char* limit, int code) {
-  if (number(delay) > 0) usleep(number(delay));
+  if (number(delay) > 0 && long(size) >= number("FAULT_DELAY_SIZE")) usleep(number(delay));
   if (getenv("FAULT_SHORT") && size > 0) {
     if (rand() % 4 == 0) return !fail(EINTR);
     size = 1 + rand() % size;

@@ -55,7 +55,8 @@ def require_same(ranks: Ranks, facts: dict[str, Any]) -> None:
         for what, value in first.items():
             if facts.get(what) != value:
                 raise UsageError(
-                    f"the ranks differ in {what}: {value} on rank 0, and {facts.get(what)}"
+                    f"the ranks differ in {what}: {value} on rank 0, and {facts.get(what)} "
+                    f"on rank {ranks.rank}"
                 )
 
     ranks.each(compare)
@@ -81,7 +82,8 @@ class Blocks:
         if self.own.size and self.own.overlap(Box.whole(self.plan.shape)) != self.own:
             raise UsageError(
                 f"the block of {name} at {self.own.start} has the shape {self.own.shape}, and "
-                f"passes the whole array's {self.plan.shape}; leave ghost cells out with a view"
+                f"passes the whole array's {self.plan.shape}; give offset with the slowest axis "
+                "first, and leave ghost cells out with a view"
             )
 
     def _check_cover(self, name: str, rank: int) -> None:

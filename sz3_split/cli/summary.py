@@ -65,7 +65,7 @@ def report_summary(options: argparse.Namespace, summary: Summary) -> None:
         ratio = "" if getattr(options, "region", None) else f" ratio {summary.ratio:.2f},"
         files = f"{summary.files} files, " * (summary.files != 1)
         what = summary.dtype or f"{files}{_counted(len(lossy), 'lossy array')}"
-        has_rows = len(summary.arrays) > 1 or not summary.dtype
+        has_rows = len(summary.arrays) > 1 or not summary.dtype or getattr(options, "var", None)
         unshown = len(summary.notes) - _MOST_NOTES
         notes = [*summary.notes[:_MOST_NOTES], *[f"--json lists {unshown} more"] * (unshown > 0)]
         for line in (

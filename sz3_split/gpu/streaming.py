@@ -42,8 +42,6 @@ class FileTransfer:
         """Those that data has really taken, in words."""
         self.thread_pool = ThreadPoolExecutor(_POOL_THREADS)
         """For the host's work on coded bytes, which one core does slower than the card codes."""
-        # A batch's checksums must not queue behind the reads of the next batch.
-        self._readers = ThreadPoolExecutor(_threads())
 
     @functools.cached_property
     def _staging(self) -> StagingBuffers:
@@ -61,8 +59,11 @@ class FileTransfer:
         with self.card.finishing():
             data = tiles.pinned(runs.nbytes)
         singles = map(Runs.single, *(column.tolist() for column in runs))
-        parts = np.split(data, starts_of(runs.lengths)[1:])
-        list(self._readers.map(file.read_into, singles, parts))
+        list(
+            self.thread_pool.map(
+                file.read_into, singles, np.split(data, starts_of(runs.lengths)[1:])
+            )
+        )
         return data
 
     def write(self, file: OutputFile, extent: Extent) -> None:
@@ -76,7 +77,6 @@ class FileTransfer:
 
     def close(self) -> None:
         self.thread_pool.shutdown()
-        self._readers.shutdown()
 
 
 class _KvikioFileTransfer(FileTransfer):

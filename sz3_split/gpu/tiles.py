@@ -26,7 +26,7 @@ def to_gpu(array: Any) -> Any:
         return array
     copy = empty(array.shape, array.dtype)
     if array.size:
-        copy.set(np.ascontiguousarray(array))
+        copy.set(np.asarray(array, order="C"))
     return copy
 
 

@@ -135,7 +135,9 @@ def test_arrays_on_a_gpu(cupy, dtype, shape):
     values, keywords = sample(dtype, shape), {"error_bound": 0.5, "compressor": "spline"}
     sz3_split.compress(values, "host", **keywords)
     sz3_split.compress(cupy.asarray(values), "card", verify=True, **keywords)
-    assert read("card") == read("host")
+    sz3_split.compress(values, "sent", device="gpu", verify=True, **keywords)
+    assert read("card") == read("sent") == read("host")
+    assert same_bits(sz3_split.decompress("sent", device="gpu"), sz3_split.decompress("host"))
     sz3_split.decompress("card", out := cupy.empty(shape, values.dtype))
     assert same_bits(out.get(), sz3_split.decompress("host"))
 

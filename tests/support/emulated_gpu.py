@@ -28,6 +28,7 @@ class DeviceArray(np.ndarray):
     def get(self, out=None):
         if out is None:
             return np.array(self)
+        assert out.shape == self.shape
         out[...] = self
         return out
 
@@ -39,6 +40,8 @@ class DeviceArray(np.ndarray):
         return asarray(result) if function is np.concatenate else result
 
     def set(self, values):
+        # Unlike NumPy, CuPy does not broadcast here.
+        assert values.shape == self.shape
         self[...] = values
 
 

@@ -58,7 +58,6 @@ __device__ __attribute__((noinline)) Pair<Real> stand_ins_at(const PassContext<P
                                                              Index block, Index plane, Index row,
                                                              Index point, int apart) {
   const Source<Real> tile = source_of(context.tile);
-  const Index ahead = kRowsAhead * context.pass.known_spacing()[2] * tile.strides[2];
   const auto at = [&](Index own_point) INLINED {
     const Axes position = context.pass.in_tile({{block, plane, row, own_point}});
     const Real* const own = tile.values + offset_of(position, tile.strides);
@@ -68,7 +67,6 @@ __device__ __attribute__((noinline)) Pair<Real> stand_ins_at(const PassContext<P
       const int a = k / 2;
       const Index move = (k % 2 ? 1 : -1) * (context.pass.spacing[a] / 2);
       const bool exists = move && u32(position[a] + move) < u32(tile.shape[a]);
-      if (exists) prefetch(own + move * tile.strides[a] + ahead);
       near[a][k % 2] = exists ? own[move * tile.strides[a]] : not_a_number<Real>();
     }
     return [=](int a, Index move) INLINED { return move > 0 ? near[a][1] : near[a][0]; };

@@ -17,6 +17,8 @@ kernels=(*/cpu/*.cpp)
 # Forced inlining is very slow under the sanitizers. Without it, each object must keep its inline
 # functions to itself, since those of one name differ between the instruction sets.
 own="-Dalways_inline= -fno-weak -w"
+# Each then also has its own record of a class's type, which the vptr check takes for another type.
+flags+=(-fno-sanitize=vptr)
 sets=portable
 [[ $(uname -m) != x86_64 ]] || sets+=" avx2 avx512"
 

@@ -263,10 +263,10 @@ class TileEncoder {
       if (!any_lane(target != target)) continue;
       const V mean = stand_in<Real, V>(pass, [&](int a, Index move) INLINED {
         const Near& near = nears[a][move > 0];
-        return (places >= near.begin) & (places < near.end) ? load_vector(near.values + i)
-                                                            : not_a_number<Real>();
+        const auto exists = (places >= near.begin) & (places < near.end);
+        return exists ? load_vector(near.values + i) : not_a_number<Real>();
       });
-      store(aims + i, (target == target) | (mean != mean) ? target : quantiser.settle(mean));
+      store(aims + i, ((target == target) | (mean != mean)) ? target : quantiser.settle(mean));
     }
     return aims;
   }

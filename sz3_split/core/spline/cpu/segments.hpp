@@ -205,12 +205,13 @@ class SegmentWriter {
     const u32xN coded = u32xN{} + (slots << 16),
                 other = u32xN{} + (((1 << kPrecision) - slots) << 16 | slots);
     for (int word = (count - 1) / 32; word >= 0; --word) {
-      encoder.put(
-          stage([&](int g) INLINED {
-            const u32xN entry = note.coded[word] >> u32xN(lane_in_step(g)) & 1 ? coded : other;
-            return lane_in_step(g) < count - 32 * word ? entry : rans::idle_entry(kPrecision);
-          }),
-          kPrecision);
+      encoder.put(stage([&](int g) INLINED {
+                    const u32xN flags = (u32xN{} + note.coded[word]) >> u32xN(lane_in_step(g));
+                    const u32xN entry = (flags & 1) != 0 ? coded : other;
+                    return lane_in_step(g) < count - 32 * word ? entry
+                                                               : rans::idle_entry(kPrecision);
+                  }),
+                  kPrecision);
     }
   }
 

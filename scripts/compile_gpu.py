@@ -31,12 +31,13 @@ ELEMENTS = {
 }
 
 
-def pairs(targets: list[str], shares_types: bool) -> Iterator[tuple[str, str]]:
+def pairs(
+    targets: list[str], shares_types: bool, most_types: int | None = None
+) -> Iterator[tuple[str, str]]:
     """Programs with their targets. Every source meets every target, and every type some target."""
     for path in sorted(SOURCES.rglob("*.hip")):
-        programs = [
-            f"{path.stem}.{element}".rstrip(".") for element in ELEMENTS.get(path.stem, [""])
-        ]
+        elements = ELEMENTS.get(path.stem, [""])[:most_types]
+        programs = [f"{path.stem}.{element}".rstrip(".") for element in elements]
         if shares_types:
             for turn in range(max(len(programs), len(targets))):
                 yield programs[turn % len(programs)], targets[turn % len(targets)]
@@ -53,13 +54,14 @@ def main() -> int:
     parser.add_argument(
         "--share-types", action="store_true", help="compile each type for only one of the targets"
     )
+    parser.add_argument("--types", type=int, metavar="N", help="compile only the first N types")
     arguments = parser.parse_args()
 
     failures = 0
     with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         jobs = {
             f"{program}.{target}": pool.submit(compile_program, program, target)
-            for program, target in pairs(arguments.targets, arguments.share_types)
+            for program, target in pairs(arguments.targets, arguments.share_types, arguments.types)
         }
         for name, job in jobs.items():
             try:

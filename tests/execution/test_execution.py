@@ -17,8 +17,9 @@ from sz3_split.execution.team import mpi_team
 from support import CODECS, COMPRESS, flip, harness, listing, read, refusal, smooth
 
 
-def on_ranks(ranks, threads=1):
-    return pytest.param(ranks, threads, marks=pytest.mark.mpi, id=f"{ranks} ranks, -t {threads}")
+def on_ranks(ranks, threads=1, *marks):
+    name = f"{ranks} ranks, -t {threads}"
+    return pytest.param(ranks, threads, marks=[pytest.mark.mpi, *marks], id=name)
 
 
 PARALLEL = [pytest.param(0, 3, id="-t 3"), on_ranks(2), on_ranks(4, 2)]
@@ -33,8 +34,8 @@ EVERY_WAY = [pytest.param(0, 1, id="serial"), *PARALLEL]
         on_ranks(1),
         on_ranks(3, 2),
         on_ranks(4, 3),
-        on_ranks(8, 4),
-        on_ranks(12, 0),
+        on_ranks(8, 4, pytest.mark.slow),
+        on_ranks(12, 0, pytest.mark.slow),
     ],
 )
 def test_same_bytes_both_ways(volume, ranks, threads):
@@ -97,7 +98,7 @@ def test_damage_found_by_any_worker_is_one_message(volume, ranks, threads):
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGRTMIN + 6])
 def test_a_killed_worker_is_one_message(volume, faults, number):
-    env = faults(path=os.getcwd(), read_delay=300_000, hold="sync")
+    env = faults(path=os.getcwd(), read_delay=300_000, delay_size=4096, hold="sync")
     process = harness.start(harness.command(*COMPRESS, "-o", "c", "-t", 2), env)
     harness.wait_until(lambda: harness.journal_length("c"), "the first tile")
     harness.send([max(set(harness.processes_of(process)) - {process.pid})], number)
@@ -109,7 +110,7 @@ def test_a_killed_worker_is_one_message(volume, faults, number):
 
 
 def test_workers_do_not_outlive_a_killed_parent(volume, faults):
-    env = faults(path=os.getcwd(), read_delay=300_000, hold="sync")
+    env = faults(path=os.getcwd(), read_delay=300_000, delay_size=4096, hold="sync")
     process = harness.start(harness.command(*COMPRESS, "-o", "c", "-t", 2), env)
     harness.wait_until(lambda: len(harness.processes_of(process)) == 3, "the workers")
     process.kill()

@@ -53,6 +53,7 @@ def bounds_and_codecs(number):
         }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", names("*.nc"))
 def test_every_variable_reads_back_right_in_netcdf4(name):
     original = FOLDER / name

@@ -242,6 +242,7 @@ def test_under_mpi():
     assert (read("again"), read("back")) == (read("c"), read("out"))
 
 
+@pytest.mark.slow
 def test_on_a_gpu(cupy):
     write_run(format="NETCDF3_CLASSIC")
     for device in ("cpu", "gpu"):

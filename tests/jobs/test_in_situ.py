@@ -22,7 +22,9 @@ def run(ranks, *words):
 
 
 @pytest.mark.mpi
-@pytest.mark.parametrize(("checks", "ranks"), [("host", 4), ("memory", 2)])
+@pytest.mark.parametrize(
+    ("checks", "ranks"), [("host", 4), pytest.param("memory", 2, marks=pytest.mark.slow)]
+)
 def test_blocks_on_the_host(checks, ranks):
     run(ranks, "-m", "support.in_situ", checks)
 

@@ -148,11 +148,17 @@ def partial_size():
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 @pytest.mark.parametrize(
-    ("ranks", "threads"), [(0, 1), (0, 2), pytest.param(4, 2, marks=pytest.mark.mpi)]
+    ("ranks", "threads"),
+    [
+        (0, 1),
+        pytest.param(0, 2, marks=pytest.mark.slow),
+        pytest.param(4, 2, marks=[pytest.mark.mpi, pytest.mark.slow]),
+    ],
 )
 def test_signals_stop_all_and_another_team_goes_on(unbroken, faults, number, ranks, threads):
     words = harness.command(*COMPRESS, "-o", "out", "-t", threads, ranks=ranks)
-    process = harness.start(words, faults(path=os.getcwd(), read_delay=250_000, hold="sync"))
+    delays = faults(path=os.getcwd(), read_delay=250_000, delay_size=4096, hold="sync")
+    process = harness.start(words, delays)
     harness.wait_until(lambda: partial_size() > 0.4 * len(unbroken), "four tiles")
     harness.send(harness.ranks_of(process).values() if ranks else [process.pid], number)
     harness.release()
@@ -171,7 +177,7 @@ def test_signals_stop_all_and_another_team_goes_on(unbroken, faults, number, ran
 @pytest.mark.parametrize("locks", [{}, {"no_locks": 1}])
 def test_two_runs_at_one_output_never_mix(volume, faults, locks):
     smooth(volume.shape, seed=1).tofile("other.f32")
-    env = faults(path=os.getcwd(), read_delay=100_000, hold="sync", **locks)
+    env = faults(path=os.getcwd(), read_delay=100_000, delay_size=4096, hold="sync", **locks)
     first = harness.start(harness.command(*COMPRESS, "-o", "out"), env)
     harness.wait_until(lambda: harness.journal_length("out"), "the first tile")
     harness.send([first.pid], signal.SIGSTOP)

@@ -72,8 +72,16 @@ def bottleneck():
 @pytest.mark.parametrize(
     ("fault", "threads", "words"),
     [
-        ({"path": "in.f32", "read_delay": 150_000}, 2, "bottleneck is reading.*Raise --threads"),
-        ({"path": "in.f32", "read_delay": 300_000, "rank": 3}, 4, "reading.*That is rank 3"),
+        (
+            {"path": "in.f32", "read_delay": 150_000, "delay_size": 4096},
+            2,
+            "bottleneck is reading.*Raise --threads",
+        ),
+        (
+            {"path": "in.f32", "read_delay": 300_000, "delay_size": 4096, "rank": 3},
+            4,
+            "reading.*That is rank 3",
+        ),
         ({"path": ".partial", "write_delay": 150_000}, 2, "bottleneck is writing"),
     ],
 )

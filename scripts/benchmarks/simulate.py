@@ -162,7 +162,8 @@ class Rank:
 
 def simulate(costs, ranks, shape, destination, *, weight=1):
     """At a `weight` of 0, all that the coordinator does takes no time."""
-    job = SimpleNamespace(sink=SimpleNamespace(portable=True), appends=True, portable_input=True)
+    sink = SimpleNamespace(portable=True)
+    job = SimpleNamespace(sink=sink, appends=True, portable_input=True, uses_gpu=False)
     team = mpi_team(job, [*range(RANKS_PER_NODE)] * (ranks // RANKS_PER_NODE), ranks // 8)
     plan = plan_layers(shape, DEPTH, 8)
     assembly = Assembly(Header((Volume(Layout(shape, DTYPE), costs.settings, plan),)), destination)

@@ -10,7 +10,6 @@ namespace xxh3 {
 
 constexpr int kLongestShortInput = 240;
 constexpr int kAccumulators = 8, kStripeBytes = 64, kBlockStripes = 16;
-constexpr int kBlockBytes = kStripeBytes * kBlockStripes;
 
 constexpr u64 kPrime1 = 0x9E3779B185EBCA87, kPrime2 = 0xC2B2AE3D27D4EB4F;
 constexpr u64 kPrime3 = 0x165667B19E3779F9, kPrime4 = 0x85EBCA77C2B2AE63;

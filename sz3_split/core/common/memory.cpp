@@ -62,7 +62,7 @@ class HostMemory final : public Memory {
     return block.data;
   }
 
-  void release(u8* data, size_t) noexcept override {
+  void release(u8* data) noexcept override {
     const Block block = load<Block>(data - kSlackBytes - sizeof block);
     busy_bytes_ -= block.size;
     if (is_retired_) return std::free(block.start);

@@ -10,7 +10,7 @@
 class Memory {
  public:
   virtual u8* acquire(size_t size) = 0;
-  virtual void release(u8* data, size_t size) noexcept = 0;
+  virtual void release(u8* data) noexcept = 0;
 
  protected:
   ~Memory() = default;
@@ -40,7 +40,7 @@ class Buffer {
       : memory_(&memory), data_(memory.acquire(size)), size_(size) {}
   Buffer(Buffer&& other) noexcept { swap(other); }
   ~Buffer() {
-    if (memory_) memory_->release(data_, size_);
+    if (memory_) memory_->release(data_);
   }
 
   Buffer& operator=(Buffer other) noexcept {

@@ -122,13 +122,13 @@ constexpr int kLargestStates = kStepCodes * 36 / 8;
 template <class Coder>
 SHARED i64 transfer_states(Coder coder, u32* states) {
   for (int lane = 0; lane < kStepCodes; ++lane) {
-    const u32 excess = states[lane] - (1 << 15);
+    const u32 excess = states[lane] - rans::kLowestState;
     u32 length = bit_length(excess);
     coder.bits(length, 5);
     const u32 top = (1u << length) >> 1;
     u32 rest = excess - top;
     coder.bits(rest, greater(length, 1u) - 1);
-    states[lane] = (1 << 15) + top + rest;
+    states[lane] = rans::kLowestState + top + rest;
   }
   const i64 size = coder.finish();
   return coder.sound() ? size : -1;

@@ -12,8 +12,8 @@ struct Field {
   View values;
   bool is_wide;   // float64, and not float32.
   bool is_whole;  // They are whole numbers of at most 2^21, or 2^49 if wide, and return as such.
-  double low,
-      high;  // No value lies outside these, or returns outside them. Version 1 ignores them.
+  // No value lies outside these, or returns outside them. Version 1 ignores them.
+  double low, high;
 
   SHARED int width() const { return is_wide ? 8 : 4; }
 

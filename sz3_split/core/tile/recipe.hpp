@@ -4,8 +4,8 @@
 #include "tile/bodies.hpp"
 
 struct Recipe {
-  Payload
-      payload;  // Its kind, its range or limits, and its offset. Lossless if nothing else works.
+  // Its kind, its range or limits, and its offset. Lossless if nothing else works.
+  Payload payload;
   Work work;
   bool needs_signs, needs_guard;
   Kept kept;  // Those that the guard must watch.

@@ -38,6 +38,6 @@ class Search {
   int attempts_ = 0;
   double largest_step_;
   Point latest_{};
-  double passing_ = -__builtin_inf(),
-         failing_ = __builtin_inf();  // The closest steps on either side.
+  // The closest steps on either side.
+  double passing_ = -__builtin_inf(), failing_ = __builtin_inf();
 };

@@ -45,7 +45,7 @@ u8* Queue::acquire(size_t size) {
   return room->start + std::exchange(room->used, room->used + size);
 }
 
-void Queue::release(u8* data, size_t) noexcept {
+void Queue::release(u8* data) noexcept {
   const auto owner =
       std::find_if(allocations_.begin(), allocations_.end(),
                    [=](const Allocation& one) { return size_t(data - one.start) < one.size; });

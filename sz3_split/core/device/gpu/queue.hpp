@@ -19,7 +19,7 @@ class Queue final : public Memory {
   ~Queue();
 
   u8* acquire(size_t size) override;
-  void release(u8* data, size_t size) noexcept override;
+  void release(u8* data) noexcept override;
 
   // The host's memory is free again when this returns. A few kilobytes do not wait for the stream.
   void upload(void* to, const void* from, size_t size);

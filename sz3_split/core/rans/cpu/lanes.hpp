@@ -14,20 +14,7 @@ namespace rans::ISA {
 
 constexpr int kLanes = 32;
 constexpr int kGroups = kLanes / kGroupLanes;
-constexpr u32 kLowestState = 1 << 15;
 constexpr size_t kStateBytes = 4 * kLanes;
-
-// A weight is a count in one byte: 4 bits of exponent and 4 of mantissa, exact below 32.
-constexpr u32 weight_value(u8 weight) {
-  return weight < 16 ? weight : (16 + (weight & 15)) << ((weight >> 4) - 1);
-}
-
-// The nearest weight to a count of at most 2^18.
-inline u8 weight_of(u32 count) {
-  if (count < 32) return count;
-  const int shift = 27 - __builtin_clz(count);
-  return 16 * shift + ((count + (1 << (shift - 1))) >> shift);
-}
 
 // An encoder's entry per symbol: frequency << 16 | first slot. The bits between are the caller's.
 inline void fill_encoding_table(const u32* frequencies, int symbols, u32* entries) {

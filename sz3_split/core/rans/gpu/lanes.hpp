@@ -5,8 +5,9 @@
 #pragma once
 
 #include "common/kernel.hpp"
+#include "rans/slots.hpp"
 
-constexpr u32 kLowestState = 1 << 15;
+using rans::kLowestState;
 constexpr u32 kStateBytes = 4 * kLanes;
 
 struct alignas(16) Quad {
@@ -23,17 +24,6 @@ struct Window {
 // A lane's share of each piece, given where the two meet.
 DEVICE Quad& high_quad(SharedAddress middle) { return shared<Quad>(middle + lane() * 16); }
 DEVICE Quad& low_quad(SharedAddress middle) { return high_quad(middle - kPieceBytes); }
-
-DEVICE u32 weight_value(u32 weight) {
-  return weight < 16 ? weight : (16 + (weight & 15)) << ((weight >> 4) - 1);
-}
-
-// The nearest weight to a count of at most 2^18.
-DEVICE u32 weight_of(u32 count) {
-  if (count < 32) return count;
-  const u32 shift = 27 - __clz(count);
-  return 16 * shift + ((count + (1 << (shift - 1))) >> shift);
-}
 
 struct Slots {
   u32 start, frequency;

@@ -76,7 +76,7 @@ DEVICE bool open_chunk(const Scratch& scratch, u32 plane, u32 first, u32* table,
   const u32 bits = chunk[table_offset], symbols = chunk[table_offset + 1] + 1;
   if (bits < 9 || bits > 12 || size - table_offset != table_bytes(symbols)) return false;
   const u32 weight =
-      threadIdx.x < symbols ? weight_value(chunk[table_offset + 2 + threadIdx.x]) : 0;
+      threadIdx.x < symbols ? rans::weight_value(chunk[table_offset + 2 + threadIdx.x]) : 0;
   if (block_sums(weight).total == 0) return false;
   fill_decoding_table(share_slots(weight, bits), bits, table);
   segment.bits = bits;

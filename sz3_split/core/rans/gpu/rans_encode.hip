@@ -138,8 +138,9 @@ DEVICE u32 fit_table(const Scratch& scratch, u32 plane, u32 stretch, u32 bits,
 #pragma unroll
   for (u32 i = 0; i < kSegmentsPerChunk; ++i)
     if (i < segments) count += counts[256 * i];
-  const u32 weight = weight_of(block_sums(count).total > 1 << 18 ? ceil_div(count, 4) : count);
-  const u64 value = weight_value(weight), sum = block_sums(u32(value)).total;
+  const u32 weight =
+      rans::weight_of(block_sums(count).total > 1 << 18 ? ceil_div(count, 4) : count);
+  const u64 value = rans::weight_value(weight), sum = block_sums(u32(value)).total;
   if (16 * 256 * block_sums(value * value).total <= 17 * sum * sum) return 0;
 
   const Slots slots = share_slots(value, bits);

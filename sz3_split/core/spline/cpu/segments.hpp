@@ -240,7 +240,7 @@ class SegmentReader {
         index_(rest.data),
         segments_left_(header.segments),
         bricks_left_(header.schedule.bricks),
-        decoder_(stage([](int) { return u32xN{} + rans::kLowestState; }), nullptr, nullptr) {
+        decoder_(stage([](int) { return u32xN{} + ::rans::kLowestState; }), nullptr, nullptr) {
     const i64 index_size = kIndexEntryBytes * std::max<i64>(segments_left_ - 1, 0);
     is_sound_ = rest.size >= index_size && rest.size % 2 == 0;
     const i64 count = is_sound_ ? (rest.size - index_size) / 2 : 0;

@@ -5,7 +5,7 @@
 
 namespace spline {
 
-constexpr u32 kLowestState = 1 << 15;
+using rans::kLowestState;
 
 using WholeLookup = Lookup<token_count<Real>()>;
 

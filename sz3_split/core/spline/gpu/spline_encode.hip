@@ -382,8 +382,8 @@ KERNEL(6) pack(const TileTask* tiles, u32 blocks_each, u16* const* streams) {
   const EncoderState<Real>& state = state_of(tile);
   const Segment* const segments = as_array<Segment>(tile.segments);
   const u32 count = state.header.segments;
-  u16 *const stream = in_global_memory(streams[share.tile]), *const index =
-                                                                 stream + state.header_size / 2;
+  u16* const stream = in_global_memory(streams[share.tile]);
+  u16* const index = stream + state.header_size / 2;
   if (share.own == 0) copy_run(state.header_bytes, state.header_size, stream);
   for (u32 number = share.own; number < count; number += share.blocks) {
     u64 earlier = 0;

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import sz3_split
 from sz3_split import DamageError, UsageError, decode, encode
+from sz3_split.core.binding import rans
 from sz3_split.core.binding.buffers import checksums
 from sz3_split.core.binding.device import HOST
 from sz3_split.frames import encode_as_requested
@@ -22,7 +23,8 @@ from reference import frame as reference
 from support import ALL_TYPES, assert_promises, same_bits, smooth
 from support.core import flushing_to_zero_and_rounding_up, on_every_instruction_set
 from support.frames import FRAME_INPUTS, field_of
-from support.hard_inputs import F
+from support.hard_inputs import SIGNALLING_NAN, F
+from support.rans_samples import CHUNK, SEGMENT
 
 
 def round_trip(values, bound, **keywords):
@@ -166,6 +168,26 @@ def test_a_frame_decodes_as_a_container_does(mode):
     }
     sz3_split.compress(values, "c", **keywords)
     assert same_bits(decode(encode(values, **keywords)), sz3_split.decompress("c"))
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, SEGMENT, SEGMENT + 1, SEGMENT + 2, CHUNK + 2])
+@pytest.mark.parametrize("hole", [np.float16(-99), SIGNALLING_NAN, np.float64(-99), np.int16(-99)])
+def test_holes_that_are_all_alike_get_the_stream_that_rans_would_write(hole, count):
+    holes = np.full(count, hole)
+    values = np.concatenate([holes, np.arange(2000).astype(hole.dtype)])
+    frame = encode(values, error_bound=2, fill_value=-99)
+    assert bytes(rans.encode(holes, floats=hole.dtype.kind == "f")) in frame
+    assert same_bits(decode(frame)[:count], holes)
+
+
+@pytest.mark.parametrize("hole", [np.nan, SIGNALLING_NAN, np.inf, [np.nan, -np.nan, -99] * 11])
+def test_what_a_hole_holds_has_no_effect_on_the_other_values(hole):
+    values = field_of((9, 20, 33), "f4")
+    is_hole = values > np.median(values)
+    filled, holed = (np.where(is_hole, np.float32(one), values) for one in (-99, hole))
+    wanted = decode(round_trip(filled, 0.01, fill_value=-99))
+    found = decode(round_trip(holed, 0.01, fill_value=-99))
+    assert same_bits(found, np.where(is_hole, holed, wanted))
 
 
 def test_an_undeclared_fill_value_does_not_wreck_a_range():

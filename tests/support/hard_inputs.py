@@ -18,6 +18,7 @@ HARD_INPUTS = {
     "undeclared fill values": (np.where(F < 0.2, -LARGEST, np.where(F > 0.7, 1e20, F)), 1e-3, {}),
     "nan": (with_value(F, np.nan), 1e-3, {}),
     "signalling nan": (with_value(F, SIGNALLING_NAN), 1e-3, {}),
+    "two kinds of nan": (with_value(with_value(F, np.nan), SIGNALLING_NAN, (0, 0, 0)), 1e-3, {}),
     "inf": (with_value(with_value(F, np.inf), -np.inf, (0, 0, 0)), 1e-3, {}),
     "only nan": (np.full_like(F, np.nan), 1e-3, {}),
     "spike": (with_value(F, 1e20), 1e-3, {}),

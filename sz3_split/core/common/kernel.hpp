@@ -295,10 +295,12 @@ DEVICE Sums<T> block_sums(T value) {
 // These two bring every thread's value into a result in global memory, with one atomic operation.
 // Every thread of the block must call them. They are also barriers.
 
+// Returns the block's own total.
 template <class T>
-DEVICE void add_all(u64& sum, T value) {
+DEVICE T add_all(u64& sum, T value) {
   const T total = block_sums(value).total;
   if (threadIdx.x == 0 && total) atomicAdd(&sum, u64{total});
+  return total;
 }
 
 DEVICE void raise_to_greatest(u64& greatest, u64 value) {

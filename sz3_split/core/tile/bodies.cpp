@@ -167,7 +167,9 @@ List<Bytes> encode_bodies(const Coder& coder, Type type, const List<BodyToEncode
     const int width = work_width(body.transform);
     const bool plain = is_plain(type, body.transform);
     const bool suits = suits_spline(view, width) && (!coder.foreign || view.is_dense(width));
-    const View work = plain && suits && !body.holes ? view : dense_like(view, width, scratch);
+    // spline knows a hole by its NaN. Another codec needs its holes filled.
+    const bool holes_suit = !body.holes || (body.holes_are_nan && !coder.foreign);
+    const View work = plain && suits && holes_suit ? view : dense_like(view, width, scratch);
     if (work.data != view.data)
       there.push_back({view, body.transform, work.data, body.holes, body.signs});
     u8* restored = body.decoded;

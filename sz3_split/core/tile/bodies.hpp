@@ -19,8 +19,9 @@ struct BodyToEncode {
   Transform transform;
   Work work;
   const u64* holes;  // May be null.
-  u64* signs;        // To be written. May be null.
-  u8* decoded;       // Unless this is null, it gets what a decoder will give, densely.
+  bool holes_are_nan;
+  u64* signs;   // To be written. May be null.
+  u8* decoded;  // Unless this is null, it gets what a decoder will give, densely.
 };
 
 struct BodyToDecode {

@@ -1,4 +1,6 @@
 // Takes a batch of tiles through the stages, one stage after another.
+#include <cmath>
+
 #include "common/lists.hpp"
 #include "tile/entropy.hpp"
 #include "tile/recipe.hpp"
@@ -24,6 +26,12 @@ struct Draft : Recipe {
   Buffer latest_patches, patches;
 
   bool has_values() const { return found.holes < tile.view.size(); }
+
+  // The bits of the holes, if there are some and all are alike.
+  std::optional<u64> only_hole() const {
+    if (found.holes == 0 || found.least_hole != found.greatest_hole) return {};
+    return found.least_hole;
+  }
 
   void give_up() {
     payload = {};
@@ -181,9 +189,12 @@ class BatchEncoder {
       // them.
       Payload judged = draft->payload;
       if (judged.kind() == Kind::kGrid) judged.flags &= ~u64{Payload::kLimits};
-      BodyToEncode body{draft->tile,  transform_of(type_, judged),
-                        draft->work,  draft->holes,
-                        draft->signs, nullptr};
+      const std::optional<u64> hole = draft->only_hole();
+      const bool holes_are_nan = hole && std::isnan(to_double(type_, *hole));
+      BodyToEncode body{draft->tile,   transform_of(type_, judged),
+                        draft->work,   draft->holes,
+                        holes_are_nan, draft->signs,
+                        nullptr};
       if (!draft->needs_guard) return body;
       const i64 bytes = draft->tile.view.size() * width_of(type_);
       if (draft->kept.count) draft->latest_patches = Buffer(device_.memory(), bytes);
@@ -263,6 +274,7 @@ class BatchEncoder {
       if (flag == Payload::kPatches && draft.kept.count)
         tile.view = tile.view.dense_at(draft.patches.data(), width_of(type_));
       items.push_back({tile, draft.*bitmap, &(draft.payload.*part)});
+      if (flag == Payload::kMask) items.back().only_value = draft.only_hole();
     }
     return items;
   }

@@ -2,6 +2,7 @@
 
 #include "common/failure.hpp"
 #include "common/lists.hpp"
+#include "rans/repeats.hpp"
 
 namespace {
 
@@ -77,13 +78,10 @@ struct ValueLists {
   List<MoveTask> moves;
   List<rans::Task> streams;
 
-  ValueLists(Type type, const List<Marked<CodedBitmap>>& places, const List<i64>& counts,
-             Workspace& workspace) {
-    for (size_t i = 0; i < places.size(); ++i) {
-      u8* values = workspace.take(counts[i] * width_of(type));
-      moves.push_back({places[i].tile.view, places[i].bits, values});
-      streams.push_back({values, counts[i], width_of(type), is_float(type), {}});
-    }
+  void add(Type type, const Tile& tile, const u64* places, i64 count, Workspace& workspace) {
+    u8* values = workspace.take(count * width_of(type));
+    moves.push_back({tile.view, places, values});
+    streams.push_back({values, count, width_of(type), is_float(type), {}});
   }
 };
 
@@ -96,11 +94,24 @@ void encode_bitmaps(Device& device, const List<Marked<CodedBitmap>>& items, Work
 void encode_exact_values(Device& device, Type type, const List<Marked<CodedValues>>& items,
                          Workspace& workspace) {
   Workspace scratch(device.memory());
-  const auto places = places_of(items);
-  const ValueLists lists(type, places, encode_and_count(device, places, workspace), scratch);
+  const List<i64> counts = encode_and_count(device, places_of(items), workspace);
+  ValueLists lists;
+  List<CodedValues*> owners;
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (const auto value = items[i].only_value) {
+      const List<u8> stream =
+          rans::encode_repeats(*value, counts[i], width_of(type), is_float(type));
+      u8* const kept = workspace.take(stream.size());
+      device.upload(kept, stream.data(), stream.size());
+      items[i].coded->stream = {kept, i64(stream.size())};
+    } else {
+      lists.add(type, items[i].tile, items[i].bits, counts[i], scratch);
+      owners.push_back(items[i].coded);
+    }
+  }
   device.take_values(width_of(type), lists.moves);
   const List<Bytes> streams = device.encode_rans(lists.streams, workspace);
-  for (size_t i = 0; i < items.size(); ++i) items[i].coded->stream = streams[i];
+  for (size_t i = 0; i < owners.size(); ++i) owners[i]->stream = streams[i];
 }
 
 List<i64> decode_bitmaps(Device& device, List<Marked<CodedBitmap>>& items, Workspace& workspace) {
@@ -137,8 +148,11 @@ void restore_exact_values(Device& device, Type type, const List<Marked<CodedValu
   Workspace scratch(device.memory());
   auto places = places_of(items);
   const List<i64> counts = decode_bitmaps(device, places, scratch);
-  ValueLists lists(type, places, counts, scratch);
-  for (size_t i = 0; i < items.size(); ++i) lists.streams[i].stream = items[i].coded->stream;
+  ValueLists lists;
+  for (size_t i = 0; i < items.size(); ++i) {
+    lists.add(type, items[i].tile, places[i].bits, counts[i], scratch);
+    lists.streams[i].stream = items[i].coded->stream;
+  }
   device.decode_rans(lists.streams);
   device.put_values(width_of(type), lists.moves);
 }

@@ -9,6 +9,7 @@ struct Marked {
   Tile tile;
   const u64* bits;
   Coded* coded;
+  std::optional<u64> only_value = {};  // If every marked place is known to hold these bits.
 };
 
 // These two fill in the coded parts, whose streams they leave in the workspace.

@@ -17,11 +17,12 @@ struct SurveyTask {
   bool wants_least_size;
 };
 
-// All but `holes` is undefined if there is nothing but holes. No zero here is -0.
+// The first three are undefined if there is nothing but holes, and none of them is -0.
 struct Survey {
   u64 low, high;
   double least_size;  // The least absolute value, if it was wanted.
   i64 holes;
+  u64 least_hole, greatest_hole;  // Of the holes' bits, taken as unsigned integers.
 };
 
 // Goes between a tile and the dense floats that a codec works on, in which a hole is NaN.

@@ -7,6 +7,7 @@
 #include "spline/cpu/choices.hpp"
 #include "spline/cpu/segments.hpp"
 #include "spline/cpu/spline.hpp"
+#include "spline/cpu/stand_ins.hpp"
 
 namespace spline::ISA {
 namespace {
@@ -149,7 +150,11 @@ class TileEncoder {
 
  private:
   // After the Refiner's.
-  enum { kTargets = Refiner<Real>::kBuffers, kAims, kNear, kBuffers = kNear + 2 * kAxes };
+  enum {
+    kTargets = Refiner<Real>::kBuffers,
+    kStandIns,
+    kBuffers = kStandIns + StandIns<Real>::kBuffers
+  };
 
   void tune(int p) {
     Pass& pass = schedule_.passes[p];
@@ -174,6 +179,7 @@ class TileEncoder {
     const Quantiser<Real, kWhole> quantiser({pass, header_.step, aim_.low, aim_.high}, aim_.limit);
     const Axes strides = times(pass.known_spacing(), tile_.strides);
     const RowReader<Real> reader(tile_, strides[kRowAxis]);
+    const StandIns<Real> stand_ins(pass, tile_, buffers_ + kStandIns);
     Real* const spare = buffers_[kTargets].at;
     // A row tends to be like those before it.
     bool was_zero = true;
@@ -185,7 +191,8 @@ class TileEncoder {
       const Index ahead = brick.planes > 1 ? strides[1] : 4 * strides[2];
       for_each_sheet(pass, brick, [&](const Sheet& sheet, int plane, int first_row) INLINED {
         const int first = (plane * brick.rows + first_row) * brick.points, points = sheet.points;
-        const Real* from = tile_.values + offset_of(pass.in_tile(sheet.at), tile_.strides);
+        const Axes corner = pass.in_tile(sheet.at);
+        const Real* from = tile_.values + offset_of(corner, tile_.strides);
         Row row{quantiser,
                 refiner.interpolate(sheet),
                 nullptr,
@@ -199,16 +206,14 @@ class TileEncoder {
           reader.prefetch(from + ahead, points);
           row.targets = reader.read(from, points, spare);
           if (!kHeedsNeighbours && was_zero && row.try_zeros()) continue;
-          const bool aims = has_holes && has_nan(row.targets, points);
+          const bool aims = has_holes && stand_ins.has_holes(row.targets, points);
           auto way = aims              ? Row::kHolesAndEscapes
                      : since_large < 8 ? Row::kLargeCodes
                                        : row.template encode<Row::kSmallCodes>();
           if (way == Row::kLargeCodes) way = row.template encode<Row::kLargeCodes>();
           if (way == Row::kHolesAndEscapes) {
-            Axes at = sheet.at;
-            at[2] += y;
             if (aims && !is_last)
-              row.targets = aim_at_holes(pass, at, quantiser, reader, row.targets, points);
+              row.targets = stand_ins.aims(quantiser, corner, y, from, row.targets, points);
             row.template encode<Row::kHolesAndEscapes>();
           }
           since_large = way == Row::kLargeCodes ? 0 : std::min(since_large + 1, 8);
@@ -218,57 +223,6 @@ class TileEncoder {
       });
       writer_.add(pass.first_brick + number, brick, tokens_);
     }
-  }
-
-  INLINE static bool has_nan(const Real* values, int count) {
-    decltype(Vector<Real>{} < Vector<Real>{}) found{};
-    for (int i = 0; i < count; i += kLanesOf<Real>)
-      found |= load_vector(values + i) != load_vector(values + i);
-    return any_lane(found);
-  }
-
-  // Returns the row's targets, with stand-ins for its holes.
-  template <bool kWhole>
-  const Real* aim_at_holes(const Pass& pass, const Axes& at,
-                           const Quantiser<Real, kWhole>& quantiser, const RowReader<Real>& reader,
-                           const Real* targets, int points) const {
-    using V = Vector<Real>;
-    const Axes position = pass.in_tile(at);
-    const Index stride = pass.known_spacing()[kRowAxis];
-    // For each axis and side, the row of near values, which may lack its first or its last.
-    struct Near {
-      const Real* values;
-      Real begin, end;
-    } nears[kAxes][2];
-    for (int a = 0; a < kAxes; ++a) {
-      for (int side = 0; pass.spacing[a] > 1 && side < 2; ++side) {
-        Axes there = position;
-        there[a] += (2 * side - 1) * (pass.spacing[a] / 2);
-        const bool lacks_first = there[a] < 0 || there[a] >= tile_.shape[a];
-        const bool lacks_last = there[kRowAxis] + (points - 1) * stride >= tile_.shape[kRowAxis];
-        const int begin = !lacks_first ? 0 : a == kRowAxis ? 1 : points, end = points - lacks_last;
-        Real* const spare = buffers_[kNear + 2 * a + side].at + begin;
-        there[kRowAxis] += begin * stride;
-        const Real* values =
-            begin < end
-                ? reader.read(tile_.values + offset_of(there, tile_.strides), end - begin, spare)
-                : spare;
-        nears[a][side] = {values - begin, Real(begin), Real(end)};
-      }
-    }
-    Real* const aims = buffers_[kAims].at;
-    for (int i = 0; i < points; i += kLanesOf<Real>) {
-      const V places = lane_numbers<Real>() + Real(i), target = load_vector(targets + i);
-      store(aims + i, target);
-      if (!any_lane(target != target)) continue;
-      const V mean = stand_in<Real, V>(pass, [&](int a, Index move) INLINED {
-        const Near& near = nears[a][move > 0];
-        const auto exists = (places >= near.begin) & (places < near.end);
-        return exists ? load_vector(near.values + i) : not_a_number<Real>();
-      });
-      store(aims + i, ((target == target) | (mean != mean)) ? target : quantiser.settle(mean));
-    }
-    return aims;
   }
 
   Workspace workspace_;

@@ -57,10 +57,24 @@ bool may_have_holes(const Missing& missing, const Range<NumberOf<T>>& range) {
 }
 
 template <class T>
+void note_holes(const T* __restrict values, const u8* __restrict is_hole, int count,
+                Survey& found) {
+  using Word = WordOf<T>;
+  Word least = found.least_hole, greatest = found.greatest_hole;
+  for (int i = 0; i < count; ++i) {
+    const Word bits = bits_of(values[i]), mask = -Word(is_hole[i]);
+    least = std::min<Word>(least, bits | ~mask);
+    greatest = std::max<Word>(greatest, bits & mask);
+  }
+  found.least_hole = least;
+  found.greatest_hole = greatest;
+}
+
+template <class T>
 Survey survey(const SurveyTask& task) {
   using Number = NumberOf<T>;
   Number low = Traits<T>::kLargest, high = Traits<T>::kLowest;
-  Survey found{0, 0, Traits<double>::kLargest, 0};
+  Survey found{0, 0, Traits<double>::kLargest, 0, ~u64{0}, 0};
   alignas(64) Number spare[kChunkValues];
   alignas(64) double sizes[kChunkValues];
   u64 unwanted[kChunkValues / 64];
@@ -81,6 +95,7 @@ Survey survey(const SurveyTask& task) {
       flag_missing(task.missing, values, count, flags.of);
       const int missing = flags.pack(count, holes);
       found.holes += missing;
+      note_holes(values, flags.of, count, found);
       if (missing == count) continue;
       // Any value that is none stands in for the holes.
       const Number known = numbers[static_cast<u8*>(std::memchr(flags.of, 0, count)) - flags.of];

@@ -5,6 +5,20 @@
 using T = ELEMENT;
 using Number = NumberOf<T>;
 
+// A second walk, over values that are still in the cache, so that blocks without holes pay nothing.
+DEVICE void note_holes(const View& tile, const Walk& walk, u32 holes, SurveySums& sums) {
+  WordOf<T> least = ~WordOf<T>{0}, greatest = 0;
+  Cursor<u32> cursor = walk.cursor(tile);
+  walk.rounds([&](u32, bool exists) { return bits_of(load_next<T>(cursor, exists)); },
+              [&](WordOf<T> bits, u32, bool, u32 round) {
+                if (!Walk::bit(holes, round)) return;
+                least = lesser(least, bits);
+                greatest = greater(greatest, bits);
+              });
+  raise_to_greatest(sums.inverted_least_hole, ~u64{least});
+  raise_to_greatest(sums.greatest_hole, greatest);
+}
+
 KERNEL(5) survey(const SurveyTask* tasks, u32 blocks_each, SurveySums* results) {
   const SurveyTask& task = own_task(tasks, blocks_each);
   const Walk walk(task.tile, blocks_each);
@@ -38,7 +52,8 @@ KERNEL(5) survey(const SurveyTask* tasks, u32 blocks_each, SurveySums* results) 
   raise_to_greatest(sums.inverted_low_rank, ~u64{rank_of(rounded_to<T>(low))});
   raise_to_greatest(sums.high_rank, rank_of(rounded_to<T>(high)));
   if (task.wants_least_size) raise_to_greatest(sums.inverted_least_size, ~bits_of(least_size));
-  add_all(sums.holes, u32(__popc(holes.own_word)));
+  const u32 hole_count = add_all(sums.holes, u32(__popc(holes.own_word)));
+  if (hole_count > 0) note_holes(task.tile, walk, holes.own_word, sums);
 }
 
 template <class Mapping>

@@ -3,6 +3,7 @@
 HDF5 itself runs the filters, on a file in memory. Only placing the finished chunks is serial.
 """
 
+import array
 import io
 import itertools
 import math
@@ -37,6 +38,20 @@ def _filters_of(dataset: h5py.Dataset) -> list[_Filter]:
 def _corners(box: Box, chunk: Shape) -> Iterator[Shape]:
     ranges = (range(part.start, part.stop, n) for part, n in zip(box.slices, chunk, strict=True))
     return itertools.product(*ranges)
+
+
+def written_corners(dataset: h5py.h5d.DatasetID) -> Array:
+    """A row for each chunk that was written and lies within the dataset, in no set order."""
+    found, limits = array.array("q"), dataset.get_space().get_simple_extent_dims(maxdims=True)
+    if limits.count(h5py.h5s.UNLIMITED) == 1 and limits[0] != h5py.h5s.UNLIMITED:
+        # HDF5 can list wrong corners for such a dataset, so every possible one is tried.
+        for corner in _corners(Box.whole(dataset.shape), dataset.get_create_plist().get_chunk()):
+            found.extend(corner if _is_allocated(dataset, corner) else ())
+    else:
+        dataset.chunk_iter(lambda chunk: found.extend(chunk.chunk_offset))
+    corners = np.array(found, np.int64).reshape(-1, dataset.rank)
+    inside: Array = corners[(corners < dataset.shape).all(axis=1)]
+    return inside
 
 
 class ChunkPacker(NamedTuple):
@@ -90,7 +105,8 @@ class ChunkPacker(NamedTuple):
             counts = (-(-a // b) for a, b in zip(self.shape, self.chunk_shape, strict=True))
             left = dataset.get_num_chunks()
             is_sparse = left < math.prod(counts)
-            plain_size = math.prod(self.chunk_shape) * self.fill.itemsize
+            # A mask names the filters that a chunk skipped. The walk ends at the first such chunk.
+            has_old_masks = dataset.chunk_iter(lambda chunk: chunk.filter_mask or None)
             for box, data in blocks:
                 corners = list(_corners(box, self.chunk_shape))
                 sizes, masks = data[: 16 * len(corners)].view(np.int64).reshape(2, -1)
@@ -98,10 +114,9 @@ class ChunkPacker(NamedTuple):
                 for corner, chunk, mask in zip(corners, chunks, masks.tolist(), strict=True):
                     if is_sparse and not _is_allocated(dataset, corner):
                         continue
-                    # HDF5 keeps a chunk's old filter mask if its size stays, as it does where a
-                    # filter gave up. So that size is first made to change.
-                    if self.filters and chunk.size >= plain_size:
-                        dataset.write_direct_chunk(corner, b"\0")
+                    # HDF5 keeps a chunk's old mask if its size stays, so that is first changed.
+                    if mask or has_old_masks:
+                        dataset.write_direct_chunk(corner, bytes(1 + (chunk.size == 1)))
                     dataset.write_direct_chunk(corner, chunk.data, mask)
                     left -= 1
             if left:
@@ -133,6 +148,9 @@ def check_repackable(dataset: h5py.Dataset) -> None:
         packer.pack(np.zeros([1] * dataset.ndim, packer.fill.dtype))
     except (OSError, RuntimeError, ValueError) as error:
         raise UnsuitableError(f"its chunks could not be written again: {error}") from error
+
+    if len(written_corners(dataset.id)) != dataset.id.get_num_chunks():
+        raise UnsuitableError("some of its chunks lie past its end")
 
     # H5Pset_chunk_opts can exempt chunks at the edges from the filters, and h5py cannot ask.
     last = tuple((n - 1) // c * c for n, c in zip(dataset.shape, dataset.chunks, strict=True))

@@ -12,6 +12,7 @@ from sz3_split.choices import TYPE_NAMES
 from sz3_split.errors import UsageError, some_of
 from sz3_split.formats import netcdf
 from sz3_split.formats.hdf5_links import as_name, as_text, external_links, look_up
+from sz3_split.formats.hdf5_types import has_numpy_type
 
 
 @dataclass
@@ -44,7 +45,7 @@ class Contents:
         arrays = {
             path: dataset.shape
             for path in self.datasets
-            if (dataset := file[as_name(path)]).shape
+            if (dataset := file[as_name(path)]).shape and has_numpy_type(dataset)
             if dataset.dtype.name in TYPE_NAMES and not dataset.is_scale
         }
         if not arrays and len(self.datasets) == 1:

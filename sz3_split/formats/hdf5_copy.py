@@ -15,7 +15,8 @@ from h5py import h5a, h5d, h5g, h5l, h5o, h5p, h5r, h5t
 
 from sz3_split.errors import UsageError
 from sz3_split.formats import hdf5_objects as objects
-from sz3_split.formats.hdf5_filtered import ATTRIBUTES, Extent, Filtered, create_file
+from sz3_split.formats.hdf5_chunks import written_corners
+from sz3_split.formats.hdf5_filtered import ATTRIBUTES, Dataspace, Filtered, create_file
 from sz3_split.formats.hdf5_links import as_name, as_text, explained, load_filters, open_file
 from sz3_split.formats.hdf5_objects import Link, Node
 from sz3_split.plan import Box, default_depth, plan_blocks, plan_layers
@@ -190,9 +191,8 @@ def _facts(contents: _Contents, path: bytes, is_filtered: bool) -> Iterator[Any]
     if is_filtered or not _is_stored(node):
         return
     if node.get_create_plist().get_layout() == h5d.CHUNKED and not objects.has_objects(node):
-        corners: list[tuple[int, ...]] = []
-        node.chunk_iter(lambda chunk: corners.append(chunk.chunk_offset))
-        yield from ((corner, node.read_direct_chunk(corner)) for corner in sorted(corners))
+        corners = sorted(map(tuple, written_corners(node).tolist()))
+        yield from ((corner, node.read_direct_chunk(corner)) for corner in corners)
     else:
         yield from (values_of(node, box) for box in _blocks_of(node, contents.file.filename))
 
@@ -216,11 +216,11 @@ class Hdf5Original:
     def stored_path(self, layout: Layout) -> str:
         return layout.stored_path
 
-    def extents(self, paths: list[str]) -> list[Extent]:
+    def dataspaces(self, paths: list[str]) -> list[Dataspace]:
         with explained(self._file.name), open_file(self._file.path) as file:
             datasets = (file[as_name(path)] for path in paths)
             return [
-                Extent(one.shape, [a != b for a, b in zip(one.shape, one.maxshape, strict=True)])
+                Dataspace(one.shape, [a != b for a, b in zip(one.shape, one.maxshape, strict=True)])
                 for one in datasets
             ]
 

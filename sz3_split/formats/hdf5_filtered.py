@@ -31,7 +31,7 @@ _PARAMETERS = plugin.parameters(
 )
 
 
-class Extent(NamedTuple):
+class Dataspace(NamedTuple):
     shape: Shape
     grows: Sequence[bool]
     """Whether each axis can be extended."""

@@ -24,7 +24,7 @@ from sz3_split.formats.hdf5_links import (
     load_filters,
     open_file,
 )
-from sz3_split.formats.hdf5_types import dtype_of, has_usual_type, hdf5_type
+from sz3_split.formats.hdf5_types import dtype_of, has_numpy_type, has_usual_type, hdf5_type
 from sz3_split.formats.meaning import NETCDF_DEFAULT_FILLS
 from sz3_split.formats.raw import RawSource
 from sz3_split.formats.source import Source, layout_of
@@ -114,8 +114,7 @@ def open_hdf5(file: InputFile, wanted: str | None, stored: dict[str, Any]) -> So
         path, dataset = contents.choose(
             opened, wanted or path_of_original(opened, stored), file.name
         )
-        if dataset.shape is None or h5py.check_enum_dtype(dataset.dtype) or _is_chars(dataset):
-            held = "no values" if dataset.shape is None else "labels (an enum or text), not numbers"
+        if held := _unusable_content(dataset):
             raise UsageError(f"{netcdf.variable_path(path)} in {file.name} holds {held}")
         paths = [path]
         for each in paths if dataset.file == opened else ():
@@ -136,6 +135,16 @@ def open_hdf5(file: InputFile, wanted: str | None, stored: dict[str, Any]) -> So
         return source
 
 
+def _unusable_content(dataset: h5py.Dataset) -> str | None:
+    if dataset.shape is None:
+        return "no values"
+    if not has_numpy_type(dataset):
+        return "values of a type that NumPy lacks"
+    if h5py.check_enum_dtype(dataset.dtype) or _is_chars(dataset):
+        return "labels (an enum or text), not numbers"
+    return None
+
+
 def _coordinates(file: h5py.File, path: str) -> list[str]:
     """Those of a dataset that lie in this file, and that we can store."""
     dataset = file[as_name(path)]
@@ -148,7 +157,7 @@ def _coordinates(file: h5py.File, path: str) -> list[str]:
     return [
         other
         for other, one in known.items()
-        if one.file == file and one.shape is not None and not one.is_virtual
+        if one.file == file and one.shape is not None and not one.is_virtual and has_numpy_type(one)
         if _is_chars(one) or (one.dtype.name in TYPE_NAMES and not h5py.check_enum_dtype(one.dtype))
     ]
 

@@ -3,6 +3,7 @@
 import array
 import dataclasses
 import functools
+import io
 import posixpath
 import re
 from collections.abc import Iterator
@@ -12,12 +13,13 @@ from typing import Any
 import h5py
 import numpy as np
 
+from sz3_split.arrays import as_bytes
 from sz3_split.choices import TYPE_NAMES
 from sz3_split.formats import inventory, meaning, netcdf
 from sz3_split.formats.hdf5_chunks import check_repackable
 from sz3_split.formats.hdf5_input import LastOpened, source_of
 from sz3_split.formats.hdf5_links import as_name, as_text, explained, open_file, virtual_parts
-from sz3_split.formats.hdf5_types import has_usual_type
+from sz3_split.formats.hdf5_types import has_numpy_type, has_usual_type
 from sz3_split.formats.inventory import Cutout, Inventory, UnsuitableError, Variable
 from sz3_split.formats.raw import RawSource
 from sz3_split.storage.files import InputFile
@@ -92,11 +94,9 @@ def _nexus_axes(attributes: dict[str, Any]) -> list[str]:
 
 def holds_numbers(dataset: h5py.Dataset) -> bool:
     kinds = (h5py.h5t.INTEGER, h5py.h5t.FLOAT, h5py.h5t.COMPOUND)
-    # h5py raises TypeError for a type that NumPy cannot express.
-    with suppress(TypeError, ValueError):
-        is_number = dataset.id.get_type().get_class() in kinds and dataset.dtype.name in TYPE_NAMES
-        return is_number and bool(dataset.size)
-    return False
+    if dataset.id.get_type().get_class() not in kinds or not has_numpy_type(dataset):
+        return False
+    return dataset.dtype.name in TYPE_NAMES and bool(dataset.size)
 
 
 def _traits(dataset: h5py.Dataset, attributes: dict[str, Any]) -> tuple[int, str | None]:
@@ -132,22 +132,22 @@ def _cut_out(
         return Cutout.of_plain(source)
     if not dataset.chunks:
         raise UnsuitableError("its values lie among its metadata (compact storage)")
-    return Cutout(source, _runs_of_chunks(file, dataset))
+    return Cutout(source, _runs_of_chunks(dataset))
 
 
-def _runs_of_chunks(file: InputFile, dataset: h5py.Dataset) -> Runs:
-    found, corners = array.array("q"), list[tuple[int, ...]]()
-
-    def note(chunk: h5py.h5d.StoreInfo) -> None:
-        found.extend((chunk.byte_offset, chunk.size))
-        if not corners:
-            corners.append(chunk.chunk_offset)
-
-    dataset.id.chunk_iter(note)
+def _runs_of_chunks(dataset: h5py.Dataset) -> Runs:
+    found = array.array("q")
+    dataset.id.chunk_iter(lambda chunk: found.extend((chunk.byte_offset, chunk.size)))
     offsets, sizes = np.array(found, np.int64).reshape(-1, 2).T
-    # Older releases of HDF5 count these offsets from the end of a user block.
-    _, first = dataset.id.read_direct_chunk(corners[0])
-    for shift in (0, dataset.file.userblock_size):
-        if file.read(int(offsets[0]) + shift, int(sizes[0])).tobytes() == first:
-            return Runs(offsets + shift, sizes)
-    raise UnsuitableError("its chunks are not where HDF5 says they are")
+    user_block = dataset.file.userblock_size
+    return Runs(offsets + user_block if user_block and _skips_user_block() else offsets, sizes)
+
+
+@functools.cache
+def _skips_user_block() -> bool:
+    """Whether this HDF5 counts a chunk's offset from the end of a user block, as older ones do."""
+    image, marker = io.BytesIO(), b"a chunk to look for"
+    with h5py.File(image, "w", userblock_size=512) as file:
+        probe = file.create_dataset("probe", data=as_bytes(marker), chunks=(len(marker),))
+        offset: int = probe.id.chunk_iter(lambda chunk: chunk.byte_offset)
+    return offset != image.getvalue().index(marker)

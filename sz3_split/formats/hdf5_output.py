@@ -86,7 +86,8 @@ def hdf5_target(volumes: Sequence[tuple[Layout, Iterable[Number]]], *, for_netcd
     present, dangling = {stored.path for stored in described}, list[str]()
     image, datasets, bases = _SparseFile(), [], []
     try:
-        with h5py.File(image, "w") as file:
+        # Tracking the order also lets an attribute of the file pass 64 KiB.
+        with h5py.File(image, "w", track_order=True) as file:
             for key, value in described[0].file_attributes.items():
                 _set_attribute(file["/"], as_name(key), value)
             for layout, stored in zip(layouts, described, strict=True):

@@ -14,6 +14,14 @@ def _bfloat16() -> h5py.h5t.TypeID:
     return half
 
 
+def has_numpy_type(dataset: h5py.Dataset) -> bool:
+    """If not, as with integers of three bytes, asking for its `dtype` raises."""
+    try:
+        return dataset.dtype is not None
+    except (TypeError, ValueError):
+        return False
+
+
 def dtype_of(dataset: h5py.Dataset) -> DType:
     dtype: DType = dataset.dtype
     is_bfloat16 = dtype.kind == "f" and dataset.id.get_type() == _bfloat16()

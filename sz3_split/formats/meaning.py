@@ -68,7 +68,7 @@ class Meaning:
         is_flipped = stored_dtype.kind == "i" and unsigned.lower() == "true"
         dtype = with_other_signedness(stored_dtype) if is_flipped else stored_dtype
         scale, offset = (
-            next(iter(_numbers(attributes.get(name))), default)
+            next(iter(_reals(attributes.get(name))), default)
             for name, default in (("scale_factor", 1), ("add_offset", 0))
         )
         bare = cls(stored_dtype, dtype, scale=float(scale), offset=float(offset))
@@ -154,10 +154,8 @@ class Meaning:
 
     def _limits(self, attributes: Mapping[str, Any]) -> tuple[list[Number], list[Number]]:
         """Every lower and every upper limit that is stated."""
-        pairs = [
-            (_numbers(attributes.get("valid_min"))[:1], _numbers(attributes.get("valid_max"))[:1])
-        ]
-        if len(ends := _numbers(attributes.get("valid_range"))) == 2:
+        pairs = [(_reals(attributes.get("valid_min"))[:1], _reals(attributes.get("valid_max"))[:1])]
+        if len(ends := _reals(attributes.get("valid_range"))) == 2:
             pairs.append((ends[:1], ends[1:]))
         lows: list[Number] = []
         highs: list[Number] = []
@@ -224,13 +222,18 @@ def text_of(attribute: Any) -> str:
 def _numbers(attribute: Any) -> list[Number]:
     """Of one number, a list, or text such as "-999, 1.e20f"."""
     values = np.asarray(attribute).reshape(-1)
-    numbers: list[Number] = (
-        values.tolist() if values.dtype.name in (*TYPE_NAMES, "float128") else []
-    )
+    if values.dtype.type is np.longdouble:
+        values = values.astype(np.float64)
+    numbers: list[Number] = values.tolist() if values.dtype.name in TYPE_NAMES else []
     for word in re.split(r"[\s,;]+", text_of(attribute)):
         with contextlib.suppress(ValueError):
             numbers.append(int(word) if word.lstrip("+-").isdecimal() else float(word.rstrip("f")))
     return numbers
+
+
+def _reals(attribute: Any) -> list[Number]:
+    """A complex number can be a fill value, but no limit, scale or offset."""
+    return [number for number in _numbers(attribute) if isinstance(number, int | float)]
 
 
 def _can_hold(dtype: DType, value: object) -> bool:

@@ -11,7 +11,13 @@ from sz3_split.errors import UsageError
 from sz3_split.formats import hdf5_objects as objects
 from sz3_split.formats import netcdf, netcdf3
 from sz3_split.formats.attributes import StoredDataset
-from sz3_split.formats.hdf5_filtered import ATTRIBUTES, Extent, Filtered, create_file, set_attribute
+from sz3_split.formats.hdf5_filtered import (
+    ATTRIBUTES,
+    Dataspace,
+    Filtered,
+    create_file,
+    set_attribute,
+)
 from sz3_split.formats.hdf5_links import as_name, open_file
 from sz3_split.plan import Box, default_depth, plan_layers
 from sz3_split.settings import Layout
@@ -43,8 +49,8 @@ class Netcdf3Original:
     def stored_path(self, layout: Layout) -> str:
         return self._path_of(layout.name[1:])
 
-    def extents(self, paths: list[str]) -> list[Extent]:
-        return [self._extent(self._variables[path][1].dimensions) for path in paths]
+    def dataspaces(self, paths: list[str]) -> list[Dataspace]:
+        return [self._dataspace(self._variables[path][1].dimensions) for path in paths]
 
     def write(self, path: str, filtered: list[Filtered]) -> None:
         by_path, properties = {one.path: one for one in filtered}, _ordered(h5py.h5p.FILE_CREATE)
@@ -78,9 +84,9 @@ class Netcdf3Original:
         is_taken = name in self._schema.dimensions and not is_coordinate
         return netcdf.non_coordinate_path(f"/{name}") if is_taken else f"/{name}"
 
-    def _extent(self, dimensions: list[str]) -> Extent:
+    def _dataspace(self, dimensions: list[str]) -> Dataspace:
         shape = tuple(self._schema.dimensions[name] for name in dimensions)
-        return Extent(shape, [name in self._schema.unlimited for name in dimensions])
+        return Dataspace(shape, [name in self._schema.unlimited for name in dimensions])
 
     def _attributes(self, path: str, is_filtered: bool) -> dict[str, Any]:
         attributes = self._variables[path][1].attributes.items()
@@ -100,7 +106,7 @@ class Netcdf3Original:
         if filtered:
             properties = filtered.properties_from(properties)
         type = h5py.h5t.C_S1 if stored.is_chars else h5py.h5t.py_create(layout.dtype)
-        dataset = _create(file, path, type, self._extent(declared.dimensions), properties)
+        dataset = _create(file, path, type, self._dataspace(declared.dimensions), properties)
         for key, value in self._attributes(path, bool(filtered)).items():
             set_attribute(dataset, key, value)
         if filtered:
@@ -113,8 +119,8 @@ class Netcdf3Original:
         for name, length in self._schema.dimensions.items():
             title = name
             if f"/{name}" not in self._variables:
-                properties, extent = _ordered(h5py.h5p.DATASET_CREATE), self._extent([name])
-                _create(file, name, h5py.h5t.IEEE_F32BE, extent, properties)
+                properties, space = _ordered(h5py.h5p.DATASET_CREATE), self._dataspace([name])
+                _create(file, name, h5py.h5t.IEEE_F32BE, space, properties)
                 title = f"{netcdf.PLACEHOLDER}{length:10}"
             file[as_name(name)].make_scale(as_name(title))
             file[as_name(name)].attrs[netcdf.DIMENSION_ID] = np.int32(numbers[name])
@@ -133,12 +139,12 @@ def _ordered(kind: Any) -> Any:
     return properties
 
 
-def _create(file: h5py.File, path: str, type: Any, extent: Extent, properties: Any) -> Any:
-    if any(extent.grows) and properties.get_layout() != h5py.h5d.CHUNKED:
-        properties.set_chunk(extent.chunks(8).tile_shape)
-    most = tuple(h5py.h5s.UNLIMITED if grows else n for n, grows in zip(*extent, strict=True))
-    name, space = path.encode(errors="surrogateescape"), h5py.h5s.create_simple(extent.shape, most)
-    return h5py.h5d.create(file.id, name, type, space, properties)
+def _create(file: h5py.File, path: str, type: Any, space: Dataspace, properties: Any) -> Any:
+    if any(space.grows) and properties.get_layout() != h5py.h5d.CHUNKED:
+        properties.set_chunk(space.chunks(8).tile_shape)
+    most = tuple(h5py.h5s.UNLIMITED if grows else n for n, grows in zip(*space, strict=True))
+    name, made = path.encode(errors="surrogateescape"), h5py.h5s.create_simple(space.shape, most)
+    return h5py.h5d.create(file.id, name, type, made, properties)
 
 
 def _has_attributes(node: Any, wanted: dict[str, Any]) -> bool:

@@ -28,7 +28,7 @@ from sz3_split.formats.hdf5_filtered import (
     KEEP_VALUES,
     LOGARITHMIC_BOUND,
     MODE,
-    Extent,
+    Dataspace,
     Filtered,
     recorded_bounds,
 )
@@ -69,7 +69,7 @@ class Original(Protocol):
     def stored_path(self, layout: Layout) -> str:
         """Of a variable's dataset in the output."""
 
-    def extents(self, paths: list[str]) -> list[Extent]: ...
+    def dataspaces(self, paths: list[str]) -> list[Dataspace]: ...
 
     def write(self, path: str, filtered: list[Filtered]) -> None:
         """A new file with all but the chunks of these."""
@@ -118,8 +118,8 @@ class Repacking:
             number: self._original.stored_path(member.source.layout)
             for number, member in self._lossy.items()
         }
-        extents = self._original.extents(list(self._paths.values()))
-        self._extents = dict(zip(self._paths, extents, strict=True))
+        spaces = self._original.dataspaces(list(self._paths.values()))
+        self._spaces = dict(zip(self._paths, spaces, strict=True))
         for number, member in self._lossy.items():
             if not member.source.layout.shape:
                 raise UsageError(
@@ -221,10 +221,10 @@ class Repacking:
         collection, volumes = self._collection, list(header.volumes)
         coders = [TileCoder(volume.settings) for volume in volumes]
         extremes = bounds.find_extremes(reading.only(bounds.needing_range(collection)), coders)
-        for number, extent in self._extents.items():
+        for number, space in self._spaces.items():
             request, volume = self._lossy[number].request, volumes[number]
-            own, settings = dataclasses.replace(volume.layout, shape=extent.shape), volume.settings
-            chunks = request.chosen_plan(own, settings) or extent.chunks(settings.work_width)
+            own, settings = dataclasses.replace(volume.layout, shape=space.shape), volume.settings
+            chunks = request.chosen_plan(own, settings) or space.chunks(settings.work_width)
             plan = Plan(volume.layout.shape, chunks.tile_shape)
             volumes[number] = dataclasses.replace(volume, plan=plan)
         header = dataclasses.replace(header, volumes=tuple(volumes))
@@ -242,7 +242,7 @@ class Repacking:
                     self._paths[number], volume.plan.tile_shape, _attributes(member, volume)
                 )
                 coder = TileCoder(settings, choose_device(member.request.device, settings, None))
-                packers[number] = FramePacker(dataset, self._extents[number].shape, coder)
+                packers[number] = FramePacker(dataset, self._spaces[number].shape, coder)
         return packers
 
     def _warnings(self, packers: Mapping[int, FramePacker]) -> Iterator[str]:
@@ -266,8 +266,9 @@ class Repacking:
             difference = self._original.difference(written.path, filtered)
         if difference:
             reasons = (f"the copy differs in {difference}",)
-            outcome = Verification(tiles=0, error_bound=0, logscale=False, bound_holds=False)
-            outcome = dataclasses.replace(outcome, warnings=reasons)
+            outcome = Verification(
+                tiles=0, error_bound=0, logscale=False, bound_holds=False, warnings=reasons
+            )
             require_match(outcome, self._collection, written.name)
         if packers:
             qualities = _measured(reading, header, packers, found)

@@ -162,6 +162,19 @@ def test_no_file_that_holds_the_values_is_overwritten_or_missed():
         sz3_split.compress("links.h5", "c", dataset="virtual", error_bound=1)
 
 
+def test_a_type_that_numpy_lacks_is_passed_over():
+    with h5py.File("in.h5", "w") as file:
+        file["v"] = VALUES
+        file["v"].attrs["coordinates"] = "odd"
+        three_bytes = h5py.h5t.STD_I32LE.copy()
+        three_bytes.set_size(3)
+        h5py.h5d.create(file.id, b"odd", three_bytes, h5py.h5s.create_simple((5,)))
+    sz3_split.compress("in.h5", "c", error_bound=0.1)
+    assert_promises(VALUES, sz3_split.decompress("c"), 0.1)
+    with pytest.raises(sz3_split.UsageError, match="a type that NumPy lacks"):
+        sz3_split.compress("in.h5", "c", dataset="odd", error_bound=0.1)
+
+
 def test_labels_are_refused():
     write((VALUES > 60).astype("i1"), dtype=h5py.enum_dtype({"sea": 0, "land": 1}, "i1"))
     with pytest.raises(sz3_split.UsageError, match="labels"):

@@ -104,6 +104,8 @@ def test_netcdf4_and_xarray_read_the_same_cells_as_missing(variable, compressor,
         ("i2", {"scale_factor": 0.5, "valid_range": [0.25, 9.75]}, {"valid_range": (1, 19)}),
         ("i2", {"scale_factor": -0.5, "valid_max": 9.75}, {"valid_range": (-19, 32767)}),
         ("f4", {"valid_range": [0, 0.1]}, {"valid_range": (0, 0.09999999403953552)}),
+        ("f4", {"_FillValue": np.longdouble(-999)}, {"fills": (-999,)}),
+        ("c8", {"valid_range": [-1j, 1j], "scale_factor": 1j}, {"valid_range": (), "scale": 1}),
     ],
 )
 def test_what_attributes_mean(dtype, attributes, wanted):

@@ -70,3 +70,14 @@ def test_the_restored_file_names_no_absent_variable():
         assert (file["v"].ncattrs(), file["v"].dimensions) == (["units"], ("t", "y", "x"))
     assert "points=120" in output_of("cdo", "-s", "sinfo", "out.nc")
     assert references.keys() <= sz3_split.open("c").attrs.keys()
+
+
+def test_the_files_attributes_return_in_order_and_at_any_length():
+    attributes = {"title": "A long run", "history": "step\n" * 20_000}
+    with netCDF4.Dataset("in.nc", "w") as file:
+        file.setncatts(attributes)
+        file.createDimension("x", 20)
+        file.createVariable("v", "f4", ["x"])[:] = VALUES[0]
+    restore("v")
+    with netCDF4.Dataset("out.nc") as file:
+        assert list(file.__dict__.items()) == list(attributes.items())

@@ -19,7 +19,8 @@ class Decoder:
     """For one thread. The process ends with the block, or when its parent dies."""
 
     def __init__(self) -> None:
-        program = f"import sys; sys.path = {sys.path!r}; import {__name__} as i; i.serve()"
+        folders = [str(entry) for entry in sys.path if isinstance(entry, str)]
+        program = f"import sys; sys.path = {folders!a}; import {__name__} as i; i.serve()"
         self._process = subprocess.Popen(
             [sys.executable, "-c", program],
             stdin=subprocess.PIPE,

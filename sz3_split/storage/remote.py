@@ -125,7 +125,7 @@ class UrlFile(_RemoteFile):
 
     def __init__(self, url: str) -> None:
         # A password or a signature must not reach a message.
-        super().__init__(url, re.sub(r"(?<=://)[^/@]*@|\?.*", "", url))
+        super().__init__(url, re.sub(r"(?<=://)[^/?]*@|\?.*", "", url))
         self._ends: dict[int, bytes] = {}
         """By their offsets."""
         self._retried(self._fetch_tail)

@@ -100,6 +100,12 @@ def test_a_crashing_decoder_is_an_error(monkeypatch):
         sz3_split.decompress(FOLDER / "layer_d4.szsplit", shape=SHAPE)
 
 
+def test_a_path_object_in_sys_path_is_no_damage(monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, Path("scripts")])
+    sz3_split.decompress(FOLDER / "layer_d4.szsplit", "out", shape=SHAPE)
+    assert hashlib.sha256(read("out")).hexdigest() == CASES["layer_d4"]["sha256"]
+
+
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(sz3_split.Error, match=r"sz3_split\[legacy\]"):

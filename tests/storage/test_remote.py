@@ -109,6 +109,12 @@ def test_final_answers(server, decoded):
         sz3_split.open(f"{server.url}/c")
 
 
+def test_no_part_of_a_password_reaches_a_message(server):
+    with pytest.raises(sz3_split.StorageError) as caught:
+        sz3_split.open(server.url.replace("://", "://user:top@secret@") + "/absent")
+    assert "secret" not in str(caught.value)
+
+
 def test_a_replaced_container_gives_no_wrong_value(server, decoded):
     array = sz3_split.open(f"{server.url}/c")
     sz3_split.compress(VALUES * 2, "c", **KEYWORDS)

@@ -223,16 +223,14 @@ def decompress(
 
         def make_call() -> in_situ.Call:
             _refuse_with_offset(threads, trace=trace, region=region, resume=resume)
-            check_choice("--device", device or "cpu", choices.DEVICES)
-            check_dataset(dataset)
+            _check_device_and_dataset(device, dataset)
             return in_situ.Call(path_of("src", src), dst, dataset, offset, salvage, device)
 
         with joined(comm, progress) as ranks:
             return in_situ.decompress(ranks, make_call)
 
     def command(executor: Executor) -> tuple[Summary, Any]:
-        check_choice("--device", device or "cpu", choices.DEVICES)
-        check_dataset(dataset)
+        _check_device_and_dataset(device, dataset)
         if compressor is not None:
             check_choice("--compressor", compressor, choices.COMPRESSORS)
         if resume and not is_path(dst):
@@ -287,21 +285,24 @@ def verify(
 
         def make_call() -> in_situ.Call:
             _refuse_with_offset(threads)
-            check_choice("--device", device or "cpu", choices.DEVICES)
-            check_dataset(dataset)
+            _check_device_and_dataset(device, dataset)
             return in_situ.Call(path_of("src", src), original, dataset, offset, device=device)
 
         with joined(comm, progress) as ranks:
             return in_situ.verify(ranks, make_call)
 
     def command(executor: Executor) -> Verification:
-        check_choice("--device", device or "cpu", choices.DEVICES)
-        check_dataset(dataset)
+        _check_device_and_dataset(device, dataset)
         container, source = container_of("src", src), _path_or_array("original", original)
         check = folders.verify_tree if _is_folder(container) else verifying.verify
         return check(executor, container, source, dataset, device)
 
     return run(command, [src, original], threads=threads, comm=comm, progress=progress)
+
+
+def _check_device_and_dataset(device: str | None, dataset: str | None) -> None:
+    check_choice("--device", device or "cpu", choices.DEVICES)
+    check_dataset(dataset)
 
 
 def _is_folder(value: Any) -> bool:
@@ -310,7 +311,8 @@ def _is_folder(value: Any) -> bool:
 
 def _refuse_with_offset(threads: int, **keywords: Any) -> None:
     for name, value in (keywords | {"threads": threads != 1}).items():
-        if value not in (None, False):
+        # NumPy's float64 type compares equal to None.
+        if value is not None and value != 0:
             raise UsageError(f"{name} does not go with offset; leave it out")
 
 

@@ -66,3 +66,9 @@ def with_other_signedness(dtype: DType) -> DType:
 def bits_of(values: Array) -> Array:
     """The same memory as unsigned integers."""
     return values.view(f"u{values.itemsize}")
+
+
+def whole_distance(one: Array, other: Array) -> Array:
+    """Between integers. It is exact, since an unsigned type holds any difference."""
+    exact: Array = bits_of(np.maximum(one, other)) - bits_of(np.minimum(one, other))
+    return exact

@@ -12,6 +12,10 @@ def some_of(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 class Error(Exception):
     """A job could not be done. The base of every exception raised here."""
 
@@ -33,7 +37,7 @@ class DeviceError(Error):
 
 
 class InterruptedJobError(Error):
-    """A signal, a lost process or a doubt about the input ended the job. It can be resumed."""
+    """A lost process or a doubt about the input ended the job. It can be resumed."""
 
 
 class FolderError(Error):

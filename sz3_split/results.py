@@ -24,7 +24,7 @@ class ArraySummary:
 
 @dataclass(frozen=True, kw_only=True)
 class Summary:
-    """Of a finished `compress` or `decompress`. Shapes are in NumPy's order.
+    """Of a finished `compress`, `decompress` or `repack`. Shapes are in NumPy's order.
 
     Where no one array stands for all, the fields that describe it are empty, and `arrays` has them.
     """
@@ -70,7 +70,7 @@ class Summary:
 
 @dataclass(frozen=True, kw_only=True)
 class Verification:
-    """Of a container whose checksums all match. The fields that need an original are else None."""
+    """Of a container whose checksums all match. With no original, the measures are None."""
 
     tiles: int
     error_bound: float
@@ -80,7 +80,7 @@ class Verification:
     violations: int | None = None
     max_error: float | None = None
     max_relative_error: float | None = None
-    """Only with `logscale`."""
+    """Only for arrays with `logscale`."""
     psnr: float | None = None
     """In dB, against the original's range. Infinite if there is no error."""
     mean_error: float | None = None
@@ -96,7 +96,7 @@ class Verification:
     name: str = ""
     """Of the array, in a row of `arrays`."""
     arrays: tuple["Verification", ...] = ()
-    """If several were compared, each one's own. Above are then their worst, or their total."""
+    """A row for each, if several were compared. The fields above are their worst or total."""
 
     def __bool__(self) -> bool:
         """False if a promise is broken, so that `if verify(...)` is safe."""

@@ -16,14 +16,16 @@ from sz3_split import __version__
 from sz3_split.cli import compress, config, decompress, estimate, info, plot, repack, report, verify
 from sz3_split.cli.console import explain, fill_closed_streams, say, settle_streams
 from sz3_split.cli.options import Parser
-from sz3_split.errors import InterruptedJobError, UsageError
+from sz3_split.errors import UsageError
 from sz3_split.execution.launcher import launch
 from sz3_split.execution.signals import STOPPING
 
 _COMMANDS = (compress, decompress, repack, verify, info, estimate, plot, report, config)
 
 
-class _SignalError(InterruptedJobError):
+class _Signal(KeyboardInterrupt):
+    """No `Exception`, so that code which retries or skips a failed step cannot swallow it."""
+
     def __init__(self, number: int) -> None:
         super().__init__(number)
         self.number = number
@@ -36,7 +38,7 @@ def _stop(number: int, _: object) -> NoReturn:
     # A second signal must not cut short the cleaning up.
     for stopping in STOPPING:
         signal.signal(stopping, lambda *_: None)
-    raise _SignalError(number)
+    raise _Signal(number)
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
@@ -86,12 +88,12 @@ def run(arguments: Sequence[str]) -> int:
 
         keep_freed_memory()
         return perform(options)
-    except Exception as error:
+    except (Exception, _Signal) as error:
         if os.environ.get("SZ3_SPLIT_TRACEBACK"):
             raise
         if _speaks("--mpi" in arguments):
             say(f"sz3_split: error: {explain(error)}")
-        if isinstance(error, _SignalError):
+        if isinstance(error, _Signal):
             return 128 + error.number
         return 2 if isinstance(error, UsageError) else 1
 

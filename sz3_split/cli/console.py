@@ -78,8 +78,8 @@ def show_fields(fields: Mapping[str, object]) -> None:
         show(f"{name:<{width}}  {value}")
 
 
-def explain(error: Exception) -> str:
-    if isinstance(error, Error):
+def explain(error: BaseException) -> str:
+    if isinstance(error, Error | KeyboardInterrupt):
         return "; ".join([" ".join(str(error).splitlines()), *getattr(error, "__notes__", ())])
     if isinstance(error, MemoryError):
         return (

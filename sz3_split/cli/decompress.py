@@ -19,9 +19,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--salvage", action="store_true", help="recover every sound tile of a damaged file"
     )
-    parser.add_argument(
-        "--force", action="store_true", help="replace even an HDF5 or NetCDF file of several arrays"
-    )
+    shared.add_force(parser)
     shared.add_job_options(parser)
     old = parser.add_argument_group("needed only for a file of the C++ tool")
     shared.add_raw_options(old)

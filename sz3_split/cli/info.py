@@ -8,7 +8,7 @@ from sz3_split import choices
 from sz3_split.cli import options as shared
 from sz3_split.cli.console import show, show_fields, show_json, size
 from sz3_split.cli.summary import array_lines
-from sz3_split.errors import UsageError
+from sz3_split.errors import UsageError, counted
 
 _LONGEST_LIST = 16
 
@@ -37,7 +37,7 @@ def run(options: argparse.Namespace) -> int:
 
 def _readable(facts: dict[str, Any]) -> dict[str, object]:
     kind, files = facts["original"], len(facts["files"])
-    whole = f"a folder of {files} files" if files else f"a whole file ({kind})"
+    whole = f"a folder of {counted(files, 'file')}" if files else f"a whole file ({kind})"
     fields = {
         "original": kind not in ("array", "mapping") and whole,
         **(_of_array(facts) if "shape" in facts else {}),
@@ -79,7 +79,7 @@ def _of_array(facts: dict[str, Any]) -> dict[str, object]:
         "fill values": listed(facts["fill_values"]),
         "kept values": listed(facts["keep_values"]),
         "tiles": f"{facts['tiles']} of {listed(facts['tile_shape'][::-1], ' x ') or 1}, "
-        f"in {facts['layers']} layer{'s' * (facts['layers'] > 1)} of depth {facts['depth']}",
+        f"in {counted(facts['layers'], 'layer')} of depth {facts['depth']}",
         "header": facts["header_size"] and f"{facts['header_size']} bytes",
         "dataset": facts["dataset"],
         "dimension names": any(facts["dimension_names"]) and listed(facts["dimension_names"][::-1]),

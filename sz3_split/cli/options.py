@@ -31,7 +31,7 @@ _RULE_MODES = (*choices.ERROR_MODES, "ratio")
 
 
 class _Store(argparse.Action):
-    """Notices an option that is given again with another value, where the last wins in silence."""
+    """Notices an option that is given twice, where argparse would let the last win in silence."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option: str | None = None) -> None:
         if (earlier := parser.given.get(self.dest, values)) != values:
@@ -139,6 +139,12 @@ def add_input(parser: argparse.ArgumentParser, what: str) -> None:
 
 def add_output(parser: argparse.ArgumentParser, what: str) -> None:
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help=what)
+
+
+def add_force(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--force", action="store_true", help="replace even an HDF5 or NetCDF file of several arrays"
+    )
 
 
 def add_bound(group: Any, **keywords: Any) -> None:
@@ -373,17 +379,13 @@ def add_running_options(parser: argparse.ArgumentParser) -> Any:
         help="workers (default: 1; 0 is every core); with --mpi, the ranks that read and write",
     )
     group.add_argument("--mpi", action="store_true", help="share the work among mpirun's ranks")
-    add_reporting_options(group)
+    group.add_argument("--json", action="store_true", help="print the result as JSON")
+    group.add_argument("-q", "--quiet", action="store_true", help="no progress and no summary")
     return group
 
 
-def add_reporting_options(group: Any) -> None:
-    group.add_argument("--json", action="store_true", help="print the result as JSON")
-    group.add_argument("-q", "--quiet", action="store_true", help="no progress and no summary")
-
-
 def add_job_options(parser: argparse.ArgumentParser) -> Any:
-    """Those of compress and decompress."""
+    """Those of compress, decompress and repack."""
     group = add_running_options(parser)
     add_device(group)
     group.add_argument(

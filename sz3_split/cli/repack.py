@@ -10,9 +10,7 @@ from sz3_split.cli.summary import report_summary
 def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_input(parser, "the HDF5 or NetCDF file, or a folder")
     shared.add_output(parser, "the new HDF5 or NetCDF-4 file, or a folder for a folder")
-    parser.add_argument(
-        "--force", action="store_true", help="replace even an HDF5 or NetCDF file of several arrays"
-    )
+    shared.add_force(parser)
     coding = parser.add_argument_group("coding")
     shared.add_rules(coding)
     shared.add_bound(coding, help="the bound of the variables that no --var matches")

@@ -1,4 +1,4 @@
-"""Prints the summary of `compress` or `decompress`."""
+"""Prints the summary of `compress`, `decompress` or `repack`."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sz3_split.cli.console import duration, say, show, show_json, size
+from sz3_split.errors import counted
 
 if TYPE_CHECKING:
     from sz3_split.results import Summary
@@ -18,10 +19,6 @@ _MOST_NOTES = 20
 
 def _pairs(regions: Sequence[tuple[slice, ...]]) -> list[list[tuple[int, int]]]:
     return [[(part.start, part.stop) for part in region] for region in regions]
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def array_lines(rows: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -59,12 +56,12 @@ def report_summary(options: argparse.Namespace, summary: Summary) -> None:
         bound = "" if summary.error_bound is None else f", {kind}bound {summary.error_bound:.6g}"
         if any(row.error_mode == "abs" and row.requested_bound != row.error_bound for row in lossy):
             bound += " in stored units" * bool(bound)
-        tiles = _counted(summary.tiles, "tile")
+        tiles = counted(summary.tiles, "tile")
         resumed = f" ({summary.resumed_tiles} resumed)" * bool(summary.resumed_tiles)
         # A region is cut from whole tiles, so the two sizes are not of the same values.
         ratio = "" if getattr(options, "region", None) else f" ratio {summary.ratio:.2f},"
         files = f"{summary.files} files, " * (summary.files != 1)
-        what = summary.dtype or f"{files}{_counted(len(lossy), 'lossy array')}"
+        what = summary.dtype or f"{files}{counted(len(lossy), 'lossy array')}"
         has_rows = len(summary.arrays) > 1 or not summary.dtype or getattr(options, "var", None)
         unshown = len(summary.notes) - _MOST_NOTES
         notes = [*summary.notes[:_MOST_NOTES], *[f"--json lists {unshown} more"] * (unshown > 0)]

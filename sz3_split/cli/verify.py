@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from sz3_split.cli import options as shared
 from sz3_split.cli.console import say, show, show_json
 from sz3_split.cli.running import run_job
+from sz3_split.errors import counted
 
 if TYPE_CHECKING:
     from sz3_split.results import Verification
@@ -45,9 +46,7 @@ def _report(options: argparse.Namespace, found: Verification) -> None:
     if options.json:
         show_json(dataclasses.asdict(found))
     elif not options.quiet:
-        show(
-            f"{options.input}: all checksums of {found.tiles} tile{'s' * (found.tiles != 1)} match"
-        )
+        show(f"{options.input}: all checksums of {counted(found.tiles, 'tile')} match")
         for row in found.arrays or [found]:
             if row.max_error is not None:
                 show(f"  {row.name + ': ' if found.arrays else ''}{_verdict(row)}")

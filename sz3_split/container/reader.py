@@ -121,7 +121,7 @@ def read_index(file: InputFile, front: Front) -> Index | None:
 
 
 class Container:
-    """A container whose frame is sound. Its records are checked as they are read."""
+    """A container whose header and index are sound. Its records are checked as they are read."""
 
     def __init__(self, file: InputFile) -> None:
         self.file = file

@@ -30,7 +30,7 @@ def _possible_record_sizes(data: Bytes) -> Iterator[int]:
         yield from (np.flatnonzero(words == expected) + first + records.OVERHEAD).tolist()
 
 
-def has_sound_frame(file: InputFile) -> bool:
+def has_sound_framing(file: InputFile) -> bool:
     """Whether all but the payloads is sound."""
     try:
         container = Container(file)

@@ -15,11 +15,12 @@ Note = TypeVar("Note")
 
 
 class Result(NamedTuple, Generic[Note]):
-    """Of a batch."""
+    """What `Job.compute` makes of a batch."""
 
     notes: list[Note]
     """For each item, the little that the ledger must learn. The data never passes through it."""
     extent: Extent | None = None
+    """What is to be written to the job's sink."""
 
 
 class Job(ABC, Generic[Item, Note]):
@@ -54,7 +55,8 @@ class Job(ABC, Generic[Item, Note]):
         return None
 
     @abstractmethod
-    def read(self, items: Sequence[Item]) -> Bytes: ...
+    def read(self, items: Sequence[Item]) -> Bytes:
+        """The data for `compute`. This runs on a helper thread, perhaps of another member."""
 
     @abstractmethod
     def compute(self, items: Sequence[Item], data: Bytes) -> Result[Note]: ...

@@ -14,7 +14,7 @@ _INLINE_BYTES = 16 << 10
 
 
 class Assign(NamedTuple):
-    """Coordinator to worker: a lot."""
+    """Coordinator to worker: a lot, which is one batch of items or several."""
 
     items: Sequence[Any]
 

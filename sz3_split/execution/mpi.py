@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from mpi4py import MPI
 
-from sz3_split.errors import UsageError
+from sz3_split.errors import UsageError, counted
 from sz3_split.execution import messages, signals
 from sz3_split.execution.actors import Context
 from sz3_split.execution.executor import Executor
@@ -15,7 +15,7 @@ from sz3_split.execution.job import Job, Ledger
 from sz3_split.execution.launcher import launch
 from sz3_split.execution.member import Member, Progress
 from sz3_split.execution.mpi_transport import MpiTransport, sleep_until
-from sz3_split.execution.team import Team, check_io_ranks, mpi_team
+from sz3_split.execution.team import Team, mpi_team
 from sz3_split.execution.timeline import Recorder, now
 
 Outcome = TypeVar("Outcome")
@@ -61,7 +61,7 @@ class MpiExecutor(Executor):
         team = mpi_team(job, self._local_ranks, self._io_ranks)
         groups = {"read": team.readers, "compute": team.workers, "write": team.writers}
         duties = ", ".join(f"{len(members)} {duty}" for duty, members in groups.items() if members)
-        self.description = f"{team.size} MPI rank{'s' * (team.size > 1)} ({duties})"
+        self.description = f"{counted(team.size, 'MPI rank')} ({duties})"
         with signals.deferred():
             _broadcast(self._comm, _Work(pickle.dumps(job), team, self.timeline.tracing))
             transport = MpiTransport(self._comm)
@@ -146,7 +146,6 @@ def run_collectively(
                 executor = MpiExecutor(comm, _local_ranks(leaders), io_ranks, tracing, progress)
                 executor.timeline.clock_offsets = offsets
                 try:
-                    check_io_ranks(io_ranks, comm.size)
                     # Between jobs rank 0 works alone, perhaps for long, and may stop anywhere.
                     with promptly():
                         end = _End(command(executor), None)

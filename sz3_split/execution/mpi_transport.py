@@ -12,6 +12,8 @@ from sz3_split.arrays import Bytes
 from sz3_split.execution import messages
 from sz3_split.execution.transport import Transport
 
+# The tags. A control message holds the number of its large arrays, their sizes, and the pickle. The
+# arrays follow as bulk messages.
 _CONTROL, _BULK = 1, 2
 _NO_BUFFERS = bytes(8)
 # Some MPIs fail on a message of 2 GiB.

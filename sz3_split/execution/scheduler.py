@@ -1,4 +1,8 @@
-"""Hands out items on demand and learns their results. It has no clock and no thread of its own."""
+"""Hands out items on demand and learns their results. It has no clock and no thread of its own.
+
+A worker reads and computes a *batch* of items at once. A *lot* is the batches that one message
+assigns, and one report answers.
+"""
 
 import itertools
 from collections import deque
@@ -32,6 +36,7 @@ class Scheduler:
         self._full_lot = job.batch * (1 + len(workers) // _WORKERS_PER_BATCH)
         self._window = _WINDOW * len(workers) * self._full_lot
         self._unassigned = ledger.count
+        # The workers that may want another lot, and the lots that each has yet to report.
         self._hungry = deque(workers)
         self._owed: dict[int, deque[list[Any]]] = {worker: deque() for worker in workers}
         # Only in order: results that wait for earlier ones, and who has each unrecorded item.

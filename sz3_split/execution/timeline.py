@@ -61,6 +61,7 @@ class Recorder:
         """A span from `start` until now."""
         seconds = now() - start.time
         if state != "compute":
+            # The core's own clock leaves out the waits for the GIL, if the core did the I/O.
             seconds = busy_seconds() - start.busy or seconds
         self.seconds[state] += seconds
         if self.tracing:

@@ -13,6 +13,7 @@ class Transport(ABC):
         self.member = member
         # Not a SimpleQueue: before Python 3.13, its timed wait can miss its deadline and never end.
         self._mailbox: deque[object] = deque()
+        # `receive` sleeps on this lock, and `post` releases it.
         self._bell = threading.Lock()
 
     def post(self, event: object) -> None:

@@ -13,7 +13,7 @@ from sz3_split.formats.source import Source
 from sz3_split.results import Verification
 from sz3_split.settings import Settings
 
-# Of the mean magnitude.
+# A mean that moves by this share of the mean magnitude gets a warning.
 _NOTABLE_SHIFT = 0.01
 
 

@@ -39,7 +39,7 @@ class Loaded(NamedTuple):
 
 
 class Chain(Job[Item, Note]):
-    """The jobs are in the order of their tiles. It concludes with theirs, by first tile."""
+    """The jobs must be in the order of their tiles."""
 
     _transfer: "FileTransfer | None" = None
 
@@ -70,6 +70,7 @@ class Chain(Job[Item, Note]):
         return describe(self._transfer)
 
     def conclusion(self) -> dict[int, Any]:
+        """That of each job which has one, by the job's first tile."""
         return {job.plan.first: found for job in self._jobs if (found := job.conclusion())}
 
     def tile_of(self, item: Item) -> int:

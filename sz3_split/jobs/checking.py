@@ -190,11 +190,13 @@ def worst_of(rows: Sequence[Verification]) -> Verification:
         for reason in row.warnings or [f"{row.violations} values are outside the bound"]
     )
     most_moved = max(rows, key=lambda row: abs(row.mean_error or 0))
+    relative = (row.max_relative_error for row in rows if row.max_relative_error is not None)
     return dataclasses.replace(
         joint,
         bound_holds=all(rows),
         violations=sum(row.violations or 0 for row in rows),
         max_error=max(row.max_error or 0 for row in rows),
+        max_relative_error=max(relative, default=None),
         psnr=min(math.inf if row.psnr is None else row.psnr for row in rows),
         mean_error=most_moved.mean_error,
         mean_magnitude=most_moved.mean_magnitude,

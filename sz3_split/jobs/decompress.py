@@ -7,7 +7,7 @@ from typing import Any
 
 from sz3_split.container.header import Header
 from sz3_split.container.reader import Container, is_frame, looks_like_container
-from sz3_split.container.salvage import Wreck, has_sound_frame
+from sz3_split.container.salvage import Wreck, has_sound_framing
 from sz3_split.container.volume import Volume
 from sz3_split.errors import UsageError
 from sz3_split.execution.executor import Executor
@@ -155,7 +155,7 @@ def _decompress(
         options.salvage
         and not decoding.lost
         and len(volumes) == len(header.volumes)
-        and not has_sound_frame(file)
+        and not has_sound_framing(file)
     ):
         warnings.append(f"{file.name} is damaged, though no tile was lost; replace it")
     rows, tiles = [], 0

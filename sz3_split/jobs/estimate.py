@@ -120,7 +120,7 @@ def _scale_up(trial: _Trial, share: float, header: Header) -> Row:
     size = (
         round(trial.size / share)
         + header.tile_count * records.OVERHEAD
-        + targets.frame_size(header)
+        + targets.size_without_records(header)
     )
     return Row(
         volume.settings.compressor,

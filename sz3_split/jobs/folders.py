@@ -6,6 +6,7 @@ worker does each file alone.
 
 import copy
 import dataclasses
+import itertools
 import os
 import stat
 from abc import ABC, abstractmethod
@@ -33,7 +34,7 @@ from sz3_split.jobs import bounds
 from sz3_split.jobs.checking import worst_of
 from sz3_split.jobs.compress import compress
 from sz3_split.jobs.decompress import Options, decompress
-from sz3_split.jobs.members import of_whole_file
+from sz3_split.jobs.members import idle_rule_warnings, of_whole_file
 from sz3_split.jobs.rules import Rules
 from sz3_split.jobs.summary import combined
 from sz3_split.jobs.verify import verify
@@ -124,7 +125,9 @@ def run_on_files(
     return {name: one for name, one in sorted(found.items()) if not isinstance(one, str)}
 
 
-def mirror(executor: Executor, activity: str, task: Task[Summary], tree: Tree) -> Summary:
+def mirror(
+    executor: Executor, activity: str, task: Task[Summary], tree: Tree, warnings: Sequence[str] = ()
+) -> Summary:
     tree.make_folders(task.dst)
     found = run_on_files(executor, activity, task, tree)
     # Links come last, so that no file is written through one.
@@ -138,8 +141,12 @@ def mirror(executor: Executor, activity: str, task: Task[Summary], tree: Tree) -
     summary = combined(executor, done, files=len(found), arrays=_lossy_rows(done), lost=())
     notes = [f"{len(found) - len(done)} files were finished already"] * (len(done) < len(found))
     notes += [f"kept as links: {some_of(list(tree.links))}"] * bool(tree.links)
-    compressor = summary.compressor if done else ""
-    summary = dataclasses.replace(summary, compressor=compressor, notes=(*notes, *summary.notes))
+    summary = dataclasses.replace(
+        summary,
+        compressor=summary.compressor if done else "",
+        notes=(*notes, *summary.notes),
+        warnings=(*warnings, *summary.warnings),
+    )
     if tree.failures:
         raise FolderError(tree.failures, summary)
     return summary
@@ -195,24 +202,24 @@ def _holds(path: str, header: Header, original: os.stat_result) -> bool:
 def compress_tree(
     executor: Executor, src: str, dst: str, rules: Rules, *, resume: bool, verify: bool
 ) -> Summary:
-    tree = matched_tree(src, dst, rules)
-    return mirror(
-        executor, "compressing files", _Compressing(src, dst, rules, resume, verify), tree
-    )
+    tree, warnings = matched_tree(src, dst, rules)
+    task = _Compressing(src, dst, rules, resume, verify)
+    return mirror(executor, "compressing files", task, tree, warnings)
 
 
-def matched_tree(src: str, dst: str, rules: Rules) -> Tree:
-    """Each pattern must match in some file of it."""
+def matched_tree(src: str, dst: str, rules: Rules) -> tuple[Tree, list[str]]:
+    """Each pattern must match in some file of the tree. Those with no effect get a warning."""
     require_apart(src, dst)
     if rules.default and rules.default.error_mode == "size":
         raise UsageError(f"--size is that of one container, and {src} gives many; use --ratio")
     tree = Tree.of(src)
-    if patterns := rules.unmatched(_variables_in(src, tree) if rules.rules else ()):
+    variables, again = itertools.tee(_variables_in(src, tree) if rules.rules else ())
+    if patterns := rules.unmatched(names for names, _ in variables):
         raise UsageError(f"--var {patterns[0]} matches nothing in any file of {src}")
-    return tree
+    return tree, idle_rule_warnings(rules, again)
 
 
-def _variables_in(folder: str, tree: Tree) -> Iterator[Sequence[str]]:
+def _variables_in(folder: str, tree: Tree) -> Iterator[tuple[Sequence[str], str | None]]:
     """A file is opened only when its turn comes, since the first usually settles it."""
     for name in tree.files:
         try:
@@ -220,9 +227,7 @@ def _variables_in(folder: str, tree: Tree) -> Iterator[Sequence[str]]:
                 closing(InputFile(os.path.join(folder, name))) as file,
                 opened_inventory(file) as found,
             ):
-                variables = [variable.names for variable in found.variables]
-        except InterruptedJobError:
-            raise
+                variables = [(variable.names, variable.caution) for variable in found.variables]
         except Exception:
             continue  # The job itself reports the file.
         yield from variables

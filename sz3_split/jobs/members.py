@@ -4,7 +4,7 @@ import dataclasses
 import math
 import os
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -40,11 +40,14 @@ _SKELETON = Request(compressor="lossless", depth=1 << 20, device="cpu")
 
 
 class Member(NamedTuple):
+    """One volume of the container that is to be written."""
+
     source: Source
     request: Request
     is_physical: bool = False
     """Its bound is meant for the unpacked values."""
     is_by_name: bool = True
+    """The user asked for this array, and not with a wildcard. See `Choice.is_by_name`."""
 
 
 @dataclass
@@ -158,6 +161,18 @@ def named_arrays(arrays: Mapping[Any, Any]) -> dict[str, Any]:
     return dict(sorted(found.items()))
 
 
+def paths_by_volume(header: Header, paths: Iterable[str], name: str) -> dict[int, str]:
+    """Which of a mapping's paths names each volume, by its number. `name` is the container's."""
+    found: dict[int, str] = {}
+    for path in paths:
+        volume = header.choose(path, name)
+        if (first := found.setdefault(header.volumes.index(volume), path)) != path:
+            raise UsageError(
+                f"the mapping names {volume.name} twice, as {first} and as {path}; leave one out"
+            )
+    return found
+
+
 def of_arrays(src: Any, rules: Rules, hints: Hints) -> Collection:
     if not isinstance(src, Mapping):
         if rules.rules:
@@ -165,6 +180,7 @@ def of_arrays(src: Any, rules: Rules, hints: Hints) -> Collection:
         return _of_source(array_source(src, hints), rules, hints)
     arrays, collection = named_arrays(src), Collection("the mapping", [], Origin("mapping"))
     rules.require_matches([[path] for path in arrays], collection.name)
+    cautions = []
     for path, array in arrays.items():
         try:
             source = array_source(array, hints)
@@ -173,6 +189,7 @@ def of_arrays(src: Any, rules: Rules, hints: Hints) -> Collection:
         named = {"path": path} | source.layout.dataset
         source.layout = dataclasses.replace(source.layout, dataset=named)
         is_integer = source.layout.dtype.kind in "iu" and not source.meaning.is_packed
+        cautions.append(([path], "holds integers" if is_integer else None))
         # The call's bound is a wildcard, since identifiers and flags may lie beside the fields.
         choice = rules.choose([path], is_delicate=is_integer, is_meant=False)
         if not choice and rules.default and rules.default.is_lossy:
@@ -183,6 +200,7 @@ def of_arrays(src: Any, rules: Rules, hints: Hints) -> Collection:
         collection.notes += [f"{path}: {note}" for note in (*packing_notes(source), *source.notes)]
     if len({member.source.card for member in collection.members} - {None}) > 1:
         raise UsageError("the arrays lie on several GPUs; give each card's in a call of its own")
+    collection.warnings += idle_rule_warnings(rules, cautions)
     return collection
 
 
@@ -190,7 +208,7 @@ def of_whole_file(
     file: InputFile, rules: Rules, hints: Hints | None = None, *, is_one_of_many: bool = False
 ) -> Collection:
     """Among many files, a pattern need not match in each."""
-    collection, holes, used = Collection(file.name, []), [], set()
+    collection, holes = Collection(file.name, []), []
     with opened_inventory(file, hints.dtype if hints else None) as inventory:
         variables = inventory.variables
         if inventory.format in foreign.IMAGE_FORMATS and not variables:
@@ -204,7 +222,6 @@ def of_whole_file(
             # A tree's bound is a wildcard, since it may hold images of labels beside the others.
             is_meant = variable.is_image and not is_one_of_many
             choice = rules.choose(variable.names, is_delicate=is_delicate, is_meant=is_meant)
-            used.add(choice and choice.pattern)
             if variable.is_image and rules.default and rules.default.is_lossy and not choice:
                 collection.notes.append(
                     f"an image that {variable.caution} is exact unless --var names it, as in "
@@ -231,20 +248,32 @@ def of_whole_file(
             f"{file.name} links to other files, which are not stored with it: "
             f"{some_of(inventory.linked_files)}"
         )
-    for rule in () if is_one_of_many else rules.rules:
-        if rule.pattern not in used:
-            collection.warnings.append(_why_unused(rule, variables))
+    if not is_one_of_many:
+        cautions = ((variable.names, variable.caution) for variable in variables)
+        collection.warnings += idle_rule_warnings(rules, cautions)
     return collection
 
 
-def _why_unused(rule: Rule, variables: list[Variable]) -> str:
-    first = next(variable for variable in variables if rule.matches(variable.names))
-    if first.caution in (None, NO_NUMBERS) or rule.names(first.names):
-        return f"--var {rule.pattern} has no effect: earlier rules take all numbers that it matches"
-    return (
-        f"--var {rule.pattern} has no effect: {first.names[0]} {first.caution}, so only its own "
-        "name makes it lossy"
-    )
+def idle_rule_warnings(
+    rules: Rules, variables: Iterable[tuple[Sequence[str], str | None]]
+) -> list[str]:
+    """For the rules that match, but never win. Each variable is its names and its `caution`."""
+    idle, reasons = {rule.pattern: rule for rule in rules.rules}, {}
+    for names, caution in variables:
+        if choice := rules.choose(names, is_delicate=caution is not None, is_meant=False):
+            idle.pop(choice.pattern or "", None)
+        if not idle:
+            break
+        for pattern, rule in idle.items():
+            if pattern not in reasons and rule.matches(names):
+                reasons[pattern] = _why_idle(rule, names, caution)
+    return [f"--var {one} has no effect: {reasons[one]}" for one in idle if one in reasons]
+
+
+def _why_idle(rule: Rule, names: Sequence[str], caution: str | None) -> str:
+    if caution in (None, NO_NUMBERS) or rule.is_name_of(names):
+        return "earlier rules take all numbers that it matches"
+    return f"{names[0]} {caution}, so only its own name makes it lossy"
 
 
 def _add_variable(

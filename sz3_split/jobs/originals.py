@@ -10,7 +10,7 @@ from sz3_split.errors import UsageError
 from sz3_split.formats.detection import Hints, opened_inventory
 from sz3_split.formats.inventory import UnsuitableError
 from sz3_split.formats.source import Source, TransposedSource, dimensions
-from sz3_split.jobs.members import named_arrays, origin_of, skeleton_source
+from sz3_split.jobs.members import named_arrays, origin_of, paths_by_volume, skeleton_source
 from sz3_split.jobs.reading import opened_source
 from sz3_split.storage.joined import opened_whole
 
@@ -40,12 +40,13 @@ def opened_originals(
 
         if isinstance(original, Mapping):
             arrays = named_arrays(original)
-            for volume in [header.choose(dataset, name)] if dataset else header.arrays:
-                if volume.name not in arrays:
+            chosen = [header.choose(dataset, name)] if dataset else header.arrays
+            for volume in chosen:
+                if not any(map(volume.has_name, arrays)):
                     raise UsageError(f"the original has no array {volume.name}, and {name} has")
-                add(volume, arrays[volume.name], None)
-            for path in () if dataset else arrays:
-                header.choose(path, name)
+            paths = filter(chosen[0].has_name, arrays) if dataset else arrays
+            for number, path in paths_by_volume(header, paths, name).items():
+                add(volumes[number], arrays[path], None)
         elif header.origin.kind == "array":
             named = [volume for volume in volumes if dataset and volume.has_name(dataset)]
             main = add((named or volumes)[0], original, dataset)

@@ -13,8 +13,10 @@ from sz3_split.formats.source import Source
 from sz3_split.plan import Plan
 from sz3_split.settings import Settings
 
+# The sample is so many stretches of a row, each of so many values.
 _STRETCHES, _STRETCH = 32, 256
-# Exponents, in 256ths of their range.
+# In 256ths of the exponents' range: the exponent below which a value is next to 0, and the spreads
+# that real data stays under and that nonsense passes.
 _TINY, _ALIKE, _SCATTERED = 8, 24, 80
 
 

@@ -58,5 +58,5 @@ class _Repacking(Task[Summary]):
 
 
 def repack_tree(executor: Executor, src: str, dst: str, options: Options) -> Summary:
-    tree = matched_tree(src, dst, options.rules)
-    return mirror(executor, "repacking files", _Repacking(src, dst, options), tree)
+    tree, warnings = matched_tree(src, dst, options.rules)
+    return mirror(executor, "repacking files", _Repacking(src, dst, options), tree, warnings)

@@ -27,9 +27,11 @@ class Rule(NamedTuple):
 
     def matches(self, paths: Sequence[str]) -> bool:
         pattern = self.pattern.lstrip("/")
-        return self.names(paths) or any(fnmatch.fnmatchcase(n, pattern) for n in self._names(paths))
+        return self.is_name_of(paths) or any(
+            fnmatch.fnmatchcase(n, pattern) for n in self._names(paths)
+        )
 
-    def names(self, paths: Sequence[str]) -> bool:
+    def is_name_of(self, paths: Sequence[str]) -> bool:
         """Whether it is the variable's own name, and no wildcard."""
         return self.pattern.lstrip("/") in self._names(paths)
 
@@ -76,10 +78,13 @@ class Rules:
         return Request(compressor="lossless", device=self.device)
 
     def choose(self, paths: Sequence[str], *, is_delicate: bool, is_meant: bool) -> Choice | None:
-        """Only its own name makes a delicate variable lossy, unless the call's bound `is_meant`
-        for it."""
+        """The first rule that matches, or else the call's own bound. None if neither applies.
+
+        A delicate variable, such as a coordinate, is lossy only by a rule with its own name, or if
+        the call's bound `is_meant` for it, as for the image of a TIFF file.
+        """
         for rule in self.rules:
-            is_named = rule.names(paths)
+            is_named = rule.is_name_of(paths)
             if rule.matches(paths) and (is_named or not (is_delicate and rule.request.is_lossy)):
                 return Choice(rule.request, is_named, rule.pattern)
         if self.default and (is_meant or not is_delicate):

@@ -4,12 +4,14 @@ import contextlib
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 from sz3_split.errors import StorageError, UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.local import LocalExecutor
 from sz3_split.execution.member import Progress
+from sz3_split.execution.team import check_io_ranks
 from sz3_split.jobs.arguments import is_path, path_of, whole_number
 from sz3_split.storage import streams
 from sz3_split.storage.destination import written_whole
@@ -28,14 +30,18 @@ def run(
     trace: Any = None,
     share: Callable[[Outcome], Outcome] = lambda outcome: outcome,
 ) -> Outcome:
-    """`files` are the command's inputs and outputs. Under MPI, only rank 0 runs `command`."""
+    """`files` are the command's, with its input first. Under MPI, only rank 0 runs `command`."""
 
     def checked(executor: Executor) -> Outcome:
         whole_number("--threads", threads, 0)
+        if comm is not None:
+            check_io_ranks(threads, comm.size)
         paths = [os.path.expanduser(os.fsdecode(file)) for file in files if is_path(file)]
         for option, given in (("--mpi", comm is not None), ("--resume", resume)):
             if given and (pipe := next(filter(streams.is_stream, paths), None)):
                 raise UsageError(f"{option} needs regular files, and {pipe} is a pipe or device")
+        if trace is not None and is_path(files[0]):
+            _require_outside(path_of("--trace", trace), paths[0])
         with _traced(executor, trace, paths):
             return command(executor)
 
@@ -73,6 +79,13 @@ def _warn_of_unused_arguments(comm: Any, files: Sequence[Any]) -> None:
             "rank 0 and None on the others, or each rank its own file with comm=None",
             stacklevel=4,
         )
+
+
+def _require_outside(trace: str, src: str) -> None:
+    """In an input folder, a trace could replace a file, and its partial file would pass for one."""
+    is_inside = Path(os.path.realpath(src)) in Path(os.path.realpath(trace)).parents
+    if is_inside and not streams.is_stream(trace):
+        raise UsageError(f"--trace {trace} lies within the input {src}; choose another folder")
 
 
 @contextlib.contextmanager

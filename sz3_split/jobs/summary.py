@@ -1,4 +1,4 @@
-"""What both directions have in common when they end."""
+"""Makes the `Summary` of a finished command."""
 
 import dataclasses
 from collections.abc import Sequence

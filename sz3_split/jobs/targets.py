@@ -27,14 +27,15 @@ _WINDOW, _SAMPLING_MARGIN = 1.04, 1.04
 # A sample leads roughly to the bound. There, one with so many times its blocks corrects it.
 _ROUGH_WINDOW, _DENSITY = 1.5, 3
 _MOST_ROUNDS = 24
+# Below this many bits a value, a looser bound saves a share of the size, and not whole bits.
 _FEW_BITS = 2.5
 # For a bound on logarithms: where a search starts, and a bound that covers every float.
 _FIRST_ON_LOGARITHMS, _LOOSEST_ON_LOGARITHMS = 0.01, 1500.0
 _MOST_VALUES_LOOKED_AT = 1 << 12
 
 
-def frame_size(header: Header) -> int:
-    """All of a container but its records."""
+def size_without_records(header: Header) -> int:
+    """That of a container's header, its index, and the copy of the header in its footer."""
     return 2 * len(header.packed) + Index.size(header.tile_count)
 
 
@@ -53,7 +54,8 @@ def choose(
         """The size of its records, at a bound that keeps them under the limit if there is one."""
         volume = volumes[number]
         if not volume.plan.tile_count:
-            chosen.update({number: 0.0} if limit is not None else {})
+            if limit is not None:
+                chosen[number] = 0.0
             return 0
         plan = bounded_plan(volume, members[number].request.mode == "direct")
         sizes = _Sizes(volume, Sample(plan, visits[number]))
@@ -62,7 +64,7 @@ def choose(
         bound = chosen[number] = sizes.bound_for(limit)
         return sizes.at(bound or 0.0)
 
-    left = total - frame_size(header)
+    left = total - size_without_records(header)
     for number, (volume, member) in enumerate(zip(volumes, members, strict=True)):
         if number not in sharing and member.request.has_target:
             left -= spend(number, volume.layout.nbytes / member.request.number)

@@ -13,7 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from sz3_split.arrays import Array, Flags, bits_of, is_integer, on_gpu, parts_of, to_host
+from sz3_split.arrays import (
+    Array,
+    Flags,
+    bits_of,
+    is_integer,
+    on_gpu,
+    parts_of,
+    to_host,
+    whole_distance,
+)
 from sz3_split.core.binding import tiles as core
 from sz3_split.core.binding.library import default_float_mode
 from sz3_split.gpu.backends import current_gpu
@@ -74,7 +83,7 @@ class _Part:
             close: Flags = (growth <= most) & ((wanted < 0) == (found < 0))
             return close
         if is_integer(wanted.dtype):
-            return _whole_distance(wanted, found) <= int(bound)
+            return whole_distance(wanted, found) <= int(bound)
         return self.distances <= bound
 
     def signs_and_zeros(self) -> tuple[int, int]:
@@ -158,15 +167,10 @@ def _measure_on_host(original: Array, decoded: Array, settings: Settings) -> Qua
 def _difference(found: Array, wanted: Array, wanted_as_floats: Array) -> Array:
     """In float64, and rounded only once, also for integers that float64 cannot hold."""
     if is_integer(wanted.dtype) and wanted.itemsize == 8:
-        return np.where(found < wanted, -1.0, 1.0) * _whole_distance(found, wanted)
+        return np.where(found < wanted, -1.0, 1.0) * whole_distance(found, wanted)
     difference = found.astype(np.float64)
     difference -= wanted_as_floats
     return difference
-
-
-def _whole_distance(one: Array, other: Array) -> Array:
-    exact: Array = bits_of(np.maximum(one, other)) - bits_of(np.minimum(one, other))
-    return exact
 
 
 def _separates(line: Any, one: Array, other: Array) -> Flags:

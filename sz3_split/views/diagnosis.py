@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sz3_split.arrays import Array
+from sz3_split.errors import counted
 from sz3_split.execution.timeline import MAIN_ACTIVITIES
 from sz3_split.views.runs import Run
 
@@ -27,17 +28,13 @@ def diagnose(whole: Run) -> list[str]:
     if run.member_kind == "worker":
         workers = max(workers, run.offered)
     busy = computing["seconds"].sum() / (workers * run.seconds)
-    team = _counted(started, "compute rank" if run.member_kind == "rank" else "worker")
+    team = counted(started, "compute rank" if run.member_kind == "rank" else "worker")
     share = busy * workers / started
     figures = f"The run took {whole.seconds:.3g} s. Its {team} computed {share:.0%} of the time."
     findings = [*_bottlenecks(run, workers, busy), *_shared_cores(computing)]
     if not findings:
         findings = [_computing(run) if busy >= _BUSY / 2 else _overhead(run)]
     return [figures, *findings, *_other_activities(whole)]
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _by_member(spans: Array, field: str) -> tuple[Array, Array]:
@@ -49,7 +46,7 @@ def _bottlenecks(run: Run, workers: int, busy: float) -> Iterator[str]:
     tiles = run.in_state("compute").size
     if tiles < _BUSY * workers * math.ceil(tiles / workers):
         yield (
-            f"The bottleneck is too few tiles: {tiles} for {_counted(workers, run.member_kind)}. "
+            f"The bottleneck is too few tiles: {tiles} for {counted(workers, run.member_kind)}. "
             f"Lower --depth (with --mode layer), or use fewer {run.member_kind}s."
         )
     elif busy < _BUSY and (storage := _storage(run)):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sz3_split.arrays import Array, bits_of, is_integer, parts_of
+from sz3_split.arrays import Array, is_integer, parts_of, whole_distance
 from sz3_split.container.reader import Container
 from sz3_split.container.volume import Volume
 from sz3_split.errors import UsageError
@@ -22,7 +22,8 @@ _MOST_PIXELS = 1024
 _BINS = 110
 # The histogram reaches this far past the bound, and its outer bins take all beyond.
 _REACH = 1.1
-_LONGEST_DEFAULT = {1: 4096, 2: 4096}
+# Of a volume that is one line or plane, so many values along each axis are drawn by default.
+_LONGEST_DEFAULT = 4096
 
 
 def choose_box(volume: Volume, region: Sequence[slice] | None) -> Box:
@@ -40,7 +41,7 @@ def choose_box(volume: Volume, region: Sequence[slice] | None) -> Box:
             )
         return box
     long_axes = [axis for axis, length in enumerate(layout.shape) if length > 1]
-    longest = _LONGEST_DEFAULT.get(len(long_axes), math.inf)
+    longest = _LONGEST_DEFAULT if len(long_axes) <= 2 else math.inf
     shape = tuple(
         int(min(length, longest)) if axis in long_axes[-2:] else 1
         for axis, length in enumerate(layout.shape)
@@ -144,7 +145,7 @@ class Slice:
 def _distance(one: Array, other: Array) -> Array:
     """Of real values: in float64, or exactly for integers."""
     distance: Array = (
-        bits_of(np.maximum(one, other)) - bits_of(np.minimum(one, other))
+        whole_distance(one, other)
         if is_integer(one.dtype)
         else np.abs(np.subtract(one, other, dtype=np.float64))
     )

@@ -113,6 +113,14 @@ def test_each_array_has_its_own_evidence():
     assert "the mean of /dry in the mapping" in summary.warnings[0]
 
 
+def test_the_relative_error_of_several_arrays_is_the_worst():
+    arrays = {"a": smooth((9, 30, 40)), "b": smooth((9, 30, 40))}
+    rules = {"b": {"error_bound": 0.01, "error_mode": "pwrel"}}
+    sz3_split.compress(arrays, "c", error_bound=2, variables=rules)
+    outcome = sz3_split.verify("c", arrays)
+    assert outcome.max_relative_error == outcome.arrays[1].max_relative_error > 0
+
+
 @pytest.mark.parametrize("step", [1, 2])
 def test_a_spectrum_shows_a_wave_above_white_noise(step):
     noise = np.random.default_rng(0).normal(0, 0.1, (1, 128, 256))

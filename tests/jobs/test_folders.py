@@ -161,3 +161,22 @@ def test_small_files_keep_every_rank_busy():
     assert contents("out") == contents("alone")
     events = json.loads(read("trace"))["traceEvents"]
     assert len({(one["pid"], one["tid"]) for one in events if one["name"] == "compute"}) == 3
+
+
+@pytest.mark.parametrize("kind", ["folder", "repacked folder", "file", "mapping"])
+def test_a_rule_that_an_earlier_one_hides_gets_a_warning(kind):
+    src = {"file": "in/two.nc", "mapping": {"v": smooth((20, 30))}}.get(kind, "in")
+    function = sz3_split.repack if kind == "repacked folder" else sz3_split.compress
+    rules = {"*": {"error_bound": 0.1}, "v": {"compressor": "lossless"}}
+    assert function(src, "out", variables=rules).warnings == (
+        "--var v has no effect: earlier rules take all numbers that it matches",
+    )
+    assert not function(src, "other", variables={"*": rules["*"]}).warnings
+
+
+@pytest.mark.parametrize("trace", ["in/notes.txt", "in/a/new.json"])
+def test_a_trace_stays_out_of_the_input(trace):
+    before = contents("in")
+    with pytest.raises(sz3_split.UsageError, match="lies within the input"):
+        sz3_split.compress("in", "out", trace=trace, **RULES)
+    assert contents("in") == before

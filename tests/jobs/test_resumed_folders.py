@@ -1,12 +1,15 @@
 """`--resume` on a folder skips only what is truly finished, and replaces nothing in silence."""
 
 import os
+import signal
 from pathlib import Path
 
 import h5py
 import pytest
 
 import sz3_split
+from sz3_split import cli
+from sz3_split.jobs import folders
 
 from support import read, smooth
 
@@ -76,3 +79,12 @@ def test_repack_verifies_what_it_skips(name, spoil):
     change_unnoticed(f"out/{name}", spoil)
     with pytest.raises(sz3_split.Error, match=f"{name} exists"):
         sz3_split.repack("in", "out", resume=True, verify=True, **ASKED)
+
+
+def test_a_signal_is_not_taken_for_a_fault_of_the_file_being_read(monkeypatch, capsys):
+    words = ["compress", "-i", "in", "-o", "out", "-e", "0.1", "--resume"]
+    assert cli.run(words) == 0
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr(folders, "Container", lambda _: cli._stop(signal.SIGTERM, None))
+    assert cli.run(words) == 143
+    assert "stopped by SIGTERM" in capsys.readouterr().err

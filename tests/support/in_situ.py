@@ -5,6 +5,7 @@ import os
 import resource
 import sys
 
+import h5py
 import numpy as np
 import pytest
 from mpi4py import MPI
@@ -96,10 +97,13 @@ def refusals():
         "differ in dst": {"dst": "other"},
         "offset is None": {"offset": None},
         "must be a NumPy": {"src": None},
+        "dtype does not go with offset": {"dtype": np.dtype("f8")},
     }.items():
         keywords = CODING | where | {"src": block, "dst": "refused", "shape": SHAPE}
         with pytest.raises(sz3_split.UsageError, match=message):
             sz3_split.compress(**keywords | (change if is_odd else {}))
+    with pytest.raises(sz3_split.UsageError, match="--threads is '2'"):
+        sz3_split.verify("refused", threads="2", comm=WORLD)
     with pytest.raises(sz3_split.StorageError, match="No such file"):
         sz3_split.compress(block, "no/c", shape=SHAPE, **where, **CODING)
     with pytest.MonkeyPatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
@@ -120,6 +124,23 @@ def refusals():
     (lost,) = sz3_split.decompress("c", block, salvage=True, **where).lost
     wanted[lost] = np.nan
     assert same_bits(block.astype("f4"), wanted[slices])
+
+
+def aliases():
+    """Both arrays must be filled or judged, or neither."""
+    if WORLD.rank == 0:
+        with h5py.File("linked.h5", "w") as file:
+            file["T"] = FIELDS["T"]
+            file["alias"] = file["T"]
+    serial("linked", "linked.h5", variables={"T": {"error_bound": 0.1}})
+    slices, offset = own_slices("cubes")
+    blocks = {"T": FIELDS["T"][slices] + 1, "alias": FIELDS["T"][slices].copy()}
+    for function in (sz3_split.verify, sz3_split.decompress):
+        with pytest.raises(sz3_split.UsageError, match="names /T twice"):
+            function("linked", blocks, comm=WORLD, offset=offset)
+    with pytest.raises(sz3_split.UsageError, match="names /T twice"):
+        sz3_split.verify("linked", {"T": FIELDS["T"], "alias": FIELDS["T"] + 1})
+    assert not sz3_split.verify("linked", {"alias": FIELDS["T"] + 1})
 
 
 def memory():
@@ -146,6 +167,7 @@ if __name__ == "__main__":
         round_trips(np.asarray)
         targets(np.asarray)
         refusals()
+        aliases()
     else:
         import cupy
 

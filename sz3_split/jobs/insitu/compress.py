@@ -131,8 +131,9 @@ def compress(ranks: Ranks, make_call: Callable[[], Call]) -> Summary:
             destination.begin({})
             return destination
 
-        destination = None if ranks.rank else ranks.attempt(begin)
-        sink = ranks.first(lambda: destination.sink(durable=True))  # type: ignore[union-attr]
+        # Only rank 0 has one, so every use goes through `ranks.first`.
+        destination: Any = None if ranks.rank else ranks.attempt(begin)
+        sink = ranks.first(lambda: destination.sink(durable=True))
         stack.callback(sink.close)
         exchange = exchange_on_device(ranks, volumes, uses_gpu, stack)
         header = _with_absolute_bounds(ranks, header, collection, volumes)
@@ -152,7 +153,7 @@ def compress(ranks: Ranks, make_call: Callable[[], Call]) -> Summary:
         write_stripes(ranks, parts, np.pad(exchange.schedule.owners, 1), all_sizes, sink)
 
         if call.verify:
-            container = ranks.first(lambda: Container(destination.reopen()))  # type: ignore[union-attr]
+            container = ranks.first(lambda: Container(destination.reopen()))
             ranks.attempt(container.file.drop_from_cache)
             readers = [
                 TileReader.of(container.file, container.front, volume, coder.device)
@@ -162,8 +163,8 @@ def compress(ranks: Ranks, make_call: Callable[[], Call]) -> Summary:
             collection.warnings += moved_means(outcome, collection.name)
             ranks.each(lambda: require_match(outcome, collection, sink.name))
         size = int(all_sizes.sum())
-        ranks.first(lambda: destination.commit(size, durable=True))  # type: ignore[union-attr]
-        notes = ranks.first(lambda: destination.notes)  # type: ignore[union-attr]
+        ranks.first(lambda: destination.commit(size, durable=True))
+        notes = ranks.first(lambda: destination.notes)
 
     ranks.add_up_times()
     seen = [SeenRange() for _ in volumes]

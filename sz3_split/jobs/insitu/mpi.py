@@ -10,6 +10,7 @@ import numpy as np
 from mpi4py import MPI
 
 from sz3_split.arrays import NO_BYTES, Array, Bytes, as_bytes, on_gpu, to_host
+from sz3_split.errors import counted
 from sz3_split.execution import messages, signals
 from sz3_split.execution.member import Progress
 from sz3_split.execution.mpi import check_launcher
@@ -52,7 +53,7 @@ class Ranks:
     def __init__(self, comm: MPI.Intracomm, progress: Progress | None) -> None:
         self.comm, self._progress = comm, progress
         self.rank, self.size = comm.rank, comm.size
-        self.description = f"{self.size} MPI rank{'s' * (self.size > 1)}, in situ"
+        self.description = f"{counted(self.size, 'MPI rank')}, in situ"
         self.timeline, self._recorder = Timeline(False, "rank"), Recorder(False)
         self._error: BaseException | None = None
         self.agreed_error: BaseException | None = None
@@ -78,10 +79,12 @@ class Ranks:
         found = self.comm.allgather((self._error and messages.travelling(self._error), value))
         for rank, (error, _) in enumerate(found):
             if error:
-                self.agreed_error = self._error if rank == self.rank else error
+                # The rank that failed raises its own, which still has its traceback.
+                first: Any = self._error if rank == self.rank else error
                 if rank:
-                    self.agreed_error.add_note(f"on rank {rank}")  # type: ignore[union-attr]
-                raise self.agreed_error  # type: ignore[misc]
+                    first.add_note(f"on rank {rank}")
+                self.agreed_error = first
+                raise first
         return [value for _, value in found]
 
     def each(self, function: Callable[[], Value]) -> Value:

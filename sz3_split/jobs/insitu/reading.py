@@ -26,7 +26,7 @@ from sz3_split.jobs.insitu.blocks import (
     require_same,
 )
 from sz3_split.jobs.insitu.mpi import Ranks, assign
-from sz3_split.jobs.members import named_arrays
+from sz3_split.jobs.members import named_arrays, paths_by_volume
 from sz3_split.jobs.output import writable_view
 from sz3_split.jobs.summary import array_summary, summarize
 from sz3_split.plan import Box
@@ -85,11 +85,15 @@ def _open(
     header = container.header
 
     def choose() -> dict[int, tuple[Any, Any]]:
-        is_mapping, found = isinstance(call.arrays, Mapping), {}
-        if is_mapping and call.dataset:
+        if not isinstance(call.arrays, Mapping):
+            arrays = {header.choose(call.dataset, call.src).name: call.arrays}
+        elif call.dataset:
             raise UsageError("the names in the mapping choose the arrays; leave out dataset")
-        for name, array in (named_arrays(call.arrays) if is_mapping else {"": call.arrays}).items():
-            volume = header.choose(name or call.dataset, call.src)
+        else:
+            arrays = named_arrays(call.arrays)
+        found = {}
+        for number, path in sorted(paths_by_volume(header, arrays, call.src).items()):
+            volume, array = header.volumes[number], arrays[path]
             require_array(adopted(array), volume.name)
             block, layout = view(array), volume.layout
             if (block.ndim, block.dtype.name) != (len(layout.shape), layout.dtype.name):
@@ -97,11 +101,8 @@ def _open(
                     f"{volume.name} is {layout.array_shape} of {layout.dtype}, and its block is "
                     f"{block.shape} of {block.dtype}; give one of that type, with as many axes"
                 )
-            found[header.volumes.index(volume)] = (
-                block,
-                axes_for("offset", call.offset, name or volume.name, block),
-            )
-        return dict(sorted(found.items()))
+            found[number] = block, axes_for("offset", call.offset, path, block)
+        return found
 
     own = ranks.each(choose)
     require_same(ranks, {"their arrays": [header.volumes[number].name for number in own]})

@@ -11,12 +11,31 @@ from support.spline_samples import rough
 FIELDS = {"rough": rough((32, 90, 130)), "smooth": smooth((32, 90, 130), "f4")}
 
 
+def decibels_above(target, values):
+    decoded = decode(encode(values, error_bound=target, error_mode="psnr")).astype("f8")
+    span = float(np.nanmax(values)) - float(np.nanmin(values))
+    return 10 * np.log10(span**2 / np.nanmean((decoded - values) ** 2)) - target
+
+
 @pytest.mark.parametrize("target", [50, 70, 90])
 @pytest.mark.parametrize("name", FIELDS)
 def test_psnr_lands_just_above_its_target(name, target):
-    values = FIELDS[name].astype("f8")
-    errors = decode(encode(FIELDS[name], error_bound=target, error_mode="psnr")) - values
-    assert 0 <= 10 * np.log10(np.ptp(values) ** 2 / np.mean(errors**2)) - target < 0.5
+    assert 0 <= decibels_above(target, FIELDS[name]) < 0.5
+
+
+@pytest.mark.parametrize("target", [50, 70, 90])
+@pytest.mark.parametrize("middle", ["usual", "quiet", "noisy", "constant", "missing"])
+def test_psnr_lands_there_whatever_a_pilot_meets(middle, target):
+    values = smooth((64, 90, 130), "f4")
+    part = values[16:48, 22:68, 32:98]
+    part[...] = {
+        "usual": part,
+        "quiet": part.mean() + 1e-4 * part,
+        "noisy": np.random.default_rng(0).uniform(part.min(), part.max(), part.shape),
+        "constant": part.mean(),
+        "missing": np.nan,
+    }[middle]
+    assert 0 <= decibels_above(target, values) < 0.5
 
 
 def test_high_effort_gives_a_smaller_frame():

@@ -46,6 +46,12 @@ def test_every_type_in_every_mode(cupy, dtype):
     assert on_grid.get().tobytes() == encode_as_requested(values, request, rewritable=True)
 
 
+def test_a_tile_that_is_large_enough_for_a_pilot(cupy):
+    values = smooth((64, 91, 91))
+    values[30:34, 40:50] = np.nan
+    check_against_cpu(cupy, values, error_bound=75, error_mode="psnr")
+
+
 @pytest.mark.parametrize("shape", [(), (0, 3), (50, 3), (2, 3, 2, 3, 2, 17), (9, 20, 30)], ids=str)
 def test_any_shape_and_strides(cupy, shape):
     values = field_of(shape, "f4")
@@ -104,12 +110,19 @@ def test_a_forged_frame_gets_the_verdict_of_the_cpu(cupy):
 
 
 @pytest.mark.parametrize(
-    "keywords", [{}, {"logscale": True}, {"fill_value": 7}, {"error_mode": "rel"}]
+    "keywords",
+    [
+        {},
+        {"logscale": True},
+        {"fill_value": 7},
+        {"error_mode": "rel"},
+        {"error_mode": "psnr", "error_bound": 75},
+    ],
 )
 def test_many_tiles(card, keywords):
     values = smooth((70, 301, 523))
     values[values > 110] = 7
-    check_against_cpu(card, values, error_bound=0.002, **keywords)
+    check_against_cpu(card, values, **{"error_bound": 0.002} | keywords)
 
 
 def test_noise_of_many_tiles_is_stored(card):

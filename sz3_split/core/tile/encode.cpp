@@ -24,6 +24,11 @@ struct Draft : Recipe {
   // With kept values, the patches lie in a dense tile of their own: that of the latest attempt,
   // and that of the best.
   Buffer latest_patches, patches;
+  std::optional<double> pilot_share;
+
+  Search search(const Settings& settings) const {
+    return {settings, transform_of(settings.type, payload), work, pilot_share};
+  }
 
   bool has_values() const { return found.holes < tile.view.size(); }
 
@@ -72,14 +77,23 @@ class BatchEncoder {
 
  private:
   void encode_lossy() {
-    survey();
-    for (Draft& draft : drafts_) static_cast<Recipe&>(draft) = recipe_for(settings_, draft.found);
+    choose_recipes();
     store_constants();
+    run_pilots();
     const List<Draft*> too_rough = run_codec();
     store_exact_values(Payload::kMask, &Draft::holes, &Payload::mask);
     store_exact_values(Payload::kPatches, &Draft::misses, &Payload::patches);
     store_signs();
     if (!too_rough.empty()) encode_strictly(too_rough);
+  }
+
+  void choose_recipes() {
+    survey();
+    for (Draft& draft : drafts_) static_cast<Recipe&>(draft) = recipe_for(settings_, draft.found);
+  }
+
+  List<Draft*> drafts_for_codec() {
+    return those(drafts_, [](const Draft& one) { return one.payload.uses_codec(); });
   }
 
   u64* bitmap_for(const Draft& draft) {
@@ -218,13 +232,31 @@ class BatchEncoder {
     return attempts;
   }
 
+  void run_pilots() {
+    List<Tile> parts;
+    List<Draft*> owners;
+    for (Draft* draft : drafts_for_codec()) {
+      if (const auto part = pilot_of(settings_, draft->tile.view)) {
+        parts.push_back({*part, draft->tile.axes});
+        owners.push_back(draft);
+      }
+    }
+    if (parts.empty()) return;
+    Workspace streams(device_.memory());
+    BatchEncoder encoder(coder_, settings_, parts, streams);
+    encoder.choose_recipes();
+    const List<Draft*> pilots = encoder.drafts_for_codec();
+    for (Draft* pilot : pilots) pilot->work = pilot->search(settings_).next();
+    const List<Attempt> attempts = encoder.attempt(pilots);
+    for (size_t i = 0; i < pilots.size(); ++i)
+      owners[pilots[i] - encoder.drafts_.data()]->pilot_share = attempts[i].share;
+  }
+
   // Runs the codec as often as each tile's search asks. Returns the drafts whose root-mean-square
   // error stayed too large.
   List<Draft*> run_codec() {
-    const auto all = those(drafts_, [](const Draft& one) { return one.payload.uses_codec(); });
-    List<Search> searches = each(all, [&](Draft* draft) {
-      return Search(settings_, transform_of(type_, draft->payload), draft->work);
-    });
+    const List<Draft*> all = drafts_for_codec();
+    List<Search> searches = each(all, [&](Draft* draft) { return draft->search(settings_); });
     for (;;) {
       const auto open = those(searches, [](const Search& search) { return !search.is_over(); });
       if (open.empty()) break;

@@ -1,6 +1,8 @@
 // Chooses among attempts at coding one tile. Most tiles need only one.
 #pragma once
 
+#include <optional>
+
 #include "tile/bodies.hpp"
 
 struct Attempt {
@@ -12,10 +14,15 @@ struct Attempt {
   bool passes() const { return share <= 1; }
 };
 
+// A pilot is a first attempt on a small part of a tile, whose error tells the search where to
+// begin. This gives the part, if the tile is worth a pilot.
+std::optional<View> pilot_of(const Settings& settings, const View& tile);
+
 // With a bound on the root-mean-square error, it looks for spline's largest step that keeps it.
 class Search {
  public:
-  Search(const Settings& settings, const Transform& transform, const Work& work);
+  Search(const Settings& settings, const Transform& transform, const Work& work,
+         std::optional<double> pilot_share);
 
   bool is_over() const { return is_over_; }
   const Work& next() const { return next_; }

@@ -7,6 +7,7 @@ Results live where the arguments do. Arrays on a GPU are coded there, on their l
 stream, and every device writes the same bytes.
 """
 
+import functools
 import math
 import struct
 from collections.abc import Sequence
@@ -196,27 +197,28 @@ def max_size(array: Any) -> int:
 
 def scratch_size(arrays: Sequence[Any]) -> int:
     """The scratch memory that a GPU needs to encode these arrays, or to decode into them."""
-    return core.scratch_size([_item(array) for array in arrays])
+    return core.scratch_size(tuple(map(_item, arrays)))
 
 
 def _description_of(array: Any) -> Description:
     return Description(dtype_name(array.dtype), tuple(array.shape))
 
 
-def _type_of(array: Any) -> _Type:
-    if (name := dtype_name(array.dtype)) not in _TYPES:
-        raise UsageError(f"{name} cannot be coded; view it as one of {', '.join(_TYPES)}")
-    return _TYPES[name]
+def _item(array: Any) -> core.Item:
+    return _item_for(dtype_name(array.dtype), tuple(map(int, array.shape)))
 
 
-def _item(array: Any, address: int = 0) -> core.Item:
-    width, floats, parts = _type_of(array)
-    dtype, shape = _description_of(array)
+# A call needs it several times, and a GPU codes 32 MiB in little more time than Python takes.
+@functools.lru_cache
+def _item_for(dtype: str, shape: tuple[int, ...]) -> core.Item:
+    if dtype not in _TYPES:
+        raise UsageError(f"{dtype} cannot be coded; view it as one of {', '.join(_TYPES)}")
+    width, floats, parts = _TYPES[dtype]
     if len(shape) > _MOST_AXES:
         raise UsageError(f"an array may have {_MOST_AXES} axes; got {len(shape)}")
     opening = _OPENING.pack(_MAGIC, _VERSION, _NAMES.index(dtype), len(shape))
     head = opening + struct.pack(f"<{len(shape)}Q", *shape)
-    return core.Item(address, parts * math.prod(shape), width, floats, head)
+    return core.Item(parts * math.prod(shape), width, floats, head)
 
 
 def _describe_all(backend: Backend, streams: list[Any]) -> list[Description]:
@@ -249,13 +251,13 @@ def _read_head(head: bytes, stream_size: int, name: str) -> Description:
 
 
 def _batch(backend: Backend, arrays: list[Any], scratch: Any) -> core.Batch:
-    items = [_item(array, backend.address(array)) for array in arrays]
+    items = tuple(map(_item, arrays))
     if scratch is None:
         scratch = backend.empty((core.scratch_size(items),), "uint8")
     else:
         _check_bytes(scratch, "scratch", at_least=core.scratch_size(items))
         _check_writable(backend, scratch, "scratch")
-    return core.Batch(backend, items, scratch)
+    return core.Batch(backend, items, list(map(backend.address, arrays)), scratch)
 
 
 def _encode_exactly_on_host(backend: Backend, array: Any, bits: int) -> Any:
@@ -303,7 +305,7 @@ def _backend_of_pairs(sources: list[Any], outs: list[Any], *optional: Any) -> Ba
 def _readable(backend: Backend, array: Any, alignment: int = 1) -> Any:
     """The array itself where it can be read in place, and otherwise a copy on its device."""
     usable = backend.is_plain(array) and _is_aligned(
-        backend, array, max(alignment, _type_of(array).width)
+        backend, array, max(alignment, _item(array).width)
     )
     return array if usable else backend.plain_copy(array)
 
@@ -330,6 +332,6 @@ def _check_writable(backend: Backend, array: Any, name: str) -> None:
     if (
         read_only
         or not backend.is_plain(array)
-        or not _is_aligned(backend, array, _type_of(array).width)
+        or not _is_aligned(backend, array, _item(array).width)
     ):
         raise UsageError(f"{name} must be writable, aligned, in C order and in native byte order")

@@ -125,6 +125,14 @@ def test_many_tiles(card, keywords):
     check_against_cpu(card, values, **{"error_bound": 0.002} | keywords)
 
 
+@pytest.mark.parametrize("compressor", ["spline", "lossless"])
+def test_enough_values_to_keep_every_team_busy(card, compressor):
+    values = np.tile(smooth((70, 301, 523)), (7, 1, 1))
+    assert values.size > 1 << 26
+    keywords = {"error_bound": 0.002} if compressor == "spline" else {}
+    check_against_cpu(card, values, compressor=compressor, **keywords)
+
+
 def test_noise_of_many_tiles_is_stored(card):
     noise = np.random.default_rng(0).integers(0, 256, (300, 200, 100), np.uint8)
     frame = encode(card.asarray(noise).T, compressor="lossless")

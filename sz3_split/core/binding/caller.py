@@ -54,10 +54,13 @@ class Caller:
 
     def call(self, name: str, *arguments: Any) -> int:
         with self._device.current():
-            result = call(name, pack((_ASK_ADDRESS, id(self), *self._device.queue())), *arguments)
-            if error := self._error:
-                self._error = None
-                raise error
+            return self.call_on_current_device(name, *arguments)
+
+    def call_on_current_device(self, name: str, *arguments: Any) -> int:
+        result = call(name, pack((_ASK_ADDRESS, id(self), *self._device.queue())), *arguments)
+        if error := self._error:
+            self._error = None
+            raise error
         return checked(result)
 
     def _answer(self, question: int, arguments: Any, answer: Any) -> None:

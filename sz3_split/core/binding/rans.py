@@ -1,6 +1,7 @@
 """Order-0 rANS over the byte planes of arrays, on the CPU or a GPU."""
 
 import enum
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from sz3_split.core.binding.library import address_of, call, checked
 DEFAULT_BITS = 12
 
 
+@functools.lru_cache
 def bound(count: int, width: int) -> int:
     """The largest stream for `count` values of `width` bytes."""
     return call("rans_max_size", count, width)
@@ -41,9 +43,8 @@ def decode(stream: NDArray[np.uint8], out: NDArray[Any], *, floats: bool) -> Non
 
 
 class Item(NamedTuple):
-    """A dense array on a card. Its stream starts with `head`, which has an even length."""
+    """How an array is coded. Its stream starts with `head`, which has an even length."""
 
-    address: int
     length: int
     width: int
     floats: bool
@@ -59,16 +60,20 @@ class Step(enum.IntEnum):
     DECODE = 3
 
 
-def scratch_size(items: Sequence[Item]) -> int:
+@functools.lru_cache
+def scratch_size(items: tuple[Item, ...]) -> int:
     """The bytes of scratch memory, of any alignment, that a GPU needs in either direction."""
-    return checked(call("rans_scratch_size", len(items), _sources(items, [(0, 0)] * len(items), 0)))
+    nowhere = [0] * len(items)
+    sources = _sources(items, nowhere, [(0, 0)] * len(items), 0)
+    return checked(call("rans_scratch_size", len(items), sources))
 
 
 class Batch(NamedTuple):
-    """Arrays that a GPU codes together."""
+    """Dense arrays that a GPU codes together. Its device must be the current one."""
 
     device: Device
     items: Sequence[Item]
+    addresses: Sequence[int]
     scratch: Any
 
     def queue(
@@ -82,18 +87,20 @@ class Batch(NamedTuple):
         """Streams lie at even addresses. `sizes` is an int64 and `sound` a bool for each item."""
         address, items = self.device.address, self.items
         spans = [(address(one), len(one)) for one in streams] if streams else [(0, 0)] * len(items)
-        heads = np.frombuffer(b"".join(item.head for item in items), np.uint8)
-        sources = len(items), _sources(items, spans, address_of(heads))
+        heads = np.frombuffer(bytearray().join([item.head for item in items]), np.uint8)
+        sources = len(items), _sources(items, self.addresses, spans, address_of(heads))
         results = (0 if array is None else address(array) for array in (sizes, sound))
-        Caller(self.device).call(
+        Caller(self.device).call_on_current_device(
             "rans_on_gpu", step, *sources, address(self.scratch), bits, *results
         )
 
 
-def _sources(items: Sequence[Item], streams: Sequence[tuple[int, int]], heads: int) -> bytes:
+def _sources(
+    items: Sequence[Item], addresses: Sequence[int], streams: Sequence[tuple[int, int]], heads: int
+) -> bytes:
     """`heads` is the address of the items' heads, one after another."""
     words: list[int] = []
-    for item, stream in zip(items, streams, strict=True):
-        words += *item[:4], *stream, heads, len(item.head)
+    for item, address, stream in zip(items, addresses, streams, strict=True):
+        words += address, *item[:3], *stream, heads, len(item.head)
         heads += len(item.head)
     return pack(words)

@@ -6,7 +6,6 @@ namespace rans {
 namespace {
 
 constexpr size_t kAlignment = 16;
-constexpr size_t kBundle = Queue::kThreads / 32 * kSegment;
 
 // As the Scratch of rans_encode.hip lays it out. The decoder's is smaller, but never empty.
 size_t scratch_of(const Task& task) {
@@ -15,22 +14,32 @@ size_t scratch_of(const Task& task) {
   return std::max(task.width * (notes + counts + round_up(task.count, kAlignment)), kAlignment);
 }
 
+// The table of items lies in the scratch memory too, so that a batch allocates nothing.
+size_t table_room_of(const Source& source) {
+  return round_up(sizeof(ItemFields) + source.head.size, kAlignment);
+}
+
 }  // namespace
 
 size_t scratch_size(const std::vector<Source>& sources) {
   size_t size = kAlignment;
-  for (const Source& source : sources) size += scratch_of(source.task);
+  for (const Source& source : sources) size += scratch_of(source.task) + table_room_of(source);
   return size;
 }
 
-Batch::Batch(Queue& queue, const std::vector<Source>& sources, u8* scratch)
-    : queue_(queue), tables_(queue) {
+Batch::Batch(Queue& queue, const std::vector<Source>& sources, u8* scratch) : queue_(queue) {
   scratch += -u64(scratch) % kAlignment;
   for (const int width : {1, 2, 4, 8}) {
     const auto has_width = [=](const Source& source) { return source.task.width == width; };
-    Group group{width, nullptr, u32(std::count_if(sources.begin(), sources.end(), has_width)), 0,
-                0};
+    Group group{width};
+    u64 values = 0;
+    for (const Source& source : sources) {
+      if (!has_width(source)) continue;
+      ++group.items;
+      values += source.task.count;
+    }
     if (group.items == 0) continue;
+    group.bundle_size = Queue::busy_teams(values);
     // The heads follow the items.
     std::vector<u8> table(group.items * sizeof(ItemFields));
     for (u32 index = 0, place = 0; index < sources.size(); ++index) {
@@ -44,9 +53,11 @@ Batch::Batch(Queue& queue, const std::vector<Source>& sources, u8* scratch)
       place += sizeof(ItemFields);
       scratch += scratch_of(task);
       group.stretches += ceil_div(task.count, kSegment);
-      group.bundles += ceil_div(task.count, kBundle);
+      group.bundles += ceil_div(task.count, group.bundle_size * kSegment);
     }
-    group.table = queue.upload(table, tables_);
+    queue.upload(scratch, table.data(), table.size());
+    group.table = scratch;
+    scratch += round_up(table.size(), kAlignment);
     groups_.push_back(group);
   }
 }
@@ -61,7 +72,7 @@ void Batch::measure(i64* sizes, int bits, bool drafting) {
     queue_.launch(group.kernel("rans_encode", "count"), group.stretches, group.table, group.items,
                   drafting);
     queue_.launch(group.kernel("rans_encode", "code"), group.bundles * group.width, group.table,
-                  group.items, bits);
+                  group.items, group.bundle_size, bits);
     queue_.launch({"rans_encode", "", "place"}, group.items, group.table, group.width, sizes);
   }
 }
@@ -77,7 +88,7 @@ void Batch::decode(bool* sound, const i64* sizes) {
     queue_.launch({"rans_decode", "", "locate"}, group.items, group.table, group.width, sizes,
                   sound);
     queue_.launch(group.kernel("rans_decode", "decode"), group.bundles, group.table, group.items,
-                  sound);
+                  group.bundle_size, sound);
   }
 }
 

@@ -34,8 +34,8 @@ class Batch {
   // The sources of one width.
   struct Group {
     int width;
-    const u8* table;
-    u32 items, stretches, bundles;
+    const u8* table = nullptr;
+    u32 items = 0, stretches = 0, bundles = 0, bundle_size = 0;
 
     Kernel kernel(const char* program, const char* name) const {
       return {program, "", name + ('_' + std::to_string(width))};
@@ -46,7 +46,6 @@ class Batch {
   void pack(int bits, bool drafted);
 
   Queue& queue_;
-  Workspace tables_;
   std::vector<Group> groups_;
 };
 

@@ -67,14 +67,24 @@ class Encoder {
         free_(capacity),
         less_per_slot_(opaque(~0u << (31 - bits))) {}
 
-  DEVICE void put(EncodingEntry entry) {
-    const u32 others = entry.fields >> 20;
-    const bool full = state_ >= opaque(1u << 31) + others * less_per_slot_;
-    cursor_ -= 2 * turns_.backward(full);
-    store_shared_if(full, cursor_, state_);
-    state_ = full ? state_ >> 16 : state_;
-    const u32 quotient = __umulhi(state_, entry.reciprocal) >> entry.fields % 32;
-    state_ = quotient * others + opaque(state_ + (opaque(entry.fields << 12) >> 17));
+  // A row's four steps. The words are stored after them all, so that no step waits for a store.
+  DEVICE void put(const EncodingEntry (&entries)[4]) {
+    u32 words[4];
+    bool full[4];
+#pragma unroll
+    for (i32 i = 3; i >= 0; --i) {
+      const u32 fields = entries[i].fields, others = fields >> 20;
+      words[i] = state_;
+      full[i] = state_ >= opaque(1u << 31) + others * less_per_slot_;
+      const u32 kept = full[i] ? state_ >> 16 : state_;
+      const u32 quotient = __umulhi(kept, entries[i].reciprocal) >> fields % 32;
+      state_ = quotient * others + opaque(kept + (opaque(fields << 12) >> 17));
+    }
+#pragma unroll
+    for (i32 i = 3; i >= 0; --i) {
+      cursor_ -= 2 * turns_.backward(full[i]);
+      store_shared_if(full[i], cursor_, words[i]);
+    }
   }
 
   DEVICE void make_room() {

@@ -1,7 +1,7 @@
 // How a batch of arrays falls into chunks, segments and rows. See docs/rans-stream.md.
 //
 // A row is 128 values, of which lane l holds 4l to 4l + 3. A stretch is the 65,536 values whose
-// planes are one segment each. A bundle is the eight stretches that the teams of one block code.
+// planes are one segment each. A bundle is the stretches that one block codes, a team each.
 #pragma once
 
 #include "common/kernel.hpp"

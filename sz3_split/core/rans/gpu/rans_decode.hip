@@ -198,15 +198,15 @@ DEVICE bool decode_segment(const Segment& segment, const u32* table, Window& win
 }
 
 template <class Word>
-DEVICE bool decode_bundle(const Item& item, u32 first) {
+DEVICE bool decode_bundle(const Item& item, u32 first, u32 bundle_size) {
   constexpr u32 kWidth = sizeof(Word);
   __shared__ u32 table[1 << 12];
   __shared__ Window windows[kTeams];
   __shared__ const u8* low_planes[kTeams][kWidth];
   const Scratch scratch{item, kWidth};
   if (scratch.starts()[0] == kNowhere) return false;
-  const u32 stretch = first + team();
-  const bool busy = stretch < item.stretches();
+  const u32 stretch = first + whole_team();
+  const bool busy = stretch < lesser(first + bundle_size, item.stretches());
   const u32 size = busy ? item.size_of(stretch) : 0;
   bool sound = true;
   Segment segment;
@@ -214,7 +214,7 @@ DEVICE bool decode_bundle(const Item& item, u32 first) {
 #pragma unroll 1
   for (u32 plane = 0; plane + 1 < kWidth; ++plane) {
     if (!open_chunk(scratch, plane, first, table, segment)) return false;
-    if (segment.stored != raw_bytes(size)) {
+    if (busy && segment.stored != raw_bytes(size)) {
       u8* room = scratch.room(plane, stretch);
       sound &= decode_segment<u8>(segment, table, windows[team()], {room, size, 0, nullptr});
       segment.bytes = room;
@@ -229,11 +229,12 @@ DEVICE bool decode_bundle(const Item& item, u32 first) {
   return decode_segment(segment, table, windows[team()], to) && sound;
 }
 
-#define DECODING_KERNEL(width, Word, resident_blocks)                                      \
-  KERNEL(resident_blocks) decode_##width(const Item* items, u32 item_count, bool* sound) { \
-    const Item& item = find_item(items, item_count, &Item::first_bundle, blockIdx.x);      \
-    if (!decode_bundle<Word>(item, (blockIdx.x - item.first_bundle) * kTeams))             \
-      sound[item.index] = false;                                                           \
+#define DECODING_KERNEL(width, Word, resident_blocks)                                            \
+  KERNEL(resident_blocks)                                                                        \
+  decode_##width(const Item* items, u32 item_count, u32 bundle_size, bool* sound) {              \
+    const Item& item = find_item(items, item_count, &Item::first_bundle, blockIdx.x);            \
+    if (!decode_bundle<Word>(item, (blockIdx.x - item.first_bundle) * bundle_size, bundle_size)) \
+      sound[item.index] = false;                                                                 \
   }
 
 DECODING_KERNEL(1, u8, 5)

@@ -169,9 +169,9 @@ DEVICE void code_segment(Encoder& encoder, const Item& item, u32 plane, u32 stre
     EncodingEntry found[4];
 #pragma unroll
     for (i32 i = 0; i < 4; ++i)
-      found[i] = shared<EncodingEntry>(row_for_byte(entries, sizeof table[0], bytes, i));
-#pragma unroll
-    for (i32 i = 3; i >= 0; --i) encoder.put(i < count ? found[i] : EncodingEntry{});
+      found[i] = i < count ? shared<EncodingEntry>(row_for_byte(entries, sizeof table[0], bytes, i))
+                           : EncodingEntry{};
+    encoder.put(found);
   };
 
   for (u32 position = round_up(size, kRow); position > whole;) {
@@ -204,7 +204,7 @@ DEVICE void code_segment(Encoder& encoder, const Item& item, u32 plane, u32 stre
 }
 
 template <class Word>
-DEVICE void code_segments(const Item* items, u32 item_count, u32 bits) {
+DEVICE void code_segments(const Item* items, u32 item_count, u32 bundle_size, u32 bits) {
   constexpr u32 kWidth = sizeof(Word);
   __shared__ EncodingTable table;
   __shared__ Window windows[kTeams];
@@ -213,9 +213,9 @@ DEVICE void code_segments(const Item* items, u32 item_count, u32 bits) {
   const u32 plane = kWidth - 1 - blockIdx.x / bundles;
   const Item& item = find_item(items, item_count, &Item::first_bundle, bundle);
   const Scratch scratch{item, kWidth};
-  const u32 first = (bundle - item.first_bundle) * kTeams, stretch = first + team();
+  const u32 first = (bundle - item.first_bundle) * bundle_size, stretch = first + whole_team();
   const u32 symbols = fit_table(scratch, plane, first, bits, table);
-  if (symbols == 0 || stretch >= item.stretches()) return;
+  if (symbols == 0 || stretch >= lesser(first + bundle_size, item.stretches())) return;
 
   u16& stored_words = scratch.note(plane, stretch).stored_words[stretch % kSegmentsPerChunk];
   if (2 * stored_words == kConstantBytes) return;
@@ -299,15 +299,16 @@ DEVICE void pack_segment(const Item* items, u32 item_count, u32 bits, bool draft
   }
 }
 
-#define ENCODING_KERNELS(width, Word)                                                   \
-  KERNEL(4) count_##width(const Item* items, u32 item_count, u32 drafting) {            \
-    count_bytes<Word>(items, item_count, drafting);                                     \
-  }                                                                                     \
-  KERNEL(width < 8 ? 4 : 3) code_##width(const Item* items, u32 item_count, u32 bits) { \
-    code_segments<Word>(items, item_count, bits);                                       \
-  }                                                                                     \
-  KERNEL(4) pack_##width(const Item* items, u32 item_count, u32 bits, u32 drafted) {    \
-    pack_segment<Word>(items, item_count, bits, drafted);                               \
+#define ENCODING_KERNELS(width, Word)                                                \
+  KERNEL(4) count_##width(const Item* items, u32 item_count, u32 drafting) {         \
+    count_bytes<Word>(items, item_count, drafting);                                  \
+  }                                                                                  \
+  KERNEL(width < 8 ? 4 : 3)                                                          \
+  code_##width(const Item* items, u32 item_count, u32 bundle_size, u32 bits) {       \
+    code_segments<Word>(items, item_count, bundle_size, bits);                       \
+  }                                                                                  \
+  KERNEL(4) pack_##width(const Item* items, u32 item_count, u32 bits, u32 drafted) { \
+    pack_segment<Word>(items, item_count, bits, drafted);                            \
   }
 
 ENCODING_KERNELS(1, u8)

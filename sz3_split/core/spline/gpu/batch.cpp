@@ -129,6 +129,8 @@ class Batch {
   // A segment has a brick at least. Blocks that find none end at once.
   i64 blocks_for_segments() const { return ceil_div(values, kTeams * kBrickValues); }
 
+  u32 busy_teams() const { return Queue::busy_teams(values * tiles.size()); }
+
   template <class... Arguments>
   void launch(const char* kernel, i64 blocks_each, Arguments... arguments) {
     if (!table_) table_ = queue_.upload(tiles, scratch);
@@ -189,7 +191,7 @@ const i64* run_encoder(Device& device, Batch& batch) {
   batch.deliver(device);
   batch.launch("choose_symbols", ceil_div(batch.values, kBrickValues) + batch.passes);
   batch.launch("make_tables", 1);
-  batch.launch("code", batch.blocks_for_segments() + 1, sizes);
+  batch.launch("code", batch.blocks_for_segments() + 1, batch.busy_teams(), sizes);
   return sizes;
 }
 
@@ -202,7 +204,7 @@ void run_decoder(Batch& batch, bool* sound) {
     return most_bricks(shape_of(tile)) * sizeof(Segment);
   });
   batch.launch("open_tile", 1, sound);
-  batch.launch("take_codes", batch.blocks_for_segments(), sound);
+  batch.launch("take_codes", batch.blocks_for_segments(), batch.busy_teams(), sound);
   for (int left = batch.passes - 1; left >= 0; --left)
     batch.launch("restore", batch.blocks_for(left, kPointsABlock), left);
 }

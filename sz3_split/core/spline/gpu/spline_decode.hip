@@ -146,15 +146,17 @@ DEVICE bool take_segment(const TileTask& tile, const State& state, const Segment
   return reader.state() == kLowestState && reader.words_taken() == words - size / 2;
 }
 
-KERNEL(4) take_codes(const TileTask* tiles, u32 blocks_each, bool* sound) {
+KERNEL(4) take_codes(const TileTask* tiles, u32 blocks_each, u32 busy_teams, bool* sound) {
   __shared__ NearLookup lookup;
   __shared__ TileTask tile;
   const Share share(blocks_each);
   copy_together(tiles[share.tile], tile);
   const State& state = state_of(tile);
-  if (state.passes == 0 || share.own * kTeams >= state.header.segments) return;
+  if (state.passes == 0 || share.own * busy_teams >= state.header.segments) return;
   lookup.copy(state.lookup, state.header.table_count);
-  for (u32 index = share.first_team(); index < state.header.segments; index += share.teams())
+  if (whole_team() >= busy_teams) return;
+  for (u32 index = share.first_team(busy_teams); index < state.header.segments;
+       index += share.teams(busy_teams))
     if (!take_segment(tile, state, Segment(as_array<Segment>(tile.segments)[index]),
                       lookup.finder()))
       sound[share.tile] = false;

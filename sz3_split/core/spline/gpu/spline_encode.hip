@@ -334,7 +334,7 @@ KERNEL(1) make_tables(const TileTask* tiles, u32) {
 }
 
 // A tile's last block writes its header meanwhile. All add what they have written to its size.
-KERNEL(4) code(const TileTask* tiles, u32 blocks_each, u64* sizes) {
+KERNEL(4) code(const TileTask* tiles, u32 blocks_each, u32 busy_teams, u64* sizes) {
   __shared__ union {
     Header<Real> header;
     struct {
@@ -354,14 +354,16 @@ KERNEL(4) code(const TileTask* tiles, u32 blocks_each, u64* sizes) {
               u64{state.header_size} + kIndexEntryBytes * (greater(count, 1u) - 1));
     return;
   }
-  if (share.own * kTeams >= count) return;
+  if (share.own * busy_teams >= count) return;
   auto& [schedule, near] = own.coding;
   const EncodingEntry* const entries = reinterpret_cast<EncodingEntry*>(state.entries);
   for (u32 i = threadIdx.x; i < kContexts * kNearTokens; i += kThreads)
     near[i / kNearTokens][i % kNearTokens] =
         entries[i / kNearTokens * kMostTokens + i % kNearTokens];
   copy_together(state.header.schedule, schedule);
-  for (u32 index = share.first_team(); index < count; index += share.teams() - kTeams) {
+  if (whole_team() >= busy_teams) return;
+  for (u32 index = share.first_team(busy_teams); index < count;
+       index += share.teams(busy_teams) - busy_teams) {
     Segment& segment = as_array<Segment>(tile.segments)[index];
     SegmentWriter writer(tile, near, entries, as_array<u16>(tile.room) + segment.end);
     for (u32 number = segment.end_brick; number-- > segment.first_brick;) {

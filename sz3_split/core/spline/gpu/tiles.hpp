@@ -98,8 +98,9 @@ struct Share {
   DEVICE explicit Share(u32 blocks_each)
       : tile(blockIdx.x / blocks_each), own(blockIdx.x % blocks_each), blocks(blocks_each) {}
 
-  DEVICE u32 first_team() const { return own * kTeams + whole_team(); }
-  DEVICE u32 teams() const { return blocks * kTeams; }
+  // These count only the first `busy` teams of each block.
+  DEVICE u32 first_team(u32 busy = kTeams) const { return own * busy + whole_team(); }
+  DEVICE u32 teams(u32 busy = kTeams) const { return blocks * busy; }
 };
 
 // A block's copy of what a pass needs, which no store to global memory can be taken to change.

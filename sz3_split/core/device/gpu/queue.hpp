@@ -63,7 +63,7 @@ class Queue final : public Memory {
   static constexpr u32 kThreads = 256;
 
   // How many of a block's eight teams take a segment, in a rANS launch over so many values. Where
-  // they are too few to fill a card, four is quicker: each team then has a scheduler to itself.
+  // they are too few to fill a card, four is a little quicker: each has a scheduler to itself.
   static u32 busy_teams(u64 values) { return values <= 1 << 26 ? 4 : 8; }
 
  private:

@@ -76,6 +76,14 @@ def test_size_is_close_to_the_entropy(mean):
     assert rans.encode([array])[0].size <= 1.01 * entropy + 0.003 * array.size
 
 
+@pytest.mark.parametrize(
+    ("count", "dtype", "size"), [(1, "u1", 864), (65537, "u1", 66912), (1 << 18, "f4", 1058064)]
+)
+def test_the_scratch_memory_of_release_1_is_enough_for_any_shape(count, dtype, size):
+    for axes in (1, 3, 32):
+        assert rans.scratch_size([np.empty((1,) * (axes - 1) + (count,), dtype)]) == size
+
+
 def test_constants_cost_little_and_noise_no_more_than_stated():
     constant, random = rans.encode([np.full(CHUNK, 1.5, "f4"), noise(4 * CHUNK)])
     assert constant.size == 16 + 4 * 68

@@ -14,20 +14,16 @@ size_t scratch_of(const Task& task) {
   return std::max(task.width * (notes + counts + round_up(task.count, kAlignment)), kAlignment);
 }
 
-// The table of items lies in the scratch memory too, so that a batch allocates nothing.
-size_t table_room_of(const Source& source) {
-  return round_up(sizeof(ItemFields) + source.head.size, kAlignment);
-}
-
 }  // namespace
 
 size_t scratch_size(const std::vector<Source>& sources) {
   size_t size = kAlignment;
-  for (const Source& source : sources) size += scratch_of(source.task) + table_room_of(source);
+  for (const Source& source : sources) size += scratch_of(source.task);
   return size;
 }
 
-Batch::Batch(Queue& queue, const std::vector<Source>& sources, u8* scratch) : queue_(queue) {
+Batch::Batch(Queue& queue, const std::vector<Source>& sources, u8* scratch)
+    : queue_(queue), tables_(queue) {
   scratch += -u64(scratch) % kAlignment;
   for (const int width : {1, 2, 4, 8}) {
     const auto has_width = [=](const Source& source) { return source.task.width == width; };
@@ -55,9 +51,7 @@ Batch::Batch(Queue& queue, const std::vector<Source>& sources, u8* scratch) : qu
       group.stretches += ceil_div(task.count, kSegment);
       group.bundles += ceil_div(task.count, group.bundle_size * kSegment);
     }
-    queue.upload(scratch, table.data(), table.size());
-    group.table = scratch;
-    scratch += round_up(table.size(), kAlignment);
+    group.table = queue.upload(table, tables_);
     groups_.push_back(group);
   }
 }

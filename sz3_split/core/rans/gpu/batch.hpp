@@ -46,6 +46,7 @@ class Batch {
   void pack(int bits, bool drafted);
 
   Queue& queue_;
+  Workspace tables_;
   std::vector<Group> groups_;
 };
 

@@ -1,4 +1,5 @@
 import functools
+import subprocess
 
 import h5py
 import numpy as np
@@ -7,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from sz3_split.gpu import runtime
 
-from support import harness, smooth
+from support import harness, packages, smooth
 from support.emulated_gpu import EmulatedGpu
 
 # Importing netCDF4 points HDF5_PLUGIN_PATH to plugins that fail in h5py, so h5py reads it first.
@@ -21,6 +22,19 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def missing_programs_are_named():
+    start = subprocess.Popen.__init__
+
+    def checked(process, args, *arguments, **keywords):
+        packages.require_programs_in(args)
+        start(process, args, *arguments, **keywords)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(subprocess.Popen, "__init__", checked)
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ import pytest
 
 from sz3_split.hdf5 import Filter
 
-from support import assert_promises, netcdf, programs, refusal, smooth
+from support import assert_promises, netcdf, packages, programs, refusal, smooth
 from support.programs import attempt, config, output_of, with_plugin
 
 SOURCES = Path(__file__).with_name("c")
@@ -99,8 +99,11 @@ def test_config_refuses(arguments, words):
     assert words in refusal("config", *arguments)
 
 
-def flags_of(package):
-    return shlex.split(output_of("pkg-config", "--cflags", "--libs", package))
+def flags_of(library):
+    done = attempt("pkg-config", "--cflags", "--libs", library)
+    if done.returncode:
+        packages.lacks(library, f"lib{library.removesuffix('-serial')}-dev")
+    return shlex.split(done.stdout)
 
 
 def written_by_c():

@@ -13,6 +13,7 @@ from sz3_split.core.binding.library import OutlierError
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.formats.meaning import Meaning
 from sz3_split.gpu.backends import Backend, backend_of, dtype_name
+from sz3_split.gpu.tensors import mark_written
 from sz3_split.jobs.arguments import check_choice, listed_numbers
 from sz3_split.jobs.bounds import outlier_refusal
 from sz3_split.jobs.request import Request
@@ -94,6 +95,7 @@ def decode(frame: Any, out: Any = None) -> Any:
         if out is None:
             return backend.empty(shape, dtype)
         _check_output(backend, out, dtype, shape)
+        mark_written(out)
         return backend.resolved(out)
 
     try:

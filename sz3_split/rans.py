@@ -20,6 +20,7 @@ from sz3_split.core.binding import rans as core
 from sz3_split.core.binding.rans import Step
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.gpu.backends import Backend, backend_of, dtype_name
+from sz3_split.gpu.tensors import mark_written
 
 __all__ = [
     "Description",
@@ -139,6 +140,7 @@ def encode_into(
         _check_writable(backend, out, f"outs[{index}]")
         if not _is_aligned(backend, out, 2):
             raise UsageError(f"outs[{index}] must start at an even address on a GPU")
+        mark_written(out)
     with backend.current():
         arrays = [_readable(backend, array) for array in arrays]
         sizes = backend.empty((len(arrays),), "int64")
@@ -164,6 +166,7 @@ def decode_into(
     for index, (stream, out) in enumerate(zip(streams, outs, strict=True)):
         _check_bytes(stream, f"streams[{index}]")
         _check_writable(backend, out, f"outs[{index}]")
+        mark_written(out)
     if sizes is not None and _description_of(sizes) != ("int64", (len(streams),)):
         raise UsageError(f"sizes must be {len(streams)} int64 values; got {_description_of(sizes)}")
     with backend.current():

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from sz3_split.arrays import Array, dtype_named, to_host
+from sz3_split.arrays import Array, dtype_named, on_gpu, to_host
 from sz3_split.errors import UsageError
 from sz3_split.formats import meaning
 from sz3_split.formats.attributes import describe, meaning_of
 from sz3_split.formats.source import Source, layout_of
 from sz3_split.gpu.backends import dtype_name
 from sz3_split.gpu.card import Card, card_holding
+from sz3_split.gpu.tensors import is_tensor, mark_written
 from sz3_split.plan import Box
 
 _MASKED = "a masked array would lose its mask; give src.filled(value) with fill_value=value"
@@ -23,15 +24,35 @@ _MASKED = "a masked array would lose its mask; give src.filled(value) with fill_
 
 def adopted(array: Any) -> Any:
     """A NumPy or CuPy view of a PyTorch tensor or a GPU array. Anything else stays as it is."""
-    is_tensor = _is_a(array, "torch", "Tensor")
-    if is_tensor:
+    card = card_holding(array)
+    if is_tensor(array):
         array = array.detach().resolve_conj().resolve_neg()
         # PyTorch hands no bfloat16 to NumPy, so it goes as integers.
         if dtype_name(array.dtype) == "bfloat16":
             return adopted(array.view(sys.modules["torch"].int16)).view(dtype_named("bfloat16"))
-    if (card := card_holding(array)) is not None:
+    if card is not None:
         return Card(card).adopt(array)
-    return array.numpy() if is_tensor else array
+    return array.numpy() if is_tensor(array) else array
+
+
+def writable_view(array: Any) -> Any:
+    """A NumPy or CuPy view of a caller's array, which is about to be written.
+
+    Other libraries' arrays are refused, since DLPack also shares those that must never change.
+    """
+    if is_tensor(array):
+        # A tensor that PyTorch has yet to conjugate or negate would be copied.
+        is_writable = not (array.is_conj() or array.is_neg())
+    else:
+        is_writable = on_gpu(array) or (isinstance(array, np.ndarray) and array.flags.writeable)
+    if not is_writable:
+        raise UsageError(
+            f"dst is a {type(array).__name__} that cannot be written; give a path, a writable "
+            "array of NumPy, CuPy or PyTorch, or None for a new array"
+        )
+    view = adopted(array)
+    mark_written(array)
+    return view
 
 
 class MemorySource(Source):

@@ -17,6 +17,7 @@ from sz3_split.arrays import Array, Bytes, Shape, as_bytes, dtype_named
 from sz3_split.core.binding.device import Device
 from sz3_split.errors import UsageError
 from sz3_split.gpu import driver, runtime
+from sz3_split.gpu.tensors import is_tensor, require_dense
 
 
 @dataclass(frozen=True)
@@ -88,16 +89,13 @@ def current_gpu() -> Backend:
 
 
 def _backend_of(array: Any) -> Backend:
-    cupy, torch = sys.modules.get("cupy"), sys.modules.get("torch")
+    cupy = sys.modules.get("cupy")
     if cupy and isinstance(array, cupy.ndarray):
         return _CuPy(array.device.id)
     if isinstance(array, np.ndarray) and not hasattr(array, "mask"):
         return _NumPy(None)
-    if torch and isinstance(array, torch.Tensor):
-        if array.layout != torch.strided or array.device.type not in ("cpu", "cuda"):
-            raise UsageError(
-                f"expected a dense tensor on a CPU or GPU; got {array.layout} on {array.device}"
-            )
+    if is_tensor(array):
+        require_dense(array)
         return _PyTorch(array.device.index if array.is_cuda else None)
     raise UsageError(f"expected a NumPy, CuPy or PyTorch array; got {type(array).__name__}")
 
@@ -177,7 +175,8 @@ class _PyTorch(Backend):
         cuda = runtime.cupy().cuda
         stream = _ForeignStream(self._torch.cuda.current_stream(self.card).cuda_stream)
         try:
-            with runtime.device_errors(), cuda.Device(self.card), cuda.Stream.from_external(stream):
+            with runtime.device_errors(), cuda.Device(self.card), runtime.stream_restored():
+                cuda.Stream.from_external(stream).use()
                 yield
         except self._torch.cuda.OutOfMemoryError as error:
             raise runtime.out_of_memory(error) from error

@@ -6,15 +6,25 @@ from contextlib import contextmanager
 from typing import Any
 
 from sz3_split.arrays import Array
+from sz3_split.errors import UsageError
 from sz3_split.gpu import runtime, tiles
+from sz3_split.gpu.tensors import is_tensor, require_dense
 
 # DLPack's numbers for CUDA, ROCm and managed CUDA memory.
 _GPU_DEVICE_TYPES = (2, 10, 13)
 
 
 def card_holding(array: object) -> int | None:
-    """For an array of any library."""
-    device_type, card = getattr(array, "__dlpack_device__", lambda: (0, 0))()
+    """For an array of any library. One that is not in one piece of memory is refused."""
+    if is_tensor(array):
+        require_dense(array)
+    try:
+        device_type, card = getattr(array, "__dlpack_device__", lambda: (0, 0))()
+    except BufferError as error:
+        raise UsageError(
+            f"expected an array on one device, but this one is sharded or on none ({error}); "
+            "give numpy.asarray(array)"
+        ) from None
     return int(card) if device_type in _GPU_DEVICE_TYPES else None
 
 
@@ -35,8 +45,7 @@ class Card:
     @contextmanager
     def on_own_stream(self) -> Iterator[None]:
         """So that this thread's work overlaps that of others. The caller's stream comes back."""
-        with self.finishing() as cupy:
-            callers_stream = cupy.cuda.get_current_stream()
+        with self.finishing() as cupy, runtime.stream_restored():
             runtime.use_card(self.number)
             try:
                 yield
@@ -44,7 +53,6 @@ class Card:
                 # CuPy pools memory by stream, and this one ends with its thread.
                 if threading.current_thread() is not threading.main_thread():
                     cupy.get_default_memory_pool().free_all_blocks(cupy.cuda.get_current_stream())
-                callers_stream.use()
 
     def adopt(self, array: Any) -> Any:
         """A CuPy view of a caller's array, once the caller's stream has finished with it."""

@@ -49,6 +49,19 @@ def use_card(local_rank: int) -> None:
 
 
 @contextmanager
+def stream_restored() -> Iterator[None]:
+    """Give the caller's stream back after the block.
+
+    CuPy's own `with stream` would forget one that the caller had set by `use()`.
+    """
+    callers_stream = cupy().cuda.get_current_stream()
+    try:
+        yield
+    finally:
+        callers_stream.use()
+
+
+@contextmanager
 def device_errors() -> Iterator[None]:
     """Turn CuPy's failures into DeviceError."""
     cuda = cupy().cuda

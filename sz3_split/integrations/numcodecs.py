@@ -27,7 +27,7 @@ class Spline(ChunkOptions, Codec):  # type: ignore[misc]
                 f"Zarr 2 does not tell a codec the byte order when it reads, so {buf.dtype.str} "
                 f"cannot be stored; use {buf.dtype.newbyteorder().str}"
             )
-        values = buf.T if np.isfortran(buf) else buf
+        values = buf.T if buf.flags.f_contiguous and not buf.flags.c_contiguous else buf
         frame: bytes = encode_as_requested(values, self.request(), rewritable=not self.write_once)
         return frame
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sz3_split.arrays import as_bytes, on_gpu
+from sz3_split.arrays import as_bytes
 from sz3_split.errors import UsageError
 from sz3_split.formats.detection import (
     misnamed_raw_file,
@@ -15,7 +15,7 @@ from sz3_split.formats.detection import (
     target_for,
 )
 from sz3_split.formats.meaning import Number
-from sz3_split.formats.memory import adopted
+from sz3_split.formats.memory import writable_view
 from sz3_split.formats.target import Placement, Target
 from sz3_split.gpu.card import Card, card_holding
 from sz3_split.settings import Layout
@@ -74,16 +74,6 @@ def opened_output(
         sink = destination.sink(durable=False)
         yield Output(target, sink, destination, notes=notes, warnings=warnings)
         destination.commit(target.size, durable=False)
-
-
-def writable_view(array: Any) -> Any:
-    """A caller's array as one of NumPy or CuPy, with the same memory."""
-    # A tensor that PyTorch has yet to conjugate or negate would be copied.
-    is_lazy = hasattr(array, "is_conj") and (array.is_conj() or array.is_neg())
-    view = adopted(array)
-    if is_lazy or not (on_gpu(view) or (isinstance(view, np.ndarray) and view.flags.writeable)):
-        raise UsageError(f"dst is a {type(array).__name__}; give a path, a writable array or None")
-    return view
 
 
 def _array_output(array: Any, layout: Layout) -> Output:

@@ -160,6 +160,18 @@ def test_tensors_are_coded_on_the_current_stream_of_pytorch(dtype):
             assert torch.equal(restored.cpu(), decode(expected))
 
 
+@needs_gpu
+def test_a_tensor_leaves_the_stream_that_cupy_was_told_to_use():
+    torch, cuda = pytest.importorskip("torch"), pytest.importorskip("cupy").cuda
+    tensor, stream = torch.rand(30, 40, device="cuda"), cuda.Stream()
+    stream.use()
+    try:
+        decode(encode(tensor, error_bound=0.1), out=tensor)
+        assert cuda.get_current_stream().ptr == stream.ptr
+    finally:
+        cuda.Stream.null.use()
+
+
 def test_out_of_memory_is_a_device_error_and_loses_nothing(card):
     values, pool = card.asarray(smooth((64, 256, 256))), card.cuda.MemoryPool()
     expected = encode(values, error_bound=0.1)

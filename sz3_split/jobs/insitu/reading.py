@@ -10,7 +10,7 @@ from sz3_split.arrays import Bytes, on_gpu
 from sz3_split.container.reader import SALVAGE_HINT, Container
 from sz3_split.container.salvage import Wreck
 from sz3_split.errors import DamageError, UsageError
-from sz3_split.formats.memory import adopted
+from sz3_split.formats.memory import adopted, writable_view
 from sz3_split.gpu.card import card_holding
 from sz3_split.jobs.checking import judge
 from sz3_split.jobs.decoding import readers_for
@@ -27,7 +27,6 @@ from sz3_split.jobs.insitu.blocks import (
 )
 from sz3_split.jobs.insitu.mpi import Ranks, assign
 from sz3_split.jobs.members import named_arrays, paths_by_volume
-from sz3_split.jobs.output import writable_view
 from sz3_split.jobs.summary import array_summary, summarize
 from sz3_split.plan import Box
 from sz3_split.results import Summary, Verification

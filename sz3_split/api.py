@@ -51,7 +51,7 @@ def compress(
     fill_value: float | Sequence[float] | None = None,
     keep_value: float | Sequence[float] | None = None,
     allow_outliers: bool = False,
-    compressor: str = "sz3",
+    compressor: str | None = None,
     effort: str = "default",
     entropy: str = "none",
     mode: str = "layer",
@@ -168,7 +168,8 @@ def repack(
     from sz3_split.jobs.repack_folders import repack_tree
 
     def command(executor: Executor) -> Summary:
-        rules = Rules.of(variables, **({"compressor": "spline"} | coding), device=device)
+        rules = Rules.of(variables, **coding, device=device)
+        rules.require_bound("repack")
         options = Options(rules, verify, resume, force)
         source, output = path_of("src", src), path_of("dst", dst)
         if _is_folder(source):

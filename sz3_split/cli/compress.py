@@ -16,7 +16,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_bound(coding, help="the largest error allowed; 0 is lossless")
     shared.add_targets(coding)
     coding.add_argument(
-        "--compressor", **shared.one_of(choices.COMPRESSORS), default="sz3", help="default: sz3"
+        "--compressor",
+        **shared.one_of(choices.COMPRESSORS),
+        help="default: spline, but sz3 for a raw volume",
     )
     shared.add_rules(coding)
     shared.add_coding_options(coding)

@@ -61,6 +61,13 @@ class Header:
         """All volumes but a skeleton."""
         return self.volumes[self.origin.is_whole_file :]
 
+    @property
+    def main(self) -> Volume | None:
+        """The array that stands for the whole container, if any does."""
+        if self.origin.kind == "array" or len(self.arrays) == 1:
+            return self.arrays[0]
+        return next((one for one in self.arrays if one.layout.dataset.get("main")), None)
+
     @cached_property
     def tile_count(self) -> int:
         return self.volumes[-1].plan.tiles.stop
@@ -79,8 +86,8 @@ class Header:
 
     def choose(self, dataset: str | None, name: str) -> Volume:
         """The array that `--dataset` names, or else the main or only one. `name` is the file's."""
-        if not dataset and (self.origin.kind == "array" or len(self.arrays) == 1):
-            return self.arrays[0]
+        if not dataset and (main := self.main):
+            return main
         if found := next((one for one in self.arrays if dataset and one.has_name(dataset)), None):
             return found
         problem = f"has no array {dataset}" if dataset else "does not hold exactly one array"

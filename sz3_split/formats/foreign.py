@@ -28,11 +28,13 @@ _FORMATS = (
     ("sz3_split", rb"\x89SZS\r\n", ".szsplit"),
 )
 _BY_EXTENSION = {ending: name for name, _, endings in _FORMATS for ending in endings.split()}
-_BY_EXTENSION |= {".zarr": "Zarr", ".npz": "NumPy archive", ".nxs": "NeXus"}
+_BY_EXTENSION |= {".zarr": "Zarr", ".npz": "NumPy archive", ".nxs": "NeXus", ".vtkhdf": "VTKHDF"}
 _BY_EXTENSION |= {".csv": "text", ".txt": "text"}
 _TYPE = re.compile(r"\.(f16|[fd](?:32|64)|[iu](?:8|16|32|64))", re.IGNORECASE)
 _START = 512
 IMAGE_FORMATS = ("TIFF", "MRC")
+# Formats whose files are HDF5, which holds for MATLAB's from version 7.3 on.
+IN_HDF5 = ("NeXus", "MATLAB", "VTKHDF")
 
 
 def format_of_bytes(start: bytes) -> str | None:
@@ -58,10 +60,14 @@ def type_in_name(path: str) -> DType | None:
     return np.dtype(f"{found[1][0].replace('d', 'f')}{int(found[1][1:]) // 8}")
 
 
+def is_named_raw(path: str) -> bool:
+    return type_in_name(path) is not None or extension_of(path) in (".raw", ".bin", ".dat")
+
+
 def advice(name: str, format: str) -> str:
     if format in IMAGE_FORMATS:
         return f"{name} is a {format} file, which describes itself; leave -d out"
     return (
-        f"{name} is a {format} file, which cannot be read as such; "
-        "convert it to .npy or HDF5, or give its array to sz3_split.compress"
+        f"{name} is a {format} file, whose values cannot be read; compress stores it exactly if it "
+        "gets no other option, and for a bound you must first convert it to .npy or HDF5"
     )

@@ -58,9 +58,7 @@ class Contents:
         largest_first = sorted(arrays, key=lambda path: -math.prod(arrays[path]))
         listed = some_of([f"{netcdf.variable_path(path)} {arrays[path]}" for path in largest_first])
         problem = f"has no dataset {wanted}" if wanted else "holds several arrays"
-        raise UsageError(
-            f"{name} {problem}; store it whole with --var, or choose one with --dataset: {listed}"
-        )
+        raise UsageError(f"{name} {problem}; choose one with --dataset: {listed}")
 
 
 def path_of_original(file: h5py.File, stored: dict[str, Any]) -> str | None:

@@ -47,7 +47,8 @@ def opened_inventory(file: InputFile) -> Iterator[Inventory]:
             linked += [as_text(name) for name, *_ in node.external or ()]
             names = [netcdf.variable_path(path), *aliases]
             cut_out = functools.partial(_cut_out, file, opened, path, aliases, last_opened)
-            variables.append(Variable(names, cut_out, *_traits(node, attributes)))
+            traits = _traits(node, attributes)
+            variables.append(Variable(names, cut_out, *traits, is_scalar=node.shape == ()))
         for variable in variables:
             if coordinates.intersection(map(posixpath.basename, variable.names)):
                 variable.caution = inventory.COORDINATE

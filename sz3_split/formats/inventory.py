@@ -49,6 +49,7 @@ class Variable:
     """Why only its own name makes it lossy, such as "is a coordinate"."""
     is_image: bool = False
     """The file is there for this array, so a bound for the file is meant for it."""
+    is_scalar: bool = False
 
 
 @dataclass
@@ -56,6 +57,13 @@ class Inventory:
     format: str
     variables: list[Variable] = field(default_factory=list)
     linked_files: list[str] = field(default_factory=list)
+
+    @property
+    def main(self) -> Variable | None:
+        """The only data variable of an HDF5 or NetCDF file, beside its coordinates and scalars."""
+        data = [one for one in self.variables if one.caution not in (COORDINATE, NO_NUMBERS)]
+        arrays = [one for one in data if not one.is_scalar] or data
+        return arrays[0] if len(arrays) == 1 and not arrays[0].is_image else None
 
     def choose(self, wanted: str | None, name: str) -> Variable:
         """The variable that `--dataset` names, or else the only one that is no coordinate."""
@@ -65,10 +73,7 @@ class Inventory:
         if len(found) != 1:
             problem = f"has no dataset {wanted}" if wanted else "holds several arrays, or none"
             listed = some_of([variable.names[0] for variable in arrays or self.variables])
-            raise UsageError(
-                f"{name} {problem}; store it whole with --var, or choose one with "
-                f"--dataset: {listed}"
-            )
+            raise UsageError(f"{name} {problem}; choose one with --dataset: {listed}")
         return found[0]
 
 
@@ -120,6 +125,6 @@ def left_out_note(kept: Sequence[str], kinds: Mapping[str, Sequence[str]]) -> li
     """For one dataset of a file. `kept` are that and its coordinates."""
     parts = [f"{len(names)} {kind} ({some_of(names)})" for kind, names in kinds.items() if names]
     coordinates = f", with {some_of(kept[1:])}" * (len(kept) > 1)
-    advice = "--var stores the whole file"
+    advice = "a file is stored whole without --dataset and -d"
     note = f"only {kept[0]} is stored{coordinates}; not stored: {'; '.join(parts)}; {advice}"
     return [note] * bool(parts)

@@ -25,7 +25,7 @@ from sz3_split.jobs.devices import choose_device
 from sz3_split.jobs.members import Collection
 from sz3_split.jobs.reading import Reading, SourceJob, TileJob
 from sz3_split.jobs.sampling import visit_by
-from sz3_split.jobs.summary import array_summary, main_volume, summarize
+from sz3_split.jobs.summary import array_summary, summarize
 from sz3_split.plan import Plan
 from sz3_split.results import ArraySummary, Summary, Verification
 from sz3_split.storage.destination import Destination, identity_of, opened_destination
@@ -265,7 +265,7 @@ def compress(
         warnings.append("--mode direct is one piece of work, so only one worker was busy")
     return summarize(
         executor,
-        main_volume(header),
+        header.main,
         assembly.rows(),
         uses_gpu=any(coder.device == "gpu" for coder in coders),
         tiles=header.tile_count,

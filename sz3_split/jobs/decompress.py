@@ -21,7 +21,7 @@ from sz3_split.jobs.old_flags import OldFlags
 from sz3_split.jobs.output import opened_output
 from sz3_split.jobs.picking import pick
 from sz3_split.jobs.restore import restore
-from sz3_split.jobs.summary import array_summary, combined, main_volume, summarize
+from sz3_split.jobs.summary import array_summary, combined, summarize
 from sz3_split.plan import Region
 from sz3_split.results import Summary
 from sz3_split.storage import streams
@@ -89,16 +89,28 @@ def _decompress_each(
     return summary, {name: array for name, (_, array) in done.items()}
 
 
-def _gives_whole_file(header: Header, dst: Any, options: Options) -> bool:
-    """Unless an array, or another format, is asked for."""
+def _gives_whole_file(header: Header, dst: Any, options: Options, name: str) -> bool:
+    """Unless an array, or another format, is asked for. `name` is the container's."""
     kind, wants_part = header.origin.kind, options.dataset or options.region
     if wants_part or not (header.origin.is_whole_file and isinstance(dst, str)):
         return False
     if options.has_own_name or not header.arrays:
         return True
+    extension = foreign.extension_of(dst)
+    if _is_one_variable(header):
+        # The output's name picks a format for the variable, unless it is that of the original.
+        if holds_several_arrays(dst):
+            return kind == "HDF5" or extension.startswith(".nc")
+        own_extension = foreign.extension_of(os.path.splitext(name)[0])
+        return extension != "" and extension == own_extension
     if holds_several_arrays(dst):
         return kind in ("HDF5", "NetCDF-3")
-    return kind == "npy" or foreign.extension_of(dst) != ".npy"
+    return kind == "npy" or extension != ".npy"
+
+
+def _is_one_variable(header: Header) -> bool:
+    """Whether it is a whole file that was given a bound for its only data variable."""
+    return header.main is not None and "main" in header.main.layout.dataset
 
 
 def _chosen(header: Header, dst: Any, options: Options, name: str) -> Sequence[Volume]:
@@ -123,9 +135,9 @@ def _decompress(
     executor: Executor, container: Container | Wreck, dst: Any, options: Options, resumable: bool
 ) -> tuple[Summary, Any]:
     file, header, decoding = container.file, container.header, Decoding(executor, container)
-    is_whole_file = _gives_whole_file(header, dst, options)
+    is_whole_file = _gives_whole_file(header, dst, options, file.name)
     volumes = header.volumes if is_whole_file else _chosen(header, dst, options, file.name)
-    main = volumes[0] if len(volumes) == 1 and not is_whole_file else main_volume(header)
+    main = volumes[0] if len(volumes) == 1 and not is_whole_file else header.main
     warnings = options.old_flags.check(main, file.name) if main else []
     readers = readers_for(container, volumes, options.device, card_holding(dst))
     regions = [region_of(options.region, volume.layout) for volume in volumes]
@@ -150,6 +162,15 @@ def _decompress(
             file.check_unchanged()
         size, notes, array = output.target.size, output.notes, output.array
         warnings += output.warnings
+        if (
+            _is_one_variable(header)
+            and isinstance(dst, str)
+            and not (options.dataset or options.region)
+        ):
+            whole = ".h5 or .nc" if header.origin.kind == "HDF5" else ".nc"
+            notes.append(
+                f"this is {volumes[0].name} alone; a name with {whole} gives the whole file"
+            )
 
     if (
         options.salvage
@@ -184,7 +205,8 @@ def _decompress(
 
 def _misnamed(path: str, header: Header) -> list[str]:
     kind, named = header.origin.kind, foreign.format_in_name(path)
-    is_other = named not in (None, kind, "NeXus") or foreign.type_in_name(path) is not None
+    is_other = named not in (None, kind) and not (kind == "HDF5" and named in foreign.IN_HDF5)
+    is_other |= foreign.type_in_name(path) is not None
     is_other |= kind == "NetCDF-3" and foreign.extension_of(path).startswith(".h")
     if kind == "other" or not is_other or os.path.isdir(path):
         return []

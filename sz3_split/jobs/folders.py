@@ -34,7 +34,7 @@ from sz3_split.jobs import bounds
 from sz3_split.jobs.checking import worst_of
 from sz3_split.jobs.compress import compress
 from sz3_split.jobs.decompress import Options, decompress
-from sz3_split.jobs.members import idle_rule_warnings, of_whole_file
+from sz3_split.jobs.members import idle_bound_warning, idle_rule_warnings, of_whole_file
 from sz3_split.jobs.rules import Rules
 from sz3_split.jobs.summary import combined
 from sz3_split.jobs.verify import verify
@@ -204,7 +204,21 @@ def compress_tree(
 ) -> Summary:
     tree, warnings = matched_tree(src, dst, rules)
     task = _Compressing(src, dst, rules, resume, verify)
-    return mirror(executor, "compressing files", task, tree, warnings)
+    summary = mirror(executor, "compressing files", task, tree, warnings)
+    if rules.has_lossy_default and not summary.arrays and not _has_lossy_array(dst, tree):
+        summary = dataclasses.replace(
+            summary, warnings=(*summary.warnings, idle_bound_warning(src))
+        )
+    return summary
+
+
+def _has_lossy_array(dst: str, tree: Tree) -> bool:
+    """From the containers themselves, since a summary leaves out those of an earlier run."""
+    for name in tree.files:
+        with closing(InputFile(os.path.join(dst, name + ENDING))) as file:
+            if any(volume.asked[1] for volume in Container(file).header.volumes):
+                return True
+    return False
 
 
 def matched_tree(src: str, dst: str, rules: Rules) -> tuple[Tree, list[str]]:

@@ -8,7 +8,7 @@ from sz3_split.container.reader import Container
 from sz3_split.container.volume import Volume
 from sz3_split.formats.attributes import StoredDataset, plain
 from sz3_split.formats.fortran import file_size
-from sz3_split.jobs.summary import array_summary, main_volume
+from sz3_split.jobs.summary import array_summary
 from sz3_split.storage.remote import opened_container_file
 
 
@@ -17,7 +17,7 @@ def describe(path: str, dataset: str | None = None) -> dict[str, Any]:
     with opened_container_file(path) as file:
         container = Container(file)
     header, origin = container.header, container.header.origin
-    main = header.choose(dataset, file.name) if dataset else main_volume(header)
+    main = header.choose(dataset, file.name) if dataset else header.main
     rows = (array_summary(volume, container.record_bytes(volume)) for volume in header.arrays)
     raw_bytes = sum(origin.sizes or (file_size(volume.layout) for volume in header.volumes))
     return {

@@ -5,7 +5,7 @@ import math
 import os
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -37,6 +37,10 @@ from sz3_split.storage.runs import Runs
 _SMALLEST_EXACT_ARRAY = 16 << 10
 # A small tile is soon decoded for a reader that wants a few bytes, and little is lost with it.
 _SKELETON = Request(compressor="lossless", depth=1 << 20, device="cpu")
+
+
+class _ValuesElsewhereError(UsageError):
+    """A file's only data variable lies in other files, so the file alone would not hold it."""
 
 
 class Member(NamedTuple):
@@ -120,20 +124,40 @@ def opened_collection(src: Any, rules: Rules, hints: Hints) -> Iterator[Collecti
         yield of_whole_file(JoinedFile(src), rules)
         return
     with streams.opened_input(src, hints.longest_stream) as file:
-        is_described = bool(hints.shape or hints.header_size or hints.dataset)
-        if rules.rules or (format_of(file) in foreign.IMAGE_FORMATS and not is_described):
-            yield of_whole_file(file, rules, hints)
-        else:
-            yield _of_source(open_source(file, hints), rules, hints)
+        yield _of_file(file, rules, hints)
+
+
+def _of_file(file: InputFile, rules: Rules, hints: Hints) -> Collection:
+    if rules.rules or _is_stored_whole(file, rules, hints):
+        with suppress(_ValuesElsewhereError):
+            has_one_bound = not (rules.rules or rules.keeps_bytes)
+            collection = of_whole_file(file, rules, hints, finds_main=has_one_bound)
+            if rules.has_lossy_default and not any(m.request.is_lossy for m in collection.members):
+                collection.warnings.append(idle_bound_warning(file.name))
+            return collection
+    return _of_source(open_source(file, hints), rules, hints)
+
+
+def _is_stored_whole(file: InputFile, rules: Rules, hints: Hints) -> bool:
+    """Otherwise one array is taken from the file."""
+    if hints.shape or hints.header_size or hints.dataset:
+        return False
+    match format_of(file):
+        case "npy":
+            return rules.keeps_bytes
+        case "other":
+            return rules.keeps_bytes and hints == Hints() and not foreign.is_named_raw(file.name)
+    return True
 
 
 def _of_source(source: Source, rules: Rules, hints: Hints) -> Collection:
     assert rules.default
-    if (tile := rules.default.tile) and len(tile) != (axes := len(source.layout.shape)):
+    request, hint = rules.for_raw_volume() if source.is_described_by_user else (rules.default, [])
+    if (tile := request.tile) and len(tile) != (axes := len(source.layout.shape)):
         raise UsageError(f"--tile has {len(tile)} lengths, and {source.name} has {axes} axes")
-    check_reading(source, hints, rules.default.settings_for(source))
-    members = [Member(source, rules.default), *(Member(s, rules.exact) for s in source.companions)]
-    notes = [*packing_notes(source), *source.notes]
+    check_reading(source, hints, request.settings_for(source))
+    members = [Member(source, request), *(Member(s, rules.exact) for s in source.companions)]
+    notes = [*packing_notes(source), *source.notes, *hint]
     return Collection(source.name, members, notes=notes, warnings=source.warnings)
 
 
@@ -174,6 +198,7 @@ def paths_by_volume(header: Header, paths: Iterable[str], name: str) -> dict[int
 
 
 def of_arrays(src: Any, rules: Rules, hints: Hints) -> Collection:
+    rules.require_bound("an array")
     if not isinstance(src, Mapping):
         if rules.rules:
             raise UsageError("variables needs a file or a mapping of arrays, and src is one array")
@@ -192,7 +217,7 @@ def of_arrays(src: Any, rules: Rules, hints: Hints) -> Collection:
         cautions.append(([path], "holds integers" if is_integer else None))
         # The call's bound is a wildcard, since identifiers and flags may lie beside the fields.
         choice = rules.choose([path], is_delicate=is_integer, is_meant=False)
-        if not choice and rules.default and rules.default.is_lossy:
+        if not choice and rules.has_lossy_default:
             collection.notes.append(
                 f"{path} holds integers, and is exact unless variables names it"
             )
@@ -205,9 +230,17 @@ def of_arrays(src: Any, rules: Rules, hints: Hints) -> Collection:
 
 
 def of_whole_file(
-    file: InputFile, rules: Rules, hints: Hints | None = None, *, is_one_of_many: bool = False
+    file: InputFile,
+    rules: Rules,
+    hints: Hints | None = None,
+    *,
+    is_one_of_many: bool = False,
+    finds_main: bool = False,
 ) -> Collection:
-    """Among many files, a pattern need not match in each."""
+    """Among many files, a pattern need not match in each.
+
+    With `finds_main`, a file's only data variable is an array that needs no `--dataset`.
+    """
     collection, holes = Collection(file.name, []), []
     with opened_inventory(file, hints.dtype if hints else None) as inventory:
         variables = inventory.variables
@@ -217,18 +250,24 @@ def of_whole_file(
             )
         if not is_one_of_many:
             rules.require_matches([variable.names for variable in variables], file.name)
+        main = inventory.main if finds_main else None
+        numeric = [variable for variable in variables if variable.caution != NO_NUMBERS]
         for variable in variables:
-            is_delicate = variable.caution is not None
+            is_delicate, is_main = variable.caution is not None, variable is main
             # A tree's bound is a wildcard, since it may hold images of labels beside the others.
-            is_meant = variable.is_image and not is_one_of_many
+            is_meant = (variable.is_image and not is_one_of_many) or (is_main and len(numeric) == 1)
             choice = rules.choose(variable.names, is_delicate=is_delicate, is_meant=is_meant)
-            if variable.is_image and rules.default and rules.default.is_lossy and not choice:
+            if (variable.is_image or is_main) and not choice and rules.has_lossy_default:
                 collection.notes.append(
-                    f"an image that {variable.caution} is exact unless --var names it, as in "
-                    f"--var {variable.names[0][1:]}:abs=2"
+                    f"{'an image' if variable.is_image else 'a variable'} that {variable.caution} "
+                    f"is exact unless --var names it, as in --var {variable.names[0][1:]}:abs=2"
                 )
-            if cutout := _add_variable(collection, variable, choice, rules):
+            if cutout := _add_variable(collection, variable, choice, rules, is_main=is_main):
                 holes.append(cutout.holes)
+                if is_main:
+                    _make_main(collection)
+            elif is_main and inventory.linked_files:
+                raise _ValuesElsewhereError(f"{variable.names[0]} lies outside {file.name}")
         rest = all_but(holes, file.size)
     if rest is None:
         raise StorageError(f"cannot read {file.name}: its arrays overlap, or pass its end")
@@ -254,6 +293,24 @@ def of_whole_file(
     return collection
 
 
+def _make_main(collection: Collection) -> None:
+    """Marks the last member as the array that a reader gets if it names none."""
+    source, request, *_ = member = collection.members[-1]
+    described = source.layout.dataset | {"main": True}
+    source.layout = dataclasses.replace(source.layout, dataset=described)
+    # The bound then means what it does with --dataset.
+    collection.members[-1] = member._replace(is_physical=False)
+    if request.is_lossy:
+        collection.notes += packing_notes(source)
+
+
+def idle_bound_warning(name: str) -> str:
+    return (
+        f"the bound applies to nothing in {name}, so all of it is stored exactly; it takes the "
+        "floating-point fields of NetCDF, HDF5, TIFF, MRC and .npy files, and --var names others"
+    )
+
+
 def idle_rule_warnings(
     rules: Rules, variables: Iterable[tuple[Sequence[str], str | None]]
 ) -> list[str]:
@@ -277,7 +334,12 @@ def _why_idle(rule: Rule, names: Sequence[str], caution: str | None) -> str:
 
 
 def _add_variable(
-    collection: Collection, variable: Variable, choice: Choice | None, rules: Rules
+    collection: Collection,
+    variable: Variable,
+    choice: Choice | None,
+    rules: Rules,
+    *,
+    is_main: bool,
 ) -> Cutout | None:
     """None if it stays in the skeleton."""
     path = variable.names[0]
@@ -286,7 +348,7 @@ def _add_variable(
             cutout = variable.cut_out()
             request = _fitted(choice, cutout.source)
         except UnsuitableError as error:
-            if choice.is_by_name:
+            if choice.is_by_name and not is_main:
                 raise UsageError(
                     f"{path} in {collection.name} cannot be lossy, because {error}; "
                     f"--var '{path}:lossless' keeps it exact"
@@ -295,15 +357,23 @@ def _add_variable(
         else:
             collection.members.append(Member(cutout.source, request, True, choice.is_by_name))
             return cutout
-    is_asked_for = variable.is_image or (choice and choice.is_by_name)
-    if is_asked_for or variable.plain_bytes >= _SMALLEST_EXACT_ARRAY:
-        try:
-            cutout = variable.cut_out()
-        except UnsuitableError:
-            return None
-        collection.members.append(Member(cutout.source, rules.exact))
-        return cutout
-    return None
+    is_asked_for = variable.is_image or is_main or (choice and choice.is_by_name)
+    request = choice.request.made_exact() if choice and not choice.request.is_lossy else rules.exact
+    # A codec that the user names also takes what the file has compressed in its own way.
+    recodes = rules.names_compressor and request.compressor != "lossless"
+    if not (is_asked_for or recodes or variable.plain_bytes >= _SMALLEST_EXACT_ARRAY):
+        return None
+    try:
+        cutout = variable.cut_out()
+    except UnsuitableError:
+        return None
+    if not is_asked_for and cutout.source.layout.nbytes < _SMALLEST_EXACT_ARRAY:
+        return None
+    # Chunks and strips are made anew by a library, which need not give the same bytes.
+    if rules.keeps_bytes and not cutout.source.place:
+        return None
+    collection.members.append(Member(cutout.source, request))
+    return cutout
 
 
 def _fitted(choice: Choice, source: Source) -> Request:

@@ -21,6 +21,7 @@ from sz3_split.settings import MOST_KEEP_VALUES, Layout, Settings
 
 # Below this many values, a layer's overhead and lack of context cost much of the ratio.
 _TINY_LAYER = 4096
+_CODING = ("compressor", "effort", "entropy", "device", "mode", "depth", "tile")
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Request:
 
     error_bound: float | None = None
     error_mode: str = "abs"
-    compressor: str = "sz3"
+    compressor: str = "spline"
     mode: str = "layer"
     depth: int | None = None
     logscale: bool = False
@@ -141,6 +142,11 @@ class Request:
     def number(self) -> float:
         # This turns -0.0 into 0.0 without arithmetic, which a foreign floating-point mode changes.
         return 0.0 if self.error_bound is None else abs(float(self.error_bound))
+
+    def made_exact(self) -> "Request":
+        """With the same codec and tiles, and nothing that only a bound needs."""
+        coding = {name: getattr(self, name) for name in _CODING}
+        return Request(0.0, **coding)
 
     def settings_for(self, source: Source, *, is_physical: bool = False) -> Settings:
         """With the bound still as the user gave it, whatever the error mode."""

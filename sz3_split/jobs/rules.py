@@ -2,6 +2,7 @@
 
 import dataclasses
 import fnmatch
+import importlib.util
 import posixpath
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -51,27 +52,59 @@ class Choice(NamedTuple):
 class Rules:
     rules: tuple[Rule, ...]
     default: Request | None
-    """For what no rule matches, if the call itself has a bound."""
+    """For what no rule matches. None if there are rules, and the call itself has no bound."""
     device: str | None = None
+    names_compressor: bool = False
+    keeps_bytes: bool = False
+    """The call has neither a bound nor a rule, so a file must return byte for byte."""
 
     @classmethod
     def of(cls, variables: Any, **keywords: Any) -> "Rules":
         """`keywords` are the call's own coding keywords. A rule takes from them what it lacks."""
         if unknown := keywords.keys() - _KEYWORDS - {"device", "size"}:
             raise UsageError(f"{unknown.pop()} is no keyword; see {', '.join(sorted(_KEYWORDS))}")
-        device = keywords.get("device")
+        device, names_compressor = keywords.get("device"), keywords.get("compressor") is not None
+        has_bound = keywords.get("compressor") == "lossless" or any(
+            keywords.get(name) is not None for name in ("error_bound", *TARGET_MODES)
+        )
         if variables is None:
-            return cls((), make_request(keywords), device)
+            # These two say how to read a bound, so one has been forgotten, which is refused.
+            awaits_bound = keywords.get("error_mode", "abs") != "abs" or keywords.get("logscale")
+            if has_bound or awaits_bound:
+                return cls((), make_request(keywords), device, names_compressor)
+            exact = make_request(keywords | {"error_bound": 0})
+            return cls((), exact, device, names_compressor, keeps_bytes=True)
         if not (isinstance(variables, Mapping) and variables):
             raise UsageError(
                 f"variables is {shown(variables)}; give patterns and their keywords, such as "
                 '{"T": {"error_bound": 0.01}}'
             )
         rules = tuple(_rule(pattern, own, keywords) for pattern, own in variables.items())
-        has_own = keywords.get("compressor") == "lossless" or any(
-            keywords.get(name) is not None for name in ("error_bound", *TARGET_MODES)
-        )
-        return cls(rules, make_request(keywords) if has_own else None, device)
+        return cls(rules, make_request(keywords) if has_bound else None, device, names_compressor)
+
+    def require_bound(self, what: str) -> None:
+        if self.keeps_bytes:
+            raise UsageError(
+                f"-e/--errorbound (error_bound) is missing, and {what} needs it; give a bound, "
+                "0 to lose nothing, or --ratio"
+            )
+
+    def for_raw_volume(self) -> tuple[Request, list[str]]:
+        """The request, and notes. SZ3 is the default, as in the C++ tool, wherever it can run."""
+        self.require_bound("a raw volume")
+        request = self.default
+        assert request
+        lacks_gpu_stage = request.device == "gpu" and request.entropy == "none"
+        if self.names_compressor or request.effort == "high" or lacks_gpu_stage:
+            return request, []
+        if not importlib.util.find_spec("pysz"):
+            return request, ["SZ3 is not the codec, since this machine has no pysz"]
+        hint = "--compressor spline is faster than SZ3, and usually makes a smaller file"
+        return dataclasses.replace(request, compressor="sz3"), [hint]
+
+    @property
+    def has_lossy_default(self) -> bool:
+        return self.default is not None and self.default.is_lossy
 
     @property
     def exact(self) -> Request:
@@ -87,7 +120,7 @@ class Rules:
             is_named = rule.is_name_of(paths)
             if rule.matches(paths) and (is_named or not (is_delicate and rule.request.is_lossy)):
                 return Choice(rule.request, is_named, rule.pattern)
-        if self.default and (is_meant or not is_delicate):
+        if self.default and (is_meant or not (is_delicate and self.default.is_lossy)):
             return Choice(self.default, is_meant)
         return None
 
@@ -111,6 +144,8 @@ class Rules:
 def make_request(keywords: Mapping[str, Any]) -> Request:
     """From the coding keywords of `compress`."""
     fields = dict(keywords)
+    if fields.get("compressor") is None:
+        fields.pop("compressor", None)
     for keyword, field in _LISTS.items():
         fields[field] = listed_numbers(fields.pop(keyword, None))
     targets = {"ratio": fields.pop("ratio", None), "size": byte_count(fields.pop("size", None))}

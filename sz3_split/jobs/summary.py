@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from sz3_split.container.header import Header
 from sz3_split.container.volume import Volume
 from sz3_split.execution.local import binding_notes
 from sz3_split.execution.timeline import Timeline, now
@@ -38,11 +37,6 @@ def array_summary(volume: Volume, stored_bytes: int, lost: Sequence[Box] = ()) -
         compressed_bytes=stored_bytes,
         lost=tuple((box.transposed() if layout.transposed else box).slices for box in lost),
     )
-
-
-def main_volume(header: Header) -> Volume | None:
-    """The one that a summary describes, if any stands for the whole container."""
-    return header.arrays[0] if header.origin.kind == "array" or len(header.arrays) == 1 else None
 
 
 def summarize(

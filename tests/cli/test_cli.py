@@ -112,7 +112,7 @@ def test_the_bound_is_read_as_a_double(flags):
         (["-e", 1, "--data_type", "int16", "--float64"], "contradicts"),
         (["-e", 1, "--data_type", "i8"], "--data_type"),
         (["-e", 1, "--data_type", "<f4", "--byte-order", "big"], "contradicts"),
-        (["-e", 1, "--device", "gpu"], "--device gpu has nothing to run"),
+        (["-e", 1, "--device", "gpu", "--compressor", "sz3"], "--device gpu has nothing to run"),
         (["-e", 1, "--compressor", "lossless"], "lossless"),
         (["--compressor", "lossless", "--logscale"], "--logscale"),
         (["-e", 1, "--logscale", "--error-mode", "rel"], "--logscale"),

@@ -84,7 +84,7 @@ def test_path_attributes_and_dimension_names_come_back():
         file["run/t"].dims[1].label, file["run/t"].dims[2].label = "lat", "lon"
         file["run/t"].attrs["link"] = file["depth"].ref
         file.attrs["history"] = "made up"
-    (note,) = sz3_split.compress("in.h5", "c", error_bound=0).notes
+    (note,) = sz3_split.compress("in.h5", "c", dataset="run/t").notes
     assert "with /depth; not stored: 1 attributes of /run/t (link)" in note
     sz3_split.decompress("c", "out.nc")
     with h5py.File("out.nc") as after, h5py.File("in.h5") as before:
@@ -112,7 +112,7 @@ def test_text_from_a_file_is_printed_as_text():
 def test_the_dataset_is_chosen_or_listed():
     with h5py.File("in.h5", "w") as file:
         file.update({"a": VALUES, "group/b": VALUES[0], "text": "words", "scalar": 1.0})
-    for dataset in (None, "absent", "group"):
+    for dataset in ("absent", "group"):
         with pytest.raises(sz3_split.UsageError, match=r"--dataset: /a \(12, 20, 30\), /group/b"):
             sz3_split.compress("in.h5", "c", error_bound=1, dataset=dataset)
     assert sz3_split.compress("in.h5", "c", error_bound=1, dataset="group/b").shape == (20, 30)
@@ -178,7 +178,7 @@ def test_a_type_that_numpy_lacks_is_passed_over():
 def test_labels_are_refused():
     write((VALUES > 60).astype("i1"), dtype=h5py.enum_dtype({"sea": 0, "land": 1}, "i1"))
     with pytest.raises(sz3_split.UsageError, match="labels"):
-        sz3_split.compress("in.h5", "c", error_bound=1)
+        sz3_split.compress("in.h5", "c", dataset="run/t", error_bound=1)
 
 
 def test_names_and_text_that_are_not_utf8_and_a_deleted_scale():

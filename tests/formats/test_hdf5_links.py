@@ -100,7 +100,7 @@ def test_a_dataset_behind_a_link_is_verified_and_restored_under_the_links_name(l
 
 
 def test_a_container_that_knows_only_the_far_end_of_a_link_is_verified(linked):
-    sz3_split.compress("far.h5", "c", error_bound=0.1)
+    sz3_split.compress("far.h5", "c", dataset="t", error_bound=0.1)
     assert sz3_split.verify("c", "links.h5")
 
 

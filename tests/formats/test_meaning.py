@@ -124,7 +124,7 @@ def test_unsigned_values_keep_their_bound_and_range(compressor):
 
 def test_unsigned_values_in_info_slices_salvage_estimate_and_plot():
     write(HEIGHTS, UNSIGNED)
-    summary = restore(error_bound=0.01, error_mode="rel", depth=3)
+    summary = restore(dataset="v", error_bound=0.01, error_mode="rel", depth=3)
     assert describe("c")["fill_values"] == [-1]
     with sz3_split.open("c") as array:
         assert (array.fill_values, array[...].dtype) == ((-1,), np.int16)
@@ -184,7 +184,7 @@ def test_a_fill_value_of_the_user_is_declared(attributes):
     values = np.where(FIELD > 90, -9999, FIELD).astype("f4")
     values[0, 0, :2] = 1e20, netCDF4.default_fillvals["f4"]
     write(values, attributes)
-    restore(error_bound=0.1, fill_value=-9999)
+    restore(dataset="v", error_bound=0.1, fill_value=-9999)
     found = by_netcdf4("out.nc").mask
     assert found[by_netcdf4("in.nc").mask | (values == -9999)].all()
     assert not found[(values >= 0) & (values < 1e20)].any()

@@ -328,7 +328,7 @@ def test_a_scale_of_another_length_than_its_axis():
         file["counts"], file["edges"] = VALUES[0, 0], np.arange(23.0)
         file["edges"].make_scale()
         file["counts"].dims[0].attach_scale(file["edges"])
-    sz3_split.compress("in.h5", "c", error_bound=0)
+    sz3_split.compress("in.h5", "c", dataset="counts")
     for _ in range(2):
         sz3_split.decompress("c", "out.h5")
     with h5py.File("out.h5") as file:

@@ -3,6 +3,7 @@
 import sys
 
 import sz3_split
+from sz3_split.jobs.info import describe
 
 from support import COMPRESS, listing
 from support.programs import attempt
@@ -15,13 +16,12 @@ def without_pysz(*arguments):
 
 
 def test_only_sz3_is_refused(volume):
-    sz3_split.compress(volume, "sz3.szsplit", error_bound=0.01)
-    for arguments in (COMPRESS, ("decompress", "-i", "sz3.szsplit")):
+    sz3_split.compress(volume, "sz3.szsplit", error_bound=0.01, compressor="sz3")
+    for arguments in ((*COMPRESS, "--compressor", "sz3"), ("decompress", "-i", "sz3.szsplit")):
         done = without_pysz(*arguments, "-o", "out")
         assert done.returncode == 1
         assert done.stderr.startswith("sz3_split: error: SZ3 needs pysz")
         assert listing() == ["in.f32", "sz3.szsplit"]
     assert without_pysz("info", "-i", "sz3.szsplit").returncode == 0
-    assert (
-        without_pysz(*COMPRESS, "-o", "out", "--compressor", "spline", "--verify").returncode == 0
-    )
+    assert without_pysz(*COMPRESS, "-o", "out", "--verify").returncode == 0
+    assert describe("out")["compressor"] == "spline"

@@ -88,7 +88,7 @@ def _cases():
     files = {"compressor": "spline", "error_bound": 0.1}
     yield "file_fortran", _write_fortran, files | {"shape": field.shape, "header_size": 3}
     yield "file_npy", _write_npy, files
-    yield "file_hdf5", _write_hdf5, files
+    yield "file_hdf5", _write_hdf5, files | {"dataset": "run/t"}
 
 
 def _write_fortran(values):

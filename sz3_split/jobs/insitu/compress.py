@@ -28,7 +28,7 @@ from sz3_split.jobs.insitu.reading import compare, exchange_on_device, require_f
 from sz3_split.jobs.insitu.stripes import Parts, write_stripes
 from sz3_split.jobs.members import Collection, of_arrays
 from sz3_split.jobs.rules import Rules
-from sz3_split.jobs.summary import array_summary, main_volume, summarize
+from sz3_split.jobs.summary import array_summary, summarize
 from sz3_split.plan import default_depth, plan_layers
 from sz3_split.results import Summary
 from sz3_split.settings import Settings
@@ -181,7 +181,7 @@ def compress(ranks: Ranks, make_call: Callable[[], Call]) -> Summary:
     ]
     return summarize(
         ranks,
-        main_volume(header),
+        header.main,
         rows,
         tiles=header.tile_count,
         raw_bytes=collection.raw_bytes,

@@ -19,6 +19,7 @@ from sz3_split.execution.threads import start_thread
 from sz3_split.execution.timeline import Recorder, begin
 from sz3_split.execution.transport import Transport
 from sz3_split.storage.runs import Extent, Runs
+from sz3_split.storage.waiting import end_waits_on
 
 # What a member keeps of results that are not yet stored, before it pauses.
 # Records get less room, since compressing needs most of the memory itself.
@@ -58,7 +59,7 @@ class Helper:
         self._chores: queue.SimpleQueue[Callable[[], Callable[[], object]] | None]
         self._chores = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
-        self._cancelled = False
+        self._cancelled = threading.Event()
 
     def submit(self, chore: Callable[[], Callable[[], object]]) -> None:
         """What `chore` returns is then called on the member's thread."""
@@ -67,13 +68,14 @@ class Helper:
         self._chores.put(chore)
 
     def close(self) -> None:
-        self._cancelled = True
+        self._cancelled.set()
         self._chores.put(None)
         if self._thread:
             self._thread.join()
 
     def _work(self) -> None:
-        while (chore := self._chores.get()) and not self._cancelled:
+        end_waits_on(self._cancelled)
+        while (chore := self._chores.get()) and not self._cancelled.is_set():
             try:
                 self._transport.post(Call(chore()))
             except BaseException as error:

@@ -1,21 +1,27 @@
 """Containers at a URL, and behind a file object."""
 
+import email.utils
 import io
 import itertools
 import os
 import pickle
+import signal
+import ssl
 import sys
+import time
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pytest
 import xarray
 
 import sz3_split
-from sz3_split.storage import remote
+from sz3_split.storage import http, remote, waiting
 
 from support import flip, harness, listing, read, same_bits, smooth
 from support.netcdf import write_run
+from support.programs import output_of
 from support.server import serving
 
 VALUES = smooth((64, 96, 96))
@@ -84,7 +90,7 @@ def test_xarray_reads_the_header_once_for_all_variables(server):
     assert server.requests == 3 + len(arrays)
 
 
-@pytest.mark.parametrize("fault", [500, 429, "silent", "cut", "short"])
+@pytest.mark.parametrize("fault", [500, 429, "silent", "cut", "empty"])
 def test_a_passing_fault_is_tried_again_and_a_lasting_one_is_an_error(server, decoded, fault):
     url = f"{server.url}/c?signature=secret"
     server.faults = itertools.cycle([fault, None, None])
@@ -107,6 +113,116 @@ def test_final_answers(server, decoded):
     server.faults = itertools.repeat("whole")
     with pytest.raises(sz3_split.StorageError, match="does not send parts"):
         sz3_split.open(f"{server.url}/c")
+
+
+@pytest.mark.parametrize("habit", ["gzip", "short"])
+def test_a_server_that_gzips_or_limits_its_ranges(server, decoded, habit):
+    server.faults = itertools.repeat(habit)
+    assert same_bits(sz3_split.decompress(f"{server.url}/c"), decoded)
+
+
+@pytest.mark.parametrize("habit", ["whole", "always gzip"])
+def test_the_advice_on_a_server_without_ranges_works(server, decoded, habit):
+    server.faults = itertools.repeat(habit)
+    with pytest.raises(sz3_split.StorageError, match="put simplecache:: before"):
+        sz3_split.open(f"{server.url}/c")
+    assert same_bits(sz3_split.decompress(f"simplecache::{server.url}/c"), decoded)
+
+
+def test_a_signed_url_keeps_its_spelling_also_after_a_redirect(server, decoded):
+    signed = "/%63?time=12%3A00%3a00&key=a%2Fb%7E"
+    assert same_bits(sz3_split.decompress(server.url + signed), decoded)
+    server.faults = itertools.chain([(302, {"Location": signed})], itertools.repeat(404))
+    with pytest.raises(sz3_split.StorageError):
+        sz3_split.open(f"{server.url}/moved")
+    assert set(server.targets) == {signed, "/moved"}
+
+
+def test_a_url_that_is_not_yet_encoded(server, decoded):
+    os.rename("c", "été 100%")
+    assert same_bits(sz3_split.decompress(f"{server.url}/été 100%"), decoded)
+
+
+@pytest.mark.parametrize("sound", [0, 3])
+@pytest.mark.parametrize("as_date", [False, True])
+def test_retry_after_is_heeded(server, decoded, monkeypatch, sound, as_date):
+    pauses = []
+    monkeypatch.setattr(waiting, "pause", pauses.append)
+    when = email.utils.formatdate(time.time() + 100, usegmt=True) if as_date else 100
+    server.faults = iter([None] * sound + [(503, {"Retry-After": when})] * 2)
+    assert same_bits(sz3_split.decompress(f"{server.url}/c"), decoded)
+    assert 50 < max(pauses) <= 100
+    server.faults = itertools.repeat((429, {"Retry-After": 3600}))
+    with pytest.raises(sz3_split.StorageError, match=r"429 .*try again in 3600 s"):
+        sz3_split.open(f"{server.url}/c")
+
+
+# fsspec leaves the file of a block cache for the garbage collector to close.
+with_blockcache = pytest.mark.filterwarnings("ignore::ResourceWarning")
+
+
+@with_blockcache
+@pytest.mark.parametrize("cache", ["blockcache", "filecache", "simplecache"])
+def test_a_cache_is_filled_once_for_all_threads(server, decoded, cache):
+    assert same_bits(sz3_split.decompress(f"{cache}::{server.url}/c", threads=2), decoded)
+    server.faults = itertools.repeat(404)
+    assert sz3_split.verify(f"{cache}::{server.url}/c", VALUES, threads=2).bound_holds
+
+
+@with_blockcache
+def test_blockcache_keeps_no_block_that_failed_to_arrive(server, decoded):
+    server.faults = iter([None, 500])
+    assert same_bits(sz3_split.decompress(f"blockcache::{server.url}/c"), decoded)
+
+
+def test_fsspecs_configuration_still_counts(server, decoded, monkeypatch):
+    configured = {"headers": {"Token": "a"}, "client_kwargs": {"cookies": {"b": "c"}}}
+    monkeypatch.setitem(fsspec.config.conf, "http", configured)
+    sz3_split.open(f"{server.url}/c")
+    found = [server.headers[name] for name in ("Token", "Cookie", "Accept-Encoding")]
+    assert found == ["a", "b=c", "identity"]
+
+
+def test_https_proxy(server, decoded):
+    request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test"
+    request += " -addext subjectAltName=IP:127.0.0.1 -keyout key -out certificate"
+    output_of("openssl", *request.split())
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain("certificate", "key")
+    with serving(tls) as origin:
+        variables = {"HTTPS_PROXY": server.url, "SSL_CERT_FILE": "certificate"}
+        harness.succeed("decompress", "-i", f"{origin.url}/c", "-o", "out", env=variables)
+    assert read("out") == decoded.tobytes()
+    assert set(server.targets) == {origin.url.removeprefix("https://")}
+
+
+def test_a_stalled_server_times_out(server, decoded, monkeypatch):
+    monkeypatch.setattr(http, "SECONDS_OF_SILENCE", 0.05)
+    server.faults = itertools.repeat("stall")
+    with pytest.raises(sz3_split.StorageError, match=r"timed out.* 0.05 s of silence"):
+        sz3_split.open(f"{server.url}/c")
+
+
+@pytest.mark.parametrize(
+    ("sound", "which", "ranks"),
+    [
+        (0, signal.SIGINT, 0),
+        (3, signal.SIGINT, 0),
+        (3, signal.SIGTERM, 0),
+        pytest.param(3, signal.SIGTERM, 2, marks=pytest.mark.mpi),
+    ],
+)
+def test_a_signal_ends_the_wait_for_a_stalled_server(server, decoded, sound, which, ranks):
+    """No time-out can end it, since the manual's setting puts that off for a day."""
+    server.faults = itertools.chain([None] * sound, itertools.repeat("stall"))
+    words = harness.command("verify", "-i", f"{server.url}/c", ranks=ranks)
+    process = harness.start(words, {"FSSPEC_HTTP": '{"timeout": 86400}'})
+    assert server.has_stalled.wait(harness.PATIENCE)
+    harness.send(harness.ranks_of(process).values() if ranks else [process.pid], which)
+    done = harness.finish(process)
+    assert done.returncode != 0
+    if not ranks:
+        assert (done.returncode, done.stderr.count("\n")) == (128 + which, 1), done.stderr
 
 
 def test_no_part_of_a_password_reaches_a_message(server):

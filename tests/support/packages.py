@@ -22,6 +22,7 @@ PACKAGES = {
     "nco": "ncap2 ncatted ncdiff ncea ncecat ncks ncpdq ncra ncrcat ncrename ncwa",
     "netcdf-bin": "nccopy ncdump ncgen",
     "openmpi-bin": "mpirun.openmpi",
+    "openssl": "openssl",
     "pkg-config": "pkg-config",
     "qemu-user": "qemu-aarch64",
     "slurm-client": "sbatch",

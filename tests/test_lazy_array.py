@@ -146,7 +146,7 @@ def test_xarray_is_lazy_and_decodes_cf():
         file["t"].attrs.update(_FillValue=np.int16(-99), scale_factor=[0.5], units=np.bytes_(b"K"))
         for axis, name in zip(file["t"].dims, ("time", "lat", "lon"), strict=True):
             axis.label = name
-    sz3_split.compress("in.h5", "c.szsplit", error_bound=0, depth=4)
+    sz3_split.compress("in.h5", "c.szsplit", error_bound=0, depth=4, dataset="t")
     first = sz3_split.open("c.szsplit")._container.locate(0)
     flip("c.szsplit", first.offset + 30)
     wanted = np.where(values == -99, np.nan, values / 2)

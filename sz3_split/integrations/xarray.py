@@ -99,13 +99,34 @@ def _attribute(value: Any) -> Any:
     value = plain(value)
     if isinstance(value, np.ndarray) and value.dtype.kind in "OS":
         return [plain(item) for item in value.flat]
-    return value.replace("\0", "") if isinstance(value, str) else value
+    return _text(value) if isinstance(value, str) else value
+
+
+def _text(text: str) -> str:
+    """As netCDF4 reads it: UTF-8, without NULs. h5netcdf escapes all that is not ASCII."""
+    return text.encode(errors="surrogateescape").decode(errors="replace").replace("\0", "")
+
+
+def _with_texts_mended(attributes: dict[Any, Any]) -> dict[Any, Any]:
+    def mended(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(mended, value))
+        return _text(value) if isinstance(value, str) else value
+
+    return {name: mended(value) for name, value in attributes.items()}
+
+
+def _name(stored: str) -> str:
+    """Some old NetCDF-3 files count a NUL into a name, where the library's name ends."""
+    return stored.partition("\0")[0]
 
 
 def _attributes(stored: dict[str, Any]) -> dict[str, Any]:
     # The fill value of characters stays bytes.
     return {
-        name: value if name == "_FillValue" and isinstance(value, bytes) else _attribute(value)
+        _name(name): value
+        if name == "_FillValue" and isinstance(value, bytes)
+        else _attribute(value)
         for name, value in stored.items()
     }
 
@@ -116,7 +137,6 @@ class _Contents:
     def __init__(self, path: Any, cache_bytes: int) -> None:
         whole_number("cache_bytes", cache_bytes, 0)
         self._values: list[_Values] = []
-        self._opened: list[xarray.Dataset] = []
         with closing(container_file(container_of("path", path))) as file:
             self._container, self._cache_bytes = Container(file), cache_bytes
             self.header = self._container.header
@@ -127,8 +147,11 @@ class _Contents:
             self.groups = read()
 
     def close(self) -> None:
-        for each in (*self._values, *self._opened, self._container.file):
-            each.close()  # type: ignore[attr-defined]
+        """The HDF5 file on a skeleton stays open, since xarray could not open it again. It holds
+        no descriptor of its own."""
+        for values in self._values:
+            values.close()
+        self._container.file.close()
 
     def _variable(
         self, volume: Volume, dimensions: Any, attributes: Any, encoding: Any = ()
@@ -172,14 +195,14 @@ class _Contents:
         declared, attributes, unlimited, _ = netcdf3.read_schema(skeleton)
         variables = {}
         for name, one in declared.items():
-            described = one.dimensions, _attributes(one.attributes)
+            described = list(map(_name, one.dimensions)), _attributes(one.attributes)
             if volume := arrays.get(f"/{name}"):
-                variables[name] = self._variable(volume, *described)
+                variables[_name(name)] = self._variable(volume, *described)
             else:
                 values = indexing.LazilyIndexedArray(_ExactValues(skeleton, one))
-                variables[name] = xarray.Variable(described[0], values, described[1])
+                variables[_name(name)] = xarray.Variable(described[0], values, described[1])
         dataset = xarray.Dataset(variables, attrs=_attributes(attributes))
-        dataset.encoding["unlimited_dims"] = set(unlimited)
+        dataset.encoding["unlimited_dims"] = set(map(_name, unlimited))
         return {"/": dataset}
 
     def _of_hdf5(self) -> dict[str, xarray.Dataset]:
@@ -191,16 +214,17 @@ class _Contents:
         del raw["use_cftime"]
         skeleton = Skeleton(self._container)
         groups = engine.open_groups_as_dict(skeleton.open(), phony_dims="sort", **raw)  # type: ignore[arg-type]
-        self._opened += groups.values()
         found = {}
         with open_file(skeleton.open()) as file:
             cut_outs = CutOuts(file, [volume.layout for volume in self.header.arrays])
             for group, opened in groups.items():
+                for variable in opened.variables.values():
+                    variable.attrs = _with_texts_mended(variable.attrs)
                 variables = {
                     name: self._with_values(old, posixpath.join(group, str(name)), cut_outs)
                     for name, old in opened.variables.items()
                 }
-                found[group] = xarray.Dataset(variables, attrs=opened.attrs)
+                found[group] = xarray.Dataset(variables, attrs=_with_texts_mended(opened.attrs))
                 found[group].encoding = opened.encoding
         return found
 

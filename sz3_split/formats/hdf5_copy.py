@@ -11,7 +11,7 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5a, h5d, h5g, h5l, h5o, h5p, h5r, h5t
+from h5py import h5a, h5d, h5g, h5l, h5o, h5p, h5r, h5s, h5t
 
 from sz3_split.errors import UsageError
 from sz3_split.formats import hdf5_objects as objects
@@ -50,26 +50,23 @@ class _Copy:
     def __init__(self, old: _Contents, new: h5py.File, filtered: Mapping[bytes, Filtered]) -> None:
         self._old, self._new, self._filtered = old, new.id, filtered
         self._copying = _copying(h5o.COPY_WITHOUT_ATTR_FLAG | _SHARES_NAMED_TYPES)
-        self._types: dict[bytes, bytes] = {}
-        """Where each named type can be found in the copy, by its first path."""
+        names = (link.path for link in old.links if link.path.count(b"/") == 1)
+        self._shelf = max(names, default=b"/") + b"~"
+        """A group that goes again. Objects that others need wait there until their turn."""
+        self._made = {b"/": b"/"}
+        """Where each object can be found in the copy, by its first path."""
 
     def run(self) -> None:
-        # A dataset may come before its named type, so the types wait in a group that goes again.
-        names = (link.path for link in self._old.links if link.path.count(b"/") == 1)
-        shelf = max(names, default=b"/") + b"~"
-        types = [path for path, node in self._old.objects() if isinstance(node, h5t.TypeID)]
-        if types:
-            root, alone = self._old.file["/"].id, _copying(h5o.COPY_WITHOUT_ATTR_FLAG)
-            h5g.create(self._new, shelf, gcpl=objects.ordered_like(root, h5p.GROUP_CREATE))
-            for number, path in enumerate(types):
-                self._types[path] = b"%s/%d" % (shelf, number)
-                h5o.copy(root, path, self._new, self._types[path], alone)
+        # A dataset may come before its named type.
+        for path, node in self._old.objects():
+            if isinstance(node, h5t.TypeID):
+                self._make_early(path)
         for link in self._old.links:
             self._add(link)
         for path, node in self._old.objects():
             self._complete(path, node)
-        if self._types:
-            self._new.unlink(shelf)
+        if self._new.links.exists(self._shelf):
+            self._new.unlink(self._shelf)
 
     def _add(self, link: Link) -> None:
         naming, links = h5p.create(h5p.LINK_CREATE), self._new.links
@@ -78,22 +75,52 @@ class _Copy:
             links.create_soft(link.path, link.target, naming)
         elif link.kind == h5l.TYPE_EXTERNAL:
             links.create_external(link.path, *link.target, naming)
-        elif not link.is_first or link.path in self._types:
-            links.create_hard(link.path, self._new, self._types.get(link.path, link.target), naming)
-        elif isinstance(node := h5o.open(self._old.file.id, link.path), h5g.GroupID):
-            h5g.create(self._new, link.path, naming, objects.ordered_like(node, h5p.GROUP_CREATE))
-        elif (filtered := self._filtered.get(link.path)) or _has_fill_in_heap(node):
+        elif link.target in self._made:
+            links.create_hard(link.path, self._new, self._made[link.target], naming)
+        else:
+            self._make(link.path, link.path, naming)
+
+    def _make(self, path: bytes, at: bytes, naming: h5p.PropLCID | None = None) -> None:
+        """Makes the old file's object of this first path, without its attributes and members."""
+        old = self._old.file.id
+        if isinstance(node := h5o.open(old, path), h5g.GroupID):
+            h5g.create(self._new, at, naming, objects.ordered_like(node, h5p.GROUP_CREATE))
+        elif isinstance(node, h5t.TypeID):
+            h5o.copy(old, path, self._new, at, _copying(h5o.COPY_WITHOUT_ATTR_FLAG), naming)
+        elif (filtered := self._filtered.get(path)) or _has_fill_in_heap(node):
             properties = node.get_create_plist()
             properties = filtered.properties_from(properties) if filtered else properties
-            type, space = self._type_of(node), node.get_space()
-            h5d.create(self._new, link.path, type, space, properties, naming)
+            if objects.has_fill_with_references(node):
+                self._move_fill(node, properties)
+            h5d.create(self._new, at, self._type_of(node), node.get_space(), properties, naming)
         else:
-            h5o.copy(self._old.file.id, link.path, self._new, link.path, self._copying, naming)
+            h5o.copy(old, path, self._new, at, self._copying, naming)
+        self._made[path] = at
+
+    def _make_early(self, path: bytes) -> None:
+        if path not in self._made:
+            self._open_shelf()
+            self._make(path, b"%s/%s" % (self._shelf, path.hex().encode()))
+
+    def _open_shelf(self) -> h5g.GroupID:
+        if self._new.links.exists(self._shelf):
+            return h5g.open(self._new, self._shelf)
+        properties = objects.ordered_like(self._old.file["/"].id, h5p.GROUP_CREATE)
+        return h5g.create(self._new, self._shelf, gcpl=properties)
+
+    def _move_fill(self, dataset: h5d.DatasetID, properties: h5p.PropDCID) -> None:
+        """Points the references in the fill value at the copies of their objects."""
+        fill = objects.replace_references(objects.fill_of(dataset), self._moved)
+        shelf, space = self._open_shelf(), h5s.create_simple((1,))
+        attribute = h5a.create(shelf, b"fill", dataset.get_type().copy(), space)
+        objects.write_values(attribute, fill)
+        objects.set_fill(properties, attribute)
+        h5a.delete(shelf, b"fill")
 
     def _type_of(self, holder: Any) -> h5t.TypeID:
         type = holder.get_type()
         path = self._old.paths.get(objects.address_of(type)) if type.committed() else None
-        return h5t.open(self._new, self._types[path]) if path else type.copy()
+        return h5t.open(self._new, self._made[path]) if path else type.copy()
 
     def _complete(self, path: bytes, old: Node) -> None:
         new, filtered = h5o.open(self._new, path), self._filtered.get(path)
@@ -128,10 +155,11 @@ class _Copy:
     def _moved(self, reference: h5py.Reference) -> h5py.Reference:
         if (path := self._old.target_of(reference)) is None:
             return type(reference)()
+        self._make_early(path)
         if isinstance(reference, h5py.RegionReference):
             region = h5r.get_region(reference, self._old.file.id)
-            return h5r.create(self._new, path, h5r.DATASET_REGION, region)
-        return h5r.create(self._new, path, h5r.OBJECT)
+            return h5r.create(self._new, self._made[path], h5r.DATASET_REGION, region)
+        return h5r.create(self._new, self._made[path], h5r.OBJECT)
 
 
 def _copying(flags: int) -> h5p.PropCopyID:
@@ -188,6 +216,8 @@ def _facts(contents: _Contents, path: bytes, is_filtered: bool) -> Iterator[Any]
     if not isinstance(node, h5d.DatasetID):
         return
     yield node.shape, node.get_type().copy()
+    if objects.has_fill_with_references(node):
+        yield _comparable(objects.replace_references(objects.fill_of(node), place_of))
     if is_filtered or not _is_stored(node):
         return
     if node.get_create_plist().get_layout() == h5d.CHUNKED and not objects.has_objects(node):

@@ -1,12 +1,13 @@
 """HDF5's links, attributes and values, in terms that do not depend on what h5py can express."""
 
 import contextlib
+import ctypes
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
-from h5py import h5a, h5g, h5l, h5o, h5p, h5s, h5t
+from h5py import h5a, h5d, h5g, h5l, h5o, h5p, h5s, h5t
 
 from sz3_split.arrays import Array
 from sz3_split.plan import Box
@@ -125,6 +126,28 @@ def _spaces(dataset: h5py.h5d.DatasetID, box: Box | None) -> tuple[Any, Any]:
     space = dataset.get_space()
     space.select_hyperslab(*box)
     return h5s.create_simple(box.shape), space
+
+
+def has_fill_with_references(dataset: h5d.DatasetID) -> bool:
+    state = dataset.get_create_plist().fill_value_defined()
+    return state == h5d.FILL_VALUE_USER_DEFINED and has_references(dataset)
+
+
+def fill_of(dataset: h5d.DatasetID) -> Array:
+    """The fill value as objects, in an array of one."""
+    fill = np.zeros(1, dataset.dtype)
+    dataset.get_create_plist().get_fill_value(fill)
+    return fill
+
+
+def set_fill(properties: h5p.PropDCID, attribute: h5a.AttrID) -> None:
+    """Makes the attribute's one value the fill value. h5py's own call cannot take a reference."""
+    type, value = attribute.get_type(), read_values(attribute, as_objects=False)
+    # A symbol is also looked for in the libraries that a module links to.
+    call = ctypes.PyDLL(h5p.__file__).H5Pset_fill_value
+    call.argtypes = ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p
+    if call(properties.id, type.id, value.ctypes.data) < 0:
+        raise RuntimeError("HDF5 refused a fill value")
 
 
 def replace_references(values: Any, replace: Callable[[h5py.Reference], Any]) -> Any:

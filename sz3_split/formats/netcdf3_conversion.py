@@ -27,6 +27,9 @@ _ORDERED = h5py.h5p.CRT_ORDER_TRACKED | h5py.h5p.CRT_ORDER_INDEXED
 # NetCDF-4 would take these attributes for its own, and hide them.
 _RESERVED = {"CLASS", "NAME", "DIMENSION_LIST", "REFERENCE_LIST"}
 _RESERVED |= {netcdf.DIMENSION_ID, netcdf.DIMENSION_IDS, netcdf.CLASSIC_MODEL}
+_RESERVED |= {"_NCProperties", "_Format", "_IsNetcdf4", "_SuperblockVersion", "_Codecs"}
+_RESERVED |= {"_ARRAY_DIMENSIONS", "_nczarr_attr", "_nczarr_array", "_nczarr_group"}
+_RESERVED |= {"_nczarr_superblock"}
 
 
 class Netcdf3Original:

@@ -14,6 +14,7 @@ import pytest
 import sz3_split
 import sz3_split.hdf5
 from sz3_split.formats.hdf5_copy import Hdf5Original
+from sz3_split.formats.hdf5_objects import set_fill
 from sz3_split.formats.netcdf3_conversion import Netcdf3Original
 from sz3_split.jobs.frame_packing import FramePacker
 
@@ -370,11 +371,27 @@ def test_refusals_lose_nothing(src, dst, keywords, message):
     assert {name: read(name) for name in listing()} == before
 
 
-def test_an_attribute_that_netcdf4_would_hide_is_refused():
-    write(VALUES, {"CLASX": "a"}, format="NETCDF3_CLASSIC")
-    Path("in.nc").write_bytes(read("in.nc").replace(b"CLASX", b"CLASS"))
-    with pytest.raises(sz3_split.UsageError, match="attribute CLASS"):
+@pytest.mark.parametrize("name", ["CLASS", "_NCProperties", "_Format", "_ARRAY_DIMENSIONS"])
+def test_an_attribute_that_netcdf4_would_hide_is_refused(name):
+    write(VALUES, {name.swapcase(): "a"}, format="NETCDF3_CLASSIC")
+    Path("in.nc").write_bytes(read("in.nc").replace(name.swapcase().encode(), name.encode()))
+    with pytest.raises(sz3_split.UsageError, match=f"attribute {name},"):
         sz3_split.repack("in.nc", "out.nc", error_bound=1)
+
+
+@pytest.mark.parametrize("target", ["early", "late", "late/inner", "/"])
+def test_a_fill_value_that_is_a_reference_points_at_the_same_object(target):
+    with h5py.File("in.h5", "w", track_order=True) as file:
+        file["early"], file["waiting/inner"] = VALUES, 1
+        file.attrs["fill"] = [file[target.replace("late", "waiting")].ref]
+        properties, fill = h5py.h5p.create(h5py.h5p.DATASET_CREATE), file.attrs.get_id("fill")
+        set_fill(properties, fill)
+        h5py.h5d.create(file.id, b"cell", fill.get_type(), fill.get_space(), properties)
+        file.move("waiting", "late")
+    sz3_split.repack("in.h5", "out.h5", error_bound=1, verify=True)
+    with h5py.File("out.h5") as file:
+        assert list(file) == ["early", "cell", "late"]
+        assert file[file["cell"][0]] == file[target]
 
 
 def test_a_folder():

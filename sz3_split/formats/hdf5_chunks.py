@@ -7,14 +7,14 @@ import array
 import io
 import itertools
 import math
-from collections.abc import Iterable, Iterator
-from typing import BinaryIO, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, BinaryIO, NamedTuple
 
 import h5py
 import numpy as np
 
 from sz3_split.arrays import Array, Bytes, Shape, as_bytes, join
-from sz3_split.errors import DamageError, UsageError
+from sz3_split.errors import DamageError, Error, UsageError
 from sz3_split.formats.hdf5_links import explained, load_filters, open_file
 from sz3_split.formats.hdf5_types import dtype_of, has_usual_type, hdf5_type
 from sz3_split.formats.inventory import UnsuitableError
@@ -40,6 +40,17 @@ def _corners(box: Box, chunk: Shape) -> Iterator[Shape]:
     return itertools.product(*ranges)
 
 
+def visit_chunks(dataset: h5py.h5d.DatasetID, visit: Callable[[Any], Any]) -> Any:
+    """Calls `visit` on each written chunk until it returns other than None, and returns that."""
+    if not hasattr(dataset, "chunk_iter"):
+        raise Error(
+            "a chunked dataset needs HDF5 1.10.10, 1.12.3 or later, and h5py was built on "
+            f"{h5py.version.hdf5_version}; its wheel brings a newer one: "
+            "pip install --force-reinstall --no-deps --only-binary h5py h5py"
+        )
+    return dataset.chunk_iter(visit)
+
+
 def written_corners(dataset: h5py.h5d.DatasetID) -> Array:
     """A row for each chunk that was written and lies within the dataset, in no set order."""
     found, limits = array.array("q"), dataset.get_space().get_simple_extent_dims(maxdims=True)
@@ -48,7 +59,7 @@ def written_corners(dataset: h5py.h5d.DatasetID) -> Array:
         for corner in _corners(Box.whole(dataset.shape), dataset.get_create_plist().get_chunk()):
             found.extend(corner if _is_allocated(dataset, corner) else ())
     else:
-        dataset.chunk_iter(lambda chunk: found.extend(chunk.chunk_offset))
+        visit_chunks(dataset, lambda chunk: found.extend(chunk.chunk_offset))
     corners = np.array(found, np.int64).reshape(-1, dataset.rank)
     inside: Array = corners[(corners < dataset.shape).all(axis=1)]
     return inside
@@ -71,17 +82,22 @@ class ChunkPacker(NamedTuple):
         return cls(path, dataset.shape, dataset.chunks, fill, _filters_of(dataset))
 
     def pack(self, values: Array) -> Bytes:
-        lengths = zip(values.shape, self.chunk_shape, strict=True)
+        """One chunk can be huge, so each form of it is let go as soon as the next is made."""
+        box, lengths = Box.whole(values.shape), zip(values.shape, self.chunk_shape, strict=True)
         # The padding shows if the dataset ever grows, so it must be the fill value.
         padded = np.full(
             [-(-n // chunk) * chunk for n, chunk in lengths], self.fill, self.fill.dtype
         )
-        padded[Box.whole(values.shape).slices] = values
-        with h5py.File(io.BytesIO(), "w", rdcc_nbytes=0) as file:
-            dataset = self._create(file, padded.shape)
-            dataset.id.write(h5py.h5s.ALL, h5py.h5s.ALL, padded, hdf5_type(padded.dtype))
-            corners = _corners(Box.whole(values.shape), self.chunk_shape)
-            masks, chunks = zip(*map(dataset.id.read_direct_chunk, corners), strict=True)
+        padded[box.slices] = values
+        del values
+        # With room for one chunk in its cache, HDF5 filters the last only when it is read back.
+        cache = math.prod(self.chunk_shape) * self.fill.itemsize
+        with io.BytesIO() as image, h5py.File(image, "w", rdcc_nbytes=cache) as file:
+            dataset = self._create(file, padded.shape).id
+            dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, padded, hdf5_type(padded.dtype))
+            del padded
+            corners = _corners(box, self.chunk_shape)
+            masks, chunks = zip(*map(dataset.read_direct_chunk, corners), strict=True)
         table = np.array([list(map(len, chunks)), masks], np.int64)
         return join([as_bytes(table), *map(as_bytes, chunks)])
 
@@ -106,7 +122,7 @@ class ChunkPacker(NamedTuple):
             left = dataset.get_num_chunks()
             is_sparse = left < math.prod(counts)
             # A mask names the filters that a chunk skipped. The walk ends at the first such chunk.
-            has_old_masks = dataset.chunk_iter(lambda chunk: chunk.filter_mask or None)
+            has_old_masks = visit_chunks(dataset, lambda chunk: chunk.filter_mask or None)
             for box, data in blocks:
                 corners = list(_corners(box, self.chunk_shape))
                 sizes, masks = data[: 16 * len(corners)].view(np.int64).reshape(2, -1)

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+import posixpath
 import threading
 from contextlib import suppress
 from typing import Any
@@ -104,13 +105,43 @@ class Hdf5Source(Source):
             self._reads.read_into(self._last.dataset, box, out)
 
 
+class Datasets:
+    """Makes sources of the datasets of one file, which is `opened`."""
+
+    def __init__(self, file: InputFile, opened: h5py.File) -> None:
+        self.file, self.opened = file, opened
+        self.dimensions, self._last = netcdf.Dimensions(), LastOpened()
+
+    def source(self, path: str) -> Source:
+        dataset, name = self.opened[as_name(path)], netcdf.variable_path(path)
+        shape = self.dimensions.shape_of(dataset) if netcdf.is_variable(dataset) else dataset.shape
+        description: dict[str, Any] = {"path": name, "attributes": _describe_attributes(dataset)[0]}
+        description |= _describe_dimensions(dataset, self.dimensions.paths_of(dataset))
+        if dataset.file != self.opened:
+            description["target"] = as_text(dataset.name)
+        if path != name:
+            description["stored_as"] = path
+        description |= {"chars": True} if _is_chars(dataset) else describe_fills(dataset)
+        dtype = np.dtype(np.uint8) if _is_chars(dataset) else dtype_of(dataset)
+        layout = layout_of(f"{name} in {self.file.name}", shape, dtype)
+        layout = dataclasses.replace(layout, dataset=description)
+
+        source: Source
+        if shape == dataset.shape and _is_plain(dataset, self.opened):
+            source = RawSource(self.file, layout, dataset.id.get_offset())
+        else:
+            source = Hdf5Source(self.file, layout, dataset, path, self._last)
+        source.meaning = meaning_of(layout)
+        return source
+
+
 def open_hdf5(file: InputFile, wanted: str | None, stored: dict[str, Any]) -> Source:
     """One dataset, with its coordinates and the file's attributes.
 
     Without `wanted`, it takes the dataset that a container has `stored`, or else the only one.
     """
     with explained(file.name), open_file(file.path) as opened:
-        contents, last = Contents.of(opened), LastOpened()
+        contents, datasets = Contents.of(opened), Datasets(file, opened)
         path, dataset = contents.choose(
             opened, wanted or path_of_original(opened, stored), file.name
         )
@@ -118,8 +149,8 @@ def open_hdf5(file: InputFile, wanted: str | None, stored: dict[str, Any]) -> So
             raise UsageError(f"{netcdf.variable_path(path)} in {file.name} holds {held}")
         paths = [path]
         for each in paths if dataset.file == opened else ():
-            paths += [other for other in _coordinates(opened, each) if other not in paths]
-        source, *source.companions = (source_of(file, opened, each, last) for each in paths)
+            paths += [other for other in _coordinates(datasets, each) if other not in paths]
+        source, *source.companions = map(datasets.source, paths)
 
         attributes, dropped = _describe_attributes(opened["/"])
         if attributes:
@@ -145,10 +176,11 @@ def _unusable_content(dataset: h5py.Dataset) -> str | None:
     return None
 
 
-def _coordinates(file: h5py.File, path: str) -> list[str]:
+def _coordinates(datasets: Datasets, path: str) -> list[str]:
     """Those of a dataset that lie in this file, and that we can store."""
+    file = datasets.opened
     dataset = file[as_name(path)]
-    scales = [as_text(scale.name) for scale in netcdf.scales_of(dataset) if scale is not None]
+    scales = filter(None, datasets.dimensions.paths_of(dataset))
     known: dict[str, h5py.Dataset] = {}
     for name in (*scales, *inventory.named_by(dataset.attrs, inventory.LOCATING)):
         with suppress(StorageError):  # It is a link to an absent file.
@@ -165,29 +197,6 @@ def _coordinates(file: h5py.File, path: str) -> list[str]:
 def _is_chars(dataset: h5py.Dataset) -> bool:
     """Of netCDF's type char, which is stored as bytes."""
     return bool(dataset.dtype == "S1")
-
-
-def source_of(file: InputFile, opened: h5py.File, path: str, last: LastOpened) -> Source:
-    dataset, name = opened[as_name(path)], netcdf.variable_path(path)
-    shape = netcdf.shape_of(dataset) if netcdf.is_variable(dataset) else dataset.shape
-    description: dict[str, Any] = {"path": name, "attributes": _describe_attributes(dataset)[0]}
-    description |= _describe_dimensions(dataset)
-    if dataset.file != opened:
-        description["target"] = as_text(dataset.name)
-    if path != name:
-        description["stored_as"] = path
-    description |= {"chars": True} if _is_chars(dataset) else describe_fills(dataset)
-    dtype = np.dtype(np.uint8) if _is_chars(dataset) else dtype_of(dataset)
-    layout = layout_of(f"{name} in {file.name}", shape, dtype)
-    layout = dataclasses.replace(layout, dataset=description)
-
-    source: Source
-    if shape == dataset.shape and _is_plain(dataset, opened):
-        source = RawSource(file, layout, dataset.id.get_offset())
-    else:
-        source = Hdf5Source(file, layout, dataset, path, last)
-    source.meaning = meaning_of(layout)
-    return source
 
 
 def describe_fills(dataset: h5py.Dataset) -> dict[str, Any]:
@@ -240,8 +249,8 @@ def _describe_attributes(dataset: h5py.Dataset | h5py.Group) -> tuple[dict[str, 
     return kept, dropped
 
 
-def _describe_dimensions(dataset: h5py.Dataset) -> dict[str, Any]:
-    scales = list(map(netcdf.dimension_name, netcdf.scales_of(dataset)))
+def _describe_dimensions(dataset: h5py.Dataset, scale_paths: list[str]) -> dict[str, Any]:
+    scales = list(map(posixpath.basename, scale_paths))
     labels = (as_text(h5py.h5ds.get_label(dataset.id, axis)) for axis in range(dataset.ndim))
     names = [label or scale for label, scale in zip(labels, scales, strict=True)]
     return {"dimensions": names, "scales": any(scales)}

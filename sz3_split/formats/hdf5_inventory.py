@@ -16,8 +16,8 @@ import numpy as np
 from sz3_split.arrays import as_bytes
 from sz3_split.choices import TYPE_NAMES
 from sz3_split.formats import inventory, meaning, netcdf
-from sz3_split.formats.hdf5_chunks import check_repackable
-from sz3_split.formats.hdf5_input import LastOpened, source_of
+from sz3_split.formats.hdf5_chunks import check_repackable, visit_chunks
+from sz3_split.formats.hdf5_input import Datasets
 from sz3_split.formats.hdf5_links import as_name, as_text, explained, open_file, virtual_parts
 from sz3_split.formats.hdf5_types import has_numpy_type, has_usual_type
 from sz3_split.formats.inventory import Cutout, Inventory, UnsuitableError, Variable
@@ -33,7 +33,7 @@ _TELLING_ATTRIBUTES |= {"standard_name", "flag_values", "flag_masks", "flag_mean
 def opened_inventory(file: InputFile) -> Iterator[Inventory]:
     with explained(file.name), open_file(file.path) as opened:
         paths, linked = _walk(opened)
-        last_opened = LastOpened()
+        datasets = Datasets(file, opened)
         coordinates = set(_nexus_axes(_attributes_of(opened["/"])))
         variables = []
         # One at a time, because each open dataset takes 16 KiB.
@@ -46,7 +46,7 @@ def opened_inventory(file: InputFile) -> Iterator[Inventory]:
             linked += [name for name, _ in virtual_parts(node) if name != "."]
             linked += [as_text(name) for name, *_ in node.external or ()]
             names = [netcdf.variable_path(path), *aliases]
-            cut_out = functools.partial(_cut_out, file, opened, path, aliases, last_opened)
+            cut_out = functools.partial(_cut_out, datasets, path, aliases)
             traits = _traits(node, attributes)
             variables.append(Variable(names, cut_out, *traits, is_scalar=node.shape == ()))
         for variable in variables:
@@ -111,10 +111,8 @@ def _traits(dataset: h5py.Dataset, attributes: dict[str, Any]) -> tuple[int, str
     return 0 if is_filtered else dataset.id.get_storage_size(), caution
 
 
-def _cut_out(
-    file: InputFile, opened: h5py.File, path: str, aliases: list[str], last_opened: LastOpened
-) -> Cutout:
-    dataset = opened[as_name(path)]
+def _cut_out(datasets: Datasets, path: str, aliases: list[str]) -> Cutout:
+    dataset = datasets.opened[as_name(path)]
     if not holds_numbers(dataset):
         raise UnsuitableError("it holds no numbers")
     if dataset.is_virtual or dataset.external:
@@ -125,7 +123,7 @@ def _cut_out(
         raise UnsuitableError("no value of it was ever written")
     if dataset.chunks:
         check_repackable(dataset)
-    source = source_of(file, opened, path, last_opened)
+    source = datasets.source(path)
     if aliases:
         described = source.layout.dataset | {"aliases": aliases}
         source.layout = dataclasses.replace(source.layout, dataset=described)
@@ -138,7 +136,7 @@ def _cut_out(
 
 def _runs_of_chunks(dataset: h5py.Dataset) -> Runs:
     found = array.array("q")
-    dataset.id.chunk_iter(lambda chunk: found.extend((chunk.byte_offset, chunk.size)))
+    visit_chunks(dataset.id, lambda chunk: found.extend((chunk.byte_offset, chunk.size)))
     offsets, sizes = np.array(found, np.int64).reshape(-1, 2).T
     user_block = dataset.file.userblock_size
     return Runs(offsets + user_block if user_block and _skips_user_block() else offsets, sizes)
@@ -150,5 +148,5 @@ def _skips_user_block() -> bool:
     image, marker = io.BytesIO(), b"a chunk to look for"
     with h5py.File(image, "w", userblock_size=512) as file:
         probe = file.create_dataset("probe", data=as_bytes(marker), chunks=(len(marker),))
-        offset: int = probe.id.chunk_iter(lambda chunk: chunk.byte_offset)
+        offset: int = visit_chunks(probe.id, lambda chunk: chunk.byte_offset)
     return offset != image.getvalue().index(marker)

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
+from typing import Any
 
 import h5py
 
@@ -51,24 +52,49 @@ def scales_of(dataset: h5py.Dataset) -> list[h5py.Dataset | None]:
         known = {int(scale.attrs[DIMENSION_ID]): scale for scale in _dimensions(dataset.parent)}
         return [dataset, *map(known.get, numbers)]
     try:
-        scales = [axis[0] if len(axis) else None for axis in dataset.dims]
+        return [axis[0] if len(axis) else None for axis in dataset.dims]
     except (KeyError, OSError, RuntimeError):
         return [None] * dataset.ndim  # A scale has been deleted.
-    return [scale if scale is not None and scale.name else None for scale in scales]
 
 
-def dimension_name(scale: h5py.Dataset | None) -> str:
-    return "" if scale is None else posixpath.basename(as_text(scale.name))
+class Dimensions:
+    """Remembers the paths and lengths of the scales of files that are open.
 
+    To find either takes a walk through a whole file, which must not be done for each variable.
+    """
 
-def shape_of(dataset: h5py.Dataset) -> Shape:
-    """An unlimited dimension is as long as the longest of its variables, and not as this one."""
-    return tuple(
-        length if scale is None or most is not None else max(length, *_lengths(scale))
-        for length, most, scale in zip(
-            dataset.shape, dataset.maxshape, scales_of(dataset), strict=True
+    def __init__(self) -> None:
+        self._paths: dict[Any, dict[Any, str]] = {}
+        self._lengths: dict[Any, int] = {}
+
+    def paths_of(self, dataset: h5py.Dataset) -> list[str]:
+        """Of each axis's scale. It is empty if the axis has none, or that was deleted."""
+        return ["" if scale is None else self._path_of(scale) for scale in scales_of(dataset)]
+
+    def shape_of(self, dataset: h5py.Dataset) -> Shape:
+        """As netCDF shows it: an unlimited dimension is as long as the longest of its variables."""
+        axes = zip(dataset.shape, dataset.maxshape, scales_of(dataset), strict=True)
+        return tuple(
+            length if scale is None or most is not None else max(length, self._length_of(scale))
+            for length, most, scale in axes
         )
-    )
+
+    def _path_of(self, scale: h5py.Dataset) -> str:
+        status = h5py.h5g.get_objinfo(scale.id)
+        if status.fileno not in self._paths:
+            file, paths = scale.file.id, self._paths.setdefault(status.fileno, {})
+
+            def note(name: bytes) -> None:
+                paths[h5py.h5g.get_objinfo(file, name).objno] = f"/{as_text(name)}"
+
+            h5py.h5o.visit(file, note)
+        return self._paths[status.fileno].get(status.objno, "")
+
+    def _length_of(self, scale: h5py.Dataset) -> int:
+        status = h5py.h5g.get_objinfo(scale.id)
+        if (key := (status.fileno, status.objno)) not in self._lengths:
+            self._lengths[key] = max(_lengths(scale)) if self._path_of(scale) else 0
+        return self._lengths[key]
 
 
 def _lengths(scale: h5py.Dataset) -> Iterator[int]:

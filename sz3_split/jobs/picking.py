@@ -64,7 +64,7 @@ def _find_in_hdf5(
 ) -> Volume | Source | None:
     """A volume, if a link leads to one."""
     from sz3_split.formats.hdf5_contents import find
-    from sz3_split.formats.hdf5_input import LastOpened, source_of
+    from sz3_split.formats.hdf5_input import Datasets
     from sz3_split.formats.hdf5_inventory import holds_numbers
     from sz3_split.formats.hdf5_links import explained, open_file
     from sz3_split.formats.hdf5_skeleton import CutOuts
@@ -77,7 +77,7 @@ def _find_in_hdf5(
             return None
         if not holds_numbers(found[1]):
             raise UnsuitableError("it holds no numbers")
-        return source_of(skeleton, file, found[0], LastOpened())
+        return Datasets(skeleton, file).source(found[0])
 
 
 def _stored_alone(source: Source, origin: InputFile) -> Container:

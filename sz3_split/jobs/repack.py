@@ -32,7 +32,7 @@ from sz3_split.formats.hdf5_filtered import (
     Filtered,
     recorded_bounds,
 )
-from sz3_split.formats.hdf5_input import LastOpened, source_of
+from sz3_split.formats.hdf5_input import Datasets
 from sz3_split.formats.hdf5_links import explained, open_file
 from sz3_split.formats.netcdf3_conversion import Netcdf3Original
 from sz3_split.formats.source import Source
@@ -260,8 +260,8 @@ class Repacking:
         """Through HDF5 and the filter, as any reader would."""
         filtered = [packer.dataset for packer in packers.values()]
         with explained(written.name), open_file(written.path) as opened:
-            last = LastOpened()
-            found = {n: source_of(written, opened, self._paths[n], last) for n in packers}
+            datasets = Datasets(written, opened)
+            found = {n: datasets.source(self._paths[n]) for n in packers}
         with explained(written.name):
             difference = self._original.difference(written.path, filtered)
         if difference:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import sz3_split
+from sz3_split.formats.hdf5_chunks import visit_chunks
 
 from support import assert_promises, smooth
 
@@ -53,3 +54,9 @@ def test_only_a_later_axis_is_unlimited(user_block):
     sz3_split.repack("in.h5", "repacked.h5", variables=LOSSY, verify=True)
     with h5py.File("repacked.h5") as file:
         assert np.array_equal(file["exact"], VALUES)
+
+
+def test_an_hdf5_that_cannot_list_chunks_is_named():
+    # Where HDF5 lacks the call, h5py's DatasetID lacks the method.
+    with pytest.raises(sz3_split.Error, match=f"1.12.3 or later.* {h5py.version.hdf5_version}"):
+        visit_chunks(object(), print)

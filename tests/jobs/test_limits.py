@@ -1,6 +1,8 @@
 """The stated limits hold, whatever the input's layout."""
 
 import h5py
+import netCDF4
+import numpy as np
 import pytest
 
 import sz3_split
@@ -50,3 +52,30 @@ def test_an_endless_stream_is_not_read_past_the_stated_size():
     sz3_split.compress(smooth((10, 10)), "c", error_bound=1)
     with pytest.raises(sz3_split.UsageError, match="goes on past"):
         sz3_split.verify("c", "/dev/zero")
+
+
+def test_restoring_one_large_chunk_holds_it_twice():
+    def peak(planes):
+        values = np.broadcast_to(smooth((1024, 1024)), (planes, 1024, 1024))
+        with h5py.File("in.h5", "w") as file:
+            file.create_dataset("t", data=values, chunks=values.shape, shuffle=True)
+        sz3_split.compress("in.h5", "c", variables={"t": {"error_bound": 1}}, compressor="spline")
+        return harness.peak_memory(harness.command("decompress", "-i", "c", "-o", planes, "-t", 1))
+
+    assert peak(24) - peak(12) < 2.5 * (48 << 20)
+
+
+def test_the_work_is_linear_in_the_variables_of_one_dimension(monkeypatch):
+    opened, look_up = [], h5py.Group.__getitem__
+    monkeypatch.setattr(h5py.Group, "__getitem__", lambda *a: opened.append(1) or look_up(*a))
+
+    def datasets_opened(count):
+        with netCDF4.Dataset("in.nc", "w") as file:
+            file.createDimension("time", None), file.createDimension("x", 600)
+            for number in range(count):
+                file.createVariable(f"v{number}", "f4", ("time", "x"))[:2] = smooth((2, 600))
+        opened.clear()
+        sz3_split.compress("in.nc", f"c{count}", variables={"*": {"error_bound": 1}})
+        return len(opened)
+
+    assert datasets_opened(20) <= 2 * datasets_opened(10)

@@ -14,6 +14,7 @@ read -ra flags < <(sz3_split config --cflags --libs)
 cc "$root/tests/core/c/calls.c" "${flags[@]}" -lm -pthread -o calls
 ./calls threads
 test -f "$(sz3_split config --fortran-source)"
+test -f "$(sz3_split config --sbatch)"
 
 python - <<'END'
 import h5py, numpy, sz3_split.hdf5

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Runs a command beside a real Slurm of two nodes, all on this machine, in a network of its own.
 #
-#   scripts/cluster/local_slurm.sh sbatch --wait --nodes=2 --ntasks=4 slurm/sz3_split.sbatch compress ...
+#   scripts/cluster/local_slurm.sh sbatch --wait --nodes=2 slurm/sz3_split.sbatch compress ...
 #
+# Each node claims NODE_CPUS cores, by default 3.
 # It needs root, and Debian's slurmctld, slurmd, slurm-client, munge and iproute2.
 set -euo pipefail
 if [[ ${1:-} != --inside ]]; then
@@ -44,8 +45,8 @@ SelectTypeParameters=CR_CPU
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
 ReturnToService=2
 TmpFS=$state/tmp
-NodeName=node1 NodeHostname=$(hostname --short) NodeAddr=127.0.0.1 Port=17001 CPUs=32 RealMemory=16384
-NodeName=node2 NodeHostname=$(hostname --short) NodeAddr=127.0.0.1 Port=17002 CPUs=32 RealMemory=16384
+NodeName=node1 NodeHostname=$(hostname --short) NodeAddr=127.0.0.1 Port=17001 CPUs=${NODE_CPUS:-3} RealMemory=16384
+NodeName=node2 NodeHostname=$(hostname --short) NodeAddr=127.0.0.1 Port=17002 CPUs=${NODE_CPUS:-3} RealMemory=16384
 PartitionName=all Nodes=ALL Default=YES State=UP
 CONF
 

@@ -1,4 +1,4 @@
-"""Print what a compiler needs for the C library, and HDF5's tools for the filter."""
+"""Print what a compiler needs for the C library, HDF5's tools for the filter, and Slurm."""
 
 import argparse
 import os
@@ -13,6 +13,7 @@ _ITEMS = {
     "libs": "the linker's flags",
     "fortran-source": "the Fortran module's source file",
     "plugin-path": "the folder for HDF5_PLUGIN_PATH",
+    "sbatch": "the path of the batch script for Slurm",
     "h5repack": "the filter, for h5repack -f DATASET:...; it needs -e",
     "nccopy": "the filter, for nccopy -F VARIABLE,...; it needs -e and --fill-value",
 }
@@ -68,6 +69,8 @@ def _text_of(item: str, options: argparse.Namespace) -> str:
         return f"-L{folder} -Wl,-rpath,{folder} -lsz3_split"
     if item == "fortran-source":
         return installed_file(os.path.join("include", "sz3_split.f90"))
+    if item == "sbatch":
+        return os.path.join(os.path.dirname(__file__), "sz3_split.sbatch")
     if item == "plugin-path":
         return os.path.dirname(plugin_file())
     if item == "nccopy" and not options.fill_value:

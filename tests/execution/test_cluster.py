@@ -16,7 +16,7 @@ from support import COMPRESS, harness, listing, read, smooth
 pytestmark = pytest.mark.cluster
 
 ROOT = Path(__file__).parents[2]
-SCRIPT = ROOT / "slurm/sz3_split.sbatch"
+SCRIPT = "$(sz3_split config --sbatch)"
 JOB = f"--nodes=2 --ntasks-per-node=2 --output=log {SCRIPT}"
 COMPRESS_LINE = shlex.join(map(str, [*COMPRESS, "-o", "c"]))
 OPEN_MPI = {"MPI4PY_LIBMPI": next(iter(glob.glob("/usr/lib/*/libmpi.so.40")), "libmpi.so.40")}
@@ -78,10 +78,23 @@ def test_the_batch_script_requeues_itself_before_its_time_limit(faults):
     assert read("c") == read("serial")
 
 
-def test_the_batch_script_uses_every_node_without_a_number_of_tasks(serial):
+def test_the_batch_script_uses_every_core_without_a_number_of_tasks(serial):
     done = beside_slurm(f"sbatch --wait --nodes=2 --output=log {SCRIPT} {COMPRESS_LINE}")
-    assert "2 MPI ranks" in Path("log").read_text(), done.stderr
+    assert "6 MPI ranks" in Path("log").read_text(), done.stderr
     assert read("c") == serial
+
+
+def test_jobs_that_share_a_node_or_use_its_cards():
+    """The launcher only tells where it would start ranks."""
+    Path("launcher").write_text('#!/bin/sh\necho "$2 as $SLURM_TASKS_PER_NODE" >>placed\n')
+    os.chmod("launcher", 0o755)
+    submit = "sbatch --wait --nodes=2 --output=log"
+    done = beside_slurm(
+        f"{submit} --exclusive=user {SCRIPT} compress\n"
+        f"SLURM_GPUS_ON_NODE=2 {submit} {SCRIPT} compress --device gpu",
+        {"SZ3_SPLIT_LAUNCHER": Path("launcher").absolute()},
+    )
+    assert Path("placed").read_text() == "2 as 1(x2)\n4 as 2(x2)\n", done.stderr
 
 
 def test_the_last_task_of_an_array_requeues_itself_alone():
@@ -107,7 +120,7 @@ def test_the_last_task_of_an_array_requeues_itself_alone():
 def test_the_large_example_is_a_valid_job():
     """Two nodes cannot run it, so it gets as far as finding that the input is too small."""
     Path("in.f64").touch()
-    shrunk = "--nodes=2 --ntasks-per-node=17 --wait --output=log"
+    shrunk = "--nodes=2 --wait --output=log"
     assert beside_slurm(f"{ROOT}/slurm/large_example.sh in.f64 c 0.01 {shrunk}").returncode != 0
     assert "-d 10240 7680 1536 of float64 needs 966367641600" in Path("log").read_text()
 

@@ -1,6 +1,15 @@
 """What the public functions return."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class ExactVariable(NamedTuple):
+    """A variable that a wildcard matched, and left exact because it is no field."""
+
+    name: str
+    raw_bytes: int
+    reason: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +64,8 @@ class Summary:
     """The regions of the volume that `salvage` could not recover."""
     arrays: tuple[ArraySummary, ...] = ()
     """Each volume of the container, a skeleton too. For a folder, its lossy variables."""
+    left_exact: tuple[ExactVariable, ...] = ()
+    """What a wildcard passed over. For a folder, each name's bytes are added up."""
     files: int = 1
     """Of a folder: those that are done, by this run or an earlier one."""
 

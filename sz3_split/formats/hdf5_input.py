@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import math
-import posixpath
 import threading
 from contextlib import suppress
 from typing import Any
@@ -116,7 +115,8 @@ class Datasets:
         dataset, name = self.opened[as_name(path)], netcdf.variable_path(path)
         shape = self.dimensions.shape_of(dataset) if netcdf.is_variable(dataset) else dataset.shape
         description: dict[str, Any] = {"path": name, "attributes": _describe_attributes(dataset)[0]}
-        description |= _describe_dimensions(dataset, self.dimensions.paths_of(dataset))
+        description["dimensions"] = self.dimensions.names_of(dataset)
+        description["scales"] = any(self.dimensions.paths_of(dataset))
         if dataset.file != self.opened:
             description["target"] = as_text(dataset.name)
         if path != name:
@@ -133,6 +133,10 @@ class Datasets:
             source = Hdf5Source(self.file, layout, dataset, path, self._last)
         source.meaning = meaning_of(layout)
         return source
+
+    def close(self) -> None:
+        """Lets go of the file, if this thread has read from a source, which stays usable."""
+        vars(self._last).clear()
 
 
 def open_hdf5(file: InputFile, wanted: str | None, stored: dict[str, Any]) -> Source:
@@ -247,10 +251,3 @@ def _describe_attributes(dataset: h5py.Dataset | h5py.Group) -> tuple[dict[str, 
         else:
             kept[as_text(name)] = description
     return kept, dropped
-
-
-def _describe_dimensions(dataset: h5py.Dataset, scale_paths: list[str]) -> dict[str, Any]:
-    scales = list(map(posixpath.basename, scale_paths))
-    labels = (as_text(h5py.h5ds.get_label(dataset.id, axis)) for axis in range(dataset.ndim))
-    names = [label or scale for label, scale in zip(labels, scales, strict=True)]
-    return {"dimensions": names, "scales": any(scales)}

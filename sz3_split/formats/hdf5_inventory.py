@@ -5,9 +5,8 @@ import dataclasses
 import functools
 import io
 import posixpath
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import h5py
@@ -15,7 +14,7 @@ import numpy as np
 
 from sz3_split.arrays import as_bytes
 from sz3_split.choices import TYPE_NAMES
-from sz3_split.formats import inventory, meaning, netcdf
+from sz3_split.formats import fields, netcdf
 from sz3_split.formats.hdf5_chunks import check_repackable, visit_chunks
 from sz3_split.formats.hdf5_input import Datasets
 from sz3_split.formats.hdf5_links import as_name, as_text, explained, open_file, virtual_parts
@@ -25,33 +24,31 @@ from sz3_split.formats.raw import RawSource
 from sz3_split.storage.files import InputFile
 from sz3_split.storage.runs import Runs
 
-_TELLING_ATTRIBUTES = {*inventory.REFERENCES, *meaning.PACKING, "axis", "axes", "units"}
-_TELLING_ATTRIBUTES |= {"standard_name", "flag_values", "flag_masks", "flag_meanings"}
-
 
 @contextmanager
 def opened_inventory(file: InputFile) -> Iterator[Inventory]:
-    with explained(file.name), open_file(file.path) as opened:
+    with (
+        explained(file.name),
+        open_file(file.path) as opened,
+        closing(Datasets(file, opened)) as datasets,
+    ):
         paths, linked = _walk(opened)
-        datasets = Datasets(file, opened)
-        coordinates = set(_nexus_axes(_attributes_of(opened["/"])))
-        variables = []
+        variables, declared, other_attributes = [], [], [_attributes_of(opened["/"])]
         # One at a time, because each open dataset takes 16 KiB.
         for path, *aliases in paths:
             node = opened[as_name(path)]
-            attributes = _attributes_of(node)
-            coordinates.update(_nexus_axes(attributes), inventory.coordinates_named_by(attributes))
-            if not isinstance(node, h5py.Dataset) or netcdf.is_placeholder(node):
-                continue
-            linked += [name for name, _ in virtual_parts(node) if name != "."]
-            linked += [as_text(name) for name, *_ in node.external or ()]
-            names = [netcdf.variable_path(path), *aliases]
-            cut_out = functools.partial(_cut_out, datasets, path, aliases)
-            traits = _traits(node, attributes)
-            variables.append(Variable(names, cut_out, *traits, is_scalar=node.shape == ()))
-        for variable in variables:
-            if coordinates.intersection(map(posixpath.basename, variable.names)):
-                variable.caution = inventory.COORDINATE
+            if not isinstance(node, h5py.Dataset):
+                other_attributes.append(_attributes_of(node))
+            elif not netcdf.is_placeholder(node):
+                linked += [name for name, _ in virtual_parts(node) if name != "."]
+                linked += [as_text(name) for name, *_ in node.external or ()]
+                names = [netcdf.variable_path(path), *aliases]
+                cut_out = functools.partial(_cut_out, datasets, path, aliases)
+                variables.append(_variable(node, names, cut_out))
+                declared.append(_declared(node, names, datasets.dimensions))
+        reasons = fields.why_exact(declared, other_attributes)
+        for variable, reason in zip(variables, reasons, strict=True):
+            variable.why_exact = reason
         yield Inventory("HDF5", variables, list(dict.fromkeys(linked)))
 
 
@@ -82,15 +79,11 @@ def _walk(file: h5py.File) -> tuple[list[list[str]], list[str]]:
 
 def _attributes_of(node: h5py.HLObject) -> dict[str, Any]:
     found = {}
-    for name in sorted(_TELLING_ATTRIBUTES.intersection(node.attrs)):
+    for name in filter(fields.is_telling, map(as_text, node.attrs)):
         # One of a type that h5py cannot read says nothing to us, and is kept like any other.
         with suppress(OSError, TypeError):
-            found[name] = node.attrs[name]
+            found[name] = node.attrs[as_name(name)]
     return found
-
-
-def _nexus_axes(attributes: dict[str, Any]) -> list[str]:
-    return re.findall(r"[^\s:,\[\]]+", meaning.text_of(attributes.get("axes")))
 
 
 def holds_numbers(dataset: h5py.Dataset) -> bool:
@@ -100,15 +93,33 @@ def holds_numbers(dataset: h5py.Dataset) -> bool:
     return dataset.dtype.name in TYPE_NAMES and bool(dataset.size)
 
 
-def _traits(dataset: h5py.Dataset, attributes: dict[str, Any]) -> tuple[int, str | None]:
-    """A variable's `plain_bytes` and `caution`."""
+def _variable(dataset: h5py.Dataset, names: list[str], cut_out: Callable[[], Cutout]) -> Variable:
+    stored = dataset.id.get_storage_size() if holds_numbers(dataset) else 0
+    is_plain = stored > 0 and not dataset.id.get_create_plist().get_nfilters()
+    # A dataset of which few chunks were written takes less than its shape says.
+    nbytes = min(stored, dataset.nbytes) if is_plain else stored and dataset.nbytes
+    return Variable(names, cut_out, nbytes, is_plain, is_scalar=dataset.shape == ())
+
+
+def _declared(
+    dataset: h5py.Dataset, names: list[str], dimensions: netcdf.Dimensions
+) -> fields.Declared:
+    attributes = _attributes_of(dataset)
     if not holds_numbers(dataset):
-        return 0, inventory.NO_NUMBERS
-    caution = inventory.caution_for(
-        dataset.dtype, dataset.size, attributes, is_coordinate=dataset.is_scale
+        # A NeXus group has a string of this name, where a dataset has the attribute.
+        if names[0].endswith("/depends_on") and dataset.shape in ((), (1,)):
+            with suppress(OSError, TypeError):
+                attributes["depends_on"] = dataset[()]
+        return fields.Declared(names, None, (), attributes)
+    return fields.Declared(
+        names,
+        dataset.dtype,
+        dataset.shape,
+        attributes,
+        dimensions=[name for name in dimensions.names_of(dataset) if name],
+        is_unlimited=None in dataset.maxshape,
+        is_scale=dataset.is_scale,
     )
-    is_filtered = dataset.id.get_create_plist().get_nfilters() > 0
-    return 0 if is_filtered else dataset.id.get_storage_size(), caution
 
 
 def _cut_out(datasets: Datasets, path: str, aliases: list[str]) -> Cutout:

@@ -2,12 +2,14 @@
 
 import dataclasses
 import importlib
+import os
 import warnings
 from typing import Any
 
 from sz3_split.arrays import DType, Shape
 from sz3_split.errors import Error, StorageError
-from sz3_split.formats.inventory import Cutout, Inventory, Variable, caution_for
+from sz3_split.formats import fields
+from sz3_split.formats.inventory import Cutout, Inventory, Variable
 from sz3_split.formats.raw import RawSource
 from sz3_split.formats.source import layout_of
 from sz3_split.settings import Layout
@@ -28,13 +30,25 @@ def image_layout(file: InputFile, path: str, shape: Shape, dtype: DType, **more:
     return dataclasses.replace(layout, dataset={"path": path, **more})
 
 
+def why_exact(file: InputFile, shape: Shape, dtype: DType) -> str | None:
+    """Of an array that has no name but its file's."""
+    name = os.path.splitext(os.path.basename(file.name))[0]
+    return fields.why_exact([fields.Declared([name], dtype, shape)])[0]
+
+
 def only_array(format: str, source: RawSource) -> Inventory:
     """Of a file that is one array after a header."""
     layout = source.layout
     if not layout.nbytes:
         return Inventory(format)
-    caution = caution_for(layout.dtype, layout.nbytes // layout.dtype.itemsize, {})
-    variable = Variable(["/data"], lambda: Cutout.of_plain(source), layout.nbytes, caution, True)
+    variable = Variable(
+        ["/data"],
+        lambda: Cutout.of_plain(source),
+        layout.nbytes,
+        is_plain=True,
+        why_exact=why_exact(source.file, layout.shape, layout.dtype),
+        is_image=True,
+    )
     return Inventory(format, [variable])
 
 

@@ -1,15 +1,13 @@
 """What a whole file holds, in the same terms for every format."""
 
 import posixpath
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from sz3_split.arrays import DType, is_integer
-from sz3_split.choices import TYPE_NAMES
 from sz3_split.errors import UsageError, some_of
-from sz3_split.formats.meaning import Meaning, text_of
+from sz3_split.formats.meaning import text_of
 from sz3_split.formats.raw import RawSource
 from sz3_split.formats.source import Source
 from sz3_split.storage.runs import Runs
@@ -17,9 +15,7 @@ from sz3_split.storage.runs import Runs
 # Attributes by which CF names the variables that say where a variable's values lie.
 LOCATING = ("coordinates", "bounds", "climatology", "grid_mapping")
 REFERENCES = (*LOCATING, "cell_measures", "formula_terms", "ancillary_variables")
-_FLAG_ATTRIBUTES = {"flag_values", "flag_masks", "flag_meanings"}
-_COORDINATE_UNITS = re.compile(r"degrees?_?(north|east|N|E)$|\w+ +since ")
-_COORDINATE_NAMES = re.compile(r"(grid_)?(latitude|longitude)|time|projection_._coordinate")
+COORDINATE, NO_NUMBERS = "is a coordinate or describes one", "holds no numbers"
 
 
 class UnsuitableError(UsageError):
@@ -43,13 +39,19 @@ class Variable:
     """Its path, and those of other links to it."""
     cut_out: Callable[[], Cutout]
     """This may raise UnsuitableError."""
-    plain_bytes: int = 0
-    """Its size, if it lies in the file uncompressed."""
-    caution: str | None = None
+    nbytes: int = 0
+    """Of its numbers, uncompressed. 0 if the file holds none of them."""
+    is_plain: bool = False
+    """It lies in the file uncompressed."""
+    why_exact: str | None = None
     """Why only its own name makes it lossy, such as "is a coordinate"."""
     is_image: bool = False
     """The file is there for this array, so a bound for the file is meant for it."""
     is_scalar: bool = False
+
+    @cached_property
+    def cutout(self) -> Cutout:
+        return self.cut_out()
 
 
 @dataclass
@@ -61,42 +63,20 @@ class Inventory:
     @property
     def main(self) -> Variable | None:
         """The only data variable of an HDF5 or NetCDF file, beside its coordinates and scalars."""
-        data = [one for one in self.variables if one.caution not in (COORDINATE, NO_NUMBERS)]
+        data = [one for one in self.variables if one.why_exact not in (COORDINATE, NO_NUMBERS)]
         arrays = [one for one in data if not one.is_scalar] or data
         return arrays[0] if len(arrays) == 1 and not arrays[0].is_image else None
 
     def choose(self, wanted: str | None, name: str) -> Variable:
         """The variable that `--dataset` names, or else the only one that is no coordinate."""
         path = posixpath.normpath("/" + (wanted or "").lstrip("/"))
-        arrays = [one for one in self.variables if one.caution not in (COORDINATE, NO_NUMBERS)]
+        arrays = [one for one in self.variables if one.why_exact not in (COORDINATE, NO_NUMBERS)]
         found = [one for one in self.variables if path in one.names] if wanted else arrays
         if len(found) != 1:
             problem = f"has no dataset {wanted}" if wanted else "holds several arrays, or none"
             listed = some_of([variable.names[0] for variable in arrays or self.variables])
             raise UsageError(f"{name} {problem}; choose one with --dataset: {listed}")
         return found[0]
-
-
-COORDINATE, NO_NUMBERS = "is a coordinate or describes one", "holds no numbers"
-
-
-def caution_for(
-    dtype: DType, size: int, attributes: Mapping[str, Any], *, is_coordinate: bool = False
-) -> str | None:
-    if dtype.name not in TYPE_NAMES:
-        return NO_NUMBERS
-    if (
-        is_coordinate
-        or "axis" in attributes
-        or _COORDINATE_UNITS.match(text_of(attributes.get("units")))
-        or _COORDINATE_NAMES.fullmatch(text_of(attributes.get("standard_name")))
-    ):
-        return COORDINATE
-    if _FLAG_ATTRIBUTES & attributes.keys():
-        return "holds flags"
-    if is_integer(dtype) and not Meaning.of(dtype.newbyteorder("="), attributes).is_packed:
-        return "holds integers"
-    return "has one value or none" if size <= 1 else None
 
 
 def named_by(attributes: Mapping[str, Any], keys: Iterable[str]) -> Iterator[str]:
@@ -106,11 +86,6 @@ def named_by(attributes: Mapping[str, Any], keys: Iterable[str]) -> Iterator[str
             # In "area: cell_area" the first word is a role, but in "crs: x y" it is a variable.
             if key == "grid_mapping" or not word.endswith(":"):
                 yield word.removesuffix(":")
-
-
-def coordinates_named_by(attributes: Mapping[str, Any]) -> Iterator[str]:
-    """With the cells' areas and a vertical coordinate's terms, which weigh and place values."""
-    return map(posixpath.basename, named_by(attributes, REFERENCES[:-1]))
 
 
 def paths_meant_by(name: str, user: str) -> Iterator[str]:

@@ -73,7 +73,7 @@ class MemorySource(Source):
         self.array = array
         self.linked_paths = list(_backing_files(array))
 
-        attributes, stored = self._attributes(), self._describe_fills()
+        attributes, stored = self.attributes(), self._describe_fills()
         kept = {
             name: describe(attributes[name]) for name in meaning.ATTRIBUTES if name in attributes
         }
@@ -103,7 +103,7 @@ class MemorySource(Source):
             raise UsageError(_MASKED)
         out[...] = part
 
-    def _attributes(self) -> Mapping[str, Any]:
+    def attributes(self) -> Mapping[str, Any]:
         return getattr(self.array, "attrs", {})
 
     def _describe_fills(self) -> dict[str, Any]:
@@ -151,7 +151,7 @@ class _Netcdf4Source(MemorySource):
                 variable.set_auto_mask(masks)
                 variable.set_auto_scale(scales)
 
-    def _attributes(self) -> Mapping[str, Any]:
+    def attributes(self) -> Mapping[str, Any]:
         return {name: self.array.getncattr(name) for name in self.array.ncattrs()}
 
     def _describe_fills(self) -> dict[str, Any]:
@@ -163,7 +163,7 @@ class _Netcdf4Source(MemorySource):
 class _XarraySource(MemorySource):
     """xarray moves the attributes that it has applied to `encoding`, and leaves the others."""
 
-    def _attributes(self) -> Mapping[str, Any]:
+    def attributes(self) -> Mapping[str, Any]:
         # After unpacking, the limits are still those of the stored values.
         stale = meaning.LIMITS if self._is_unpacked else ()
         return {name: value for name, value in self.array.attrs.items() if name not in stale}

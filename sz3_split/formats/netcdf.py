@@ -71,6 +71,13 @@ class Dimensions:
         """Of each axis's scale. It is empty if the axis has none, or that was deleted."""
         return ["" if scale is None else self._path_of(scale) for scale in scales_of(dataset)]
 
+    def names_of(self, dataset: h5py.Dataset) -> list[str]:
+        """Each axis's label, or else the name of its scale, or else nothing."""
+        return [
+            as_text(h5py.h5ds.get_label(dataset.id, axis)) or posixpath.basename(path)
+            for axis, path in enumerate(self.paths_of(dataset))
+        ]
+
     def shape_of(self, dataset: h5py.Dataset) -> Shape:
         """As netCDF shows it: an unlimited dimension is as long as the longest of its variables."""
         axes = zip(dataset.shape, dataset.maxshape, scales_of(dataset), strict=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from sz3_split.arrays import Bytes, DType, Shape
 from sz3_split.errors import StorageError
-from sz3_split.formats import inventory
+from sz3_split.formats import fields, inventory
 from sz3_split.formats.attributes import describe, meaning_of
 from sz3_split.formats.inventory import Cutout, Inventory, UnsuitableError, Variable
 from sz3_split.formats.meaning import NETCDF_DEFAULT_FILLS, is_usable_fill
@@ -170,20 +170,30 @@ def cut_out(file: InputFile, name: str, declared: Declaration) -> Cutout:
 
 
 def take_inventory(file: InputFile) -> Inventory:
-    declared = read_schema(file).variables
-    coordinates = {name for name, one in declared.items() if one.dimensions[:1] == [name]}
-    for one in declared.values():
-        coordinates.update(inventory.coordinates_named_by(one.attributes))
+    schema = read_schema(file)
+    declared = [
+        fields.Declared(
+            [f"/{name}"],
+            one.dtype,
+            one.shape,
+            one.attributes,
+            one.dimensions,
+            is_unlimited=any(axis in schema.unlimited for axis in one.dimensions),
+            is_scale=one.dimensions[:1] == [name],
+        )
+        for name, one in schema.variables.items()
+    ]
+    reasons = fields.why_exact(declared, [schema.attributes])
     variables = [
         Variable(
             [f"/{name}"],
             functools.partial(cut_out, file, name, one),
-            one.nbytes,
-            inventory.caution_for(
-                one.dtype, math.prod(one.shape), one.attributes, is_coordinate=name in coordinates
-            ),
+            nbytes=0 if reason == inventory.NO_NUMBERS else one.nbytes,
+            is_plain=True,
+            why_exact=reason,
+            is_scalar=not one.shape,
         )
-        for name, one in declared.items()
+        for (name, one), reason in zip(schema.variables.items(), reasons, strict=True)
     ]
     return Inventory("NetCDF-3", variables)
 

@@ -15,8 +15,8 @@ import numpy as np
 from sz3_split.arrays import Array, Bytes, DType, Shape, as_bytes
 from sz3_split.errors import DamageError, Error, StorageError, UsageError
 from sz3_split.formats import foreign
-from sz3_split.formats.images import image_layout, library
-from sz3_split.formats.inventory import Cutout, Inventory, UnsuitableError, Variable, caution_for
+from sz3_split.formats.images import image_layout, library, why_exact
+from sz3_split.formats.inventory import Cutout, Inventory, UnsuitableError, Variable
 from sz3_split.formats.meaning import Meaning
 from sz3_split.formats.raw import RawSource
 from sz3_split.formats.source import Source
@@ -56,7 +56,7 @@ class _Series(NamedTuple):
     page_shape: Shape
     encoding: dict[str, Any] | None
     """The keywords that make tifffile write such a page, unless the values lie as they are."""
-    caution: str | None
+    why_exact: str | None
     obstacle: str | None
     no_data: tuple[str, ...]
     """The values that mark missing pixels in a GeoTIFF, as text."""
@@ -72,8 +72,7 @@ def _series_in(path: str, name: str, number: int, start: int) -> list[_Series]:
 
 def _describe(tiff: Any, series: Any, number: int, start: int) -> _Series:
     key, dtype = series.keyframe, series.dtype.newbyteorder(tiff.byteorder)
-    caution = caution_for(dtype, series.size, {})
-    caution = "holds indices into a palette" if key.photometric == _PALETTE else caution
+    caution = "holds indices into a palette" if key.photometric == _PALETTE else None
     pages, encoding, obstacle = [], None, None
     if series.dataoffset is not None and series.parent is tiff:
         runs = Runs.single(series.dataoffset, series.nbytes)
@@ -121,8 +120,9 @@ def take_inventory(file: InputFile) -> Inventory:
     for number, series in enumerate(found):
         path = f"/data{number or ''}"
         cut_out = functools.partial(_cut_out, file, path, series)
-        plain_bytes = 0 if series.encoding else series.runs.nbytes
-        variables.append(Variable([path], cut_out, plain_bytes, series.caution, is_image=True))
+        nbytes = math.prod(series.shape) * series.dtype.itemsize
+        reason = series.why_exact or why_exact(file, series.shape, series.dtype)
+        variables.append(Variable([path], cut_out, nbytes, not series.encoding, reason, True))
     return Inventory("TIFF", variables)
 
 

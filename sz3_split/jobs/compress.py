@@ -272,6 +272,7 @@ def compress(
         raw_bytes=collection.raw_bytes,
         compressed_bytes=assembly.size,
         resumed_tiles=resumed,
+        left_exact=tuple(collection.left_exact),
         ran_on=ran_on,
         notes=(*notes, *destination.notes),
         warnings=(*collection.warnings, *warnings),

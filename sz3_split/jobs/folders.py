@@ -34,10 +34,11 @@ from sz3_split.jobs import bounds
 from sz3_split.jobs.checking import worst_of
 from sz3_split.jobs.compress import compress
 from sz3_split.jobs.decompress import Options, decompress
-from sz3_split.jobs.members import idle_bound_warning, idle_rule_warnings, of_whole_file
+from sz3_split.jobs.members import of_whole_file
 from sz3_split.jobs.rules import Rules
 from sz3_split.jobs.summary import combined
 from sz3_split.jobs.verify import verify
+from sz3_split.jobs.wildcards import idle_bound_warning, idle_rule_warnings
 from sz3_split.results import ArraySummary, Summary, Verification
 from sz3_split.storage.files import InputFile, explained
 from sz3_split.storage.trees import (
@@ -241,7 +242,7 @@ def _variables_in(folder: str, tree: Tree) -> Iterator[tuple[Sequence[str], str 
                 closing(InputFile(os.path.join(folder, name))) as file,
                 opened_inventory(file) as found,
             ):
-                variables = [(variable.names, variable.caution) for variable in found.variables]
+                variables = [(variable.names, variable.why_exact) for variable in found.variables]
         except Exception:
             continue  # The job itself reports the file.
         yield from variables

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import os
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from sz3_split.container.volume import Volume
 from sz3_split.errors import StorageError, UsageError, some_of
 from sz3_split.formats import foreign
 from sz3_split.formats.detection import Hints, format_of, open_source, opened_inventory
+from sz3_split.formats.field_values import survey
 from sz3_split.formats.fortran import file_size
 from sz3_split.formats.inventory import NO_NUMBERS, Cutout, UnsuitableError, Variable
 from sz3_split.formats.raw import RawSource
@@ -25,7 +26,17 @@ from sz3_split.jobs.arguments import shown
 from sz3_split.jobs.plausibility import check_reading
 from sz3_split.jobs.reading import array_source
 from sz3_split.jobs.request import Request
-from sz3_split.jobs.rules import Choice, Rule, Rules
+from sz3_split.jobs.rules import Choice, Rules
+from sz3_split.jobs.wildcards import (
+    Surveyor,
+    choice_for,
+    exact_notes,
+    idle_bound_warning,
+    idle_rule_warnings,
+    left_exact,
+    variables_of,
+)
+from sz3_split.results import ExactVariable
 from sz3_split.settings import Layout
 from sz3_split.storage import streams
 from sz3_split.storage.files import InputFile
@@ -41,6 +52,9 @@ _SKELETON = Request(compressor="lossless", depth=1 << 20, device="cpu")
 
 class _ValuesElsewhereError(UsageError):
     """A file's only data variable lies in other files, so the file alone would not hold it."""
+
+
+_MAPPING = "the mapping"
 
 
 class Member(NamedTuple):
@@ -65,6 +79,7 @@ class Collection:
     warnings: list[str] = field(default_factory=list)
     linked_paths: list[str] = field(default_factory=list)
     """Of the files that a whole file links to."""
+    left_exact: list[ExactVariable] = field(default_factory=list)
 
     @property
     def file(self) -> InputFile | None:
@@ -115,7 +130,7 @@ class Collection:
 def opened_collection(src: Any, rules: Rules, hints: Hints) -> Iterator[Collection]:
     """`src` is the path of a file or of a folder of frames, an array, or a mapping of arrays."""
     if not isinstance(src, str):
-        yield of_arrays(src, rules, hints)
+        yield of_arrays(array_sources(src, rules, hints), rules, hints)
         return
     is_folder = os.path.isdir(src)
     if rules.rules or is_folder:
@@ -197,35 +212,43 @@ def paths_by_volume(header: Header, paths: Iterable[str], name: str) -> dict[int
     return found
 
 
-def of_arrays(src: Any, rules: Rules, hints: Hints) -> Collection:
+def array_sources(src: Any, rules: Rules, hints: Hints) -> Source | list[Source]:
+    """The source of an array, or one for each array of a mapping."""
     rules.require_bound("an array")
     if not isinstance(src, Mapping):
         if rules.rules:
             raise UsageError("variables needs a file or a mapping of arrays, and src is one array")
-        return _of_source(array_source(src, hints), rules, hints)
-    arrays, collection = named_arrays(src), Collection("the mapping", [], Origin("mapping"))
-    rules.require_matches([[path] for path in arrays], collection.name)
-    cautions = []
+        return array_source(src, hints)
+    arrays, sources = named_arrays(src), []
+    rules.require_matches([[path] for path in arrays], _MAPPING)
     for path, array in arrays.items():
         try:
-            source = array_source(array, hints)
+            sources.append(source := array_source(array, hints))
         except UsageError as error:
             raise UsageError(f"for {path}: {error}") from None
         named = {"path": path} | source.layout.dataset
         source.layout = dataclasses.replace(source.layout, dataset=named)
-        is_integer = source.layout.dtype.kind in "iu" and not source.meaning.is_packed
-        cautions.append(([path], "holds integers" if is_integer else None))
-        # The call's bound is a wildcard, since identifiers and flags may lie beside the fields.
-        choice = rules.choose([path], is_delicate=is_integer, is_meant=False)
-        if not choice and rules.has_lossy_default:
-            collection.notes.append(
-                f"{path} holds integers, and is exact unless variables names it"
-            )
-        collection.members.append(Member(source, choice.request if choice else rules.exact))
-        collection.notes += [f"{path}: {note}" for note in (*packing_notes(source), *source.notes)]
-    if len({member.source.card for member in collection.members} - {None}) > 1:
+    if len({source.card for source in sources} - {None}) > 1:
         raise UsageError("the arrays lie on several GPUs; give each card's in a call of its own")
-    collection.warnings += idle_rule_warnings(rules, cautions)
+    return sources
+
+
+def of_arrays(
+    sources: Source | list[Source], rules: Rules, hints: Hints, surveyor: Surveyor = survey
+) -> Collection:
+    """From what `array_sources` gives."""
+    if isinstance(sources, Source):
+        return _of_source(sources, rules, hints)
+    collection, variables = Collection(_MAPPING, [], Origin("mapping")), variables_of(sources)
+    for source, variable in zip(sources, variables, strict=True):
+        # The call's bound is a wildcard, since identifiers and grids may lie beside the fields.
+        choice = choice_for(variable, rules, surveyor=surveyor)
+        collection.left_exact += left_exact(variable, choice, rules)
+        collection.members.append(Member(source, choice.request if choice else rules.exact))
+        notes = (*packing_notes(source), *source.notes)
+        collection.notes += [f"{source.layout.name}: {note}" for note in notes]
+    collection.notes += exact_notes(collection.left_exact)
+    collection.warnings += idle_rule_warnings(rules, ((v.names, v.why_exact) for v in variables))
     return collection
 
 
@@ -251,17 +274,14 @@ def of_whole_file(
         if not is_one_of_many:
             rules.require_matches([variable.names for variable in variables], file.name)
         main = inventory.main if finds_main else None
-        numeric = [variable for variable in variables if variable.caution != NO_NUMBERS]
+        numeric = [variable for variable in variables if variable.why_exact != NO_NUMBERS]
         for variable in variables:
-            is_delicate, is_main = variable.caution is not None, variable is main
+            is_main = variable is main
+            is_all_there_is = variable.is_image or (is_main and len(numeric) == 1)
             # A tree's bound is a wildcard, since it may hold images of labels beside the others.
-            is_meant = (variable.is_image and not is_one_of_many) or (is_main and len(numeric) == 1)
-            choice = rules.choose(variable.names, is_delicate=is_delicate, is_meant=is_meant)
-            if (variable.is_image or is_main) and not choice and rules.has_lossy_default:
-                collection.notes.append(
-                    f"{'an image' if variable.is_image else 'a variable'} that {variable.caution} "
-                    f"is exact unless --var names it, as in --var {variable.names[0][1:]}:abs=2"
-                )
+            is_main_array = is_all_there_is and not is_one_of_many
+            choice = choice_for(variable, rules, is_main_array=is_main_array)
+            collection.left_exact += left_exact(variable, choice, rules)
             if cutout := _add_variable(collection, variable, choice, rules, is_main=is_main):
                 holes.append(cutout.holes)
                 if is_main:
@@ -288,8 +308,9 @@ def of_whole_file(
             f"{some_of(inventory.linked_files)}"
         )
     if not is_one_of_many:
-        cautions = ((variable.names, variable.caution) for variable in variables)
-        collection.warnings += idle_rule_warnings(rules, cautions)
+        reasons = ((variable.names, variable.why_exact) for variable in variables)
+        collection.warnings += idle_rule_warnings(rules, reasons)
+        collection.notes += exact_notes(collection.left_exact)
     return collection
 
 
@@ -304,35 +325,6 @@ def _make_main(collection: Collection) -> None:
         collection.notes += packing_notes(source)
 
 
-def idle_bound_warning(name: str) -> str:
-    return (
-        f"the bound applies to nothing in {name}, so all of it is stored exactly; it takes the "
-        "floating-point fields of NetCDF, HDF5, TIFF, MRC and .npy files, and --var names others"
-    )
-
-
-def idle_rule_warnings(
-    rules: Rules, variables: Iterable[tuple[Sequence[str], str | None]]
-) -> list[str]:
-    """For the rules that match, but never win. Each variable is its names and its `caution`."""
-    idle, reasons = {rule.pattern: rule for rule in rules.rules}, {}
-    for names, caution in variables:
-        if choice := rules.choose(names, is_delicate=caution is not None, is_meant=False):
-            idle.pop(choice.pattern or "", None)
-        if not idle:
-            break
-        for pattern, rule in idle.items():
-            if pattern not in reasons and rule.matches(names):
-                reasons[pattern] = _why_idle(rule, names, caution)
-    return [f"--var {one} has no effect: {reasons[one]}" for one in idle if one in reasons]
-
-
-def _why_idle(rule: Rule, names: Sequence[str], caution: str | None) -> str:
-    if caution in (None, NO_NUMBERS) or rule.is_name_of(names):
-        return "earlier rules take all numbers that it matches"
-    return f"{names[0]} {caution}, so only its own name makes it lossy"
-
-
 def _add_variable(
     collection: Collection,
     variable: Variable,
@@ -345,7 +337,7 @@ def _add_variable(
     path = variable.names[0]
     if choice and choice.request.is_lossy:
         try:
-            cutout = variable.cut_out()
+            cutout = variable.cutout
             request = _fitted(choice, cutout.source)
         except UnsuitableError as error:
             if choice.is_by_name and not is_main:
@@ -361,10 +353,11 @@ def _add_variable(
     request = choice.request.made_exact() if choice and not choice.request.is_lossy else rules.exact
     # A codec that the user names also takes what the file has compressed in its own way.
     recodes = rules.names_compressor and request.compressor != "lossless"
-    if not (is_asked_for or recodes or variable.plain_bytes >= _SMALLEST_EXACT_ARRAY):
+    gains = variable.is_plain and variable.nbytes >= _SMALLEST_EXACT_ARRAY
+    if not (is_asked_for or recodes or gains):
         return None
     try:
-        cutout = variable.cut_out()
+        cutout = variable.cutout
     except UnsuitableError:
         return None
     if not is_asked_for and cutout.source.layout.nbytes < _SMALLEST_EXACT_ARRAY:

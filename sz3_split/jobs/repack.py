@@ -211,6 +211,7 @@ class Repacking:
             tiles=sum(volume.plan.tile_count for volume in volumes),
             raw_bytes=file.size,
             compressed_bytes=written.size,
+            left_exact=tuple(collection.left_exact),
             ran_on=ran_on,
             notes=notes,
             warnings=(*collection.warnings, *warnings),

@@ -110,19 +110,21 @@ class Rules:
     def exact(self) -> Request:
         return Request(compressor="lossless", device=self.device)
 
-    def choose(self, paths: Sequence[str], *, is_delicate: bool, is_meant: bool) -> Choice | None:
+    def choose(
+        self, paths: Sequence[str], *, exact_unless_named: bool, is_main_array: bool
+    ) -> Choice | None:
         """The first rule that matches, or else the call's own bound. None if neither applies.
 
-        A delicate variable, such as a coordinate, is lossy only by a rule with its own name, or if
-        the call's bound `is_meant` for it, as for the image of a TIFF file.
+        A variable that is `exact_unless_named`, such as a coordinate, is lossy only by a rule with
+        its own name. The call's bound counts as such for a main array, like a TIFF file's image.
         """
         for rule in self.rules:
             is_named = rule.is_name_of(paths)
-            if rule.matches(paths) and (is_named or not (is_delicate and rule.request.is_lossy)):
+            passes_over = exact_unless_named and rule.request.is_lossy and not is_named
+            if rule.matches(paths) and not passes_over:
                 return Choice(rule.request, is_named, rule.pattern)
-        if self.default and (is_meant or not (is_delicate and self.default.is_lossy)):
-            return Choice(self.default, is_meant)
-        return None
+        passes_over = exact_unless_named and self.has_lossy_default and not is_main_array
+        return Choice(self.default, is_main_array) if self.default and not passes_over else None
 
     def unmatched(self, variables: Iterable[Sequence[str]]) -> list[str]:
         """The patterns that match none of these, which are each given by their paths."""

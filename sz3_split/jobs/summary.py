@@ -1,14 +1,16 @@
 """Makes the `Summary` of a finished command."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Protocol
 
 from sz3_split.container.volume import Volume
 from sz3_split.execution.local import binding_notes
 from sz3_split.execution.timeline import Timeline, now
+from sz3_split.jobs.wildcards import exact_notes
 from sz3_split.plan import Box
-from sz3_split.results import ArraySummary, Summary
+from sz3_split.results import ArraySummary, ExactVariable, Summary
 
 _NO_SINGLE_ARRAY: dict[str, Any] = {"shape": (), "dtype": "", "tile_shape": ()}
 _NO_SINGLE_ARRAY |= {"error_bound": None, "logscale": False}
@@ -79,7 +81,11 @@ def combined(runner: Runner, parts: Sequence[Summary], **rest: Any) -> Summary:
     """Of several jobs that one runner has done or shared out."""
     counts = ("tiles", "resumed_tiles", "raw_bytes", "compressed_bytes")
     sums: dict[str, Any] = {name: sum(getattr(part, name) for part in parts) for name in counts}
-    notes = [note for part in parts for note in part.notes]
+    exact = Counter[tuple[str, str]]()
+    for name, raw_bytes, reason in (one for part in parts for one in part.left_exact):
+        exact[name, reason] += raw_bytes
+    sums["left_exact"] = tuple(ExactVariable(name, n, why) for (name, why), n in exact.items())
+    notes = [*exact_notes(sums["left_exact"]), *(note for part in parts for note in part.notes)]
     warnings = tuple(warning for part in parts for warning in part.warnings)
     arrays = [array for part in parts for array in part.arrays]
     summary = summarize(runner, None, arrays, notes=notes, warnings=warnings, **sums)

@@ -34,12 +34,13 @@ def test_a_chunk_that_skipped_a_filter_and_keeps_its_size():
 
 
 def test_a_chunk_past_the_end_keeps_its_dataset_exact():
+    wide = smooth((20, 60))
     with h5py.File("in.h5", "w") as file:
-        dataset = file.create_dataset("v", data=VALUES, chunks=(4, 30), maxshape=(None, 30))
-        dataset.id.write_direct_chunk((20, 0), VALUES[:4].tobytes())
+        dataset = file.create_dataset("v", data=wide, chunks=(4, 60), maxshape=(None, 60))
+        dataset.id.write_direct_chunk((20, 0), wide[:4].tobytes())
     summary, values = restored(variables={"*": LOSSY["v"]})
     assert any("past its end" in warning for warning in summary.warnings)
-    assert np.array_equal(values, VALUES)
+    assert np.array_equal(values, wide)
 
 
 @pytest.mark.parametrize("user_block", [0, 512])

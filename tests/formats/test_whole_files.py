@@ -42,7 +42,7 @@ def test_a_run_returns_whole(format, capsys):
     assert cli.run(["compress", "-i", "in.nc", "-o", "c", *rules, "--verify"]) == 0
     shown = capsys.readouterr().out
     assert f"ratio {os.path.getsize('in.nc') / os.path.getsize('c'):.2f}," in shown
-    bounds = {"/T": 0.01, "/pr": 1e-5, "/ps": 0.1, "/orography": 0.1}
+    bounds = {"/T": 0.01, "/pr": 1e-5, "/ps": 0.1}
     if format == "NETCDF4":
         bounds |= {"/ocean/deep/salt": 0.1, "/ocean/deep/early": 0.1}
     assert {line.split()[0] for line in shown.splitlines() if line.startswith("  /")} == set(bounds)
@@ -105,12 +105,12 @@ def test_dataset_picks_one_array_of_a_whole_file():
             sz3_split.open("c", dataset=dataset)
 
 
-def test_only_its_own_name_makes_a_delicate_variable_lossy():
+def test_only_its_own_name_makes_what_is_no_field_lossy():
     write_run(format="NETCDF3_CLASSIC")
     loose = {"error_bound": 2}
     rules = {"T": {"compressor": "lossless"}, "*": loose, "count": loose, "/lat": loose}
     summary = sz3_split.compress("in.nc", "c", variables=rules | {"q*": loose})
-    assert lossy_names(summary) == ["/count", "/lat", "/orography", "/pr", "/ps"]
+    assert lossy_names(summary) == ["/count", "/lat", "/pr", "/ps"]
     assert "q* has no effect: /quality holds flags" in summary.warnings[0]
 
 
@@ -313,7 +313,7 @@ def test_a_mappings_bound_leaves_integers_exact(variables):
     arrays = {"T": smooth((30, 40)), "id": np.random.default_rng(0).permutation(5000)}
     summary = sz3_split.compress(arrays, "c", error_bound=9, variables=variables)
     assert np.array_equal(sz3_split.decompress("c", dataset="id"), arrays["id"])
-    assert "/id holds integers, and is exact unless variables names it" in summary.notes
+    assert summary.left_exact == (("/id", 40_000, "holds integers"),)
     named = sz3_split.compress(arrays, "c", variables={"id": {"error_bound": 9}})
     assert [row.error_bound for row in named.arrays] == [0, 9]
 

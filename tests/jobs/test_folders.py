@@ -29,7 +29,7 @@ def tree(folder):
     for name, data in EXACT.items():
         Path("in", name).write_bytes(data)
     write(smooth((20, 30)), path="in/a/one.nc", zlib=True)
-    write(smooth((20, 30)), path="in/two.nc", format="NETCDF3_CLASSIC")
+    write(smooth((40, 30)), path="in/two.nc", format="NETCDF3_CLASSIC")
     np.save("in/field.npy", smooth((20, 30)).T)
     os.symlink("a/one.nc", "in/latest")
     os.chmod("in/notes.txt", 0o700)
@@ -165,7 +165,7 @@ def test_small_files_keep_every_rank_busy():
 
 @pytest.mark.parametrize("kind", ["folder", "repacked folder", "file", "mapping"])
 def test_a_rule_that_an_earlier_one_hides_gets_a_warning(kind):
-    src = {"file": "in/two.nc", "mapping": {"v": smooth((20, 30))}}.get(kind, "in")
+    src = {"file": "in/two.nc", "mapping": {"v": smooth((40, 30))}}.get(kind, "in")
     function = sz3_split.repack if kind == "repacked folder" else sz3_split.compress
     rules = {"*": {"error_bound": 0.1}, "v": {"compressor": "lossless"}}
     assert function(src, "out", variables=rules).warnings == (

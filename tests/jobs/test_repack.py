@@ -95,7 +95,7 @@ def test_a_run_keeps_all_but_the_chosen_values(format):
     summary = sz3_split.repack("in.nc", "out.nc", variables=RULES, verify=True)
     bounds = physical_bounds("out.nc", summary)
     groups = {"/ocean/deep/salt", "/ocean/deep/early"} if format == "NETCDF4" else set()
-    assert bounds.keys() == {"/T", "/pr", "/ps", "/orography", *groups}
+    assert bounds.keys() == {"/T", "/pr", "/ps", *groups}
     assert_same_header("in.nc", "out.nc", "ncdump", "-h")
     assert_same_variables("in.nc", "out.nc", bounds)
     assert_promises(*(by_netcdf4(p, "pr").data for p in ("in.nc", "out.nc")), 0.01, logscale=True)
@@ -151,7 +151,7 @@ def test_hdf5_keeps_its_links_references_types_and_other_filters(options):
         file.create_dataset("z/gzip", data=VALUES, dtype=">f8", compression=1, shuffle=True)
         file.create_dataset("z/zstd", data=VALUES.astype("i2"), **hdf5plugin.Zstd())
         file.create_dataset("offset", data=VALUES, scaleoffset=2)
-        file.create_dataset("sparse", (50, 50), "f4", chunks=(9, 9), fillvalue=-1)[:9] = 3
+        file.create_dataset("sparse", (50, 50), "f4", chunks=(9, 9), fillvalue=-1)[:9] = 3.5
         file["hard"], file["z/loop"], file["soft"] = file["z/gzip"], file["z"], h5py.SoftLink("/no")
         file["far"], file["zz"] = h5py.ExternalLink("other.h5", "/a"), np.dtype("i2,f4")
         file.create_dataset("a_typed", data=np.ones(3, "i2,f4"), dtype=file["zz"])

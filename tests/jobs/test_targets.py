@@ -104,9 +104,10 @@ def test_a_miss_names_a_better_bound(sampled):
 
 
 def test_a_size_is_that_of_the_whole_container():
+    holes = np.random.default_rng(0).choice([np.nan, np.inf, -np.inf, 0.5, 1.5], 1024)
     with h5py.File("in.h5", "w") as file:
         file["a"], file["b"], file["c"] = ROUGH, ROUGH[:5] * 1e6, ROUGH[:4]
-        file["labels"], file["tiny"] = np.arange(3000, dtype="i2"), ROUGH[0, 0, :5]
+        file["labels"], file["tiny"] = np.arange(3000, dtype="i2"), holes.astype("f2")
     words = ["compress", "-i", "in.h5", "-o", "c", "--compressor", "spline"]
     summary = harness.succeed(*words, "--var", "c:ratio=10x", "--size", "64", "KiB")
     assert 65536 / 1.15 <= os.path.getsize("c") <= 65536

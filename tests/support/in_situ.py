@@ -85,6 +85,25 @@ def targets(place):
         sz3_split.compress(own, "refused", shape=SHAPE, ratio=1e6, **where, **coding)
 
 
+def wildcards(place):
+    """No rank's block shows what its whole array is."""
+    parts = np.split(np.arange(2048), [700, 700, 1500])[::-1]
+    own, ramp, noise = parts[WORLD.rank], np.arange(2048) / 7, smooth((2048,))
+    arrays = {
+        "axis": ramp,
+        "sawtooth": ramp % 100,
+        "classes": noise.round(),
+        "field": noise.round(),
+    }
+    arrays["sawtooth"][700:] = ramp[700:] - 100
+    arrays["field"][2000] = 0.5
+    where = {"comm": WORLD, "offset": own[:1] if own.size else [0], "shape": [2048]}
+    blocks = {name: place(values[own]) for name, values in arrays.items()}
+    summary = sz3_split.compress(blocks, "c", error_bound=2, **where)
+    assert [one.name for one in summary.left_exact] == ["/axis", "/classes"]
+    assert read("c") == serial("serial", arrays, error_bound=2)
+
+
 def refusals():
     (slices, offset), is_odd = own_slices("cubes"), WORLD.rank == 2
     block, where = FIELDS["T"][slices].astype(">f4"), {"comm": WORLD, "offset": offset}
@@ -166,6 +185,7 @@ if __name__ == "__main__":
     if sys.argv[1] == "host":
         round_trips(np.asarray)
         targets(np.asarray)
+        wildcards(np.asarray)
         refusals()
         aliases()
     else:
@@ -173,3 +193,4 @@ if __name__ == "__main__":
 
         round_trips(cupy.asarray)
         targets(cupy.asarray)
+        wildcards(cupy.asarray)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sz3_split.arrays import Array, as_bytes, on_gpu, to_host
+from sz3_split.arrays import Array, Shape, as_bytes, on_gpu, to_host
 from sz3_split.container import records
 from sz3_split.container.header import Header, seed_of
 from sz3_split.container.index import Index
@@ -18,6 +18,8 @@ from sz3_split.core.binding import tiles as core
 from sz3_split.core.binding.device import HOST
 from sz3_split.errors import UsageError
 from sz3_split.formats.detection import Hints, misnamed_container
+from sz3_split.formats.field_values import Survey, survey
+from sz3_split.formats.source import Source
 from sz3_split.gpu.backends import current_gpu
 from sz3_split.jobs import bounds, targets
 from sz3_split.jobs.advice import SeenRange, moved_means
@@ -26,7 +28,7 @@ from sz3_split.jobs.insitu.blocks import Batch, Blocks, axes_for, require_array,
 from sz3_split.jobs.insitu.mpi import Ranks
 from sz3_split.jobs.insitu.reading import compare, exchange_on_device, require_file
 from sz3_split.jobs.insitu.stripes import Parts, write_stripes
-from sz3_split.jobs.members import Collection, of_arrays
+from sz3_split.jobs.members import Collection, array_sources, of_arrays
 from sz3_split.jobs.rules import Rules
 from sz3_split.jobs.summary import array_summary, summarize
 from sz3_split.plan import default_depth, plan_layers
@@ -52,22 +54,48 @@ class Call(NamedTuple):
     resume: bool
 
 
-def _prepare(call: Call) -> tuple[Collection, Header, list[tuple[Any, Any]]]:
-    """The collection and the header of the whole arrays, and this rank's blocks and offsets."""
+def _sources(call: Call) -> tuple[Source | list[Source], dict[str, tuple[Any, Shape]]]:
+    """Sources with the whole arrays' shapes, and by their names this rank's blocks and offsets."""
     require_file(call.dst)
     if not (isinstance(call.src, Mapping) or hasattr(call.src, "shape")):
         require_array(call.src, "src")
-    collection, blocks = of_arrays(call.src, call.rules, Hints()), []
-    refuse_overwriting(call.dst, collection.paths)
-    for source, request, *_ in collection.members:
+    sources, blocks = array_sources(call.src, call.rules, Hints()), {}
+    for source in [sources] if isinstance(sources, Source) else sources:
         block, path = getattr(source, "array", None), source.layout.name
         require_array(block, path)
-        if request.mode == "direct":
-            raise UsageError('mode="direct" would gather the whole array on one rank; leave it out')
-        blocks.append((block, axes_for("offset", call.offset, path, block)))
+        blocks[path] = block, axes_for("offset", call.offset, path, block)
         shape = axes_for("shape", call.shape, path, block)
         source.layout = dataclasses.replace(source.layout, shape=shape)
-    return collection, collection.make_header(), blocks
+    return sources, blocks
+
+
+def _prepare(ranks: Ranks, call: Call) -> tuple[Collection, Header, list[tuple[Any, Shape]]]:
+    """The collection and the header of the whole arrays, and this rank's blocks and offsets."""
+    sources, blocks = ranks.each(lambda: _sources(call))
+    own: dict[str, tuple[Shape, Survey]] = {}
+
+    def survey_own(source: Source) -> Survey:
+        block, offset = blocks[source.layout.name]
+        own[source.layout.name] = offset, survey(source, block.shape)
+        return own[source.layout.name][1]
+
+    # Each rank goes through the rules alone first, to survey its blocks of what a wildcard matches.
+    ranks.attempt(of_arrays, sources, call.rules, Hints(), survey_own)
+    found: list[dict[str, tuple[Shape, Survey]]] = ranks.agree(own)
+
+    def survey_whole(source: Source) -> Survey:
+        parts = [theirs[source.layout.name] for theirs in found if source.layout.name in theirs]
+        in_order = (part for _, part in sorted(parts, key=lambda pair: pair[0]))
+        return functools.reduce(Survey.then, in_order)
+
+    def plan() -> tuple[Collection, Header]:
+        collection = of_arrays(sources, call.rules, Hints(), survey_whole)
+        refuse_overwriting(call.dst, collection.paths)
+        if any(member.request.mode == "direct" for member in collection.members):
+            raise UsageError('mode="direct" would gather the whole array on one rank; leave it out')
+        return collection, collection.make_header()
+
+    return *ranks.each(plan), list(blocks.values())
 
 
 def _facts(call: Call, collection: Collection, header: Header) -> dict[str, Any]:
@@ -118,7 +146,7 @@ class _Encoder:
 
 def compress(ranks: Ranks, make_call: Callable[[], Call]) -> Summary:
     call = ranks.each(make_call)
-    collection, header, own = ranks.each(lambda: _prepare(call))
+    collection, header, own = _prepare(ranks, call)
     require_same(ranks, _facts(call, collection, header))
     volumes = [Blocks(ranks, v, *block) for v, block in zip(header.volumes, own, strict=True)]
     uses_gpu = any(coder.device == "gpu" for coder in coders_for(header, collection))
@@ -186,6 +214,7 @@ def compress(ranks: Ranks, make_call: Callable[[], Call]) -> Summary:
         tiles=header.tile_count,
         raw_bytes=collection.raw_bytes,
         compressed_bytes=size,
+        left_exact=tuple(collection.left_exact),
         notes=(*collection.notes, *[VERIFIED] * bool(call.verify), *notes),
         warnings=(*warnings, *range_warnings(header, collection, seen)),
     )

@@ -28,7 +28,7 @@ def tree(folder):
     os.mkdir("in/bare")
     for name, data in EXACT.items():
         Path("in", name).write_bytes(data)
-    write(smooth((20, 30)), path="in/a/one.nc", zlib=True)
+    write(smooth((40, 30)), path="in/a/one.nc", zlib=True)
     write(smooth((40, 30)), path="in/two.nc", format="NETCDF3_CLASSIC")
     np.save("in/field.npy", smooth((20, 30)).T)
     os.symlink("a/one.nc", "in/latest")

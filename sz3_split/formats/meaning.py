@@ -90,6 +90,10 @@ class Meaning:
     def is_packed(self) -> bool:
         return (self.scale, self.offset) != (1, 0)
 
+    @property
+    def can_unpack(self) -> bool:
+        return bool(self.scale) and math.isfinite(self.scale) and math.isfinite(self.offset)
+
     def applied_to(self, settings: Settings) -> Settings:
         with default_float_mode():
             fills = np.array(self.fills, self.dtype)

@@ -20,9 +20,11 @@ _NOTABLE_SHIFT = 0.01
 def packing_notes(source: Source) -> Iterator[str]:
     if source.meaning.is_packed:
         units = plain(StoredDataset(source.layout).attributes.get("units", "in physical units"))
+        scale = source.meaning.scale
         yield (
-            "the values are packed, and the bound is in their stored units, not in physical "
-            f"ones: one stored unit is scale_factor = {source.meaning.scale:g} {units}"
+            f"the values are packed, and one stored unit is scale_factor = {scale:g} {units}; an "
+            "absolute bound holds both in stored and in physical units, and is tighter in the "
+            f"{'physical' if abs(scale) >= 1 else 'stored'} ones"
         )
 
 

@@ -62,7 +62,7 @@ def needing_range(collection: Collection) -> list[int]:
         number
         for number, member in enumerate(collection.members)
         if member.request.needs_range
-        or (_is_unpacked(member) and not _is_short(member) and not member.request.has_target)
+        or (member.heeds_packing and not _is_short(member) and not member.request.has_target)
     ]
 
 
@@ -86,7 +86,7 @@ def with_absolute_bounds(
                 raise
             collection.warnings.append(f"{volume.name} is exact: {error}")
             settings = dataclasses.replace(settings, bound=0.0)
-        if _is_unpacked(member):
+        if member.heeds_packing:
             settings = _in_stored_units(settings, member, found)
         volumes[number] = dataclasses.replace(volume, settings=settings)
     return dataclasses.replace(header, volumes=tuple(volumes))
@@ -100,10 +100,6 @@ def as_asked(header: Header) -> Header:
         return dataclasses.replace(volume, settings=settings)
 
     return dataclasses.replace(header, volumes=tuple(map(undone, header.volumes)))
-
-
-def _is_unpacked(member: Member) -> bool:
-    return member.is_physical and member.source.meaning.is_packed
 
 
 def _is_short(member: Member) -> bool:
@@ -128,7 +124,8 @@ def _in_stored_units(settings: Settings, member: Member, extremes: Array) -> Set
         rms_bound = settings.rms_bound and settings.rms_bound - slack
         if not bound > slack or (rms_bound is not None and rms_bound <= 0):
             return dataclasses.replace(settings, bound=0.0, rms_bound=None)
-        return dataclasses.replace(settings, bound=bound - slack, rms_bound=rms_bound)
+        bound = bound - slack if member.is_physical else min(bound - slack, settings.bound)
+        return dataclasses.replace(settings, bound=bound, rms_bound=rms_bound)
 
 
 def absolute_settings(request: Request, settings: Settings, extremes: Array, name: str) -> Settings:

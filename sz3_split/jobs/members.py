@@ -1,7 +1,6 @@
 """Turns what `compress` is given into the volumes of a container, each with its request."""
 
 import dataclasses
-import math
 import os
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping
@@ -55,6 +54,7 @@ class _ValuesElsewhereError(UsageError):
 
 
 _MAPPING = "the mapping"
+_HAS_OFFSET = "is packed with an add_offset, so no pointwise relative bound holds"
 
 
 class Member(NamedTuple):
@@ -63,9 +63,16 @@ class Member(NamedTuple):
     source: Source
     request: Request
     is_physical: bool = False
-    """Its bound is meant for the unpacked values."""
+    """Its bound is meant for the unpacked values. Otherwise it may be meant for the stored ones."""
     is_by_name: bool = True
     """The user asked for this array, and not with a wildcard. See `Choice.is_by_name`."""
+
+    @property
+    def heeds_packing(self) -> bool:
+        """Whether its bound must be turned into stored units, or be checked against that."""
+        meaning, request = self.source.meaning, self.request
+        has_units = request.is_lossy and request.error_mode == "abs" and not request.logscale
+        return meaning.is_packed and meaning.can_unpack and (self.is_physical or has_units)
 
 
 @dataclass
@@ -105,11 +112,14 @@ class Collection:
         """With each bound still as the user gave it. It adds to the warnings."""
         volumes, first = [], 0
         is_whole = self.origin.is_whole_file
-        for source, request, is_physical, _ in self.members:
+        for number, member in enumerate(self.members):
+            source, request, is_physical, _ = member
+            if request.is_pointwise and source.meaning.offset:
+                raise UsageError(f"{self.name_of(number)} {_HAS_OFFSET}; give an absolute bound")
             settings = request.settings_for(source, is_physical=is_physical)
             plan, warnings = request.plan_for(source, settings)
             self.warnings += [warning for warning in warnings if warning not in self.warnings]
-            is_derived = request.error_mode != "abs" or (is_physical and source.meaning.is_packed)
+            is_derived = request.error_mode != "abs" or member.heeds_packing
             asked = (request.error_mode, request.number) if is_derived else None
             plan, place = dataclasses.replace(plan, first=first), source.place if is_whole else None
             volumes.append(Volume(request.layout_for(source), settings, plan, asked, place))
@@ -303,15 +313,28 @@ def of_whole_file(
     if inventory.linked_files:
         folder = os.path.dirname(file.path)
         collection.linked_paths = [os.path.join(folder, name) for name in inventory.linked_files]
-        collection.notes.append(
-            f"{file.name} links to other files, which are not stored with it: "
-            f"{some_of(inventory.linked_files)}"
-        )
+        # A tree has containers of their own for the files in it.
+        apart = [
+            n for n in inventory.linked_files if not (is_one_of_many and _is_within(folder, n))
+        ]
+        if apart:
+            collection.warnings.append(
+                f"{file.name} has values in other files, which are not stored with it: "
+                f"{some_of(apart)}; keep those, since without them the values are lost, and a "
+                "virtual dataset reads as fill values"
+            )
     if not is_one_of_many:
         reasons = ((variable.names, variable.why_exact) for variable in variables)
         collection.warnings += idle_rule_warnings(rules, reasons)
         collection.notes += exact_notes(collection.left_exact)
     return collection
+
+
+def _is_within(folder: str, name: str) -> bool:
+    """Whether a link leads to a file in this folder or below it, wherever the folder is moved."""
+    path = os.path.join(os.path.realpath(folder), name)
+    is_downward = not os.path.isabs(name) and os.pardir not in name.split(os.sep)
+    return is_downward and os.path.isfile(path) and os.path.realpath(path) == os.path.normpath(path)
 
 
 def _make_main(collection: Collection) -> None:
@@ -371,12 +394,10 @@ def _add_variable(
 
 def _fitted(choice: Choice, source: Source) -> Request:
     request, meaning = choice.request, source.meaning
-    if not (meaning.scale and math.isfinite(meaning.scale) and math.isfinite(meaning.offset)):
+    if not meaning.can_unpack:
         raise UnsuitableError("its scale_factor or add_offset is no usable number")
-    if meaning.offset and (request.logscale or request.error_mode == "pwrel"):
-        raise UnsuitableError(
-            "it is packed with an add_offset, so no pointwise relative bound holds"
-        )
+    if request.is_pointwise and meaning.offset:
+        raise UnsuitableError(f"it {_HAS_OFFSET}")
     if choice.is_by_name:
         return request
     return dataclasses.replace(

@@ -131,6 +131,11 @@ class Request:
         return bool(self.error_bound)
 
     @property
+    def is_pointwise(self) -> bool:
+        """Whether each value's error is relative to that value."""
+        return self.is_lossy and (bool(self.logscale) or self.error_mode == "pwrel")
+
+    @property
     def needs_range(self) -> bool:
         return self.error_mode in ("rel", "psnr")
 

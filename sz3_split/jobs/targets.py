@@ -152,7 +152,7 @@ def _target_of(volume: Volume) -> str:
 def _as_option(bound: float, collection: Collection, number: int) -> str:
     """The bound as the user would give it."""
     source, request, is_physical, _ = collection.members[number]
-    if is_physical and not request.logscale:
+    if (is_physical or abs(source.meaning.scale) > 1) and not request.logscale:
         bound *= abs(source.meaning.scale)
     option = "abs=" if is_physical else "-e "
     return f"{option}{bound:.6g}{' --logscale' * bool(request.logscale)}"

@@ -143,6 +143,36 @@ def test_a_physical_bound_holds_after_unpacking_in_float32(dtype):
     assert not np.array_equal(by_netcdf4("in.nc"), by_netcdf4("out.nc"))
 
 
+@pytest.mark.parametrize("dataset", ["v", None])
+@pytest.mark.parametrize(
+    ("scale", "tighter"), [(10, "physical"), (-10, "physical"), (0.1, "stored")]
+)
+def test_the_bound_of_one_packed_array_holds_in_both_units(scale, tighter, dataset):
+    values = np.random.default_rng(0).integers(-3000, 3000, (40, 50), "i2")
+    write(values, {"scale_factor": float(scale), "add_offset": 1000.0})
+    summary = sz3_split.compress("in.nc", "c", dataset=dataset, error_bound=45)
+    sz3_split.decompress("c", "out.nc")
+    error = np.abs(by_netcdf4("out.nc") - by_netcdf4("in.nc")).max()
+    assert error == pytest.approx(40 if tighter == "physical" else 4.5)
+    assert f"tighter in the {tighter} ones" in summary.notes[0]
+    with pytest.raises(sz3_split.UsageError, match="add_offset"):
+        sz3_split.compress("in.nc", "d", dataset="v", error_bound=0.1, error_mode="pwrel")
+
+
+def test_the_master_of_a_virtual_dataset_gets_a_warning_that_no_option_hides(capsys):
+    os.mkdir("in")
+    with h5py.File("in/part.h5", "w") as part, h5py.File("in/master.h5", "w") as master:
+        part["v"], layout = VALUES, h5py.VirtualLayout(VALUES.shape, "f4")
+        layout[...] = h5py.VirtualSource("part.h5", "v", VALUES.shape)
+        master.create_virtual_dataset("v", layout)
+    assert cli.run(["compress", "-i", "in/master.h5", "-o", "c", "--verify", "--quiet"]) == 0
+    assert "not stored with it: part.h5; keep those" in capsys.readouterr().err
+    assert not sz3_split.compress("in", "whole").warnings
+    os.rename("in/part.h5", "part.h5")
+    os.symlink("../part.h5", "in/part.h5")
+    assert "part.h5" in sz3_split.compress("in", "not whole").warnings[0]
+
+
 def test_an_undeclared_fill_value_keeps_a_wildcards_variable_exact():
     write(np.where(VALUES > 30, np.float32(1e20), VALUES))
     summary = sz3_split.compress(
@@ -187,7 +217,7 @@ def test_hdf5_returns_with_its_links_references_and_filters(options):
     rules = {"soft": {"error_bound": 1}, "*": {"error_bound": 0.1}}
     summary = sz3_split.compress("in.h5", "c", variables=rules, compressor="spline", verify=True)
     assert lossy_names(summary) == sorted(["/sparse", *(f"/entry/{name}" for name in STORAGES)])
-    assert "other.h5" in summary.notes[0]
+    assert "other.h5" in summary.warnings[1]
     assert "/offset in in.h5 is exact, because it has the HDF5 filter 6" in summary.warnings[0]
 
     sz3_split.decompress("c", "out.h5")

@@ -192,11 +192,15 @@ def _open_described(file: InputFile, hints: Hints, stored: dict[str, Any]) -> So
             with opened_inventory(file) as found:
                 variable = found.choose(wanted, file.name)
                 try:
-                    source = variable.cut_out().source
+                    source, _, parts = variable.cutout
                 except UnsuitableError as error:
                     raise UsageError(
                         f"cannot read {variable.names[0]} in {file.name}: {error}"
                     ) from None
+            if parts:
+                source.warnings.append(
+                    "--dataset takes the alpha samples like the others; without it they are exact"
+                )
             source.notes.append("only the values are stored; without --dataset, the whole file is")
             return source
     return None

@@ -48,6 +48,7 @@ def only_array(format: str, source: RawSource) -> Inventory:
         is_plain=True,
         why_exact=why_exact(source.file, layout.shape, layout.dtype),
         is_image=True,
+        is_main_array=True,
     )
     return Inventory(format, [variable])
 

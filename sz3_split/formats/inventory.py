@@ -27,6 +27,8 @@ class Cutout(NamedTuple):
 
     source: Source
     holes: Runs
+    parts: tuple[Source, ...] = ()
+    """If only some of its values may be lossy: those, and then the others, such as alpha."""
 
     @classmethod
     def of_plain(cls, source: RawSource) -> "Cutout":
@@ -46,6 +48,8 @@ class Variable:
     why_exact: str | None = None
     """Why only its own name makes it lossy, such as "is a coordinate"."""
     is_image: bool = False
+    """It is an array of a format that holds nothing else."""
+    is_main_array: bool = False
     """The file is there for this array, so a bound for the file is meant for it."""
     is_scalar: bool = False
 

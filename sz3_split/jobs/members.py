@@ -287,7 +287,7 @@ def of_whole_file(
         numeric = [variable for variable in variables if variable.why_exact != NO_NUMBERS]
         for variable in variables:
             is_main = variable is main
-            is_all_there_is = variable.is_image or (is_main and len(numeric) == 1)
+            is_all_there_is = variable.is_main_array or (is_main and len(numeric) == 1)
             # A tree's bound is a wildcard, since it may hold images of labels beside the others.
             is_main_array = is_all_there_is and not is_one_of_many
             choice = choice_for(variable, rules, is_main_array=is_main_array)
@@ -370,7 +370,14 @@ def _add_variable(
                 ) from None
             collection.warnings.append(f"{path} in {collection.name} is exact, because {error}")
         else:
-            collection.members.append(Member(cutout.source, request, True, choice.is_by_name))
+            lossy, *exact = cutout.parts or [cutout.source]
+            # Most readers of an image apply no scale, so its bound must hold in both units.
+            collection.members.append(
+                Member(lossy, request, not variable.is_image, choice.is_by_name)
+            )
+            collection.members += [Member(source, rules.exact) for source in exact]
+            if variable.is_image:
+                collection.notes += packing_notes(lossy)
             return cutout
     is_asked_for = variable.is_image or is_main or (choice and choice.is_by_name)
     request = choice.request.made_exact() if choice and not choice.request.is_lossy else rules.exact

@@ -8,8 +8,9 @@ from sz3_split.container.reader import Container
 from sz3_split.container.volume import Volume
 from sz3_split.errors import UsageError
 from sz3_split.formats.detection import Hints, opened_inventory
-from sz3_split.formats.inventory import UnsuitableError
+from sz3_split.formats.inventory import UnsuitableError, Variable
 from sz3_split.formats.source import Source, TransposedSource, dimensions
+from sz3_split.formats.tiff_samples import holds_some_samples
 from sz3_split.jobs.members import named_arrays, origin_of, paths_by_volume, skeleton_source
 from sz3_split.jobs.reading import opened_source
 from sz3_split.storage.joined import opened_whole
@@ -94,10 +95,18 @@ def _opened_file(
                     found[number] = skeleton_source(file, volume.place.runs)
                     continue
                 try:
-                    found[number] = variables[volume.name].cut_out().source
+                    found[number] = _source_for(volume, header.volumes[number - 1], variables)
                 except (KeyError, UnsuitableError):
                     raise OtherFileError(f"{file.name} has no array {volume.name}") from None
         yield found
+
+
+def _source_for(volume: Volume, previous: Volume, variables: Mapping[str, Variable]) -> Source:
+    """A volume may be one of a variable's two parts, of which the first has its name."""
+    if not holds_some_samples(volume.layout):
+        return variables[volume.name].cutout.source
+    cutout = variables[volume.name if volume.name in variables else previous.name].cutout
+    return {part.layout.name: part for part in cutout.parts}[volume.name]
 
 
 def _aligned(source: Source, volume: Volume, name: str) -> Source:

@@ -15,8 +15,10 @@ from sz3_split.errors import DamageError, StorageError, UsageError
 from sz3_split.execution.job import Ledger
 from sz3_split.execution.local import LocalExecutor
 from sz3_split.formats.detection import refuse_replacing_several_arrays
+from sz3_split.formats.source import Source
 from sz3_split.formats.target import Placement, Target
-from sz3_split.formats.tiff import PagePacker
+from sz3_split.formats.tiff_pages import PagePacker
+from sz3_split.formats.tiff_samples import whole_images
 from sz3_split.jobs.chain import Chain
 from sz3_split.jobs.checking import SalvageJob
 from sz3_split.jobs.decoding import Cut, Decoding
@@ -105,8 +107,7 @@ def _finish(
         _find_lost(decoding, packed)
     has_holes = not decoding.lost.isdisjoint(header.volumes[0].plan.tiles)
     try:
-        sources = [DecodedSource(container, volume, decoding.lost) for volume in packed]
-        arrays = list(zip(sources, _packers(decoding, packed), strict=True))
+        arrays = _with_packers(decoding, packed)
         spool = Spool(destination, arrays, sum(header.origin.sizes), header.tile_count)
         if container.file.portable or decoding.executor.workers_offered == 1:
             spool.fill(decoding.executor)
@@ -147,13 +148,16 @@ def _find_lost(decoding: Decoding, volumes: list[Volume]) -> None:
     decoding.executor.run(Chain(jobs), Ledger("salvaging", locations, len(locations), record))
 
 
-def _packers(decoding: Decoding, volumes: list[Volume]) -> Sequence[Packer]:
-    container, layouts = decoding.container, [volume.layout for volume in volumes]
+def _with_packers(decoding: Decoding, volumes: list[Volume]) -> list[tuple[Source, Packer]]:
+    container = decoding.container
+    sources = [DecodedSource(container, volume, decoding.lost) for volume in volumes]
     if container.header.origin.kind != "HDF5":
-        return list(map(PagePacker.of, layouts))
+        return [(image, PagePacker.of(image.layout)) for image in whole_images(sources)]
     from sz3_split.formats.hdf5_chunks import packers_for
 
-    return packers_for(Skeleton(container, decoding.lost).open(), layouts, container.file.name)
+    skeleton, layouts = Skeleton(container, decoding.lost), [volume.layout for volume in volumes]
+    packers = packers_for(skeleton.open(), layouts, container.file.name)
+    return list(zip(sources, packers, strict=True))
 
 
 def _copy_out(destination: Destination, sizes: Sequence[int]) -> list[str]:

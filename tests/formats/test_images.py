@@ -9,6 +9,7 @@ import pytest
 import tifffile
 
 import sz3_split
+from sz3_split import plan
 
 from support import assert_promises, listing, read, smooth
 
@@ -85,6 +86,65 @@ def test_mrc_returns_with_its_headers(dtype):
     assert read("out.mrc")[:1044] == read("in.mrc")[:1044]
     assert np.array_equal(mrcfile.read("out.mrc"), np.load("out.npy"))
     assert_promises(values, np.load("out.npy"), 20)
+
+
+@pytest.mark.parametrize(
+    "storage",
+    [
+        {},
+        {"compression": "zlib", "rowsperstrip": 7},
+        {"tile": (16, 32), "planarconfig": "separate"},
+    ],
+    ids=str,
+)
+def test_alpha_is_exact_and_the_colours_are_not(storage):
+    axis = 1 if "planarconfig" in storage else 3
+    bands = [STACK / 15, STACK / 20, STACK / 25, STACK % 7 * 40, STACK / 30]
+    values, extra = np.stack(bands, axis).astype("u1"), ["unassalpha", "unspecified"]
+    storage = {"planarconfig": "contig"} | storage
+    tifffile.imwrite("in.tif", values, photometric="rgb", extrasamples=extra, **storage)
+    sz3_split.compress("in.tif", "c", error_bound=2, verify=True)
+    sz3_split.decompress("c", "out.tif")
+    errors = np.moveaxis(tifffile.imread("out.tif").astype(int) - values, axis, 0)
+    assert [np.abs(band).max() for band in errors] == [2, 2, 2, 0, 2]
+    assert tags_of("out.tif") == tags_of("in.tif")
+    assert sz3_split.verify("c", "in.tif")
+    assert sz3_split.verify("c", "in.tif", dataset="alpha").max_error == 0
+
+
+def test_the_indices_of_a_palette_are_exact_unless_named():
+    colours = np.arange(3 * 256, dtype="u2").reshape(3, -1)
+    tifffile.imwrite("in.tif", (STACK[0] % 200).astype("u1"), colormap=colours)
+    assert "indices into a palette" in sz3_split.compress("in.tif", "c", error_bound=2).notes[0]
+    sz3_split.decompress("c", "out.tif")
+    assert read("out.tif") == read("in.tif")
+    assert (
+        sz3_split.compress("in.tif", "d", variables={"data": {"error_bound": 2}}).error_bound == 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("shape", "storage"),
+    [
+        ((2, 40, 50), {"tile": (16, 16), "predictor": True}),
+        ((40, 50, 1), {"rowsperstrip": 16}),
+        ((2, 1, 40, 1), {"rowsperstrip": 16}),
+        ((1, 2000), {}),
+        ((2, 3, 40, 50), {"rowsperstrip": 16, "planarconfig": "separate"}),
+        ((40, 50, 3), {"tile": (32, 64), "planarconfig": "contig", "predictor": True}),
+        ((5, 40, 50), {"tile": (2, 16, 32), "volumetric": True}),
+        ((5, 40, 50), {"rowsperstrip": 16, "volumetric": True}),
+    ],
+    ids=str,
+)
+def test_a_page_is_read_and_written_a_few_segments_at_a_time(shape, storage, monkeypatch):
+    monkeypatch.setattr(plan, "_MOST_CHUNKS_A_BLOCK", 2)
+    values = (smooth(shape) * 30).astype("u2")
+    tifffile.imwrite("in.tif", values, compression="zlib", photometric="minisblack", **storage)
+    sz3_split.compress("in.tif", "c", error_bound=20, depth=1)
+    sz3_split.decompress("c", "out.tif")
+    assert_promises(values, tifffile.imread("out.tif"), 20)
+    assert np.array_equal(tifffile.imread("out.tif"), sz3_split.open("c")[...])
 
 
 def test_a_wildcard_leaves_counts_exact_and_says_so():

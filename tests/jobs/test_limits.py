@@ -4,6 +4,7 @@ import h5py
 import netCDF4
 import numpy as np
 import pytest
+import tifffile
 
 import sz3_split
 
@@ -79,3 +80,14 @@ def test_the_work_is_linear_in_the_variables_of_one_dimension(monkeypatch):
         return len(opened)
 
     assert datasets_opened(20) <= 2 * datasets_opened(10)
+
+
+def test_the_memory_does_not_grow_with_a_tiff_page():
+    def peaks(rows):
+        values = np.tile(np.arange(2048.0), (rows, 1))
+        tifffile.imwrite("in.tif", values, tile=(256, 256), compression="zlib")
+        there = harness.command("compress", "-i", "in.tif", "-o", f"{rows}.szsplit", "-e", 1)
+        back = harness.command("decompress", "-i", f"{rows}.szsplit", "-o", f"{rows}.tif")
+        return np.array([harness.peak_memory([*words, "-t", "1"]) for words in (there, back)])
+
+    assert (peaks(8192) - peaks(4096) < 32 << 20).all()

@@ -205,7 +205,7 @@ def _check_places(header: Header) -> None:
     if not header.origin.is_whole_file:
         return
     is_bytes = (len(skeleton.layout.shape), skeleton.layout.dtype.name) == (1, "uint8")
-    if not (is_bytes and skeleton.place and not skeleton.place.period):
+    if not (is_bytes and skeleton.place and skeleton.place.ascends):
         raise ValueError("the first volume is no skeleton")
     if header.origin.kind not in ("HDF5", "TIFF") and not all(v.place for v in header.volumes):
         raise ValueError("an array has no place")

@@ -22,6 +22,7 @@ from sz3_split.formats.hdf5_types import has_numpy_type, has_usual_type
 from sz3_split.formats.inventory import Cutout, Inventory, UnsuitableError, Variable
 from sz3_split.formats.raw import RawSource
 from sz3_split.storage.files import InputFile
+from sz3_split.storage.places import Holes
 from sz3_split.storage.runs import Runs
 
 
@@ -142,7 +143,7 @@ def _cut_out(datasets: Datasets, path: str, aliases: list[str]) -> Cutout:
         return Cutout.of_plain(source)
     if not dataset.chunks:
         raise UnsuitableError("its values lie among its metadata (compact storage)")
-    return Cutout(source, _runs_of_chunks(dataset))
+    return Cutout(source, Holes(_runs_of_chunks(dataset)))
 
 
 def _runs_of_chunks(dataset: h5py.Dataset) -> Runs:

@@ -10,7 +10,7 @@ from sz3_split.errors import UsageError, some_of
 from sz3_split.formats.meaning import text_of
 from sz3_split.formats.raw import RawSource
 from sz3_split.formats.source import Source
-from sz3_split.storage.runs import Runs
+from sz3_split.storage.places import Holes
 
 # Attributes by which CF names the variables that say where a variable's values lie.
 LOCATING = ("coordinates", "bounds", "climatology", "grid_mapping")
@@ -26,13 +26,14 @@ class Cutout(NamedTuple):
     """A variable as an array, and the runs of the file that the array makes needless."""
 
     source: Source
-    holes: Runs
+    holes: Holes
     parts: tuple[Source, ...] = ()
     """If only some of its values may be lossy: those, and then the others, such as alpha."""
 
     @classmethod
     def of_plain(cls, source: RawSource) -> "Cutout":
-        return cls(source, source.place.locate(Runs.single(0, source.layout.nbytes)))
+        runs, period = source.place.runs, source.place.period
+        return cls(source, Holes(runs, period, source.layout.nbytes // runs.nbytes))
 
 
 @dataclass

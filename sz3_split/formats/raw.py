@@ -16,6 +16,7 @@ from sz3_split.settings import Layout
 from sz3_split.storage.files import InputFile
 from sz3_split.storage.joined import JoinedFile
 from sz3_split.storage.places import Place
+from sz3_split.storage.records import has_short_records, read_placed
 from sz3_split.storage.runs import Extent, Runs
 
 if TYPE_CHECKING:
@@ -38,15 +39,23 @@ class RawSource(Source):
         self.place = scattered or Place.of(Runs.single(base, layout.nbytes))
 
     def read_into(self, box: Box, out: Array) -> None:
-        self.file.read_into(self._runs(box), as_bytes(out))
+        if self._is_in_whole_records(box):
+            (start,), _ = Runs.of_box(box, self.layout.shape, out.itemsize)
+            read_placed(self.file.read, self.place, int(start), as_bytes(out))
+        else:
+            self.file.read_into(self._runs(box), as_bytes(out))
         if self.layout.big_endian:
             out.byteswap(inplace=True)
 
     def read_to_gpu(self, boxes: Sequence[Box], transfer: "FileTransfer") -> Bytes | None:
-        if self.layout.big_endian or isinstance(self.file, JoinedFile):
+        is_scattered = isinstance(self.file, JoinedFile) or has_short_records(self.place)
+        if self.layout.big_endian or is_scattered:
             return None
         data: Bytes = transfer.read(self.file, Runs.joined(list(map(self._runs, boxes))))
         return data
+
+    def _is_in_whole_records(self, box: Box) -> bool:
+        return has_short_records(self.place) and box.shape[1:] == self.layout.shape[1:]
 
     def _runs(self, box: Box) -> Runs:
         return self._placement.runs(box)

@@ -19,7 +19,7 @@ from sz3_split.formats.tiff_pages import SEPARATE, PagePacker, PageSource, opene
 from sz3_split.formats.tiff_samples import SomeSamples
 from sz3_split.storage.files import InputFile
 from sz3_split.storage.joined import JoinedFile
-from sz3_split.storage.places import Place
+from sz3_split.storage.places import Holes, Place
 from sz3_split.storage.runs import Runs
 
 # None, LZW, deflate under two numbers, PackBits, LZMA and Zstandard.
@@ -194,9 +194,9 @@ def _cut_out(file: InputFile, path: str, series: _Series) -> Cutout:
     source = PageSource(file, layout, packer, series.runs)
     source.meaning = Meaning.of(layout.dtype, attributes)
     if not series.alpha:
-        return Cutout(source, series.runs)
+        return Cutout(source, Holes(series.runs))
     is_separate = series.encoding["planarconfig"] == SEPARATE
     axis = packer.page_axes[0 if is_separate else len(series.page_shape) - 1]
     colours = [sample for sample in range(series.shape[axis]) if sample not in series.alpha]
     alpha = SomeSamples(source, path.replace("data", "alpha"), axis, list(series.alpha))
-    return Cutout(source, series.runs, (SomeSamples(source, path, axis, colours), alpha))
+    return Cutout(source, Holes(series.runs), (SomeSamples(source, path, axis, colours), alpha))

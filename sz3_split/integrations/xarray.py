@@ -15,16 +15,16 @@ import xarray
 from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
 
+from sz3_split.arrays import as_bytes
 from sz3_split.container.reader import Container
 from sz3_split.container.volume import Volume
 from sz3_split.errors import UsageError
 from sz3_split.formats import netcdf3
 from sz3_split.formats.attributes import StoredDataset, plain
 from sz3_split.formats.inventory import UnsuitableError
-from sz3_split.formats.target import Placement
 from sz3_split.jobs.arguments import container_of, whole_number
 from sz3_split.lazy_array import Array
-from sz3_split.plan import Box
+from sz3_split.storage.records import read_placed
 from sz3_split.storage.remote import container_file
 from sz3_split.tiles.decoded import Skeleton
 
@@ -67,7 +67,7 @@ class _ExactValues(BackendArray):
 
     def __init__(self, skeleton: Skeleton, declared: netcdf3.Declaration) -> None:
         self._skeleton, self.shape = skeleton, declared.shape
-        self._placement = Placement(self.shape, declared.dtype, 0, place=declared.place)
+        self._declared = declared
         self.dtype = declared.dtype.newbyteorder("=")
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
@@ -76,9 +76,8 @@ class _ExactValues(BackendArray):
 
     def _read(self, key: Any) -> Any:
         """It reads all of the variable, which is small or else would be an array."""
-        runs = self._placement.runs(Box.whole(self.shape)) if 0 not in self.shape else ((), ())
-        data = b"".join(self._skeleton.read(int(at), int(n)) for at, n in zip(*runs, strict=True))  # type: ignore[misc]
-        values = np.frombuffer(data, self._placement.file_dtype).reshape(self.shape)
+        values = np.empty(self.shape, self._declared.dtype)
+        read_placed(self._skeleton.read, self._declared.place, 0, as_bytes(values))
         return values[*key, ...].astype(self.dtype)
 
 

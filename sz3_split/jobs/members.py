@@ -40,8 +40,7 @@ from sz3_split.settings import Layout
 from sz3_split.storage import streams
 from sz3_split.storage.files import InputFile
 from sz3_split.storage.joined import JoinedFile
-from sz3_split.storage.places import Place, all_but
-from sz3_split.storage.runs import Runs
+from sz3_split.storage.places import Place, place_around
 
 # From this size on, an exact variable that lies uncompressed gains from being coded in its type.
 _SMALLEST_EXACT_ARRAY = 16 << 10
@@ -131,7 +130,7 @@ class Collection:
         if len(header.packed) > LARGEST_HEADER - 64 * len(volumes):
             raise UsageError(
                 f"the attributes and places of the arrays in {self.name} pass the header's "
-                f"{LARGEST_HEADER} bytes"
+                f"{LARGEST_HEADER} bytes; divide the arrays among several files"
             )
         return header
 
@@ -180,7 +179,7 @@ def _of_source(source: Source, rules: Rules, hints: Hints) -> Collection:
     request, hint = rules.for_raw_volume() if source.is_described_by_user else (rules.default, [])
     if (tile := request.tile) and len(tile) != (axes := len(source.layout.shape)):
         raise UsageError(f"--tile has {len(tile)} lengths, and {source.name} has {axes} axes")
-    check_reading(source, hints, request.settings_for(source))
+    check_reading(source, hints, request.settings_for(source), request.error_mode)
     members = [Member(source, request), *(Member(s, rules.exact) for s in source.companions)]
     notes = [*packing_notes(source), *source.notes, *hint]
     return Collection(source.name, members, notes=notes, warnings=source.warnings)
@@ -298,7 +297,7 @@ def of_whole_file(
                     _make_main(collection)
             elif is_main and inventory.linked_files:
                 raise _ValuesElsewhereError(f"{variable.names[0]} lies outside {file.name}")
-        rest = all_but(holes, file.size)
+        rest = place_around(holes, file.size)
     if rest is None:
         raise StorageError(f"cannot read {file.name}: its arrays overlap, or pass its end")
     is_sized = rules.default is not None and rules.default.error_mode == "size"
@@ -308,7 +307,7 @@ def of_whole_file(
             "must stay exact; leave out --size, or a rule"
         )
 
-    collection.members.insert(0, Member(skeleton_source(file, rest), _SKELETON))
+    collection.members.insert(0, Member(skeleton_source(file, *rest), _SKELETON))
     collection.origin = origin_of(file, inventory.format)
     if inventory.linked_files:
         folder = os.path.dirname(file.path)
@@ -412,9 +411,9 @@ def _fitted(choice: Choice, source: Source) -> Request:
     )
 
 
-def skeleton_source(file: InputFile, runs: Runs) -> Source:
-    layout = Layout((runs.nbytes,), np.dtype(np.uint8), dataset={"path": "the skeleton"})
-    return RawSource(file, layout, Place.of(runs))
+def skeleton_source(file: InputFile, place: Place, nbytes: int) -> Source:
+    layout = Layout((nbytes,), np.dtype(np.uint8), dataset={"path": "the skeleton"})
+    return RawSource(file, layout, place)
 
 
 def origin_of(file: InputFile, format: str) -> Origin:

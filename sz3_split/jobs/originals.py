@@ -92,7 +92,7 @@ def _opened_file(
                             f"the size, names or format of {file.name} are not the original's"
                         )
                     assert volume.place
-                    found[number] = skeleton_source(file, volume.place.runs)
+                    found[number] = skeleton_source(file, volume.place, volume.layout.nbytes)
                     continue
                 try:
                     found[number] = _source_for(volume, header.volumes[number - 1], variables)

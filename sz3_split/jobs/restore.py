@@ -1,7 +1,8 @@
 """Gives a whole file back, or a folder of frames.
 
-The skeleton and the arrays that lay uncompressed go straight to their places. Other arrays are
-packed into the format's chunks, and put into a copy of that by the format's library.
+The skeleton and the arrays that lay uncompressed go straight to their places. What lay in short
+records first goes after the file's end, and is then interleaved. Other arrays are packed into the
+format's chunks, and put into a copy of the file by the format's library.
 """
 
 import os
@@ -15,6 +16,7 @@ from sz3_split.errors import DamageError, StorageError, UsageError
 from sz3_split.execution.job import Ledger
 from sz3_split.execution.local import LocalExecutor
 from sz3_split.formats.detection import refuse_replacing_several_arrays
+from sz3_split.formats.mrc_statistics import refresh_statistics
 from sz3_split.formats.source import Source
 from sz3_split.formats.target import Placement, Target
 from sz3_split.formats.tiff_pages import PagePacker
@@ -25,7 +27,7 @@ from sz3_split.jobs.decoding import Cut, Decoding
 from sz3_split.jobs.output import Output
 from sz3_split.jobs.packing import Packer, Spool
 from sz3_split.plan import Box, Region
-from sz3_split.storage import streams
+from sz3_split.storage import records, streams
 from sz3_split.storage.destination import Destination, opened_destination, refuse_overwriting
 from sz3_split.storage.files import explained
 from sz3_split.tiles.decoded import DecodedSource, Skeleton
@@ -49,7 +51,7 @@ def restore(
     size, paths = sum(header.origin.sizes), _output_paths(dst, header.origin.names, force)
     for path in paths:
         refuse_overwriting(path, container.file.paths)
-    cuts = [_cut(*pair) for pair in zip(readers, header.volumes, strict=True) if pair[1].place]
+    cuts, in_records, end = _cuts(readers, header.volumes, size)
     packed = [volume for volume in header.volumes if not volume.place]
 
     with opened_destination(
@@ -59,10 +61,19 @@ def restore(
         needs_copy = bool(packed) or len(paths) > 1
         if needs_copy:
             destination.require_room(size)
-        if not destination.resumes or destination.reopen().size < size:
+        if not destination.resumes or destination.reopen().size < end:
+            destination.set_size(end)
+        target = Target(header.origin.kind, [cut.placement for cut in cuts], [], end)
+        sink = destination.sink(durable=False)
+        decoding.write(cuts, Output(target, sink, destination))
+        if in_records:
+            records.interleave(destination.reopen(), sink, in_records, size)
             destination.set_size(size)
-        target = Target(header.origin.kind, [cut.placement for cut in cuts], [], size)
-        decoding.write(cuts, Output(target, destination.sink(durable=False), destination))
+        for volume in header.arrays if header.origin.kind == "MRC" else ():
+            if volume.settings.bound and volume.place:
+                start = int(volume.place.runs.offsets[0])
+                refresh_statistics(destination.reopen(), sink, volume.layout, start)
+        sink.finish()
         first_size = size
         if needs_copy:
             size = _finish(decoding, packed, destination, paths)
@@ -72,10 +83,21 @@ def restore(
     return size, destination.notes
 
 
-def _cut(reader: TileReader, volume: Volume) -> Cut:
-    shape, dtype = volume.layout.shape, volume.layout.file_dtype
-    placement = Placement(shape, dtype, 0, place=volume.place)
-    return Cut(reader, Region.of(Box.whole(shape)), placement)
+def _cuts(
+    readers: Sequence[TileReader], volumes: Sequence[Volume], size: int
+) -> tuple[list[Cut], list[records.SetAside], int]:
+    """Where each volume with a place is written, what to interleave then, and where all ends."""
+    cuts, in_records, end = [], [], size
+    for reader, volume in zip(readers, volumes, strict=True):
+        if not (place := volume.place):
+            continue
+        layout = volume.layout
+        if records.has_short_records(place):
+            in_records.append(aside := records.SetAside(place, layout.nbytes, end))
+            place, end = aside.first_place, aside.end
+        placement = Placement(layout.shape, layout.file_dtype, 0, place=place)
+        cuts.append(Cut(reader, Region.of(Box.whole(layout.shape)), placement))
+    return cuts, in_records, end
 
 
 def _output_paths(dst: str, names: Sequence[str], force: bool) -> list[str]:

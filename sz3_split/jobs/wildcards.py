@@ -12,7 +12,7 @@ from sz3_split.formats.memory import MemorySource
 from sz3_split.formats.source import Source
 from sz3_split.jobs.rules import Choice, Rule, Rules
 from sz3_split.results import ExactVariable
-from sz3_split.storage.places import NO_RUNS
+from sz3_split.storage.places import NO_RUNS, Holes
 
 _MOST_NAMED = 3
 
@@ -23,7 +23,9 @@ def variables_of(sources: Sequence[Source]) -> list[Variable]:
     """The arrays of a mapping, in the terms of a file's inventory."""
     reasons = fields.why_exact(list(map(_declared, sources)))
     return [
-        Variable([one.layout.name], partial(Cutout, one, NO_RUNS), one.layout.nbytes, True, reason)
+        Variable(
+            [one.layout.name], partial(Cutout, one, Holes(NO_RUNS)), one.layout.nbytes, True, reason
+        )
         for one, reason in zip(sources, reasons, strict=True)
     ]
 

@@ -50,6 +50,11 @@ class Runs(NamedTuple):
         starts = np.maximum(starts[run], periods * period)
         return Runs(starts, np.minimum(ends[run], (periods + 1) * period) - starts)
 
+    def between(self, start: int, end: int) -> "Runs":
+        """The parts of these that lie between two offsets."""
+        starts, ends = np.maximum(self.offsets, start), np.minimum(self.offsets + self.lengths, end)
+        return Runs(starts[starts < ends], (ends - starts)[starts < ends])
+
     def merged(self) -> tuple["Runs", NDArray[np.int64]]:
         """The fewest runs that cover these, and the order in which these lie in the file."""
         order = np.argsort(self.offsets)

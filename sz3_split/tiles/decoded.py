@@ -7,13 +7,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from sz3_split.arrays import Array, Bytes
+from sz3_split.arrays import Array, Bytes, join
 from sz3_split.container.reader import Container
 from sz3_split.container.salvage import Wreck
 from sz3_split.container.volume import Volume
 from sz3_split.formats.source import Source
 from sz3_split.plan import Box
-from sz3_split.storage.runs import starts_of
 from sz3_split.tiles.reader import TileReader
 
 
@@ -49,8 +48,7 @@ class Skeleton:
         assert volume.place
         self.name, self.size = container.file.name, sum(container.header.origin.sizes)
         self._source, self._step = DecodedSource(container, volume, lost), volume.plan.depth
-        self._runs = volume.place.runs
-        self._starts, self._ends = starts_of(self._runs.lengths), np.add(*self._runs)
+        self._place = volume.place
         self._load = functools.lru_cache(maxsize=16)(self._source.load)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -62,19 +60,17 @@ class Skeleton:
     def read(self, offset: int, length: int) -> Bytes:
         """Stops at the end of the file."""
         out = np.zeros(max(min(length, self.size - offset), 0), np.uint8)
-        if not out.size:
-            return out
-        offsets, end = self._runs.offsets, offset + out.size
-        for run in range(
-            np.searchsorted(self._ends, offset, "right"), np.searchsorted(offsets, end)
-        ):
-            at, stop = max(offset, int(offsets[run])), min(end, int(self._ends[run]))
-            while at < stop:
-                tile, within = divmod(int(self._starts[run] + at - offsets[run]), self._step)
-                piece = self._load(tile)[within : within + stop - at]
-                out[at - offset :][: piece.size] = piece
-                at += piece.size
+        nbytes = self._source.layout.nbytes
+        for start, runs in self._place.within(offset, offset + out.size, nbytes):
+            # Runs and the gaps before them take turns.
+            edges = np.stack([runs.offsets, np.add(*runs)], axis=1).reshape(-1) - offset
+            is_own = np.repeat(np.arange(edges.size) % 2 == 1, np.diff(edges, prepend=0))
+            out[: is_own.size][is_own] = self._own_bytes(start, start + runs.nbytes)
         return out
+
+    def _own_bytes(self, start: int, end: int) -> Bytes:
+        tiles, step = range(start // self._step, -(-end // self._step)), self._step
+        return join([self._load(n)[max(start - n * step, 0) : end - n * step] for n in tiles])
 
     def open(self) -> BinaryIO:
         return _Stream(self)  # type: ignore[return-value]

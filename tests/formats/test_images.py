@@ -10,6 +10,7 @@ import tifffile
 
 import sz3_split
 from sz3_split import plan
+from sz3_split.formats import mrc_statistics
 
 from support import assert_promises, listing, read, smooth
 
@@ -83,7 +84,8 @@ def test_mrc_returns_with_its_headers(dtype):
     sz3_split.compress("in.mrc", "c", error_bound=20, compressor="spline", verify=True)
     sz3_split.decompress("c", "out.mrc")
     sz3_split.decompress("c", "out.npy")
-    assert read("out.mrc")[:1044] == read("in.mrc")[:1044]
+    for part in (slice(76), slice(88, 216), slice(220, 1044)):  # All but the statistics.
+        assert read("out.mrc")[part] == read("in.mrc")[part]
     assert np.array_equal(mrcfile.read("out.mrc"), np.load("out.npy"))
     assert_promises(values, np.load("out.npy"), 20)
 
@@ -145,6 +147,20 @@ def test_a_page_is_read_and_written_a_few_segments_at_a_time(shape, storage, mon
     sz3_split.decompress("c", "out.tif")
     assert_promises(values, tifffile.imread("out.tif"), 20)
     assert np.array_equal(tifffile.imread("out.tif"), sz3_split.open("c")[...])
+
+
+@pytest.mark.parametrize("is_known", [True, False])
+@pytest.mark.parametrize("dtype", ["f4", ">i2", "i1", "c8"])
+def test_the_statistics_of_a_restored_mrc_file_are_true(dtype, is_known, monkeypatch):
+    monkeypatch.setattr(mrc_statistics, "_STEP_BYTES", 7000)
+    noise = np.random.default_rng(0).normal(0, 9, STACK.shape) + np.arange(6)[:, None, None] * 5
+    with mrcfile.new("in.mrc", noise.astype(dtype)) as file:
+        if not is_known:
+            file.reset_header_stats()
+    sz3_split.compress("in.mrc", "c", error_bound=15)
+    sz3_split.decompress("c", "out.mrc")
+    assert mrcfile.validate("out.mrc")
+    assert (read("out.mrc")[:1024] == read("in.mrc")[:1024]) != is_known
 
 
 def test_a_wildcard_leaves_counts_exact_and_says_so():

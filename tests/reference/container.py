@@ -228,4 +228,5 @@ def restore(data):
             for offset, size in runs:
                 whole[shift + offset : shift + offset + size] = source.read(size)
             shift += period
+            runs = runs[[size for _, size in runs].index(0) + 1 :] if [0, 0] in runs else runs
     return bytes(whole)

@@ -1,4 +1,4 @@
-"""Notices raw floats that are read in the wrong type or byte order.
+"""Notices raw values that are read in the wrong type or byte order.
 
 The file's size fits either way, and the bound holds for the nonsense that was read, so nothing
 else would keep a forgotten option from destroying the data.
@@ -10,43 +10,96 @@ from sz3_split.arrays import Array, bits_of
 from sz3_split.errors import UsageError
 from sz3_split.formats.detection import Hints
 from sz3_split.formats.source import Source
-from sz3_split.plan import Plan
+from sz3_split.plan import Plan, default_depth, plan_layers
 from sz3_split.settings import Settings
 
 # The sample is so many stretches of a row, each of so many values.
 _STRETCHES, _STRETCH = 32, 256
+# Fewer values than this show nothing.
+_FEWEST = 64
 # In 256ths of the exponents' range: the exponent below which a value is next to 0, and the spreads
 # that real data stays under and that nonsense passes.
 _TINY, _ALIKE, _SCATTERED = 8, 24, 80
+# Few real values lie above this exponent, which is that of 1e10.
+_HUGE = 160
+# Who gives a smaller bound than this expects tiny values.
+_TINY_BOUND = 2.0**-100
+# The NaNs that programs write, as int32.
+_NAN, _NAN_WITH_SIGN = 0x7FC00000, -0x400000
+# Read as float32, an int32 below the first lies under 3e-29, and one below the second under 2.
+# Negative ones are NaN, or lie under -1e29 and -4.
+_SMALL_INT32, _LARGE_INT32 = 2**28, 2**30
 
 
-def check_reading(source: Source, hints: Hints, settings: Settings) -> None:
+def check_reading(source: Source, hints: Hints, settings: Settings, error_mode: str) -> None:
     # A Fortran record's markers tell its byte order, but not its type.
     order_known = bool(hints.byte_order or source.layout.suffix)
     type_known = hints.dtype is not None
     is_lossy_float = settings.dtype.name in ("float32", "float64") and settings.bound > 0
     if (order_known and type_known) or not (source.is_described_by_user and is_lossy_float):
         return
-    values = _sample(source)
-    if _exponents(values).size < _STRETCH // 4:
-        return
-    # Each value once, or a fill value would outvote the rest.
-    values = np.fromiter(set(bits_of(values).tolist()), f"u{values.itemsize}").view(values.dtype)
-    exponents, swapped = _exponents(values), _exponents(values.byteswap())
-    tiny = (exponents < _TINY) & (settings.bound > 2.0**-100)
-    is_nonsense = 2 * tiny.sum() > tiny.size or _spread(exponents) > _SCATTERED
-    swapped_makes_sense = _spread(swapped) < _ALIKE and 2 * (swapped < _TINY).sum() < swapped.size
-    if tiny.all() and not type_known:
+    sample = _sample(source)
+    is_absolute = error_mode == "abs" and not settings.logscale
+    if not type_known and _holds_int32(source, sample, settings.bound if is_absolute else None):
         other_way = "" if order_known else ", or --byte-order big for big-endian floats"
         raise UsageError(
-            f"read as float32, the values of {source.name} are all next to 0, as integers would "
-            f"be; give --data_type, even if it is float32{other_way}"
+            f"read as float32, the values of {source.name} look as integers would; "
+            f"give --data_type, even if it is float32{other_way}"
         )
-    if is_nonsense and swapped_makes_sense and not order_known:
+    if order_known or _exponents(sample).size < _FEWEST:
+        return
+    values = _distinct(sample)
+    exponents, swapped = _exponents(values), _exponents(values.byteswap())
+    tiny = (exponents < _TINY) & (settings.bound > _TINY_BOUND)
+    is_nonsense = 2 * tiny.sum() > tiny.size or _spread(exponents) > _SCATTERED
+    if is_nonsense and _spread(swapped) < _ALIKE and 2 * (swapped < _TINY).sum() < swapped.size:
         raise UsageError(
             f"the values of {source.name} make sense only with their bytes swapped; "
             "give --byte-order big, or little if they are right as they are"
         )
+
+
+def _holds_int32(source: Source, sample: Array, absolute_bound: float | None) -> bool:
+    if np.count_nonzero(bits_of(sample)) >= _FEWEST:
+        return _look_like_int32(_distinct(sample), absolute_bound)
+    # A sample shows too little of a sparse volume, so it is read until some part looks like floats.
+    shape, verdict = source.layout.shape, False
+    layers = plan_layers(shape, default_depth(shape), 4)
+    for tile in layers.tiles:
+        values = source.read(layers.box(tile)).reshape(-1)
+        if (values := values[bits_of(values) != 0]).size >= _FEWEST:
+            few = values[:: values.size // (_STRETCHES * _STRETCH) + 1]
+            if not (verdict := _look_like_int32(_distinct(few), absolute_bound)):
+                break
+    return verdict
+
+
+def _look_like_int32(values: Array, absolute_bound: float | None) -> bool:
+    """`values` are distinct, and were read as float32."""
+    numbers = values.view(np.int32).astype(np.int64)
+    # Zeros and the usual NaNs say nothing, nor do the type's ends, which mark missing integers.
+    is_telling = (numbers != 0) & (numbers != _NAN_WITH_SIGN)
+    is_telling &= (numbers > 1 - 2**31) & (numbers < _NAN)
+    values, numbers = values[is_telling], numbers[is_telling]
+    # Nor do a few markers of floats, such as -1e30.
+    if numbers.size < _FEWEST and (values < -1).all():
+        return False
+    if np.abs(numbers).max() < _SMALL_INT32:
+        return absolute_bound is None or absolute_bound > _TINY_BOUND
+    exponents = _exponents(values)
+    is_scattered = _spread(exponents) > _SCATTERED
+    if is_scattered and exponents.size >= _FEWEST and np.quantile(exponents, 0.75) > _HUGE:
+        return True
+    # Only integers get a bound of 1 or more that would wipe out most of the positive values.
+    is_coarse = absolute_bound is not None and absolute_bound >= 1
+    is_wiped_out = (numbers > 0).sum() >= _FEWEST and (is_scattered or numbers.max() < _LARGE_INT32)
+    return bool(is_coarse and is_wiped_out and numbers.min() > -_LARGE_INT32)
+
+
+def _distinct(values: Array) -> Array:
+    """Each value once, or a fill value would outvote the rest."""
+    bits = np.fromiter(set(bits_of(values).tolist()), f"u{values.itemsize}")
+    return bits.view(values.dtype)
 
 
 def _sample(source: Source) -> Array:

@@ -97,7 +97,7 @@ def compare(program):
     assert len(containers) == len(list(cases()))
     for container, ending in itertools.product(containers, OUTPUTS):
         now = Path(f"now.{ending}")
-        sz3_split.decompress(container, now)
+        sz3_split.decompress(container, now, force=True)
         assert content(now) == content(container.with_suffix(f".then.{ending}")), container
     print(f"{len(containers)} files of release 1 decode to the same bits")
 

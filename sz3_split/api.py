@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 from numpy.typing import DTypeLike
 
 from sz3_split import choices
+from sz3_split.container.header import MAGIC
 from sz3_split.errors import UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.member import Progress
@@ -25,12 +26,18 @@ from sz3_split.jobs.arguments import (
     make_hints,
     path_of,
 )
+from sz3_split.jobs.counterparts import (
+    are_counterparts,
+    compress_counterpart,
+    decompress_counterpart,
+)
 from sz3_split.jobs.members import opened_collection
 from sz3_split.jobs.old_flags import OldFlags
 from sz3_split.jobs.rules import Rules
 from sz3_split.jobs.running import is_in_situ, run
+from sz3_split.jobs.summary import nothing_done
 from sz3_split.results import Summary, Verification
-from sz3_split.storage.destination import refuse_overwriting
+from sz3_split.storage.destination import FINISHED, Writing, refuse_overwriting
 from sz3_split.storage.streams import is_stream, opened_input
 
 if TYPE_CHECKING:
@@ -65,6 +72,7 @@ def compress(
     variables: Mapping[str, Mapping[str, Any]] | None = None,
     offset: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
     verify: bool = False,
+    force: bool | None = None,
     resume: bool = False,
     device: str | None = None,
     threads: int = 1,
@@ -79,7 +87,10 @@ def compress(
     With `comm`, every rank calls this, and rank 0's arguments count. With `offset` too, each rank
     gives its own block, which starts there in an array of `shape`.
     `progress` is called with the activity, the tiles done and their total.
+    By default an earlier container is replaced, and no other file. `force=True` replaces any file,
+    and `force=False` none.
     """
+    writing = Writing(bool(force), bool(resume), own_magic=MAGIC if force is None else b"")
 
     def make_rules() -> Rules:
         return Rules.of(
@@ -109,7 +120,7 @@ def compress(
             described = {"dtype": dtype, "byte_order": byte_order, "header_size": header_size}
             _refuse_with_offset(threads, trace=trace, dataset=dataset, **described)
             return in_situ.Call(
-                src, path_of("dst", dst), make_rules(), shape, offset, verify, resume
+                src, path_of("dst", dst), make_rules(), shape, offset, verify, writing
             )
 
         with joined(comm, progress) as ranks:
@@ -119,17 +130,23 @@ def compress(
         rules, hints = make_rules(), make_hints(shape, dtype, byte_order, header_size, dataset)
         source, output = _path_or_array("src", src), path_of("dst", dst)
         # A folder that goes into one container is a stack of frames.
-        if _is_folder(source) and (os.path.isdir(output) or not output.endswith(folders.ENDING)):
+        if _is_folder(source) and (os.path.isdir(output) or not output.endswith(choices.ENDING)):
             hints.require_none()
-            return folders.compress_tree(
-                executor, source, output, rules, resume=resume, verify=verify
-            )
+            return folders.compress_tree(executor, source, output, rules, writing, verify=verify)
         with opened_collection(source, rules, hints) as collection:
             if trace is not None:
                 refuse_overwriting(path_of("--trace", trace), collection.paths)
+            if are_counterparts(source, output) and not _is_folder(source):
+                summary = compress_counterpart(executor, collection, output, writing, verify=verify)
+                return summary or nothing_done(
+                    executor,
+                    raw_bytes=collection.raw_bytes,
+                    compressed_bytes=os.path.getsize(output),
+                    notes=(FINISHED,),
+                )
             resumable = resume or (isinstance(source, str) and not is_stream(source))
             return compressing.compress(
-                executor, collection, output, resume=resume, verify=verify, resumable=resumable
+                executor, collection, output, writing, verify=verify, resumable=resumable
             )
 
     return run(
@@ -139,6 +156,7 @@ def compress(
         comm=comm,
         progress=progress,
         resume=resume,
+        force=bool(force),
         trace=trace,
     )
 
@@ -162,7 +180,7 @@ def repack(
 
     The keywords are those of `compress`, and `coding` takes all that a rule in `variables` does,
     such as `error_bound`. `tile` is the chunks' shape.
-    `force` replaces an HDF5 or NetCDF file even if it holds several arrays.
+    A file that exists is replaced only with `force`.
     """
     from sz3_split.jobs.repack import Options, Repacking
     from sz3_split.jobs.repack_folders import repack_tree
@@ -170,7 +188,7 @@ def repack(
     def command(executor: Executor) -> Summary:
         rules = Rules.of(variables, **coding, device=device)
         rules.require_bound("repack")
-        options = Options(rules, verify, resume, force)
+        options = Options(rules, Writing(bool(force), bool(resume)), verify)
         source, output = path_of("src", src), path_of("dst", dst)
         if _is_folder(source):
             return repack_tree(executor, source, output, options)
@@ -179,7 +197,14 @@ def repack(
 
     files = [src, dst]
     return run(
-        command, files, threads=threads, comm=comm, progress=progress, resume=resume, trace=trace
+        command,
+        files,
+        threads=threads,
+        comm=comm,
+        progress=progress,
+        resume=resume,
+        force=force,
+        trace=trace,
     )
 
 
@@ -214,7 +239,7 @@ def decompress(
     or a mapping as `dst`, picks among several arrays. `region` holds a slice for each axis.
     With `comm`, every rank calls this, rank 0's arguments count, and a new array is returned on
     rank 0 only. With `offset` too, each rank gets the block that starts there in its own `dst`.
-    `force` replaces an HDF5 or NetCDF file even if it holds several arrays.
+    A file that exists is replaced only with `force`.
     The keywords from `shape` on describe a file of the C++ tool; ours describe themselves.
     """
 
@@ -238,10 +263,13 @@ def decompress(
             raise UsageError("resume needs a path for dst")
         hints = make_hints(shape, dtype, header_size=header_size)
         old_flags = OldFlags(hints, compressor, logscale, depth, error_bound, mode)
-        options = decompressing.Options(region, salvage, resume, device, old_flags, force, dataset)
+        writing = Writing(bool(force), bool(resume))
+        options = decompressing.Options(region, salvage, writing, device, old_flags, dataset)
         source, output = container_of("src", src), _path_or_array("dst", dst)
         if _is_folder(source):
             return folders.decompress_tree(executor, source, output, options), None
+        if are_counterparts(output, source):
+            return decompress_counterpart(executor, source, output, options), None
         return decompressing.decompress(executor, source, output, options)
 
     summary, array = run(
@@ -251,6 +279,7 @@ def decompress(
         comm=comm,
         progress=progress,
         resume=resume,
+        force=bool(force),
         trace=trace,
         share=lambda outcome: (outcome[0], None),
     )

@@ -19,3 +19,4 @@ ALL_MODES = (*ERROR_MODES, *TARGET_MODES)
 MODES = ("layer", "direct")
 DEVICES = ("cpu", "gpu")
 BYTE_ORDERS = ("little", "big")
+ENDING = ".szsplit"

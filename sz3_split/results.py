@@ -25,6 +25,8 @@ class ArraySummary:
     """As it was given: a ratio, a size, or a bound, which for a whole file is physical."""
     error_bound: float
     """The absolute bound on the stored values, on their logarithm if `logscale`. 0 is exact."""
+    physical_bound: float
+    """The same on the values as readers unpack them."""
     logscale: bool
     raw_bytes: int
     compressed_bytes: int

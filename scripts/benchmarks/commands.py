@@ -26,7 +26,7 @@ from sz3_split import rans
 
 from support import harness
 
-SPEED = ["-i", "speed.f32", "-d", 512, 512, 512, "-e", 0.1, "--depth", 32]
+SPEED = ["-i", "speed.f32", "-d", 512, 512, 512, "-e", 0.1, "--depth", 32, "--force"]
 BOUNDS = (1e-2, 1e-3, 1e-4)
 
 
@@ -65,7 +65,7 @@ def best(function, number=1, repeat=7):
 
 def ways(*arguments):
     return {
-        "1 thread": harness.command(*arguments),
+        "1 thread": harness.command(*arguments, "-t", 1),
         "-t 2": harness.command(*arguments, "-t", 2),
         "mpirun -n 2": harness.command(*arguments, ranks=2),
         "mpirun -n 4, -t 2": harness.command(*arguments, "-t", 2, ranks=4),
@@ -107,7 +107,7 @@ def roles(options):
     for codec in ("sz3", "spline"):
         compress = ["compress", *SPEED, "--compressor", codec]
         harness.succeed(*compress, "-o", codec, "-t", 0)
-        for arguments in (compress, ["decompress", "-i", codec]):
+        for arguments in (compress, ["decompress", "-i", codec, "--force"]):
             seconds = {
                 threads: statistics.median(
                     harness.succeed(*arguments, "-o", "out", "-t", threads, ranks=ranks)["seconds"]
@@ -127,7 +127,8 @@ def summarise(name, ratios):
 
 
 def size_over_bare_loop(values, bound, depth):
-    ours = sz3_split.compress(values, "out", error_bound=bound, depth=depth).compressed_bytes
+    coding = {"compressor": "sz3", "error_bound": bound, "depth": depth}
+    ours = sz3_split.compress(values, "out", force=True, **coding).compressed_bytes
     return ours / bare_loop.size(values, bound, depth)
 
 
@@ -193,10 +194,10 @@ def overheads(options):
     print(f"--help: {seconds['help']:.3f} s, and Python alone {seconds['python']:.3f} s")
 
     bounds = (0.03, 0.1, 0.3, 1)
-    plain = harness.command("compress", *SPEED, "-o", "out")
+    plain = harness.command("compress", *SPEED, "-o", "out", "-t", 1)
     lines = {"plain": plain, "traced": [*plain, "--trace", "trace.json"]}
     lines["estimate"] = harness.command(
-        "estimate", *SPEED[:6], "--compressor", "sz3", "-e", *bounds
+        "estimate", *SPEED[:6], "--compressor", "sz3", "-t", 1, "-e", *bounds
     )
     seconds = time_in_turn(lines, 2 * options.rounds)
     print(f"--trace: {seconds['traced'] / seconds['plain']:.3f} times the time without")

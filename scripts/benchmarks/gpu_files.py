@@ -133,7 +133,7 @@ def main(options):
     for device in ("gpu", "cpu"):
         start = time.perf_counter()
         flags = ["-d", *PLANE, 8, "-e", 1, "--compressor", "spline", "--device", device]
-        harness.succeed("compress", "-i", "small", "-o", "out", *flags)
+        harness.succeed("compress", "-i", "small", "-o", "out", "--force", "-t", 1, *flags)
         print(
             f"A command on 32 MiB takes {time.perf_counter() - start:.2f} s on the {device.upper()}"
         )

@@ -19,7 +19,7 @@ from support import harness
 def measured(*arguments):
     """Seconds, and the most MiB of any process."""
     start = time.perf_counter()
-    memory = harness.peak_memory(harness.command(*arguments), patience=1800)
+    memory = harness.peak_memory(harness.command(*arguments, "--force"), patience=1800)
     return time.perf_counter() - start, memory / 2**20
 
 
@@ -37,9 +37,9 @@ def tenfold():
     figures = {}
     for times in (1, 10):
         repeat_speed_volume(times)
-        flags = ["-i", "in", "-o", "c", "-d", 512, 512, 512 * times, "-e", 0.1]
+        flags = ["-i", "in", "-o", "c", "-d", 512, 512, 512 * times, "-e", 0.1, "-t", 1]
         figures["compress", times] = measured("compress", *flags)
-        figures["decompress", times] = measured("decompress", "-i", "c", "-o", "out")
+        figures["decompress", times] = measured("decompress", "-i", "c", "-o", "out", "-t", 1)
         os.unlink("out")
     for direction in ("compress", "decompress"):
         (short, small), (long, large) = figures[direction, 1], figures[direction, 10]
@@ -102,12 +102,12 @@ def large_container():
 def many_ranks():
     """64 ranks, with and without ranks that only read and write."""
     make_speed_volume()
-    harness.succeed("compress", *SPEED, "-o", "serial")
-    harness.succeed("decompress", "-i", "serial", "-o", "in")
+    harness.succeed("compress", *SPEED, "-o", "serial", "-t", 1)
+    harness.succeed("decompress", "-i", "serial", "-o", "in", "--force", "-t", 1)
     for threads in (1, 8):
         running = {"ranks": 64, "patience": 900}
         print(harness.succeed("compress", *SPEED, "-o", "c", "-t", threads, **running)["ran_on"])
-        harness.succeed("decompress", "-i", "c", "-o", "out", "-t", threads, **running)
+        harness.succeed("decompress", "-i", "c", "-fo", "out", "-t", threads, **running)
         assert filecmp.cmp("c", "serial", shallow=False)
         assert filecmp.cmp("out", "in", shallow=False)
     print("the same bytes as one thread, both ways")

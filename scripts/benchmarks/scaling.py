@@ -55,7 +55,7 @@ def prepare(gib, codec):
         "--compressor",
         codec,
     ]
-    harness.succeed(*there, "-o", "in.szsplit", "-t", 0)
+    harness.succeed(*there, "-o", "in.szsplit", "--force", "-t", 0)
     return {"compress": there, "decompress": ["decompress", "-i", "in.szsplit"]}
 
 
@@ -131,7 +131,7 @@ def two_cores(options):
             gains = []
             for _ in range(options.rounds):
                 with on_one_core():
-                    one = run(arguments)[0]
+                    one = run([*arguments, "-t", 1])[0]
                 gains.append(
                     (one / run([*arguments, "-t", 2])[0], one / run(arguments, ranks=2)[0])
                 )

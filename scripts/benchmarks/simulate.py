@@ -32,7 +32,7 @@ from sz3_split.execution.timeline import Recorder
 from sz3_split.jobs.compress import Assembly
 from sz3_split.plan import plan_layers
 from sz3_split.settings import Layout, Settings
-from sz3_split.storage.destination import opened_destination
+from sz3_split.storage.destination import Writing, opened_destination
 from sz3_split.storage.journal import Entry
 from sz3_split.storage.runs import Extent
 from sz3_split.tiles.coder import TileCoder
@@ -217,7 +217,7 @@ def simulate(costs, ranks, shape, destination, *, weight=1):
 def show_case(costs, ranks, times):
     def once(weight):
         gc.collect()
-        with opened_destination("out", [], resume=False, resumable=False) as destination:
+        with opened_destination("out", [], Writing(force=True)) as destination:
             destination.begin({})
             shape = (SHAPE[0] * times, *SHAPE[1:])
             return simulate(costs, ranks, shape, destination, weight=weight)

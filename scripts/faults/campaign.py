@@ -34,8 +34,8 @@ from support.netcdf import write_run
 EARLIER = b"an earlier output"
 SHAPE = (96, 100, 120)
 COMPRESS = ["compress", "-i", "in.f32", "-d", *SHAPE[::-1], "-e", 0.001, "--depth", 3]
-COMPRESS += ["--data_type", "<f4"]
-DECOMPRESS = ["decompress", "-i", "unbroken.szsplit"]
+COMPRESS += ["--data_type", "<f4", "--force"]
+DECOMPRESS = ["decompress", "-i", "unbroken.szsplit", "--force"]
 CODECS = {
     "sz3": {"error_bound": 0.01},
     "zfp": {"error_bound": 0.01, "entropy": "rans"},
@@ -136,7 +136,7 @@ def fuzz(options, rng):
         file["t"].attrs.update(units="K", _FillValue=np.float32(-1))
     seeds = []
     for source, keywords in (
-        ("in.h5", {"compressor": "spline", "error_bound": 60, "error_mode": "psnr"}),
+        ("in.h5", {"dataset": "t", "error_bound": 60, "error_mode": "psnr"}),
         (values - 280, {"compressor": "spline", "error_bound": 0.1, "logscale": True}),
         (values.astype("i8"), {"compressor": "zfp", "error_bound": 2, "entropy": "rans"}),
         (values.astype("u2"), {"compressor": "lossless"}),
@@ -150,7 +150,7 @@ def fuzz(options, rng):
     for _ in range(1500 if options.quick else 30_000):
         Path("forged").write_bytes(forged(*rng.choice(seeds), rng))
         arguments = rng.choice(
-            [["info"], ["verify"], ["decompress", "-o", "out"], ["decompress", "-o", "out.h5"]]
+            [["info"], ["verify"], ["decompress", "-fo", "out"], ["decompress", "-fo", "out.h5"]]
         )
         text = io.StringIO()
         with contextlib.redirect_stdout(text), contextlib.redirect_stderr(text):
@@ -171,7 +171,7 @@ def both_directions():
 def whole_file_directions():
     """The same for a NetCDF-4 file, whose chunks are packed again on the way back."""
     write_run("run.nc", records=12)
-    there = ["compress", "-i", "run.nc", "--var", "*:abs=0.01", "--depth", 2]
+    there = ["compress", "-i", "run.nc", "--var", "*:abs=0.01", "--depth", 2, "--force"]
     back = ["decompress", "-i", "run.szsplit", "--force"]
     harness.succeed(*there, "-o", "run.szsplit")
     harness.succeed(*back, "-o", "unbroken.nc")

@@ -15,12 +15,20 @@ from typing import NoReturn
 from sz3_split import __version__
 from sz3_split.cli import compress, config, decompress, estimate, info, plot, repack, report, verify
 from sz3_split.cli.console import explain, fill_closed_streams, say, settle_streams
-from sz3_split.cli.options import Parser
+from sz3_split.cli.inputs import run_on_each
+from sz3_split.cli.parser import Parser
 from sz3_split.errors import UsageError
 from sz3_split.execution.launcher import launch
 from sz3_split.execution.signals import STOPPING
 
 _COMMANDS = (compress, decompress, repack, verify, info, estimate, plot, report, config)
+# For the options of gzip and zstd that have another form here.
+_HABITS = {
+    "-c": "give -o - for standard output",
+    "-k": "inputs are always kept",
+    "-r": "a folder needs no option",
+    "--rm": "inputs are never deleted",
+}
 
 
 class _Signal(KeyboardInterrupt):
@@ -45,27 +53,57 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = Parser(
         prog="sz3_split",
         description="Error-bounded compression of arrays too large for memory.",
-        epilog="sz3_split COMMAND --help lists a command's options.",
+        epilog="sz3_split COMMAND -h shows examples, and --help lists all of a command's options.",
     )
     parser.add_argument("--version", action="version", version=f"sz3_split {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command")
     for module in _COMMANDS:
         name = module.__name__.rpartition(".")[2]
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, usage="%(prog)s OPTION..."
+        )
         module.add_options(command)
-        command.set_defaults(run=module.run, refuse=command.error)
-    options, unknown = parser.parse_known_args(arguments)
-    # argparse would point to the help of the program, which does not list the command's options.
-    refuse = vars(options).pop("refuse")
-    if unknown:
-        refuse(f"unrecognized arguments: {' '.join(unknown)}")
+        command.set_defaults(run=module.run)
+    first = arguments[0] if arguments else ""
+    if first not in (*commands.choices, "-h", "--help", "--version"):
+        found = f"{first} is no command" if first else "the command is missing"
+        raise UsageError(
+            f"{found}; begin with one of {', '.join(commands.choices)} (see sz3_split -h)"
+        )
+
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    options, rest = parser.parse_known_args(arguments[:end])
+    # The program's own parser would point to a help that does not list the command's options.
+    _take_inputs(commands.choices[first], options, rest, arguments[end + 1 :])
     return options
+
+
+def _take_inputs(
+    command: Parser, options: argparse.Namespace, rest: list[str], after_dashes: Sequence[str]
+) -> None:
+    """`rest` are the words that no option has taken."""
+    takes_inputs = "input" in options
+    for place, word in enumerate(rest):
+        if not takes_inputs or (word.startswith("-") and word != "-"):
+            advice = f"; {_HABITS[word]}" if word in _HABITS else ""
+            command.error(f"unrecognized arguments: {' '.join(rest[place:])}{advice}")
+    if not takes_inputs:
+        return
+    by_option = [] if options.input is None else [options.input]
+    options.inputs = list(dict.fromkeys([*by_option, *rest, *options.inputs, *after_dashes]))
+    if not options.inputs and options.swallowed:
+        option, word = options.swallowed
+        command.error(f"{option} has taken {word} as a value; put the input before the options")
+    if not options.inputs:
+        command.error("the input is missing; name a file, or - for standard input")
 
 
 def perform(options: argparse.Namespace) -> int:
     """Warnings wait for the end, so that a failure gives one message."""
-    status: int = options.run(options)
-    for warning in options.warnings if _speaks(getattr(options, "mpi", False)) else ():
+    status: int = run_on_each(options) if options.inputs else options.run(options)
+    for warning in (
+        dict.fromkeys(options.warnings) if _speaks(getattr(options, "mpi", False)) else ()
+    ):
         say(f"sz3_split: warning: {warning}")
     return status
 

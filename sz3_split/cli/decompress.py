@@ -1,25 +1,28 @@
-"""Decompress a container, or a region of it."""
+"""Restore containers, or a part of one. The containers stay."""
 
 import argparse
 
 from sz3_split import choices
 from sz3_split.cli import options as shared
+from sz3_split.cli.inputs import original_name
 from sz3_split.cli.running import run_job
 from sz3_split.cli.summary import report_summary
+from sz3_split.errors import UsageError
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    shared.add_input(parser, "the container, its URL, a folder of them, or - for standard input")
+    shared.add_input(parser, "a container, its URL, a folder of them, or - for standard input")
     shared.add_output(
         parser,
-        "a whole file as it was; an array raw, or by extension .npy or HDF5; - for standard output",
+        "the file (default: FILE without .szsplit), or - for standard output; an array is raw, "
+        "unless the extension is that of .npy or HDF5",
+        _output_name,
     )
     shared.add_dataset(parser)
     shared.add_region(parser, "only these ranges, or with A:B:N every Nth value")
     parser.add_argument(
         "--salvage", action="store_true", help="recover every sound tile of a damaged file"
     )
-    shared.add_force(parser)
     shared.add_job_options(parser)
     old = parser.add_argument_group("needed only for a file of the C++ tool")
     shared.add_raw_options(old)
@@ -28,7 +31,15 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     old.add_argument("--logscale", action="store_true")
     old.add_argument("--mode", **shared.one_of(choices.MODES))
     old.add_argument("--depth", type=int, metavar="N")
-    parser.set_defaults(compresses=False)
+
+
+def _output_name(path: str, options: argparse.Namespace) -> str:
+    if options.dataset or options.region:
+        raise UsageError(
+            "--dataset and --region give only a part, which must not pass for the original; "
+            "name a file with -o"
+        )
+    return original_name(path)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -37,7 +48,7 @@ def run(options: argparse.Namespace) -> int:
     keywords = shared.raw_keywords(options) | shared.job_keywords(options)
     keywords |= {
         name: getattr(options, name)
-        for name in ("dataset", "salvage", "force", "compressor", "logscale", "mode", "depth")
+        for name in ("dataset", "salvage", "compressor", "logscale", "mode", "depth")
     }
     keywords["error_bound"] = options.errorbound
     keywords["region"] = shared.region(options)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sz3_split import choices
 from sz3_split.cli import options as shared
 from sz3_split.cli.console import duration, show, show_json, size
+from sz3_split.cli.parser import several
 from sz3_split.cli.running import run_job
 
 if TYPE_CHECKING:
@@ -22,8 +23,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_input(parser, "the volume, or a file with --dataset")
     shared.add_volume_options(parser)
     coding = parser.add_argument_group("coding")
-    shared.add_bound(coding, type=bounds, nargs="+", action="extend", help="the bounds to try")
-    shared.add_targets(coding, nargs="+", action="extend")
+    shared.add_bound(coding, "the bounds to try", **several(bounds, repeats=True))
+    shared.add_ratio(coding, **several(shared.ratio, repeats=True))
+    shared.add_size(coding, repeats=True)
     coding.add_argument(
         "--compressor", **shared.one_of(choices.COMPRESSORS), help="default: sz3, zfp and spline"
     )
@@ -39,7 +41,7 @@ def _estimate(options: argparse.Namespace, **running: Any) -> list[Row]:
 
     raw = shared.raw_keywords(options)
     hints = make_hints(**raw, byte_order=options.byte_order, dataset=options.dataset)
-    common = {name: getattr(options, name) for name in shared.CODING_OPTIONS}
+    common = shared.coding_keywords(options, shared.CODING_OPTIONS)
     asked = [{"error_bound": bound} for part in options.errorbound or () for bound in part]
     asked += [{mode: n} for mode in choices.TARGET_MODES for n in getattr(options, mode) or ()]
     usual = ["spline"] if options.effort == "high" else ["sz3", "zfp", "spline"]
@@ -51,7 +53,6 @@ def _estimate(options: argparse.Namespace, **running: Any) -> list[Row]:
     return run(
         lambda executor: estimate(executor, options.input, requests, hints),
         [options.input],
-        threads=options.threads,
         **running,
     )
 
@@ -79,6 +80,8 @@ def _report(options: argparse.Namespace, rows: list[Row]) -> None:
         for row in rows
     ]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    if len(options.inputs) > 1:
+        show(f"{options.input}:")
     for line in table:
         show("  ".join(map(str.rjust, line, widths)))
     if not options.quiet:

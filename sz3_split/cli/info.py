@@ -7,7 +7,7 @@ from typing import Any
 from sz3_split import choices
 from sz3_split.cli import options as shared
 from sz3_split.cli.console import show, show_fields, show_json, size
-from sz3_split.cli.summary import array_lines
+from sz3_split.cli.summary import array_lines, named
 from sz3_split.errors import UsageError, counted
 
 _LONGEST_LIST = 16
@@ -23,12 +23,14 @@ def run(options: argparse.Namespace) -> int:
     from sz3_split.jobs.info import describe
 
     if os.path.isdir(options.input):
-        raise UsageError(f"{options.input} is a folder; give info one of the containers in it")
+        raise UsageError(f"{options.input} is a folder; give info the containers in it")
     facts = describe(options.input, options.dataset)
     if options.json:
-        show_json(facts)
+        show_json(named(options, facts))
     else:
-        show_fields(_readable(facts))
+        if len(options.inputs) > 1 and options.input != options.inputs[0]:
+            show("")
+        show_fields(named(options, _readable(facts)))
         if len(facts["arrays"]) > 1 and not options.dataset:
             for line in ("arrays", *array_lines(facts["arrays"])):
                 show(line)

@@ -3,10 +3,11 @@
 import argparse
 import contextlib
 import re
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from sz3_split import choices
+from sz3_split.cli.parser import several
 from sz3_split.errors import UsageError
 
 # i8 and u8 are left out: they mean 8 bits to some, and 8 bytes to NumPy.
@@ -24,39 +25,9 @@ _TYPE_NAMES = {
     "int": "int32",
     "uint": "uint32",
 }
-_NAMES_OF_INPUTS = ("input", "dataset", "original")
 BOUND_OPTIONS = ("error_mode", "allow_outliers", "logscale", "fill_value", "keep_value", "effort")
-CODING_OPTIONS = (*BOUND_OPTIONS, "entropy", "mode", "depth", "tile")
+CODING_OPTIONS = (*BOUND_OPTIONS, "entropy", "mode", "depth")
 _RULE_MODES = (*choices.ERROR_MODES, "ratio")
-
-
-class _Store(argparse.Action):
-    """Notices an option that is given twice, where argparse would let the last win in silence."""
-
-    def __call__(self, parser: Any, namespace: Any, values: Any, option: str | None = None) -> None:
-        if (earlier := parser.given.get(self.dest, values)) != values:
-            if self.dest in _NAMES_OF_INPUTS:
-                parser.error(
-                    f"{option} is given twice, as {earlier} and as {values}; a command takes one, "
-                    "so run it once for each"
-                )
-            namespace.warnings = (*namespace.warnings, f"{option} is given twice; the last counts")
-        parser.given[self.dest] = values
-        setattr(namespace, self.dest, values)
-
-
-class Parser(argparse.ArgumentParser):
-    def __init__(self, **keywords: Any) -> None:
-        # An abbreviation that works today could not be kept once another option is added.
-        super().__init__(allow_abbrev=False, **keywords)
-        self.given: dict[str, Any] = {}
-        self.register("action", None, _Store)
-        self.set_defaults(warnings=())
-        # So that -1e20, -inf and -5: are values, and not unknown options.
-        self._negative_number_matcher = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
-
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message} (see {self.prog} --help)")
 
 
 def one_of(allowed: Sequence[str]) -> dict[str, Any]:
@@ -92,6 +63,13 @@ def ratio(text: str) -> float:
     return real(re.sub(r"([xX]|:1)$", "", text))
 
 
+def size_word(text: str) -> str:
+    """The shell splits 50 GB, so a word may hold only the number or the unit."""
+    if not re.fullmatch(r"[-+\d.e ]*([kmgtp]i?)?b?", text, re.IGNORECASE):
+        raise argparse.ArgumentTypeError(f"{text!r} is no size such as 50GB or 1.5GiB")
+    return text
+
+
 def dimensions(text: str) -> list[int]:
     """The shell may have split 16 x 16 x 8, so a word can hold no number."""
     return [int(part) for part in re.split(r"[xX,\s]+", text) if part]
@@ -121,8 +99,7 @@ def ranges(text: str) -> list[slice]:
 def add_region(parser: argparse.ArgumentParser, what: str) -> None:
     parser.add_argument(
         "--region",
-        nargs="+",
-        type=ranges,
+        **several(ranges),
         metavar="A:B",
         help=f"{what}, fastest axis first as in -d; B is left out, and : is all",
     )
@@ -134,30 +111,31 @@ def region(options: argparse.Namespace) -> list[slice] | None:
 
 
 def add_input(parser: argparse.ArgumentParser, what: str) -> None:
-    parser.add_argument("-i", "--input", required=True, metavar="FILE", help=what)
+    parser.usage = "%(prog)s FILE... [options]"
+    parser.add_argument("-i", "--input", metavar="FILE", help=f"{what}; -i may be left out")
 
 
-def add_output(parser: argparse.ArgumentParser, what: str) -> None:
-    parser.add_argument("-o", "--output", required=True, metavar="FILE", help=what)
-
-
-def add_force(parser: argparse.ArgumentParser) -> None:
+def add_output(
+    parser: argparse.ArgumentParser, what: str, name: Callable[[str, argparse.Namespace], str]
+) -> None:
+    """`name` derives an output's path from the input's."""
     parser.add_argument(
-        "--force", action="store_true", help="replace even an HDF5 or NetCDF file of several arrays"
+        "-o", "--output", metavar="PATH", help=f"{what}; in a folder, it gets its default name"
     )
+    parser.add_argument("-f", "--force", action="store_true", help="replace outputs that exist")
+    parser.set_defaults(output_name=name)
 
 
-def add_bound(group: Any, **keywords: Any) -> None:
+def add_bound(group: Any, help: str | None = None, **reading: Any) -> None:
     names = ("-e", "--errorbound", *spellings("--error-bound"))
-    group.add_argument(*names, metavar="E", **({"type": real} | keywords))
+    group.add_argument(*names, metavar="E", help=help, **(reading or {"type": real}))
 
 
 def add_raw_options(group: Any) -> None:
     group.add_argument(
         "-d",
         "--dimension",
-        nargs="+",
-        type=dimensions,
+        **several(dimensions),
         metavar="N",
         help="1 to 32 dimensions, fastest first: X Y Z, XxYxZ or X,Y,Z",
     )
@@ -212,9 +190,7 @@ def add_volume_options(parser: argparse.ArgumentParser) -> None:
 def add_fill_value(group: Any) -> None:
     group.add_argument(
         *spellings("--fill-value"),
-        type=number,
-        nargs="+",
-        action="extend",
+        **several(number, repeats=True),
         metavar="V",
         help="values that mark missing data; they return exactly, and do not count in the range",
     )
@@ -244,9 +220,9 @@ def add_rules(group: Any) -> None:
         type=rule,
         action="append",
         metavar="PATTERN:MODE=BOUND",
-        help="take the whole file, and give the variables that match this bound, in physical "
-        "units, as in T:abs=0.01, '*:rel=1e-4', pr:ratio=20,keep=0 or mask:lossless; may be "
-        "repeated, and the first match wins; all other variables stay exact",
+        help="give the variables that match this bound, in physical units, as in T:abs=0.01, "
+        "'*:rel=1e-4', pr:ratio=20,keep=0 or mask:lossless; may be repeated, and the first match "
+        "wins; -e is then for the other fields, which without it stay exact",
     )
 
 
@@ -261,32 +237,28 @@ def variables(options: argparse.Namespace) -> dict[str, Any] | None:
     return rules or None
 
 
-def add_ratio(group: Any, **keywords: Any) -> None:
+def add_ratio(group: Any, **reading: Any) -> None:
     group.add_argument(
         "--ratio",
-        type=ratio,
         metavar="R",
         help="instead of -e: choose the bound that makes it R times smaller",
-        **keywords,
+        **(reading or {"type": ratio}),
     )
 
 
-def add_targets(group: Any, **keywords: Any) -> None:
-    add_ratio(group, **keywords)
+def add_size(group: Any, *, repeats: bool = False) -> None:
     group.add_argument(
         "--size",
+        **several(size_word, repeats=repeats),
         metavar="BYTES",
         help="instead of -e: choose the bound that gives this size, such as 50GB or 1.5GiB",
-        **({"nargs": "+"} | keywords),  # The shell splits 50 GB.
     )
 
 
 def add_keep_and_effort(group: Any) -> None:
     group.add_argument(
         *spellings("--keep-value"),
-        type=number,
-        nargs="+",
-        action="extend",
+        **several(number, repeats=True),
         metavar="V",
         help="values that return exactly, and that no other becomes or crosses; 0 keeps signs",
     )
@@ -350,22 +322,19 @@ def add_coding_options(group: Any) -> None:
     add_tile(group, "a tile's shape; small tiles make small crops quick, and compress less")
 
 
-class _StoreShape(_Store):
-    def __call__(self, parser: Any, namespace: Any, values: Any, option: str | None = None) -> None:
-        lengths = tuple(length for part in values for length in part)
-        super().__call__(parser, namespace, lengths[::-1], option)
-
-
 def add_tile(group: Any, what: str) -> None:
-    """Its value is in NumPy's order."""
     group.add_argument(
         "--tile",
-        nargs="+",
-        type=dimensions,
-        action=_StoreShape,
+        **several(dimensions),
         metavar="N",
         help=f"fastest axis first as in -d: {what}",
     )
+
+
+def coding_keywords(options: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
+    """These options, and `--tile` in NumPy's order."""
+    tile = options.tile and tuple(length for part in options.tile for length in part)[::-1]
+    return {name: getattr(options, name) for name in names} | {"tile": tile}
 
 
 def add_running_options(parser: argparse.ArgumentParser) -> Any:
@@ -374,9 +343,9 @@ def add_running_options(parser: argparse.ArgumentParser) -> Any:
         "-t",
         "--threads",
         type=int,
-        default=1,
         metavar="N",
-        help="workers (default: 1; 0 is every core); with --mpi, the ranks that read and write",
+        help="workers (default: the usable cores, up to 16 and within the memory allowed; 0 is "
+        "every core); with --mpi, the ranks that read and write",
     )
     group.add_argument("--mpi", action="store_true", help="share the work among mpirun's ranks")
     group.add_argument("--json", action="store_true", help="print the result as JSON")
@@ -404,4 +373,4 @@ def add_verify(group: Any) -> None:
 
 
 def job_keywords(options: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in ("threads", "device", "resume", "trace")}
+    return {name: getattr(options, name) for name in ("device", "force", "resume", "trace")}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from sz3_split.cli import options as shared
 from sz3_split.cli.console import say, show, show_json
 from sz3_split.cli.running import run_job
+from sz3_split.cli.summary import named
 from sz3_split.errors import counted
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def _evidence(found: Verification) -> str:
 def _report(options: argparse.Namespace, found: Verification) -> None:
     kind = "logarithmic " * found.logscale
     if options.json:
-        show_json(dataclasses.asdict(found))
+        show_json(named(options, dataclasses.asdict(found)))
     elif not options.quiet:
         show(f"{options.input}: all checksums of {counted(found.tiles, 'tile')} match")
         for row in found.arrays or [found]:
@@ -60,6 +61,6 @@ def _report(options: argparse.Namespace, found: Verification) -> None:
 def run(options: argparse.Namespace) -> int:
     from sz3_split.api import verify
 
-    keywords = {"dataset": options.dataset, "threads": options.threads, "device": options.device}
+    keywords = {"dataset": options.dataset, "device": options.device}
     found = run_job(options, verify, (options.input, options.original), keywords, _report)
     return 0 if found else 1

@@ -6,6 +6,7 @@ from typing import Any
 
 from sz3_split.execution import signals
 from sz3_split.execution.actors import Context
+from sz3_split.execution.capacity import usable_cores
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Job, Ledger
 from sz3_split.execution.launcher import launch
@@ -15,13 +16,6 @@ from sz3_split.execution.team import Team, local_team
 from sz3_split.execution.threads import start_thread
 from sz3_split.execution.timeline import Recorder
 from sz3_split.execution.transport import Transport
-
-
-def usable_cores() -> int:
-    """Those that this process may run on, which under Slurm is fewer than the machine has."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def binding_notes(wants_cores: bool) -> list[str]:

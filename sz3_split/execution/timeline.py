@@ -96,6 +96,8 @@ class Timeline:
         self.spans: dict[int, list[Span]] = {}
         self.roles: dict[int, str] = {}
         self.remarks: set[str] = set()
+        self.notes: list[str] = []
+        """For the summary."""
         self.clock_offsets: dict[int, float] = {}
         """How far a member's clock is ahead of the coordinator's."""
 

@@ -2,8 +2,7 @@
 
 import dataclasses
 import math
-import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sz3_split.arrays import DType, Shape
-from sz3_split.errors import StorageError, UsageError, some_of
+from sz3_split.errors import UsageError
 from sz3_split.formats import foreign, fortran, images, netcdf3, npy, tiff
 from sz3_split.formats.inventory import Inventory, UnsuitableError
 from sz3_split.formats.meaning import Number
@@ -249,35 +248,3 @@ def misnamed_raw_file(path: str, layout: Layout) -> list[str]:
             f"{foreign.extension_of(path)}; the formats that a name picks are .npy, .h5 and .nc"
         ]
     return []
-
-
-def refuse_replacing_several_arrays(path: str, written: Collection[str] = ()) -> None:
-    """Such a file may be the original, or hold arrays beside those now `written`."""
-    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
-        return
-    file, held = InputFile(path), None
-    if file.read(0, 4).tobytes() in netcdf3.MAGICS:
-        held = "is NetCDF-3, and may hold other variables"
-    elif _is_hdf5(file):
-        held = _several_datasets(file, written)
-    if held:
-        raise UsageError(
-            f"the output {path} exists and {held}, which would be lost; "
-            "choose another name, or give --force to replace the whole file"
-        )
-
-
-def _several_datasets(file: InputFile, written: Collection[str]) -> str | None:
-    from sz3_split.formats import hdf5_links, netcdf
-    from sz3_split.formats.hdf5_contents import Contents
-
-    try:
-        with hdf5_links.explained(file.name), hdf5_links.open_file(file.path) as opened:
-            names = [*Contents.of(opened).datasets, *hdf5_links.external_links(opened)]
-    except hdf5_links.BusyError:
-        return "is open in a program that writes to it, with data"
-    except StorageError:
-        return None  # A damaged file is replaced like any other.
-    if len(names) <= 1 or all(netcdf.variable_path(name) in written for name in names):
-        return None
-    return f"holds {len(names)} datasets ({some_of(names)})"

@@ -19,10 +19,6 @@ from sz3_split.errors import Error, StorageError, UsageError
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, 524)
 
 
-class BusyError(StorageError):
-    """A writer holds the file."""
-
-
 def as_text(name: str | bytes) -> str:
     """h5py gives bytes for a name that is not UTF-8. `as_name` gives the same bytes back."""
     return name.decode(errors="surrogateescape") if isinstance(name, bytes) else name
@@ -40,7 +36,7 @@ def explained(name: str) -> Iterator[None]:
     except Error:
         raise
     except BlockingIOError as error:
-        raise BusyError(
+        raise StorageError(
             f"cannot read {name}: a program holds it open for writing; wait until it is closed"
         ) from error
     except (OSError, RuntimeError, KeyError) as error:

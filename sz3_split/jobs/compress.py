@@ -10,9 +10,9 @@ from sz3_split.arrays import Bytes, as_bytes
 from sz3_split.container import records
 from sz3_split.container.header import Header, seed_of
 from sz3_split.container.index import Index
-from sz3_split.container.reader import Container
+from sz3_split.container.reader import Container, Front, find_last_header, read_header_at
 from sz3_split.container.volume import Volume
-from sz3_split.errors import DamageError
+from sz3_split.errors import DamageError, Error
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Ledger, Result
 from sz3_split.formats.detection import misnamed_container
@@ -28,7 +28,7 @@ from sz3_split.jobs.sampling import visit_by
 from sz3_split.jobs.summary import array_summary, summarize
 from sz3_split.plan import Plan
 from sz3_split.results import ArraySummary, Summary, Verification
-from sz3_split.storage.destination import Destination, identity_of, opened_destination
+from sz3_split.storage.destination import Destination, Writing, identity_of, opened_destination
 from sz3_split.storage.files import InputFile
 from sz3_split.storage.journal import NOT_HASHED, Entry, hash_of
 from sz3_split.storage.runs import Extent, Runs, starts_of
@@ -215,8 +215,8 @@ def compress(
     executor: Executor,
     collection: Collection,
     dst: str,
+    writing: Writing,
     *,
-    resume: bool,
     verify: bool,
     resumable: bool = True,
 ) -> Summary:
@@ -225,9 +225,8 @@ def compress(
     for coder in coders_for(header, collection):
         coder.load()
 
-    with opened_destination(
-        dst, collection.paths, resume=resume, resumable=resumable
-    ) as destination:
+    with opened_destination(dst, collection.paths, writing, resumable=resumable) as destination:
+        destination.require_own(lambda file: has_settings_of(file, header))
         destination.begin(identity_for(collection, header))
         reading = reading_of(executor, collection, header, destination.scratch)
         extremes = bounds.find_extremes(
@@ -277,6 +276,16 @@ def compress(
         notes=(*notes, *destination.notes),
         warnings=(*collection.warnings, *warnings),
     )
+
+
+def has_settings_of(file: InputFile, header: Header) -> bool:
+    """Whether it is a container, perhaps damaged, of a job that began with this header."""
+    try:
+        packed = read_header_at(file, 0) or find_last_header(file)
+        stored = packed and bounds.as_asked(Front.parse(packed, file.name).header).packed
+    except Error:
+        return False
+    return stored == header.packed
 
 
 def reading_of(

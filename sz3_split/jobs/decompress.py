@@ -25,7 +25,7 @@ from sz3_split.jobs.summary import array_summary, combined, summarize
 from sz3_split.plan import Region
 from sz3_split.results import Summary
 from sz3_split.storage import streams
-from sz3_split.storage.destination import identity_of
+from sz3_split.storage.destination import Writing, identity_of
 from sz3_split.storage.remote import opened_container_file
 
 
@@ -34,10 +34,9 @@ class Options:
     region: Sequence[slice] | None = None
     """In the order of the user's array."""
     salvage: bool = False
-    resume: bool = False
+    writing: Writing = dataclasses.field(default_factory=Writing)
     device: str | None = None
     old_flags: OldFlags = dataclasses.field(default_factory=OldFlags)
-    force: bool = False
     dataset: str | None = None
     has_own_name: bool = False
     """The output has the original's name, whose extension then asks for nothing."""
@@ -54,9 +53,7 @@ def decompress(executor: Executor, src: Any, dst: Any, options: Options) -> tupl
                     f"{file.name} is not an sz3_split container, and --region, --dataset and "
                     "--device do not work on files of the C++ tool"
                 )
-            return decompress_legacy(
-                executor, file, dst, options.old_flags, options.resume, options.force
-            )
+            return decompress_legacy(executor, file, dst, options.old_flags, options.writing)
         container = Wreck(file) if options.salvage else Container(file)
         header = container.header
         if dst is None and header.origin.kind == "mapping" and not options.dataset:
@@ -101,8 +98,10 @@ def _gives_whole_file(header: Header, dst: Any, options: Options, name: str) -> 
         # The output's name picks a format for the variable, unless it is that of the original.
         if holds_several_arrays(dst):
             return kind == "HDF5" or extension.startswith(".nc")
-        own_extension = foreign.extension_of(os.path.splitext(name)[0])
-        return extension != "" and extension == own_extension
+        original = os.path.splitext(name)[0]
+        if streams.is_stream(dst):
+            return holds_several_arrays(original)
+        return extension != "" and extension == foreign.extension_of(original)
     if holds_several_arrays(dst):
         return kind in ("HDF5", "NetCDF-3")
     return kind == "npy" or extension != ".npy"
@@ -146,18 +145,17 @@ def _decompress(
         file, f"--dataset {options.dataset} " * bool(options.dataset) + f"--region {shown}"
     )
     run["container"] = [container.front.seed, container.index and container.index.fingerprint]
-    writing = {"force": options.force, "resume": options.resume, "resumable": resumable}
 
     array = None
     if is_whole_file:
-        size, notes = restore(decoding, readers, dst, run, **writing)
+        size, notes = restore(decoding, readers, dst, run, options.writing, resumable=resumable)
         warnings += [] if options.has_own_name else _misnamed(dst, header)
     else:
         outputs = [
             (_cropped(v, r).layout, v.settings.fills.tolist())
             for v, r in zip(volumes, regions, strict=True)
         ]
-        with opened_output(dst, file, outputs, run, **writing) as output:
+        with opened_output(dst, file, outputs, run, options.writing, resumable=resumable) as output:
             decoding.write(list(map(Cut, readers, regions, output.target.placements)), output)
             file.check_unchanged()
         size, notes, array = output.target.size, output.notes, output.array

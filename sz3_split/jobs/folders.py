@@ -8,7 +8,6 @@ import copy
 import dataclasses
 import itertools
 import os
-import stat
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -16,7 +15,7 @@ from contextlib import closing, contextmanager
 from typing import Any, Generic, Self, TypeVar
 
 from sz3_split.arrays import NO_BYTES, Bytes
-from sz3_split.container.header import Header
+from sz3_split.choices import ENDING
 from sz3_split.container.reader import Container
 from sz3_split.errors import (
     Error,
@@ -30,27 +29,25 @@ from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Job, Ledger, Result
 from sz3_split.execution.local import LocalExecutor
 from sz3_split.formats.detection import opened_inventory
-from sz3_split.jobs import bounds
 from sz3_split.jobs.checking import worst_of
-from sz3_split.jobs.compress import compress
-from sz3_split.jobs.decompress import Options, decompress
+from sz3_split.jobs.counterparts import compress_counterpart, decompress_counterpart
+from sz3_split.jobs.decompress import Options
 from sz3_split.jobs.members import of_whole_file
 from sz3_split.jobs.rules import Rules
 from sz3_split.jobs.summary import combined
 from sz3_split.jobs.verify import verify
 from sz3_split.jobs.wildcards import idle_bound_warning, idle_rule_warnings
 from sz3_split.results import ArraySummary, Summary, Verification
+from sz3_split.storage.destination import Writing
 from sz3_split.storage.files import InputFile, explained
 from sz3_split.storage.trees import (
     Tree,
     Unfinished,
-    copy_status,
     has_time_of,
     require_apart,
     target_in,
 )
 
-ENDING = ".szsplit"
 # A file with this much for each worker keeps them all busy by itself.
 _BYTES_FOR_A_WORKER = 16 << 20
 _ALWAYS_SMALL = 4 << 20
@@ -127,12 +124,18 @@ def run_on_files(
 
 
 def mirror(
-    executor: Executor, activity: str, task: Task[Summary], tree: Tree, warnings: Sequence[str] = ()
+    executor: Executor,
+    activity: str,
+    task: Task[Summary],
+    tree: Tree,
+    writing: Writing,
+    warnings: Sequence[str] = (),
 ) -> Summary:
     tree.make_folders(task.dst)
     found = run_on_files(executor, activity, task, tree)
     # Links come last, so that no file is written through one.
-    tree.make_links(task.dst)
+    tree.make_links(task.dst, force=writing.force)
+    tree.note_changes(task.src)
     done = [one for one in found.values() if one]
     tree.failures += [
         f"{os.path.join(task.src, name)} has lost {len(one.lost)} of its {one.tiles} tiles"
@@ -163,6 +166,7 @@ def _lossy_rows(summaries: Sequence[Summary]) -> tuple[ArraySummary, ...]:
         dataclasses.replace(
             rows[0],
             error_bound=max(row.error_bound for row in rows),
+            physical_bound=max(row.physical_bound for row in rows),
             raw_bytes=sum(row.raw_bytes for row in rows),
             compressed_bytes=sum(row.compressed_bytes for row in rows),
             lost=(),
@@ -174,38 +178,23 @@ def _lossy_rows(summaries: Sequence[Summary]) -> tuple[ArraySummary, ...]:
 @dataclasses.dataclass(frozen=True)
 class _Compressing(Task[Summary]):
     rules: Rules
-    resume: bool
+    writing: Writing
     verify: bool
 
     def run(self, executor: Executor, name: str) -> Summary | None:
         src, dst = os.path.join(self.src, name), target_in(self.dst, name + ENDING)
         with closing(InputFile(src)) as file:
-            status = os.fstat(file.descriptor())
+            self.writing.require_free(dst)
             collection = of_whole_file(file, self.rules, is_one_of_many=True)
-            is_finished = self.resume and _holds(dst, collection.make_header(), status)
-            if is_finished and (not self.verify or verify(executor, dst, src, None, None)):
-                return None
-            summary = compress(executor, collection, dst, resume=self.resume, verify=self.verify)
-        copy_status(status, dst)
-        return summary
-
-
-def _holds(path: str, header: Header, original: os.stat_result) -> bool:
-    """Whether it is a container of this state of the original, with these settings."""
-    try:
-        with closing(InputFile(path)) as file:
-            stored = bounds.as_asked(Container(file).header)
-    except Error:
-        return False
-    return has_time_of(original, path) and stored.packed == header.packed
+            return compress_counterpart(executor, collection, dst, self.writing, verify=self.verify)
 
 
 def compress_tree(
-    executor: Executor, src: str, dst: str, rules: Rules, *, resume: bool, verify: bool
+    executor: Executor, src: str, dst: str, rules: Rules, writing: Writing, *, verify: bool
 ) -> Summary:
     tree, warnings = matched_tree(src, dst, rules)
-    task = _Compressing(src, dst, rules, resume, verify)
-    summary = mirror(executor, "compressing files", task, tree, warnings)
+    task = _Compressing(src, dst, rules, dataclasses.replace(writing, is_one_of_many=True), verify)
+    summary = mirror(executor, "compressing files", task, tree, writing, warnings)
     if rules.has_lossy_default and not summary.arrays and not _has_lossy_array(dst, tree):
         summary = dataclasses.replace(
             summary, warnings=(*summary.warnings, idle_bound_warning(src))
@@ -267,19 +256,12 @@ class _Decompressing(Task[Summary]):
         # All containers of one original have its modification time, whatever their bounds.
         earliest = max(self.since, status.st_ctime_ns)
         if (
-            self.options.resume
+            self.options.writing.resume
             and has_time_of(status, dst)
             and os.stat(dst).st_ctime_ns >= earliest
         ):
             return None
-        if os.path.lexists(dst) and not self.options.force:
-            raise UsageError(
-                f"{dst} exists, and may be the original; choose another folder, or give --force"
-            )
-        summary, _ = decompress(executor, src, dst, self.options)
-        if not summary.lost and stat.S_ISREG(os.stat(dst).st_mode):
-            copy_status(status, dst)
-        return summary
+        return decompress_counterpart(executor, src, dst, self.options)
 
 
 def decompress_tree(executor: Executor, src: str, dst: Any, options: Options) -> Summary:
@@ -289,7 +271,8 @@ def decompress_tree(executor: Executor, src: str, dst: Any, options: Options) ->
             "out --region and --dataset"
         )
     require_apart(src, dst)
-    options = dataclasses.replace(options, has_own_name=True)
+    writing = dataclasses.replace(options.writing, is_one_of_many=True)
+    options = dataclasses.replace(options, writing=writing)
     tree = Tree.of(src)
     if Unfinished.NAME + ENDING in tree.files:
         del tree.files[Unfinished.NAME + ENDING]
@@ -297,10 +280,10 @@ def decompress_tree(executor: Executor, src: str, dst: Any, options: Options) ->
             f"{os.path.join(src, Unfinished.NAME + ENDING)} would take the name of this job's own "
             "record; decompress it by itself"
         )
-    mark = Unfinished(src, dst, resume=options.resume)
+    mark = Unfinished(src, dst, resume=writing.resume)
     task = _Decompressing(src, dst, options, mark.since)
     try:
-        summary = mirror(executor, "decompressing files", task, tree)
+        summary = mirror(executor, "decompressing files", task, tree, writing)
     except FolderError as error:
         if mark.is_new and not error.outcome.files:
             mark.remove()
@@ -326,14 +309,15 @@ def verify_tree(
 ) -> Verification:
     if dataset or not (original is None or (isinstance(original, str) and os.path.isdir(original))):
         raise UsageError(f"{src} is a folder; give a folder as --original, and no --dataset")
-    tree = Tree.of(src)
-    if original:
-        wanted = Tree.of(original)
+    tree, wanted = Tree.of(src), Tree.of(original) if original else None
+    if original and wanted:
         absent = [name for name in wanted.files if name + ENDING not in tree.files]
         absent += [name for name, target in wanted.links.items() if tree.links.get(name) != target]
-        tree.failures += wanted.failures
         tree.failures += [f"{os.path.join(original, name)} is not in {src}" for name in absent]
     found = run_on_files(executor, "verifying files", _Verifying(src, original or "", device), tree)
+    if original and wanted:
+        wanted.note_changes(original)
+        tree.failures += wanted.failures
     rows = [row for row in found.values() if row is not None]
     if not (rows or tree.failures):
         raise StorageError(f"{src} holds no containers")

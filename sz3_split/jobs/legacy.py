@@ -28,6 +28,7 @@ from sz3_split.legacy.isolation import Decoder
 from sz3_split.plan import Plan
 from sz3_split.results import Summary
 from sz3_split.settings import Settings
+from sz3_split.storage.destination import Writing
 from sz3_split.storage.files import InputFile
 
 _UNCHECKED = (
@@ -87,7 +88,7 @@ def _undo_logarithms(logarithms: Array, dtype: DType) -> Array:
 
 
 def decompress_legacy(
-    executor: Executor, file: InputFile, dst: Any, flags: OldFlags, resume: bool, force: bool
+    executor: Executor, file: InputFile, dst: Any, flags: OldFlags, writing: Writing
 ) -> tuple[Summary, Any]:
     hints, compressor = flags.hints, flags.compressor or "sz3"
     if hints.shape is None:
@@ -114,14 +115,15 @@ def decompress_legacy(
             'pip install "sz3_split[legacy]"'
         )
 
-    if resume:
+    if writing.resume:
         warnings.append("--resume keeps no work on a file of the C++ tool, and always starts again")
     if flags.depth and len(planes) > 1 and flags.depth != planes[0]:
         warnings.append(f"--depth is {flags.depth}, but {file.name} has layers of {planes[0]}")
 
     settings = Settings(dtype, NEWEST[compressor], 0.0, flags.logscale)
     items = chunks.place(streams, planes, layout.shape)
-    with opened_output(dst, file, [(layout, ())], {}, force=force) as output:
+    identity = {"input": "a file of the C++ tool"}
+    with opened_output(dst, file, [(layout, ())], identity, writing) as output:
         job = _LegacyJob(file, settings, output)
         ledger = Ledger[Chunk, None]("decompressing", items, len(items), lambda *_: None)
         ledger.opening = output.target.framing

@@ -48,8 +48,8 @@ _SMALLEST_EXACT_ARRAY = 16 << 10
 _SKELETON = Request(compressor="lossless", depth=1 << 20, device="cpu")
 
 
-class _ValuesElsewhereError(UsageError):
-    """A file's only data variable lies in other files, so the file alone would not hold it."""
+class _NoValuesInFileError(UsageError):
+    """A file's only data variable is empty or lies in other files, so it is taken as an array."""
 
 
 _MAPPING = "the mapping"
@@ -153,7 +153,7 @@ def opened_collection(src: Any, rules: Rules, hints: Hints) -> Iterator[Collecti
 
 def _of_file(file: InputFile, rules: Rules, hints: Hints) -> Collection:
     if rules.rules or _is_stored_whole(file, rules, hints):
-        with suppress(_ValuesElsewhereError):
+        with suppress(_NoValuesInFileError):
             has_one_bound = not (rules.rules or rules.keeps_bytes)
             collection = of_whole_file(file, rules, hints, finds_main=has_one_bound)
             if rules.has_lossy_default and not any(m.request.is_lossy for m in collection.members):
@@ -284,6 +284,8 @@ def of_whole_file(
             rules.require_matches([variable.names for variable in variables], file.name)
         main = inventory.main if finds_main else None
         numeric = [variable for variable in variables if variable.why_exact != NO_NUMBERS]
+        if finds_main and len(variables) == 1 and not (numeric or variables[0].is_image):
+            raise _NoValuesInFileError(f"{file.name} holds no numbers")
         for variable in variables:
             is_main = variable is main
             is_all_there_is = variable.is_main_array or (is_main and len(numeric) == 1)
@@ -296,7 +298,7 @@ def of_whole_file(
                 if is_main:
                     _make_main(collection)
             elif is_main and inventory.linked_files:
-                raise _ValuesElsewhereError(f"{variable.names[0]} lies outside {file.name}")
+                raise _NoValuesInFileError(f"{variable.names[0]} lies outside {file.name}")
         rest = place_around(holes, file.size)
     if rest is None:
         raise StorageError(f"cannot read {file.name}: its arrays overlap, or pass its end")

@@ -11,7 +11,6 @@ from sz3_split.arrays import as_bytes
 from sz3_split.errors import UsageError
 from sz3_split.formats.detection import (
     misnamed_raw_file,
-    refuse_replacing_several_arrays,
     target_for,
 )
 from sz3_split.formats.meaning import Number
@@ -19,9 +18,8 @@ from sz3_split.formats.memory import writable_view
 from sz3_split.formats.target import Placement, Target
 from sz3_split.gpu.card import Card, card_holding
 from sz3_split.settings import Layout
-from sz3_split.storage.destination import Destination, opened_destination
+from sz3_split.storage.destination import Destination, Writing, opened_destination
 from sz3_split.storage.files import InputFile, OutputBuffer, Sink
-from sz3_split.storage.streams import is_stream
 
 
 @dataclass
@@ -42,9 +40,8 @@ def opened_output(
     source: InputFile,
     volumes: Sequence[tuple[Layout, Iterable[Number]]],
     identity: dict[str, Any],
+    writing: Writing,
     *,
-    force: bool,
-    resume: bool = False,
     resumable: bool = False,
 ) -> Iterator[Output]:
     """A file gets its name when the block ends without an exception. Only HDF5 takes several
@@ -54,16 +51,11 @@ def opened_output(
         yield _array_output(dst, layout)
         return
     target = target_for(dst, volumes)
-    if not (force or is_stream(dst)):
-        refuse_replacing_several_arrays(
-            dst, [one.name for one, _ in volumes if target.format == "HDF5"]
-        )
-    with opened_destination(
-        dst, [source.origin], resume=resume, resumable=resumable
-    ) as destination:
+    with opened_destination(dst, [source.origin], writing, resumable=resumable) as destination:
+        destination.require_own(lambda file: file.size == target.size)
         destination.begin(identity | {"output's format": target.format})
         destination.set_size(target.size)
-        notes = [*destination.notes, *target.notes]
+        notes = [*target.notes]
         if layout.prefix and target.format != "raw":
             notes.append(f"{target.format} has no place for the {len(layout.prefix)} header bytes")
         if layout.transposed and target.format == "raw":
@@ -74,6 +66,7 @@ def opened_output(
         sink = destination.sink(durable=False)
         yield Output(target, sink, destination, notes=notes, warnings=warnings)
         destination.commit(target.size, durable=False)
+        notes += destination.notes
 
 
 def _array_output(array: Any, layout: Layout) -> Output:

@@ -19,6 +19,7 @@ from sz3_split.formats.source import Source
 from sz3_split.jobs.compress import compress
 from sz3_split.jobs.members import Collection, Member
 from sz3_split.jobs.request import Request
+from sz3_split.storage.destination import Writing
 from sz3_split.storage.files import InputFile, explained
 from sz3_split.storage.remote import ObjectFile
 from sz3_split.tiles.decoded import Skeleton
@@ -87,7 +88,7 @@ def _stored_alone(source: Source, origin: InputFile) -> Container:
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
     ):
         path = os.path.join(folder, "variable.szsplit")
-        compress(LocalExecutor(1), collection, path, resume=False, verify=False, resumable=False)
+        compress(LocalExecutor(1), collection, path, Writing(), verify=False, resumable=False)
         # The mapping outlives the file's name, and frees its room when the last reader goes.
         with open(path, "rb") as written:
             file = ObjectFile(mmap.mmap(written.fileno(), 0, access=mmap.ACCESS_READ))

@@ -18,7 +18,7 @@ from sz3_split.errors import DamageError, Error, StorageError, UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Result
 from sz3_split.formats.attributes import StoredDataset
-from sz3_split.formats.detection import format_of, refuse_replacing_several_arrays
+from sz3_split.formats.detection import format_of
 from sz3_split.formats.hdf5_copy import Hdf5Original
 from sz3_split.formats.hdf5_filtered import (
     ABSOLUTE_BOUND,
@@ -48,12 +48,17 @@ from sz3_split.jobs.reading import Reading, Stretch, TileJob, temporary_scratch
 from sz3_split.jobs.request import Request
 from sz3_split.jobs.rules import Rules
 from sz3_split.jobs.sampling import visit_by
-from sz3_split.jobs.summary import array_summary, summarize
+from sz3_split.jobs.summary import array_summary, nothing_done, summarize
 from sz3_split.plan import Plan
 from sz3_split.results import Summary, Verification
 from sz3_split.settings import Layout, Settings
-from sz3_split.storage import streams
-from sz3_split.storage.destination import opened_destination
+from sz3_split.storage.destination import (
+    FINISHED,
+    ExistsError,
+    Writing,
+    opened_destination,
+    refuse_overwriting,
+)
 from sz3_split.storage.files import InputFile
 from sz3_split.tiles.coder import TileCoder
 from sz3_split.tiles.judge import measure
@@ -84,9 +89,8 @@ FORMATS: dict[str, Any] = {"HDF5": Hdf5Original, "NetCDF-3": Netcdf3Original}
 @dataclasses.dataclass(frozen=True)
 class Options:
     rules: Rules
+    writing: Writing
     verify: bool = False
-    resume: bool = False
-    force: bool = False
 
     def __post_init__(self) -> None:
         requests = (self.rules.default, *(rule.request for rule in self.rules.rules))
@@ -127,12 +131,12 @@ class Repacking:
                     "leave its rule out"
                 )
 
-    def is_done_in(self, executor: Executor, path: str) -> bool:
+    def is_done_in(self, executor: Executor, path: str, *, verify: bool) -> bool:
         """Whether that file records just what is asked for, and with `verify` also keeps to it."""
         try:
             if not self._is_recorded_in(path):
                 return False
-            if self._options.verify:
+            if verify:
                 header, scratch = self._collection.make_header(), temporary_scratch(executor)
                 reading = reading_of(executor, self._collection, header, scratch)
                 header = self._settled(header, reading)
@@ -156,12 +160,15 @@ class Repacking:
     def run(self, executor: Executor, dst: str, *, resumable: bool = True) -> Summary:
         collection, options, file = self._collection, self._options, self._file
         header = collection.make_header()
-        if not (options.force or streams.is_stream(dst) or streams.is_same_file(dst, file.origin)):
-            refuse_replacing_several_arrays(dst)
         inputs = [*collection.paths, *collection.linked_paths]
-        with opened_destination(
-            dst, inputs, resume=options.resume, resumable=resumable
-        ) as destination:
+        refuse_overwriting(dst, inputs)
+        if options.writing.resume and options.writing.is_blocked_by(dst):
+            # HDF5 may record times, so the bytes of a second run need not be those of the first.
+            if not self.is_done_in(executor, dst, verify=True):
+                raise ExistsError(dst)
+            sizes = {"raw_bytes": file.size, "compressed_bytes": os.path.getsize(dst)}
+            return nothing_done(executor, notes=(FINISHED,), **sizes)
+        with opened_destination(dst, inputs, options.writing, resumable=resumable) as destination:
             destination.begin(identity_for(collection, header) | {"command": "repack"})
             reading = reading_of(executor, collection, header, destination.scratch)
             header = self._settled(header, reading)

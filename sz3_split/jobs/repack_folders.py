@@ -5,7 +5,7 @@ import filecmp
 import os
 from contextlib import closing
 
-from sz3_split.errors import DamageError, UsageError
+from sz3_split.errors import DamageError
 from sz3_split.execution.executor import Executor
 from sz3_split.formats.detection import format_of
 from sz3_split.jobs.folders import Task, matched_tree, mirror
@@ -28,24 +28,19 @@ class _Repacking(Task[Summary]):
         with closing(InputFile(src)) as file:
             status, is_ours = os.fstat(file.descriptor()), format_of(file) in FORMATS
             work = Repacking(file, options, is_one_of_many=True) if is_ours else None
-            if options.resume and has_time_of(status, dst):
-                is_done = work.is_done_in(executor, dst) if work else self._is_copy(src, dst)
+            if options.writing.resume and has_time_of(status, dst):
+                if work:
+                    is_done = work.is_done_in(executor, dst, verify=options.verify)
+                else:
+                    is_done = filecmp.cmp(src, dst, shallow=not options.verify)
                 if is_done:
                     return None
-            if os.path.lexists(dst) and not options.force:
-                raise UsageError(
-                    f"{dst} exists, and may be an original, or have other bounds; choose another "
-                    "folder, or give --force"
-                )
             summary = work.run(executor, dst) if work else self._copy(executor, file, dst)
         copy_status(status, dst)
         return summary
 
-    def _is_copy(self, src: str, dst: str) -> bool:
-        return filecmp.cmp(src, dst, shallow=not self.options.verify)
-
     def _copy(self, executor: Executor, file: InputFile, dst: str) -> Summary:
-        with written_whole(dst, file.paths) as copy:
+        with written_whole(dst, file.paths, self.options.writing) as copy:
             for at in range(0, file.size, _COPY_BYTES):
                 copy.write(file.read(at, _COPY_BYTES).data)
             copy.flush()
@@ -59,4 +54,6 @@ class _Repacking(Task[Summary]):
 
 def repack_tree(executor: Executor, src: str, dst: str, options: Options) -> Summary:
     tree, warnings = matched_tree(src, dst, options.rules)
-    return mirror(executor, "repacking files", _Repacking(src, dst, options), tree, warnings)
+    writing = dataclasses.replace(options.writing, is_one_of_many=True)
+    task = _Repacking(src, dst, dataclasses.replace(options, writing=writing))
+    return mirror(executor, "repacking files", task, tree, writing, warnings)

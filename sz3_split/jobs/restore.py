@@ -5,6 +5,7 @@ records first goes after the file's end, and is then interleaved. Other arrays a
 format's chunks, and put into a copy of the file by the format's library.
 """
 
+import dataclasses
 import os
 import shutil
 from collections.abc import Sequence
@@ -15,7 +16,6 @@ from sz3_split.container.volume import Volume
 from sz3_split.errors import DamageError, StorageError, UsageError
 from sz3_split.execution.job import Ledger
 from sz3_split.execution.local import LocalExecutor
-from sz3_split.formats.detection import refuse_replacing_several_arrays
 from sz3_split.formats.mrc_statistics import refresh_statistics
 from sz3_split.formats.source import Source
 from sz3_split.formats.target import Placement, Target
@@ -28,7 +28,12 @@ from sz3_split.jobs.output import Output
 from sz3_split.jobs.packing import Packer, Spool
 from sz3_split.plan import Box, Region
 from sz3_split.storage import records, streams
-from sz3_split.storage.destination import Destination, opened_destination, refuse_overwriting
+from sz3_split.storage.destination import (
+    Destination,
+    Writing,
+    opened_destination,
+    refuse_overwriting,
+)
 from sz3_split.storage.files import explained
 from sz3_split.tiles.decoded import DecodedSource, Skeleton
 from sz3_split.tiles.reader import TileReader
@@ -41,24 +46,27 @@ def restore(
     readers: Sequence[TileReader],
     dst: str,
     identity: dict[str, Any],
+    writing: Writing,
     *,
-    force: bool,
-    resume: bool,
     resumable: bool,
 ) -> tuple[int, list[str]]:
     """`readers` are those of all volumes. Returns the bytes written, and notes."""
     container, header = decoding.container, decoding.container.header
-    size, paths = sum(header.origin.sizes), _output_paths(dst, header.origin.names, force)
+    size, paths = sum(header.origin.sizes), _output_paths(dst, header.origin.names)
     for path in paths:
         refuse_overwriting(path, container.file.paths)
+        writing.require_free(path)
+    if header.origin.names:
+        writing = dataclasses.replace(writing, is_one_of_many=True)
     cuts, in_records, end = _cuts(readers, header.volumes, size)
     packed = [volume for volume in header.volumes if not volume.place]
 
     with opened_destination(
-        paths[0], container.file.paths, resume=resume, resumable=resumable
+        paths[0], container.file.paths, writing, resumable=resumable
     ) as destination:
-        destination.begin(identity | {"output's format": "the original's"})
         needs_copy = bool(packed) or len(paths) > 1
+        destination.require_own(lambda file: needs_copy or file.size == size)
+        destination.begin(identity | {"output's format": "the original's"})
         if needs_copy:
             destination.require_room(size)
         if not destination.resumes or destination.reopen().size < end:
@@ -80,7 +88,7 @@ def restore(
             first_size = destination.reopen().size
         container.file.check_unchanged()
         destination.commit(first_size, durable=False)
-    return size, destination.notes
+    return size, list(dict.fromkeys(destination.notes))
 
 
 def _cuts(
@@ -100,24 +108,17 @@ def _cuts(
     return cuts, in_records, end
 
 
-def _output_paths(dst: str, names: Sequence[str], force: bool) -> list[str]:
+def _output_paths(dst: str, names: Sequence[str]) -> list[str]:
     if not names:
-        if not (force or streams.is_stream(dst)):
-            refuse_replacing_several_arrays(dst)
         return [dst]
     if streams.is_stream(dst) or os.path.isfile(dst):
         raise UsageError(
             f"the container holds a folder of {len(names)} files, and {dst} is no folder; "
             "give one, or --dataset data for the values alone"
         )
-    paths = [os.path.join(dst, name) for name in names]
-    if not force and (taken := next(filter(os.path.lexists, paths), None)):
-        raise UsageError(
-            f"{taken} exists, and may be the original; choose another folder, or give --force"
-        )
     with explained(f"write {dst}"):
         os.makedirs(dst, exist_ok=True)
-    return paths
+    return [os.path.join(dst, name) for name in names]
 
 
 def _finish(
@@ -153,8 +154,9 @@ def _finish(
     container.file.check_unchanged()
     with explained(f"write {destination.name}"):
         size = sum(map(os.path.getsize, files))
-        for file, path in zip(files, [destination.partial, *paths[1:]], strict=True):
-            os.replace(file, path)
+        for file, path in zip(files[1:], paths[1:], strict=True):
+            destination.publish(file, path, path)
+        os.replace(files[0], destination.partial)
     return size
 
 

@@ -14,7 +14,7 @@ from sz3_split.execution.member import Progress
 from sz3_split.execution.team import check_io_ranks
 from sz3_split.jobs.arguments import is_path, path_of, whole_number
 from sz3_split.storage import streams
-from sz3_split.storage.destination import written_whole
+from sz3_split.storage.destination import Writing, written_whole
 
 Outcome = TypeVar("Outcome")
 
@@ -27,6 +27,7 @@ def run(
     comm: Any,
     progress: Progress | None,
     resume: bool = False,
+    force: bool = False,
     trace: Any = None,
     share: Callable[[Outcome], Outcome] = lambda outcome: outcome,
 ) -> Outcome:
@@ -42,7 +43,7 @@ def run(
                 raise UsageError(f"{option} needs regular files, and {pipe} is a pipe or device")
         if trace is not None and is_path(files[0]):
             _require_outside(path_of("--trace", trace), paths[0])
-        with _traced(executor, trace, paths):
+        with _traced(executor, trace, paths, Writing(force, resume)):
             return command(executor)
 
     tracing = trace is not None
@@ -89,8 +90,14 @@ def _require_outside(trace: str, src: str) -> None:
 
 
 @contextlib.contextmanager
-def _traced(executor: Executor, trace: Any, paths: list[str]) -> Iterator[None]:
+def _traced(executor: Executor, trace: Any, paths: list[str], writing: Writing) -> Iterator[None]:
     if trace is None:
+        yield
+        return
+    path = path_of("--trace", trace)
+    # No two traces are alike, and the same command must succeed again once its job is finished.
+    if writing.resume and writing.is_blocked_by(path):
+        executor.timeline.notes.append(f"{path} exists, and only --force replaces it with a trace")
         yield
         return
     from sz3_split.execution.trace import write_trace
@@ -98,7 +105,7 @@ def _traced(executor: Executor, trace: Any, paths: list[str]) -> Iterator[None]:
     # Opened first, so that a wrong path fails before the work and not after it.
     done = False
     try:
-        with written_whole(path_of("--trace", trace), paths) as file:
+        with written_whole(path, paths, Writing(writing.force)) as file:
             yield
             done = True
             write_trace(file, executor.timeline, executor.workers_offered)

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from sz3_split.container.volume import Volume
 from sz3_split.execution.local import binding_notes
 from sz3_split.execution.timeline import Timeline, now
+from sz3_split.formats.attributes import meaning_of
 from sz3_split.jobs.wildcards import exact_notes
 from sz3_split.plan import Box
 from sz3_split.results import ArraySummary, ExactVariable, Summary
@@ -34,11 +35,19 @@ def array_summary(volume: Volume, stored_bytes: int, lost: Sequence[Box] = ()) -
         error_mode=volume.asked[0],
         requested_bound=volume.asked[1],
         error_bound=settings.bound,
+        physical_bound=_physical_bound(volume),
         logscale=settings.logscale,
         raw_bytes=layout.nbytes,
         compressed_bytes=stored_bytes,
         lost=tuple((box.transposed() if layout.transposed else box).slices for box in lost),
     )
+
+
+def _physical_bound(volume: Volume) -> float:
+    settings = volume.settings
+    if settings.logscale or not settings.bound:
+        return settings.bound
+    return settings.bound * abs(meaning_of(volume.layout).scale)
 
 
 def summarize(
@@ -62,7 +71,7 @@ def summarize(
         "compute_seconds": seconds["compute"],
         "write_seconds": seconds["write"],
         "ran_on": "; ".join([ran_on or runner.description, *sorted(timeline.remarks)]),
-        "notes": (*notes, *binding_notes(runner.wants_cores or uses_gpu)),
+        "notes": (*notes, *timeline.notes, *binding_notes(runner.wants_cores or uses_gpu)),
     }
     if main:
         layout, tile_shape = main.layout, main.plan.tile_shape
@@ -75,6 +84,11 @@ def summarize(
             "tile_shape": tile_shape[::-1] if layout.transposed else tile_shape,
         }
     return Summary(**(fields | rest))
+
+
+def nothing_done(runner: Runner, **rest: Any) -> Summary:
+    """Of a job whose output an earlier run has finished."""
+    return summarize(runner, None, [], compressor="", tiles=0, **rest)
 
 
 def combined(runner: Runner, parts: Sequence[Summary], **rest: Any) -> Summary:

@@ -1,4 +1,4 @@
-"""An output that only gets its name once it is whole."""
+"""An output that only gets its name once it is whole, and takes no other file's place unasked."""
 
 import contextlib
 import errno
@@ -7,7 +7,8 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import xxhash
@@ -16,12 +17,48 @@ from sz3_split import __version__
 from sz3_split.errors import InterruptedJobError, StorageError, UsageError
 from sz3_split.storage import streams
 from sz3_split.storage.files import InputFile, OutputFile, explained
-from sz3_split.storage.journal import JobMark, Journal
+from sz3_split.storage.journal import JobMark, Journal, journal_path
 
 # Leaves room for our endings within the 255 bytes that a name may have.
 _LONGEST_STEM = 200
 _INTERRUPTIONS = (KeyboardInterrupt, InterruptedJobError)
 _RESUME_HINT = "run the same command with --resume to go on"
+_NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
+_COMPARED_BYTES = 4 << 20
+FINISHED = "an earlier run had finished the output, which stays as it is"
+
+
+@dataclass(frozen=True)
+class Writing:
+    """How a command treats the files that it finds where its output goes."""
+
+    force: bool = False
+    resume: bool = False
+    """It goes on from an interrupted run, and accepts a file with the bytes that it would write."""
+    own_magic: bytes = b""
+    """A file that starts with these bytes is replaced even without `force`."""
+    is_one_of_many: bool = False
+    """Another output may be named as this one's journal usually is."""
+
+    def may_replace(self, path: str) -> bool:
+        if self.force or not (self.own_magic and os.path.isfile(path)):
+            return self.force
+        with contextlib.suppress(StorageError), contextlib.closing(InputFile(path)) as file:
+            return file.read(0, len(self.own_magic)).tobytes() == self.own_magic
+        return False
+
+    def is_blocked_by(self, path: str) -> bool:
+        return os.path.isfile(path) and not (streams.is_stream(path) or self.may_replace(path))
+
+    def require_free(self, path: str) -> None:
+        """Spares the work of a job that would be refused at its end."""
+        if not self.resume and self.is_blocked_by(path):
+            raise ExistsError(path)
+
+
+class ExistsError(UsageError):
+    def __str__(self) -> str:
+        return f"{self.args[0]} exists; give --force to replace it, or choose another output"
 
 
 class Destination:
@@ -31,17 +68,23 @@ class Destination:
     run that is still alive can no longer cut the file, or give it the output's name.
     """
 
-    def __init__(self, path: str, name: str, stem: str, journal: Journal, resume: bool) -> None:
+    def __init__(self, path: str, name: str, stem: str, journal: Journal, writing: Writing) -> None:
         self.name, self.journal = name, journal
-        self._path, self._stem = path, stem
+        self._path, self._stem, self._writing = path, stem, writing
         self._job = journal.earlier
         self._run_token = _new_token()
-        self._wants_to_resume = resume and self._job is not None and journal.has_entries
-        self.resumes = resume and self._holds_work
+        self._wants_to_resume = writing.resume and self._job is not None and journal.has_entries
+        self.resumes = writing.resume and self._holds_work
+        self._was_blocked = writing.is_blocked_by(path)
         self.has_begun = False
         self.notes: list[str] = []
-        if os.path.isfile(path) and not self._is_stream:
-            self.notes.append(f"replaced an earlier {name} of {os.path.getsize(path)} bytes")
+
+    def require_own(self, could_be_own: Callable[[InputFile], bool]) -> None:
+        """Refuses at once a file in the way that this job cannot have written."""
+        if self._was_blocked:
+            with contextlib.closing(InputFile(self._path, self.name)) as file:
+                if not could_be_own(file):
+                    raise ExistsError(self.name)
 
     @property
     def partial(self) -> str:
@@ -124,10 +167,28 @@ class Destination:
         if self._is_stream:
             streams.copy_to_stream(self.partial, self._path, self.name)
             return
-        with explained(f"write {self.name}"):
-            os.replace(self.partial, self._path)
-            if durable:
+        self.publish(self.partial, self._path, self.name)
+        if durable:
+            with explained(f"write {self.name}"):
                 _sync_folder(os.path.dirname(self._path))
+
+    def publish(self, written: str, path: str, name: str) -> None:
+        """Gives one of the run's files its final path. Messages call that `name`."""
+        with explained(f"write {name}"):
+            if self._writing.may_replace(path):
+                if os.path.isfile(path):
+                    self.notes.append(
+                        f"replaced an earlier {name} of {os.path.getsize(path)} bytes"
+                    )
+                os.replace(written, path)
+            elif not os.path.lexists(path):
+                # Once it has a second name, no run that resumes may find it and write to it.
+                os.rename(written, whole := self.scratch("whole"))
+                _move_unless_taken(whole, path, name)
+            elif self._writing.resume and _have_same_bytes(written, path):
+                self.notes.append(FINISHED)
+            else:
+                raise ExistsError(name)
 
     def clear(self) -> None:
         with contextlib.suppress(OSError):
@@ -137,11 +198,14 @@ class Destination:
             if not self._files_of_job("*.partial"):
                 self.journal.remove(self._job)
 
-    def outlives(self, error: BaseException, *, resume: bool, resumable: bool) -> bool:
+    def outlives(self, error: BaseException, *, resumable: bool) -> bool:
         """Whether its files should stay after this failure."""
         if not self.has_begun:
             return self._job is not None
-        return (resumable and isinstance(error, _INTERRUPTIONS)) or (resume and self._holds_work)
+        if isinstance(error, ExistsError) and self._was_blocked:
+            return False
+        is_interrupted = resumable and isinstance(error, _INTERRUPTIONS)
+        return is_interrupted or (self._writing.resume and self._holds_work)
 
     @property
     def _is_stream(self) -> bool:
@@ -164,9 +228,9 @@ def identity_of(file: InputFile | None, settings: str) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def opened_destination(
-    path: str, inputs: Sequence[str], *, resume: bool, resumable: bool
+    path: str, inputs: Sequence[str], writing: Writing, *, resumable: bool = False
 ) -> Iterator[Destination]:
-    """What an interrupted run leaves is kept if it is `resumable`; after an error, if `resume`."""
+    """An interrupted run leaves its work if it is `resumable`, and a failed one with `resume`."""
     name = "standard output" if path == streams.STANDARD else path
     refuse_overwriting(path, inputs)
     with contextlib.ExitStack() as stack:
@@ -175,16 +239,17 @@ def opened_destination(
                 folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="sz3_split."))
                 stem, resumable = os.path.join(folder, "output"), False
             else:
+                writing.require_free(path)
                 path = _check_file(path)
                 stem = _stem_of(path)
-                refuse_overwriting(f"{stem}.resume", inputs)
-            journal = Journal(f"{stem}.resume", name)
+            place = journal_path(stem, inputs, avoids_usual_name=writing.is_one_of_many)
+            journal = Journal(place, name)
         stack.callback(journal.close)
-        destination = Destination(path, name, stem, journal, resume)
+        destination = Destination(path, name, stem, journal, writing)
         try:
             yield destination
         except BaseException as error:
-            if not destination.outlives(error, resume=resume, resumable=resumable):
+            if not destination.outlives(error, resumable=resumable):
                 destination.clear()
             elif isinstance(error, _INTERRUPTIONS):
                 error.add_note(_RESUME_HINT)
@@ -193,13 +258,13 @@ def opened_destination(
 
 
 @contextlib.contextmanager
-def written_whole(path: str, other_files: Sequence[str]) -> Iterator[BinaryIO]:
+def written_whole(path: str, other_files: Sequence[str], writing: Writing) -> Iterator[BinaryIO]:
     """For a small output, such as a trace or a plot. It must be none of the `other_files`."""
     for other in other_files:
         both_piped = streams.is_standard_output(other) and streams.is_standard_output(path)
         if both_piped or os.path.realpath(other) == os.path.realpath(path):
             raise UsageError(f"{path} is given for two different files; choose another name")
-    with opened_destination(path, other_files, resume=False, resumable=False) as destination:
+    with opened_destination(path, other_files, writing) as destination:
         destination.begin({})
         with explained(f"write {path}"), open(destination.partial, "wb") as file:
             yield file
@@ -223,6 +288,32 @@ def _check_file(path: str) -> str:
     if os.path.exists(real) and not os.access(real, os.W_OK):
         raise OSError(errno.EACCES, os.strerror(errno.EACCES))
     return real
+
+
+def _move_unless_taken(source: str, path: str, name: str) -> None:
+    """Unlike a rename, a link fails if a file has appeared, and does so on NFS too."""
+    try:
+        try:
+            os.link(source, path)
+        except OSError as error:
+            if error.errno not in _NO_HARD_LINKS:
+                raise
+            # Without hard links, as on FAT, an empty file of ours takes the name first.
+            os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
+            os.replace(source, path)
+    except FileExistsError:
+        raise ExistsError(name) from None
+    _remove([source])
+
+
+def _have_same_bytes(first: str, second: str) -> bool:
+    if not os.path.isfile(second) or os.path.getsize(first) != os.path.getsize(second):
+        return False
+    with open(first, "rb") as one, open(second, "rb") as other:
+        while data := one.read(_COMPARED_BYTES):
+            if data != other.read(_COMPARED_BYTES):
+                return False
+    return True
 
 
 def _new_token() -> str:

@@ -10,6 +10,7 @@ import json
 import os
 import re
 import struct
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from numpy.typing import NDArray
 
 from sz3_split.arrays import Array, as_bytes, on_gpu
 from sz3_split.errors import UsageError
+from sz3_split.storage.streams import is_same_file
 
 NOT_HASHED = 0
 
@@ -56,6 +58,34 @@ class JobMark(NamedTuple):
     identity: dict[str, Any]
 
 
+def journal_path(stem: str, inputs: Sequence[str], *, avoids_usual_name: bool) -> str:
+    """`STEM.resume`, unless a file of the user's has that name or may get it."""
+    usual = f"{stem}.resume"
+    spare = f"{stem}.{xxhash.xxh32_hexdigest(os.fsencode(os.path.basename(stem)))}.resume"
+    is_input = any(is_same_file(usual, path) for path in inputs)
+    if avoids_usual_name or is_input or os.path.lexists(spare) or not _claim(usual):
+        return spare
+    return usual
+
+
+def _claim(path: str) -> bool:
+    """Whether the file is a journal, after making one if there was none. An empty file is not."""
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+    except FileExistsError:
+        if os.path.islink(path) or not os.path.isfile(path):
+            return False
+        with open(path, "rb") as found:
+            return found.read(len(_MAGIC)) == _MAGIC
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(_MAGIC)
+    except BaseException:
+        os.unlink(path)
+        raise
+    return True
+
+
 class Journal:
     """Holding one keeps other runs away from the output, where the file system has locks."""
 
@@ -77,8 +107,10 @@ class Journal:
 
     def begin(self, job: JobMark) -> None:
         head = _MAGIC + json.dumps(job._asdict()).encode() + b"\n"
-        os.ftruncate(self._descriptor, 0)
-        self._unwritten += head
+        # The magic stays, so that a kill cannot leave an empty file, which would not pass for ours.
+        kept = min(os.fstat(self._descriptor).st_size, len(_MAGIC))
+        os.ftruncate(self._descriptor, kept)
+        self._unwritten += head[kept:]
         self.flush()
         self._seed, self._entries_start = xxhash.xxh3_64_intdigest(head), len(head)
 

@@ -2,11 +2,13 @@
 
 import os
 import stat
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from sz3_split.errors import StorageError, UsageError
-from sz3_split.storage.files import explained
+from sz3_split.storage.destination import ExistsError
+from sz3_split.storage.files import Version, explained
 
 
 @dataclass
@@ -20,6 +22,7 @@ class Tree:
     """Symbolic links are never followed. These are their targets, as text."""
     failures: list[str] = field(default_factory=list)
     """A message for each thing that cannot be kept."""
+    _versions: dict[str, Version] = field(default_factory=dict)
 
     @classmethod
     def of(cls, root: str) -> "Tree":
@@ -40,23 +43,43 @@ class Tree:
         elif entry.is_dir():
             self.folders.append(name)
         elif entry.is_file():
-            self.files[name] = entry.stat().st_size
+            self._versions[name] = Version.of(entry.stat())
+            self.files[name] = self._versions[name].size
         else:
             self.failures.append(f"{entry.path} is a pipe, socket or device, and cannot be kept")
+
+    def note_changes(self, root: str) -> None:
+        """Adds a failure for each thing that has appeared or changed since the tree was listed."""
+        before, now = self._states(), Tree.of(root)
+        for name, state in now._states().items():
+            if before.get(name) != state:
+                event = "changed" if name in before else "appeared"
+                self.failures.append(
+                    f"{os.path.join(root, name)} {event} while the job ran; run it again with "
+                    "--force once nothing writes to the folder"
+                )
+
+    def _states(self) -> dict[str, object]:
+        return {**dict.fromkeys(self.folders, "a folder"), **self._versions, **self.links}
 
     def make_folders(self, root: str) -> None:
         for folder in self.folders:
             with explained(f"write {os.path.join(root, folder)}"):
                 os.makedirs(target_in(root, folder), exist_ok=True)
 
-    def make_links(self, root: str) -> None:
+    def make_links(self, root: str, *, force: bool) -> None:
         for name, target in self.links.items():
             path = os.path.join(root, name)
             try:
                 with explained(f"make the link {path}"):
-                    if not (os.path.islink(path) and os.readlink(path) == target):
-                        os.symlink(target, path)
-            except StorageError as error:
+                    if os.path.islink(path) and os.readlink(path) == target:
+                        continue
+                    if os.path.lexists(path):
+                        if not force:
+                            raise ExistsError(path)
+                        os.unlink(path)
+                    os.symlink(target, path)
+            except (StorageError, ExistsError) as error:
                 self.failures.append(str(error))
 
 
@@ -80,14 +103,17 @@ def target_in(root: str, name: str) -> str:
     return path
 
 
-def copy_status(status: os.stat_result, path: str) -> None:
+def copy_status(status: os.stat_result, path: str, *, syncs: bool = True) -> None:
     """Gives a file another's permissions and time. The time also marks it as finished."""
     with explained(f"write {path}"):
-        with open(path, "rb") as file:
-            os.fsync(file)
-        # We must be able to replace it.
-        os.chmod(path, stat.S_IMODE(status.st_mode) & 0o777 | 0o600)
-        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+        if syncs:
+            with open(path, "rb") as file:
+                os.fsync(file)
+        # A file system may have no permissions or let only its owner set times, as FAT and SMB do.
+        with suppress(PermissionError):
+            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+            # We must be able to replace it.
+            os.chmod(path, stat.S_IMODE(status.st_mode) & 0o777 | 0o600)
 
 
 def has_time_of(status: os.stat_result, path: str) -> bool:

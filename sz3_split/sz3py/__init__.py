@@ -42,4 +42,7 @@ def _run(command: str, arguments: Sequence[object]) -> int:
         options = cli.parse([command, *words])
     except SystemExit:
         return 0  # --help has been printed.
+    # As in the other functions for Python, the caller decides how its cores are used.
+    if options.threads is None:
+        options.threads = 1
     return cli.perform(options)

@@ -12,7 +12,7 @@ from sz3_split.container.reader import Container
 from sz3_split.container.volume import Volume
 from sz3_split.jobs.originals import opened_originals
 from sz3_split.jobs.picking import pick
-from sz3_split.storage.destination import written_whole
+from sz3_split.storage.destination import Writing, written_whole
 from sz3_split.storage.remote import opened_container_file
 from sz3_split.views.figures import format_of, new_figure, rendered
 from sz3_split.views.slices import Slice, choose_box, ratio_by_layer
@@ -20,7 +20,13 @@ from sz3_split.views.spectra import draw_spectra
 
 
 def plot(
-    src: str, dst: str, original: str | None, dataset: str | None, region: Sequence[slice] | None
+    src: str,
+    dst: str,
+    original: str | None,
+    dataset: str | None,
+    region: Sequence[slice] | None,
+    *,
+    force: bool = False,
 ) -> None:
     format = format_of(dst, ("png", "svg", "pdf"))
     figure = new_figure(15, 8.5) if original else new_figure(12, 5)
@@ -47,7 +53,8 @@ def plot(
     box = drawn.box.transposed() if drawn.transposed else drawn.box
     name = os.path.basename(container.file.name)
     figure.suptitle(_text(f"{name}: {drawn.subject}{drawn.settings.compressor}, region {box}"))
-    with written_whole(dst, [container.file.origin, *(source.paths if source else ())]) as picture:
+    inputs = [container.file.origin, *(source.paths if source else ())]
+    with written_whole(dst, inputs, Writing(force)) as picture:
         picture.write(rendered(figure, format))
 
 

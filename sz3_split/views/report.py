@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sz3_split.arrays import Array
-from sz3_split.storage.destination import written_whole
+from sz3_split.storage.destination import Writing, written_whole
 from sz3_split.views.diagnosis import diagnose
 from sz3_split.views.figures import format_of, new_figure, rendered
 from sz3_split.views.runs import SHOWN_FIRST, Run, read_run
@@ -56,13 +56,13 @@ th, td {{ padding: 0.1em 1.5em 0.1em 0; text-align: right; }}
 """
 
 
-def report(src: str, dst: str) -> list[str]:
+def report(src: str, dst: str, *, force: bool = False) -> list[str]:
     """Returns the diagnosis."""
     format = format_of(dst, ("html", "png"))
     run = read_run(src)
     sentences = diagnose(run)
     image = _draw(run, sentences if format == "png" else [])
-    with written_whole(dst, [src]) as file:
+    with written_whole(dst, [src], Writing(force)) as file:
         file.write(
             image if format == "png" else _page(run, os.path.basename(src), sentences, image)
         )

@@ -54,7 +54,7 @@ def test_values_may_follow_one_option(volume):
 
 
 def test_info_refuses_a_folder(refused):
-    assert "one of the containers in it" in refused("info", "-i", ".")
+    assert "the containers in it" in refused("info", "-i", ".")
 
 
 def test_json_summary_and_info(volume):
@@ -133,7 +133,6 @@ def test_the_bound_is_read_as_a_double(flags):
         (["-e", 1, "--header_size", 16], "without --header_size"),
         (["-e", 1, "-i", "absent"], "cannot read absent: No such file"),
         (["-e", 1, "-i", "."], "folders store whole files"),
-        (["-e", 1, "-o", "."], "Is a directory"),
         (["-e", 1, "-o", "no/folder"], "cannot write no/folder"),
         (["-e", 1, "-o", "/dev/full"], "No space left"),
         (["-e", 1, "-o", "/dev/null", "--resume"], "--resume needs regular files"),
@@ -142,7 +141,7 @@ def test_the_bound_is_read_as_a_double(flags):
 def test_refusals(volume, refused, flags, words):
     Path("c").write_text("earlier")
     source = RAW[2:] if "-i" in flags else RAW
-    assert words in refused("compress", *source, "-o", "c", *flags)
+    assert words in refused("compress", *source, "-f", "-o", "c", *flags)
     assert (listing(), read("c")) == (["c", "in.f32"], b"earlier")
 
 
@@ -154,16 +153,10 @@ def test_the_input_is_never_the_output(volume, refused, link):
     assert read("in.f32") == volume.tobytes()
 
 
-def test_a_file_in_the_journals_place_is_left_alone(volume, refused):
-    Path("c.resume").write_text("my career")
-    assert "in the way" in refused(*COMPRESS, "-o", "c")
-    assert read("c.resume") == b"my career"
-
-
 def test_an_output_keeps_its_link_and_privacy(volume):
     Path("real").touch(0o600)
     os.symlink("real", "link")
-    assert run(*COMPRESS, "-o", "link") == 0
+    assert run(*COMPRESS, "-o", "link", "-f") == 0
     assert os.path.islink("link")
     assert os.stat("real").st_mode & 0o777 == 0o600
     assert sz3_split.verify("real").tiles == 10
@@ -177,7 +170,7 @@ def test_awkward_names(volume, name):
 
 def test_decompress_accepts_old_flags_unless_they_contradict(volume, refused, capsys):
     run(*COMPRESS, "-o", "c")
-    decompress = ["decompress", "-i", "c", "-o", "out"]
+    decompress = ["decompress", "-i", "c", "-o", "out", "-f"]
     assert run(*decompress, "-d", 70, 60, 38, "-e", 0.01, "--mode", "layer", "--depth", 4) == 0
     assert capsys.readouterr().err == ""
     assert run(*decompress, "-e", 0.5) == 0
@@ -190,7 +183,7 @@ def test_decompress_accepts_old_flags_unless_they_contradict(volume, refused, ca
 
 def test_region(volume, refused):
     run(*COMPRESS, "-o", "c")
-    decompress = ["decompress", "-i", "c", "-o", "part.npy", "--region"]
+    decompress = ["decompress", "-i", "c", "-fo", "part.npy", "--region"]
     for flags, key in (
         (["5:9", ":", "7"], np.s_[7:8, :, 5:9]),
         ([":-3,10:,3:21"], np.s_[3:21, 10:, :-3]),
@@ -269,7 +262,9 @@ def test_an_extension_that_names_another_type_is_heeded(volume, refused):
 )
 def test_the_range_of_all_workers_gives_warnings(volume, ranks, threads):
     def warnings(*flags):
-        return harness.succeed(*COMPRESS, "-o", "c", "-t", threads, *flags, ranks=ranks)["warnings"]
+        return harness.succeed(*COMPRESS, "-fo", "c", "-t", threads, *flags, ranks=ranks)[
+            "warnings"
+        ]
 
     span = float(volume.max()) - float(volume.min())
     assert warnings("-e", 0.999 * span) == []

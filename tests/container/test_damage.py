@@ -36,7 +36,7 @@ class Sample:
 
 @pytest.fixture
 def sample(volume):
-    sz3_split.compress(volume, "sound", error_bound=0.01, depth=4)
+    sz3_split.compress(volume, "sound", error_bound=0.01, depth=4, compressor="sz3")
     return Sample(read("sound"), sz3_split.decompress("sound"), Container(InputFile("sound")))
 
 
@@ -47,7 +47,7 @@ def wiped(data, *stretches):
     return bytes(data)
 
 
-@pytest.mark.parametrize("command", [["decompress", "-o", "out"], ["verify"], ["verify", "-t", 2]])
+@pytest.mark.parametrize("command", [["decompress", "-fo", "out"], ["verify"], ["verify", "-t", 2]])
 @pytest.mark.parametrize("where", [0, 5, 30, -1])
 def test_a_flipped_bit_names_the_tile(sample, command, where):
     Path("out").write_text("earlier")
@@ -240,7 +240,7 @@ def test_a_pysz_that_decodes_differently_is_not_used(volume, monkeypatch):
     monkeypatch.setitem(sz3_probes.PROBES, "int64", (stream, known_hash + 1))
     load_codec.cache_clear()
     with pytest.raises(sz3_split.Error, match="pysz decodes a known int64 stream wrongly"):
-        sz3_split.compress(volume, "c", error_bound=1)
+        sz3_split.compress(volume, "c", error_bound=1, compressor="sz3")
 
 
 def test_verify_reports_errors_and_a_broken_bound(volume):
@@ -261,10 +261,11 @@ def test_verify_reports_errors_and_a_broken_bound(volume):
 def test_compress_verify_catches_a_bad_write(volume, faults):
     Path("c").write_text("earlier")
     env = faults(path=".partial", corrupt_at=3000)
-    assert "is damaged at tile 0" in refusal(*COMPRESS, "-o", "c", "--verify", env=env)
+    assert "is damaged at tile 0" in refusal(*COMPRESS, "-fo", "c", "--verify", env=env)
     assert read("c") == b"earlier"
     assert (
-        "checked against the input" in harness.succeed(*COMPRESS, "-o", "c", "--verify")["notes"][0]
+        "checked against the input"
+        in harness.succeed(*COMPRESS, "-fo", "c", "--verify")["notes"][1]
     )
 
 
@@ -272,5 +273,5 @@ def test_compress_verify_catches_a_codec_that_breaks_its_word(volume, monkeypatc
     honest = sz3.Sz3.encode
     monkeypatch.setattr(sz3.Sz3, "encode", lambda self, values, bound: honest(self, values, 1.0))
     with pytest.raises(sz3_split.DamageError, match="outside the bound"):
-        sz3_split.compress(volume, "c", error_bound=0.01, verify=True)
+        sz3_split.compress(volume, "c", error_bound=0.01, compressor="sz3", verify=True)
     assert listing() == ["in.f32"]

@@ -39,7 +39,7 @@ EVERY_WAY = [pytest.param(0, 1, id="serial"), *PARALLEL]
     ],
 )
 def test_same_bytes_both_ways(volume, ranks, threads):
-    sz3_split.compress(volume, "serial", error_bound=0.01, depth=4)
+    sz3_split.compress(volume, "serial", error_bound=0.01, depth=4, compressor="sz3")
     harness.succeed(*COMPRESS, "-o", "c", "-t", threads, ranks=ranks)
     harness.succeed("decompress", "-i", "c", "-o", "out", "-t", threads, ranks=ranks)
     assert read("c") == read("serial")
@@ -84,13 +84,13 @@ def test_bad_flags_give_one_message_from_many_ranks(volume):
 )
 def test_failing_storage_is_one_message(volume, faults, fault, words, ranks, threads):
     Path("c").write_text("earlier")
-    assert words in refusal(*COMPRESS, "-o", "c", "-t", threads, ranks=ranks, env=faults(**fault))
+    assert words in refusal(*COMPRESS, "-fo", "c", "-t", threads, ranks=ranks, env=faults(**fault))
     assert (listing(), read("c")) == (["c", "in.f32"], b"earlier")
 
 
 @pytest.mark.parametrize(("ranks", "threads"), PARALLEL)
 def test_damage_found_by_any_worker_is_one_message(volume, ranks, threads):
-    sz3_split.compress(volume, "c", error_bound=0.01, depth=4)
+    sz3_split.compress(volume, "c", error_bound=0.01, depth=4, compressor="sz3")
     flip("c", os.path.getsize("c") - 500)
     assert "tile 9" in refusal("decompress", "-i", "c", "-o", "out", "-t", threads, ranks=ranks)
     assert listing() == ["c", "in.f32"]

@@ -39,7 +39,7 @@ UNSIGNED = {"_Unsigned": "true", "_FillValue": np.int16(-1), "scale_factor": np.
 
 def restore(source="in.nc", **keywords):
     summary = sz3_split.compress(source, "c", verify=True, **keywords)
-    sz3_split.decompress("c", "out.nc")
+    sz3_split.decompress("c", "out.nc", force=True)
     return summary
 
 
@@ -143,7 +143,7 @@ def test_unsigned_values_in_info_slices_salvage_estimate_and_plot():
     assert drawn.largest <= summary.error_bound
 
     flip("c", container.locate(1).offset + 40)
-    sz3_split.decompress("c", "out.nc", salvage=True)
+    sz3_split.decompress("c", "out.nc", salvage=True, force=True)
     assert by_netcdf4("out.nc")[3:].mask.all()
 
 
@@ -197,7 +197,7 @@ def test_the_fill_value_of_hdf5_itself_is_declared_and_counts_for_an_open_datase
         sz3_split.compress(dataset, "of_object", error_bound=0.5)
     sz3_split.compress("in.h5", "of_path", error_bound=0.5)
     for container in ("of_object", "of_path"):
-        sz3_split.decompress(container, "out.h5")
+        sz3_split.decompress(container, "out.h5", force=True)
         with h5py.File("out.h5") as file:
             assert file["data"].fillvalue == -1
             assert_promises(values, file["data"][...], 0.5, fills=[-1])

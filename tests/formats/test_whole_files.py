@@ -138,7 +138,7 @@ def test_a_physical_bound_holds_after_unpacking_in_float32(dtype):
     write(values, {"scale_factor": np.float32(0.125), "add_offset": np.float32(2**22 + 0.5)})
     for bound in (0.375, 8.125):
         sz3_split.compress("in.nc", "c", variables={"v": {"error_bound": bound}})
-        sz3_split.decompress("c", "out.nc")
+        sz3_split.decompress("c", "out.nc", force=True)
         assert_same_file("in.nc", "out.nc", {"/v": bound})
     assert not np.array_equal(by_netcdf4("in.nc"), by_netcdf4("out.nc"))
 
@@ -359,7 +359,6 @@ def test_a_scale_of_another_length_than_its_axis():
         file["edges"].make_scale()
         file["counts"].dims[0].attach_scale(file["edges"])
     sz3_split.compress("in.h5", "c", dataset="counts")
-    for _ in range(2):
-        sz3_split.decompress("c", "out.h5")
+    sz3_split.decompress("c", "out.h5")
     with h5py.File("out.h5") as file:
         assert (file["counts"].shape, file["edges"][22]) == ((22,), 22)

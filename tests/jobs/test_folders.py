@@ -59,7 +59,7 @@ def test_there_and_back(monkeypatch):
     monkeypatch.setattr(folders, "_ALWAYS_SMALL", 0)
     sz3_split.compress("in", "shared", threads=2, **RULES)
     assert contents("shared") == contents("out")
-    with pytest.raises(sz3_split.Error, match="may be the original"):
+    with pytest.raises(sz3_split.Error, match="exists; give --force"):
         sz3_split.decompress("out", "in")
     Path("in/new").touch()
     with pytest.raises(sz3_split.Error, match="in/new is not in out"):

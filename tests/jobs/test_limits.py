@@ -42,7 +42,7 @@ def test_one_dataset_among_many():
 def test_many_datasets_are_counted_and_not_all_listed():
     write_datasets(300)
     with pytest.raises(sz3_split.UsageError, match=r"^.{,250} and 292 more$"):
-        sz3_split.compress("in.h5", "c", error_bound=1)
+        sz3_split.compress("in.h5", "c", error_bound=1, dataset="absent")
 
 
 def test_an_endless_stream_is_not_read_past_the_stated_size():

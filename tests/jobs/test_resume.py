@@ -67,7 +67,7 @@ def test_without_the_flag_a_run_starts_again_and_clears_up(job):
     interrupted(function, after=5)
     summary = function()
     assert (summary.resumed_tiles, read("out")) == (0, wanted)
-    assert "thrown away" in summary.notes[0]
+    assert "thrown away" in summary.notes[-1]
     assert listing() == ["in.f32", "out", "unbroken"]
 
 
@@ -122,6 +122,7 @@ def test_a_refusals_own_advice_can_be_followed_with_resume(volume, unbroken):
         sz3_split.compress(volume, "out", **keywords)
     sz3_split.compress(volume, "out", fill_value=1e20, **keywords)
 
+    os.unlink("out")
     flip("unbroken", len(unbroken) - 500)
     with pytest.raises(sz3_split.DamageError, match="--salvage"):
         sz3_split.decompress("unbroken", "out", resume=True)
@@ -242,7 +243,7 @@ def test_an_input_that_changes_mid_run_is_refused(volume, harm):
 
     Path("out").write_text("earlier")
     with pytest.raises(sz3_split.StorageError, match="while it was being read"):
-        sz3_split.compress("in.f32", "out", progress=progress, **RAW)
+        sz3_split.compress("in.f32", "out", progress=progress, force=True, **RAW)
     assert (listing(), read("out")) == (["in.f32", "out"], b"earlier")
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import sz3_split
 from sz3_split import cli
-from sz3_split.jobs import folders
+from sz3_split.jobs import counterparts
 
 from support import read, smooth
 
@@ -82,9 +82,9 @@ def test_repack_verifies_what_it_skips(name, spoil):
 
 
 def test_a_signal_is_not_taken_for_a_fault_of_the_file_being_read(monkeypatch, capsys):
-    words = ["compress", "-i", "in", "-o", "out", "-e", "0.1", "--resume"]
+    words = ["compress", "-i", "in", "-o", "out", "-e", "0.1", "--resume", "-t", "1"]
     assert cli.run(words) == 0
     monkeypatch.setattr(signal, "signal", lambda *_: None)
-    monkeypatch.setattr(folders, "Container", lambda _: cli._stop(signal.SIGTERM, None))
+    monkeypatch.setattr(counterparts, "Container", lambda _: cli._stop(signal.SIGTERM, None))
     assert cli.run(words) == 143
     assert "stopped by SIGTERM" in capsys.readouterr().err

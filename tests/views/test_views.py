@@ -41,7 +41,7 @@ from support import (
 
 @pytest.mark.parametrize(("ranks", "members"), [(0, 3), pytest.param(4, 4, marks=pytest.mark.mpi)])
 def test_the_trace_has_every_tile_in_order_and_leaves_the_bytes_alone(volume, ranks, members):
-    sz3_split.compress(volume, "untraced", error_bound=0.01, depth=4)
+    sz3_split.compress(volume, "untraced", error_bound=0.01, depth=4, compressor="sz3")
     harness.succeed(*COMPRESS, "-o", "c", "-t", 2, "--trace", "in.json", ranks=ranks)
     harness.succeed(
         "decompress", "-i", "c", "-o", "out", "-t", 2, "--trace", "out.json", ranks=ranks

@@ -34,7 +34,12 @@ from sz3_split.jobs.summary import array_summary, summarize
 from sz3_split.plan import default_depth, plan_layers
 from sz3_split.results import Summary
 from sz3_split.settings import Settings
-from sz3_split.storage.destination import Destination, opened_destination, refuse_overwriting
+from sz3_split.storage.destination import (
+    Destination,
+    Writing,
+    opened_destination,
+    refuse_overwriting,
+)
 from sz3_split.storage.runs import starts_of
 from sz3_split.tiles.coder import TileCoder
 from sz3_split.tiles.reader import TileReader
@@ -51,7 +56,7 @@ class Call(NamedTuple):
     shape: Any
     offset: Any
     verify: bool
-    resume: bool
+    writing: Writing
 
 
 def _sources(call: Call) -> tuple[Source | list[Source], dict[str, tuple[Any, Shape]]]:
@@ -154,8 +159,8 @@ def compress(ranks: Ranks, make_call: Callable[[], Call]) -> Summary:
     with ExitStack() as stack:
 
         def begin() -> Destination:
-            writing = opened_destination(call.dst, [], resume=False, resumable=False)
-            destination = stack.enter_context(writing)
+            writing = dataclasses.replace(call.writing, resume=False)
+            destination = stack.enter_context(opened_destination(call.dst, [], writing))
             destination.begin({})
             return destination
 
@@ -205,7 +210,7 @@ def compress(ranks: Ranks, make_call: Callable[[], Call]) -> Summary:
         *collection.warnings,
         *targets.misses(header, collection, rows, size),
         *misnamed_container(call.dst),
-        *[_NO_RESUME] * bool(call.resume),
+        *[_NO_RESUME] * call.writing.resume,
     ]
     return summarize(
         ranks,

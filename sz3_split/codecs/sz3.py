@@ -12,8 +12,8 @@ try:
     from pysz import sz, szConfig, szErrorBoundMode
 except ModuleNotFoundError:
     raise Error(
-        "SZ3 needs pysz, which is not installed, and on Linux has a wheel only for x86-64; "
-        "compress with --compressor spline, and read files of SZ3 on an x86-64 machine"
+        "SZ3 needs pysz, which is not installed, and has wheels only for x86-64 and up to Python "
+        "3.14; compress with --compressor spline, and read files of SZ3 with such a Python"
     ) from None
 
 

@@ -4,10 +4,17 @@ import math
 import struct
 
 import numpy as np
-import zfpy
 
 from sz3_split.arrays import Array, Bytes, DType, Shape, as_bytes
-from sz3_split.errors import DamageError
+from sz3_split.errors import DamageError, Error
+
+try:
+    import zfpy
+except ModuleNotFoundError:
+    raise Error(
+        "ZFP needs zfpy, which is not installed, and has wheels only up to Python 3.15; "
+        "compress with --compressor spline, and read files of ZFP with such a Python"
+    ) from None
 
 _TOLERANCE = struct.Struct("<d")
 

@@ -8,11 +8,21 @@ from sz3_split.jobs.info import describe
 from support import COMPRESS, listing
 from support.programs import attempt
 
-HIDE_PYSZ = "import sys; sys.modules['pysz'] = None; from sz3_split.cli import main; main()"
+HIDING = "import sys; sys.modules[{!r}] = None; from sz3_split.cli import main; main()"
+
+
+def without(module, *arguments):
+    return attempt(sys.executable, "-c", HIDING.format(module), *arguments)
 
 
 def without_pysz(*arguments):
-    return attempt(sys.executable, "-c", HIDE_PYSZ, *arguments)
+    return without("pysz", *arguments)
+
+
+def test_only_zfp_is_refused_without_zfpy(volume):
+    done = without("zfpy", *COMPRESS, "--compressor", "zfp", "-o", "out")
+    assert done.stderr.startswith("sz3_split: error: ZFP needs zfpy")
+    assert without("zfpy", *COMPRESS, "-o", "out", "--verify").returncode == 0
 
 
 def test_only_sz3_is_refused(volume):

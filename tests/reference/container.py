@@ -9,7 +9,6 @@ import struct
 import ml_dtypes
 import numpy as np
 import zfpy
-from pysz import sz
 from xxhash import xxh3_64_intdigest as xxh3
 
 from reference import rans as reference_rans
@@ -76,6 +75,8 @@ def nearest(numbers, dtype, positive=False):
 def codec(codec_and_version, body, shape, dtype, limits=None):
     compressor, version = codec_and_version
     if compressor == 0:
+        from pysz import sz  # The newest Python lacks it.
+
         return sz.decompress(np.frombuffer(bytearray(body), "u1"), dtype, shape)[0]
     if (compressor, version) == (2, 1):
         return spline_1.decode(body, shape, dtype)

@@ -6,7 +6,7 @@ venv=${SZ3_SPLIT_VENV:-$root/.venv}
 wanted=$(find "$root"/pyproject.toml "$root"/sz3_split/core -type f ! -name '*.py*' -print0 -o -name '*.toml' -print0 |
   sort -z | xargs -0 cat | cksum)
 if [[ ! -f $venv/installed || $(<"$venv/installed") != "$wanted" ]]; then
-  echo "Installing sz3_split into $venv, which takes a minute or two" >&2
+  echo "Installing sz3_split into $venv, which takes a few minutes" >&2
   [[ -x $venv/bin/pip ]] || "${PYTHON:-python3}" -m venv "$venv"
   "$venv/bin/pip" install --quiet --disable-pip-version-check --editable "${root}[mpich,dev]"
   echo "$wanted" >"$venv/installed"

@@ -10,5 +10,5 @@ if (($# < 3)); then
 fi
 
 exec sbatch --nodes=8 --mem-per-cpu=512M --time=1:00:00 "${@:4}" "$(sz3_split config --sbatch)" \
-  compress -i "$1" -o "$2" -e "$3" -d 10240 7680 1536 --data_type float64 --depth 4 \
+  compress "$1" -o "$2" -e "$3" -d 10240 7680 1536 --data_type float64 --depth 4 \
   --compressor spline --verify

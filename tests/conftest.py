@@ -1,5 +1,6 @@
 import functools
 import subprocess
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -22,6 +23,16 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--list-lacking", metavar="FILE", help="gets the tests that lack a program")
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if path := config.getoption("--list-lacking"):
+        lacking = packages.skipped_for_packages(terminalreporter.stats.get("skipped", []))
+        Path(path).write_text("\n".join(lacking))
 
 
 @pytest.fixture(autouse=True, scope="session")

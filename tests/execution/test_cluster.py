@@ -29,7 +29,7 @@ def beside_slurm(script, env=None):
 
 @pytest.fixture
 def serial(volume):
-    sz3_split.compress(volume, "serial", error_bound=0.01, depth=4)
+    sz3_split.compress(volume, "serial", error_bound=0.01, depth=4, compressor="sz3")
     return read("serial")
 
 
@@ -53,7 +53,7 @@ def test_the_batch_script_requeues_itself_before_its_time_limit(faults):
     # Smaller tiles would be read in batches, and the first might not be done by then.
     volume = smooth((38, 512, 512))
     volume.tofile("in.f32")
-    sz3_split.compress(volume, "serial", error_bound=0.01, depth=1)
+    sz3_split.compress(volume, "serial", error_bound=0.01, depth=1, compressor="sz3")
     # The many small reads that tell the input's format must not use up the time.
     delays = faults(path="in.f32", read_delay=2_000_000, delay_size=volume[0].nbytes)
     slow = " ".join(f"{name}={value}" for name, value in delays.items())
@@ -128,7 +128,7 @@ def test_the_large_example_is_a_valid_job():
 def test_two_hosts_over_tcp():
     noise = np.random.default_rng(0).random((40, 500, 500), "f4")
     noise.tofile("in.f32")
-    sz3_split.compress(noise, "serial", error_bound=1e-4, depth=4)
+    sz3_split.compress(noise, "serial", error_bound=1e-4, depth=4, compressor="sz3")
     compress = ["compress", "-i", "in.f32", "-o", "c", "-d", 500, 500, 40, "-e", 1e-4, "--depth", 4]
     for arguments in (
         compress,

@@ -35,6 +35,15 @@ def lacks(what, package):
     stop(f"needs {what}, from Debian's package {package}")
 
 
+def skipped_for_packages(reports):
+    """The tests' ids, without the group that xdist appends."""
+    return [
+        re.sub(r"@[^]]*$", "", report.nodeid)
+        for report in reports
+        if "from Debian's package" in str(report.longrepr)
+    ]
+
+
 def require_programs_in(command):
     """`command` is what Popen takes. In a shell's script, any word may name a program."""
     words = [str(word) for word in command] if isinstance(command, list | tuple) else [str(command)]

@@ -71,7 +71,8 @@ class Hints:
         if dataclasses.replace(self, dtype=None) != Hints():
             raise UsageError(
                 "--var and folders store whole files, which describe themselves; leave out "
-                "--dataset, -d, --byte-order and --header_size"
+                "--dataset, -d, --byte-order and --header_size, or for one array of a file give "
+                "-e and no --var"
             )
 
     def check_array(self, layout: Layout) -> None:

@@ -14,7 +14,7 @@ LIMIT = 256 << 20
 
 
 def peak_of(*arguments):
-    return harness.peak_memory(harness.command("compress", "-i", "in.h5", "-o", "c", *arguments))
+    return harness.peak_memory(harness.command("compress", "in.h5", "-o", "c", "-t", 1, *arguments))
 
 
 def test_tiny_chunks():

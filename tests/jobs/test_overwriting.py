@@ -289,3 +289,25 @@ def test_ranks_that_pass_their_own_blocks_are_all_warned():
         harness.start([*harness.MPIRUN, "-n", 3, sys.executable, "-c", OWN_BLOCKS])
     )
     assert done.returncode == 0, done.stderr
+
+
+IN_SITU = """
+import numpy as np, pytest, sz3_split
+from mpi4py import MPI
+
+comm = MPI.COMM_WORLD
+keywords = {"comm": comm, "shape": (8,), "offset": (4 * comm.rank,), "error_bound": 0}
+with pytest.raises(sz3_split.UsageError, match="c exists"):
+    sz3_split.compress(np.zeros(4), "c", **keywords)
+assert open("c").read() == "a year's work"
+sz3_split.compress(np.zeros(4), "c", force=True, **keywords)
+sz3_split.compress(np.ones(4), "c", **keywords)
+"""
+
+
+@pytest.mark.mpi
+def test_in_situ_replaces_a_container_and_nothing_else():
+    put_in_the_way("c")
+    done = harness.finish(harness.start([*harness.MPIRUN, "-n", 2, sys.executable, "-c", IN_SITU]))
+    assert done.returncode == 0, done.stderr
+    assert sz3_split.decompress("c").tolist() == [1] * 8

@@ -27,10 +27,10 @@ def test_wide_layers_of_up_to_1_gib_with_noise_in_the_largest_tiles(dtype, depth
     values = sparse_volume((depth, rows, 10240), dtype)
     noisy = values[:, : 2048 // depth]
     noisy[...] = np.random.default_rng(0).random(noisy.shape, dtype)
-    flags = ["-d", 10240, rows, depth, "--data_type", dtype, "-e", 1e-7, "--verify"]
+    flags = ["-d", 10240, rows, depth, "--data_type", dtype, "-e", 1e-7, "--verify", "-t", 1]
     assert harness.peak_memory(harness.command("compress", "-i", "in", "-o", "c", *flags)) <= LIMIT
     os.unlink("in")
-    assert harness.peak_memory(harness.command("decompress", "-i", "c", "-o", "out")) <= LIMIT
+    assert harness.peak_memory(harness.command("decompress", "c", "-o", "out", "-t", 1)) <= LIMIT
     os.unlink("out")
 
 

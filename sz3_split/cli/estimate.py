@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
 from sz3_split import choices
@@ -13,6 +14,8 @@ from sz3_split.cli.running import run_job
 
 if TYPE_CHECKING:
     from sz3_split.jobs.estimate import Row
+
+_LIBRARIES = {"sz3": "pysz", "zfp": "zfpy"}
 
 
 def bounds(text: str) -> list[float]:
@@ -27,7 +30,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_ratio(coding, **several(shared.ratio, repeats=True))
     shared.add_size(coding, repeats=True)
     coding.add_argument(
-        "--compressor", **shared.one_of(choices.COMPRESSORS), help="default: sz3, zfp and spline"
+        "--compressor",
+        **shared.one_of(choices.COMPRESSORS),
+        help="default: spline, and sz3 and zfp where they are installed",
     )
     shared.add_coding_options(coding)
     shared.add_running_options(parser)
@@ -44,7 +49,8 @@ def _estimate(options: argparse.Namespace, **running: Any) -> list[Row]:
     common = shared.coding_keywords(options, shared.CODING_OPTIONS)
     asked = [{"error_bound": bound} for part in options.errorbound or () for bound in part]
     asked += [{mode: n} for mode in choices.TARGET_MODES for n in getattr(options, mode) or ()]
-    usual = ["spline"] if options.effort == "high" else ["sz3", "zfp", "spline"]
+    installed = [name for name, module in _LIBRARIES.items() if importlib.util.find_spec(module)]
+    usual = ["spline"] if options.effort == "high" else [*installed, "spline"]
     requests = [
         make_request({**common, **own, "compressor": name})
         for own in asked or [{}]

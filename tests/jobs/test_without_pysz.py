@@ -1,11 +1,12 @@
 """Where pysz has no wheel, as on Arm, SZ3 is refused with advice and all else works."""
 
+import json
 import sys
 
 import sz3_split
 from sz3_split.jobs.info import describe
 
-from support import COMPRESS, listing
+from support import COMPRESS, RAW, listing
 from support.programs import attempt
 
 HIDING = "import sys; sys.modules[{!r}] = None; from sz3_split.cli import main; main()"
@@ -35,3 +36,8 @@ def test_only_sz3_is_refused(volume):
     assert without_pysz("info", "-i", "sz3.szsplit").returncode == 0
     assert without_pysz(*COMPRESS, "-o", "out", "--verify").returncode == 0
     assert describe("out")["compressor"] == "spline"
+
+
+def test_estimate_tries_the_codecs_that_are_installed(volume):
+    done = without_pysz("estimate", *RAW, "-e", 0.01, "--json")
+    assert [row["compressor"] for row in json.loads(done.stdout)] == ["zfp", "spline"]

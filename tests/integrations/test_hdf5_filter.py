@@ -194,6 +194,9 @@ def test_wrong_options(keywords, words):
         dict(Filter(**({"error_bound": 1} | keywords)))
 
 
+@pytest.mark.skipif(
+    h5py.version.hdf5_version_tuple >= (2, 2), reason="the filter is asked, and refuses"
+)
 def test_strings_which_hdf5_lets_pass_are_stored_as_they_are(capfd):
     with h5py.File("f.h5", "w") as file:
         file.create_dataset("v", data=["one", "two"], dtype=h5py.string_dtype(), **FILTER)

@@ -112,9 +112,10 @@ class PagePacker(NamedTuple):
         with writer(out, bigtiff=True, byteorder=encoding.pop("byteorder")) as tiff:
             for plane in values.reshape(-1, *shape[-len(self.segment_shape) :]):
                 tiff.write(plane, photometric="minisblack", metadata=None, maxworkers=1, **encoding)
-        data = np.frombuffer(out.getbuffer(), np.uint8)
+        data = as_bytes(out.getvalue())
         out.seek(0)
-        with opened_tiff(out, self.path) as written:
+        # tifffile's objects refer to each other, and would hold an open buffer for long.
+        with out, opened_tiff(out, self.path) as written:
             runs = [
                 run
                 for page in written.pages

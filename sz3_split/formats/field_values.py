@@ -24,7 +24,8 @@ class Survey(NamedTuple):
     """
 
     may_be_whole: bool = True
-    largest_whole: float = 0
+    largest_whole: float = -1
+    """In magnitude. It is negative if there is none."""
     marker: float | None = None
     """The one value that is not whole, such as an undeclared -9999.9 or 1e20."""
     may_rise: bool = True
@@ -36,7 +37,7 @@ class Survey(NamedTuple):
     def why_exact(self) -> str | None:
         """None for a field."""
         if self.may_be_whole:
-            return "holds only whole numbers"
+            return "holds only whole numbers" if self.largest_whole >= 0 else "has no valid values"
         return "has one axis, and is in order" if self.may_rise or self.may_fall else None
 
     def then(self, later: "Survey") -> "Survey":
@@ -105,7 +106,7 @@ def _of_values(values: Array, earlier: Survey) -> Survey:
         others = values[~is_whole]
         found = Survey(
             may_be_whole=bool((others == others[:1]).all()),
-            largest_whole=float(sizes[is_whole].max(initial=0)),
+            largest_whole=float(sizes[is_whole].max(initial=-1)),
             marker=float(others[0]) if others.size else None,
         )
     if values.size and (earlier.may_rise or earlier.may_fall):

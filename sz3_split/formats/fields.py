@@ -23,6 +23,8 @@ _NAMING_COORDINATES = (
     *(*LOCATING, "cell_measures", "formula_terms", "axes", "depends_on"),
     *(f"{part}_coordinates" for part in ("node", "edge", "face", "volume")),
 )
+# NeXus marks each coordinate of a signal with an attribute of its name and this ending.
+_NEXUS_AXIS = "_indices"
 _OF_COORDINATES = {"axis", "transformation_type"}
 _OF_FLAGS = {"flag_values", "flag_masks", "flag_meanings"}
 _OF_QUANTIZATION = re.compile(
@@ -48,7 +50,8 @@ _NOT_A_FIELD = re.compile(
         | [tuv]?area(s|cell[a-z])? | volcello | weights? | wgts? | gw
         | (land|sea|[tuvf])?masks? | lsm
     )(_({_MESH_PART}|[cmtuvw]|b(ou)?nds|vertices|triangle|offset|counter|deg|rad|[0-9]d?|on_.*))*
-    | ([xyz]|d[a-z])_{_MESH_PART} | (.*_)?{_MESH_PART}_[xyz] | [xyz]_[uvw] | d[xyz][tuvw]?
+    | ({_MESH_PART}_)+(spacing|distance|length|width|volume|angle)s?
+    | ([xyz]|d[a-z]|angle)_{_MESH_PART} | (.*_)?{_MESH_PART}_[xyz] | [xyz]_[uvw] | d[xyz][tuvw]?
     """,
     re.VERBOSE,
 )
@@ -73,7 +76,8 @@ class Declared(NamedTuple):
 
 def is_telling(attribute: str) -> bool:
     """Whether `why_exact` looks at an attribute of this name."""
-    return attribute in _TELLING or bool(_OF_QUANTIZATION.fullmatch(attribute))
+    is_listed = attribute in _TELLING or attribute.endswith(_NEXUS_AXIS)
+    return is_listed or bool(_OF_QUANTIZATION.fullmatch(attribute))
 
 
 def why_exact(
@@ -99,6 +103,7 @@ def why_exact(
 
 
 def _coordinates_named_by(attributes: Mapping[str, Any]) -> Iterator[str]:
+    yield from (key.removesuffix(_NEXUS_AXIS) for key in attributes if key.endswith(_NEXUS_AXIS))
     for word in named_by(attributes, _NAMING_COORDINATES):
         yield posixpath.basename(word)
         # Older NeXus files list their axes as "x:y" or "[x,y]".
@@ -159,7 +164,7 @@ def _by_name(variable: Declared) -> str | None:
     if _AREA_UNITS.fullmatch(_units(variable)):
         return "has the units of an area"
     if any(_NOT_A_FIELD.fullmatch(_words(posixpath.basename(name))) for name in variable.names):
-        return "is named like a position, time, area, weight or mask"
+        return "is named like part of a grid, a time, a weight or a mask"
     return None
 
 

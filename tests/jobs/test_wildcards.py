@@ -119,8 +119,9 @@ def test_plain_hdf5_and_nexus():
         file["time"], file["seconds"], file["signal"] = RAMP[::-1] % 99, RAMP, RAMP % 99
         file.create_dataset("frames", data=SERIES, maxshape=(None, 40, 50))
         file["depth"], file["spectrum"] = PLANE, PLANE.T
-        for name in ("omega", "phi", "chi"):
+        for name in ("omega", "phi", "chi", "stage"):
             file[f"sample/{name}"] = RAMP % 99
+        file["sample"].attrs["stage_indices"] = 0
         file["sample/depends_on"] = "/sample/omega"
         file["sample/omega"].attrs["depends_on"] = "phi"
         file["sample/chi"].attrs["transformation_type"] = "rotation"
@@ -138,6 +139,7 @@ NO_FIELDS = {
     "in bfloat16": CLASSES.astype("bfloat16"),
     "big-endian": CLASSES.astype(">f8"),
     "with holes": np.where(CLASSES > 90, np.nan, CLASSES),
+    "all missing": CLASSES * np.nan,
     "with a marker": np.where(CLASSES > 90, np.float32(-9999.9), CLASSES),
     "with a huge marker": with_last(CLASSES, 1e20),
     "rising": np.repeat(RAMP, 30),
@@ -188,7 +190,8 @@ def test_names():
     assert not taken(
         "Latitude TLAT XLONG nav_lon lat2d lon_psi latCell grid_corner_lat xVertex x_rho node_y "
         "dcEdge DXT time scan_time time_bnds SecondOfDay TAREA areacella areaTriangle gw "
-        "kiteAreasOnVertex weightsOnEdge gauss_weights LANDMASK mask_rho"
+        "kiteAreasOnVertex weightsOnEdge gauss_weights LANDMASK mask_rho angleEdge gridSpacing "
+        "edge_node_distances"
     )
     real = (
         "T u v z x u_x velocity_x x_wind zFactorCorrected lat_heat_flux latent long_wave flat "

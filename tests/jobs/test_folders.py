@@ -124,7 +124,7 @@ def test_the_summary_has_a_row_for_each_lossy_variable(capsys):
     (row,) = (line for line in lines if line.startswith("  /v "))
     assert "abs=0.1" in row
     rows = sz3_split.decompress("out", "back").arrays
-    assert {row.name: row.raw_bytes for row in rows}["/v"] == 2 * smooth((20, 30)).nbytes
+    assert {row.name: row.raw_bytes for row in rows}["/v"] == 2 * smooth((40, 30)).nbytes
 
 
 def test_a_name_that_belies_the_format_changes_nothing():

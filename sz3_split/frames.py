@@ -9,13 +9,11 @@ import numpy as np
 from sz3_split.arrays import Array, DType, Shape, dtype_named
 from sz3_split.choices import ERROR_MODES, TYPE_NAMES
 from sz3_split.core.binding import frames as core
-from sz3_split.core.binding.library import OutlierError
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.formats.meaning import Meaning
 from sz3_split.gpu.backends import Backend, backend_of, dtype_name
 from sz3_split.gpu.tensors import mark_written
 from sz3_split.jobs.arguments import check_choice, listed_numbers
-from sz3_split.jobs.bounds import outlier_refusal
 from sz3_split.jobs.request import Request
 from sz3_split.settings import MOST_FILL_VALUES
 
@@ -74,11 +72,8 @@ def encode_as_requested(array: Any, request: Request, *, rewritable: bool = Fals
         request.effort == "high",
         kept,
     )
-    try:
-        as_bytes = backend.card is None and isinstance(array, np.ndarray)
-        return core.encode(backend, backend.resolved(array), dtype, options, as_bytes)
-    except OutlierError as error:
-        raise outlier_refusal(error, fills, "the array", request.error_mode) from None
+    as_bytes = backend.card is None and isinstance(array, np.ndarray)
+    return core.encode(backend, backend.resolved(array), dtype, options, as_bytes)
 
 
 def decode(frame: Any, out: Any = None) -> Any:

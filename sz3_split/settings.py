@@ -12,7 +12,11 @@ from sz3_split.codec_table import CodecEntry
 
 MOST_AXES = 32
 MOST_FILL_VALUES = 16
-MOST_KEEP_VALUES = 8
+MOST_KEEP_VALUES = 10
+
+# Where readers disagree on signedness, these two lie far apart for some. Keeping them lets no
+# integer pass between them.
+SIGN_KEEPERS = (-1, 0)
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,8 @@ class Settings:
     """Only an encoder heeds this."""
     keep_bytes: bytes = b""
     """Values that return exactly, and that no other value becomes or crosses. They are real."""
+    packed_origin: float = 0.0
+    """The stored number that unpacks to 0. An encoder needs it to keep the unpacked mean too."""
 
     @property
     def compressor(self) -> str:

@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 import sz3_split
 from sz3_split import DamageError, UsageError, decode, encode
-from sz3_split.core.binding import rans
 from sz3_split.core.binding.buffers import checksums
 from sz3_split.core.binding.device import HOST
 from sz3_split.frames import encode_as_requested
@@ -24,7 +23,6 @@ from support import ALL_TYPES, assert_promises, same_bits, smooth
 from support.core import flushing_to_zero_and_rounding_up, on_every_instruction_set
 from support.frames import FRAME_INPUTS, field_of
 from support.hard_inputs import SIGNALLING_NAN, F
-from support.rans_samples import CHUNK, SEGMENT
 
 
 def round_trip(values, bound, **keywords):
@@ -170,14 +168,15 @@ def test_a_frame_decodes_as_a_container_does(mode):
     assert same_bits(decode(encode(values, **keywords)), sz3_split.decompress("c"))
 
 
-@pytest.mark.parametrize("count", [1, 2, 3, SEGMENT, SEGMENT + 1, SEGMENT + 2, CHUNK + 2])
+@pytest.mark.parametrize("count", [1, 40, 41, 255, 256, 70_000])
 @pytest.mark.parametrize("hole", [np.float16(-99), SIGNALLING_NAN, np.float64(-99), np.int16(-99)])
-def test_holes_that_are_all_alike_get_the_stream_that_rans_would_write(hole, count):
-    holes = np.full(count, hole)
-    values = np.concatenate([holes, np.arange(2000).astype(hole.dtype)])
+def test_holes_that_are_all_alike_become_a_marker(hole, count):
+    values = np.concatenate([np.full(count, hole), np.arange(3, 2000).astype(hole.dtype)])
     frame = encode(values, error_bound=2, fill_value=-99)
-    assert bytes(rans.encode(holes, floats=hole.dtype.kind == "f")) in frame
-    assert same_bits(decode(frame)[:count], holes)
+    found, (flags,) = reference.decode(frame)
+    assert flags & 512
+    assert same_bits(found, decode(frame))
+    assert same_bits(found[:count], values[:count])
 
 
 @pytest.mark.parametrize("hole", [np.nan, SIGNALLING_NAN, np.inf, [np.nan, -np.nan, -99] * 11])
@@ -192,12 +191,12 @@ def test_what_a_hole_holds_has_no_effect_on_the_other_values(hole):
 
 def test_an_undeclared_fill_value_does_not_wreck_a_range():
     values = np.where(F < 0.1, np.float32(1e20), F)
-    with pytest.raises(UsageError, match=r"holds 1e\+20, far from all other values"):
-        encode(values, error_bound=0.01, error_mode="rel")
-    assert decode(encode(values, error_bound=0.01, error_mode="rel", allow_outliers=True)).size
+    assert_promises(values, decode(encode(values, error_bound=0.01, error_mode="rel")), 0.01)
+    allowed = encode(values, error_bound=0.01, error_mode="rel", allow_outliers=True)
+    assert np.abs(decode(allowed) - values).max() > 0.1
     rounded = np.where(F < 0.1, float(np.float32(-99.9)), F.astype("f8"))
-    with pytest.raises(UsageError, match=r"-99\.9 matches nothing"):
-        encode(rounded, error_bound=0.01, error_mode="rel", fill_value=-99.9)
+    found = decode(encode(rounded, error_bound=0.01, error_mode="rel", fill_value=-99.9))
+    assert_promises(rounded, found, 0.01, fills=[np.float32(-99.9)])
 
 
 @pytest.mark.parametrize(
@@ -307,7 +306,9 @@ def test_a_rewritable_frame_keeps_its_bound_through_any_rewrites(dtype, logscale
         chunk[part], written[part] = original[part], True
         frame = encode_as_requested(chunk, request, rewritable=True)
         chunk = decode(frame)
-        assert_promises(original[written], chunk[written], bound, logscale=logscale, fills=[5])
+        assert_promises(
+            original[written], chunk[written], bound, logscale=logscale, fills=[5], overwritten=True
+        )
     with np.errstate(all="ignore"):
         assert same_bits(reference.decode(frame)[0], chunk)
 

@@ -15,8 +15,9 @@ _ITEMS = {
     "plugin-path": "the folder for HDF5_PLUGIN_PATH",
     "sbatch": "the path of the batch script for Slurm",
     "h5repack": "the filter, for h5repack -f DATASET:...; it needs -e",
-    "nccopy": "the filter, for nccopy -F VARIABLE,...; it needs -e and --fill-value",
+    "nccopy": "the filter, for nccopy -F VARIABLE,...; it needs -e",
 }
+_MOST_H5REPACK_WORDS = 20
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -73,11 +74,6 @@ def _text_of(item: str, options: argparse.Namespace) -> str:
         return os.path.join(os.path.dirname(__file__), "sz3_split.sbatch")
     if item == "plugin-path":
         return os.path.dirname(plugin_file())
-    if item == "nccopy" and not options.fill_value:
-        raise UsageError(
-            "nccopy hides a variable's _FillValue from the filter, which would then change it; "
-            "give it as --fill-value, or give --fill-value nan if no value is missing"
-        )
     parameters = ChunkOptions(
         error_bound=options.errorbound,
         error_mode=options.error_mode,
@@ -87,6 +83,11 @@ def _text_of(item: str, options: argparse.Namespace) -> str:
         write_once=options.write_once,
         effort=options.effort,
     ).hdf5_parameters()
+    if item == "h5repack" and len(parameters) > _MOST_H5REPACK_WORDS:
+        raise UsageError(
+            f"these settings take {len(parameters)} parameters, and h5repack holds "
+            f"{_MOST_H5REPACK_WORDS}; give fewer fill values and values to keep, or use repack"
+        )
     words = ",".join(map(str, parameters))
     # For h5repack, the 0 makes the filter mandatory.
     return (

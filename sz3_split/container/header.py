@@ -15,7 +15,7 @@ from sz3_split.errors import DamageError, UsageError, some_of
 from sz3_split.settings import MOST_FILL_VALUES, MOST_KEEP_VALUES
 
 MAGIC = b"\x89SZS\r\n\x1a\n"
-VERSION = 2
+VERSION = 3
 
 LARGEST_HEADER = 32 << 20
 LARGEST_VOLUME = 1 << 52
@@ -55,6 +55,11 @@ class Header:
     def keeps_range(self) -> bool:
         """Whether it promises that no value leaves the range of the original's values."""
         return self.version >= 2
+
+    @property
+    def keeps_mean(self) -> bool:
+        """Whether it promises that a mean moves by at most 0.1% of the mean magnitude."""
+        return self.version >= 3
 
     @property
     def arrays(self) -> tuple[Volume, ...]:

@@ -12,7 +12,7 @@ from sz3_split.formats import fields
 from sz3_split.formats.inventory import Cutout, Inventory, Variable
 from sz3_split.formats.raw import RawSource
 from sz3_split.formats.source import layout_of
-from sz3_split.settings import Layout
+from sz3_split.settings import SIGN_KEEPERS, Layout
 from sz3_split.storage.files import InputFile
 
 
@@ -71,4 +71,8 @@ def mrc_inventory(file: InputFile) -> Inventory:
         raise StorageError(
             f"{file.name} has {file.size} bytes, but its MRC header says {start + layout.nbytes}"
         )
-    return only_array("MRC", RawSource(file, layout, start))
+    source = RawSource(file, layout, start)
+    # The standard calls bytes signed, but IMOD and older programs may take them as unsigned.
+    if layout.dtype.name == "int8":
+        source.meaning = dataclasses.replace(source.meaning, kept=SIGN_KEEPERS)
+    return only_array("MRC", source)

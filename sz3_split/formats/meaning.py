@@ -53,6 +53,8 @@ class Meaning:
     """The least and the greatest valid value, or nothing if all are valid."""
     scale: float = 1.0
     offset: float = 0.0
+    kept: tuple[Number, ...] = ()
+    """Values that the format itself needs to be kept, as `keep_value` would."""
 
     @classmethod
     def of(
@@ -98,8 +100,13 @@ class Meaning:
         with default_float_mode():
             fills = np.array(self.fills, self.dtype)
             valid = np.array(self.valid_range, _part_type(self.dtype))
+        origin = -self.offset / self.scale if self.scale else 0.0
         return dataclasses.replace(
-            settings, dtype=self.dtype, fill_bytes=fills.tobytes(), valid_bytes=valid.tobytes()
+            settings,
+            dtype=self.dtype,
+            fill_bytes=fills.tobytes(),
+            valid_bytes=valid.tobytes(),
+            packed_origin=origin if math.isfinite(origin) else 0.0,
         )
 
     def unpack(self, values: Array) -> Array:

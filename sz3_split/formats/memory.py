@@ -160,6 +160,13 @@ class _Netcdf4Source(MemorySource):
         return {"netcdf": True} | ({} if fill is None else {"fill": describe(fill)})
 
 
+class _ZarrSource(MemorySource):
+    def _describe_fills(self) -> dict[str, Any]:
+        # A fill value of 0 is only Zarr's default, and so marks nothing as missing.
+        fill = self.array.fill_value
+        return {"fill": describe(np.array(fill, self.array.dtype)[()])} if fill else {}
+
+
 class _XarraySource(MemorySource):
     """xarray moves the attributes that it has applied to `encoding`, and leaves the others."""
 
@@ -191,6 +198,8 @@ def memory_source(array: Any) -> MemorySource:
         return _Netcdf4Source(array)
     if _is_a(array, "xarray", "DataArray", "Variable"):
         return _XarraySource(array)
+    if _is_a(array, "zarr", "Array"):
+        return _ZarrSource(array)
     return MemorySource(array)
 
 

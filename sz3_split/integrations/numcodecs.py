@@ -7,11 +7,10 @@ from numcodecs.abc import Codec
 from numcodecs.compat import ndarray_copy
 
 from sz3_split.errors import UsageError
-from sz3_split.frames import decode, encode_as_requested
-from sz3_split.jobs.chunk_options import ChunkOptions
+from sz3_split.integrations.zarr_chunks import ChunkCodec
 
 
-class Spline(ChunkOptions, Codec):  # type: ignore[misc]
+class Spline(ChunkCodec, Codec):  # type: ignore[misc]
     """A chunk is a frame. Zarr takes what `decode` gives as bytes, in the order that they had."""
 
     codec_id = "sz3_split"
@@ -28,11 +27,10 @@ class Spline(ChunkOptions, Codec):  # type: ignore[misc]
                 f"cannot be stored; use {buf.dtype.newbyteorder().str}"
             )
         values = buf.T if buf.flags.f_contiguous and not buf.flags.c_contiguous else buf
-        frame: bytes = encode_as_requested(values, self.request(), rewritable=not self.write_once)
-        return frame
+        return self._frame_of(values, may_be_old=self._has_decoded)
 
     def decode(self, buf: Any, out: Any = None) -> Any:
-        return ndarray_copy(decode(buf).reshape(-1), out)
+        return ndarray_copy(self._decoded(buf).reshape(-1), out)
 
     def get_config(self) -> dict[str, Any]:
         return {"id": self.codec_id, **self.configuration()}

@@ -6,7 +6,7 @@ nothing, returns exactly, and does not widen the values' range.
 
 import asyncio
 import dataclasses
-import warnings
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -18,12 +18,12 @@ from zarr.core.buffer import Buffer, NDBuffer
 from sz3_split.arrays import Array, Shape
 from sz3_split.errors import DamageError, Error
 from sz3_split.frames import decode, encode_as_requested
-from sz3_split.jobs.chunk_options import ChunkOptions
+from sz3_split.integrations.zarr_chunks import ChunkCodec
 
 _NAME = "sz3_split"
 
 
-class Spline(ChunkOptions, ArrayBytesCodec, ArrayBytesCodecPartialEncodeMixin):
+class Spline(ChunkCodec, ArrayBytesCodec, ArrayBytesCodecPartialEncodeMixin):
     """A serializer: `create_array(..., serializer=Spline(error_bound=0.01), compressors=None)`.
 
     `error_bound`, `error_mode` ("abs" or "pwrel"), `logscale`, `fill_value`, `keep_value` and
@@ -53,48 +53,33 @@ class Spline(ChunkOptions, ArrayBytesCodec, ArrayBytesCodecPartialEncodeMixin):
         raise NotImplementedError("a frame's size depends on its values")
 
     async def _decode_single(self, chunk_data: Buffer, chunk_spec: ArraySpec) -> NDBuffer:
-        held = await _values_in(chunk_data, chunk_spec)
+        held = await _values_in(chunk_data, chunk_spec, self._decoded)
         return chunk_spec.prototype.nd_buffer.from_numpy_array(_padded(held, chunk_spec))
 
     async def _encode_single(self, chunk_data: NDBuffer, chunk_spec: ArraySpec) -> Buffer:
-        """Zarr comes here only if the array has other codecs too."""
-        if self.write_once:
-            warnings.warn(
-                "beside other codecs, write_once cannot notice that a chunk is changed in part, "
-                "which breaks the bound; create the array with compressors=None and filters=None",
-                stacklevel=1,
-            )
+        """Zarr comes here if the array has other codecs too, and always in its fused pipeline."""
         values = _without_padding(chunk_data.as_numpy_array(), chunk_spec)
-        return await self._frame_of(values, chunk_spec)
+        return await self._buffer_of(values, chunk_spec, may_be_old=self._has_decoded)
 
     async def _encode_partial_single(
         self, byte_setter: ByteSetter, chunk_array: NDBuffer, selection: Any, chunk_spec: ArraySpec
     ) -> None:
-        """Every write comes here if this is the array's only codec."""
+        """Every other write comes here, which shows whether it changes only a part of the chunk."""
         chunk, has_old_values = await _merged(
             byte_setter, chunk_array.as_numpy_array(), selection, chunk_spec
         )
-        codec = self
-        if has_old_values and self.write_once:
-            warnings.warn(
-                "a chunk of a write_once array is changed in part, so it is stored losslessly to "
-                "keep the bound; write whole chunks, or leave out write_once",
-                stacklevel=1,
-            )
-            codec = dataclasses.replace(self, error_bound=0)
         values = _without_padding(chunk, chunk_spec)
         if values.size or chunk_spec.config.write_empty_chunks:
-            await byte_setter.set(await codec._frame_of(values, chunk_spec))
+            await byte_setter.set(
+                await self._buffer_of(values, chunk_spec, may_be_old=has_old_values)
+            )
         else:
             await byte_setter.delete()
 
-    async def _frame_of(self, values: Array, spec: ArraySpec) -> Buffer:
+    async def _buffer_of(self, values: Array, spec: ArraySpec, *, may_be_old: bool) -> Buffer:
         # A fill value of 0 is only Zarr's default, and so marks nothing as missing.
-        fill = _fill_of(spec).item()
-        request = self.request(fill) if fill else self.request()
-        frame = await asyncio.to_thread(
-            encode_as_requested, values, request, rewritable=not self.write_once
-        )
+        fills = filter(None, [_fill_of(spec).item()])
+        frame = await asyncio.to_thread(self._frame_of, values, *fills, may_be_old=may_be_old)
         return spec.prototype.buffer.from_bytes(frame)
 
 
@@ -106,7 +91,7 @@ async def _merged(
     if is_box and new.shape == spec.shape:
         return new, False
     frame = await stored.get(spec.prototype)
-    old = None if frame is None else await _values_in(frame, spec)
+    old = None if frame is None else await _values_in(frame, spec, decode)
     is_old = np.zeros(spec.shape, bool)
     if old is None:
         chunk = np.full(spec.shape, _fill_of(spec))
@@ -120,8 +105,8 @@ async def _merged(
     return chunk, bool(is_old.any())
 
 
-async def _values_in(frame: Buffer, spec: ArraySpec) -> Array:
-    held: Array = await asyncio.to_thread(decode, frame.as_numpy_array())
+async def _values_in(frame: Buffer, spec: ArraySpec, decoder: Callable[[Array], Array]) -> Array:
+    held = await asyncio.to_thread(decoder, frame.as_numpy_array())
     dtype = spec.dtype.to_native_dtype()
     fits = held.ndim == spec.ndim and np.less_equal(held.shape, spec.shape).all()
     if not fits or held.dtype.name != dtype.name:

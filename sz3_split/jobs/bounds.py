@@ -10,13 +10,10 @@ from sz3_split.arrays import Array, Bytes
 from sz3_split.container.header import Header
 from sz3_split.container.volume import Volume
 from sz3_split.core.binding import tiles as core
-from sz3_split.core.binding.library import OutlierError, default_float_mode
-from sz3_split.errors import UsageError
+from sz3_split.core.binding.library import default_float_mode
 from sz3_split.execution.job import Result
-from sz3_split.jobs.advice import missed_fill
 from sz3_split.jobs.members import Collection, Member
 from sz3_split.jobs.reading import Reading, Stretch, TileJob
-from sz3_split.jobs.request import Request
 from sz3_split.settings import Settings
 from sz3_split.tiles.coder import TileCoder
 
@@ -69,7 +66,7 @@ def needing_range(collection: Collection) -> list[int]:
 def with_absolute_bounds(
     header: Header, collection: Collection, extremes: Mapping[int, Array]
 ) -> Header:
-    """`header` still has the bounds as the user gave them. This may add to the warnings.
+    """`header` still has the bounds as the user gave them.
 
     It leaves those with a target to `targets`, which needs to know the others.
     """
@@ -77,15 +74,11 @@ def with_absolute_bounds(
     for number, (volume, member) in enumerate(zip(volumes, collection.members, strict=True)):
         if not volume.request or member.request.has_target:
             continue
-        settings, name = volume.settings, collection.name_of(number)
-        found = extremes.get(number, np.empty(0, settings.dtype))
-        try:
-            settings = absolute_settings(member.request, settings, found, name)
-        except UsageError as error:
-            if member.is_by_name:
-                raise
-            collection.warnings.append(f"{volume.name} is exact: {error}")
-            settings = dataclasses.replace(settings, bound=0.0)
+        request = member.request
+        found = extremes.get(number, np.empty(0, volume.settings.dtype))
+        settings = core.with_absolute_bound(
+            volume.settings, request.error_mode, request.allow_outliers, found
+        )
         if member.heeds_packing:
             settings = _in_stored_units(settings, member, found)
         volumes[number] = dataclasses.replace(volume, settings=settings)
@@ -126,26 +119,3 @@ def _in_stored_units(settings: Settings, member: Member, extremes: Array) -> Set
             return dataclasses.replace(settings, bound=0.0, rms_bound=None)
         bound = bound - slack if member.is_physical else min(bound - slack, settings.bound)
         return dataclasses.replace(settings, bound=bound, rms_bound=rms_bound)
-
-
-def absolute_settings(request: Request, settings: Settings, extremes: Array, name: str) -> Settings:
-    """`settings` still have the bound as the user gave it. `name` is the volume's."""
-    try:
-        return core.with_absolute_bound(
-            settings, request.error_mode, request.allow_outliers, extremes
-        )
-    except OutlierError as error:
-        raise outlier_refusal(error, settings.fills, name, request.error_mode) from None
-
-
-def outlier_refusal(error: OutlierError, fills: Array, name: str, error_mode: str) -> UsageError:
-    """`fills` are the declared fill values, in the array's type."""
-    part = fills.real.dtype
-    value = np.frombuffer(error.bits.to_bytes(part.itemsize, "little"), part)[0]
-    if missed := missed_fill(value.item(), fills, name):
-        return UsageError(f"{missed}, or --allow-outliers if that value is real")
-    return UsageError(
-        f"{name} holds {value!s}, far from all other values, which would wreck the range for "
-        f"--error-mode {error_mode}; if it marks missing data give --fill-value {value!s}, and if "
-        "it is real give --allow-outliers"
-    )

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from sz3_split.arrays import Array, Bytes
@@ -150,19 +150,26 @@ def _unjudged(volume: Volume) -> Verification:
     )
 
 
+def _broken_promises(header: Header, settings: Settings, quality: Quality) -> Iterator[str]:
+    """Those about an array as a whole, and not about each value."""
+    if header.keeps_range and quality.leaves_range:
+        yield "some values lie outside the range of the original's"
+    if settings.rms_bound is not None and quality.rms > settings.rms_bound * (1 + 2.0**-32):
+        yield "the PSNR is below the one that was asked for"
+    if header.keeps_mean and quality.moves_mean:
+        yield f"the mean moved by {quality.mean_error:+.3g}, over 0.1% of the mean magnitude"
+
+
 def judge(header: Header, qualities: Mapping[int, Quality]) -> Verification:
     """From what was measured of some volumes, which are given by their numbers."""
     rows = []
     for number, quality in qualities.items():
         volume, settings = header.volumes[number], header.volumes[number].settings
-        rms_holds = settings.rms_bound is None or quality.rms <= settings.rms_bound * (1 + 2.0**-32)
-        leaves_range = header.keeps_range and quality.leaves_range
-        reasons = ("some values lie outside the range of the original's",) * leaves_range
-        reasons += ("the PSNR is below the one that was asked for",) * (not rms_holds)
+        reasons = list(_broken_promises(header, settings, quality))
         row = dataclasses.replace(
             _unjudged(volume),
-            bound_holds=quality.violations == 0 and rms_holds and not leaves_range,
-            warnings=() if quality.violations else reasons,
+            bound_holds=quality.violations == 0 and not reasons,
+            warnings=() if quality.violations else tuple(reasons),
             violations=quality.violations,
             max_error=quality.max_error,
             max_relative_error=quality.max_relative_error if settings.logscale else None,

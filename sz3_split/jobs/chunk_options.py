@@ -11,10 +11,11 @@ from sz3_split.core.binding import hdf5
 from sz3_split.errors import UsageError
 from sz3_split.jobs.arguments import check_choice, listed_numbers, shown
 from sz3_split.jobs.request import Request
-from sz3_split.settings import MOST_FILL_VALUES
+from sz3_split.settings import MOST_FILL_VALUES, MOST_KEEP_VALUES, SIGN_KEEPERS
 
 # The store's own fill value takes the last place.
 _MOST_FILLS = MOST_FILL_VALUES - 1
+_MOST_KEPT = MOST_KEEP_VALUES - len(SIGN_KEEPERS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +37,8 @@ class ChunkOptions:
             object.__setattr__(self, name, bool(getattr(self, name)))
         object.__setattr__(self, "fill_value", _finite_fills(self.fill_value))
         object.__setattr__(self, "keep_value", listed_numbers(self.keep_value))
+        if (count := len(set(self.keep_value))) > _MOST_KEPT:
+            raise UsageError(f"keep_value has {count} values, and the limit is {_MOST_KEPT}")
         check_choice("--error-mode", self.error_mode, ERROR_MODES)
         request = self.request()
         if request.needs_range:
@@ -45,8 +48,8 @@ class ChunkOptions:
             )
         object.__setattr__(self, "error_bound", request.number)
 
-    def request(self, *more_fills: float) -> Request:
-        """For a chunk's frame, which is to be rewritable unless `write_once` is set."""
+    def request(self, *more_fills: float, is_signed: bool = False) -> Request:
+        """For a chunk's frame. An attribute may make readers take signed integers as unsigned."""
         return Request(
             self.error_bound,
             self.error_mode,
@@ -54,7 +57,7 @@ class ChunkOptions:
             logscale=self.logscale,
             fill_values=(*self.fill_value, *more_fills),
             effort=self.effort,
-            keep_values=self.keep_value,
+            keep_values=(*self.keep_value, *(SIGN_KEEPERS if is_signed else ())),
         )
 
     def configuration(self) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from sz3_split.execution.job import Ledger, Result
 from sz3_split.formats.detection import misnamed_container
 from sz3_split.formats.source import Source
 from sz3_split.jobs import bounds, targets
-from sz3_split.jobs.advice import SeenRange, moved_means
+from sz3_split.jobs.advice import SeenRange
 from sz3_split.jobs.chain import Chain
 from sz3_split.jobs.checking import compare
 from sz3_split.jobs.devices import choose_device
@@ -250,7 +250,6 @@ def compress(
             }
             outcome = compare(container, reading, readers)
             require_match(outcome, collection, destination.name)
-            warnings += moved_means(outcome, collection.name)
             notes.append(VERIFIED)
         members[0].source.check_unchanged()
         destination.commit(assembly.size, durable=True)

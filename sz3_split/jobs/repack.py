@@ -37,7 +37,6 @@ from sz3_split.formats.hdf5_links import explained, open_file
 from sz3_split.formats.netcdf3_conversion import Netcdf3Original
 from sz3_split.formats.source import Source
 from sz3_split.jobs import bounds, targets
-from sz3_split.jobs.advice import moved_means
 from sz3_split.jobs.checking import judge, settings_to_judge_by
 from sz3_split.jobs.compress import VERIFIED, identity_for, reading_of, require_match
 from sz3_split.jobs.devices import choose_device
@@ -280,8 +279,7 @@ class Repacking:
             require_match(outcome, self._collection, written.name)
         if packers:
             qualities = _measured(reading, header, packers, found)
-            require_match(outcome := judge(header, qualities), self._collection, written.name)
-            self._collection.warnings += moved_means(outcome, self._file.name)
+            require_match(judge(header, qualities), self._collection, written.name)
 
     @contextmanager
     def _writing(self, name: str) -> Iterator[None]:

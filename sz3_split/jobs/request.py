@@ -164,7 +164,7 @@ class Request:
                     f"--fill-value is {shown(value)}, which {meaning.dtype} cannot hold"
                 )
         fills = meaning.held([*self.fill_values, *meaning.fills])
-        kept = meaning.nearest(self.keep_values, are_unpacked=is_physical)
+        kept = meaning.nearest([*self.keep_values, *meaning.kept], are_unpacked=is_physical)
         settings = dataclasses.replace(self._settings(meaning.dtype), keep_bytes=kept.tobytes())
         return dataclasses.replace(meaning, fills=fills).applied_to(settings)
 

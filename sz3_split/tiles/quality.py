@@ -60,6 +60,12 @@ class Quality(NamedTuple):
         return tuple(map(Span.merged, self.original, self.decoded)) != self.original
 
     @property
+    def moves_mean(self) -> bool:
+        """Whether the mean has moved by more than 0.1% of the mean magnitude."""
+        real, imaginary, _, sizes = self.sums
+        return real**2 + imaginary**2 > (sizes / 1000) ** 2
+
+    @property
     def rms(self) -> float:
         if self.max_error in (0, math.inf):
             return self.max_error

@@ -203,7 +203,7 @@ def test_absurd_sizes_are_refused_at_once_under_a_memory_cap(sample, shape, tile
 @pytest.mark.parametrize(
     ("offset", "value", "feature"),
     [
-        (16, 3, "format version 3"),
+        (16, 4, "format version 4"),
         (19, 9, "compressor 9"),
         (20, 7, "version 7 of compressor 0"),
         (22, 64, "flags"),

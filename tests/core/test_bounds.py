@@ -61,7 +61,9 @@ def plain_pysz_size(values, bound):
 
 def test_a_line_compresses_as_well_as_with_plain_pysz():
     line = smooth((130, 160, 150)).reshape(-1)
-    assert round_trip(line, error_bound=0.05) <= 1.05 * plain_pysz_size(line, 0.05)
+    assert round_trip(line, error_bound=0.05, compressor="sz3") <= 1.05 * plain_pysz_size(
+        line, 0.05
+    )
 
 
 @pytest.mark.parametrize("compressor", LOSSY)
@@ -91,7 +93,7 @@ def test_doubles_keep_the_bound_on_both_sides_of_being_coded_as_floats(offset, s
 
 
 def test_coding_doubles_as_floats_costs_little_and_keeps_a_background_of_zeros():
-    values = (smooth((30, 100, 100), "f8") - 60).clip(0)
+    values = smooth((30, 100, 100), "f8") - 60
     size = round_trip(values, error_bound=0.004, compressor="spline")
     assert reference_container.decode(read("trip.szsplit"))[1] == [6 | 128]
     assert size < 1.01 * spline_samples.encode(values, 0.004).size + 300

@@ -14,8 +14,9 @@ from sz3_split.jobs.request import Request
 
 from reference import frame as reference
 from support import ALL_TYPES, harness, programs, same_bits, smooth
-from support.frames import FRAME_INPUTS, field_of
+from support.frames import FRAME_INPUTS, field_of, rain
 from support.gpu import needs_gpu, skip_if_slow
+from support.special_values import MARKERS, SKEWED
 
 
 def check_against_cpu(cupy, values, **keywords):
@@ -31,6 +32,15 @@ def test_hard_inputs(cupy, name):
     values, bound, keywords = FRAME_INPUTS[name]
     skip_if_slow(cupy, values.dtype)
     check_against_cpu(cupy, values, error_bound=bound, **keywords)
+
+
+@pytest.mark.parametrize("name", MARKERS | SKEWED)
+def test_markers_and_means(cupy, name):
+    values, bound, *_ = (MARKERS | SKEWED)[name]
+    skip_if_slow(cupy, values.dtype)
+    check_against_cpu(cupy, values, error_bound=bound)
+    on_grid = encode_as_requested(cupy.asarray(values), Request(bound), rewritable=True)
+    assert on_grid.get().tobytes() == encode_as_requested(values, Request(bound), rewritable=True)
 
 
 @pytest.mark.parametrize("dtype", ALL_TYPES)
@@ -123,6 +133,14 @@ def test_many_tiles(card, keywords):
     values = smooth((70, 301, 523))
     values[values > 110] = 7
     check_against_cpu(card, values, **{"error_bound": 0.002} | keywords)
+
+
+@pytest.mark.parametrize("bound", [1e-3, 0.1, 3])
+def test_many_tiles_of_which_some_need_a_shift(card, bound):
+    values = rain((70, 301, 523))
+    values[:20] = smooth((20, 301, 523)) - 60
+    values[50:, 100:200] = np.nan
+    check_against_cpu(card, values, error_bound=bound)
 
 
 @pytest.mark.parametrize("compressor", ["spline", "lossless"])

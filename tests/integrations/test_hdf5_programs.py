@@ -35,7 +35,7 @@ def assert_filtered(path, original=FIELD):
 
 
 def nccopy_filter(*more):
-    return "-F", f"v,{config('--nccopy', '-e', BOUND, '--fill-value', -9999, *more)}"
+    return "-F", f"v,{config('--nccopy', '-e', BOUND, *more)}"
 
 
 @pytest.fixture
@@ -76,7 +76,7 @@ def test_copying_a_write_once_variable_adds_no_error(original):
 def test_a_copy_by_nccopy_keeps_the_fill_value(original):
     tool("h5repack", "-f", f"v:{config('--h5repack', '-e', BOUND)}", "in.nc", "out.nc")
     tool("nccopy", "-c", "v:7,11,40", "out.nc", "copy.nc")
-    assert_filtered("copy.nc")
+    netcdf.assert_same_meaning("out.nc", "copy.nc", 0)
 
 
 def test_nccopy_shows_why_it_is_refused():
@@ -91,7 +91,7 @@ def test_nccopy_shows_why_it_is_refused():
     [
         ((), "say what to print"),
         (("--h5repack",), "is missing"),
-        (("--nccopy", "-e", 1), "give it as --fill-value"),
+        (("--h5repack", "-e", 1, "--fill-value", *range(8)), "h5repack holds 20"),
         (("--h5repack", "-e", 1, "--error-mode", "rel"), "give an absolute bound"),
     ],
 )

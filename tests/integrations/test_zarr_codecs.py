@@ -72,7 +72,7 @@ def test_hard_inputs(name, write_once):
 
 @pytest.mark.parametrize(
     ("layout", "write_once"),
-    [*((one, False) for one in LAYOUTS), ("alone", True), ("in shards", True)],
+    [(layout, write_once) for layout in LAYOUTS for write_once in (False, True)],
 )
 @settings(max_examples=12)
 @given(writes)
@@ -129,13 +129,22 @@ def test_write_once_warns_of_a_rewrite_and_keeps_it_exact():
     assert same_bits(array[...], np.concatenate([first, FIELD[10:]]))
 
 
-def test_write_once_warns_where_it_cannot_notice_a_rewrite():
-    array = create(
-        "with zstd", FIELD.shape, "f4", FIELD.shape, {"error_bound": 1, "write_once": True}
-    )
-    with pytest.warns(UserWarning, match="compressors=None"):
+@pytest.mark.parametrize("layout", ["with zstd", "version 2", "fused"])
+def test_write_once_keeps_the_bound_where_zarr_hides_a_rewrite(layout):
+    pipeline = {}
+    if layout == "fused":
+        if not hasattr(zarr.core.codec_pipeline, "FusedCodecPipeline"):
+            pytest.skip("this release of Zarr has no fused pipeline")
+        pipeline = {"codec_pipeline.path": "zarr.core.codec_pipeline.FusedCodecPipeline"}
+    with zarr.config.set(pipeline):
+        options = {"error_bound": 1, "write_once": True}
+        array = create(layout, FIELD.shape, "f4", FIELD.shape, options)
         array[...] = FIELD
-    assert_promises(FIELD, array[...], 1)
+        assert stored_size() < FIELD.nbytes / 20
+        for step in range(0, 20, 4):
+            with pytest.warns(UserWarning, match="stored losslessly"):
+                array[step] = FIELD[step]
+    assert_promises(FIELD, array[...], 1, overwritten=True)
 
 
 @pytest.mark.parametrize(

@@ -34,24 +34,21 @@ def test_rel_leaves_nan_inf_and_fill_values_out_of_the_range():
     ("dtype", "fill"),
     [("f4", 9.96921e36), ("f8", 1e20), ("f4", -9999), ("i2", -32767), ("u2", 65535), ("f4", 7e7)],
 )
-def test_an_undeclared_fill_value_is_refused_and_named(mode, dtype, fill):
+def test_an_undeclared_fill_value_gives_the_bound_of_a_declared_one(mode, dtype, fill):
     values = VALUES.astype(dtype)
     values[5:, :4] = fill
-    with pytest.raises(sz3_split.UsageError, match="--fill-value") as caught:
-        decoded(values, 30, mode)
-    named = float(str(caught.value).split("--fill-value ")[1].split(",")[0])
-    assert decoded(values, 30, mode, fill_value=named)[0].error_bound < 30 * 130
-    assert decoded(values, 30, mode, allow_outliers=True)[0].error_bound > 130
-    with pytest.raises(sz3_split.UsageError, match="--fill-value"):
-        decoded(values, 30, mode, fill_value=np.nan)
+    declared = decoded(values, 30, mode, fill_value=fill)[0].error_bound
+    assert decoded(values, 30, mode)[0].error_bound == declared
+    assert decoded(values, 30, mode, allow_outliers=True)[0].error_bound > 50 * declared
 
 
 @pytest.mark.parametrize("fills", [(-9999, -8888), (1e20, 1.0000001e20), (-7e7, 7e7), (-999, 1e30)])
-def test_several_undeclared_fill_values_are_refused(fills):
+def test_several_undeclared_fill_values_stay_out_of_the_range(fills):
     values = smooth((20, 100, 100))
     values[3, :4], values[15, 7] = fills
-    with pytest.raises(sz3_split.UsageError, match="--fill-value"):
-        decoded(values, 1e-3, "rel")
+    summary, found = decoded(values, 1e-3, "rel")
+    assert summary.error_bound == 1e-3 * np.ptp(values[np.abs(values) < 200].astype(float))
+    assert_promises(values, found, summary.error_bound, fills=fills)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from sz3_split.tiles.judge import measure
 from sz3_split.views.spectra import power_spectrum
 
 from support import ALL_TYPES, harness, smooth
-from support.frames import field_of, rain
+from support.frames import field_of
 
 
 def settings_of(dtype, bound, **keywords):
@@ -88,12 +88,11 @@ def test_every_broken_promise_counts(wanted, found, keywords, violations):
     assert (quality.max_error == math.inf) == (quality.rms == math.inf) == np.isinf(found).any()
 
 
-def test_verify_warns_of_a_mean_that_moved_and_reports_why():
-    counts = np.random.default_rng(0).poisson(0.05, (9, 40, 50)).astype("u2")
-    summary = sz3_split.compress(counts, "c", error_bound=1, verify=True)
+def test_verify_reports_how_far_the_mean_moved():
+    counts = np.random.default_rng(0).poisson(50, (9, 40, 50)).astype("u2")
+    sz3_split.compress(counts, "c", error_bound=1, verify=True)
     shift = sz3_split.decompress("c").mean() / counts.mean() - 1
-    assert f"{abs(shift):.2%} of the mean magnitude" in summary.warnings[0]
-    assert not sz3_split.compress(smooth((9, 40, 50)), "d", error_bound=0.1, verify=True).warnings
+    assert 0 < abs(shift) < 1e-3
 
     np.save("in.npy", counts)
     words = ("verify", "-i", "c", "--original", "in.npy")
@@ -103,14 +102,13 @@ def test_verify_warns_of_a_mean_that_moved_and_reports_why():
 
 
 def test_each_array_has_its_own_evidence():
-    arrays = {"dry": rain((9, 30, 40)), "kept": rain((9, 30, 40))}
-    rules = {"kept": {"keep_value": 0}}
-    summary = sz3_split.compress(arrays, "c", error_bound=2, variables=rules, verify=True)
+    waves = smooth((9, 30, 40)) - 50
+    arrays, rules = {"plain": waves, "signed": waves}, {"signed": {"keep_value": 0}}
+    sz3_split.compress(arrays, "c", error_bound=2, variables=rules, verify=True)
     outcome = sz3_split.verify("c", arrays)
-    dry, kept = outcome.arrays
-    assert (kept.zeros_lost, kept.signs_changed) == (0, 0)
-    assert outcome.zeros_lost == dry.zeros_lost > 0
-    assert "the mean of /dry in the mapping" in summary.warnings[0]
+    plain, signed = outcome.arrays
+    assert (signed.zeros_lost, signed.signs_changed) == (0, 0)
+    assert outcome.signs_changed == plain.signs_changed > 0
 
 
 def test_the_relative_error_of_several_arrays_is_the_worst():

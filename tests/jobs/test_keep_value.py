@@ -166,7 +166,7 @@ def test_verify_notices_a_crossing_within_the_bound():
         ({"keep_value": np.nan}, "always return exactly"),
         ({"keep_value": "zero"}, "finite real number"),
         ({"keep_value": 1j}, "finite real number"),
-        ({"keep_value": range(9)}, "the limit is 8"),
+        ({"keep_value": range(11)}, "the limit is 10"),
         ({"effort": "high", "compressor": "sz3"}, "goes with --compressor spline, not sz3"),
         ({"effort": "most"}, "choose from default, high"),
     ],

@@ -36,6 +36,10 @@ def rans(stream, count, dtype):
 
 def bitmap(file, shape):
     axes, count = number(file), math.prod(shape)
+    if axes == 16:
+        return np.isin(np.arange(count), np.frombuffer(file.read(number(file)), "<u4")).reshape(
+            shape
+        )
     packed = rans(file.read(number(file)), (count + 7) // 8, "u1")
     bits = np.unpackbits(packed, count=count, bitorder="little").reshape(shape)
     for axis in range(len(shape)):
@@ -47,6 +51,11 @@ def bitmap(file, shape):
 def exact_values(file, shape, dtype):
     places = bitmap(file, shape)
     return places, rans(file.read(number(file)), int(places.sum()), dtype)
+
+
+def marker(file, shape, dtype):
+    value = np.frombuffer(file.read(dtype.itemsize), dtype)
+    return bitmap(file, shape), value
 
 
 def exponential(w, dtype):
@@ -108,29 +117,41 @@ def tile(payload, compressor, shape, dtype):
     if kind == 7:
         step, span = unpack(file, "d")[0], number(file)
     limits = np.frombuffer(file.read(2 * dtype.itemsize), dtype) if flags & 128 else None
+    shift = unpack(file, "d")[0] if flags & 1024 else None
+    markers = [marker(file, shape, dtype) for _ in range(number(file) if flags & 512 else 0)]
     mask = exact_values(file, shape, dtype) if flags & 8 else None
     signs = bitmap(file, shape) if flags & 16 else np.zeros(shape, bool)
     patches = exact_values(file, shape, dtype) if flags & 32 else None
     length = number(file) if flags & 64 else None
     body = file.read() if length is None else rans(file.read(), length, "u1").tobytes()
 
+    def shifted(w):
+        if shift is None:
+            return w
+        return w + np.where(signs, -shift, shift).astype(w.dtype)
+
     if kind == 0:
         ends = (
             [ml_dtypes.finfo(dtype).min, ml_dtypes.finfo(dtype).max] if limits is None else limits
         )
         real = np.dtype("f8" if dtype == "f8" else "f4")
-        values = codec(compressor, body, shape, real, ends).astype(dtype)
+        values = shifted(codec(compressor, body, shape, real, ends)).astype(dtype)
     elif kind == 1:
-        shift = ((greatest - least) // 2**49).bit_length()
-        span = (greatest - least) >> shift
+        dropped = ((greatest - least) // 2**49).bit_length()
+        span = (greatest - least) >> dropped
         w = codec(compressor, body, shape, np.dtype("i4" if span <= 2**21 else "i8"), (0, span))
-        values = (least + (np.clip(w, 0, span).astype(object) << shift)).astype(dtype)
+        if shift is not None:
+            w = w + math.floor(shift) + (w >= math.ceil((1 - shift % 1) * (span + 1)))
+        whole = np.clip(w, 0, span).astype(object)
+        values = (least + (whole << dropped)).astype(dtype)
     elif kind in (2, 3):
-        values = exponential(codec(compressor, body, shape, np.dtype(TYPES[kind - 2])), dtype)
+        values = exponential(
+            shifted(codec(compressor, body, shape, np.dtype(TYPES[kind - 2]))), dtype
+        )
         values[signs] = -values[signs]
     elif kind == 6:
         ends = None if limits is None else limits - offset
-        values = codec(compressor, body, shape, np.dtype("f4"), ends).astype("f8") + offset
+        values = shifted(codec(compressor, body, shape, np.dtype("f4"), ends)).astype("f8") + offset
     elif kind == 7:
         w = codec(compressor, body, shape, np.dtype("i4" if span <= 2**21 else "i8"), (0, span))
         places = (np.clip(w, 0, span) + offset) * step
@@ -143,7 +164,7 @@ def tile(payload, compressor, shape, dtype):
     if limits is not None:
         values = np.where(values > limits[0], values, limits[0])
         values = np.where(values < limits[1], values, limits[1])
-    for places, exact in filter(None, (mask, patches)):
+    for places, exact in filter(None, (*markers, mask, patches)):
         values[places] = exact
     return values, flags
 
@@ -172,7 +193,7 @@ def decode_all(data):
     file = io.BytesIO(data)
     magic, length, version = unpack(file, "8sQH")
     assert magic == bytes.fromhex("89535A530D0A1A0A")
-    assert version in (1, 2)
+    assert version in (1, 2, 3)
     described = [description(file, length - 8)]
     others = io.BytesIO(described[0][-1].get(13, b""))
     while others.tell() < len(others.getvalue()):

@@ -29,7 +29,8 @@ def decode(data):
     assert data[-8:] == checksum(data[:-8])
     file = io.BytesIO(data[:-8])
     magic, version, type_code, compressor, stream_version, flags, _ = unpack(file, "4sBBBBBd")
-    assert (magic, version) == (bytes.fromhex("89535A46"), 1)
+    assert magic == bytes.fromhex("89535A46")
+    assert version in (1, 2)
     shape, dtype = [number(file) for _ in range(flags & 63)], np.dtype(TYPES[type_code])
     if flags & 128:
         return np.frombuffer(file.read(), dtype).reshape(shape), []

@@ -61,7 +61,14 @@ def same_bits(a, b):
     return (a.shape, a.dtype) == (b.shape, b.dtype) and a.tobytes() == b.tobytes()
 
 
-def assert_promises(original, decoded, bound, *, logscale=False, fills=()):
+def assert_mean(original, decoded):
+    finite = np.isfinite(original)
+    wanted, found = (values[finite].astype(np.longdouble) for values in (original, decoded))
+    assert abs((found - wanted).sum()) <= 1e-3 * np.abs(wanted).sum()
+
+
+def assert_promises(original, decoded, bound, *, logscale=False, fills=(), overwritten=False):
+    """Once some values are `overwritten`, their errors no longer cancel those of the others."""
     assert (decoded.shape, decoded.dtype) == (original.shape, original.dtype)
     fills = np.array(fills, original.dtype)
     if original.dtype.kind == "c":
@@ -71,9 +78,8 @@ def assert_promises(original, decoded, bound, *, logscale=False, fills=()):
             errors <= (math.expm1(bound) * np.abs(original[finite]) if logscale else bound)
         ).all()
         for part in (np.real, np.imag):
-            assert_promises(
-                part(original), part(decoded), bound, logscale=logscale, fills=part(fills)
-            )
+            more = {"logscale": logscale, "fills": part(fills), "overwritten": overwritten}
+            assert_promises(part(original), part(decoded), bound, **more)
         return
     exact = ~np.isfinite(original) | np.isin(original, fills) | (not bound)
     if logscale:
@@ -83,6 +89,8 @@ def assert_promises(original, decoded, bound, *, logscale=False, fills=()):
     assert not np.isin(found, fills).any()
     if wanted.size:
         assert wanted.min() <= found.min() <= found.max() <= wanted.max()
+    if not overwritten:
+        assert_mean(wanted, found)
     if logscale:
         assert np.array_equal(np.sign(wanted), np.sign(found))
         wanted, found = np.abs(wanted.astype(float)), np.abs(found.astype(float))

@@ -35,4 +35,6 @@ def write_at_random(write, read, dtype, bound, logscale, fill, seed):
         # The range that is promised is that of all that was ever written, so both sides get that.
         history.append(wanted[box].flatten())
         both = (np.concatenate([now.ravel(), *history]) for now in (wanted, read()))
-        assert_promises(*both, bound, logscale=logscale, fills=[fill] if fill else [])
+        assert_promises(
+            *both, bound, logscale=logscale, fills=[fill] if fill else [], overwritten=True
+        )

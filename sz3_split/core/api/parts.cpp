@@ -66,7 +66,8 @@ EXPORT i64 szs_encode_spline(const Call* call, i64 count, const void* packed, i6
                        0,
                        words.take() != 0,
                        {words.take() != 0, false},
-                       nullptr});
+                       nullptr,
+                       0});
     Workspace workspace(device.memory());
     Pieces all;
     for (const Bytes& stream : encode_spline(device, tasks, workspace)) {

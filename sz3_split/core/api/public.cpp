@@ -50,8 +50,7 @@ const char* sz3_split_error_text(int64_t result) {
     case SZ3_SPLIT_NEWER:
       return "the frame needs a later release of sz3_split";
     case SZ3_SPLIT_OUTLIER:
-      return "a value far from all others would wreck the range; declare it as a fill value, or "
-             "set allow_outliers if it is real";
+      return "a value far from all others would wreck the range";
     case SZ3_SPLIT_MISMATCH:
       return "the frame holds another type or shape than the layout";
     case SZ3_SPLIT_OVER_LIMIT:

@@ -22,6 +22,7 @@ Settings settings_from(const void* packed) {
                     {},
                     {}};
   settings.works_hard = words.take();
+  settings.packed_origin = words.take<double>();
   const i64 fills = words.take(), valid = words.take(), kept = words.take();
   const Type part = part_type(settings.type);
   const u8* const reals = words.rest() + fills * width_of(settings.type);
@@ -127,14 +128,21 @@ EXPORT i64 szs_measure_tiles(const Call* call, const void* packed, i64 count, co
   });
 }
 
-// `out` has room for twice kExtremesAtEachEnd values. Returns how many it fills.
+// Each extreme that occurs more than once is given twice, so that the result can be surveyed in the
+// tiles' place. `out` has room for four times kExtremesAtEachEnd values. Returns how many it fills.
 EXPORT i64 szs_find_extremes(const Call* call, const void* packed, i64 count, const void* arrays,
                              u8* out) {
   return with_caller(call, [&](Caller& caller) {
     const Settings settings = settings_from(packed);
     const Tiles tiles(caller.device(), settings.type, count, arrays);
     const int width = width_of(part_type(settings.type));
-    const auto parts = find_extremes(caller.device(), settings, tiles.loaded());
+    const auto parts =
+        each(find_extremes(caller.device(), settings, tiles.loaded()), [](const Extremes& found) {
+          List<u64> values;
+          for (const Extreme& one : found)
+            values.insert(values.end(), one.count > 1 ? 2 : 1, one.bits);
+          return values;
+        });
     const size_t most = std::max(parts.front().size(), parts.back().size());
     // The part of complex values that has fewer is made up with NaN.
     for (size_t i = 0; i < most; ++i) {
@@ -158,12 +166,6 @@ EXPORT i64 szs_absolute_bounds(const void* packed, i64 mode, i64 allows_outliers
     bounds[1] = found.rms_bound;
     return 0;
   });
-}
-
-EXPORT i64 szs_is_well_known_fill(double value) { return is_well_known_fill(value); }
-
-EXPORT i64 szs_differ_by_rounding(double one, double other) {
-  return exported([=] { return differ_by_rounding(one, other); });
 }
 
 EXPORT i64 szs_encode_frame(const Call* call, i64 type, const void* array,

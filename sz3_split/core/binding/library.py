@@ -18,17 +18,10 @@ _FIRST_BYTE: Any = ctypes.c_char.from_buffer
 _PARAMETERS: dict[type, Any] = {float: ctypes.c_double, bytes: ctypes.c_char_p}
 
 # These are in sz3_split.h and common/failure.hpp.
-_DAMAGED, _NO_MEMORY, _NEWER, _OUTLIER, _GPU_FAILED = -1, -2, -5, -6, -100
+_DAMAGED, _NO_MEMORY, _NEWER, _GPU_FAILED = -1, -2, -5, -100
 _GPU_OUT_OF_MEMORY = "2"
 
 _functions: dict[str, Any] = {}
-
-
-class OutlierError(UsageError):
-    """A value far from all others would wreck a range."""
-
-    def __init__(self, bits: int) -> None:
-        self.bits = bits
 
 
 def installed_file(name: str) -> str:
@@ -89,8 +82,6 @@ def checked(result: int) -> int:
     if result == _NO_MEMORY:
         raise MemoryError
     reason = ctypes.string_at(call("latest_reason")).decode()
-    if result == _OUTLIER:
-        raise OutlierError(int(reason))
     if result == _GPU_FAILED:
         advice = "free some memory" if reason == _GPU_OUT_OF_MEMORY else "check it and its driver"
         raise DeviceError(f"the GPU failed with status {reason}; {advice}")

@@ -14,7 +14,7 @@ from sz3_split.core.binding.device import HOST, Device
 from sz3_split.core.binding.library import address_of, call, checked
 from sz3_split.settings import Settings
 
-_MOST_EXTREMES = 10
+_MOST_EXTREMES = 20
 
 # Quality, in tile/gpu/quality.hpp.
 _QUALITY = np.dtype(
@@ -33,7 +33,7 @@ class Payloads(NamedTuple):
     """The payloads one after another, with a gap before each and after the last."""
     sizes: Array
     ranges: Array
-    """Each tile's least and greatest value that is not missing; inf and -inf if unknown."""
+    """Each tile's least and greatest value that is not in its mask; inf and -inf if unknown."""
 
 
 def encode(
@@ -99,7 +99,7 @@ def measure(
 
 
 def find_extremes(settings: Settings, tiles: Sequence[Any], device: Device = HOST) -> Array:
-    """The few least and greatest distinct values that are not missing, in rising order."""
+    """The few least and greatest values that are not missing. One that repeats is given twice."""
     out = np.empty(_MOST_EXTREMES, settings.dtype)
     count = Caller(device).call("find_extremes", _packed(settings), *_arrays(device, tiles), out)
     return out[:count]
@@ -108,21 +108,12 @@ def find_extremes(settings: Settings, tiles: Sequence[Any], device: Device = HOS
 def with_absolute_bound(
     settings: Settings, error_mode: str, allow_outliers: bool, extremes: Array
 ) -> Settings:
-    """`settings.bound` is the number that the user gave. This may raise OutlierError."""
+    """`settings.bound` is the number that the user gave."""
     bounds, mode = np.empty(2), ERROR_MODES.index(error_mode)
     arrays = _arrays(HOST, [extremes] if extremes.size else [])
     checked(call("absolute_bounds", _packed(settings), mode, allow_outliers, *arrays, bounds))
     bound, rms_bound = bounds.tolist()
     return dataclasses.replace(settings, bound=bound, rms_bound=rms_bound or None)
-
-
-def is_well_known_fill(value: float) -> bool:
-    return bool(call("is_well_known_fill", float(value)))
-
-
-def differ_by_rounding(one: float, other: float) -> bool:
-    """Whether they differ, but one is the other after rounding to float32."""
-    return bool(call("differ_by_rounding", float(one), float(other)))
 
 
 def _host_bytes(size: int) -> tuple[Array, int]:
@@ -144,7 +135,6 @@ def _packed(settings: Settings) -> bytes:
     fields = TYPE_NAMES.index(settings.dtype.name), settings.codec.id, settings.codec.version
     bounds = word_of(settings.bound), word_of(settings.rms_bound or 0)
     counts = settings.fills.size, settings.valid_range.size, settings.kept.size
-    words = pack(
-        (*fields, *bounds, settings.logscale, settings.entropy, settings.high_effort, *counts)
-    )
+    flags = settings.logscale, settings.entropy, settings.high_effort
+    words = pack((*fields, *bounds, *flags, word_of(settings.packed_origin), *counts))
     return words + settings.fill_bytes + settings.valid_bytes + settings.keep_bytes

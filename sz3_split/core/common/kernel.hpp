@@ -292,10 +292,22 @@ DEVICE Sums<T> block_sums(T value) {
   return sums;
 }
 
-// These two bring every thread's value into a result in global memory, with one atomic operation.
-// Every thread of the block must call them. They are also barriers.
+// Every thread of the block must call it. It is also a barrier.
+DEVICE u64 block_greatest(u64 value) {
+  __shared__ u64 of_teams[kTeams];
+#pragma unroll
+  for (u32 reach = 1; reach < kLanes; reach *= 2)
+    value = ~lesser(~value, ~from_lane(value, lane() ^ reach));
+  if (lane() == 0) of_teams[team()] = value;
+  __syncthreads();
+  for (const u64 other : of_teams) value = other > value ? other : value;
+  __syncthreads();
+  return value;
+}
 
-// Returns the block's own total.
+// These two bring every thread's value into a result in global memory, with one atomic operation,
+// and return the block's own part. Every thread of the block must call them. They are barriers.
+
 template <class T>
 DEVICE T add_all(u64& sum, T value) {
   const T total = block_sums(value).total;
@@ -303,18 +315,10 @@ DEVICE T add_all(u64& sum, T value) {
   return total;
 }
 
-DEVICE void raise_to_greatest(u64& greatest, u64 value) {
-  __shared__ u64 of_teams[kTeams];
-#pragma unroll
-  for (u32 reach = 1; reach < kLanes; reach *= 2)
-    value = ~lesser(~value, ~from_lane(value, lane() ^ reach));
-  if (lane() == 0) of_teams[team()] = value;
-  __syncthreads();
-  if (threadIdx.x == 0) {
-    for (const u64 other : of_teams) value = other > value ? other : value;
-    atomicMax(&greatest, value);
-  }
-  __syncthreads();
+DEVICE u64 raise_to_greatest(u64& greatest, u64 value) {
+  value = block_greatest(value);
+  if (threadIdx.x == 0) atomicMax(&greatest, value);
+  return value;
 }
 
 template <class T>

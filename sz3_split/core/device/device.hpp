@@ -33,7 +33,7 @@ class Device {
   // Moves bytes to an address that suits values of any type, if this device needs that.
   virtual void align(const List<Bytes*>& streams, Workspace& workspace) = 0;
 
-  // `type` is never complex.
+  // `type` is never complex. Either all tasks of a survey want the extremes, or none does.
   virtual List<Survey> survey(Type type, const List<SurveyTask>& tasks) = 0;
   virtual void to_work(Type type, const List<TransformTask>& tasks) = 0;
   virtual void from_work(Type type, const List<TransformTask>& tasks) = 0;
@@ -41,10 +41,16 @@ class Device {
 
   virtual void take_values(int width, const List<MoveTask>& tasks) = 0;
   virtual void put_values(int width, const List<MoveTask>& tasks) = 0;
+  virtual void fill_places(int width, const List<FillTask>& tasks) = 0;
+  // Returns how many places of each match.
+  virtual List<i64> split_places(int width, const List<SplitTask>& tasks) = 0;
 
   virtual void difference(const List<DifferenceTask>& tasks) = 0;
   // The same, and returns how many bits of each result are set.
   virtual List<i64> difference_and_count(const List<DifferenceTask>& tasks) = 0;
+
+  virtual void list_bits(const List<ListTask>& tasks) = 0;
+  virtual void unlist_bits(const List<ListTask>& tasks) = 0;
 
   virtual List<Payload> read_payloads(const List<ReadTask>& tasks) = 0;
   virtual List<u64> checksums(const List<ChecksumTask>& tasks) = 0;

@@ -11,7 +11,7 @@
 namespace {
 
 constexpr u64 kMagic = 0x465A5389;  // 89 'S' 'Z' 'F'
-constexpr u64 kVersion = 1;
+constexpr u64 kVersion = 2;
 
 // They share a byte with the number of axes.
 constexpr u64 kAxesBits = 63, kLogscale = 64, kStored = 128;
@@ -97,7 +97,7 @@ Settings settings_of(Type type, const sz3_split_options& options) {
   static_assert(SZ3_SPLIT_MAX_KEEP_VALUES == Kept::kMost);
   require_argument(0 <= options.keep_count && options.keep_count <= SZ3_SPLIT_MAX_KEEP_VALUES &&
                        (options.keep_values || options.keep_count == 0),
-                   "there may be up to 8 values to keep");
+                   "there may be up to 10 values to keep");
   const Compressor compressor = is_lossless ? Compressor::kLossless : Compressor::kSpline;
   // Adding 0 turns -0 into 0.
   return {type,
@@ -225,7 +225,7 @@ Frame::Frame(Device& device, Bytes bytes) : device_(device), settings_{} {
   const u64 version = field(1), type = field(1), compressor = field(1), stream = field(1);
   const bool is_known =
       compressor == u64(Compressor::kSpline) || compressor == u64(Compressor::kLossless);
-  require(version == kVersion && is_type(type) && is_known && stream >= 1 &&
+  require(1 <= version && version <= kVersion && is_type(type) && is_known && stream >= 1 &&
               int(stream) <= newest_version(Compressor(compressor)),
           SZ3_SPLIT_NEWER, "it uses a version, type or compressor that this release does not know");
   const u64 flags = field(1);

@@ -67,8 +67,11 @@ Value value_of(Type type, double number) {
 
 // The nearest values of the type. Nothing can reach one that lies outside the type's range.
 std::vector<u8> kept_in(Type type, const Request& request) {
+  std::vector<double> numbers = request.kept;
+  // An attribute may tell readers to take the integers as unsigned. Then these two lie far apart.
+  if (!is_float(type) && type <= SZ3_SPLIT_INT64) numbers.insert(numbers.end(), {-1, 0});
   std::vector<u8> kept;
-  for (double number : request.kept) {
+  for (double number : numbers) {
     if (!is_float(type)) number = std::nearbyint(number);
     if (!with_type(type, [=](auto like) { return can_hold<decltype(like)>(number); })) continue;
     const Value value = value_of(type, number);

@@ -2,6 +2,9 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
+#include <cctype>
+
 #include "common/failure.hpp"
 #include "hdf5/chunk.hpp"
 #include "tile/types.hpp"
@@ -16,6 +19,8 @@ constexpr int kChosenFill = 2, kNeverFill = 1;
 constexpr int kMajorError = 0, kMinorError = 1;
 
 constexpr size_t kMostParameters = 256;  // HDF5 refuses to be asked for more.
+
+constexpr const char* kComplexNames[] = {"r i", "re im", "real imag", "real imaginary"};
 
 struct FloatFormat {
   Type type;
@@ -141,7 +146,16 @@ std::optional<Type> Library::float_type(Id type) const {
   return {};
 }
 
-// HDF5 2 has complex types. Before it, and in h5py, they are compounds of two like members.
+std::string Library::member_name(Id type, unsigned member) const {
+  char* const given = call<char*>("H5Tget_member_name", type, member);
+  std::string name = given ? given : "";
+  call("H5free_memory", given);
+  for (char& letter : name) letter = std::tolower(u8(letter));
+  return name;
+}
+
+// HDF5 2 has complex types. Before it, and in h5py, they are compounds of two like members, which
+// only their names tell from any other pair.
 std::optional<Library::Number> Library::part_of_complex(Id type) const {
   const auto taken = [&](Id part) {
     const std::optional<Number> number = number_of(part);
@@ -150,6 +164,8 @@ std::optional<Library::Number> Library::part_of_complex(Id type) const {
   };
   if (call("H5Tget_class", type) == kComplex) return taken(call<Id>("H5Tget_super", type));
   if (call("H5Tget_nmembers", type) != 2) return {};
+  const std::string names = member_name(type, 0) + " " + member_name(type, 1);
+  if (!std::count(std::begin(kComplexNames), std::end(kComplexNames), names)) return {};
   const std::optional<Number> first = taken(call<Id>("H5Tget_member_type", type, 0u));
   return first == taken(call<Id>("H5Tget_member_type", type, 1u)) ? first : std::nullopt;
 }

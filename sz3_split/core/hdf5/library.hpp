@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "hdf5/parameters.hpp"
 
@@ -39,6 +40,7 @@ class Library {
   std::optional<sz3_split_type> integer_type(Id type) const;
   std::optional<sz3_split_type> float_type(Id type) const;
   std::optional<Number> part_of_complex(Id type) const;
+  std::string member_name(Id type, unsigned member) const;
 
   void* find(const char* name) const;
 

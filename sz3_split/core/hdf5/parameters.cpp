@@ -23,6 +23,8 @@ enum DatasetFlag : u32 { kBigEndian = 1, kHasFill = 2, kPadsWithFill = 4, kAllDa
 
 // The dataset's own fill value takes the last place.
 constexpr i64 kMostFills = SZ3_SPLIT_MAX_FILL_VALUES - 1;
+// The last two are for the -1 and the 0 of signed integers.
+constexpr size_t kMostKept = SZ3_SPLIT_MAX_KEEP_VALUES - 2;
 
 constexpr const char* kNewer = "the filter's parameters need a later release; upgrade sz3_split";
 
@@ -83,7 +85,7 @@ void Request::check() const {
   require_argument(0 <= bound && bound <= Traits<double>::kLargest,
                    "the bound must be a finite number, 0 or more");
   require_argument(!(logscale && is_pointwise), "logscale needs an absolute bound");
-  require_argument(kept.size() <= SZ3_SPLIT_MAX_KEEP_VALUES, "the filter keeps up to 8 values");
+  require_argument(kept.size() <= kMostKept, "the filter keeps up to 8 values");
 }
 
 Words Request::words() const {

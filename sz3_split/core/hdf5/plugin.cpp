@@ -21,15 +21,12 @@ auto report(const char* what, i64 code) {
   return message;
 }
 
-// Parameters that come from another dataset show that this one is its copy, as by nccopy.
-void adapt_to_copy(const Dataset& original, Request& request, Dataset& copy) {
-  // The values have spent their bound, so unless they lie on the grid they must be kept exactly.
-  if (request.write_once) request.bound = 0;
-  // nccopy turns filling off, and then netCDF does not tell HDF5 of the fill value.
-  if (!copy.has_fill && copy.type == original.type) {
-    copy.has_fill = original.has_fill;
-    copy.fill = original.fill;
-  }
+// Tools such as nccopy and NCO give a new dataset the parameters of an old one: all of them, or
+// only the first. Its values may then be in other units, or be differences, and have spent their
+// bound anyway. So they are stored exactly.
+Request request_in(const Words& given) {
+  const bool is_inherited = has_dataset(given) || given.size() == 1;
+  return is_inherited ? Request(sz3_split_hdf5_options{}) : Request(given);
 }
 
 // HDF5 calls this when it creates a dataset. A failure here stops that, even if the filter is
@@ -37,10 +34,8 @@ void adapt_to_copy(const Dataset& original, Request& request, Dataset& copy) {
 int set_local(Id properties, Id type, Id) {
   const Library library(__builtin_return_address(0));
   const i64 result = exported([&] {
-    const Words given = library.parameters(properties);
-    Request request(given);
-    Dataset dataset = library.dataset(properties, type);
-    if (has_dataset(given)) adapt_to_copy(Dataset(given), request, dataset);
+    const Request request = request_in(library.parameters(properties));
+    const Dataset dataset = library.dataset(properties, type);
     fills_of(request, dataset);  // This refuses one that the type cannot hold.
     Words parameters = request.words();
     for (const u32 word : dataset.words()) parameters.push_back(word);

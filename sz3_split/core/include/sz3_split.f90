@@ -24,7 +24,7 @@ module sz3_split
   integer(c_int32_t), parameter :: SZ3_SPLIT_SPLINE = 0, SZ3_SPLIT_LOSSLESS = 1
 
   integer, parameter :: SZ3_SPLIT_MAX_AXES = 32, SZ3_SPLIT_MAX_FILL_VALUES = 16, &
-    SZ3_SPLIT_MAX_KEEP_VALUES = 8
+    SZ3_SPLIT_MAX_KEEP_VALUES = 10
   integer, parameter :: SZ3_SPLIT_HDF5_FILTER = 54106, SZ3_SPLIT_HDF5_MAX_PARAMETERS = 80
 
   type, bind(c) :: sz3_split_layout

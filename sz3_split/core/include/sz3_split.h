@@ -14,6 +14,8 @@
  *
  * PROMISES. Every finite value returns within the bound, and within the range of the original's
  * values. NaN, Inf and fill values return with their very bits, and no other value becomes one.
+ * The same holds for markers that nobody has declared, such as -9999, and for a floor or a ceiling
+ * on which many values lie. The mean moves by at most 0.1% of the mean magnitude.
  *
  * ERRORS. A function that returns int64_t gives a size, or 0, on success, and on failure one of
  * the negative codes of sz3_split_error. None aborts, throws, prints or touches a file. After a
@@ -51,7 +53,7 @@ typedef enum {
   SZ3_SPLIT_BAD_ARGUMENT = -3, /* An argument breaks a rule of this header. */
   SZ3_SPLIT_TOO_SMALL = -4,    /* The result does not fit into the given capacity. */
   SZ3_SPLIT_NEWER = -5,        /* The frame is sound, but needs a later release. */
-  SZ3_SPLIT_OUTLIER = -6,      /* See allow_outliers in sz3_split_options. */
+  SZ3_SPLIT_OUTLIER = -6,      /* Only release 2 returns this. */
   SZ3_SPLIT_MISMATCH = -7,     /* The frame holds another type or shape than the layout. */
   SZ3_SPLIT_OVER_LIMIT = -8    /* Decoding needs more memory than memory_limit allows. */
 } sz3_split_error;
@@ -98,9 +100,9 @@ typedef struct {
  * Encoding
  */
 
-/* What error_bound, E, means. The range is the greatest value less the least, without NaN, Inf
- * and fill values. For complex numbers an error is the modulus of the difference, and the range is
- * the larger of the two parts' ranges. */
+/* What error_bound, E, means. The range is the greatest value less the least, without NaN, Inf,
+ * fill values and markers. For complex numbers an error is the modulus of the difference, and the
+ * range is the larger of the two parts' ranges. */
 typedef enum {
   SZ3_SPLIT_ABS = 0,   /* No error is larger than E. */
   SZ3_SPLIT_REL = 1,   /* No error is larger than E times the range. */
@@ -114,7 +116,7 @@ typedef enum {
 } sz3_split_compressor;
 
 #define SZ3_SPLIT_MAX_FILL_VALUES 16
-#define SZ3_SPLIT_MAX_KEEP_VALUES 8
+#define SZ3_SPLIT_MAX_KEEP_VALUES 10
 
 /* Start from all zeros, which is the default of every field, and set what you need. */
 typedef struct {
@@ -123,9 +125,8 @@ typedef struct {
   int32_t compressor;      /* An sz3_split_compressor. */
   int32_t logscale;        /* If not 0, the bound holds for the natural logarithm of each value's
                               size, and signs and zeros return exactly. Only with SZ3_SPLIT_ABS. */
-  int32_t allow_outliers;  /* SZ3_SPLIT_REL and SZ3_SPLIT_PSNR refuse an array whose least or
-                              greatest value looks like an undeclared fill value, such as -9999 or
-                              1e20, since that would wreck the range. If not 0, it counts as real. */
+  int32_t allow_outliers;  /* If not 0, the range behind SZ3_SPLIT_REL and SZ3_SPLIT_PSNR includes
+                              values that look like markers, such as -9999 or 1e20. */
   const void* fill_values; /* Values that mark missing data, in the array's own type. */
   int64_t fill_count;      /* 0 to SZ3_SPLIT_MAX_FILL_VALUES. */
   int32_t rewritable;      /* Errors add up if decoded values are encoded again, as when a chunk is
@@ -147,7 +148,7 @@ typedef struct {
 SZ3_SPLIT_API int64_t sz3_split_max_size(const sz3_split_layout* layout);
 
 /* Writes the frame of an array to `frame`, which holds `capacity` bytes, and returns its size.
- * Errors: BAD_ARGUMENT, TOO_SMALL, OUTLIER, NO_MEMORY. */
+ * Errors: BAD_ARGUMENT, TOO_SMALL, NO_MEMORY. */
 SZ3_SPLIT_API int64_t sz3_split_encode(void* frame, size_t capacity, const void* values,
                                        const sz3_split_layout* layout,
                                        const sz3_split_options* options);
@@ -231,7 +232,7 @@ typedef struct {
   int32_t high_effort;       /* As in sz3_split_options. */
   const double* keep_values; /* As in sz3_split_options. Each stands for the nearest value of the
                                 dataset's type. */
-  int64_t keep_count;        /* 0 to SZ3_SPLIT_MAX_KEEP_VALUES. */
+  int64_t keep_count;        /* 0 to SZ3_SPLIT_MAX_KEEP_VALUES - 2. */
   int32_t reserved[18];      /* For later releases. They must be 0. */
 } sz3_split_hdf5_options;
 

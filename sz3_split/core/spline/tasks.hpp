@@ -56,6 +56,9 @@ struct EncodeTask {
   bool has_holes;  // NaN stands for a value that does not matter. All others are finite.
   Style style;
   u8* restored;  // Unless this is null, it gets what a decoder will give, densely.
+  // The unit of Stream::errors. It is a power of two of at least 2^-15 bounds, and within 2^-100
+  // and 2^100. If it is 0 instead, that sum means nothing.
+  double error_unit;
 
   SHARED Field restored_field() const {
     Field same = field;
@@ -66,6 +69,7 @@ struct EncodeTask {
 
 struct Stream : Bytes {
   bool is_level;  // Whether most values are within the bound of the next in their row.
+  i64 errors;     // The sum of decoded less original, each rounded to whole units.
 };
 
 struct DecodeTask {

@@ -37,6 +37,21 @@ struct Source {
   SHARED Real at(const Axes& position) const { return values[offset_of(position, strides)]; }
 };
 
+// Rounds errors to whole units, which add up the same in any order. T is a Real, or a vector.
+template <class Real>
+struct ErrorUnits {
+  Real rounder;  // Its last place is the unit.
+
+  SHARED explicit ErrorUnits(const EncodeTask& task)
+      : rounder(Real(task.error_unit * (1.5 / Traits<Real>::kEpsilon))) {}
+
+  // `Words` are unsigned, so that whatever a discarded attempt adds up can wrap.
+  template <class Words, class T>
+  SHARED Words of(T error) const {
+    return Words(pattern_of(error + rounder)) - Words(pattern_of(rounder - T{}));
+  }
+};
+
 // What the encoder is to keep, and how it is to go about it.
 template <class Real>
 struct Aim {

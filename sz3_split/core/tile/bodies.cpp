@@ -11,7 +11,6 @@ namespace {
 // On ocean data a smooth fill wins above this ratio of bound to range, and a constant one below.
 constexpr double kSmoothFillFrom = 3e-4;
 
-int work_width(const Transform& transform) { return transform.is_wide ? 8 : 4; }
 bool is_whole(const Transform& transform) {
   return transform.kind == Kind::kIntegers || transform.kind == Kind::kGrid;
 }
@@ -99,14 +98,13 @@ Bytes encode_foreign(ForeignCodec& codec, const BodyToEncode& body, const View& 
   return {kept, stream.size};
 }
 
-void decode_foreign(const Coder& coder, Type type, const BodyToDecode& body) {
-  const Transform& transform = body.transform;
-  u8* work = coder.foreign->decode(body.stream, body.tile, foreign_type(transform));
+// The floats last until the codec's next call.
+u8* decode_foreign(ForeignCodec& codec, Bytes stream, const Tile& tile,
+                   const Transform& transform) {
+  u8* work = codec.decode(stream, tile, foreign_type(transform));
   if (is_whole(transform))
-    (transform.is_wide ? convert<double, i64> : convert<float, i32>)(work, body.tile.view.size(),
-                                                                     work);
-  coder.device.from_work(
-      type, {{body.tile.view, transform, work, nullptr, const_cast<u64*>(body.signs)}});
+    (transform.is_wide ? convert<double, i64> : convert<float, i32>)(work, tile.view.size(), work);
+  return work;
 }
 
 // The tiles as rANS takes them, and the copies between those that are not dense and their
@@ -130,13 +128,20 @@ struct DenseTiles {
 
 Transform transform_of(Type type, const Payload& payload) {
   const Kind kind = payload.kind();
-  Transform transform{kind,         false,          payload.low,
-                      payload.high, payload.offset, 0,
-                      payload.span, payload.step,   payload.has(Payload::kLogarithmicGrid)};
+  Transform transform{kind,
+                      false,
+                      payload.low,
+                      payload.high,
+                      payload.offset,
+                      0,
+                      payload.span,
+                      payload.step,
+                      payload.has(Payload::kLogarithmicGrid),
+                      payload.has(Payload::kShift) ? payload.shift : -0.0};
   if (kind == Kind::kIntegers) {
     const u64 span = rank_of(type, payload.high) - rank_of(type, payload.low);
-    transform.shift = bit_length(span / kLargestSpan);
-    transform.span = span >> transform.shift;
+    transform.dropped_bits = bit_length(span / kLargestSpan);
+    transform.span = span >> transform.dropped_bits;
     transform.is_wide = transform.span > kLargestSpanInFloat;
     return transform;
   }
@@ -150,6 +155,12 @@ Transform transform_of(Type type, const Payload& payload) {
   return transform;
 }
 
+bool gives_final_values(const Coder& coder, Type type, const Transform& transform) {
+  // The others leave the clamping to the transform, as version 1 of spline does.
+  const bool clamps = !coder.foreign && coder.settings.version > 1;
+  return clamps && is_plain(type, transform) && transform.shift == 0;
+}
+
 bool keeps_bound(Compressor compressor, const Transform& transform, const Work& work) {
   if (compressor != Compressor::kSz3) return compressor == Compressor::kSpline;
   // SZ3 checks each value itself, which is sound while nothing overflows or underflows.
@@ -157,10 +168,10 @@ bool keeps_bound(Compressor compressor, const Transform& transform, const Work& 
   return is_whole(transform) || (work.bound > 1 / limit && std::max(-work.low, work.high) < limit);
 }
 
-List<Bytes> encode_bodies(const Coder& coder, Type type, const List<BodyToEncode>& bodies,
-                          Workspace& workspace) {
+List<CodedBody> encode_bodies(const Coder& coder, Type type, const List<BodyToEncode>& bodies,
+                              Workspace& workspace) {
   Workspace scratch(coder.device.memory());
-  List<TransformTask> there, back;
+  List<TransformTask> there;
   List<spline::EncodeTask> tasks;
   for (const BodyToEncode& body : bodies) {
     const View& view = body.tile.view;
@@ -172,34 +183,33 @@ List<Bytes> encode_bodies(const Coder& coder, Type type, const List<BodyToEncode
     const View work = plain && suits && holes_suit ? view : dense_like(view, width, scratch);
     if (work.data != view.data)
       there.push_back({view, body.transform, work.data, body.holes, body.signs});
-    u8* restored = body.decoded;
-    if (restored && !plain && !coder.foreign) {
-      restored = scratch.take(view.size() * width);
-      back.push_back({view.dense_at(body.decoded, width_of(type)), body.transform, restored,
-                      nullptr, body.signs});
-    }
     tasks.push_back({field_of(type, body.transform, work), body.work.bound, body.work.step,
-                     body.holes != nullptr, body.work.style, restored});
+                     body.holes != nullptr, body.work.style, body.restored, body.work.error_unit});
   }
   coder.device.to_work(type, there);
 
   if (!coder.foreign) {
-    const List<Bytes> streams = encode_spline(coder.device, tasks, workspace);
-    coder.device.from_work(type, back);
-    return streams;
+    return each(encode_spline(coder.device, tasks, workspace), [](const spline::Stream& stream) {
+      return CodedBody{stream, stream.errors};
+    });
   }
   return each(bodies, [&](const BodyToEncode& body) {
-    const Bytes stream =
-        encode_foreign(*coder.foreign, body, tasks[&body - bodies.data()].field.values, workspace);
-    const Tile decoded{body.tile.view.dense_at(body.decoded, width_of(type)), body.tile.axes};
-    if (body.decoded) decode_foreign(coder, type, {decoded, body.transform, stream, body.signs});
-    return stream;
+    const View& work = tasks[&body - bodies.data()].field.values;
+    const Bytes stream = encode_foreign(*coder.foreign, body, work, workspace);
+    if (body.restored)
+      std::copy_n(decode_foreign(*coder.foreign, stream, body.tile, body.transform),
+                  work.size() * work_width(body.transform), body.restored);
+    return CodedBody{stream, 0};
   });
 }
 
 void decode_bodies(const Coder& coder, Type type, const List<BodyToDecode>& bodies) {
   if (coder.foreign) {
-    for (const BodyToDecode& body : bodies) decode_foreign(coder, type, body);
+    for (const BodyToDecode& body : bodies) {
+      u8* const work = decode_foreign(*coder.foreign, body.stream, body.tile, body.transform);
+      coder.device.from_work(
+          type, {{body.tile.view, body.transform, work, nullptr, const_cast<u64*>(body.signs)}});
+    }
     return;
   }
   Workspace scratch(coder.device.memory());
@@ -214,8 +224,8 @@ void decode_bodies(const Coder& coder, Type type, const List<BodyToDecode>& bodi
             field_of(type, body.transform, view), body.stream, version, {1, 1, 1, 1}};
         // The signs are those of all the values.
         if (!body.signs) std::copy_n(body.tile.steps, kAxes, task.steps);
-        // Version 1 leaves the clamping to the transform.
-        if (version > 1 && is_plain(type, body.transform) && suits_spline(view, width)) return task;
+        if (gives_final_values(coder, type, body.transform) && suits_spline(view, width))
+          return task;
         View work = task.field.values = dense_like(view, width, scratch);
         if (const View wanted = work.every(task.steps); wanted.size() < work.size())
           previews[width / 8].push_back({work = dense_like(wanted, width, scratch), wanted});

@@ -6,12 +6,18 @@
 // The transform that a payload's kind and fields describe.
 Transform transform_of(Type type, const Payload& payload);
 
+inline int work_width(const Transform& transform) { return transform.is_wide ? 8 : 4; }
+
+// Whether the floats that the codec decodes are the tile's values, with no transform.
+bool gives_final_values(const Coder& coder, Type type, const Transform& transform);
+
 // What a codec is to do for a tile.
 struct Work {
   double bound;
   double low, high;  // The range of the values that it sees.
-  double step;       // These two are for spline; see spline::EncodeTask.
+  double step;       // These three are for spline; see spline::EncodeTask.
   spline::Style style;
+  double error_unit;
 };
 
 struct BodyToEncode {
@@ -20,8 +26,13 @@ struct BodyToEncode {
   Work work;
   const u64* holes;  // May be null.
   bool holes_are_nan;
-  u64* signs;   // To be written. May be null.
-  u8* decoded;  // Unless this is null, it gets what a decoder will give, densely.
+  u64* signs;    // To be written. May be null.
+  u8* restored;  // Unless this is null, it gets the floats that the codec will decode, densely.
+};
+
+struct CodedBody {
+  Bytes stream;
+  i64 errors;  // See spline::Stream.
 };
 
 struct BodyToDecode {
@@ -35,8 +46,8 @@ struct BodyToDecode {
 bool keeps_bound(Compressor compressor, const Transform& transform, const Work& work);
 
 // The tiles' type is `type`, which is not complex. Streams are left in the workspace.
-List<Bytes> encode_bodies(const Coder& coder, Type type, const List<BodyToEncode>& bodies,
-                          Workspace& workspace);
+List<CodedBody> encode_bodies(const Coder& coder, Type type, const List<BodyToEncode>& bodies,
+                              Workspace& workspace);
 void decode_bodies(const Coder& coder, Type type, const List<BodyToDecode>& bodies);
 
 // A lossless body is a rANS stream of the values themselves.

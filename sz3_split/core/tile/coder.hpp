@@ -30,7 +30,8 @@ struct Coder {
 
 struct CodedTile {
   Pieces payload;
-  // The least and the greatest value that is not missing, if it was looked for and there is one.
+  // The least and the greatest value that is not in the mask, if it was looked for and there is
+  // one.
   std::optional<std::pair<double, double>> range;
 };
 

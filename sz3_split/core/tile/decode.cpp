@@ -11,9 +11,12 @@ namespace {
 u64 largest_payload(u64 tile_bytes) { return tile_bytes + tile_bytes / 1024 + 256; }
 
 bool suits(const Payload& payload, Type type) {
-  const u64 highest_flag =
-      payload.kind() == Kind::kGrid ? Payload::kLogarithmicGrid : Payload::kLimits;
-  if (payload.flags >= 2 * highest_flag) return false;
+  const bool is_grid = payload.kind() == Kind::kGrid;
+  if (payload.flags >= Payload::kFirstUnknownFlag || payload.marker_count > Payload::kMostMarkers ||
+      (payload.has(Payload::kLogarithmicGrid) && !is_grid) ||
+      (payload.has(Payload::kShift) && (is_grid || !payload.uses_codec())) ||
+      !(absolute(payload.shift) <= Traits<double>::kLargest))
+    return false;
   switch (payload.kind()) {
     case Kind::kGrid:
       return payload.span <= kLargestSpan;
@@ -51,6 +54,7 @@ class BatchDecoder {
     spread_constants();
     run_lossless();
     run_codec();
+    for (u64 turn = 0; turn < Payload::kMostMarkers; ++turn) restore_marker(turn);
     restore(Payload::kMask, &Payload::mask);
     restore(Payload::kPatches, &Payload::patches);
   }
@@ -113,6 +117,17 @@ class BatchDecoder {
         coder_, type_, each(payloads, [&](const Payload* payload) {
           const u64* bits = payload->has(Payload::kSigns) ? next_signs++->bits : nullptr;
           return BodyToDecode{tile_of(payload), transform_of(type_, *payload), payload->body, bits};
+        }));
+  }
+
+  // One of each tile at a time, since a forged payload's may overlap.
+  void restore_marker(u64 index) {
+    const auto payloads =
+        those(payloads_, [=](const Payload& one) { return index < one.marker_count; });
+    if (payloads.empty()) return;
+    restore_markers(
+        device_, type_, each(payloads, [&](Payload* payload) {
+          return Marked<CodedMarker>{tile_of(payload), nullptr, payload->markers + index};
         }));
   }
 

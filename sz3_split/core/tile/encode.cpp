@@ -1,48 +1,11 @@
 // Takes a batch of tiles through the stages, one stage after another.
-#include <cmath>
-
 #include "common/lists.hpp"
 #include "tile/entropy.hpp"
-#include "tile/recipe.hpp"
 #include "tile/search.hpp"
 #include "tile/sparse.hpp"
+#include "tile/survey.hpp"
 
 namespace {
-
-// A huge value counts as a fill value if more than this share of a tile holds it.
-constexpr double kRarestFill = 0x1p-8;
-
-// The values beyond a kept one are set aside if they are at most this share of a tile.
-constexpr double kThickestFringe = 0x1p-7;
-
-// A tile on its way in.
-struct Draft : Recipe {
-  Tile tile;
-  Missing missing;
-  Survey found;
-  u64 *holes, *signs, *misses;  // Each is null if it has no bit set.
-  // With kept values, the patches lie in a dense tile of their own: that of the latest attempt,
-  // and that of the best.
-  Buffer latest_patches, patches;
-  std::optional<double> pilot_share;
-
-  Search search(const Settings& settings) const {
-    return {settings, transform_of(settings.type, payload), work, pilot_share};
-  }
-
-  bool has_values() const { return found.holes < tile.view.size(); }
-
-  // The bits of the holes, if there are some and all are alike.
-  std::optional<u64> only_hole() const {
-    if (found.holes == 0 || found.least_hole != found.greatest_hole) return {};
-    return found.least_hole;
-  }
-
-  void give_up() {
-    payload = {};
-    payload.flags = u32(Kind::kLossless);
-  }
-};
 
 // Of tiles that are not complex.
 class BatchEncoder {
@@ -69,7 +32,7 @@ class BatchEncoder {
     if (settings_.entropy) try_entropy_stage();
     return each(drafts_, [&](const Draft& draft) {
       CodedTile coded{pieces_of(draft.payload, width_of(type_)), {}};
-      if (is_lossy && draft.has_values())
+      if (is_lossy && draft.values() > 0)
         coded.range = {to_double(type_, draft.found.low), to_double(type_, draft.found.high)};
       return coded;
     });
@@ -81,105 +44,20 @@ class BatchEncoder {
     store_constants();
     run_pilots();
     const List<Draft*> too_rough = run_codec();
-    store_exact_values(Payload::kMask, &Draft::holes, &Payload::mask);
-    store_exact_values(Payload::kPatches, &Draft::misses, &Payload::patches);
+    store_holes();
+    store_patches();
     store_signs();
     if (!too_rough.empty()) encode_strictly(too_rough);
   }
 
   void choose_recipes() {
-    survey();
-    for (Draft& draft : drafts_) static_cast<Recipe&>(draft) = recipe_for(settings_, draft.found);
+    survey_tiles(device_, settings_, drafts_, scratch_);
+    for (Draft& draft : drafts_)
+      static_cast<Recipe&>(draft) = recipe_for(settings_, draft.found, draft.missing);
   }
 
   List<Draft*> drafts_for_codec() {
     return those(drafts_, [](const Draft& one) { return one.payload.uses_codec(); });
-  }
-
-  u64* bitmap_for(const Draft& draft) {
-    return scratch_.take<u64>(bitmap_words(draft.tile.view.size()));
-  }
-
-  SurveyTask survey_task(const Draft& draft, const Missing& missing) const {
-    SurveyTask task{draft.tile.view, missing, draft.holes, settings_.takes_logarithms()};
-    const Kept kept = settings_.kept();
-    for (int i = 0; i < kept.count; ++i) task.missing.add(kept.values[i]);
-    return task;
-  }
-
-  void survey(const List<Draft*>& drafts) {
-    const List<Survey> surveys = device_.survey(
-        type_, each(drafts, [&](Draft* draft) { return survey_task(*draft, draft->missing); }));
-    for (size_t i = 0; i < drafts.size(); ++i) {
-      Survey& found = drafts[i]->found = surveys[i];
-      if (!drafts[i]->has_values()) found.low = found.high = 0;
-    }
-  }
-
-  void survey() {
-    Missing missing = settings_.missing();
-    if (settings_.takes_logarithms()) missing.add(0);
-    for (Draft& draft : drafts_) {
-      draft.missing = missing;
-      draft.holes = bitmap_for(draft);
-    }
-    survey(those(drafts_, [](const Draft&) { return true; }));
-    survey(adopt_undeclared_fills());
-    for (const bool is_low : {true, false})
-      if (!settings_.logscale && !settings_.kept_values.empty()) set_fringes_aside(is_low);
-    for (Draft& draft : drafts_)
-      if (draft.found.holes == 0) draft.holes = nullptr;
-  }
-
-  // Counts each huge end of a range by surveying as if it were missing. Returns the drafts whose
-  // surveys that has spoilt.
-  List<Draft*> adopt_undeclared_fills() {
-    List<SurveyTask> tasks;
-    List<Draft*> owners, spoilt;
-    for (Draft& draft : drafts_) {
-      for (const u64 end : huge_ends(settings_, draft.found)) {
-        tasks.push_back(survey_task(draft, draft.missing));
-        tasks.back().missing.add(end);
-        owners.push_back(&draft);
-        if (spoilt.empty() || spoilt.back() != &draft) spoilt.push_back(&draft);
-      }
-    }
-    const List<Survey> surveys = device_.survey(type_, tasks);
-    for (size_t i = 0; i < tasks.size(); ++i) {
-      const Missing& tried = tasks[i].missing;
-      if (surveys[i].holes - owners[i]->found.holes > kRarestFill * tasks[i].tile.size())
-        owners[i]->missing.add(tried.markers[tried.marker_count - 1]);
-    }
-    return spoilt;
-  }
-
-  // Rain has a few tiny negative values, and very many small positive ones. With the few in the
-  // mask, the kept 0 lies outside the range, and clamping holds the many on their side for nothing.
-  void set_fringes_aside(bool is_low) {
-    List<SurveyTask> tasks;
-    List<Draft*> owners;
-    for (Draft& draft : drafts_) {
-      const Kept kept = kept_within(settings_, draft.found);
-      if (kept.count == 0) continue;
-      SurveyTask task = survey_task(draft, draft.missing);
-      const u64 low = draft.found.low, high = draft.found.high;
-      const u64 line = kept.values[is_low ? 0 : kept.count - 1];
-      const double width =
-          is_low ? span_between(type_, low, line) : span_between(type_, line, high);
-      if (width > settings_.bound) continue;
-      task.missing.least = is_low ? line : low;
-      task.missing.greatest = is_low ? high : line;
-      task.holes = bitmap_for(draft);
-      tasks.push_back(task);
-      owners.push_back(&draft);
-    }
-    const List<Survey> surveys = device_.survey(type_, tasks);
-    for (size_t i = 0; i < tasks.size(); ++i) {
-      if (surveys[i].holes - owners[i]->found.holes > kThickestFringe * tasks[i].tile.size())
-        continue;
-      owners[i]->found = surveys[i];
-      owners[i]->holes = tasks[i].holes;
-    }
   }
 
   void store_constants() {
@@ -193,43 +71,12 @@ class BatchEncoder {
       drafts[i]->payload.body = {reinterpret_cast<u8*>(kept + i), width_of(type_)};
   }
 
-  // Where the codec's own check is not enough, this also finds the values that need patches.
   List<Attempt> attempt(const List<Draft*>& drafts) {
-    Workspace decoded(device_.memory());
-    List<CompareTask> checks;
-    const List<BodyToEncode> bodies = each(drafts, [&](Draft* draft) {
-      if (draft->needs_signs && !draft->signs) draft->signs = bitmap_for(*draft);
-      // After a rewrite the limits may be wider, so a grid's points must pass the guard without
-      // them.
-      Payload judged = draft->payload;
-      if (judged.kind() == Kind::kGrid) judged.flags &= ~u64{Payload::kLimits};
-      const std::optional<u64> hole = draft->only_hole();
-      const bool holes_are_nan = hole && std::isnan(to_double(type_, *hole));
-      BodyToEncode body{draft->tile,   transform_of(type_, judged),
-                        draft->work,   draft->holes,
-                        holes_are_nan, draft->signs,
-                        nullptr};
-      if (!draft->needs_guard) return body;
-      const i64 bytes = draft->tile.view.size() * width_of(type_);
-      if (draft->kept.count) draft->latest_patches = Buffer(device_.memory(), bytes);
-      body.decoded = draft->kept.count ? draft->latest_patches.data() : decoded.take(bytes);
-      checks.push_back({draft->tile.view, body.decoded, draft->holes, draft->missing,
-                        tolerance_of(settings_), body.transform, bitmap_for(*draft), draft->kept});
-      return body;
-    });
-    const List<Bytes> streams = encode_bodies(coder_, type_, bodies, workspace_);
-    const List<Comparison> results = device_.compare(type_, checks);
+    return attempt_tiles(coder_, settings_, drafts, workspace_, scratch_);
+  }
 
-    List<Attempt> attempts;
-    for (size_t i = 0, check = 0; i < drafts.size(); ++i) {
-      Attempt& made = attempts.emplace_back(Attempt{streams[i], nullptr, 0, 0});
-      if (!drafts[i]->needs_guard) continue;
-      const double values = drafts[i]->tile.view.size() - drafts[i]->found.holes;
-      made.miss_count = results[check].misses - results[check].stand_ins;
-      made.misses = results[check].misses ? checks[check].misses : nullptr;
-      made.share = results[check++].squares / (Tolerance::kUnitsPerSquare * greater(values, 1.0));
-    }
-    return attempts;
+  Search search_for(const Draft& draft) const {
+    return {settings_, transform_of(type_, draft.payload), draft.work, draft.pilot_share};
   }
 
   void run_pilots() {
@@ -246,41 +93,60 @@ class BatchEncoder {
     BatchEncoder encoder(coder_, settings_, parts, streams);
     encoder.choose_recipes();
     const List<Draft*> pilots = encoder.drafts_for_codec();
-    for (Draft* pilot : pilots) pilot->work = pilot->search(settings_).next();
+    for (Draft* pilot : pilots) pilot->work = search_for(*pilot).next();
     const List<Attempt> attempts = encoder.attempt(pilots);
     for (size_t i = 0; i < pilots.size(); ++i)
       owners[pilots[i] - encoder.drafts_.data()]->pilot_share = attempts[i].share;
   }
 
-  // Runs the codec as often as each tile's search asks. Returns the drafts whose root-mean-square
-  // error stayed too large.
-  List<Draft*> run_codec() {
-    const List<Draft*> all = drafts_for_codec();
-    List<Search> searches = each(all, [&](Draft* draft) { return draft->search(settings_); });
+  // Runs the codec as often as each tile's search asks, and returns the best attempt of each.
+  List<Attempt> search(const List<Draft*>& drafts) {
+    List<Search> searches = each(drafts, [&](const Draft* draft) { return search_for(*draft); });
     for (;;) {
       const auto open = those(searches, [](const Search& search) { return !search.is_over(); });
       if (open.empty()) break;
       const List<Attempt> attempts = attempt(each(open, [&](Search* search) {
-        Draft* const draft = all[search - searches.data()];
+        Draft* const draft = drafts[search - searches.data()];
         draft->work = search->next();
         return draft;
       }));
       for (size_t i = 0; i < open.size(); ++i) {
         open[i]->record(attempts[i]);
-        Draft* const draft = all[open[i] - searches.data()];
+        Draft* const draft = drafts[open[i] - searches.data()];
         if (open[i]->best().misses == attempts[i].misses)
           draft->patches = std::move(draft->latest_patches);
       }
     }
+    return each(searches, [](const Search& search) { return search.best(); });
+  }
 
-    List<Draft*> too_rough;
-    for (size_t i = 0; i < all.size(); ++i) {
-      const Attempt& best = searches[i].best();
-      const bool is_hopeless = 2 * best.miss_count > all[i]->tile.view.size();
-      all[i]->payload.body = best.body;
-      all[i]->misses = best.misses;
-      if (is_hopeless || !best.passes()) all[i]->give_up();
-      if (!is_hopeless && !best.passes()) too_rough.push_back(all[i]);
+  // Codes each tile until its mean holds. Returns the drafts whose root-mean-square error stayed
+  // too large.
+  List<Draft*> run_codec() {
+    List<Draft*> open = drafts_for_codec(), too_rough;
+    for (Draft* draft : open) plan_mean_check(settings_, *draft);
+    while (!open.empty()) {
+      const List<Draft*> drafts = std::exchange(open, {});
+      const List<Attempt> attempts = search(drafts);
+      for (size_t i = 0; i < drafts.size(); ++i) {
+        Draft& draft = *drafts[i];
+        const Attempt& best = attempts[i];
+        if (2 * best.miss_count > draft.tile.view.size()) {
+          draft.give_up();
+        } else if (!best.passes()) {
+          draft.give_up();
+          too_rough.push_back(&draft);
+        } else if (!best.mean.holds) {
+          if (draft.payload.kind() == Kind::kGrid && draft.retries == 0 && best.miss_count > 0)
+            draft.forced_misses = best.misses;
+          tighten(settings_, best.mean, draft);
+          if (draft.payload.uses_codec()) open.push_back(&draft);
+        } else {
+          draft.payload.body = best.body;
+          draft.payload.set_shift(best.mean.shift);
+          draft.misses = best.misses;
+        }
+      }
     }
     return too_rough;
   }
@@ -295,28 +161,40 @@ class BatchEncoder {
     for (size_t i = 0; i < drafts.size(); ++i) drafts[i]->payload = again.drafts_[i].payload;
   }
 
-  // The drafts that need a part for one of their bitmaps, which this flags in their payloads.
-  template <class Coded>
-  List<Marked<Coded>> marked(Payload::Flag flag, u64* Draft::*bitmap, Coded Payload::*part) {
-    List<Marked<Coded>> items;
-    for (Draft& draft : drafts_) {
-      if (!(draft.*bitmap) || draft.payload.kind() == Kind::kLossless) continue;
-      draft.payload.flags |= flag;
-      Tile tile = draft.tile;
-      if (flag == Payload::kPatches && draft.kept.count)
-        tile.view = tile.view.dense_at(draft.patches.data(), width_of(type_));
-      items.push_back({tile, draft.*bitmap, &(draft.payload.*part)});
-      if (flag == Payload::kMask) items.back().only_value = draft.only_hole();
-    }
-    return items;
+  // The drafts whose payloads need a part for one of their bitmaps.
+  List<Draft*> drafts_with(u64* Draft::*bitmap) {
+    return those(drafts_, [=](const Draft& draft) {
+      return draft.*bitmap && draft.payload.kind() != Kind::kLossless;
+    });
   }
 
-  void store_exact_values(Payload::Flag flag, u64* Draft::*places, CodedValues Payload::*part) {
-    encode_exact_values(device_, type_, marked(flag, places, part), workspace_);
+  void store_holes() {
+    encode_holes(device_, type_,
+                 each(drafts_with(&Draft::holes),
+                      [](Draft* draft) {
+                        return Holes{draft->tile,        draft->holes,        draft->found.holes,
+                                     draft->only_hole(), draft->likely_holes, &draft->payload};
+                      }),
+                 workspace_);
+  }
+
+  void store_patches() {
+    const auto items = each(drafts_with(&Draft::misses), [&](Draft* draft) {
+      draft->payload.flags |= Payload::kPatches;
+      Tile tile = draft->tile;
+      if (draft->has_stand_ins)
+        tile.view = tile.view.dense_at(draft->patches.data(), width_of(type_));
+      return Marked<CodedValues>{tile, draft->misses, &draft->payload.patches};
+    });
+    encode_exact_values(device_, type_, items, workspace_);
   }
 
   void store_signs() {
-    encode_bitmaps(device_, marked(Payload::kSigns, &Draft::signs, &Payload::signs), workspace_);
+    const auto items = each(drafts_with(&Draft::signs), [](Draft* draft) {
+      draft->payload.flags |= Payload::kSigns;
+      return Marked<CodedBitmap>{draft->tile, draft->signs, &draft->payload.signs};
+    });
+    encode_bitmaps(device_, items, workspace_);
   }
 
   i64 size_of(const Payload& payload) const { return pieces_of(payload, width_of(type_)).size(); }

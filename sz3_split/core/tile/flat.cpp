@@ -36,7 +36,8 @@ List<Outcome> run(Device& device, List<Task> tasks, std::initializer_list<Stage>
 struct Trial {
   Task task;
   const spline::EncodeTask* asked;
-  Bytes* stream;
+  spline::Stream* stream;
+  i64 errors;
 };
 
 // Runs a stage, and drops the trials that do not go on after it.
@@ -45,21 +46,23 @@ void sift(Device& device, List<Trial>& trials, Stage stage, GoesOn goes_on) {
   const List<Outcome> outcomes =
       run(device, each(trials, [](const Trial& one) { return one.task; }), {stage});
   List<Trial> left;
-  for (size_t i = 0; i < trials.size(); ++i)
+  for (size_t i = 0; i < trials.size(); ++i) {
+    if (stage == Stage::kTally) trials[i].errors = outcomes[i].errors;
     if (outcomes[i].faults == 0 && goes_on(trials[i].task, outcomes[i], trials[i].stream->size))
       left.push_back(trials[i]);
+  }
   trials = left;
 }
 
 }  // namespace
 
-List<Bytes> encode_spline(Device& device, const List<spline::EncodeTask>& tasks,
-                          Workspace& workspace) {
+List<spline::Stream> encode_spline(Device& device, const List<spline::EncodeTask>& tasks,
+                                   Workspace& workspace) {
   List<spline::Stream> streams = device.encode_spline(tasks, workspace);
   List<Trial> trials;
   for (size_t i = 0; i < tasks.size(); ++i)
     if (streams[i].is_level && tasks[i].step == 0)
-      trials.push_back({task_for(tasks[i]), &tasks[i], &streams[i]});
+      trials.push_back({task_for(tasks[i]), &tasks[i], &streams[i], 0});
   Workspace scratch(device.memory());
   sift(device, trials, Stage::kSample, [&](Task& task, const Outcome& found, i64 to_beat) {
     // A few samples that have hit a clump say little of its cost.
@@ -89,12 +92,12 @@ List<Bytes> encode_spline(Device& device, const List<spline::EncodeTask>& tasks,
 
   List<spline::DecodeTask> restored;
   for (const Trial& trial : trials) {
-    *trial.stream = trial.task.stream;
+    *trial.stream = {trial.task.stream, true, trial.errors};
     if (trial.asked->restored)
       restored.push_back({trial.asked->restored_field(), *trial.stream, 2, {1, 1, 1, 1}});
   }
   decode_spline(device, restored);
-  return {streams.begin(), streams.end()};
+  return streams;
 }
 
 void decode_spline(Device& device, const List<spline::DecodeTask>& tasks) {
@@ -105,7 +108,7 @@ void decode_spline(Device& device, const List<spline::DecodeTask>& tasks) {
       interpolated.push_back(task);
       continue;
     }
-    flat.push_back(task_for({task.field, 0, 0, false, {}, nullptr}));
+    flat.push_back(task_for({task.field, 0, 0, false, {}, nullptr, 0}));
     flat.back().stream = task.stream;
     require_sound(task.stream.size > flat.back().head_size(), spline::kDamaged);
   }

@@ -5,8 +5,8 @@
 #include "device/device.hpp"
 
 // Gives each task the smaller form. The streams are left in the workspace.
-List<Bytes> encode_spline(Device& device, const List<spline::EncodeTask>& tasks,
-                          Workspace& workspace);
+List<spline::Stream> encode_spline(Device& device, const List<spline::EncodeTask>& tasks,
+                                   Workspace& workspace);
 
 // Decodes streams of either form, and of either version.
 void decode_spline(Device& device, const List<spline::DecodeTask>& tasks);

@@ -11,10 +11,22 @@ struct Bfloat16 {
   u16 bits;
 };
 
-// `Number` is the type in which a value takes part in arithmetic, and holds it exactly.
+template <bool kIsWide>
+struct Floats {
+  using Real = float;
+};
+
+template <>
+struct Floats<true> {
+  using Real = double;
+};
+
+// `Number` is the type in which a value takes part in arithmetic, and holds it exactly. `Real` is
+// the narrowest float that holds it, or else float64.
 template <class T>
 struct Traits {
   using Number = T;
+  using Real = typename Floats<sizeof(T) >= 4>::Real;
   static constexpr bool kFloat = false;
   static constexpr bool kSigned = T(-1) < T(0);
   static constexpr T kLargest = T(~u64{0} >> (64 - 8 * sizeof(T) + kSigned));
@@ -25,6 +37,7 @@ struct Traits {
   template <>                                                \
   struct Traits<Type> {                                      \
     using Number = Wide;                                     \
+    using Real = Wide;                                       \
     static constexpr bool kFloat = true, kSigned = true;     \
     static constexpr Wide kLargest = largest;                \
     static constexpr Wide kLowest = -largest;                \

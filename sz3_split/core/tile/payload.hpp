@@ -4,6 +4,10 @@
 #include "tile/values.hpp"
 
 struct CodedBitmap {
+  // In the place of the axes, this says that the stream is a list of the set bits' places, as u32.
+  static constexpr u64 kList = 16;
+  static constexpr i64 kLongestList = 40;
+
   u64 differenced_axes;
   Bytes stream;
 };
@@ -13,6 +17,12 @@ struct CodedValues {
   Bytes stream;
 };
 
+// The places of a tile that hold one and the same value.
+struct CodedMarker {
+  u64 value;
+  CodedBitmap places;
+};
+
 struct Payload {
   enum Flag : u32 {
     kMask = 8,
@@ -20,14 +30,21 @@ struct Payload {
     kPatches = 32,
     kEntropy = 64,
     kLimits = 128,
-    kLogarithmicGrid = 256
+    kLogarithmicGrid = 256,
+    kMarkers = 512,
+    kShift = 1024,
+    kFirstUnknownFlag = 2048
   };
+  static constexpr u64 kMostMarkers = 8;
   static constexpr u32 kKindBits = 7;
 
   u64 flags;      // With the kind in the low bits.
   u64 low, high;  // The range of integers, or the limits.
   double offset, step;
   u64 span;
+  double shift;
+  u64 marker_count;
+  CodedMarker markers[kMostMarkers];
   CodedValues mask;
   CodedBitmap signs;
   CodedValues patches;
@@ -38,6 +55,11 @@ struct Payload {
   SHARED Kind kind() const { return Kind(flags & kKindBits); }
   SHARED bool has(Flag flag) const { return flags & flag; }
   SHARED bool uses_codec() const { return kind() != Kind::kConstant && kind() != Kind::kLossless; }
+
+  SHARED void set_shift(double amount) {
+    shift = amount;
+    if (amount != 0) flags |= kShift;
+  }
 
   // Lists the parts, to a writer or a reader. Values have `width` bytes.
   template <class Coder>
@@ -64,6 +86,12 @@ struct Payload {
     if (kind() == Kind::kIntegers || has(kLimits)) {
       coder.value(low, width);
       coder.value(high, width);
+    }
+    if (has(kShift)) real(shift);
+    if (has(kMarkers)) coder.number(marker_count);
+    for (u64 i = 0; i < marker_count && i < kMostMarkers; ++i) {
+      coder.value(markers[i].value, width);
+      bitmap(markers[i].places);
     }
     if (has(kMask)) values(mask);
     if (has(kSigns)) bitmap(signs);

@@ -51,7 +51,7 @@ void try_narrowing(Recipe& recipe) {
   if (rounding > 0x1p-9 * work.bound) return;
   recipe.payload.flags = u32(Kind::kNarrowed);
   recipe.payload.offset = work.low - floor;
-  work.bound -= rounding;
+  work.bound -= recipe.rounding = rounding;
 }
 
 void take_floats(const Settings& settings, Recipe& recipe) {
@@ -62,7 +62,8 @@ void take_floats(const Settings& settings, Recipe& recipe) {
     // The codec works on float32, and its results are rounded.
     const double binade = std::ldexp(1, std::ilogb(magnitude));
     const double spacing = binade * relative_spacing(settings.type, binade);
-    work.bound = less_rounding(work.bound, spacing / 2 + work.bound * 0x1p-40);
+    recipe.rounding = spacing / 2 + work.bound * 0x1p-40;
+    work.bound = less_rounding(work.bound, recipe.rounding);
   }
   if (width_of(settings.type) == 8 && settings.compressor == Compressor::kSpline)
     try_narrowing(recipe);
@@ -71,36 +72,42 @@ void take_floats(const Settings& settings, Recipe& recipe) {
 void take_integers(const Settings& settings, Recipe& recipe) {
   recipe.payload.flags = u32(Kind::kIntegers);
   const Transform transform = transform_of(settings.type, recipe.payload);
-  // The bits that the shift drops take their share of the bound.
+  // The bits that are dropped take their share of the bound.
   const auto errors = static_cast<unsigned __int128>(std::min(settings.bound, 0x1p100)) + 1;
-  if (errors >> transform.shift == 0) recipe.payload.flags = u32(Kind::kLossless);
-  const u64 bound = std::min<unsigned __int128>((errors >> transform.shift) - 1, transform.span);
-  recipe.work = {double(bound), 0, double(transform.span), 0, {}};
+  const auto errors_left = errors >> transform.dropped_bits;
+  if (errors_left == 0) recipe.payload.flags = u32(Kind::kLossless);
+  const u64 bound = std::min<unsigned __int128>(errors_left - 1, transform.span);
+  recipe.work = {double(bound), 0, double(transform.span), 0, {}, 0};
+  if (transform.dropped_bits > 0) recipe.rounding = __builtin_inf();
 }
 
-void take_grid(const Settings& settings, double least_size, Recipe& recipe) {
-  const bool on_logarithms = settings.logscale;
-  double low = recipe.work.low, high = recipe.work.high;
-  if (on_logarithms) high = logarithm(std::max(-low, high)), low = logarithm(least_size);
-  // The step must follow from the settings alone. The guard patches where rounding to the type
-  // takes more than is left for it here.
+// It must follow from the settings alone. The guard patches where rounding to the type takes more
+// than is left for it here.
+double coarsest_step(const Settings& settings) {
   const double bound = std::min(settings.bound, 0x1p1000);
-  const double step =
-      is_float(settings.type) || on_logarithms ? bound * (2 - 0x1p-7) : 2 * std::floor(bound) + 1;
+  return is_float(settings.type) || settings.logscale ? bound * (2 - 0x1p-7)
+                                                      : 2 * std::floor(bound) + 1;
+}
+
+void lay_grid(const Settings& settings, const Survey& found, double step, Recipe& recipe) {
+  double low = to_double(settings.type, found.low), high = to_double(settings.type, found.high);
+  if (settings.logscale) high = logarithm(std::max(-low, high)), low = logarithm(found.least_size);
   Payload& payload = recipe.payload;
-  payload.flags = u32(Kind::kGrid) | (on_logarithms ? Payload::kLogarithmicGrid : 0u);
   payload.step = step;
   payload.offset = grid_index(low, step);
   payload.span = u64(std::max(grid_index(high, step) - payload.offset, 0.0));
-  recipe.work = {0, 0, double(payload.span), 0, {}};
+  recipe.work = {0, 0, double(payload.span), 0, recipe.work.style, 0};
 }
 
 }  // namespace
 
-Recipe recipe_for(const Settings& settings, const Survey& found) {
+Recipe recipe_for(const Settings& settings, const Survey& found, const Missing& missing) {
   const Type type = settings.type;
   const double low = to_double(type, found.low), high = to_double(type, found.high);
-  Recipe recipe{{}, {0, low, high, 0, {}}, false, false, kept_within(settings, found)};
+  Recipe recipe{};
+  recipe.work.low = low;
+  recipe.work.high = high;
+  recipe.kept = kept_within(settings, found);
   recipe.payload.low = found.low;
   recipe.payload.high = found.high;
   // At a bound of 0, the signs of zeros count, and the survey does not tell them.
@@ -111,7 +118,8 @@ Recipe recipe_for(const Settings& settings, const Survey& found) {
 
   recipe.needs_signs = settings.takes_logarithms() && low < 0;
   if (settings.is_rewritable && settings.bound > 0) {
-    take_grid(settings, found.least_size, recipe);
+    recipe.payload.flags = u32(Kind::kGrid) | (settings.logscale ? Payload::kLogarithmicGrid : 0u);
+    lay_grid(settings, found, coarsest_step(settings), recipe);
   } else if (settings.takes_logarithms()) {
     take_logarithms(settings, found.least_size, recipe);
   } else if (is_float(type)) {
@@ -124,17 +132,40 @@ Recipe recipe_for(const Settings& settings, const Survey& found) {
   if (settings.bound > 0 && recipe.payload.kind() != Kind::kIntegers)
     recipe.payload.flags |= Payload::kLimits;
 
-  const auto might_be_made = [&](u64 fill) {
-    if (is_float(type)) return low <= to_double(type, fill) && to_double(type, fill) <= high;
-    return rank_of(type, fill) - rank_of(type, found.low) <=
-           rank_of(type, found.high) - rank_of(type, found.low);
+  recipe.full_bound = recipe.work.bound;
+
+  // Logarithms never give the 0 that is among the markers for them.
+  const auto might_be_made = [&](u64 marker) {
+    return lies_within(type, marker, found.low, found.high) && (marker || !settings.logscale);
   };
+  recipe.has_stand_ins =
+      settings.is_lossy() &&
+      (recipe.kept.count > 0 ||
+       std::any_of(missing.markers, missing.markers + missing.marker_count, might_be_made));
   recipe.needs_guard =
       settings.takes_logarithms() || settings.is_rewritable || settings.rms_bound > 0 ||
-      recipe.kept.count > 0 ||
-      !keeps_bound(settings.compressor, transform_of(type, recipe.payload), recipe.work) ||
-      std::any_of(settings.fills.begin(), settings.fills.end(), might_be_made);
+      recipe.has_stand_ins ||
+      !keeps_bound(settings.compressor, transform_of(type, recipe.payload), recipe.work);
   return recipe;
+}
+
+bool refine_grid(const Settings& settings, const Survey& found, int levels, Recipe& recipe) {
+  const Type type = settings.type;
+  double step = recipe.payload.step;
+  for (int level = 0; level < levels; ++level) step /= 3;
+  if (is_float(type) || settings.logscale) {
+    // A coarser grid's point, rounded to the type, must still lie in its own cell of this one.
+    const double largest = std::max(-to_double(type, found.low), to_double(type, found.high));
+    const double reach = largest + settings.bound;
+    const double spacing = settings.logscale ? relative_spacing(type, found.least_size / 2)
+                                             : reach * relative_spacing(type, reach);
+    if (!(spacing < step)) return false;
+  } else {
+    if (recipe.payload.step == 1) return false;
+    step = std::max(step, 1.0);
+  }
+  lay_grid(settings, found, step, recipe);
+  return true;
 }
 
 Kept kept_within(const Settings& settings, const Survey& found) {
@@ -162,14 +193,4 @@ Tolerance tolerance_of(const Settings& settings) {
     tolerance.most = bound > 0x1p-10 ? std::max(reduced, growth) : reduced + reduced * reduced / 2;
   }
   return tolerance;
-}
-
-List<u64> huge_ends(const Settings& settings, const Survey& found) {
-  List<u64> ends;
-  if (!is_float(settings.type) || settings.logscale || settings.bound == 0) return ends;
-  for (const u64 end : {found.low, found.high})
-    if (found.low != found.high &&
-        absolute(to_double(settings.type, end)) > 0x1p40 * std::max(settings.bound, 1.0))
-      ends.push_back(end);
-  return ends;
 }

@@ -54,7 +54,7 @@ Search::Search(const Settings& settings, const Transform& transform, const Work&
                            Traits<double>::kLargest)) {
   if (!seeks_step(settings)) return;
   const double step = step_per_rms(pilot_share) * settings.rms_bound;
-  next_.step = lesser(std::ldexp(step, -int(transform.shift)), largest_step_);
+  next_.step = lesser(std::ldexp(step, -int(transform.dropped_bits)), largest_step_);
 }
 
 void Search::record(const Attempt& attempt) {

@@ -3,16 +3,7 @@
 
 #include <optional>
 
-#include "tile/bodies.hpp"
-
-struct Attempt {
-  Bytes body;
-  u64* misses;  // The values that need patches, or null.
-  i64 miss_count;
-  double share;  // Of the squared error that the bound on its root mean square allows.
-
-  bool passes() const { return share <= 1; }
-};
+#include "tile/attempt.hpp"
 
 // A pilot is a first attempt on a small part of a tile, whose error tells the search where to
 // begin. This gives the part, if the tile is worth a pilot.

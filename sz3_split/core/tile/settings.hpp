@@ -30,8 +30,17 @@ struct Settings {
   bool is_rewritable = false;
   bool works_hard = false;            // spline takes more time, for a smaller stream.
   std::vector<u64> kept_values = {};  // As bits. For complex values they are real, for each part.
+  double packed_origin = 0;           // The stored number that a reader unpacks as 0.
 
   bool takes_logarithms() const { return logscale && bound > 0; }
+  bool is_lossy() const { return logscale || is_float(type) ? bound > 0 : bound >= 1; }
+
+  // See least_magnitude. Short integers may be packed though nobody has said so, and then 0 lies at
+  // one end of their type if anywhere near it.
+  double origin_size() const {
+    if (packed_origin != 0) return absolute(packed_origin);
+    return type == SZ3_SPLIT_INT8 ? 127 : type == SZ3_SPLIT_INT16 ? 32767 : 0;
+  }
 
   // For the real or the imaginary parts of complex tiles, which are coded as tiles of their own.
   Settings of(Part part) const {
@@ -48,10 +57,10 @@ struct Settings {
     return own;
   }
 
-  // At a bound of 0 every value returns exactly anyway.
+  // None if every value returns exactly anyway.
   Kept kept() const {
     Kept kept{};
-    for (size_t i = 0; bound > 0 && i < kept_values.size(); ++i)
+    for (size_t i = 0; is_lossy() && i < kept_values.size(); ++i)
       kept.values[kept.count++] = kept_values[i];
     return kept;
   }

@@ -2,9 +2,11 @@
 
 #include "common/failure.hpp"
 #include "common/lists.hpp"
-#include "rans/repeats.hpp"
 
 namespace {
+
+// Fewer holes of one value are not worth a bitmap, which takes some hundred bytes in a large tile.
+constexpr i64 kFewestForMarker = 256;
 
 // A bitmap that is being changed. Each change goes from one array to the other.
 struct Changing {
@@ -39,38 +41,62 @@ struct Changing {
   }
 };
 
-List<Marked<CodedBitmap>> places_of(const List<Marked<CodedValues>>& items) {
-  return each(items, [](const Marked<CodedValues>& item) {
+template <class Coded>
+List<Marked<CodedBitmap>> places_of(const List<Marked<Coded>>& items) {
+  return each(items, [](const Marked<Coded>& item) {
     return Marked<CodedBitmap>{item.tile, item.bits, &item.coded->places};
   });
+}
+
+// A bitmap that is to go through rANS.
+struct Dense {
+  Changing bitmap;
+  i64 set_bits;
+  CodedBitmap* coded;
+};
+
+void encode_dense(Device& device, List<Dense> items, Workspace& workspace) {
+  // Regions such as land repeat from plane to plane and row to row, so store only the changes.
+  for (int axis = 0; axis < kAxes; ++axis) {
+    const auto tried =
+        those(items, [=](const Dense& one) { return one.bitmap.tile.view.shape[axis] > 1; });
+    const List<i64> changes = device.difference_and_count(
+        each(tried, [=](const Dense* one) { return one->bitmap.along(axis, 1); }));
+    for (size_t i = 0; i < tried.size(); ++i) {
+      Dense& item = *tried[i];
+      if (changes[i] >= item.set_bits) continue;
+      item.set_bits = changes[i];
+      item.bitmap.accept();
+      item.coded->differenced_axes |= item.bitmap.flag_of(axis);
+    }
+  }
+  const List<Bytes> streams = device.encode_rans(
+      each(items, [](const Dense& one) { return one.bitmap.as_bytes(); }), workspace);
+  for (size_t i = 0; i < items.size(); ++i) items[i].coded->stream = streams[i];
 }
 
 // Returns how many bits of each were set.
 List<i64> encode_and_count(Device& device, const List<Marked<CodedBitmap>>& items,
                            Workspace& workspace) {
   Workspace scratch(device.memory());
-  List<Changing> bitmaps =
+  const List<Changing> bitmaps =
       each(items, [&](const auto& item) { return Changing(item.tile, item.bits, scratch); });
   const List<i64> counts =
       device.difference_and_count(each(bitmaps, [](const Changing& one) { return one.copy(); }));
-
-  // Regions such as land repeat from plane to plane and row to row, so store only the changes.
-  List<i64> fewest = counts;
-  for (int axis = 0; axis < kAxes; ++axis) {
-    const auto tried = those(bitmaps, [=](auto& one) { return one.tile.view.shape[axis] > 1; });
-    const List<i64> changes =
-        device.difference_and_count(each(tried, [=](auto* one) { return one->along(axis, 1); }));
-    for (size_t i = 0; i < tried.size(); ++i) {
-      const size_t item = tried[i] - bitmaps.data();
-      if (changes[i] >= fewest[item]) continue;
-      fewest[item] = changes[i];
-      tried[i]->accept();
-      items[item].coded->differenced_axes |= tried[i]->flag_of(axis);
+  List<ListTask> lists;
+  List<Dense> dense;
+  for (size_t i = 0; i < items.size(); ++i) {
+    const i64 bits = items[i].tile.view.size(), list_size = counts[i] * sizeof(u32);
+    // rANS's states take about as much as the longest list, and a small bitmap is stored as it is.
+    if (counts[i] > CodedBitmap::kLongestList || list_size > bits / 8 || bits >> 32) {
+      dense.push_back({bitmaps[i], counts[i], items[i].coded});
+      continue;
     }
+    *items[i].coded = {CodedBitmap::kList, {workspace.take(list_size), list_size}};
+    lists.push_back({bitmaps[i].spare(), bits, items[i].coded->stream});
   }
-  const List<Bytes> streams =
-      device.encode_rans(each(bitmaps, [](auto& one) { return one.as_bytes(); }), workspace);
-  for (size_t i = 0; i < items.size(); ++i) items[i].coded->stream = streams[i];
+  device.list_bits(lists);
+  encode_dense(device, std::move(dense), workspace);
   return counts;
 }
 
@@ -96,35 +122,75 @@ void encode_exact_values(Device& device, Type type, const List<Marked<CodedValue
   Workspace scratch(device.memory());
   const List<i64> counts = encode_and_count(device, places_of(items), workspace);
   ValueLists lists;
-  List<CodedValues*> owners;
-  for (size_t i = 0; i < items.size(); ++i) {
-    if (const auto value = items[i].only_value) {
-      const List<u8> stream =
-          rans::encode_repeats(*value, counts[i], width_of(type), is_float(type));
-      u8* const kept = workspace.take(stream.size());
-      device.upload(kept, stream.data(), stream.size());
-      items[i].coded->stream = {kept, i64(stream.size())};
-    } else {
-      lists.add(type, items[i].tile, items[i].bits, counts[i], scratch);
-      owners.push_back(items[i].coded);
-    }
-  }
+  for (size_t i = 0; i < items.size(); ++i)
+    lists.add(type, items[i].tile, items[i].bits, counts[i], scratch);
   device.take_values(width_of(type), lists.moves);
   const List<Bytes> streams = device.encode_rans(lists.streams, workspace);
-  for (size_t i = 0; i < owners.size(); ++i) owners[i]->stream = streams[i];
+  for (size_t i = 0; i < items.size(); ++i) items[i].coded->stream = streams[i];
+}
+
+void encode_holes(Device& device, Type type, List<Holes> tiles, Workspace& workspace) {
+  Workspace scratch(device.memory());
+  List<Marked<CodedBitmap>> markers;
+  const auto add_marker = [&](Holes& holes, u64 value, const u64* places, i64 count) {
+    Payload& payload = *holes.payload;
+    CodedMarker& marker = payload.markers[payload.marker_count++];
+    payload.flags |= Payload::kMarkers;
+    marker.value = value;
+    markers.push_back({holes.tile, places, &marker.places});
+    holes.count -= count;
+  };
+  for (Holes& holes : tiles)
+    if (holes.only_value) add_marker(holes, *holes.only_value, holes.bits, holes.count);
+
+  for (size_t turn = 0;; ++turn) {
+    const auto open = those(tiles, [=](const Holes& holes) {
+      return turn < holes.likely_values.size() && holes.count >= kFewestForMarker &&
+             holes.payload->marker_count < Payload::kMostMarkers;
+    });
+    if (open.empty()) break;
+    const List<SplitTask> splits = each(open, [&](const Holes* holes) {
+      const i64 words = bitmap_words(holes->tile.view.size());
+      return SplitTask{holes->tile.view, holes->bits, holes->likely_values[turn],
+                       scratch.take<u64>(words), scratch.take<u64>(words)};
+    });
+    const List<i64> counts = device.split_places(width_of(type), splits);
+    for (size_t i = 0; i < open.size(); ++i) {
+      if (counts[i] < kFewestForMarker) continue;
+      add_marker(*open[i], splits[i].value, splits[i].matches, counts[i]);
+      open[i]->bits = splits[i].others;
+    }
+  }
+  encode_bitmaps(device, markers, workspace);
+
+  List<Marked<CodedValues>> masks;
+  for (const Holes* holes : those(tiles, [](const Holes& one) { return one.count > 0; })) {
+    holes->payload->flags |= Payload::kMask;
+    masks.push_back({holes->tile, holes->bits, &holes->payload->mask});
+  }
+  encode_exact_values(device, type, masks, workspace);
 }
 
 List<i64> decode_bitmaps(Device& device, List<Marked<CodedBitmap>>& items, Workspace& workspace) {
   List<Changing> bitmaps;
   List<rans::Task> streams;
+  List<ListTask> lists;
   for (const auto& item : items) {
-    require_sound(item.coded->differenced_axes >> item.tile.axes == 0,
-                  "its bitmap names an axis that the tile lacks");
+    const auto& [axes, stream] = *item.coded;
     Changing& bitmap = bitmaps.emplace_back(item.tile, nullptr, workspace);
+    if (axes == CodedBitmap::kList) {
+      require_sound(stream.size % 4 == 0 && stream.size / 4 <= CodedBitmap::kLongestList,
+                    "its list of places has the wrong size");
+      lists.push_back({bitmap.spare(), item.tile.view.size(), stream});
+      bitmap.accept();
+      continue;
+    }
+    require_sound(axes >> item.tile.axes == 0, "its bitmap names an axis that the tile lacks");
     bitmap.accept();
     streams.push_back(bitmap.as_bytes());
-    streams.back().stream = item.coded->stream;
+    streams.back().stream = stream;
   }
+  device.unlist_bits(lists);
   device.decode_rans(streams);
 
   // After the steps 1, 2, 4 and so on, each bit is the exclusive-or of all up to it along the axis.
@@ -141,7 +207,23 @@ List<i64> decode_bitmaps(Device& device, List<Marked<CodedBitmap>>& items, Works
   }
   // The copy also clears the bits past the tile's end.
   for (size_t i = 0; i < items.size(); ++i) items[i].bits = bitmaps[i].spare();
-  return device.difference_and_count(each(bitmaps, [](const Changing& one) { return one.copy(); }));
+  const List<i64> counts =
+      device.difference_and_count(each(bitmaps, [](const Changing& one) { return one.copy(); }));
+  for (size_t i = 0; i < items.size(); ++i)
+    require_sound(items[i].coded->differenced_axes != CodedBitmap::kList ||
+                      counts[i] == items[i].coded->stream.size / 4,
+                  "its list has a place twice, or one outside the tile");
+  return counts;
+}
+
+void restore_markers(Device& device, Type type, const List<Marked<CodedMarker>>& items) {
+  Workspace scratch(device.memory());
+  auto places = places_of(items);
+  decode_bitmaps(device, places, scratch);
+  List<FillTask> fills;
+  for (size_t i = 0; i < items.size(); ++i)
+    fills.push_back({items[i].tile.view, places[i].bits, items[i].coded->value});
+  device.fill_places(width_of(type), fills);
 }
 
 void restore_exact_values(Device& device, Type type, const List<Marked<CodedValues>>& items) {

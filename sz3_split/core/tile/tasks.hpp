@@ -14,15 +14,49 @@ struct SurveyTask {
   View tile;
   Missing missing;
   u64* holes;  // May be null.
-  bool wants_least_size;
+  bool wants_least_size, wants_extremes;
+  double per_unit, origin_size;  // For the sum of magnitudes.
 };
 
-// The first three are undefined if there is nothing but holes, and none of them is -0.
+// Adds up a lower limit of a tile's magnitudes, in whole units so that the order cannot matter.
+template <class T>
+class MagnitudeUnits {
+  using Real = typename Traits<T>::Real;
+
+ public:
+  // No value counts for more, so that 2048 of them add up within 32 bits.
+  static constexpr i32 kMost = 1 << 19;
+
+  SHARED explicit MagnitudeUnits(const SurveyTask& task)
+      : per_unit_(Real(lesser<double>(task.per_unit, Traits<Real>::kLargest))),
+        origin_size_(Real(lesser<double>(task.origin_size, Traits<Real>::kLargest))) {}
+
+  SHARED i32 of(NumberOf<T> number) const {
+    return i32(lesser(least_magnitude(Real(number), origin_size_) * per_unit_, Real(kMost)));
+  }
+
+ private:
+  Real per_unit_, origin_size_;
+};
+
+constexpr int kExtremesAtEachEnd = 5;
+
+// A value near one end of a range, and how often it occurs.
+struct Extreme {
+  u64 bits;
+  i64 count;
+};
+
+// Its values are undefined if there is nothing but holes, and none of them is -0.
 struct Survey {
   u64 low, high;
   double least_size;  // The least absolute value, if it was wanted.
   i64 holes;
   u64 least_hole, greatest_hole;  // Of the holes' bits, taken as unsigned integers.
+  i64 zeros, magnitudes;
+  // If they were wanted: the least distinct values, and the greatest, each from the end inwards.
+  // Where a tile has too few, the rest have a count of 0.
+  Extreme extremes[2][kExtremesAtEachEnd];
 };
 
 // Goes between a tile and the dense floats that a codec works on, in which a hole is NaN.
@@ -34,31 +68,63 @@ struct TransformTask {
   u64* signs;        // Written on the way there, and read on the way back. May be null.
 };
 
-// Holds decoded values against the originals. With kept values, it also writes each miss's patch
-// into `decoded`.
+// Adds up errors and magnitudes, in whole units so that the order cannot matter.
+struct MeanTally {
+  double per_unit;  // 0 if nothing is to be added up.
+  double origin_size;
+  bool skips_unchanged;  // Whether a value without an error adds no magnitude.
+  u64 low, high;         // The limits that a decoder will apply.
+
+  struct Terms {
+    i64 error, magnitude;
+  };
+
+  template <class T>
+  SHARED Terms terms(T wanted, T found) const {
+    const NumberOf<T> within =
+        clamped(number_of(found), number_of(from_bits<T>(low)), number_of(from_bits<T>(high)));
+    const double error = signed_distance(within, number_of(wanted));
+    const double magnitude = least_magnitude(double(number_of(wanted)), origin_size);
+    return {units(error), skips_unchanged & (error == 0) ? 0 : units(magnitude)};
+  }
+
+ private:
+  SHARED i64 units(double term) const {
+    return i64(bits_of(term * per_unit + kRounder) - bits_of(kRounder));
+  }
+};
+
+// Holds decoded values against the originals.
 struct CompareTask {
   View tile;
-  u8* decoded;       // Dense.
-  const u64* holes;  // Places to leave out. May be null.
+  const u8* decoded;  // Dense.
+  const u64* holes;   // Places to leave out. May be null.
   Missing missing;
   Tolerance tolerance;
   Transform transform;  // On a grid, a value that would round to another point is a miss too.
   u64* misses;
   Kept kept;
+  // Dense, and gets each miss's patch. If it is null, every patch is the original value.
+  u8* patches;
+  const u64* forced_misses;  // On a grid, places that count as too far anyway. May be null.
+  MeanTally mean;
 
-  // The patch for a value whose only fault is that it reached a kept one. Most such patches are
-  // alike, and so cost far less than exact values.
+  // The patch for a value whose only fault is that it reached a kept value or a marker. Most such
+  // patches are alike, and so cost far less than exact values.
   template <class T>
   SHARED T stand_in(T wanted, T found) const {
-    const T near = kept.brought_back(wanted, found);
+    T near = kept.brought_back(wanted, found);
+    if (missing.includes<T>(number_of(near))) near = step_towards(near, wanted);
     return missing.includes<T>(number_of(near)) ? wanted : near;
   }
 };
 
+// Its sums are those after patching.
 struct Comparison {
   i64 misses;
   i64 stand_ins;  // Among the misses.
-  u64 squares;    // Of the errors that remain after patching; see Tolerance::squared.
+  u64 squares;    // See Tolerance::squared.
+  i64 errors, magnitudes;
 };
 
 // Goes between some places of a tile and a dense list of their values.
@@ -66,6 +132,21 @@ struct MoveTask {
   View tile;
   const u64* places;
   u8* values;
+};
+
+// Puts one value at some places of a tile.
+struct FillTask {
+  View tile;
+  const u64* places;
+  u64 value;
+};
+
+// Divides some places of a tile into those that hold a value's very bits, and the others.
+struct SplitTask {
+  View tile;
+  const u64* places;
+  u64 value;
+  u64 *matches, *others;
 };
 
 struct CopyTask {
@@ -97,6 +178,30 @@ struct DifferenceTask {
     u64 earlier = source >= 0 ? from[source] << skew : 0;
     if (skew && source > 0) earlier |= from[source - 1] >> (64 - skew);
     return (from[index] ^ (earlier & paired)) & below(bits - 64 * index);
+  }
+};
+
+// Goes between a bitmap with few bits set and the list of their places, as u32 in rising order.
+struct ListTask {
+  u64* bitmap;
+  i64 bits;
+  Bytes list;
+
+  // Sets the listed bits in a bitmap of zeros, but none outside it.
+  SHARED void set_listed() const {
+    for (i64 at = 0; at + 4 <= list.size; at += 4) {
+      i64 place = 0;
+      for (int byte = 0; byte < 4; ++byte) place |= i64{list.data[at + byte]} << 8 * byte;
+      if (place < bits) bitmap[place / 64] |= u64{1} << place % 64;
+    }
+  }
+
+  // Lists the bits of some words, from an entry on. The list is aligned.
+  SHARED void list_words(i64 first, i64 end, i64 entry) const {
+    u32* const entries = reinterpret_cast<u32*>(const_cast<u8*>(list.data));
+    for (i64 index = first; index < end; ++index)
+      for (u64 word = bitmap[index]; word; word &= word - 1)
+        entries[entry++] = u32(64 * index + bit_length(word & -word) - 1);
   }
 };
 

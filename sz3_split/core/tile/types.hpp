@@ -80,6 +80,21 @@ inline u64 rank_of(Type type, u64 bits) {
   return with_type(type, [=](auto like) { return u64(rank_of(from_bits<decltype(like)>(bits))); });
 }
 
+inline bool lies_within(Type type, u64 value, u64 low, u64 high) {
+  return with_type(type, [=](auto like) {
+    const auto number = [](u64 bits) { return number_of(from_bits<decltype(like)>(bits)); };
+    return number(low) <= number(value) && number(value) <= number(high);
+  });
+}
+
+// The one that NumPy, C and Fortran write.
+inline u64 usual_nan(Type type) {
+  return type == SZ3_SPLIT_FLOAT32   ? 0x7FC00000
+         : type == SZ3_SPLIT_FLOAT64 ? u64{0x7FF8} << 48
+         : type == SZ3_SPLIT_FLOAT16 ? 0x7E00
+                                     : 0x7FC0;
+}
+
 // `high` less `low`. For integers, only the result is rounded.
 inline double span_between(Type type, u64 low, u64 high) {
   if (is_float(type)) return to_double(type, high) - to_double(type, low);

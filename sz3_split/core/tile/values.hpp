@@ -11,8 +11,8 @@ enum class Kind : u32 { kPlain, kIntegers, kLog32, kLog64, kConstant, kLossless,
 // The values that return exactly, and so leave holes in what a codec sees: those outside a range,
 // which NaN and Inf always are, and some within it.
 struct Missing {
-  // Up to 16 fill values, and what the stages add: the kept values and two more.
-  static constexpr int kMostMarkers = 26;
+  // Up to 16 fill values, and what the stages add: the kept values, 0 and the customary markers.
+  static constexpr int kMostMarkers = 34;
 
   u64 least, greatest;
   i64 marker_count;
@@ -45,9 +45,22 @@ SHARED bool separates(Number line, Number one, Number other) {
   return ((one < line) != (other < line)) | ((one > line) != (other > line));
 }
 
+// The next value of the type from `from` towards `goal`, which differs from it. That of 0 is no
+// subnormal, which many programs would take for 0, unless the goal is.
+template <class T>
+SHARED T step_towards(T from, T goal) {
+  const bool rises = number_of(goal) > number_of(from);
+  T next = from_rank<T>(WordOf<T>(rises ? rank_of(from) + 1 : rank_of(from) - 1));
+  if constexpr (Traits<T>::kFloat) {
+    constexpr NumberOf<T> kLeastNormal = Traits<T>::kSmallest / Traits<T>::kEpsilon;
+    if (number_of(from) == 0) next = rounded_to<T>(rises ? kLeastNormal : -kLeastNormal);
+  }
+  return (number_of(next) < number_of(goal)) == rises ? next : goal;
+}
+
 // The values that return exactly without being missing. No other value becomes or crosses one.
 struct Kept {
-  static constexpr int kMost = 8;
+  static constexpr int kMost = 10;
 
   i64 count;
   u64 values[kMost];
@@ -74,26 +87,19 @@ struct Kept {
   // Moves `found` towards `wanted`, which is not kept, until no kept value separates them.
   template <class T>
   SHARED T brought_back(T wanted, T found) const {
-    for (int index = 0; index < count; ++index) {
-      if (!separates(number<T>(index), number_of(wanted), number_of(found))) continue;
-      const bool is_above = number_of(wanted) > number<T>(index);
-      const T beside = neighbour(from_bits<T>(values[index]), is_above);
-      found = (number_of(beside) < number_of(wanted)) == is_above ? beside : wanted;
-    }
+    for (int index = 0; index < count; ++index)
+      if (separates(number<T>(index), number_of(wanted), number_of(found)))
+        found = step_towards(from_bits<T>(values[index]), wanted);
     return found;
   }
-
- private:
-  // That of 0 is no subnormal, which many programs would take for 0.
-  template <class T>
-  SHARED static T neighbour(T value, bool above) {
-    if constexpr (Traits<T>::kFloat) {
-      constexpr NumberOf<T> kLeastNormal = Traits<T>::kSmallest / Traits<T>::kEpsilon;
-      if (number_of(value) == 0) return rounded_to<T>(above ? kLeastNormal : -kLeastNormal);
-    }
-    return from_rank<T>(WordOf<T>(above ? rank_of(value) + 1 : rank_of(value) - 1));
-  }
 };
+
+// What a value adds to the mean magnitude. Packed values are read both as they are and from another
+// origin, of which only the size is known. So this is the least that any reader would find.
+template <class Real>
+SHARED Real least_magnitude(Real value, Real origin_size) {
+  return lesser(absolute(value), absolute(absolute(value) - origin_size));
+}
 
 // Integers reach a codec as whole floats from 0 up to these, which leaves it room to predict.
 constexpr u64 kLargestSpanInFloat = u64{1} << 21;
@@ -105,10 +111,11 @@ struct Transform {
   bool is_wide;           // Whether the codec works on float64.
   u64 low, high;          // Values come back within these.
   double offset;          // What narrowing takes off, or the index of a grid's first point.
-  u32 shift;              // The low bits that integers lose, after `low` is taken off.
+  u32 dropped_bits;       // The low bits that integers lose, after `low` is taken off.
   u64 span;               // The greatest whole number that the codec sees, for integers and grids.
   double step;            // Between the points of a grid.
   bool is_on_logarithms;  // Whether those are logarithms.
+  double shift;           // Added to what the codec gives, to keep the mean. -0 changes nothing.
 };
 
 // The index of a grid's point nearest to a value. It depends on nothing else, so a value that has
@@ -139,6 +146,8 @@ class Mapping {
       : low_(number_of(from_bits<T>(transform.low))),
         high_(number_of(from_bits<T>(transform.high))),
         span_(Real(transform.span)),
+        shift_(Real(kKind == Kind::kIntegers ? -rounded_up(-transform.shift) : transform.shift)),
+        first_raised_(Real(rounded_up((1 - (transform.shift - shift_)) * (span_ + 1.0)))),
         transform_(transform) {}
 
   SHARED Real to_work(T value) const {
@@ -148,7 +157,7 @@ class Mapping {
       return Real(value - transform_.offset);
     } else if constexpr (kKind == Kind::kIntegers) {
       // Unsigned arithmetic wraps, and so is exact even across the whole of int64.
-      return Real(Whole(Word(Word(value) - Word(low_)) >> transform_.shift));
+      return Real(Whole(Word(Word(value) - Word(low_)) >> transform_.dropped_bits));
     } else if constexpr (kKind == Kind::kGrid) {
       return Real(clamped(grid_index(value, transform_) - transform_.offset, 0.0, double(span_)));
     } else {
@@ -159,7 +168,10 @@ class Mapping {
   // Only logarithms heed `negative`.
   SHARED T from_work(Real work, bool negative) const {
     if constexpr (kKind == Kind::kIntegers) {
-      return T(Word(Word(Whole(clamped(work, Real(0), span_))) << transform_.shift) + Word(low_));
+      // The shift's fraction raises the numbers in that share of the span, from the top, by 1.
+      const Real shifted = work + (work >= first_raised_ ? shift_ + 1 : shift_);
+      const Word whole = Word(Whole(clamped(shifted, Real(0), span_)));
+      return T(Word(whole << transform_.dropped_bits) + Word(low_));
     } else {
       return rounded_to<T>(clamped(unclamped(work, negative), low_, high_));
     }
@@ -168,15 +180,16 @@ class Mapping {
  private:
   SHARED Number unclamped(Real work, bool negative) const {
     if constexpr (kKind == Kind::kPlain) {
-      return work;
+      return work + shift_;
     } else if constexpr (kKind == Kind::kNarrowed) {
-      return work + transform_.offset;
+      return (work + shift_) + transform_.offset;
     } else if constexpr (kKind == Kind::kGrid) {
       const double place = (clamped(work, Real(0), span_) + transform_.offset) * transform_.step;
       return transform_.is_on_logarithms ? from_logarithm(place, negative)
                                          : nearest_number(place, Traits<T>::kLowest);
     } else {
-      return from_logarithm(work, negative);
+      // A negative value rises when its logarithm falls.
+      return from_logarithm(work + (negative ? -shift_ : shift_), negative);
     }
   }
 
@@ -204,7 +217,7 @@ class Mapping {
   }
 
   Number low_, high_;
-  Real span_;
+  Real span_, shift_, first_raised_;
   Transform transform_;
 };
 
@@ -238,6 +251,16 @@ SHARED double distance(T one, T other) {
     return absolute(double(number_of(one)) - double(number_of(other)));
   } else {
     return double(whole_distance(one, other));
+  }
+}
+
+// `to` less `from`.
+template <class T>
+SHARED double signed_distance(T to, T from) {
+  if constexpr (Traits<T>::kFloat || sizeof(T) < 8) {
+    return double(number_of(to)) - double(number_of(from));
+  } else {
+    return to < from ? -distance(to, from) : distance(to, from);
   }
 }
 

@@ -22,7 +22,7 @@ from sz3_split.formats.field_values import Survey, survey
 from sz3_split.formats.source import Source
 from sz3_split.gpu.backends import current_gpu
 from sz3_split.jobs import bounds, targets
-from sz3_split.jobs.advice import SeenRange, moved_means
+from sz3_split.jobs.advice import SeenRange
 from sz3_split.jobs.compress import VERIFIED, coders_for, range_warnings, require_match
 from sz3_split.jobs.insitu.blocks import Batch, Blocks, axes_for, require_array, require_same
 from sz3_split.jobs.insitu.mpi import Ranks
@@ -193,7 +193,6 @@ def compress(ranks: Ranks, make_call: Callable[[], Call]) -> Summary:
                 for volume, coder in zip(container.header.volumes, coders, strict=True)
             ]
             outcome = compare(ranks, container, list(range(len(volumes))), readers, exchange)
-            collection.warnings += moved_means(outcome, collection.name)
             ranks.each(lambda: require_match(outcome, collection, sink.name))
         size = int(all_sizes.sum())
         ranks.first(lambda: destination.commit(size, durable=True))

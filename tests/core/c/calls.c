@@ -111,7 +111,7 @@ static void bad_arguments(void) {
                                      {.fill_count = -1, .fill_values = values},
                                      {.fill_count = 17, .fill_values = values},
                                      {.keep_count = 1},
-                                     {.keep_count = 9, .keep_values = values},
+                                     {.keep_count = 11, .keep_values = values},
                                      {.reserved[15] = 1}};
   for (size_t i = 0; i < sizeof wrong / sizeof *wrong; ++i) CHECK(encode_with(wrong[i]) == bad);
 
@@ -144,14 +144,11 @@ static void damage_and_mismatch(void) {
 static void outliers(void) {
   sz3_split_options relative = {.error_bound = 1e-3, .error_mode = SZ3_SPLIT_REL};
   values[100] = 1e20f;
-  CHECK(encode_with(relative) == SZ3_SPLIT_OUTLIER);
-  relative.allow_outliers = 1;
-  CHECK(encode_with(relative) > 0);
-  relative.allow_outliers = 0;
-  relative.fill_values = &values[100];
-  relative.fill_count = 1;
   CHECK(sz3_split_decode(out, sizeof out, NULL, other, encode_with(relative), 0) > 0);
   CHECK(out[100] == 1e20f && fabs(out[101] - values[101]) < 0.1);
+  relative.allow_outliers = 1;
+  sz3_split_description held;
+  CHECK(sz3_split_describe(&held, other, encode_with(relative)) == 0 && held.error_bound > 1e16);
 }
 
 static void memory_limit(void) {

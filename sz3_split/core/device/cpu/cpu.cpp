@@ -57,10 +57,29 @@ class ThisCpu final : public Cpu {
     for (const MoveTask& task : tasks) ISA::put_values(width, task);
   }
 
+  void fill_places(int width, const List<FillTask>& tasks) override {
+    for (const FillTask& task : tasks) ISA::fill_places(width, task);
+  }
+
+  List<i64> split_places(int width, const List<SplitTask>& tasks) override {
+    return each(tasks, [=](const SplitTask& task) { return ISA::split_places(width, task); });
+  }
+
   void difference(const List<DifferenceTask>& tasks) override { difference_and_count(tasks); }
 
   List<i64> difference_and_count(const List<DifferenceTask>& tasks) override {
     return each(tasks, ISA::difference);
+  }
+
+  void list_bits(const List<ListTask>& tasks) override {
+    for (const ListTask& task : tasks) task.list_words(0, bitmap_words(task.bits), 0);
+  }
+
+  void unlist_bits(const List<ListTask>& tasks) override {
+    for (const ListTask& task : tasks) {
+      std::memset(task.bitmap, 0, bitmap_words(task.bits) * sizeof(u64));
+      task.set_listed();
+    }
   }
 
   List<Payload> read_payloads(const List<ReadTask>& tasks) override {

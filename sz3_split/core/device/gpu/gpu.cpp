@@ -61,12 +61,13 @@ void run(Queue& queue, const Kernel& kernel, const Table<Task>& table, Arguments
 }
 
 // For a kernel that adds up or writes a result for each task.
-template <class Result, class Task>
-List<Result> run_for(Queue& queue, const Kernel& kernel, Table<Task> table) {
+template <class Result, class Task, class... Arguments>
+List<Result> run_for(Queue& queue, const Kernel& kernel, Table<Task> table,
+                     Arguments... arguments) {
   if (table.blocks == 0) return {};
   const size_t count = table.blocks / table.blocks_each;
   Result* results = queue.zeros<Result>(count, table.workspace);
-  run(queue, kernel, table, results);
+  run(queue, kernel, table, results, arguments...);
   return queue.download(results, count);
 }
 
@@ -118,8 +119,24 @@ void Gpu::align(const List<Bytes*>& streams, Workspace& workspace) {
 }
 
 List<Survey> Gpu::survey(Type type, const List<SurveyTask>& tasks) {
-  const auto sums =
-      run_for<SurveySums>(queue_, typed("survey", type), over_tiles(queue_, width_of(type), tasks));
+  if (tasks.empty()) return {};
+  Table<SurveyTask> table = over_tiles(queue_, width_of(type), tasks);
+  SurveySums* const results = queue_.zeros<SurveySums>(tasks.size(), table.workspace);
+  // Each block has a list for each end of its range.
+  const u64 ends = 2 * table.blocks;
+  Leaders* const of_blocks =
+      tasks[0].wants_extremes ? queue_.zeros<Leaders>(ends, table.workspace) : nullptr;
+  run(queue_, typed("survey", type), table, results, of_blocks);
+  if (of_blocks) {
+    const auto merge = [&] {
+      queue_.launch(untyped("merge_leaders"), 2 * tasks.size(), table.blocks_each, results,
+                    of_blocks);
+    };
+    merge();
+    run(queue_, typed("find_leaders", type), table, results, of_blocks);
+    merge();
+  }
+  const List<SurveySums> sums = queue_.download(results, tasks.size());
   return with_type(type, [&](auto value) {
     return each(sums, [](const SurveySums& one) { return one.survey<decltype(value)>(); });
   });
@@ -158,12 +175,28 @@ void Gpu::put_values(int width, const List<MoveTask>& tasks) {
   move_values(queue_, "put_values", width, tasks);
 }
 
+void Gpu::fill_places(int width, const List<FillTask>& tasks) {
+  run(queue_, untyped("fill_places"), over_tiles(queue_, width, tasks), width);
+}
+
+List<i64> Gpu::split_places(int width, const List<SplitTask>& tasks) {
+  return run_for<i64>(queue_, untyped("split_places"), over_tiles(queue_, width, tasks), width);
+}
+
 void Gpu::difference(const List<DifferenceTask>& tasks) {
   run(queue_, untyped("difference"), over_words(queue_, tasks), nullptr);
 }
 
 List<i64> Gpu::difference_and_count(const List<DifferenceTask>& tasks) {
   return run_for<i64>(queue_, untyped("difference"), over_words(queue_, tasks));
+}
+
+void Gpu::list_bits(const List<ListTask>& tasks) {
+  run(queue_, untyped("list_bits"), one_block_each(queue_, tasks));
+}
+
+void Gpu::unlist_bits(const List<ListTask>& tasks) {
+  run(queue_, untyped("unlist_bits"), one_block_each(queue_, tasks));
 }
 
 List<Payload> Gpu::read_payloads(const List<ReadTask>& tasks) {

@@ -35,9 +35,14 @@ class Gpu final : public Device {
 
   void take_values(int width, const List<MoveTask>& tasks) override;
   void put_values(int width, const List<MoveTask>& tasks) override;
+  void fill_places(int width, const List<FillTask>& tasks) override;
+  List<i64> split_places(int width, const List<SplitTask>& tasks) override;
 
   void difference(const List<DifferenceTask>& tasks) override;
   List<i64> difference_and_count(const List<DifferenceTask>& tasks) override;
+
+  void list_bits(const List<ListTask>& tasks) override;
+  void unlist_bits(const List<ListTask>& tasks) override;
 
   List<Payload> read_payloads(const List<ReadTask>& tasks) override;
   List<u64> checksums(const List<ChecksumTask>& tasks) override;

@@ -16,15 +16,19 @@ namespace {
 template <class Real, bool kWhole, bool kHeedsNeighbours>
 struct RowEncoder {
   using V = Vector<Real>;
+  using Sums = Vector<Real, WordOf<Real>>;
   static constexpr int kEach = kLanesOf<Real>;
 
   Quantiser<Real, kWhole> quantiser;
+  ErrorUnits<Real> units;
   const Real *guesses, *targets;
+  const Real* originals;                       // The targets, but with NaN for their stand-ins.
   typename Residuals<Real>::Around residuals;  // These hold the even and odd vectors in turns.
   typename Refiner<Real>::Room out;
   u8* tokens;
   Real* extras;
   int points, pitch;
+  Sums errors;  // Of the rows that are done.
 
   INLINE void move_on() {
     guesses += pitch, out.values += out.pitch, tokens += points, extras += points;
@@ -37,10 +41,11 @@ struct RowEncoder {
   // Returns the way that the row asks for, or that which was taken if it is the last. The row is
   // done unless that is a later one.
   template <Way kWay>
-  INLINE Way encode() const {
+  INLINE Way encode() {
     using Result = typename Quantiser<Real, kWhole>::template Result<V>;
     decltype(V{} < V{}) misses{};
     V largest{}, places = 2 * lane_numbers<Real>();
+    Sums sums = errors;
     const Real end = points;
     const auto guess_at = [&](V interpolated, int i) INLINED {
       if (!kHeedsNeighbours) return interpolated;
@@ -49,12 +54,16 @@ struct RowEncoder {
                                        load_vector(residuals.both + i));
     };
     // `i` is the vector's place among the residuals.
-    const auto code = [&](V interpolated, V guess, V given, auto exists, int i) INLINED {
+    const auto code = [&](V interpolated, V guess, V given, V original, auto exists,
+                          int i) INLINED {
       const V prediction = quantiser.settle(guess), target = exists ? given : prediction + Real(0);
       const bool is_careful = kWay == kHolesAndEscapes;
       const Result result = is_careful ? quantiser.quantise(target, prediction)
                                        : quantiser.attempt(target, prediction);
       if (!is_careful) misses |= !(absolute(result.value - target) < quantiser.limit);
+      const V error = result.value - (is_careful ? original : target);
+      sums +=
+          units.template of<Sums>(is_careful ? (exists & (error == error) ? error : V{}) : error);
       largest = greater(largest, absolute(result.code));
       const V residual = result.value - interpolated;
       if (kHeedsNeighbours)
@@ -65,7 +74,7 @@ struct RowEncoder {
     const auto code_even = [&](int i) INLINED {
       const V interpolated = load_split(guesses + i).even;
       return code(interpolated, guess_at(interpolated, i), load_split(targets + i).even,
-                  places < end, i);
+                  load_split(originals + i).even, places < end, i);
     };
     Result even = code_even(0);
     for (int i = 0; i < points; i += 2 * kEach) {
@@ -76,13 +85,19 @@ struct RowEncoder {
       const V interpolated = load_split(guesses + i).odd;
       const V right = shuffled<OneLater>(even.code, after % kSideReach ? next.code : V{});
       const V guess = quantiser.with_sides(guess_at(interpolated, i + kEach), even.code, right);
-      const Result odd = code(interpolated, guess, load_split(targets + i).odd, has_odd, i + kEach);
+      const Result odd = code(interpolated, guess, load_split(targets + i).odd,
+                              load_split(originals + i).odd, has_odd, i + kEach);
       put<kWay>(i, even, odd);
       even = next;
     }
-    if (kWay == kHolesAndEscapes) return kWay;
-    if (!any_lane(misses | (largest > Real(kZeroToken)))) return kSmallCodes;
-    return any_lane(misses | (largest >= largest_code<Real>())) ? kHolesAndEscapes : kLargeCodes;
+    Way asked = kWay;
+    if (kWay != kHolesAndEscapes) {
+      asked = !any_lane(misses | (largest > Real(kZeroToken)))       ? kSmallCodes
+              : any_lane(misses | (largest >= largest_code<Real>())) ? kHolesAndEscapes
+                                                                     : kLargeCodes;
+    }
+    if (asked <= kWay) errors = sums;
+    return asked;
   }
 
   template <Way kWay, class Result>
@@ -105,17 +120,21 @@ struct RowEncoder {
 
   // The quickest way, for a pass that heeds no neighbours. It writes what codes of 0 give, and says
   // if those are the row's codes.
-  INLINE bool try_zeros() const {
+  INLINE bool try_zeros() {
     decltype(V{} < V{}) misses{};
+    Sums sums = errors;
     V places = lane_numbers<Real>();
     for (int i = 0; i < points; i += kEach, places += kEach) {
       const V value = quantiser.restore(quantiser.settle(load_vector(guesses + i)), V{});
-      misses |= (places < Real(points)) &
-                !(absolute(load_vector(targets + i) - value) < quantiser.dead_zone);
+      const V error = places < Real(points) ? value - load_vector(targets + i) : V{};
+      misses |= !(absolute(error) < quantiser.dead_zone);
+      sums += units.template of<Sums>(error);
       if (out.values) store(out.values + i, value);
     }
     for (int i = 0; i < points; i += kStepCodes) store(tokens + i, u8x32{} + kZeroToken);
-    return !any_lane(misses);
+    if (any_lane(misses)) return false;
+    errors = sums;
+    return true;
   }
 };
 
@@ -126,6 +145,7 @@ class TileEncoder {
       : tile_(tile),
         restored_(restored),
         aim_(task),
+        units_(task),
         has_holes_(task.has_holes),
         header_(plan_tile(tile, aim_, workspace_)),
         schedule_(header_.schedule),
@@ -147,6 +167,8 @@ class TileEncoder {
     }
     return writer_.finish(aim_.style.works_hard, result);
   }
+
+  i64 errors() const { return errors_; }
 
  private:
   // After the Refiner's.
@@ -189,22 +211,26 @@ class TileEncoder {
       Brick brick = pass.bricks.at(number);
       brick.first += pass.first_value;
       const Index ahead = brick.planes > 1 ? strides[1] : 4 * strides[2];
+      typename Row::Sums errors{};
       for_each_sheet(pass, brick, [&](const Sheet& sheet, int plane, int first_row) INLINED {
         const int first = (plane * brick.rows + first_row) * brick.points, points = sheet.points;
         const Axes corner = pass.in_tile(sheet.at);
         const Real* from = tile_.values + offset_of(corner, tile_.strides);
         Row row{quantiser,
+                units_,
                 refiner.interpolate(sheet),
+                nullptr,
                 nullptr,
                 residuals_.start(sheet, plane, first_row),
                 refiner.wants_values() ? refiner.room(sheet) : typename Refiner<Real>::Room{},
                 tokens_ + first,
                 writer_.extras() + brick.first + first,
                 points,
-                sheet.pitch()};
+                sheet.pitch(),
+                errors};
         for (int y = 0; y < sheet.rows; ++y, from += strides[2], row.move_on()) {
           reader.prefetch(from + ahead, points);
-          row.targets = reader.read(from, points, spare);
+          row.targets = row.originals = reader.read(from, points, spare);
           if (!kHeedsNeighbours && was_zero && row.try_zeros()) continue;
           const bool aims = has_holes && stand_ins.has_holes(row.targets, points);
           auto way = aims              ? Row::kHolesAndEscapes
@@ -219,8 +245,10 @@ class TileEncoder {
           since_large = way == Row::kLargeCodes ? 0 : std::min(since_large + 1, 8);
           was_zero = load<u64>(row.tokens) == kZeroToken * 0x0101010101010101 || points < 8;
         }
+        errors = row.errors;
         refiner.keep(sheet);
       });
+      for (int lane = 0; lane < Row::kEach; ++lane) errors_ += i32(errors[lane]);
       writer_.add(pass.first_brick + number, brick, tokens_);
     }
   }
@@ -229,6 +257,7 @@ class TileEncoder {
   const Source<Real> tile_;
   const Lattice<Real> restored_;
   const Aim<Real> aim_;
+  const ErrorUnits<Real> units_;
   const bool has_holes_;
   Header<Real>& header_;
   Schedule& schedule_;
@@ -237,6 +266,7 @@ class TileEncoder {
   const Residuals<Real> residuals_;
   RowBuffer<Real>* const buffers_;
   u8* const tokens_;
+  i64 errors_ = 0;
 };
 
 template <class Real>
@@ -246,13 +276,12 @@ Stream encode_as(const EncodeTask& task, Workspace& workspace) {
   if (task.restored) restored.emplace(task.restored_field().arranged());
   rows.load();
   const Source<Real> tile{rows.lattice().values, rows.shape(), rows.lattice().strides};
-  const Bytes stream =
-      TileEncoder<Real>(task, tile, restored ? restored->lattice() : Lattice<Real>{})
-          .encode(workspace);
+  TileEncoder<Real> encoder(task, tile, restored ? restored->lattice() : Lattice<Real>{});
+  const Bytes stream = encoder.encode(workspace);
   if (restored) restored->store();
   int level = 0;
   for (int s = 0; s < kStepSamples; ++s) level += level_vote_at(tile, Aim<Real>(task), s);
-  return {stream, level >= 0};
+  return {stream, level >= 0, encoder.errors()};
 }
 
 }  // namespace

@@ -87,12 +87,16 @@ class Encoder : Tile<Real> {
       read(piece, corner, around[corner]);
       for (int i = 0; i <= kPiece; ++i) unlike |= around[corner][i];
     }
+    const ErrorUnits<Real> units(task_.task);
+    u32 errors = 0;
     for (int i = 0; i < piece.count; ++i) {
       const Real value = piece.values[i * pitch_];
-      faults +=
-          (value == value) & !(absolute(grid_.value(Real(around[0][i + 1])) - value) < aim_.limit);
+      const Real error = value == value ? grid_.value(Real(around[0][i + 1])) - value : 0;
+      faults += (value == value) & !(absolute(error) < aim_.limit);
+      errors += units.template of<u32>(error);
     }
     if (faults) add_to(task_.outcome->faults, faults);
+    if (errors) add_to(task_.outcome->errors, u64(i64(i32(errors))));
     for (int choice = 0; choice < kChoices; ++choice) {
       const u32 marks = unlike ? tally(around, piece.count, choice) : 0;
       if (!marks_events && marks && choice + 1 == kChoices) add_to(task_.outcome->busy_pieces, 1);

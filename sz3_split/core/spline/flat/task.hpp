@@ -38,6 +38,7 @@ struct Outcome {
   u64 busy_pieces;      // Those with an event even after all three differences.
   u64 faults;           // Values that miss their bound, or segments that are damaged or too large.
   u64 size;             // Of all segments.
+  u64 errors;           // As in a Stream.
 };
 
 struct Task {

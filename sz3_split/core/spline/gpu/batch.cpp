@@ -179,14 +179,16 @@ void make_room_to_encode(Batch& batch) {
   });
 }
 
-// Returns the streams' sizes on the card, each plus 1 if its tile is level.
-const i64* run_encoder(Device& device, Batch& batch) {
-  i64* const sizes = batch.scratch.take<i64>(batch.tiles.size());
+// Returns two words for each tile, on the card. First come the streams' sizes, each plus 1 if its
+// tile is level, and then the sums of their errors.
+const i64* run_encoder(Device& device, Queue& queue, Batch& batch) {
+  i64* const sizes = queue.zeros<i64>(2 * batch.tiles.size(), batch.scratch);
+  i64* const errors = sizes + batch.tiles.size();
   batch.launch("plan", 1, sizes);
   for (int left = batch.passes - 1; left >= 0; --left) {
     // Pass p adds at most 2^p points.
     if (i64{1} << (batch.passes - 1 - left) >= kFewestPointsToTune) batch.launch("tune", 1, left);
-    batch.launch("predict", batch.blocks_for(left, kPointsABlock), left);
+    batch.launch("predict", batch.blocks_for(left, kPointsABlock), left, errors);
   }
   batch.deliver(device);
   batch.launch("choose_symbols", ceil_div(batch.values, kBrickValues) + batch.passes);
@@ -244,16 +246,20 @@ std::vector<Stream> encode_batch(Device& device, Queue& queue, const std::vector
     for (const EncodeTask& task : tasks) {
       if (element_of(task.field) != element) continue;
       TileTask tile = task_for(task.field);
-      tile.task = {tile.task.field, task.bound, task.step,
-                   task.has_holes,  task.style, task.restored};
+      const Field arranged = tile.task.field;
+      tile.task = task;
+      tile.task.field = arranged;
       batch.add(tile, task.restored_field().arranged());
       owners.push_back(&streams[&task - tasks.data()]);
     }
     if (owners.empty()) continue;
     (element % 2 ? make_room_to_encode<double> : make_room_to_encode<float>)(batch);
-    const std::vector<i64> sizes = queue.download(run_encoder(device, batch), owners.size());
-    for (size_t i = 0; i < owners.size(); ++i)
-      *owners[i] = {{workspace.take(sizes[i]), sizes[i] / 2 * 2}, sizes[i] % 2 == 1};
+    const size_t count = owners.size();
+    const std::vector<i64> words = queue.download(run_encoder(device, queue, batch), 2 * count);
+    for (size_t i = 0; i < count; ++i) {
+      const i64 size = words[i] / 2 * 2;
+      *owners[i] = {{workspace.take(size), size}, words[i] % 2 == 1, words[count + i]};
+    }
     const auto places = each(owners, [](const Bytes* stream) { return stream->data; });
     batch.launch("pack", 2 * batch.blocks_for_segments(), queue.upload(places, batch.scratch));
   }

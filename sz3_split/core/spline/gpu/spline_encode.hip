@@ -79,8 +79,11 @@ class PointEncoder {
  public:
   static constexpr bool kLoadsEarly = true;
 
-  DEVICE PointEncoder(const PassContext<Pass>& context, bool is_last)
+  // It adds its points' errors to `errors`.
+  DEVICE PointEncoder(const PassContext<Pass>& context, bool is_last, u32& errors)
       : context_(context),
+        units_(context.tile.task),
+        errors_(errors),
         quantiser_({context.pass, context.step, Real(context.tile.task.field.low),
                     Real(context.tile.task.field.high)},
                    Aim<Real>(context.tile.task).limit),
@@ -106,8 +109,11 @@ class PointEncoder {
     return {*even, *moved(even, to_odd_)};
   }
 
-  DEVICE Coded code(const Place& place, Pair<Real>& targets, bool is_odd, Real prediction) const {
-    if (!is_odd) aim_at_holes(place, targets);
+  DEVICE Coded code(const Place& place, Pair<Real>& targets, bool is_odd, Real prediction) {
+    if (!is_odd) {
+      originals_ = targets;
+      aim_at_holes(place, targets);
+    }
     const bool exists = is_odd ? place.has_odd : place.has_even;
     const Real target = is_odd ? targets.odd : targets.even;
     auto result = quantiser_.attempt(target, prediction);
@@ -119,6 +125,8 @@ class PointEncoder {
       code = ShortCode::of_any(result.code, result.value,
                                as_array<Real>(context_.tile.extras)[place.number + is_odd]);
     }
+    const Real original = is_odd ? originals_.odd : originals_.even;
+    if (exists & (original == original)) errors_ += units_.of<u32>(result.value - original);
     if (exists) (codes_ + place.number)[is_odd] = u16(code.bits);
     return {result.code, result.value};
   }
@@ -137,6 +145,9 @@ class PointEncoder {
   }
 
   const PassContext<Pass>& context_;
+  const ErrorUnits<Real> units_;
+  u32& errors_;
+  Pair<Real> originals_;  // The latest two targets, but with NaN for their stand-ins.
   const Quantiser<Real, kWhole> quantiser_;
   const Axes strides_;
   const Real* targets_;
@@ -145,13 +156,15 @@ class PointEncoder {
   const bool is_last_, keeps_values_;
 };
 
-KERNEL(3) predict(const TileTask* tiles, u32 blocks_each, u32 passes_left) {
+KERNEL(3) predict(const TileTask* tiles, u32 blocks_each, u32 passes_left, u64* errors) {
   __shared__ PassContext<Pass> context;
   const Share share(blocks_each);
   if (!open_pass(context, tiles[share.tile], passes_left)) return;
   const Known known(context.pass, context.tile);
-  const PointEncoder encoder(context, passes_left == 0);
+  u32 own_errors = 0;
+  const PointEncoder encoder(context, passes_left == 0, own_errors);
   sweep_pass(context.pass, known, encoder.predictor(), share, encoder);
+  add_all(errors[share.tile], u64(i64(i32(own_errors))));
 }
 
 // The same as magnitude_of(its token), for the size of a code that a ShortCode holds.

@@ -43,9 +43,10 @@ struct alignas(64) Flags {
 template <class T>
 class Chunks {
  public:
-  INLINE explicit Chunks(const View& view)
-      : view_(view.merged(sizeof(T))),
-        cursor_(view_, 0),
+  INLINE explicit Chunks(const View& view, i64 start = 0)
+      : first(start),
+        view_(view.merged(sizeof(T))),
+        cursor_(view_, start),
         size_(view.size()),
         has_plain_rows_(view_.strides[kRowAxis] == sizeof(T) && view_.is_aligned(sizeof(T))) {}
 
@@ -74,7 +75,7 @@ class Chunks {
     if (!in_place()) transfer<true>();
   }
 
-  i64 first = 0;
+  i64 first;
   int count = 0;
 
  private:

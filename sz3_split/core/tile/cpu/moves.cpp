@@ -21,8 +21,8 @@ INLINE void copy_run(const Word* __restrict from, int count, Word* __restrict to
 }
 
 // Calls body(the chunks, the chunk's places) for each chunk that has any.
-template <class Word, class Body>
-INLINE void for_each_marked_chunk(const MoveTask& task, Body body) {
+template <class Word, class Task, class Body>
+INLINE void for_each_marked_chunk(const Task& task, Body body) {
   for (Chunks<Word> chunks(task.tile); chunks.next();) {
     const u64* places = chunks.part_of(task.places);
     if (std::any_of(places, places + bitmap_words(chunks.count), [](u64 word) { return word; }))
@@ -69,6 +69,43 @@ void put_values(int width, const MoveTask& task) {
       chunks.write();
     });
   });
+}
+
+void fill_places(int width, const FillTask& task) {
+  with_word(width, [&](auto word) {
+    using Word = decltype(word);
+    const Word value = Word(task.value);
+    Flags flags;
+    for_each_marked_chunk<Word>(task, [&](Chunks<Word>& chunks, const u64* places) {
+      const int count = chunks.count;
+      Word* __restrict const values = chunks.read();
+      flags.unpack(count, places);
+      for (int i = 0; i < count; ++i) values[i] = flags.of[i] ? value : values[i];
+      chunks.write();
+    });
+  });
+}
+
+i64 split_places(int width, const SplitTask& task) {
+  const i64 words = bitmap_words(task.tile.size());
+  std::fill_n(task.matches, words, 0);
+  with_word(width, [&](auto word) {
+    using Word = decltype(word);
+    const Word value = Word(task.value);
+    Flags flags;
+    for_each_marked_chunk<Word>(task, [&](Chunks<Word>& chunks, const u64*) {
+      const int count = chunks.count;
+      const Word* __restrict const values = chunks.read();
+      for (int i = 0; i < count; ++i) flags.of[i] = values[i] == value;
+      flags.pack(count, chunks.part_of(task.matches));
+    });
+  });
+  i64 matches = 0;
+  for (i64 i = 0; i < words; ++i) {
+    matches += set_bits(task.matches[i] &= task.places[i]);
+    task.others[i] = task.places[i] ^ task.matches[i];
+  }
+  return matches;
 }
 
 i64 difference(const DifferenceTask& given) {

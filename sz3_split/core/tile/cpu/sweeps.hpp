@@ -14,6 +14,10 @@ Comparison compare(Type type, const CompareTask& task);
 void copy(int width, const CopyTask& task);
 void take_values(int width, const MoveTask& task);
 void put_values(int width, const MoveTask& task);
+void fill_places(int width, const FillTask& task);
+
+// Returns how many places match.
+i64 split_places(int width, const SplitTask& task);
 
 // Returns how many bits of the result are set.
 i64 difference(const DifferenceTask& task);

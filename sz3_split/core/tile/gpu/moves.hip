@@ -1,6 +1,6 @@
 // The sweeps that move values or bits without looking at them.
-#include "tile/gpu/walk.hpp"
-// After walk.hpp, which brings what it builds on.
+#include "tile/gpu/leaders.hpp"
+// After leaders.hpp, which brings what it builds on.
 #include "tile/payload.hpp"
 
 // Calls body with an unsigned integer of 1, 2, 4 or 8 bytes.
@@ -82,6 +82,54 @@ KERNEL(3) put_values(const MoveTask* tasks, u32 blocks_each, const u32* counts, 
   });
 }
 
+KERNEL(4) fill_places(const FillTask* tasks, u32 blocks_each, u32 width) {
+  const FillTask& task = own_task(tasks, blocks_each);
+  const Walk walk(task.tile, blocks_each);
+  const u32 places = walk.load_word(task.places);
+  if (!team_ballot(places != 0)) return;
+  Cursor<u32> cursor = walk.cursor(task.tile);
+  with_word(width, [&](auto word) {
+    const auto value = decltype(word)(task.value);
+    walk.rounds([](u32, bool) { return 0; },
+                [&](int, u32, bool exists, u32 round) {
+                  store_next(cursor, exists & Walk::bit(places, round), value);
+                });
+  });
+}
+
+KERNEL(4) split_places(const SplitTask* tasks, u32 blocks_each, u64* counts, u32 width) {
+  const SplitTask& task = own_task(tasks, blocks_each);
+  const Walk walk(task.tile, blocks_each);
+  const u32 places = walk.load_word(task.places);
+  Votes equal;
+  if (team_ballot(places != 0)) {
+    Cursor<u32> cursor = walk.cursor(task.tile);
+    with_word(width, [&](auto word) {
+      using Word = decltype(word);
+      const Word value = Word(task.value);
+      walk.rounds([&](u32, bool exists) { return load_next<Word>(cursor, exists); },
+                  [&](Word found, u32, bool, u32 round) { equal.cast(found == value, round); });
+    });
+  }
+  walk.store_word(task.matches, places & equal.own_word);
+  walk.store_word(task.others, places & ~equal.own_word);
+  add_all(counts[blockIdx.x / blocks_each], u32(__popc(places & equal.own_word)));
+}
+
+// A block does each end of each tile.
+KERNEL(4) merge_leaders(u32 blocks_each, SurveySums* results, const Leaders* of_blocks) {
+  const u32 tile = blockIdx.x / 2, end = blockIdx.x % 2;
+  pick_leaders<u64>(
+      [&](auto take) {
+        for (u32 block = threadIdx.x; block < blocks_each; block += kThreads) {
+          const Leaders& own = of_blocks[2 * (tile * blocks_each + block) + end];
+#pragma unroll
+          for (int i = 0; i < kExtremesAtEachEnd; ++i) take(own.keys[i], u32(own.counts[i]));
+        }
+      },
+      results[tile].ends[end]);
+}
+
 // `counts` may be null.
 KERNEL(4) difference(const DifferenceTask* tasks, u32 blocks_each, u64* counts) {
   const DifferenceTask task = tasks[blockIdx.x / blocks_each];
@@ -91,6 +139,26 @@ KERNEL(4) difference(const DifferenceTask* tasks, u32 blocks_each, u64* counts) 
   for (u32 index = first + threadIdx.x; index < end; index += kThreads)
     set += set_bits(task.to[index] = task.word(index, 64 * index % u32(task.period)));
   if (counts) add_all(counts[blockIdx.x / blocks_each], set);
+}
+
+// A block does each task of these two.
+
+KERNEL(4) list_bits(const ListTask* tasks, u32) {
+  const ListTask task = tasks[blockIdx.x];
+  const u32 words = bitmap_words(task.bits), each = ceil_div(words, kThreads);
+  const u32 first = lesser(threadIdx.x * each, words), end = lesser(first + each, words);
+  u32 set = 0;
+  for (u32 index = first; index < end; ++index) set += set_bits(task.bitmap[index]);
+  const u32 before = block_sums(set).before;
+  if (set > 0) task.list_words(first, end, before);
+}
+
+KERNEL(4) unlist_bits(const ListTask* tasks, u32) {
+  const ListTask task = tasks[blockIdx.x];
+  for (u32 index = threadIdx.x; index < bitmap_words(task.bits); index += kThreads)
+    task.bitmap[index] = 0;
+  __syncthreads();
+  if (threadIdx.x == 0) task.set_listed();
 }
 
 KERNEL(1) read_payloads(const ReadTask* tasks, u32, Payload* payloads) {

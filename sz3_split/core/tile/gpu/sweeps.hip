@@ -1,6 +1,6 @@
 // The sweeps that look at values of the type ELEMENT. Each has a twin in tile/cpu, and both leave
 // what is done to a value to tile/values.hpp.
-#include "tile/gpu/walk.hpp"
+#include "tile/gpu/leaders.hpp"
 
 using T = ELEMENT;
 using Number = NumberOf<T>;
@@ -19,7 +19,15 @@ DEVICE void note_holes(const View& tile, const Walk& walk, u32 holes, SurveySums
   raise_to_greatest(sums.greatest_hole, greatest);
 }
 
-KERNEL(5) survey(const SurveyTask* tasks, u32 blocks_each, SurveySums* results) {
+// A number's key at the low end of a range (0) or the high one (1). Adding 0 turns -0 into 0.
+DEVICE WordOf<T> key_of(Number number, u32 end) {
+  const WordOf<T> rank = rank_of(rounded_to<T>(number + Number(0)));
+  return end ? rank : WordOf<T>(~rank);
+}
+
+// `of_blocks` may be null.
+KERNEL(5)
+survey(const SurveyTask* tasks, u32 blocks_each, SurveySums* results, Leaders* of_blocks) {
   const SurveyTask& task = own_task(tasks, blocks_each);
   const Walk walk(task.tile, blocks_each);
   if (walk.is_idle()) return;
@@ -29,6 +37,8 @@ KERNEL(5) survey(const SurveyTask* tasks, u32 blocks_each, SurveySums* results) 
   Number least_above = low, greatest_below = high;
   const NearMissing<T> missing(task.missing);
   const bool wants_least_size = task.wants_least_size;
+  const MagnitudeUnits<T> units(task);
+  u32 zeros = 0, magnitudes = 0;
   Votes holes;
   walk.rounds([&](u32, bool exists) { return load_next<T>(cursor, exists); },
               [&](T value, u32, bool exists, u32 round) {
@@ -37,6 +47,8 @@ KERNEL(5) survey(const SurveyTask* tasks, u32 blocks_each, SurveySums* results) 
                 holes.cast(exists & is_hole, round);
                 low = counts & (number < low) ? number : low;
                 high = counts & (number > high) ? number : high;
+                zeros += counts & (number == Number(0));
+                magnitudes += units.of(counts ? number : Number(0));
                 if (!wants_least_size || !counts) return;
                 if (number < Number(0)) {
                   greatest_below = greater(greatest_below, number);
@@ -49,11 +61,53 @@ KERNEL(5) survey(const SurveyTask* tasks, u32 blocks_each, SurveySums* results) 
              Traits<T>::kLowest < 0 ? -double(greatest_below) : Traits<double>::kLargest);
   walk.store_word(task.holes, holes.own_word);
   SurveySums& sums = results[blockIdx.x / blocks_each];
-  raise_to_greatest(sums.inverted_low_rank, ~u64{rank_of(rounded_to<T>(low))});
-  raise_to_greatest(sums.high_rank, rank_of(rounded_to<T>(high)));
+  const u64 low_key = raise_to_greatest(sums.inverted_low_rank, key_of(low, 0));
+  const u64 high_key = raise_to_greatest(sums.high_rank, key_of(high, 1));
   if (task.wants_least_size) raise_to_greatest(sums.inverted_least_size, ~bits_of(least_size));
-  const u32 hole_count = add_all(sums.holes, u32(__popc(holes.own_word)));
+  // The three sums of a block fit into one word.
+  const u64 totals =
+      block_sums(u64{magnitudes} << 30 | u64{zeros} << 15 | u64(__popc(holes.own_word))).total;
+  const u64 hole_count = totals & 0x7FFF, zero_count = totals >> 15 & 0x7FFF;
+  if (threadIdx.x == 0) {
+    if (hole_count) atomicAdd(&sums.holes, hole_count);
+    if (zero_count) atomicAdd(&sums.zeros, zero_count);
+    atomicAdd(&sums.magnitudes, totals >> 30);
+    if (of_blocks && hole_count < walk.block_size()) {
+      Leaders* const own = of_blocks + 2 * blockIdx.x;
+      own[0].keys[0] = low_key, own[1].keys[0] = high_key;
+      own[0].counts[0] = own[1].counts[0] = 1;
+    }
+  }
   if (hole_count > 0) note_holes(task.tile, walk, holes.own_word, sums);
+}
+
+KERNEL(4)
+find_leaders(const SurveyTask* tasks, u32 blocks_each, SurveySums* results, Leaders* of_blocks) {
+  const Leaders* const of_tile = results[blockIdx.x / blocks_each].ends;
+  Leaders* const own = of_blocks + 2 * blockIdx.x;
+  // Where too few lead, the last key is 0.
+  const auto leads = [&](u32 end) {
+    return own[end].counts[0] && own[end].keys[0] >= of_tile[end].keys[kExtremesAtEachEnd - 1];
+  };
+  const u32 leading_ends = leads(0) | leads(1) << 1;
+  if (!leading_ends) return;
+  const SurveyTask& task = own_task(tasks, blocks_each);
+  const Walk walk(task.tile, blocks_each);
+  const NearMissing<T> missing(task.missing);
+#pragma unroll 1
+  for (u32 end = 0; end < 2; ++end) {
+    if (!(leading_ends >> end & 1)) continue;
+    pick_leaders<WordOf<T>>(
+        [&](auto take) {
+          Cursor<u32> cursor = walk.cursor(task.tile);
+          walk.rounds([&](u32, bool exists) { return load_next<T>(cursor, exists); },
+                      [&](T value, u32, bool exists, u32) {
+                        if (exists && !missing.includes(number_of(value)))
+                          take(key_of(number_of(value), end), 1);
+                      });
+        },
+        own[end]);
+  }
 }
 
 template <class Mapping>
@@ -98,7 +152,12 @@ KERNEL(4) from_work(const TransformTask* tasks, u32 blocks_each) {
   with_mapping<T>(task.transform, [&](const auto& mapping) { map_from_work(task, walk, mapping); });
 }
 
-// It is long and seldom needed, and so kept out of the loop.
+// These two are long and seldom needed, and so kept out of the loop.
+
+__device__ __attribute__((noinline)) T stand_in(const CompareTask& task, T wanted, T found) {
+  return task.stand_in(wanted, found);
+}
+
 __device__ __attribute__((noinline)) bool rounds_apart(const Transform& grid, T one, T other) {
   return grid_index(one, grid) != grid_index(other, grid);
 }
@@ -110,41 +169,53 @@ KERNEL(4) compare(const CompareTask* tasks, u32 blocks_each, Comparison* results
   struct Pair {
     T wanted, found;
   };
-  T* const decoded = in_global_memory(reinterpret_cast<T*>(task.decoded));
-  const u32 holes = walk.load_word(task.holes);
+  const T* const decoded = in_global_memory(reinterpret_cast<const T*>(task.decoded));
+  T* const patches = reinterpret_cast<T*>(task.patches);
+  const u32 holes = walk.load_word(task.holes), forced = walk.load_word(task.forced_misses);
   Cursor<u32> cursor = walk.cursor(task.tile);
   // The task is in shared memory, which would be read again for every value.
   const Tolerance tolerance = task.tolerance;
+  const MeanTally mean = task.mean;
   const NearMissing<T> missing(task.missing);
   const bool is_on_grid = task.transform.kind == Kind::kGrid, keeps_values = task.kept.count > 0;
   Votes misses;
-  u64 squares = 0;
+  u64 squares = 0, errors = 0, magnitudes = 0;
   u32 stand_ins = 0;
   walk.rounds(
       [&](u32 index, bool exists) {
         return Pair{load_next<T>(cursor, exists), exists ? decoded[index] : T{}};
       },
-      [&](Pair pair, u32 index, bool, u32 round) {
-        const bool differs =
-            !Walk::bit(holes, round) & (bits_of(pair.wanted) != bits_of(pair.found));
-        bool is_miss =
-            !tolerance.allows(pair.wanted, pair.found) | missing.includes(number_of(pair.found));
-        if (RARELY(is_on_grid)) is_miss |= rounds_apart(task.transform, pair.wanted, pair.found);
-        is_miss &= differs;
-        bool has_crossed = false;
-        if (RARELY(keeps_values) && differs) {
-          has_crossed = !is_miss && !task.kept.allows(pair.wanted, pair.found);
-          if (has_crossed) pair.found = task.stand_in(pair.wanted, pair.found);
-          if (is_miss || has_crossed) decoded[index] = is_miss ? pair.wanted : pair.found;
-          stand_ins += has_crossed;
+      [&](Pair pair, u32 index, bool exists, u32 round) {
+        const bool counts = exists & !Walk::bit(holes, round);
+        bool is_too_far = !tolerance.allows(pair.wanted, pair.found);
+        if (RARELY(is_on_grid)) {
+          is_too_far |= Walk::bit(forced, round);
+          is_too_far |= rounds_apart(task.transform, pair.wanted, pair.found);
         }
-        misses.cast(is_miss | has_crossed, round);
-        if (tolerance.rms > 0 && differs && !is_miss)
+        bool is_miss = is_too_far | missing.includes(number_of(pair.found));
+        if (RARELY(keeps_values)) is_miss |= !task.kept.allows(pair.wanted, pair.found);
+        is_miss &= counts & (bits_of(pair.wanted) != bits_of(pair.found));
+        misses.cast(is_miss, round);
+        if (RARELY(is_miss)) {
+          const bool has_stand_in = patches && !is_too_far;
+          pair.found = has_stand_in ? stand_in(task, pair.wanted, pair.found) : pair.wanted;
+          stand_ins += has_stand_in;
+          if (patches) patches[index] = pair.found;
+        }
+        if (tolerance.rms > 0 && counts)
           squares += tolerance.squared(distance(pair.wanted, pair.found));
+        if (mean.per_unit > 0 && counts) {
+          const MeanTally::Terms terms = mean.terms(pair.wanted, pair.found);
+          errors += terms.error, magnitudes += terms.magnitude;
+        }
       });
   walk.store_word(task.misses, misses.own_word);
   Comparison& result = results[blockIdx.x / blocks_each];
   add_all(reinterpret_cast<u64&>(result.misses), u32(__popc(misses.own_word)));
-  if (keeps_values) add_all(reinterpret_cast<u64&>(result.stand_ins), stand_ins);
+  if (patches) add_all(reinterpret_cast<u64&>(result.stand_ins), stand_ins);
   if (tolerance.rms > 0) add_all(result.squares, squares);
+  if (mean.per_unit > 0) {
+    add_all(reinterpret_cast<u64&>(result.errors), errors);
+    add_all(reinterpret_cast<u64&>(result.magnitudes), magnitudes);
+  }
 }

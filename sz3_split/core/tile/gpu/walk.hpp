@@ -29,6 +29,9 @@ class Walk {
   // Whether the whole block lies past the tile's end.
   DEVICE bool is_idle() const { return block_first_ >= size_; }
 
+  // Of a block that is not idle.
+  DEVICE u32 block_size() const { return lesser(size_ - block_first_, kBlockValues); }
+
   DEVICE Cursor<u32> cursor(const View& view) const { return {view, first_}; }
 
   // This lane's word. Null stands for a bitmap of zeros.

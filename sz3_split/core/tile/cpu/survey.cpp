@@ -1,5 +1,5 @@
-// The sweeps that judge values: the survey before a codec, and the guard after it.
-#include <utility>
+// The sweep that looks at a tile before a codec does.
+#include <vector>
 
 #include "common/vectors.hpp"
 #include "tile/cpu/flags.hpp"
@@ -70,11 +70,91 @@ void note_holes(const T* __restrict values, const u8* __restrict is_hole, int co
   found.greatest_hole = greatest;
 }
 
+// A chunk's values as numbers, which may have to be made in `spare`.
+template <class T>
+const NumberOf<T>* numbers_of(const T* values, int count, NumberOf<T>* spare) {
+  if constexpr (std::is_same_v<T, NumberOf<T>>) return values;
+  for (int i = 0; i < count; ++i) spare[i] = number_of(values[i]);
+  return spare;
+}
+
+// Adding 0 turns -0, which depends on the order of the search, into 0.
+template <class T>
+u64 plain_bits(NumberOf<T> number) {
+  return bits_of(rounded_to<T>(number + NumberOf<T>(0)));
+}
+
+template <class T>
+void add_up(const MagnitudeUnits<T> units, const NumberOf<T>* __restrict numbers, int count,
+            int times, Survey& found) {
+  i32 zeros = 0, magnitudes = 0;
+  for (int i = 0; i < count; ++i) {
+    zeros += numbers[i] == NumberOf<T>(0);
+    magnitudes += units.of(numbers[i]);
+  }
+  found.zeros += i64{times} * zeros;
+  found.magnitudes += i64{times} * magnitudes;
+}
+
+// What is left of a chunk's range, seen from one end.
+template <class Number>
+struct Remainder {
+  i64 first;
+  Number near, far;
+};
+
+// Counts the numbers at the near end of a remainder, and moves that on to the next number inwards.
+template <bool kFromLow, class Number>
+int peel(const Number* numbers, int count, Remainder<Number>& left) {
+  typedef Number Vector __attribute__((vector_size(kVectorBytes)));
+  constexpr int kEach = sizeof(Vector) / sizeof(Number);
+  const auto nearer = [end = left.near](auto number, auto best) INLINED {
+    if (kFromLow) return (number > end) & (number < best) ? number : best;
+    return (number < end) & (number > best) ? number : best;
+  };
+  Vector nexts = left.far - Vector{};
+  int i = 0, found = 0;
+  for (; i + kEach <= count; i += kEach) nexts = nearer(load<Vector>(numbers + i), nexts);
+  Number next = left.far;
+  for (int lane = 0; lane < kEach; ++lane) next = nearer(Number(nexts[lane]), next);
+  for (; i < count; ++i) next = nearer(numbers[i], next);
+  for (i = 0; i < count; ++i) found += numbers[i] == left.near;
+  left.near = next;
+  return found;
+}
+
+// Takes one value after another off an end of the range. It reads only the chunks that hold it.
+template <bool kFromLow, class T>
+void find_extremes(const SurveyTask& task, std::vector<Remainder<NumberOf<T>>> chunks_left,
+                   Extreme* extremes) {
+  using Number = NumberOf<T>;
+  alignas(64) Number spare[kChunkValues];
+  for (int found = 0; found < kExtremesAtEachEnd && !chunks_left.empty();) {
+    Number end = chunks_left[0].near;
+    for (const auto& left : chunks_left)
+      end = kFromLow ? lesser(left.near, end) : greater(left.near, end);
+    i64 count = 0;
+    size_t unfinished = 0;
+    for (Remainder<Number> left : chunks_left) {
+      if (left.near == end) {
+        Chunks<T> chunk(task.tile, left.first);
+        chunk.next();
+        count += peel<kFromLow>(numbers_of(chunk.read(), chunk.count, spare), chunk.count, left);
+      }
+      if (left.far != end) chunks_left[unfinished++] = left;
+    }
+    chunks_left.resize(unfinished);
+    if (!task.missing.includes<T>(end)) extremes[found++] = {plain_bits<T>(end), count};
+  }
+}
+
 template <class T>
 Survey survey(const SurveyTask& task) {
   using Number = NumberOf<T>;
+  const MagnitudeUnits<T> units(task);
   Number low = Traits<T>::kLargest, high = Traits<T>::kLowest;
-  Survey found{0, 0, Traits<double>::kLargest, 0, ~u64{0}, 0};
+  Survey found{0, 0, Traits<double>::kLargest, 0, ~u64{0}, 0, 0, 0, {}};
+  std::vector<Remainder<Number>> ranges;
   alignas(64) Number spare[kChunkValues];
   alignas(64) double sizes[kChunkValues];
   u64 unwanted[kChunkValues / 64];
@@ -82,12 +162,7 @@ Survey survey(const SurveyTask& task) {
   for (Chunks<T> chunks(task.tile); chunks.next();) {
     const int count = chunks.count;
     const T* const values = chunks.read();
-    const Number* numbers = spare;
-    if constexpr (std::is_same_v<T, Number>) {
-      numbers = values;
-    } else {
-      for (int i = 0; i < count; ++i) spare[i] = number_of(values[i]);
-    }
+    const Number* numbers = numbers_of(values, count, spare);
     u64* const holes = task.holes ? chunks.part_of(task.holes) : unwanted;
     Range<Number> range = range_of(numbers, count);
     if (may_have_holes<T>(task.missing, range)) {
@@ -97,93 +172,37 @@ Survey survey(const SurveyTask& task) {
       found.holes += missing;
       note_holes(values, flags.of, count, found);
       if (missing == count) continue;
-      // Any value that is none stands in for the holes.
+      // Any value that is none stands in for the holes, and is taken out of the sums again.
       const Number known = numbers[static_cast<u8*>(std::memchr(flags.of, 0, count)) - flags.of];
       for (int i = 0; i < count; ++i) {
         const Number number = number_of(values[i]);
         spare[i] = flags.of[i] ? known : number;
       }
       range = range_of(numbers = spare, count);
+      add_up(units, &known, 1, -missing, found);
     } else {
       std::fill_n(holes, bitmap_words(count), 0);
     }
+    add_up(units, numbers, count, 1, found);
     low = lesser(low, range.low);
     high = greater(high, range.high);
+    if (task.wants_extremes) ranges.push_back({chunks.first, range.low, range.high});
     if (!task.wants_least_size) continue;
     for (int i = 0; i < count; ++i) sizes[i] = absolute(double(numbers[i]));
     found.least_size = lesser(found.least_size, range_of(sizes, count).low);
   }
-  // Adding 0 turns -0, which depends on the order of the search, into 0.
-  found.low = bits_of(rounded_to<T>(low + Number(0)));
-  found.high = bits_of(rounded_to<T>(high + Number(0)));
+  found.low = plain_bits<T>(low);
+  found.high = plain_bits<T>(high);
+  find_extremes<true, T>(task, ranges, found.extremes[0]);
+  for (Remainder<Number>& range : ranges) std::swap(range.near, range.far);
+  find_extremes<false, T>(task, std::move(ranges), found.extremes[1]);
   return found;
-}
-
-template <class T>
-void flag_unstable(const Transform grid, const T* __restrict wanted, const T* __restrict found,
-                   int count, u8* __restrict flags) {
-  for (int i = 0; i < count; ++i)
-    flags[i] |= grid_index(wanted[i], grid) != grid_index(found[i], grid);
-}
-
-// Flags the values that have reached a kept one, and returns how many of those were not flagged
-// yet. Each flagged value becomes its patch.
-template <class T>
-int write_patches(const CompareTask& task, const T* __restrict wanted, T* __restrict found,
-                  int count, const Flags& holes, Flags& misses) {
-  Flags crossings;
-  crossings.unpack(count, nullptr);
-  flag_crossings(task.kept, wanted, found, count, crossings.of);
-  for (int i = 0; i < count; ++i) crossings.of[i] = (crossings.of[i] & ~holes.of[i]) | misses.of[i];
-  u64 places[kChunkValues / 64];
-  crossings.pack(count, places);
-  int stand_ins = 0;
-  for_each_run(places, count, [&](int first, int length) {
-    for (int i = first; i < first + length; ++i) {
-      found[i] = misses.of[i] ? wanted[i] : task.stand_in(wanted[i], found[i]);
-      stand_ins += !std::exchange(misses.of[i], 1);
-    }
-  });
-  return stand_ins;
-}
-
-template <class T>
-Comparison compare(const CompareTask& task) {
-  const Tolerance tolerance = task.tolerance;
-  Comparison result{};
-  Flags holes, misses;
-  for (Chunks<T> chunks(task.tile); chunks.next();) {
-    const int count = chunks.count;
-    const T* const wanted = chunks.read();
-    T* const found = reinterpret_cast<T*>(task.decoded) + chunks.first;
-    flag_too_far(tolerance, wanted, found, count, misses.of);
-    flag_missing(task.missing, found, count, misses.of);
-    if (task.transform.kind == Kind::kGrid)
-      flag_unstable(task.transform, wanted, found, count, misses.of);
-    holes.unpack(count, chunks.part_of(task.holes));
-    for (int i = 0; i < count; ++i)
-      misses.of[i] &= (bits_of(wanted[i]) != bits_of(found[i])) & ~holes.of[i];
-    if (task.kept.count)
-      result.stand_ins += write_patches(task, wanted, found, count, holes, misses);
-    result.misses += misses.pack(count, chunks.part_of(task.misses));
-    if (tolerance.rms == 0) continue;
-    if (task.kept.count) misses.unpack(count, nullptr);  // The patches are in place.
-    for (int i = 0; i < count; ++i) {
-      const u64 square = tolerance.squared(distance(wanted[i], found[i]));
-      result.squares += misses.of[i] | holes.of[i] ? 0 : square;
-    }
-  }
-  return result;
 }
 
 }  // namespace
 
 Survey survey(Type type, const SurveyTask& task) {
   return with_type(type, [&](auto value) { return survey<decltype(value)>(task); });
-}
-
-Comparison compare(Type type, const CompareTask& task) {
-  return with_type(type, [&](auto value) { return compare<decltype(value)>(task); });
 }
 
 }  // namespace ISA

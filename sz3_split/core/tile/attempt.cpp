@@ -1,0 +1,123 @@
+#include "tile/attempt.hpp"
+
+#include <cmath>
+
+#include "common/lists.hpp"
+
+namespace {
+
+// A tile before the guard.
+struct Guarded {
+  Draft* draft;
+  Attempt* attempt;
+  u8* restored;  // What the codec's decoder will give.
+  u8* decoded;   // Room for the values that those stand for, once it is needed.
+  u64* misses;
+};
+
+class Guard {
+ public:
+  Guard(const Coder& coder, const Settings& settings, Workspace& scratch)
+      : coder_(coder), settings_(settings), type_(settings.type), scratch_(scratch) {}
+
+  // Finds the misses of each tile, and the shift that keeps its mean.
+  void judge(List<Guarded>& tiles) {
+    const auto all = those(tiles, [](const Guarded&) { return true; });
+    const List<Comparison> unshifted = compare(all, List<double>(all.size()));
+    List<ShiftSearch> searches;
+    for (size_t i = 0; i < tiles.size(); ++i) {
+      note(tiles[i], unshifted[i]);
+      searches.emplace_back(settings_, *tiles[i].draft, unshifted[i], tiles[i].attempt->body.size);
+    }
+    for (;;) {
+      const auto open = those(searches, [](const ShiftSearch& one) { return !one.is_over(); });
+      if (open.empty()) break;
+      const auto owners = each(open, [&](ShiftSearch* one) { return all[one - searches.data()]; });
+      const List<Comparison> shifted =
+          compare(owners, each(open, [](ShiftSearch* one) { return one->next(); }));
+      for (size_t i = 0; i < open.size(); ++i) {
+        open[i]->record(shifted[i]);
+        if (open[i]->verdict().holds) note(*owners[i], shifted[i]);
+      }
+    }
+    for (size_t i = 0; i < tiles.size(); ++i) tiles[i].attempt->mean = searches[i].verdict();
+  }
+
+ private:
+  List<Comparison> compare(const List<Guarded*>& tiles, const List<double>& shifts) {
+    const int width = width_of(type_);
+    List<TransformTask> transforms;
+    List<CompareTask> checks;
+    for (size_t i = 0; i < tiles.size(); ++i) {
+      Guarded& tile = *tiles[i];
+      const Draft& draft = *tile.draft;
+      const View& view = draft.tile.view;
+      Payload payload = draft.payload;
+      payload.set_shift(shifts[i]);
+      // After a rewrite the limits may be wider, so a grid's points must pass without them.
+      if (payload.kind() == Kind::kGrid) payload.flags &= ~u64{Payload::kLimits};
+      const Transform transform = transform_of(type_, payload);
+      const bool needs_transform = !gives_final_values(coder_, type_, transform);
+      if (needs_transform) {
+        if (!tile.decoded) tile.decoded = scratch_.take(view.size() * width);
+        transforms.push_back(
+            {view.dense_at(tile.decoded, width), transform, tile.restored, nullptr, draft.signs});
+      }
+      checks.push_back({view, needs_transform ? tile.decoded : tile.restored, draft.holes,
+                        draft.missing, tolerance_of(settings_), transform, tile.misses, draft.kept,
+                        draft.latest_patches.data(), draft.forced_misses,
+                        tally_for(settings_, draft)});
+    }
+    coder_.device.from_work(type_, transforms);
+    return coder_.device.compare(type_, checks);
+  }
+
+  static void note(const Guarded& tile, const Comparison& result) {
+    Attempt& attempt = *tile.attempt;
+    attempt.misses = result.misses ? tile.misses : nullptr;
+    attempt.miss_count = result.misses - result.stand_ins;
+    attempt.share =
+        result.squares / (Tolerance::kUnitsPerSquare * greater<i64>(tile.draft->values(), 1));
+  }
+
+  const Coder& coder_;
+  const Settings& settings_;
+  const Type type_;
+  Workspace& scratch_;
+};
+
+}  // namespace
+
+List<Attempt> attempt_tiles(const Coder& coder, const Settings& settings,
+                            const List<Draft*>& drafts, Workspace& streams, Workspace& bitmaps) {
+  const Type type = settings.type;
+  Memory& memory = coder.device.memory();
+  Workspace scratch(memory);
+  List<Attempt> attempts(drafts.size());
+  List<BodyToEncode> bodies;
+  List<Guarded> guarded;
+  for (size_t i = 0; i < drafts.size(); ++i) {
+    Draft& draft = *drafts[i];
+    const i64 size = draft.tile.view.size();
+    const Transform transform = transform_of(type, draft.payload);
+    if (draft.needs_signs && !draft.signs) draft.signs = bitmap_for(draft, bitmaps);
+    u8* restored = nullptr;
+    if (draft.needs_guard) {
+      restored = scratch.take(size * work_width(transform));
+      if (draft.has_stand_ins) draft.latest_patches = Buffer(memory, size * width_of(type));
+      guarded.push_back({&draft, &attempts[i], restored, nullptr, bitmap_for(draft, bitmaps)});
+    }
+    const std::optional<u64> hole = draft.only_hole();
+    const bool holes_are_nan = hole && std::isnan(to_double(type, *hole));
+    bodies.push_back(
+        {draft.tile, transform, draft.work, draft.holes, holes_are_nan, draft.signs, restored});
+  }
+  const List<CodedBody> coded = encode_bodies(coder, type, bodies, streams);
+  for (size_t i = 0; i < drafts.size(); ++i) {
+    attempts[i].body = coded[i].stream;
+    if (drafts[i]->mean_check == MeanCheck::kByCodec)
+      attempts[i].mean = judge_by_codec(settings, *drafts[i], coded[i].errors);
+  }
+  Guard(coder, settings, scratch).judge(guarded);
+  return attempts;
+}

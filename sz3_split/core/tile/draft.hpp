@@ -1,0 +1,35 @@
+// A tile on its way through the encoder's stages.
+#pragma once
+
+#include "tile/recipe.hpp"
+
+struct Draft : Recipe {
+  Tile tile;
+  Missing missing;  // What no other value may become.
+  Survey found;
+  List<u64> likely_holes;       // Values that many of the holes may share, the likeliest first.
+  u64 *holes, *signs, *misses;  // Each is null if it has no bit set.
+  const u64* forced_misses;     // See refine_grid.
+  // With stand-ins, the patches lie in a dense tile of their own: that of the latest attempt, and
+  // that of the best.
+  Buffer latest_patches, patches;
+  std::optional<double> pilot_share;
+
+  // How many are no holes.
+  i64 values() const { return tile.view.size() - found.holes; }
+
+  // The bits of the holes, if there are some and all are alike.
+  std::optional<u64> only_hole() const {
+    if (found.holes == 0 || found.least_hole != found.greatest_hole) return {};
+    return found.least_hole;
+  }
+
+  void give_up() {
+    payload = {};
+    payload.flags = u32(Kind::kLossless);
+  }
+};
+
+inline u64* bitmap_for(const Draft& draft, Workspace& workspace) {
+  return workspace.take<u64>(bitmap_words(draft.tile.view.size()));
+}

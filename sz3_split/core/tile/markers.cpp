@@ -1,0 +1,209 @@
+#include "tile/markers.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+namespace {
+
+// A value at an end is a floor or a ceiling if more than this share of the values hold it.
+constexpr double kRarestFloor = 0x1p-8;
+// Measured floats are next to never 0, so it marks something if more than this share hold it.
+constexpr double kRarestZero = 0x1p-10;
+
+// Gaps, in spans of the other values. A value beyond the first returns exactly, and one beyond the
+// second does not count in a range.
+constexpr double kNarrowGap = 0.5, kWideGap = 5;
+
+// These are markers wherever they lie in a range, at the price of a guard.
+constexpr double kCustomary[] = {-99999, -32768, -32767, -9999, -999, 9999};
+// These are markers near an end of a range.
+constexpr double kCustomaryAtEnds[] = {-999999, -9999.9, -9998, -8888,
+                                       -999.9,  -99.9,   99999, 999999};
+// So are the limits of the integer types, but a detector that saturates reaches those honestly.
+constexpr double kTypeLimits[] = {-0x1p31, 1 - 0x1p31, -128,  -127,       127,
+                                  255,     32767,      65535, 0x1p31 - 1, 0x1p32 - 1};
+
+// A marker may have passed through float32 on its way into a file.
+template <size_t kCount>
+bool is_among(const double (&numbers)[kCount], double value) {
+  return std::any_of(numbers, numbers + kCount,
+                     [=](double number) { return value == number || value == float(number); });
+}
+
+bool is_customary(double value) {
+  return is_among(kCustomary, value) || is_among(kCustomaryAtEnds, value);
+}
+
+// The value of the type that someone gets who writes this whole number.
+std::optional<u64> bits_for(Type type, double number) {
+  return with_type(type, [=](auto like) -> std::optional<u64> {
+    using T = decltype(like);
+    if (number < double(Traits<T>::kLowest) || number > double(Traits<T>::kLargest)) return {};
+    return bits_of(rounded_to<T>(NumberOf<T>(number)));
+  });
+}
+
+// A measured float is next to never whole, unless its type has little room for a fraction.
+bool is_oddly_whole(Type type, double value) {
+  return with_type(type, [=](auto like) {
+    if constexpr (Traits<decltype(like)>::kFloat) {
+      return value == std::floor(value) &&
+             absolute(value) * Traits<decltype(like)>::kEpsilon <= 0x1p-10;
+    } else {
+      return false;
+    }
+  });
+}
+
+// How many extremes at the low end, and at the high one, are set apart from the rest.
+struct Cut {
+  int low, high;
+};
+
+// The extremes as seen from one end.
+class End {
+ public:
+  End(Type type, const Extremes& extremes, bool is_low)
+      : type_(type), extremes_(extremes), is_low_(is_low) {}
+
+  // The most that can be cut off, so that the next value is still known.
+  int deepest() const { return std::min<int>(kExtremesAtEachEnd, extremes_.size()) - 1; }
+
+  const Extreme& at(int depth) const {
+    return extremes_[is_low_ ? depth : extremes_.size() - 1 - depth];
+  }
+
+  double value(int depth) const { return to_double(type_, at(depth).bits); }
+
+  double gap_after(int depth) const {
+    const u64 outer = at(depth).bits, inner = at(depth + 1).bits;
+    return is_low_ ? span_between(type_, outer, inner) : span_between(type_, inner, outer);
+  }
+
+  // Whether this extreme stands out by what it is or how often it occurs, wherever the next lies.
+  bool is_special(int depth, i64 values) const {
+    const double own = value(depth), next = value(depth + 1);
+    const i64 count = at(depth).count;
+    const bool is_common = depth < 2 && count > 1 && count > kRarestFloor * values;
+    const bool piles_up = depth < 2 && count > 2 * at(depth + 1).count;
+    const bool is_round = is_oddly_whole(type_, own) && next != std::floor(next);
+    const bool masks_counts = is_low_ && (own == -1 || own == -2) && next >= 0;
+    const bool is_limit = depth == 0 && (own == 0 || is_among(kTypeLimits, own));
+    return is_common || piles_up || is_round || masks_counts || is_limit || is_customary(own);
+  }
+
+ private:
+  Type type_;
+  const Extremes& extremes_;
+  bool is_low_;
+};
+
+// The deepest cut that `is_apart` allows at both ends. It is given an end, the depth of the last
+// extreme that would be cut off there, and the span of the rest, which is never 0.
+template <class IsApart>
+Cut deepest_cut(Type type, const Extremes& extremes, IsApart is_apart) {
+  const End low(type, extremes, true), high(type, extremes, false);
+  Cut best{0, 0};
+  for (int i = 0; i <= low.deepest(); ++i) {
+    for (int j = 0; j <= high.deepest() && i + j + 1 < int(extremes.size()); ++j) {
+      const double span = span_between(type, low.at(i).bits, high.at(j).bits);
+      const bool suits =
+          (i == 0 || is_apart(low, i - 1, span)) && (j == 0 || is_apart(high, j - 1, span));
+      if (suits && i + j > best.low + best.high) best = {i, j};
+    }
+  }
+  return best;
+}
+
+Cut cut_markers(Type type, const Extremes& extremes, i64 values) {
+  const auto special_ones = [&](bool is_low) {
+    const End end(type, extremes, is_low);
+    int count = end.deepest();
+    while (count > 0 && !end.is_special(count - 1, values)) --count;
+    return count;
+  };
+  const Cut by_gaps = deepest_cut(type, extremes, [&](const End& end, int depth, double span) {
+    return end.gap_after(depth) >= kNarrowGap * span || end.is_special(depth, values);
+  });
+  const Cut cut{std::max(by_gaps.low, special_ones(true)),
+                std::max(by_gaps.high, special_ones(false))};
+  const int count = extremes.size();
+  if (cut.low + cut.high + 2 < count) return cut;
+  // One or two values are left at most, and either may be the marker. So all return exactly, and
+  // the commonest does so as a constant.
+  const auto is_rarer = [](const Extreme& one, const Extreme& other) {
+    return one.count < other.count;
+  };
+  const int commonest =
+      std::max_element(extremes.begin(), extremes.end(), is_rarer) - extremes.begin();
+  return {commonest, count - 1 - commonest};
+}
+
+}  // namespace
+
+Extremes extremes_of(Type type, const List<Survey>& surveys) {
+  Extremes all;
+  for (const Survey& found : surveys) {
+    const size_t first = all.size();
+    for (const auto& end : found.extremes) {
+      for (const Extreme& extreme : end) {
+        // In a tile of few distinct values, the two ends share some.
+        const auto is_same = [&](const Extreme& other) { return other.bits == extreme.bits; };
+        if (extreme.count > 0 && std::none_of(all.begin() + first, all.end(), is_same))
+          all.push_back(extreme);
+      }
+    }
+  }
+  std::sort(all.begin(), all.end(), [=](const Extreme& one, const Extreme& other) {
+    return rank_of(type, one.bits) < rank_of(type, other.bits);
+  });
+  Extremes distinct;
+  for (const Extreme& extreme : all) {
+    if (distinct.empty() || distinct.back().bits != extreme.bits)
+      distinct.push_back({extreme.bits, 0});
+    distinct.back().count += extreme.count;
+  }
+  if (distinct.size() > 2 * kExtremesAtEachEnd)
+    distinct.erase(distinct.begin() + kExtremesAtEachEnd, distinct.end() - kExtremesAtEachEnd);
+  return distinct;
+}
+
+Markers find_markers(const Settings& settings, const Survey& found, i64 values) {
+  const Type type = settings.type;
+  Extremes extremes = extremes_of(type, {found});
+  const Cut cut = cut_markers(type, extremes, values);
+  Markers markers{extremes[cut.low].bits, extremes.rbegin()[cut.high].bits, {}, {}};
+
+  extremes.erase(extremes.begin() + cut.low, extremes.end() - cut.high);
+  std::stable_sort(extremes.begin(), extremes.end(), [](const Extreme& one, const Extreme& other) {
+    return one.count > other.count;
+  });
+  for (const Extreme& extreme : extremes) markers.at_ends.push_back(extreme.bits);
+
+  const double low = to_double(type, markers.low), high = to_double(type, markers.high);
+  if (low == high) return markers;
+  // A few tiny negative values do not make the 0 of rain any less of a floor.
+  const bool is_near_end = std::min(-low, high) <= settings.bound;
+  const bool zero_marks = found.zeros > (is_near_end ? 0 : kRarestZero * values);
+  if (is_float(type) && zero_marks && low <= 0 && 0 <= high) markers.within.push_back(0);
+  for (const double number : kCustomary)
+    if (const auto bits = bits_for(type, number); bits && low <= number && number <= high)
+      markers.within.push_back(*bits);
+  return markers;
+}
+
+double range_without_markers(const Settings& settings, const Extremes& extremes) {
+  const Type type = part_type(settings.type);
+  const List<u64>& kept = settings.kept_values;
+  // Among a few distinct values, such as classes, any gap is a narrow one.
+  const bool has_many = extremes.size() == 2 * kExtremesAtEachEnd;
+  const Cut cut = deepest_cut(type, extremes, [&](const End& end, int depth, double span) {
+    for (int outer = 0; outer <= depth; ++outer)
+      if (std::count(kept.begin(), kept.end(), end.at(outer).bits)) return false;
+    const double gap = end.gap_after(depth), value = end.value(depth);
+    const bool is_likely = (has_many && end.at(depth).count > 1) || is_among(kTypeLimits, value);
+    return is_customary(value) || gap >= (is_likely ? kNarrowGap : kWideGap) * span;
+  });
+  return span_between(type, extremes[cut.low].bits, extremes.rbegin()[cut.high].bits);
+}

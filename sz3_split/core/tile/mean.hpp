@@ -1,0 +1,61 @@
+// Keeps a tile's mean, and so its array's, within a thousandth of the mean magnitude.
+//
+// Most tiles need no more than a look at their sums. Where errors have one sign, as near a floor,
+// the decoder adds a shift that cancels them. If the bound leaves no room for that, the tile is
+// coded again with a tighter one. A grid takes no shift, and becomes finer instead.
+#pragma once
+
+#include "tile/draft.hpp"
+
+// For the survey's sum of magnitudes.
+double magnitudes_per_unit(const Settings& settings);
+
+// Chooses the cheapest check that is sound for a draft with a recipe.
+void plan_mean_check(const Settings& settings, Draft& draft);
+
+// What a check has found.
+struct MeanVerdict {
+  bool holds = true;
+  double excess = 0;  // How many times too far the mean has moved.
+  // The shift that keeps the mean. If that does not hold, it is an estimate for which the bound
+  // left no room, or 0 if no shift would help.
+  double shift = 0;
+};
+
+// From the sum of errors that spline has given.
+MeanVerdict judge_by_codec(const Settings& settings, const Draft& draft, i64 errors);
+
+// For the guard's sums.
+MeanTally tally_for(const Settings& settings, const Draft& draft);
+
+// Looks for a shift, by the secant method. The guard compares the tile once for each step.
+class ShiftSearch {
+ public:
+  // `unshifted` is the guard's first comparison, and `body_size` that of the codec's stream.
+  ShiftSearch(const Settings& settings, const Draft& draft, const Comparison& unshifted,
+              i64 body_size);
+
+  bool is_over() const { return is_over_; }
+  double next() const { return next_; }
+  void record(const Comparison& shifted);
+
+  // If it holds, it is of the latest comparison.
+  const MeanVerdict& verdict() const { return verdict_; }
+
+ private:
+  double excess_of(const Comparison& comparison) const;
+  void choose_next(double slope);
+
+  double share_, rounding_, largest_shift_;
+  double finest_change_;  // Of the shift, that can change any value.
+  bool is_over_;
+  i64 most_misses_;
+  int steps_ = 0;
+  MeanVerdict verdict_;
+  double latest_shift_ = 0, latest_errors_, next_ = 0;
+  // The closest shifts on either side.
+  double too_low_ = -__builtin_inf(), too_high_ = __builtin_inf();
+};
+
+// Changes the recipe of a draft whose mean did not hold. In the end, that makes it lossless.
+void tighten(const Settings& settings, const MeanVerdict& verdict, Draft& draft);

@@ -1,0 +1,157 @@
+#include "tile/survey.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/lists.hpp"
+#include "tile/markers.hpp"
+#include "tile/mean.hpp"
+
+namespace {
+
+// The values beyond a kept one join the mask if they are at most this share of a tile.
+constexpr double kThickestFringe = 0x1p-7;
+
+class Surveyor {
+ public:
+  Surveyor(Device& device, const Settings& settings, List<Draft>& drafts, Workspace& workspace)
+      : device_(device),
+        settings_(settings),
+        type_(settings.type),
+        drafts_(drafts),
+        workspace_(workspace) {}
+
+  void run() {
+    Missing declared = settings_.missing();
+    if (settings_.takes_logarithms()) declared.add(0);
+    List<Task> tasks;
+    for (Draft& draft : drafts_) {
+      draft.missing = declared;
+      draft.holes = bitmap_for(draft, workspace_);
+      tasks.push_back(task_for(draft));
+      tasks.back().wants_extremes = settings_.is_lossy();
+    }
+    survey(tasks);
+    if (settings_.is_lossy()) {
+      mask_markers_and_kept_values();
+      for (const bool is_low : {true, false})
+        if (!settings_.logscale) mask_fringes(is_low);
+    }
+    for (Draft& draft : drafts_) {
+      if (draft.found.holes == 0) draft.holes = nullptr;
+      if (draft.values() == 0) draft.found.low = draft.found.high = 0;
+      list_likely_holes(draft);
+    }
+  }
+
+ private:
+  struct Task : SurveyTask {
+    Draft* draft;
+  };
+
+  Task task_for(Draft& draft) const {
+    return {{draft.tile.view, draft.missing, draft.holes, settings_.takes_logarithms(), false,
+             magnitudes_per_unit(settings_), settings_.origin_size()},
+            &draft};
+  }
+
+  // For a later survey, in which the kept values and all outside a range are holes too.
+  Task task_within(Draft& draft, u64 low, u64 high) const {
+    Task task = task_for(draft);
+    task.missing.least = low;
+    task.missing.greatest = high;
+    const Kept kept = settings_.kept();
+    for (int i = 0; i < kept.count; ++i)
+      if (lies_within(type_, kept.values[i], low, high)) task.missing.add(kept.values[i]);
+    return task;
+  }
+
+  List<Survey> results_of(const List<Task>& tasks) const {
+    return device_.survey(type_, {tasks.begin(), tasks.end()});
+  }
+
+  void survey(const List<Task>& tasks) const {
+    const List<Survey> surveys = results_of(tasks);
+    for (size_t i = 0; i < tasks.size(); ++i) tasks[i].draft->found = surveys[i];
+  }
+
+  void mask_markers_and_kept_values() {
+    List<Task> tasks;
+    for (Draft* draft : those(drafts_, [](const Draft& one) { return one.values() > 0; })) {
+      const Markers markers = find_markers(settings_, draft->found, draft->values());
+      const i64 declared = draft->missing.marker_count;
+      for (const u64 marker : markers.within) draft->missing.add(marker);
+      draft->likely_holes = markers.at_ends;
+      const Task task = task_within(*draft, markers.low, markers.high);
+      if (!markers.at_ends.empty() || task.missing.marker_count > declared) tasks.push_back(task);
+    }
+    survey(tasks);
+  }
+
+  // The kept value, or the 0 that is a marker, that lies nearest to an end of a tile's range.
+  std::optional<u64> outermost_line(const Draft& draft, bool is_low) const {
+    const Kept kept = kept_within(settings_, draft.found);
+    List<u64> lines(kept.values, kept.values + kept.count);
+    const Missing& missing = draft.missing;
+    if (std::count(missing.markers, missing.markers + missing.marker_count, 0) &&
+        lies_within(type_, 0, draft.found.low, draft.found.high))
+      lines.push_back(0);
+    if (lines.empty()) return {};
+    return *std::min_element(lines.begin(), lines.end(), [&](u64 one, u64 other) {
+      return (rank_of(type_, one) < rank_of(type_, other)) == is_low;
+    });
+  }
+
+  // Rain has a few tiny negative values, and very many small positive ones. With the few in the
+  // mask, 0 lies outside the range, and clamping holds the many on their side for nothing.
+  void mask_fringes(bool is_low) {
+    List<Task> tasks;
+    for (Draft* draft : those(drafts_, [](const Draft& one) { return one.values() > 0; })) {
+      const u64 low = draft->found.low, high = draft->found.high;
+      const std::optional<u64> line = outermost_line(*draft, is_low);
+      if (!line) continue;
+      const double width =
+          is_low ? span_between(type_, low, *line) : span_between(type_, *line, high);
+      if (width > settings_.bound) continue;
+      tasks.push_back(task_within(*draft, is_low ? *line : low, is_low ? high : *line));
+      tasks.back().holes = bitmap_for(*draft, workspace_);
+    }
+    const List<Survey> surveys = results_of(tasks);
+    for (size_t i = 0; i < tasks.size(); ++i) {
+      Draft& draft = *tasks[i].draft;
+      if (surveys[i].holes - draft.found.holes > kThickestFringe * draft.tile.view.size()) continue;
+      draft.found = surveys[i];
+      draft.holes = tasks[i].holes;
+    }
+  }
+
+  void list_likely_holes(Draft& draft) const {
+    if (!draft.holes || draft.only_hole()) return;
+    List<u64> all = std::exchange(draft.likely_holes, {});
+    const Kept kept = settings_.kept();
+    if (is_float(type_)) all.insert(all.begin() + !all.empty(), usual_nan(type_));
+    all.insert(all.end(), draft.missing.markers,
+               draft.missing.markers + draft.missing.marker_count);
+    all.insert(all.end(), kept.values, kept.values + kept.count);
+    // Among these are NaN of other bits, and often -0.
+    all.insert(all.end(), {draft.found.greatest_hole, draft.found.least_hole});
+    for (const u64 bits : all) {
+      const bool may_occur = draft.found.least_hole <= bits && bits <= draft.found.greatest_hole;
+      if (may_occur && !std::count(draft.likely_holes.begin(), draft.likely_holes.end(), bits))
+        draft.likely_holes.push_back(bits);
+    }
+  }
+
+  Device& device_;
+  const Settings& settings_;
+  const Type type_;
+  List<Draft>& drafts_;
+  Workspace& workspace_;
+};
+
+}  // namespace
+
+void survey_tiles(Device& device, const Settings& settings, List<Draft>& drafts,
+                  Workspace& workspace) {
+  Surveyor(device, settings, drafts, workspace).run();
+}

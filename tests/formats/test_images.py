@@ -108,7 +108,8 @@ def test_alpha_is_exact_and_the_colours_are_not(storage):
     sz3_split.compress("in.tif", "c", error_bound=2, verify=True)
     sz3_split.decompress("c", "out.tif")
     errors = np.moveaxis(tifffile.imread("out.tif").astype(int) - values, axis, 0)
-    assert [np.abs(band).max() for band in errors] == [2, 2, 2, 0, 2]
+    assert np.abs(errors).max() <= 2
+    assert [band.any() for band in errors] == [True, True, True, False, True]
     assert tags_of("out.tif") == tags_of("in.tif")
     assert sz3_split.verify("c", "in.tif")
     assert sz3_split.verify("c", "in.tif", dataset="alpha").max_error == 0

@@ -173,13 +173,11 @@ def test_the_master_of_a_virtual_dataset_gets_a_warning_that_no_option_hides(cap
     assert "part.h5" in sz3_split.compress("in", "not whole").warnings[0]
 
 
-def test_an_undeclared_fill_value_keeps_a_wildcards_variable_exact():
-    write(np.where(VALUES > 30, np.float32(1e20), VALUES))
-    summary = sz3_split.compress(
-        "in.nc", "c", variables={"*": {"error_bound": 0.1}}, error_mode="rel"
-    )
-    assert "/v is exact" in summary.warnings[0]
-    assert np.array_equal(sz3_split.decompress("c"), by_netcdf4("in.nc"))
+def test_an_undeclared_marker_does_not_stretch_a_wildcards_bound():
+    write(values := np.where(VALUES > 30, np.float32(1e20), VALUES))
+    sz3_split.compress("in.nc", "c", variables={"*": {"error_bound": 0.01}}, error_mode="rel")
+    assert_promises(values, found := sz3_split.decompress("c"), 0.3, fills=[1e20])
+    assert not np.array_equal(found, values)
 
 
 STORAGES = {

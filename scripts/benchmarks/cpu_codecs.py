@@ -94,12 +94,30 @@ def stages(options):
             "a third fills": peers.spline(
                 layers_of(np.where(land, -999, volume)), bound, fill_value=-999
             ),
+            "a third markers": peers.spline(layers_of(np.where(land, -1e9, volume)), bound),
         }
         found = measure(contenders, options.turns)
         for name in list(found)[1:]:
             rows[name].append(found[name] / found["bare"])
     for name, each in rows.items():
         print("{}: encode {:.2f}, decode {:.2f}".format(name, *means(each)[1:]))
+
+
+def promises(options):
+    """The bytes and the times of the calls, over those of the bare codec, at each bound."""
+    for folder in ("", "simulated"):
+        for entry, volume in harness.real_volumes(folder):
+            if volume.dtype != np.float32 or entry["fill_value"] is not None:
+                continue
+            cells = []
+            for relative in RELATIVE_BOUNDS:
+                layers, bound = layers_of(volume), relative * range_of(volume)
+                contenders = {"bare": peers.bare_spline, "all": peers.spline}
+                found = measure(
+                    {k: make(layers, bound) for k, make in contenders.items()}, options.turns
+                )
+                cells.append("{:.2f}; {:.2f} / {:.2f}".format(*found["all"] / found["bare"]))
+            print(f"| {entry['file'].rpartition('_')[0]} | {' | '.join(cells)} |")
 
 
 def small(options):
@@ -112,7 +130,7 @@ def small(options):
     print("encode {:.2f}, decode {:.2f}".format(*(found["large"] / found["small"])[1:]))
 
 
-PARTS = {part.__name__: part for part in (codecs, stages, small)}
+PARTS = {part.__name__: part for part in (codecs, stages, promises, small)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

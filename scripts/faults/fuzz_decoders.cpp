@@ -274,6 +274,10 @@ void count_form(const Blob& frame, const sz3_split_description& held) {
   const auto bytes = payload_of(frame, held);
   if (!bytes || held.type >= SZ3_SPLIT_COMPLEX64) return;
   const Payload payload = cpu().read_payloads({{*bytes, Part::kAll, int(kWidths[held.type])}})[0];
+  if (payload.has(Payload::kShift)) ++forms["a shift"];
+  if (payload.has(Payload::kMarkers))
+    ++forms[payload.markers[0].places.differenced_axes == CodedBitmap::kList ? "a listed marker"
+                                                                             : "a marker"];
   if (!payload.uses_codec()) return;
   ++forms[frame[kVersionAt] == 1 ? "stream 1" : payload.body.size % 2 ? "flat form" : "stream 2"];
 }
@@ -403,6 +407,6 @@ int main(int count, char** arguments) {
     std::printf("%8lld times: %s\n", (long long)times, sz3_split_error_text(result));
   for (const auto& [form, times] : forms)
     std::printf("%8lld sound tiles: %s\n", (long long)times, form.c_str());
-  expect(forms.size() == 3, "one of spline's forms never came up");
+  expect(forms.size() == 6, "one of the forms never came up");
   std::printf("no faults on %d instruction sets\n", best_build() + 1);
 }

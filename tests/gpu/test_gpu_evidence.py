@@ -92,7 +92,7 @@ def test_verify_leaves_the_values_on_the_card(cupy, monkeypatch):
 
 
 def test_verify_refuses_a_gpu_that_would_have_nothing_to_do():
-    sz3_split.compress(smooth(SHAPE), "c", error_bound=1)
+    sz3_split.compress(smooth(SHAPE), "c", error_bound=1, compressor="sz3")
     for original, words in ((smooth(SHAPE), "nothing to run"), (None, "nothing is decoded")):
         with pytest.raises(UsageError, match=words):
             sz3_split.verify("c", original, device="gpu")

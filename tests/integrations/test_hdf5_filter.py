@@ -77,7 +77,7 @@ def test_types_that_h5py_does_not_choose_itself(dtype):
     found, everything = np.empty_like(values), (h5py.h5s.ALL, h5py.h5s.ALL)
     creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     creation.set_chunk(values.shape)
-    creation.set_filter(Filter.filter_id, 0, Filter(error_bound=2).filter_options)
+    creation.set_filter(Filter.filter_id, 0, Filter(error_bound=2, write_once=True).filter_options)
     with h5py.File("f.h5", "w", rdcc_nbytes=0) as file:
         data = h5py.h5d.create(file.id, b"v", held, h5py.h5s.create_simple(values.shape), creation)
         data.write(*everything, values.view("u2"), held)

@@ -155,6 +155,7 @@ def tile(payload, compressor, shape, dtype):
     elif kind == 7:
         w = codec(compressor, body, shape, np.dtype("i4" if span <= 2**21 else "i8"), (0, span))
         places = (np.clip(w, 0, span) + offset) * step
+        places = places if shift is None else places + shift
         values = exponential(places, dtype) if flags & 256 else nearest(places, dtype)
         values[signs] = -values[signs]
     elif kind == 4:

@@ -45,10 +45,16 @@ struct ErrorUnits {
   SHARED explicit ErrorUnits(const EncodeTask& task)
       : rounder(Real(task.error_unit * (1.5 / Traits<Real>::kEpsilon))) {}
 
-  // `Words` are unsigned, so that whatever a discarded attempt adds up can wrap.
+  // `Words` are unsigned, so that sums can wrap.
   template <class Words, class T>
   SHARED Words of(T error) const {
-    return Words(pattern_of(error + rounder)) - Words(pattern_of(rounder - T{}));
+    return raised<Words>(error) - raised<Words>(T{});
+  }
+
+  // The units plus a constant, which a caller may take off a whole sum at once.
+  template <class Words, class T>
+  SHARED Words raised(T error) const {
+    return Words(pattern_of(error + rounder));
   }
 };
 

@@ -86,7 +86,9 @@ class End {
     const double own = value(depth), next = value(depth + 1);
     const i64 count = at(depth).count;
     const bool is_common = depth < 2 && count > 1 && count > kRarestFloor * values;
-    const bool piles_up = depth < 2 && count > 2 * at(depth + 1).count;
+    bool piles_up = depth < 2;
+    for (int inner = depth + 1; inner <= deepest(); ++inner)
+      piles_up &= count > 2 * at(inner).count;
     const bool is_round = is_oddly_whole(type_, own) && next != std::floor(next);
     const bool masks_counts = is_low_ && (own == -1 || own == -2) && next >= 0;
     const bool is_limit = depth == 0 && (own == 0 || is_among(kTypeLimits, own));
@@ -183,9 +185,11 @@ Markers find_markers(const Settings& settings, const Survey& found, i64 values) 
 
   const double low = to_double(type, markers.low), high = to_double(type, markers.high);
   if (low == high) return markers;
-  // A few tiny negative values do not make the 0 of rain any less of a floor.
+  // A few tiny negative values do not make the 0 of rain any less of a floor. And no point of a
+  // grid is 0, so there it would otherwise be lost.
   const bool is_near_end = std::min(-low, high) <= settings.bound;
-  const bool zero_marks = found.zeros > (is_near_end ? 0 : kRarestZero * values);
+  const bool zero_marks =
+      found.zeros > (is_near_end || settings.is_rewritable ? 0 : kRarestZero * values);
   if (is_float(type) && zero_marks && low <= 0 && 0 <= high) markers.within.push_back(0);
   for (const double number : kCustomary)
     if (const auto bits = bits_for(type, number); bits && low <= number && number <= high)

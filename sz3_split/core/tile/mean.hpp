@@ -2,7 +2,7 @@
 //
 // Most tiles need no more than a look at their sums. Where errors have one sign, as near a floor,
 // the decoder adds a shift that cancels them. If the bound leaves no room for that, the tile is
-// coded again with a tighter one. A grid takes no shift, and becomes finer instead.
+// coded again with a tighter one. A grid must not move, and becomes finer instead.
 #pragma once
 
 #include "tile/draft.hpp"

@@ -56,9 +56,9 @@ struct Payload {
   SHARED bool has(Flag flag) const { return flags & flag; }
   SHARED bool uses_codec() const { return kind() != Kind::kConstant && kind() != Kind::kLossless; }
 
+  // A shift of 0 changes nothing.
   SHARED void set_shift(double amount) {
-    shift = amount;
-    if (amount != 0) flags |= kShift;
+    if (amount != 0) shift = amount, flags |= kShift;
   }
 
   // Lists the parts, to a writer or a reader. Values have `width` bytes.

@@ -89,6 +89,21 @@ double coarsest_step(const Settings& settings) {
                                                       : 2 * std::floor(bound) + 1;
 }
 
+// All small values go to a grid's point at 0, but in another chunk 0 may be a marker. So that point
+// moves to the least number that no reader takes for 0, if the bound leaves room.
+double shift_off_zero(const Settings& settings, const Survey& found) {
+  if (settings.logscale || !lies_within(settings.type, 0, found.low, found.high)) return 0;
+  return with_type(settings.type, [&](auto value) -> double {
+    using T = decltype(value);
+    if constexpr (Traits<T>::kFloat) {
+      using Wide = Traits<NumberOf<T>>;
+      const double tiny = std::max(Traits<T>::kSmallest, Wide::kSmallest / Wide::kEpsilon);
+      if (tiny < 0x1p-20 * settings.bound) return tiny;
+    }
+    return 0;
+  });
+}
+
 void lay_grid(const Settings& settings, const Survey& found, double step, Recipe& recipe) {
   double low = to_double(settings.type, found.low), high = to_double(settings.type, found.high);
   if (settings.logscale) high = logarithm(std::max(-low, high)), low = logarithm(found.least_size);
@@ -119,6 +134,7 @@ Recipe recipe_for(const Settings& settings, const Survey& found, const Missing& 
   recipe.needs_signs = settings.takes_logarithms() && low < 0;
   if (settings.is_rewritable && settings.bound > 0) {
     recipe.payload.flags = u32(Kind::kGrid) | (settings.logscale ? Payload::kLogarithmicGrid : 0u);
+    recipe.payload.set_shift(shift_off_zero(settings, found));
     lay_grid(settings, found, coarsest_step(settings), recipe);
   } else if (settings.takes_logarithms()) {
     take_logarithms(settings, found.least_size, recipe);

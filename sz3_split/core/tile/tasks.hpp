@@ -31,11 +31,17 @@ class MagnitudeUnits {
       : per_unit_(Real(lesser<double>(task.per_unit, Traits<Real>::kLargest))),
         origin_size_(Real(lesser<double>(task.origin_size, Traits<Real>::kLargest))) {}
 
+  SHARED bool has_origin() const { return origin_size_ != 0; }
   SHARED i32 of(NumberOf<T> number) const {
-    return i32(lesser(least_magnitude(Real(number), origin_size_) * per_unit_, Real(kMost)));
+    return units(least_magnitude(Real(number), origin_size_));
   }
 
+  // The same, if it has no origin.
+  SHARED i32 of_plain(NumberOf<T> number) const { return units(absolute(Real(number))); }
+
  private:
+  SHARED i32 units(Real magnitude) const { return i32(lesser(magnitude * per_unit_, Real(kMost))); }
+
   Real per_unit_, origin_size_;
 };
 

@@ -115,7 +115,7 @@ struct Transform {
   u64 span;               // The greatest whole number that the codec sees, for integers and grids.
   double step;            // Between the points of a grid.
   bool is_on_logarithms;  // Whether those are logarithms.
-  double shift;           // Added to what the codec gives, to keep the mean. -0 changes nothing.
+  double shift;  // Added to what the codec gives, or to a grid's points. -0 changes nothing.
 };
 
 // The index of a grid's point nearest to a value. It depends on nothing else, so a value that has
@@ -185,8 +185,9 @@ class Mapping {
       return (work + shift_) + transform_.offset;
     } else if constexpr (kKind == Kind::kGrid) {
       const double place = (clamped(work, Real(0), span_) + transform_.offset) * transform_.step;
-      return transform_.is_on_logarithms ? from_logarithm(place, negative)
-                                         : nearest_number(place, Traits<T>::kLowest);
+      return transform_.is_on_logarithms
+                 ? from_logarithm(place, negative)
+                 : nearest_number(place + transform_.shift, Traits<T>::kLowest);
     } else {
       // A negative value rises when its logarithm falls.
       return from_logarithm(work + (negative ? -shift_ : shift_), negative);

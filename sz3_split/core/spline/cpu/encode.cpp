@@ -28,7 +28,8 @@ struct RowEncoder {
   u8* tokens;
   Real* extras;
   int points, pitch;
-  Sums errors;  // Of the rows that are done.
+  Sums errors;  // Of the rows that are done, with ErrorUnits::raised.
+  u32 vectors;  // How many are in that sum.
 
   INLINE void move_on() {
     guesses += pitch, out.values += out.pitch, tokens += points, extras += points;
@@ -62,8 +63,8 @@ struct RowEncoder {
                                        : quantiser.attempt(target, prediction);
       if (!is_careful) misses |= !(absolute(result.value - target) < quantiser.limit);
       const V error = result.value - (is_careful ? original : target);
-      sums +=
-          units.template of<Sums>(is_careful ? (exists & (error == error) ? error : V{}) : error);
+      sums += units.template raised<Sums>(is_careful ? (exists & (error == error) ? error : V{})
+                                                     : error);
       largest = greater(largest, absolute(result.code));
       const V residual = result.value - interpolated;
       if (kHeedsNeighbours)
@@ -96,7 +97,7 @@ struct RowEncoder {
               : any_lane(misses | (largest >= largest_code<Real>())) ? kHolesAndEscapes
                                                                      : kLargeCodes;
     }
-    if (asked <= kWay) errors = sums;
+    if (asked <= kWay) errors = sums, vectors += 2 * ceil_div(points, 2 * kEach);
     return asked;
   }
 
@@ -128,12 +129,12 @@ struct RowEncoder {
       const V value = quantiser.restore(quantiser.settle(load_vector(guesses + i)), V{});
       const V error = places < Real(points) ? value - load_vector(targets + i) : V{};
       misses |= !(absolute(error) < quantiser.dead_zone);
-      sums += units.template of<Sums>(error);
+      sums += units.template raised<Sums>(error);
       if (out.values) store(out.values + i, value);
     }
     for (int i = 0; i < points; i += kStepCodes) store(tokens + i, u8x32{} + kZeroToken);
     if (any_lane(misses)) return false;
-    errors = sums;
+    errors = sums, vectors += ceil_div(points, kEach);
     return true;
   }
 };
@@ -212,6 +213,7 @@ class TileEncoder {
       brick.first += pass.first_value;
       const Index ahead = brick.planes > 1 ? strides[1] : 4 * strides[2];
       typename Row::Sums errors{};
+      u32 vectors = 0;
       for_each_sheet(pass, brick, [&](const Sheet& sheet, int plane, int first_row) INLINED {
         const int first = (plane * brick.rows + first_row) * brick.points, points = sheet.points;
         const Axes corner = pass.in_tile(sheet.at);
@@ -227,7 +229,8 @@ class TileEncoder {
                 writer_.extras() + brick.first + first,
                 points,
                 sheet.pitch(),
-                errors};
+                errors,
+                vectors};
         for (int y = 0; y < sheet.rows; ++y, from += strides[2], row.move_on()) {
           reader.prefetch(from + ahead, points);
           row.targets = row.originals = reader.read(from, points, spare);
@@ -245,9 +248,10 @@ class TileEncoder {
           since_large = way == Row::kLargeCodes ? 0 : std::min(since_large + 1, 8);
           was_zero = load<u64>(row.tokens) == kZeroToken * 0x0101010101010101 || points < 8;
         }
-        errors = row.errors;
+        errors = row.errors, vectors = row.vectors;
         refiner.keep(sheet);
       });
+      errors -= vectors * units_.template raised<typename Row::Sums>(typename Row::V{});
       for (int lane = 0; lane < Row::kEach; ++lane) errors_ += i32(errors[lane]);
       writer_.add(pass.first_brick + number, brick, tokens_);
     }

@@ -84,16 +84,29 @@ u64 plain_bits(NumberOf<T> number) {
   return bits_of(rounded_to<T>(number + NumberOf<T>(0)));
 }
 
+template <class Number, class Term>
+i64 sum_of(const Number* __restrict numbers, int count, Term term) {
+  i32 sum = 0;
+  for (int i = 0; i < count; ++i) sum += term(numbers[i]);
+  return sum;
+}
+
+// The range spares most chunks one of the two sums, or both.
 template <class T>
-void add_up(const MagnitudeUnits<T> units, const NumberOf<T>* __restrict numbers, int count,
-            int times, Survey& found) {
-  i32 zeros = 0, magnitudes = 0;
-  for (int i = 0; i < count; ++i) {
-    zeros += numbers[i] == NumberOf<T>(0);
-    magnitudes += units.of(numbers[i]);
+void add_up(const MagnitudeUnits<T> units, const NumberOf<T>* numbers, int count,
+            const Range<NumberOf<T>>& range, int times, Survey& found) {
+  using Number = NumberOf<T>;
+  const bool reaches_zero = range.low <= Number(0) && Number(0) <= range.high;
+  if (reaches_zero)
+    found.zeros += times * sum_of(numbers, count, [](Number one) { return one == Number(0); });
+  const i32 at_low = units.of(range.low);
+  i64 magnitudes = i64{at_low} * count;
+  if (units.has_origin()) {
+    magnitudes = sum_of(numbers, count, [=](Number one) { return units.of(one); });
+  } else if (reaches_zero || at_low != units.of(range.high)) {
+    magnitudes = sum_of(numbers, count, [=](Number one) { return units.of_plain(one); });
   }
-  found.zeros += i64{times} * zeros;
-  found.magnitudes += i64{times} * magnitudes;
+  found.magnitudes += times * magnitudes;
 }
 
 // What is left of a chunk's range, seen from one end.
@@ -179,11 +192,11 @@ Survey survey(const SurveyTask& task) {
         spare[i] = flags.of[i] ? known : number;
       }
       range = range_of(numbers = spare, count);
-      add_up(units, &known, 1, -missing, found);
+      add_up(units, &known, 1, range, -missing, found);
     } else {
       std::fill_n(holes, bitmap_words(count), 0);
     }
-    add_up(units, numbers, count, 1, found);
+    add_up(units, numbers, count, range, 1, found);
     low = lesser(low, range.low);
     high = greater(high, range.high);
     if (task.wants_extremes) ranges.push_back({chunks.first, range.low, range.high});

@@ -27,8 +27,10 @@ else
 fi
 "$2" -m venv "$scratch/venv"
 export PATH=$scratch/venv/bin:$PATH
-# The newest Python may have to compile h5py, which is quicker without optimising.
-CFLAGS=-O0 pip install --quiet --disable-pip-version-check --constraint "$scratch/floors" "$3[mpich,test]"
+# The newest Python may have to compile h5py. That is quicker without optimising, and must not be
+# cached, since it is tied to one copy of HDF5.
+CFLAGS=-O0 pip install --quiet --disable-pip-version-check --no-cache-dir \
+  --constraint "$scratch/floors" "$3[mpich,test]"
 python --version
 pip freeze | xargs
 

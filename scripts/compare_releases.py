@@ -7,6 +7,8 @@ that does may use only the release's interface.
 """
 
 import itertools
+import os
+import re
 import struct
 import subprocess
 import sys
@@ -201,10 +203,17 @@ def content(path):
 
 
 def refusal_of(path):
+    """With what goes to the standard error, where HDF5's filter says why."""
+    usual = os.dup(2)
+    with open("stderr", "w") as file:
+        os.dup2(file.fileno(), 2)
     try:
         decode(path, Path("refused"))
     except Exception as error:  # h5py and Zarr have their own.
-        return str(error)
+        return f"{error} {Path('stderr').read_text()}"
+    finally:
+        os.dup2(usual, 2)
+        os.close(usual)
     return "it was read"
 
 
@@ -219,7 +228,8 @@ def as_release():
     known = {path.suffix for path in old.iterdir()}
     newer = [path for path in new.iterdir() if path.suffix in known]
     for path in newer:
-        assert "upgrade sz3_split" in refusal_of(path), (path, refusal_of(path))
+        refusal = refusal_of(path)
+        assert re.search("upgrade sz3_split|this release does not know", refusal), (path, refusal)
     for words in (["decompress", "-o", "out", "--salvage"], ["info"]):
         command = [sys.executable, "-m", "sz3_split", *words, "-i", "new/spline-holes.szsplit"]
         done = subprocess.run(command, capture_output=True, text=True)

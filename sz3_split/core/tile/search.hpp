@@ -19,7 +19,7 @@ class Search {
   const Work& next() const { return next_; }
   void record(const Attempt& attempt);
 
-  // The smallest that passes, if any does.
+  // The one that came close to the target, or else the smallest that passes, if any does.
   const Attempt& best() const { return best_; }
 
  private:

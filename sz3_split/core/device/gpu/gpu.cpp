@@ -133,7 +133,9 @@ List<Survey> Gpu::survey(Type type, const List<SurveyTask>& tasks) {
                     of_blocks);
     };
     merge();
-    run(queue_, typed("find_leaders", type), table, results, of_blocks);
+    const u64 blocks_each = ceil_div(table.blocks_each, clamped<u64>(table.blocks >> 11, 1, 16));
+    queue_.launch(typed("find_leaders", type), blocks_each * tasks.size(), table.tasks, blocks_each,
+                  table.blocks_each, results, of_blocks);
     merge();
   }
   const List<SurveySums> sums = queue_.download(results, tasks.size());

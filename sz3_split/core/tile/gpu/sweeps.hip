@@ -81,32 +81,37 @@ survey(const SurveyTask* tasks, u32 blocks_each, SurveySums* results, Leaders* o
   if (hole_count > 0) note_holes(task.tile, walk, holes.own_word, sums);
 }
 
+// Few of the survey's blocks lead, so a block here may look after several: up to half a team's
+// lanes.
 KERNEL(4)
-find_leaders(const SurveyTask* tasks, u32 blocks_each, SurveySums* results, Leaders* of_blocks) {
-  const Leaders* const of_tile = results[blockIdx.x / blocks_each].ends;
-  Leaders* const own = of_blocks + 2 * blockIdx.x;
-  // Where too few lead, the last key is 0.
-  const auto leads = [&](u32 end) {
-    return own[end].counts[0] && own[end].keys[0] >= of_tile[end].keys[kExtremesAtEachEnd - 1];
+find_leaders(const SurveyTask* tasks, u32 blocks_each, u32 survey_blocks, const SurveySums* results,
+             Leaders* of_blocks) {
+  const u32 tile = blockIdx.x / blocks_each, first = blockIdx.x % blocks_each;
+  const auto block_of = [&](u32 turn) { return first + turn / 2 * blocks_each; };
+  const auto leaders_of = [&](u32 turn) -> Leaders& {
+    return of_blocks[2 * (tile * survey_blocks + block_of(turn)) + turn % 2];
   };
-  const u32 leading_ends = leads(0) | leads(1) << 1;
-  if (!leading_ends) return;
+  // Where too few lead, the last key is 0.
+  const u64 threshold = results[tile].ends[lane() % 2].keys[kExtremesAtEachEnd - 1];
+  u32 turns = team_ballot(block_of(lane()) < survey_blocks && leaders_of(lane()).counts[0] &&
+                          leaders_of(lane()).keys[0] >= threshold);
+  if (!turns) return;
   const SurveyTask& task = own_task(tasks, blocks_each);
-  const Walk walk(task.tile, blocks_each);
   const NearMissing<T> missing(task.missing);
 #pragma unroll 1
-  for (u32 end = 0; end < 2; ++end) {
-    if (!(leading_ends >> end & 1)) continue;
+  for (; turns; turns &= turns - 1) {
+    const u32 turn = bit_length(turns & -turns) - 1;
+    const Walk walk(task.tile, survey_blocks, block_of(turn));
     pick_leaders<WordOf<T>>(
         [&](auto take) {
           Cursor<u32> cursor = walk.cursor(task.tile);
           walk.rounds([&](u32, bool exists) { return load_next<T>(cursor, exists); },
                       [&](T value, u32, bool exists, u32) {
                         if (exists && !missing.includes(number_of(value)))
-                          take(key_of(number_of(value), end), 1);
+                          take(key_of(number_of(value), turn % 2), 1);
                       });
         },
-        own[end]);
+        leaders_of(turn));
   }
 }
 

@@ -20,9 +20,12 @@ DEVICE const Task& own_task(const Task* tasks, u32 blocks_each) {
 
 class Walk {
  public:
-  DEVICE Walk(const View& view, u32 blocks_each)
+  DEVICE Walk(const View& view, u32 blocks_each) : Walk(view, blocks_each, blockIdx.x) {}
+
+  // Through the values of another block than this one.
+  DEVICE Walk(const View& view, u32 blocks_each, u32 block)
       : size_(view.size()),
-        block_first_(blockIdx.x % blocks_each * kBlockValues),
+        block_first_(block % blocks_each * kBlockValues),
         team_first_(block_first_ + whole_team() * kLanes * kLanes),
         first_(team_first_ + lane()) {}
 

@@ -142,10 +142,10 @@ def test_plot_previews_a_large_plane(volume, previews, monkeypatch):
 
 
 def test_tile_names_the_fastest_axes_of_each_array():
-    arrays = {"a": smooth((3, 70, 90)), "b": smooth((70, 90)), "c": smooth((90,))}
+    arrays = {"a": smooth((3, 70, 90)), "b": smooth((70, 90)), "c": smooth((2000,))}
     summary = sz3_split.compress(arrays, "c", error_bound=0.1, tile=(64, 100))
     shapes = [sz3_split.open("c", dataset=name).chunks for name in arrays]
-    assert shapes == [(1, 64, 90), (64, 90), (90,)]
+    assert shapes == [(1, 64, 90), (64, 90), (2000,)]
     assert summary.warnings == ("--tile does not hold for arrays of under 2 axes",)
 
 

@@ -52,6 +52,7 @@ def variants(values, bound):
     yield "NaN", cupy.where(land, np.float32("nan"), values), {"error_bound": bound}
     filled = cupy.where(land, np.float32(FILL), values)
     yield "fill value", filled, {"error_bound": bound, "fill_value": FILL}
+    yield "floor", cupy.maximum(values - 10, 0), {"error_bound": bound}
     yield "log scale", values, {"error_bound": 0.01, "logscale": True}
     yield "pwrel", values, {"error_bound": 0.01, "error_mode": "pwrel"}
     yield "rel", values, {"error_bound": RELATIVE_BOUND, "error_mode": "rel"}

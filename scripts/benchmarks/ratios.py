@@ -1,4 +1,4 @@
-"""Compares spline's sizes with those of release 1, SZ3, SPERR and ZFP. Nothing here is timed.
+"""Compares spline's sizes with those of SZ3, SPERR and ZFP. Nothing here is timed.
 
 It takes the volumes without fill values in SZ3_SPLIT_DATA, and those in its folder `simulated`.
 spline's sizes are those of whole containers, and the peers' those of their streams on the same
@@ -8,7 +8,6 @@ layers.
 import argparse
 import contextlib
 import os
-import subprocess
 import tempfile
 from collections import defaultdict
 from statistics import geometric_mean
@@ -22,7 +21,7 @@ import sz3_split
 from support import harness
 
 TARGETS = (50, 70, 90)
-COMPARED = ("default", "high effort", "release 1", "SZ3", "SPERR")
+COMPARED = ("default", "high effort", "SZ3", "SPERR")
 
 
 def volumes():
@@ -58,49 +57,24 @@ def size_of(contender):
     return contender.size(contender.encode())
 
 
-def released_size(command, volume, bound, *flags):
-    np.save("in.npy", volume)
-    words = ["compress", "-i", "in.npy", "-o", "old", "-e", repr(bound), "--compressor", "spline"]
-    subprocess.run([command, *words, *flags], check=True, capture_output=True)
-    return os.path.getsize("old")
-
-
-def at_the_same_bound(release_1):
+def at_the_same_bound():
     ratios = defaultdict(lambda: defaultdict(list))
     for group, _, volume in volumes():
         for bound in (relative * range_of(volume) for relative in RELATIVE_BOUNDS):
             sizes = (
                 our_size(volume, bound),
                 our_size(volume, bound, effort="high"),
-                released_size(release_1, volume, bound),
                 size_of(peers.sz3(layers_of(volume), bound)),
                 size_of(peers.sperr(layers_of(volume), bound)),
             )
             for codec, size in zip(COMPARED, sizes, strict=True):
                 ratios[group][codec].append(volume.nbytes / size)
-    print("| Set | Codec | Ratio | Over release 1 | Over SZ3 | Over SPERR |\n" + "|---" * 6 + "|")
+    print("| Set | Codec | Ratio | Over SZ3 | Over SPERR |\n" + "|---" * 5 + "|")
     for group, of_codecs in ratios.items():
         means = {codec: geometric_mean(each) for codec, each in of_codecs.items()}
         for codec, mean in means.items():
             over = " | ".join(f"{mean / means[other]:.3f}" for other in COMPARED[2:])
             print(f"| {group} | {codec} | {mean:.1f} | {over} |")
-    for effort, codec in (("default", "default"), ("high", "high effort")):
-        gains = [*np.divide(ratios["real"][codec], ratios["real"]["release 1"])]
-        gains += gains_with_fill_values(release_1, effort)
-        print(
-            f"With the volumes that have fill values, {effort} effort: "
-            f"{geometric_mean(gains):.3f} over release 1, and {min(gains):.3f} at worst"
-        )
-
-
-def gains_with_fill_values(release_1, effort):
-    """SZ3's and SPERR's streams know nothing of fill values, so only release 1 can compare."""
-    for entry, volume in harness.real_volumes():
-        if (fill := entry["fill_value"]) is None:
-            continue
-        for bound in np.multiply(RELATIVE_BOUNDS, entry["max"] - entry["min"]).tolist():
-            released = released_size(release_1, volume, bound, "--fill-value", repr(fill))
-            yield released / our_size(volume, bound, fill_value=fill, effort=effort)
 
 
 def worst_cases():
@@ -195,13 +169,10 @@ def plot(path, names=("turb_wmag", "cesm_T", "mixing_velocity", "cosmos_density"
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=["bound", "worst", "psnr", "plot"])
-    parser.add_argument("--release-1", type=os.path.abspath, help="its sz3_split command")
     parser.add_argument("--plot", type=os.path.abspath, default="docs/rate-psnr.png")
     options = parser.parse_args()
-    if "bound" in options.parts and not options.release_1:
-        parser.error("the part `bound` needs --release-1")
     parts = {
-        "bound": lambda: at_the_same_bound(options.release_1),
+        "bound": at_the_same_bound,
         "worst": worst_cases,
         "psnr": at_the_same_psnr,
         "plot": lambda: plot(options.plot),

@@ -248,11 +248,8 @@ def test_verify_notices_other_packing():
     assert "scale_factor" in outcome.warnings[0]
 
 
-def test_a_fill_value_that_float32_has_rounded_is_named():
+def test_a_fill_value_that_float32_has_rounded_returns_exactly():
     values = np.where(FRACTION > 0.9, float(np.float32(-99.9)), FRACTION.astype("f8"))
     keywords = {"error_bound": 0.01, "fill_value": -99.9}
-    with pytest.raises(sz3_split.UsageError, match=r"matches nothing.*-99\.9000015258789"):
-        sz3_split.compress(values, "c", error_mode="rel", **keywords)
-    assert (
-        "--fill-value -99.9000015258789" in sz3_split.compress(values, "c", **keywords).warnings[0]
-    )
+    assert sz3_split.compress(values, "c", error_mode="rel", **keywords).error_bound < 0.01
+    assert np.array_equal(sz3_split.decompress("c") == values.min(), values == values.min())

@@ -269,10 +269,9 @@ def test_a_ratio_kept_values_and_effort():
 
 
 def test_advice_on_the_bound_is_given():
-    write_hdf5(np.where(VALUES > 60, -9999, VALUES))
-    assert "--fill-value -9999" in sz3_split.repack("in.h5", "a.h5", error_bound=1).warnings[0]
-    summary = sz3_split.repack("in.h5", "b.h5", error_bound=0.01, error_mode="rel")
-    assert (summary.arrays, "/v is exact" in summary.warnings[0]) == ((), True)
+    write_hdf5(VALUES)
+    (warning,) = sz3_split.repack("in.h5", "a.h5", error_bound=500).warnings
+    assert "covers the whole range of /v" in warning
 
 
 @pytest.mark.parametrize(

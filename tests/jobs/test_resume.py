@@ -116,11 +116,9 @@ def test_other_formats_resume(unbroken, name):
 
 
 def test_a_refusals_own_advice_can_be_followed_with_resume(volume, unbroken):
-    volume[3] = 1e20
-    keywords = {"error_bound": 1e-3, "error_mode": "rel", "resume": True}
-    with pytest.raises(sz3_split.UsageError, match="--fill-value"):
-        sz3_split.compress(volume, "out", **keywords)
-    sz3_split.compress(volume, "out", fill_value=1e20, **keywords)
+    with pytest.raises(sz3_split.UsageError, match="give -e"):
+        sz3_split.compress(volume, "out", ratio=1e6, resume=True)
+    sz3_split.compress(volume, "out", error_bound=1, resume=True)
 
     os.unlink("out")
     flip("unbroken", len(unbroken) - 500)

@@ -87,9 +87,10 @@ class End {
     const i64 count = at(depth).count;
     const bool is_common = depth < 2 && count > 1 && count > kRarestFloor * values;
     // Where other values repeat too, as in a mirrored field, it takes more to stand out.
-    bool piles_up = depth < 2;
-    for (int inner = depth + 1; inner <= deepest(); ++inner)
-      piles_up &= count > 2. * at(inner).count * at(inner).count;
+    double usual = 0;
+    for (int inner = depth + 1; inner <= deepest(); ++inner) usual += at(inner).count;
+    usual /= deepest() - depth;
+    const bool piles_up = depth < 2 && count > 2 * usual * usual;
     const bool is_round = is_oddly_whole(type_, own) && next != std::floor(next);
     const bool masks_counts = is_low_ && (own == -1 || own == -2) && next >= 0;
     const bool is_limit = depth == 0 && (own == 0 || is_among(kTypeLimits, own));

@@ -1,6 +1,8 @@
 """Restore containers, or a part of one. The containers stay."""
 
 import argparse
+import os
+from contextlib import closing
 
 from sz3_split import choices
 from sz3_split.cli import options as shared
@@ -39,7 +41,24 @@ def _output_name(path: str, options: argparse.Namespace) -> str:
             "--dataset and --region give only a part, which must not pass for the original; "
             "name a file with -o"
         )
+    is_old = shared.raw_keywords(options).get("shape")
+    if not (path.endswith(choices.ENDING) or is_old) and os.path.isfile(options.input):
+        _require_container(options.input)
     return original_name(path)
+
+
+def _require_container(path: str) -> None:
+    from sz3_split.container.reader import looks_like_container
+    from sz3_split.storage.files import InputFile
+
+    with closing(InputFile(path)) as file:
+        if looks_like_container(file):
+            return
+    if os.path.exists(path + choices.ENDING):
+        advice = f"did you mean {path}{choices.ENDING}?"
+    else:
+        advice = "give a file that compress wrote, or for one of the C++ tool, -o and its old flags"
+    raise UsageError(f"{path} is not an sz3_split container; {advice}")
 
 
 def run(options: argparse.Namespace) -> int:

@@ -5,7 +5,7 @@ import copy
 import os
 import sys
 from collections.abc import Callable
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from sz3_split.choices import ENDING
 from sz3_split.cli.console import explain, say
@@ -34,8 +34,7 @@ def run_on_each(options: argparse.Namespace) -> int:
     decided_by_first_rank(comm, lambda: _check_several(options))
 
     def run(path: str) -> int:
-        own = copy.copy(options)
-        own.input = path
+        own = _with_input(options, path)
         if "output" in options:
             own.output = decided_by_first_rank(comm, lambda: _prepared_output(own))
         status: int = options.run(own)
@@ -49,6 +48,12 @@ def run_on_each(options: argparse.Namespace) -> int:
         kind = UsageError if max(statuses) == 2 else Error
         raise kind(f"{failed} of {counted(len(inputs), 'input')} failed")
     return 0
+
+
+def _with_input(options: argparse.Namespace, path: str) -> argparse.Namespace:
+    own = copy.copy(options)
+    own.input = path
+    return own
 
 
 def _attempt(run: Callable[[str], int], path: str, *, speaks: bool) -> int:
@@ -70,10 +75,16 @@ def _check_several(options: argparse.Namespace) -> None:
     for name in ("trace", "original"):
         if getattr(options, name, None):
             raise UsageError(f"--{name} goes with one input, and {several}; run them one by one")
-    if (output := getattr(options, "output", None)) is None:
+    if "output" not in options:
         return
-    if not _names_folder(output):
+    if (output := options.output) is not None and not _names_folder(output):
         raise UsageError(f"-o names one file, and {several}; give a folder, such as -o out/")
+    # A name that does not fit shows a mistaken command, which must replace nothing.
+    for path in inputs:
+        if path != "-":
+            options.output_name(_plain_path(path), _with_input(options, path))
+    if output is None:
+        return
     first_by_name: dict[str, str] = {}
     for path in inputs:
         name = os.path.basename(_plain_path(path))
@@ -125,6 +136,9 @@ def _fills_folder(options: argparse.Namespace) -> bool:
 def _plain_path(path: str) -> str:
     """A path that ends in the input's name. That of a URL lies in the working folder."""
     if "://" in path:
-        return os.path.basename(urlsplit(path).path)
+        url = urlsplit(path)
+        # Only HTTP escapes its names. The key of an object in a bucket is as it is written.
+        decoded = unquote(url.path) if url.scheme in ("http", "https") else url.path
+        return os.path.basename(decoded.replace("\0", "%00"))
     stripped = path.rstrip(os.sep)
     return os.path.abspath(path) if os.path.basename(stripped) in ("", ".", "..") else stripped

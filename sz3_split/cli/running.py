@@ -37,7 +37,8 @@ def run_job(
                 *arguments, threads=threads, comm=comm, progress=progress, **keywords
             )
     except FolderError as error:
-        if speaks and error.outcome:
+        # A summary with no codec would say "nothing to do", which is untrue of the failed files.
+        if speaks and error.outcome and (error.outcome.compressor or options.json):
             report(options, error.outcome)
         for failure in error.failures if speaks else ():
             say(f"sz3_split: error: {failure}")

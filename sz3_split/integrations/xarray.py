@@ -21,7 +21,7 @@ from sz3_split.container.volume import Volume
 from sz3_split.errors import UsageError
 from sz3_split.formats import netcdf3
 from sz3_split.formats.attributes import StoredDataset, plain
-from sz3_split.formats.inventory import UnsuitableError
+from sz3_split.formats.inventory import LOCATING, UnsuitableError, named_by
 from sz3_split.jobs.arguments import container_of, whole_number
 from sz3_split.lazy_array import Array
 from sz3_split.storage.records import read_placed
@@ -240,8 +240,25 @@ class _Contents:
             return old
         return self._variable(self.header.arrays[number], old.dims, old.attrs, old.encoding)
 
-    def decoded(self, group: str, drop_variables: Any, decoders: Any) -> xarray.Dataset:
-        raw = self.groups[group]
+    def without_group(self) -> xarray.Dataset:
+        """The root group, or a file's only data variable and its coordinates, wherever they lie."""
+        main, root = self.header.main, self.groups["/"]
+        if not (main and "main" in main.layout.dataset):
+            return root
+        group, name = posixpath.split(main.name)
+        if group == "/":
+            return root
+        own = self.groups[group]
+        wanted = {*own[name].dims, *map(posixpath.basename, named_by(own[name].attrs, LOCATING))}
+        coordinates = {
+            key: variable
+            for other in self.groups.values()
+            for key, variable in other.variables.items()
+            if key in wanted and variable.sizes.items() <= own[name].sizes.items()
+        }
+        return xarray.Dataset(coordinates | dict(own.variables), attrs=root.attrs | own.attrs)
+
+    def decoded(self, raw: xarray.Dataset, drop_variables: Any, decoders: Any) -> xarray.Dataset:
         dataset = xarray.decode_cf(raw, drop_variables=drop_variables, **decoders)
         dataset.encoding = raw.encoding
         dataset.set_close(self.close)
@@ -281,7 +298,8 @@ class Backend(BackendEntrypoint):
         **decoders: Any,
     ) -> xarray.Dataset:
         contents = _Contents(filename_or_obj, cache_bytes)
-        return contents.decoded(contents.within(group)[0], drop_variables, decoders)
+        raw = contents.groups[contents.within(group)[0]] if group else contents.without_group()
+        return contents.decoded(raw, drop_variables, decoders)
 
     def open_groups_as_dict(  # type: ignore[override]
         self,
@@ -296,7 +314,7 @@ class Backend(BackendEntrypoint):
         paths = contents.within(group)
         return {
             posixpath.relpath(path, paths[0]) if group else path: contents.decoded(
-                path, drop_variables, decoders
+                contents.groups[path], drop_variables, decoders
             )
             for path in paths
         }

@@ -9,7 +9,8 @@ from contextlib import closing
 from typing import Any
 
 from sz3_split.choices import ENDING
-from sz3_split.container.reader import Container
+from sz3_split.container.header import MAGIC
+from sz3_split.container.reader import Container, find_last_header, read_header_at
 from sz3_split.errors import DamageError
 from sz3_split.execution.executor import Executor
 from sz3_split.jobs.compress import compress, has_settings_of
@@ -40,11 +41,11 @@ def compress_counterpart(
     if writing.resume and os.path.isfile(dst):
         has_time = has_time_of(status, dst)
         with closing(InputFile(dst)) as file:
-            has_settings = has_settings_of(file, collection.make_header())
             try:
-                if has_settings and _is_finished(executor, file, original, has_time, verify):
-                    return None
-                if has_time and not has_settings:
+                if has_settings_of(file, collection.make_header()):
+                    if _is_finished(executor, file, original, has_time, verify):
+                        return None
+                elif has_time and _has_lost_both_headers(file):
                     Container(file)
             except DamageError:
                 # It is our own output, and the original is at hand to make it again.
@@ -53,6 +54,12 @@ def compress_counterpart(
     summary = compress(executor, collection, dst, writing, verify=verify)
     copy_status(status, dst)
     return summary
+
+
+def _has_lost_both_headers(file: InputFile) -> bool:
+    """Whether it begins as a container, and no longer says which settings it had."""
+    has_magic = file.read(0, len(MAGIC)).tobytes() == MAGIC
+    return has_magic and not (read_header_at(file, 0) or find_last_header(file))
 
 
 def _is_finished(

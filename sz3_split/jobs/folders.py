@@ -274,12 +274,6 @@ def decompress_tree(executor: Executor, src: str, dst: Any, options: Options) ->
     writing = dataclasses.replace(options.writing, is_one_of_many=True)
     options = dataclasses.replace(options, writing=writing)
     tree = Tree.of(src)
-    if Unfinished.NAME + ENDING in tree.files:
-        del tree.files[Unfinished.NAME + ENDING]
-        tree.failures.append(
-            f"{os.path.join(src, Unfinished.NAME + ENDING)} would take the name of this job's own "
-            "record; decompress it by itself"
-        )
     mark = Unfinished(src, dst, resume=writing.resume)
     task = _Decompressing(src, dst, options, mark.since)
     try:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sz3_split.choices import ENDING
 from sz3_split.errors import StorageError, UsageError
 from sz3_split.storage.destination import ExistsError
 from sz3_split.storage.files import Version, explained
@@ -42,6 +43,9 @@ class Tree:
             self.links[name] = os.readlink(entry)
         elif entry.is_dir():
             self.folders.append(name)
+        elif entry.name.removesuffix(ENDING) == Unfinished.NAME:
+            # It is a job's record and no data, even where an earlier release has compressed it.
+            return
         elif entry.is_file():
             self._versions[name] = Version.of(entry.stat())
             self.files[name] = self._versions[name].size

@@ -12,7 +12,7 @@ import tifffile
 
 import sz3_split
 from sz3_split import cli
-from sz3_split.cli import running
+from sz3_split.cli import inputs, running
 
 from support import assert_promises, harness, listing, netcdf, read, smooth
 
@@ -143,7 +143,8 @@ def test_an_input_may_follow_a_list_of_values(run, line):
         ("compress run.nc t.npy -o one", "give a folder"),
         ("compress run.nc ./run.nc -o out/", "would have one output"),
         ("compress run.nc t.npy --trace job.json", "goes with one input"),
-        ("decompress 100", "name its output with -o"),
+        ("decompress 100", "is not an sz3_split container"),
+        ("decompress 100 -d 5 5", "name its output with -o"),
         ("decompress c.szsplit --region : : 2", "name a file with -o"),
     ],
 )
@@ -193,3 +194,60 @@ def test_a_large_job_gets_the_default_workers_and_a_small_one_gets_one(run, monk
         for line in (f"compress {name}.npy -e 1 --depth 1", f"decompress {name}.npy.szsplit -f"):
             assert json.loads(run(f"{line} --json"))["ran_on"] == ran_on
     assert sz3_split.compress("large.npy", "c", error_bound=1, depth=1).ran_on == "1 thread"
+
+
+def test_a_mistaken_name_stops_the_command_before_anything_is_replaced(run):
+    run("compress run.nc")
+    exact = read("run.nc.szsplit")
+    assert "put -o before it" in run("compress run.nc -e 1 out.szsplit -f", 2)
+    assert "did you mean run.nc.szsplit?" in run("decompress run.nc", 2)
+    assert read("run.nc.szsplit") == exact
+
+
+def test_resume_replaces_only_a_damaged_container_that_shows_no_other_settings(run):
+    run("compress t.npy -e 0.1")
+    sound, status = read("t.npy.szsplit"), os.stat("t.npy")
+
+    def resume_onto(data, bound, exit_status):
+        Path("t.npy.szsplit").write_bytes(data)
+        os.utime("t.npy.szsplit", ns=(status.st_atime_ns, status.st_mtime_ns))
+        run(f"compress t.npy -e {bound} --resume", exit_status)
+        return read("t.npy.szsplit")
+
+    for kept in (read("run.nc"), sound[:-9], bytes(20) + sound[20:]):
+        assert resume_onto(kept, 0.2, 2) == kept
+    for damaged in (sound[:20], sound[:-9], bytes(20) + sound[20:]):
+        assert resume_onto(damaged, 0.1, 0) == sound
+
+
+def test_the_record_of_a_refused_job_is_not_archived(run):
+    os.mkdir("ar")
+    for name in "ab":
+        Path("ar", name).write_text(name)
+    run("compress ar")
+    os.unlink("ar/b")
+    assert "ar/a exists" in run("decompress ar.szsplit", 1)
+    run("compress ar -f")
+    run("verify ar.szsplit --original ar")
+    run("decompress ar.szsplit -o back")
+    assert sorted(os.listdir("ar.szsplit")) == ["a.szsplit", "b.szsplit"]
+    assert sorted(os.listdir("back")) == ["a", "b"]
+
+
+def test_a_folder_whose_outputs_all_exist_gives_only_errors(capsys):
+    os.renames("t.npy", "ar/t.npy")
+    assert cli.run(["compress", "ar", "-q"]) == 0
+    assert cli.run(["compress", "ar"]) == 1
+    assert not capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("url", "name"),
+    [
+        ("http://host/my%20run.npy.szsplit?key=1", "my run.npy.szsplit"),
+        ("https://host/..%2F..%2Fa%00.szsplit", "a%00.szsplit"),
+        ("s3://bucket/my%20run.szsplit", "my%20run.szsplit"),
+    ],
+)
+def test_the_name_in_a_url(url, name):
+    assert inputs._plain_path(url) == name

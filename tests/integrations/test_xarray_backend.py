@@ -4,6 +4,7 @@ import os
 import pickle
 from pathlib import Path
 
+import h5py
 import netCDF4
 import numpy as np
 import pytest
@@ -73,3 +74,20 @@ def test_names_that_end_in_nul():
 def test_the_netcdf_librarys_oldest_test_file():
     wanted = restored(Path(os.environ["SZ3_SPLIT_FILES"], "beyond_cf/ref_nctest_classic.nc"))
     xarray.testing.assert_identical(xarray.load_dataset("c.szsplit", decode_times=False), wanted)
+
+
+@pytest.mark.parametrize("has_scale", [False, True])
+def test_the_only_variable_comes_from_its_group(has_scale):
+    values = smooth((30, 100))
+    with h5py.File("in.h5", "w") as file:
+        file["g/d"] = values
+        if has_scale:
+            for axis, name in enumerate("yx"):
+                file[name] = np.arange(values.shape[axis])
+                file[name].make_scale()
+                file["g/d"].dims[axis].attach_scale(file[name])
+    sz3_split.compress("in.h5", "c.szsplit", error_bound=0.1)
+    found = xarray.load_dataset("c.szsplit")
+    assert np.abs(found.d - values).max() <= 0.1
+    assert set(found.coords) == ({"x", "y"} if has_scale else set())
+    assert "d" not in xarray.load_dataset("c.szsplit", group="/")

@@ -1,4 +1,4 @@
-"""Tells masks, classes and axes from fields by their values, where a file does not declare them."""
+"""Tells masks, classes and grids from fields by their values, where a file declares nothing."""
 
 import math
 from collections.abc import Iterator
@@ -6,14 +6,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sz3_split.arrays import Array, Shape
+from sz3_split.arrays import Array, Shape, is_integer
+from sz3_split.formats.inventory import WHOLE_NUMBERS
+from sz3_split.formats.meaning import Meaning
 from sz3_split.formats.source import Source
 from sz3_split.plan import Box, default_depth, plan_blocks, plan_layers
 
 # Past these, every value of the type is whole, which then says nothing.
 _LARGEST_WHOLE = {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24, "float64": 2**53}
-_SMALLEST_MARKER = 99
+# With a coarser step, every packed value is near a whole number, which says nothing either.
+_COARSEST_STEP = 0.5
+# A packer that truncates is off by a step, and a scale in single precision adds a little.
+_ROUNDING_IN_STEPS = 1.1
+_SMALLEST_MARKER, _MOST_MARKERS = 9, 4
+_LONGEST_MESH_AXIS = 1 << 20
 _PROBE_VALUES, _PIECE_VALUES = 1 << 12, 1 << 16
+
+Lines = dict[int, Array]
+"""For each axis along which alone an array may vary: its values, with NaN for those unseen."""
 
 
 class Survey(NamedTuple):
@@ -26,89 +36,126 @@ class Survey(NamedTuple):
     may_be_whole: bool = True
     largest_whole: float = -1
     """In magnitude. It is negative if there is none."""
-    marker: float | None = None
-    """The one value that is not whole, such as an undeclared -9999.9 or 1e20."""
+    markers: frozenset[float] = frozenset()
+    """The few values that are not whole, such as an undeclared -99.9 or 1e20."""
     may_rise: bool = True
     may_fall: bool = True
     ends: tuple[float, float] | None = None
     """The first and the last value."""
+    lines: Lines | None = None
+    """Of a meshgrid. None until a value is seen."""
 
     @property
     def why_exact(self) -> str | None:
         """None for a field."""
         if self.may_be_whole:
-            return "holds only whole numbers" if self.largest_whole >= 0 else "has no valid values"
-        return "has one axis, and is in order" if self.may_rise or self.may_fall else None
+            return WHOLE_NUMBERS if self.largest_whole >= 0 else "has no valid values"
+        if self.may_rise or self.may_fall:
+            return "has one axis, and is in order"
+        return None if self.lines == {} else "varies along one axis at most, and is in order"
 
     def then(self, later: "Survey") -> "Survey":
         """Of these values, followed by those."""
-        largest = max(self.largest_whole, later.largest_whole)
-        markers = {self.marker, later.marker} - {None}
-        marker = markers.pop() if markers else None
-        is_far = marker is None or abs(marker) >= max(_SMALLEST_MARKER, 2 * largest)
-        may_be_whole = self.may_be_whole and later.may_be_whole and is_far and not markers
+        largest, markers = (
+            max(self.largest_whole, later.largest_whole),
+            self.markers | later.markers,
+        )
+        are_markers = len(markers) <= _MOST_MARKERS and all(
+            one <= -_SMALLEST_MARKER or one >= max(_SMALLEST_MARKER, 2 * largest) for one in markers
+        )
+        may_be_whole = self.may_be_whole and later.may_be_whole and are_markers
         may_rise, may_fall = self.may_rise and later.may_rise, self.may_fall and later.may_fall
         ends = self.ends or later.ends
         if self.ends and later.ends:
             may_rise &= self.ends[1] <= later.ends[0]
             may_fall &= self.ends[1] >= later.ends[0]
             ends = self.ends[0], later.ends[1]
-        return Survey(may_be_whole, largest, marker, may_rise, may_fall, ends)
+        lines = _joined(self.lines, later.lines)
+        return Survey(may_be_whole, largest, markers, may_rise, may_fall, ends, lines)
 
 
-def survey(source: Source, block: Shape | None = None) -> Survey:
+def survey(source: Source, block: Box | None = None) -> Survey:
     """If the source holds only a `block` of the array that its layout describes, of that block."""
     meaning, shape = source.meaning, source.layout.shape
-    is_line = sum(length > 1 for length in shape) == 1 and meaning.dtype.kind != "c"
-    is_float = meaning.dtype.name in _LARGEST_WHOLE and not meaning.is_packed
-    unread = Survey(may_be_whole=is_float, may_rise=is_line, may_fall=is_line)
-    shape = shape if block is None else block
-    if not unread.why_exact or 0 in shape:
+    long_axes = 0 if meaning.dtype.kind == "c" else sum(length > 1 for length in shape)
+    unread = Survey(
+        may_be_whole=_can_show_fractions(meaning),
+        may_rise=long_axes == 1,
+        may_fall=long_axes == 1,
+        lines=None if long_axes > 1 else {},
+    )
+    block = Box.whole(shape) if block is None else block
+    if not unread.why_exact or not block.size:
         return unread
 
     def continued(found: Survey, boxes: Iterator[Box]) -> Survey:
         for box in boxes:
-            values = source.read(box).reshape(-1).view(meaning.dtype)
+            values = source.read(box).view(meaning.dtype)
+            if found.lines != {}:
+                start = tuple(a + b for a, b in zip(block.start, box.start, strict=True))
+                found = found.then(Survey(lines=_lines_of(values, start, shape)))
+            values = values.reshape(-1)
             for at in range(0, values.size, _PIECE_VALUES):
                 piece = values[at : at + _PIECE_VALUES]
                 with np.errstate(invalid="ignore"):
                     piece = piece[np.isfinite(piece) & ~np.isin(piece, meaning.fills)]
-                found = found.then(_of_values(piece, found))
+                found = found.then(_of_values(piece, meaning, found))
                 if not found.why_exact:
                     return found
         return found
 
     # A few values from the middle show nearly every field for what it is.
-    probed = continued(unread, iter([_middle(shape, source.chunk_shape or shape)]))
-    if not probed.why_exact:
-        return probed
-    if source.chunk_shape:
-        blocks = plan_blocks(shape, source.chunk_shape)
-    else:
-        blocks = plan_layers(shape, default_depth(shape), 8)
-    return continued(unread, map(blocks.box, blocks.tiles))
+    probed = continued(unread, iter([_middle(block.shape, source.chunk_shape)]))
+    return (
+        continued(unread, _boxes(block.shape, source.chunk_shape)) if probed.why_exact else probed
+    )
 
 
-def _middle(shape: Shape, chunk: Shape) -> Box:
+def is_static(source: Source, axis: int) -> bool:
+    """Whether it has several steps along this axis, and all are the same."""
+    shape = source.layout.shape
+
+    def at_step(step: int, box: Box) -> Box:
+        start, lengths = list(box.start), list(box.shape)
+        start[axis], lengths[axis] = step, 1
+        return Box(tuple(start), tuple(lengths))
+
+    def repeats_first_step(box: Box) -> bool:
+        # Bits are compared, so that NaN equals NaN.
+        values, first = (source.read(one)[..., None].view("u1") for one in (box, at_step(0, box)))
+        return bool((values == first).all())
+
+    if shape[axis] < 2:
+        return False
+    probe = at_step(shape[axis] - 1, _middle(shape, source.chunk_shape))
+    boxes = _boxes(shape, source.chunk_shape)
+    return repeats_first_step(probe) and all(map(repeats_first_step, boxes))
+
+
+def _boxes(shape: Shape, chunk: Shape | None) -> Iterator[Box]:
+    plan = plan_blocks(shape, chunk) if chunk else plan_layers(shape, default_depth(shape), 8)
+    return map(plan.box, plan.tiles)
+
+
+def _middle(shape: Shape, chunk: Shape | None) -> Box:
     """A small box within one chunk."""
     start, lengths = [length // 2 for length in shape], list[int]()
-    for at, length, step in reversed(list(zip(start, shape, chunk, strict=True))):
+    for at, length, step in reversed(list(zip(start, shape, chunk or shape, strict=True))):
         lengths.insert(0, min(length - at, step - at % step, _PROBE_VALUES // math.prod(lengths)))
     return Box(tuple(start), tuple(lengths))
 
 
-def _of_values(values: Array, earlier: Survey) -> Survey:
+def _can_show_fractions(meaning: Meaning) -> bool:
+    if is_integer(meaning.dtype):
+        return meaning.can_unpack and abs(meaning.scale) <= _COARSEST_STEP
+    return meaning.can_unpack and meaning.dtype.name in _LARGEST_WHOLE
+
+
+def _of_values(values: Array, meaning: Meaning, earlier: Survey) -> Survey:
     """It skips the tests that the `earlier` values have failed."""
     found = Survey()
     if values.size and earlier.may_be_whole:
-        sizes = np.abs(values)
-        is_whole = (sizes == np.floor(sizes)) & (sizes <= _LARGEST_WHOLE[values.dtype.name])
-        others = values[~is_whole]
-        found = Survey(
-            may_be_whole=bool((others == others[:1]).all()),
-            largest_whole=float(sizes[is_whole].max(initial=-1)),
-            marker=float(others[0]) if others.size else None,
-        )
+        found = _of_whole_numbers(values, meaning)
     if values.size and (earlier.may_rise or earlier.may_fall):
         found = found._replace(
             may_rise=bool((values[1:] >= values[:-1]).all()),
@@ -116,3 +163,48 @@ def _of_values(values: Array, earlier: Survey) -> Survey:
             ends=(values[0].item(), values[-1].item()),
         )
     return found
+
+
+def _of_whole_numbers(values: Array, meaning: Meaning) -> Survey:
+    """Packed values are judged in physical units."""
+    step = abs(meaning.scale) if is_integer(meaning.dtype) else 0.0
+    slack = min(_ROUNDING_IN_STEPS * step, _COARSEST_STEP / 2)
+    with np.errstate(all="ignore"):
+        numbers = meaning.unpack(values) if meaning.is_packed else values
+        sizes = np.abs(np.rint(numbers))
+        is_whole = np.abs(np.abs(numbers) - sizes) <= slack
+    is_whole &= sizes <= _LARGEST_WHOLE.get(meaning.dtype.name, math.inf)
+    others, markers = numbers[~is_whole], set[float]()
+    while others.size and len(markers) <= _MOST_MARKERS:
+        markers.add(float(others[0]))
+        others = others[others != others[0]]
+    return Survey(largest_whole=float(sizes[is_whole].max(initial=-1)), markers=frozenset(markers))
+
+
+def _lines_of(values: Array, start: Shape, shape: Shape) -> Lines:
+    """Of the values that lie at `start` in an array of this shape."""
+    lines = {}
+    for axis, length in enumerate(shape):
+        line = values[tuple(slice(None if other == axis else 1) for other in range(len(shape)))]
+        if 1 < length <= _LONGEST_MESH_AXIS and _is_ordered(line) and (values == line).all():
+            lines[axis] = np.full(length, np.nan)
+            lines[axis][start[axis] : start[axis] + line.size] = line.reshape(-1)
+    return lines
+
+
+def _joined(these: Lines | None, those: Lines | None) -> Lines | None:
+    if these is None or those is None:
+        return those if these is None else these
+    lines = {}
+    for axis in these.keys() & those.keys():
+        line = np.fmin(these[axis], those[axis])
+        agree = np.array_equal(line, np.fmax(these[axis], those[axis]), equal_nan=True)
+        if agree and _is_ordered(line[~np.isnan(line)]):
+            lines[axis] = line
+    return lines
+
+
+def _is_ordered(line: Array) -> bool:
+    line = line.reshape(-1)
+    with np.errstate(invalid="ignore"):
+        return bool((line[1:] >= line[:-1]).all() or (line[1:] <= line[:-1]).all())

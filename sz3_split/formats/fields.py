@@ -13,7 +13,14 @@ from typing import Any, NamedTuple
 from sz3_split.arrays import DType, Shape, is_integer
 from sz3_split.choices import TYPE_NAMES
 from sz3_split.formats import meaning
-from sz3_split.formats.inventory import COORDINATE, LOCATING, NO_NUMBERS, named_by
+from sz3_split.formats.inventory import (
+    COORDINATE,
+    INTEGERS,
+    LOCATING,
+    NO_NUMBERS,
+    QUANTIZED,
+    named_by,
+)
 from sz3_split.formats.meaning import Meaning, text_of
 
 _FEWEST_VALUES = 1024
@@ -31,7 +38,7 @@ _OF_QUANTIZATION = re.compile(
     r"_?quantiz.*|least_significant_digit|number_of_significant_(digits|bits)", re.IGNORECASE
 )
 _TELLING = {*_NAMING_COORDINATES, *_OF_COORDINATES, *_OF_FLAGS, *meaning.PACKING}
-_TELLING |= {"units", "Units", "standard_name"}
+_TELLING |= {"units", "Units", "standard_name", "stagger"}
 
 _TIME_UNITS = re.compile(r"\w+ +since ")
 _PLACE_UNITS = re.compile(r"deg(rees?)?[_ ]?(north|east|N|E)$", re.IGNORECASE)
@@ -52,10 +59,22 @@ _NOT_A_FIELD = re.compile(
     )(_({_MESH_PART}|[cmtuvw]|b(ou)?nds|vertices|triangle|offset|counter|deg|rad|[0-9]d?|on_.*))*
     | ({_MESH_PART}_)+(spacing|distance|length|width|volume|angle)s?
     | ([xyz]|d[a-z]|angle)_{_MESH_PART} | (.*_)?{_MESH_PART}_[xyz] | [xyz]_[uvw] | d[xyz][tuvw]?
+    | coord(inate)?s? | mapfac_.* | (sin|cos)alpha | landfrac
+    | e_[123][tuvfw](_0)? | (glam|gphi)[tuvf]
     """,
     re.VERBOSE,
 )
 _TIME_AXIS = re.compile(rf"t|(.*_)?({_TIME})(_.*)?")
+# Some models give parts of their grids names that a field could have too. Each pattern on the left
+# takes those on its right along, in a file where it matches two names.
+_WRF_GRID = "F|E|HGT(_M)?|MF_VX_INV"
+_MODEL_GRIDS = {
+    "XLAT.*|XLONG.*|MAPFAC_.*|(SIN|COS)ALPHA": _WRF_GRID,
+    "e[123][tuvfw](_0)?|(glam|gphi)[tuvf]": "ff(_[tf])?|gdep[tw](_0)?|bathy_metry",  # NEMO
+    "[XY][CG]|rA[swz]?": "d[xy][CFGUV]|hFac[CSW]|Angle(CS|SN)|fCoriG?|Depth|R_low",  # MITgcm
+    "p[mn]|(lon|lat|[xy])_rho": "dndx|dmde|f|h(raw)?|angle",  # ROMS
+}
+_GRID_GROUPS = {"grid", "mesh"}
 
 
 class Declared(NamedTuple):
@@ -67,7 +86,7 @@ class Declared(NamedTuple):
     shape: Shape
     attributes: Mapping[str, Any] = {}
     dimensions: Sequence[str] = ()
-    """The names of those axes that have one."""
+    """The names of its axes, with an empty one for an axis that has none."""
     is_unlimited: bool = False
     """It has an axis along which it can grow."""
     is_scale: bool = False
@@ -89,17 +108,38 @@ def why_exact(
     """
     every = (*other_attributes, *(one.attributes for one in variables))
     coordinates = {name for attributes in every for name in _coordinates_named_by(attributes)}
-    reasons = [_by_declaration(one, coordinates) for one in variables]
-    by_names = list(map(_by_name, variables))
-    data = [
-        one
-        for one, reason, by_name in zip(variables, reasons, by_names, strict=True)
-        if reason not in (NO_NUMBERS, COORDINATE) and not by_name
-    ]
-    by_time = _by_time_axis(variables, data)
+    grid = _model_grid(variables)
+    reasons, data = [], []
+    for one in variables:
+        reason, by_name = _by_declaration(one, coordinates), _by_name(one, grid)
+        if reason not in (NO_NUMBERS, COORDINATE):
+            reason = by_name or reason
+            # A small variable, such as the dates of a few records, says nothing of the large ones.
+            # One that has no records yet counts as having one.
+            if not by_name and math.prod(filter(None, one.shape)) >= _FEWEST_VALUES:
+                data.append(one)
+        reasons.append(reason)
+    by_time, by_group = _by_time_axis(variables, data), _by_group(variables, data)
     return [
-        next(filter(None, found), None) for found in zip(reasons, by_time, by_names, strict=True)
+        next(filter(None, found), None) for found in zip(reasons, by_time, by_group, strict=True)
     ]
+
+
+def time_axes(variables: Sequence[Declared]) -> list[int | None]:
+    """For each variable of a file, the axis that counts its steps, if any does."""
+    times = {
+        posixpath.basename(one.names[0])
+        for one in variables
+        if _TIME_UNITS.match(_units(one)) or text_of(one.attributes.get("axis")) == "T"
+    }
+
+    def axis_of(one: Declared) -> int | None:
+        for axis, name in enumerate(one.dimensions):
+            if name in times or _TIME_AXIS.fullmatch(_words(name)):
+                return axis
+        return 0 if one.is_unlimited else None
+
+    return list(map(axis_of, variables))
 
 
 def _coordinates_named_by(attributes: Mapping[str, Any]) -> Iterator[str]:
@@ -126,9 +166,9 @@ def _by_declaration(variable: Declared, coordinates: set[str]) -> str | None:
     if _OF_FLAGS.intersection(attributes):
         return "holds flags"
     if is_integer(dtype) and not Meaning.of(dtype.newbyteorder("="), attributes).is_packed:
-        return "holds integers"
+        return INTEGERS
     if any(map(_OF_QUANTIZATION.fullmatch, attributes)):
-        return "states the precision to which it was quantized"
+        return QUANTIZED
     if math.prod(variable.shape) < _FEWEST_VALUES:
         return f"has under {_FEWEST_VALUES} values"
     return None
@@ -136,34 +176,49 @@ def _by_declaration(variable: Declared, coordinates: set[str]) -> str | None:
 
 def _by_time_axis(variables: Sequence[Declared], data: Sequence[Declared]) -> Iterator[str | None]:
     """What stays the same while the `data` change is a grid, a depth or a mask."""
-    times = {
-        posixpath.basename(one.names[0])
-        for one in variables
-        if _TIME_UNITS.match(_units(one)) or text_of(one.attributes.get("axis")) == "T"
-    }
-
-    def has_time(one: Declared) -> bool:
-        return one.is_unlimited or any(
-            name in times or _TIME_AXIS.fullmatch(_words(name)) for name in one.dimensions
-        )
-
-    # A short series, such as the dates of a few records, says nothing of the large arrays.
-    changing = [
-        one.shape
-        for one in data
-        if has_time(one) and (len(one.shape) > 1 or math.prod(one.shape) >= _FEWEST_VALUES)
-    ]
+    axes = zip(variables, time_axes(variables), strict=True)
+    timed = {one.names[0] for one, axis in axes if axis is not None}
+    changing = [one.shape for one in data if one.names[0] in timed]
     # Axes without names can be told only by their lengths.
     slices = {shape[axis:] for shape in changing for axis in range(1, len(shape))}
     for one in variables:
-        is_beside = bool(changing) if one.dimensions else one.shape in slices
-        yield "lacks the time axis of the others" if is_beside and not has_time(one) else None
+        is_beside = bool(changing) if any(one.dimensions) else one.shape in slices
+        is_static = is_beside and one.names[0] not in timed
+        yield "lacks the time axis of the others" if is_static else None
 
 
-def _by_name(variable: Declared) -> str | None:
+def _by_group(variables: Sequence[Declared], data: Sequence[Declared]) -> Iterator[str | None]:
+    """Where all the `data` lie in a group named Grid, as in GPM's products, they are its fields."""
+
+    def is_inside(one: Declared) -> bool:
+        return not _GRID_GROUPS.isdisjoint(one.names[0].lower().split("/")[:-1])
+
+    has_data_outside = not all(map(is_inside, data))
+    for one in variables:
+        is_axis = posixpath.basename(one.names[0]).lower() in ("x", "y", "z")
+        is_grid = is_inside(one) and (has_data_outside or is_axis)
+        yield "lies in the group of a grid or mesh" if is_grid else None
+
+
+def _model_grid(variables: Sequence[Declared]) -> set[str]:
+    """The names that belong to the grid of the model that wrote the file."""
+    names = {posixpath.basename(one.names[0]) for one in variables}
+    patterns = [
+        f"{marks}|{others}"
+        for marks, others in _MODEL_GRIDS.items()
+        if len(list(filter(re.compile(marks).fullmatch, names))) > 1
+    ]
+    # WRF gives this to each variable, so it also marks an extract.
+    if any("stagger" in one.attributes for one in variables):
+        patterns.append(_WRF_GRID)
+    return {name for name in names if any(re.fullmatch(one, name) for one in patterns)}
+
+
+def _by_name(variable: Declared, grid: set[str]) -> str | None:
     if _AREA_UNITS.fullmatch(_units(variable)):
         return "has the units of an area"
-    if any(_NOT_A_FIELD.fullmatch(_words(posixpath.basename(name))) for name in variable.names):
+    names = map(posixpath.basename, variable.names)
+    if any(name in grid or _NOT_A_FIELD.fullmatch(_words(name)) for name in names):
         return "is named like part of a grid, a time, a weight or a mask"
     return None
 

@@ -48,8 +48,10 @@ def opened_inventory(file: InputFile) -> Iterator[Inventory]:
                 variables.append(_variable(node, names, cut_out))
                 declared.append(_declared(node, names, datasets.dimensions))
         reasons = fields.why_exact(declared, other_attributes)
-        for variable, reason in zip(variables, reasons, strict=True):
-            variable.why_exact = reason
+        for variable, reason, axis in zip(
+            variables, reasons, fields.time_axes(declared), strict=True
+        ):
+            variable.why_exact, variable.time_axis = reason, axis
         yield Inventory("HDF5", variables, list(dict.fromkeys(linked)))
 
 
@@ -117,7 +119,7 @@ def _declared(
         dataset.dtype,
         dataset.shape,
         attributes,
-        dimensions=[name for name in dimensions.names_of(dataset) if name],
+        dimensions=[name or "" for name in dimensions.names_of(dataset)],
         is_unlimited=None in dataset.maxshape,
         is_scale=dataset.is_scale,
     )

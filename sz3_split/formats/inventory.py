@@ -16,6 +16,8 @@ from sz3_split.storage.places import Holes
 LOCATING = ("coordinates", "bounds", "climatology", "grid_mapping")
 REFERENCES = (*LOCATING, "cell_measures", "formula_terms", "ancillary_variables")
 COORDINATE, NO_NUMBERS = "is a coordinate or describes one", "holds no numbers"
+INTEGERS, WHOLE_NUMBERS = "holds integers", "holds only whole numbers"
+QUANTIZED = "states the precision to which it was quantized"
 
 
 class UnsuitableError(UsageError):
@@ -36,6 +38,14 @@ class Cutout(NamedTuple):
         return cls(source, Holes(runs, period, source.layout.nbytes // runs.nbytes))
 
 
+class Described(NamedTuple):
+    """What is known of a `Variable` once its file is closed."""
+
+    names: Sequence[str]
+    nbytes: int
+    why_exact: str | None
+
+
 @dataclass
 class Variable:
     names: Sequence[str]
@@ -53,10 +63,14 @@ class Variable:
     is_main_array: bool = False
     """The file is there for this array, so a bound for the file is meant for it."""
     is_scalar: bool = False
+    time_axis: int | None = None
 
     @cached_property
     def cutout(self) -> Cutout:
         return self.cut_out()
+
+    def described(self) -> Described:
+        return Described(self.names, self.nbytes, self.why_exact)
 
 
 @dataclass

@@ -183,7 +183,7 @@ def take_inventory(file: InputFile) -> Inventory:
         )
         for name, one in schema.variables.items()
     ]
-    reasons = fields.why_exact(declared, [schema.attributes])
+    reasons, axes = fields.why_exact(declared, [schema.attributes]), fields.time_axes(declared)
     variables = [
         Variable(
             [f"/{name}"],
@@ -192,8 +192,9 @@ def take_inventory(file: InputFile) -> Inventory:
             is_plain=True,
             why_exact=reason,
             is_scalar=not one.shape,
+            time_axis=axis,
         )
-        for (name, one), reason in zip(schema.variables.items(), reasons, strict=True)
+        for (name, one), reason, axis in zip(schema.variables.items(), reasons, axes, strict=True)
     ]
     return Inventory("NetCDF-3", variables)
 

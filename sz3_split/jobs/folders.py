@@ -29,6 +29,7 @@ from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Job, Ledger, Result
 from sz3_split.execution.local import LocalExecutor
 from sz3_split.formats.detection import opened_inventory
+from sz3_split.formats.inventory import Described
 from sz3_split.jobs.checking import worst_of
 from sz3_split.jobs.counterparts import compress_counterpart, decompress_counterpart
 from sz3_split.jobs.decompress import Options
@@ -218,12 +219,12 @@ def matched_tree(src: str, dst: str, rules: Rules) -> tuple[Tree, list[str]]:
         raise UsageError(f"--size is that of one container, and {src} gives many; use --ratio")
     tree = Tree.of(src)
     variables, again = itertools.tee(_variables_in(src, tree) if rules.rules else ())
-    if patterns := rules.unmatched(names for names, _ in variables):
+    if patterns := rules.unmatched(one.names for one in variables):
         raise UsageError(f"--var {patterns[0]} matches nothing in any file of {src}")
     return tree, idle_rule_warnings(rules, again)
 
 
-def _variables_in(folder: str, tree: Tree) -> Iterator[tuple[Sequence[str], str | None]]:
+def _variables_in(folder: str, tree: Tree) -> Iterator[Described]:
     """A file is opened only when its turn comes, since the first usually settles it."""
     for name in tree.files:
         try:
@@ -231,7 +232,7 @@ def _variables_in(folder: str, tree: Tree) -> Iterator[tuple[Sequence[str], str 
                 closing(InputFile(os.path.join(folder, name))) as file,
                 opened_inventory(file) as found,
             ):
-                variables = [(variable.names, variable.why_exact) for variable in found.variables]
+                variables = [one.described() for one in found.variables]
         except Exception:
             continue  # The job itself reports the file.
         yield from variables

@@ -257,7 +257,7 @@ def of_arrays(
         notes = (*packing_notes(source), *source.notes)
         collection.notes += [f"{source.layout.name}: {note}" for note in notes]
     collection.notes += exact_notes(collection.left_exact)
-    collection.warnings += idle_rule_warnings(rules, ((v.names, v.why_exact) for v in variables))
+    collection.warnings += idle_rule_warnings(rules, variables)
     return collection
 
 
@@ -325,8 +325,7 @@ def of_whole_file(
                 "virtual dataset reads as fill values"
             )
     if not is_one_of_many:
-        reasons = ((variable.names, variable.why_exact) for variable in variables)
-        collection.warnings += idle_rule_warnings(rules, reasons)
+        collection.warnings += idle_rule_warnings(rules, variables)
         collection.notes += exact_notes(collection.left_exact)
     return collection
 

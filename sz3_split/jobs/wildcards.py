@@ -1,13 +1,23 @@
 """Keeps wildcards to the fields, and tells the user what they left exact."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
 from sz3_split.errors import counted
 from sz3_split.formats import fields
-from sz3_split.formats.field_values import Survey, survey
-from sz3_split.formats.inventory import NO_NUMBERS, Cutout, UnsuitableError, Variable
+from sz3_split.formats.field_values import Survey, is_static, survey
+from sz3_split.formats.inventory import (
+    INTEGERS,
+    NO_NUMBERS,
+    QUANTIZED,
+    WHOLE_NUMBERS,
+    Cutout,
+    Described,
+    UnsuitableError,
+    Variable,
+)
 from sz3_split.formats.memory import MemorySource
 from sz3_split.formats.source import Source
 from sz3_split.jobs.rules import Choice, Rule, Rules
@@ -15,18 +25,26 @@ from sz3_split.results import ExactVariable
 from sz3_split.storage.places import NO_RUNS, Holes
 
 _MOST_NAMED = 3
+# A real field may be exact for these reasons. Below this size it is not worth a rule.
+_DOUBTFUL_REASONS, _FEWEST_BYTES_TO_ADVISE = (INTEGERS, WHOLE_NUMBERS, QUANTIZED), 16 << 10
 
 Surveyor = Callable[[Source], Survey]
 
 
 def variables_of(sources: Sequence[Source]) -> list[Variable]:
     """The arrays of a mapping, in the terms of a file's inventory."""
-    reasons = fields.why_exact(list(map(_declared, sources)))
+    declared = list(map(_declared, sources))
+    found = zip(sources, fields.why_exact(declared), fields.time_axes(declared), strict=True)
     return [
         Variable(
-            [one.layout.name], partial(Cutout, one, Holes(NO_RUNS)), one.layout.nbytes, True, reason
+            [one.layout.name],
+            partial(Cutout, one, Holes(NO_RUNS)),
+            one.layout.nbytes,
+            is_plain=True,
+            why_exact=reason,
+            time_axis=axis,
         )
-        for one, reason in zip(sources, reasons, strict=True)
+        for one, reason, axis in found
     ]
 
 
@@ -36,7 +54,7 @@ def _declared(source: Source) -> fields.Declared:
     attributes = {str(name): value for name, value in source.attributes().items()}
     # netCDF4 and xarray name their axes, each under its own word.
     axes = getattr(array, "dimensions", None) or getattr(array, "dims", ())
-    names = [axis for axis in axes if isinstance(axis, str)]
+    names = [axis if isinstance(axis, str) else "" for axis in axes]
     return fields.Declared([layout.name], layout.dtype, layout.shape, attributes, names)
 
 
@@ -55,7 +73,11 @@ def choice_for(
     if choice and choice.request.is_lossy and not choice.is_by_name:
         # Whoever stores the variable reports that it is unsuitable.
         with suppress(UnsuitableError):
-            variable.why_exact = surveyor(variable.cutout.source).why_exact
+            source, axis = variable.cutout.source, variable.time_axis
+            if axis is not None and is_static(source, axis):
+                variable.why_exact = "is the same at every step"
+            else:
+                variable.why_exact = surveyor(source).why_exact
         return choose()
     return choice
 
@@ -72,13 +94,17 @@ def left_exact(variable: Variable, choice: Choice | None, rules: Rules) -> list[
 def exact_notes(variables: Sequence[ExactVariable]) -> list[str]:
     if not variables:
         return []
-    largest = sorted(variables, key=lambda one: -one.raw_bytes)[:_MOST_NAMED]
-    named = "; ".join(f"{one.name} ({one.raw_bytes:,} bytes) {one.reason}" for one in largest)
-    return [
+    by_size = sorted(variables, key=lambda one: -one.raw_bytes)
+    named = (f"{one.name} ({one.raw_bytes:,} bytes) {one.reason}" for one in by_size[:_MOST_NAMED])
+    note = (
         f"{sum(one.raw_bytes for one in variables):,} bytes in "
         f"{counted(len(variables), 'variable')} stay exact, since a wildcard takes only fields. "
-        f"The largest: {named}. To take one, name it in a rule: --var {largest[0].name}:rel=1e-4"
-    ]
+        f"The largest: {'; '.join(named)}"
+    )
+    for name, raw_bytes, reason in by_size[:_MOST_NAMED]:
+        if reason in _DOUBTFUL_REASONS and raw_bytes >= _FEWEST_BYTES_TO_ADVISE:
+            return [f"{note}. If {name} is a field, name it in a rule: --var {name}:rel=1e-4"]
+    return [note]
 
 
 def idle_bound_warning(name: str) -> str:
@@ -88,24 +114,37 @@ def idle_bound_warning(name: str) -> str:
     )
 
 
-def idle_rule_warnings(
-    rules: Rules, variables: Iterable[tuple[Sequence[str], str | None]]
-) -> list[str]:
-    """For the rules that match, but never win. Each variable is its names and its `why_exact`."""
-    idle, reasons = {rule.pattern: rule for rule in rules.rules}, {}
-    for names, why_exact in variables:
-        is_exact = why_exact is not None
-        if choice := rules.choose(names, exact_unless_named=is_exact, is_main_array=False):
-            idle.pop(choice.pattern or "", None)
-        if not idle:
+def idle_rule_warnings(rules: Rules, variables: Iterable[Variable | Described]) -> list[str]:
+    """For the rules that match, but never win."""
+    matched = {rule.pattern: list[Variable | Described]() for rule in rules.rules}
+    for variable in variables:
+        is_exact = variable.why_exact is not None
+        if choice := rules.choose(variable.names, exact_unless_named=is_exact, is_main_array=False):
+            matched.pop(choice.pattern or "", None)
+        if not matched:
             break
-        for pattern, rule in idle.items():
-            if pattern not in reasons and rule.matches(names):
-                reasons[pattern] = _why_idle(rule, names, why_exact)
-    return [f"--var {one} has no effect: {reasons[one]}" for one in idle if one in reasons]
+        for rule in rules.rules:
+            if rule.pattern in matched and rule.matches(variable.names):
+                matched[rule.pattern].append(variable)
+    return [
+        f"--var {rule.pattern} has no effect: {_why_idle(rule, matched[rule.pattern], rules)}"
+        for rule in rules.rules
+        if matched.get(rule.pattern)
+    ]
 
 
-def _why_idle(rule: Rule, names: Sequence[str], why_exact: str | None) -> str:
-    if why_exact in (None, NO_NUMBERS) or rule.is_name_of(names):
+def _why_idle(rule: Rule, matched: Sequence[Variable | Described], rules: Rules) -> str:
+    if not (numeric := [one for one in matched if one.why_exact != NO_NUMBERS]):
+        return "nothing that it matches holds numbers"
+    earlier = dataclasses.replace(rules, rules=rules.rules[: rules.rules.index(rule)], default=None)
+    passed_over = [
+        one
+        for one in numeric
+        if not earlier.choose(
+            one.names, exact_unless_named=bool(one.why_exact), is_main_array=False
+        )
+    ]
+    if not passed_over:
         return "earlier rules take all numbers that it matches"
-    return f"{names[0]} {why_exact}, so only its own name makes it lossy"
+    largest = max(passed_over, key=lambda one: one.nbytes)
+    return f"{largest.names[0]} {largest.why_exact}, so only its own name makes it lossy"

@@ -151,7 +151,8 @@ def test_hdf5_keeps_its_links_references_types_and_other_filters(options):
         file.create_dataset("z/gzip", data=VALUES, dtype=">f8", compression=1, shuffle=True)
         file.create_dataset("z/zstd", data=VALUES.astype("i2"), **hdf5plugin.Zstd())
         file.create_dataset("offset", data=VALUES, scaleoffset=2)
-        file.create_dataset("sparse", (50, 50), "f4", chunks=(9, 9), fillvalue=-1)[:9] = 3.5
+        sparse = file.create_dataset("sparse", (50, 50), "f4", chunks=(9, 9), fillvalue=-1)
+        sparse[:9] = smooth((9, 50))
         file["hard"], file["z/loop"], file["soft"] = file["z/gzip"], file["z"], h5py.SoftLink("/no")
         file["far"], file["zz"] = h5py.ExternalLink("other.h5", "/a"), np.dtype("i2,f4")
         file.create_dataset("a_typed", data=np.ones(3, "i2,f4"), dtype=file["zz"])

@@ -142,6 +142,10 @@ NO_FIELDS = {
     "all missing": CLASSES * np.nan,
     "with a marker": np.where(CLASSES > 90, np.float32(-9999.9), CLASSES),
     "with a huge marker": with_last(CLASSES, 1e20),
+    "with a near marker": np.where(CLASSES > 90, np.float32(-99.9), CLASSES * 2),
+    "with two markers": with_last(np.where(CLASSES > 90, np.float32(-99.9), CLASSES), -88.8),
+    "a meshgrid": np.broadcast_to(-RAMP[:30, None], CLASSES.shape),
+    "a meshgrid along its layers": np.broadcast_to(RAMP[:70, None, None], CLASSES.shape),
     "rising": np.repeat(RAMP, 30),
     "falling with holes": np.where(np.arange(3000) % 7, -RAMP, np.nan)[:, None],
 }
@@ -152,6 +156,8 @@ FIELDS = {
     "rising but for the last": with_last(np.repeat(RAMP, 30), 4000.5),
     "rising in each piece": np.arange(1 << 17) % (1 << 16) / 3,
     "rising on two axes": RAMP.reshape(50, 60),
+    "a meshgrid but for the last": with_last(np.broadcast_to(RAMP[:40], CLASSES.shape), 99.5),
+    "a profile in no order": np.broadcast_to(RAMP[:70, None, None] % 90, CLASSES.shape),
     "complex": CLASSES * (1 + 1j),
 }
 
@@ -191,13 +197,56 @@ def test_names():
         "Latitude TLAT XLONG nav_lon lat2d lon_psi latCell grid_corner_lat xVertex x_rho node_y "
         "dcEdge DXT time scan_time time_bnds SecondOfDay TAREA areacella areaTriangle gw "
         "kiteAreasOnVertex weightsOnEdge gauss_weights LANDMASK mask_rho angleEdge gridSpacing "
-        "edge_node_distances"
+        "edge_node_distances MAPFAC_MX SINALPHA LANDFRAC e1t e3w_0 glamt gphit coordinates"
     )
     real = (
         "T u v z x u_x velocity_x x_wind zFactorCorrected lat_heat_flux latent long_wave flat "
-        "timeMonthly_avg_ssh time_mean leaf_area_index sea_ice_area_fraction masked_sst lifetime"
+        "timeMonthly_avg_ssh time_mean leaf_area_index sea_ice_area_fraction masked_sst lifetime "
+        "F E HGT h f pm Depth"
     )
     assert taken(real) == real
+    for grid in ("XLAT XLONG F E HGT", "XC YC rA dxC Depth", "pm pn h f angle", "e1t e2t ff_f"):
+        assert taken(f"sst {grid}") == "sst"
+    assert taken("rho grid/X mesh/geometry") == "rho"
+    assert taken("Grid/precipitation Grid/X") == "Grid/precipitation"
+
+
+@pytest.mark.parametrize("format", ["NETCDF4", "NETCDF3_CLASSIC"])
+def test_packed_classes_and_what_is_the_same_at_every_step(format):
+    def packed(scale):
+        return {"dtype": "i2", "scale_factor": scale, "add_offset": 10.0, "_FillValue": -32767}
+
+    still = np.broadcast_to(np.where(PLANE > 90, np.nan, PLANE), SERIES.shape)
+    arrays = {"still": still, "moves": with_last(still, 50.5), "HGT": SERIES, "coarse": SERIES * 9}
+    arrays["halves"] = SERIES * 9
+    arrays |= {"classes": SERIES.round() % 21, "soil": SERIES.round() % 8, "fine": SERIES}
+    dataset = xarray.Dataset({name: (("Time", "y", "x"), one) for name, one in arrays.items()})
+    dataset.HGT.attrs["stagger"] = ""
+    scales = {"classes": 1 / 1024, "soil": 21 / 65534, "fine": 0.01, "coarse": 1.0, "halves": 0.5}
+    dataset.to_netcdf("in.nc", format=format, encoding={k: packed(v) for k, v in scales.items()})
+    rules = {"*": {"error_bound": 3}}
+    assert changed_by_compress("in.nc", rules) == {"moves", "fine", "coarse", "halves"}
+
+
+def test_a_small_variable_with_a_time_axis_makes_no_field_a_grid():
+    arrays = {"sst": (("y", "x"), PLANE), "qc": (("time", "k"), np.zeros((1, 2), "f4"))}
+    xarray.Dataset(arrays).to_netcdf("in.nc")
+    assert changed_by_compress("in.nc") == {"sst"}
+
+
+def test_warnings_and_advice_speak_of_the_variable_that_matters():
+    def summary_of(**arrays):
+        with h5py.File("in.h5", "w") as file:
+            file.update(arrays | {"a_title": "text"})
+        return sz3_split.compress("in.h5", "c.szsplit", variables=WILDCARD)
+
+    assert summary_of().warnings[0].endswith("nothing that it matches holds numbers")
+    summary = summary_of(few=PLANE[:2], pressure=SERIES.round())
+    assert "no effect: /pressure holds only whole numbers" in summary.warnings[0]
+    assert summary.notes[0].endswith("--var /pressure:rel=1e-4")
+    notes = " ".join(summary_of(T=SERIES, time=np.arange(9000), lat=SERIES).notes)
+    assert "/time (72,000 bytes)" in notes
+    assert "--var" not in notes
 
 
 REAL_FIELDS = {

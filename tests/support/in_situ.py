@@ -103,6 +103,13 @@ def wildcards(place):
     assert [one.name for one in summary.left_exact] == ["/axis", "/classes"]
     assert read("c") == serial("serial", arrays, error_bound=2)
 
+    arrays = {"mesh": np.tile(ramp[:5], (2048, 1)), "steps": np.tile(ramp[:5], (2048, 1))}
+    arrays["steps"][700:] += 0.25
+    where |= {"offset": [*where["offset"], 0], "shape": [2048, 5]}
+    blocks = {name: place(values[own]) for name, values in arrays.items()}
+    summary = sz3_split.compress(blocks, "c", error_bound=2, **where)
+    assert [one.name for one in summary.left_exact] == ["/mesh"]
+
 
 def refusals():
     (slices, offset), is_odd = own_slices("cubes"), WORLD.rank == 2

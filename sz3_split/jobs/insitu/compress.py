@@ -31,7 +31,7 @@ from sz3_split.jobs.insitu.stripes import Parts, write_stripes
 from sz3_split.jobs.members import Collection, array_sources, of_arrays
 from sz3_split.jobs.rules import Rules
 from sz3_split.jobs.summary import array_summary, summarize
-from sz3_split.plan import default_depth, plan_layers
+from sz3_split.plan import Box, default_depth, plan_layers
 from sz3_split.results import Summary
 from sz3_split.settings import Settings
 from sz3_split.storage.destination import (
@@ -81,7 +81,7 @@ def _prepare(ranks: Ranks, call: Call) -> tuple[Collection, Header, list[tuple[A
 
     def survey_own(source: Source) -> Survey:
         block, offset = blocks[source.layout.name]
-        own[source.layout.name] = offset, survey(source, block.shape)
+        own[source.layout.name] = offset, survey(source, Box(offset, block.shape))
         return own[source.layout.name][1]
 
     # Each rank goes through the rules alone first, to survey its blocks of what a wildcard matches.

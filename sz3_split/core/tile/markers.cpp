@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <optional>
 
 namespace {
 
@@ -35,12 +34,11 @@ bool is_customary(double value) {
   return is_among(kCustomary, value) || is_among(kCustomaryAtEnds, value);
 }
 
-// The value of the type that someone gets who writes this whole number.
-std::optional<u64> bits_for(Type type, double number) {
-  return with_type(type, [=](auto like) -> std::optional<u64> {
+// The value that someone gets who writes this whole number, which lies within the type's range.
+u64 bits_for(Type type, double number) {
+  return with_type(type, [=](auto like) {
     using T = decltype(like);
-    if (number < double(Traits<T>::kLowest) || number > double(Traits<T>::kLargest)) return {};
-    return bits_of(rounded_to<T>(NumberOf<T>(number)));
+    return u64{bits_of(rounded_to<T>(NumberOf<T>(number)))};
   });
 }
 
@@ -61,59 +59,61 @@ struct Cut {
   int low, high;
 };
 
-// The extremes as seen from one end.
+// The extremes as seen from one end, where the outermost has a depth of 0.
 class End {
  public:
   End(Type type, const Extremes& extremes, bool is_low)
-      : type_(type), extremes_(extremes), is_low_(is_low) {}
+      : is_low_(is_low), deepest_(std::min<int>(kExtremesAtEachEnd, extremes.size()) - 1) {
+    for (int depth = 0; depth <= deepest_; ++depth) {
+      at_[depth] = is_low ? extremes[depth] : extremes.rbegin()[depth];
+      values_[depth] = to_double(type, at_[depth].bits);
+      if (depth == 0) continue;
+      const u64 outer = at_[depth - 1].bits, inner = at_[depth].bits;
+      gaps_[depth - 1] =
+          is_low ? span_between(type, outer, inner) : span_between(type, inner, outer);
+    }
+  }
 
   // The most that can be cut off, so that the next value is still known.
-  int deepest() const { return std::min<int>(kExtremesAtEachEnd, extremes_.size()) - 1; }
-
-  const Extreme& at(int depth) const {
-    return extremes_[is_low_ ? depth : extremes_.size() - 1 - depth];
-  }
-
-  double value(int depth) const { return to_double(type_, at(depth).bits); }
-
-  double gap_after(int depth) const {
-    const u64 outer = at(depth).bits, inner = at(depth + 1).bits;
-    return is_low_ ? span_between(type_, outer, inner) : span_between(type_, inner, outer);
-  }
+  int deepest() const { return deepest_; }
+  const Extreme& at(int depth) const { return at_[depth]; }
+  double value(int depth) const { return values_[depth]; }
+  double gap_after(int depth) const { return gaps_[depth]; }
 
   // Whether this extreme stands out by what it is or how often it occurs, wherever the next lies.
-  bool is_special(int depth, i64 values) const {
+  bool is_special(Type type, int depth, i64 values) const {
     const double own = value(depth), next = value(depth + 1);
     const i64 count = at(depth).count;
     const bool is_common = depth < 2 && count > 1 && count > kRarestFloor * values;
     // Where other values repeat too, as in a mirrored field, it takes more to stand out.
     double usual = 0;
-    for (int inner = depth + 1; inner <= deepest(); ++inner) usual += at(inner).count;
-    usual /= deepest() - depth;
+    for (int inner = depth + 1; inner <= deepest_; ++inner) usual += at(inner).count;
+    usual /= deepest_ - depth;
     const bool piles_up = depth < 2 && count > 2 * usual * usual;
-    const bool is_round = is_oddly_whole(type_, own) && next != std::floor(next);
+    const bool is_round = is_oddly_whole(type, own) && next != std::floor(next);
     const bool masks_counts = is_low_ && (own == -1 || own == -2) && next >= 0;
     const bool is_limit = depth == 0 && (own == 0 || is_among(kTypeLimits, own));
     return is_common || piles_up || is_round || masks_counts || is_limit || is_customary(own);
   }
 
  private:
-  Type type_;
-  const Extremes& extremes_;
   bool is_low_;
+  int deepest_;
+  Extreme at_[kExtremesAtEachEnd];
+  double values_[kExtremesAtEachEnd], gaps_[kExtremesAtEachEnd];
 };
 
-// The deepest cut that `is_apart` allows at both ends. It is given an end, the depth of the last
-// extreme that would be cut off there, and the span of the rest, which is never 0.
+// The deepest cut from `least` on that `is_apart` allows at both ends. That is given an end, the
+// depth of the last extreme that would be cut off there, and the span of the rest, which is not 0.
 template <class IsApart>
-Cut deepest_cut(Type type, const Extremes& extremes, IsApart is_apart) {
+Cut deepest_cut(Type type, const Extremes& extremes, Cut least, IsApart is_apart) {
   const End low(type, extremes, true), high(type, extremes, false);
-  Cut best{0, 0};
-  for (int i = 0; i <= low.deepest(); ++i) {
-    for (int j = 0; j <= high.deepest() && i + j + 1 < int(extremes.size()); ++j) {
+  Cut best = least;
+  for (int i = least.low; i <= low.deepest(); ++i) {
+    for (int j = least.high; j <= high.deepest() && i + j + 1 < int(extremes.size()); ++j) {
       const double span = span_between(type, low.at(i).bits, high.at(j).bits);
-      const bool suits =
-          (i == 0 || is_apart(low, i - 1, span)) && (j == 0 || is_apart(high, j - 1, span));
+      const bool suits = (i == least.low || is_apart(low, i - 1, span)) &&
+                         (j == least.high || is_apart(high, j - 1, span));
       if (suits && i + j > best.low + best.high) best = {i, j};
     }
   }
@@ -124,14 +124,13 @@ Cut cut_markers(Type type, const Extremes& extremes, i64 values) {
   const auto special_ones = [&](bool is_low) {
     const End end(type, extremes, is_low);
     int count = end.deepest();
-    while (count > 0 && !end.is_special(count - 1, values)) --count;
+    while (count > 0 && !end.is_special(type, count - 1, values)) --count;
     return count;
   };
-  const Cut by_gaps = deepest_cut(type, extremes, [&](const End& end, int depth, double span) {
-    return end.gap_after(depth) >= kNarrowGap * span || end.is_special(depth, values);
-  });
-  const Cut cut{std::max(by_gaps.low, special_ones(true)),
-                std::max(by_gaps.high, special_ones(false))};
+  const Cut cut = deepest_cut(type, extremes, {special_ones(true), special_ones(false)},
+                              [](const End& end, int depth, double span) {
+                                return end.gap_after(depth) >= kNarrowGap * span;
+                              });
   const int count = extremes.size();
   if (cut.low + cut.high + 2 < count) return cut;
   // One or two values are left at most, and either may be the marker. So all return exactly, and
@@ -148,6 +147,7 @@ Cut cut_markers(Type type, const Extremes& extremes, i64 values) {
 
 Extremes extremes_of(Type type, const List<Survey>& surveys) {
   Extremes all;
+  all.reserve(2 * kExtremesAtEachEnd * surveys.size());
   for (const Survey& found : surveys) {
     const size_t first = all.size();
     for (const auto& end : found.extremes) {
@@ -163,6 +163,7 @@ Extremes extremes_of(Type type, const List<Survey>& surveys) {
     return rank_of(type, one.bits) < rank_of(type, other.bits);
   });
   Extremes distinct;
+  distinct.reserve(all.size());
   for (const Extreme& extreme : all) {
     if (distinct.empty() || distinct.back().bits != extreme.bits)
       distinct.push_back({extreme.bits, 0});
@@ -194,8 +195,7 @@ Markers find_markers(const Settings& settings, const Survey& found, i64 values) 
       found.zeros > (is_near_end || settings.is_rewritable ? 0 : kRarestZero * values);
   if (is_float(type) && zero_marks && low <= 0 && 0 <= high) markers.within.push_back(0);
   for (const double number : kCustomary)
-    if (const auto bits = bits_for(type, number); bits && low <= number && number <= high)
-      markers.within.push_back(*bits);
+    if (low <= number && number <= high) markers.within.push_back(bits_for(type, number));
   return markers;
 }
 
@@ -204,7 +204,7 @@ double range_without_markers(const Settings& settings, const Extremes& extremes)
   const List<u64>& kept = settings.kept_values;
   // Among a few distinct values, such as classes, any gap is a narrow one.
   const bool has_many = extremes.size() == 2 * kExtremesAtEachEnd;
-  const Cut cut = deepest_cut(type, extremes, [&](const End& end, int depth, double span) {
+  const Cut cut = deepest_cut(type, extremes, {0, 0}, [&](const End& end, int depth, double span) {
     for (int outer = 0; outer <= depth; ++outer)
       if (std::count(kept.begin(), kept.end(), end.at(outer).bits)) return false;
     const double gap = end.gap_after(depth), value = end.value(depth);

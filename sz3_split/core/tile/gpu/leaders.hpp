@@ -9,9 +9,10 @@
 #include "tile/gpu/walk.hpp"
 
 // for_each(take) calls take(key, count) for this thread's share of the keys, and is called once for
-// each leader. Every thread of the block must call this.
+// each leader. It may stop once it reaches the last key that is wanted, and then leaves the other
+// places as they are. Every thread of the block must call this.
 template <class Key, class ForEach>
-DEVICE void pick_leaders(ForEach for_each, Leaders& leaders) {
+DEVICE void pick_leaders(ForEach for_each, Key last_wanted, Leaders& leaders) {
   Key previous = 0;
 #pragma unroll 1
   for (int place = 0; place < kExtremesAtEachEnd; ++place) {
@@ -25,5 +26,6 @@ DEVICE void pick_leaders(ForEach for_each, Leaders& leaders) {
     previous = Key(block_greatest(best));
     const u32 count = block_sums(best == previous ? best_count : 0).total;
     if (threadIdx.x == 0) leaders.keys[place] = previous, leaders.counts[place] = count;
+    if (previous <= last_wanted) return;
   }
 }

@@ -127,7 +127,7 @@ KERNEL(4) merge_leaders(u32 blocks_each, SurveySums* results, const Leaders* of_
           for (int i = 0; i < kExtremesAtEachEnd; ++i) take(own.keys[i], u32(own.counts[i]));
         }
       },
-      results[tile].ends[end]);
+      0, results[tile].ends[end]);
 }
 
 // `counts` may be null.

@@ -111,7 +111,7 @@ find_leaders(const SurveyTask* tasks, u32 blocks_each, u32 survey_blocks, const 
                           take(key_of(number_of(value), turn % 2), 1);
                       });
         },
-        leaders_of(turn));
+        WordOf<T>(from_lane(threshold, turn % 2)), leaders_of(turn));
   }
 }
 

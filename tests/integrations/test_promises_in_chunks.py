@@ -81,12 +81,24 @@ def test_appending_steps_keeps_the_mean(name):
     assert_promises(values, array[...], bound)
 
 
+def test_small_values_stay_within_the_bound_once_the_negative_ones_are_overwritten():
+    values = np.where(LAND, -0.9, 0.7 * CHANCE).astype("f4")
+    array = zarr.create_array(
+        {}, shape=SHAPE, dtype="f4", chunks=SHAPE, **zarr_codec(3, {"error_bound": 1})
+    )
+    array[...] = values
+    for step in range(1, SHAPE[0]):
+        array[step] = values[step] = 0.7 + CHANCE[step] / 4
+        assert np.abs(array[...] - values).max() <= 1
+
+
 @needs_data
 def test_real_rainfall_keeps_its_total_under_the_default():
     values = np.fromfile(harness.DATA / "cesm_PRECT_288x192x32.f32", "f4").reshape(32, 192, 288)[:4]
     bound = float(values.max()) / 100
     array = zarr.create_array({}, data=values, **zarr_codec(3, {"error_bound": bound}))
     assert_promises(values, array[...], bound, fills=[0])
+    assert array.nbytes_stored() < values.nbytes / 40
 
 
 @st.composite

@@ -33,11 +33,11 @@ class Guard {
       const auto open = those(searches, [](const ShiftSearch& one) { return !one.is_over(); });
       if (open.empty()) break;
       const auto owners = each(open, [&](ShiftSearch* one) { return all[one - searches.data()]; });
-      const List<Comparison> shifted =
+      const List<Comparison> found =
           compare(owners, each(open, [](ShiftSearch* one) { return one->next(); }));
       for (size_t i = 0; i < open.size(); ++i) {
-        open[i]->record(shifted[i]);
-        if (open[i]->verdict().holds) note(*owners[i], shifted[i]);
+        open[i]->record(found[i]);
+        if (open[i]->verdict().holds) note(*owners[i], found[i]);
       }
     }
     for (size_t i = 0; i < tiles.size(); ++i) tiles[i].attempt->mean = searches[i].verdict();
@@ -52,8 +52,8 @@ class Guard {
       Guarded& tile = *tiles[i];
       const Draft& draft = *tile.draft;
       const View& view = draft.tile.view;
-      Payload payload = draft.payload;
-      payload.set_shift(shifts[i]);
+      Payload payload = shifted(settings_, draft, shifts[i]);
+      const MeanTally tally = tally_for(settings_, draft, payload);
       // After a rewrite the limits may be wider, so a grid's points must pass without them.
       if (payload.kind() == Kind::kGrid) payload.flags &= ~u64{Payload::kLimits};
       const Transform transform = transform_of(type_, payload);
@@ -65,8 +65,7 @@ class Guard {
       }
       checks.push_back({view, needs_transform ? tile.decoded : tile.restored, draft.holes,
                         draft.missing, tolerance_of(settings_), transform, tile.misses, draft.kept,
-                        draft.latest_patches.data(), draft.forced_misses,
-                        tally_for(settings_, draft)});
+                        draft.latest_patches.data(), draft.forced_misses, tally});
     }
     coder_.device.from_work(type_, transforms);
     return coder_.device.compare(type_, checks);

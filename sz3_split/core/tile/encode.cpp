@@ -142,8 +142,8 @@ class BatchEncoder {
           tighten(settings_, best.mean, draft);
           if (draft.payload.uses_codec()) open.push_back(&draft);
         } else {
+          draft.payload = shifted(settings_, draft, best.mean.shift);
           draft.payload.body = best.body;
-          draft.payload.set_shift(best.mean.shift);
           draft.misses = best.misses;
         }
       }

@@ -34,14 +34,6 @@ bool is_customary(double value) {
   return is_among(kCustomary, value) || is_among(kCustomaryAtEnds, value);
 }
 
-// The value that someone gets who writes this whole number, which lies within the type's range.
-u64 bits_for(Type type, double number) {
-  return with_type(type, [=](auto like) {
-    using T = decltype(like);
-    return u64{bits_of(rounded_to<T>(NumberOf<T>(number)))};
-  });
-}
-
 // A measured float is next to never whole, unless its type has little room for a fraction.
 bool is_oddly_whole(Type type, double value) {
   return with_type(type, [=](auto like) {
@@ -195,7 +187,7 @@ Markers find_markers(const Settings& settings, const Survey& found, i64 values) 
       found.zeros > (is_near_end || settings.is_rewritable ? 0 : kRarestZero * values);
   if (is_float(type) && zero_marks && low <= 0 && 0 <= high) markers.within.push_back(0);
   for (const double number : kCustomary)
-    if (low <= number && number <= high) markers.within.push_back(bits_for(type, number));
+    if (low <= number && number <= high) markers.within.push_back(nearest_bits(type, number));
   return markers;
 }
 

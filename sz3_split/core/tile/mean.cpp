@@ -33,6 +33,16 @@ i64 misses_worth_room(const Draft& draft, i64 body_size) {
   return i64(room * body_size / kBytesPerPatch);
 }
 
+// How far a grid's lower limit may rise. Whatever earlier writes have done, a value above the point
+// that stands for 0 had a positive original, and so is within the bound of all up to the bound.
+double room_above_zero(const Settings& settings, const Draft& draft) {
+  const Type type = settings.type;
+  const double low = to_double(type, draft.found.low), high = to_double(type, draft.found.high);
+  if (!is_float(type) || settings.logscale || draft.has_stand_ins || low <= grid_zero(type))
+    return 0;
+  return std::min(0.75 * settings.bound, high) - low;
+}
+
 // The most that the mean error can be, unless the bound is on logarithms.
 double largest_mean_error(const Settings& settings) {
   return settings.rms_bound > 0 ? settings.rms_bound : settings.bound;
@@ -77,9 +87,19 @@ MeanVerdict judge_by_codec(const Settings& settings, const Draft& draft, i64 err
   return {false, excess, -error * (kRoomPerMeanError / kRoomPerShift)};
 }
 
-MeanTally tally_for(const Settings& settings, const Draft& draft) {
+Payload shifted(const Settings& settings, const Draft& draft, double shift) {
+  Payload payload = draft.payload;
+  if (!is_on_grid(draft)) {
+    payload.set_shift(shift);
+  } else if (shift > 0) {
+    payload.low = nearest_bits(settings.type, to_double(settings.type, payload.low) + shift);
+  }
+  return payload;
+}
+
+MeanTally tally_for(const Settings& settings, const Draft& draft, const Payload& payload) {
   if (draft.mean_check != MeanCheck::kByGuard) return {};
-  const u64 low = draft.found.low, high = draft.found.high;
+  const u64 low = payload.low, high = payload.high;
   const double largest = std::max(-to_double(settings.type, low), to_double(settings.type, high));
   // No term is more than twice the largest value, and no sum may pass 2^63.
   const int bits = std::min(40, 60 - bit_length(draft.values()));
@@ -94,14 +114,14 @@ ShiftSearch::ShiftSearch(const Settings& settings, const Draft& draft, const Com
       finest_change_(is_whole(draft) ? 1 / (draft.work.high + 1) : 0),
       most_misses_(unshifted.misses - unshifted.stand_ins + misses_worth_room(draft, body_size)),
       latest_errors_(unshifted.errors) {
-  const double per_unit = tally_for(settings, draft).per_unit;
+  const double per_unit = tally_for(settings, draft, draft.payload).per_unit;
   // The rounding of the terms is lost in kShare's margin, unless the tile is huge or its values
   // tiny.
   rounding_ = draft.values() > 1 << 22 || per_unit == 0x1p1000 ? draft.values() / 2. : 0;
-  largest_shift_ = draft.full_bound;
+  largest_shift_ = is_on_grid(draft) ? room_above_zero(settings, draft) : draft.full_bound;
   if (draft.mean_check == MeanCheck::kByGuard) verdict_.excess = excess_of(unshifted);
   verdict_.holds = verdict_.excess <= 1;
-  is_over_ = verdict_.holds || is_on_grid(draft);
+  is_over_ = verdict_.holds || (is_on_grid(draft) && !(largest_shift_ > 0 && unshifted.errors < 0));
   if (is_over_) return;
   const u32 dropped_bits = transform_of(settings.type, draft.payload).dropped_bits;
   choose_next(settings.logscale ? unshifted.magnitudes
@@ -113,16 +133,16 @@ double ShiftSearch::excess_of(const Comparison& comparison) const {
   return moved == 0 ? 0 : moved / (share_ * comparison.magnitudes);
 }
 
-void ShiftSearch::record(const Comparison& shifted) {
-  const double shift = next_, slope = (shifted.errors - latest_errors_) / (shift - latest_shift_);
-  const bool has_room = shifted.misses - shifted.stand_ins <= most_misses_;
-  if (has_room && excess_of(shifted) <= 1) {
+void ShiftSearch::record(const Comparison& latest) {
+  const double shift = next_, slope = (latest.errors - latest_errors_) / (shift - latest_shift_);
+  const bool has_room = latest.misses - latest.stand_ins <= most_misses_;
+  if (has_room && excess_of(latest) <= 1) {
     verdict_ = {true, 0, shift};
     is_over_ = true;
     return;
   }
   latest_shift_ = shift;
-  latest_errors_ = shifted.errors;
+  latest_errors_ = latest.errors;
   choose_next(slope);
   if (!has_room) verdict_.shift = absolute(next_) > absolute(shift) ? next_ : shift;
   is_over_ |= !has_room || ++steps_ == kMostShiftSteps;

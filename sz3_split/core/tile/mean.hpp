@@ -2,7 +2,10 @@
 //
 // Most tiles need no more than a look at their sums. Where errors have one sign, as near a floor,
 // the decoder adds a shift that cancels them. If the bound leaves no room for that, the tile is
-// coded again with a tighter one. A grid must not move, and becomes finer instead.
+// coded again with a tighter one.
+//
+// A grid's points must stay where they are. But positive values fill only half of the cell around
+// 0, so there the shift raises the lower limit instead. If that does not help, the grid gets finer.
 #pragma once
 
 #include "tile/draft.hpp"
@@ -25,8 +28,11 @@ struct MeanVerdict {
 // From the sum of errors that spline has given.
 MeanVerdict judge_by_codec(const Settings& settings, const Draft& draft, i64 errors);
 
-// For the guard's sums.
-MeanTally tally_for(const Settings& settings, const Draft& draft);
+// The draft's payload with a shift, which may be 0.
+Payload shifted(const Settings& settings, const Draft& draft, double shift);
+
+// For the guard's sums, with that payload.
+MeanTally tally_for(const Settings& settings, const Draft& draft, const Payload& payload);
 
 // Looks for a shift, by the secant method. The guard compares the tile once for each step.
 class ShiftSearch {
@@ -37,7 +43,7 @@ class ShiftSearch {
 
   bool is_over() const { return is_over_; }
   double next() const { return next_; }
-  void record(const Comparison& shifted);
+  void record(const Comparison& latest);
 
   // If it holds, it is of the latest comparison.
   const MeanVerdict& verdict() const { return verdict_; }

@@ -90,18 +90,12 @@ double coarsest_step(const Settings& settings) {
 }
 
 // All small values go to a grid's point at 0, but in another chunk 0 may be a marker. So that point
-// moves to the least number that no reader takes for 0, if the bound leaves room.
+// moves off it, if the bound leaves room.
 double shift_off_zero(const Settings& settings, const Survey& found) {
-  if (settings.logscale || !lies_within(settings.type, 0, found.low, found.high)) return 0;
-  return with_type(settings.type, [&](auto value) -> double {
-    using T = decltype(value);
-    if constexpr (Traits<T>::kFloat) {
-      using Wide = Traits<NumberOf<T>>;
-      const double tiny = std::max(Traits<T>::kSmallest, Wide::kSmallest / Wide::kEpsilon);
-      if (tiny < 0x1p-20 * settings.bound) return tiny;
-    }
+  const Type type = settings.type;
+  if (!is_float(type) || settings.logscale || !lies_within(type, 0, found.low, found.high))
     return 0;
-  });
+  return grid_zero(type) < 0x1p-20 * settings.bound ? grid_zero(type) : 0;
 }
 
 void lay_grid(const Settings& settings, const Survey& found, double step, Recipe& recipe) {
@@ -163,6 +157,11 @@ Recipe recipe_for(const Settings& settings, const Survey& found, const Missing& 
       recipe.has_stand_ins ||
       !keeps_bound(settings.compressor, transform_of(type, recipe.payload), recipe.work);
   return recipe;
+}
+
+double grid_zero(Type type) {
+  // Readers widen float16, whose subnormals are then normal.
+  return type == SZ3_SPLIT_FLOAT64 ? 0x1p-1022 : type == SZ3_SPLIT_FLOAT16 ? 0x1p-24 : 0x1p-126;
 }
 
 bool refine_grid(const Settings& settings, const Survey& found, int levels, Recipe& recipe) {

@@ -22,6 +22,9 @@ struct Recipe {
 // `missing` is what no value may become.
 Recipe recipe_for(const Settings& settings, const Survey& found, const Missing& missing);
 
+// The least positive float that no reader takes for 0. On a grid it stands for the values around 0.
+double grid_zero(Type type);
+
 // Divides a grid's step by 3 so many times. The cells then share the edges of the coarser ones, so
 // no rewrite takes a value out of its first cell. Returns false if the type is too coarse.
 //

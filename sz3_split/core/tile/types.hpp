@@ -80,6 +80,14 @@ inline u64 rank_of(Type type, u64 bits) {
   return with_type(type, [=](auto like) { return u64(rank_of(from_bits<decltype(like)>(bits))); });
 }
 
+// The value nearest to a number within the type's range. For an integer type, that is whole.
+inline u64 nearest_bits(Type type, double number) {
+  return with_type(type, [=](auto like) {
+    using T = decltype(like);
+    return u64{bits_of(rounded_to<T>(NumberOf<T>(number)))};
+  });
+}
+
 inline bool lies_within(Type type, u64 value, u64 low, u64 high) {
   return with_type(type, [=](auto like) {
     const auto number = [](u64 bits) { return number_of(from_bits<decltype(like)>(bits)); };

@@ -53,6 +53,8 @@ def test_in_every_error_mode(name, mode, number):
         ("f4", ONE_CELL, -99.9),
         ("f8", ONE_CELL, np.float32(-999.9)),
         ("f4", LAND, -77.7),
+        ("f4", ONE_CELL, -99),
+        ("f4", LAND, -33.25),
         ("i2", ONE_CELL, -9999),
         ("u1", ONE_CELL, 255),
     ],
@@ -65,6 +67,12 @@ def test_a_marker_does_not_stretch_a_relative_bound(dtype, places, marker):
     assert_promises(values, sz3_split.decompress("c"), 0.02 * np.ptp(rest), fills=[marker])
     allowed = sz3_split.compress(values, "c", allow_outliers=True, **coding)
     assert allowed.error_bound == 0.02 * np.ptp(values.astype(float))
+
+
+def test_many_markers_do_not_stretch_it_either():
+    values = marked(FIELD, "i2", np.s_[:, 5], 32761 + np.arange(50) % 7)
+    summary = sz3_split.compress(values, "c", error_bound=0.02, error_mode="rel", depth=2)
+    assert summary.error_bound == 0.02 * np.ptp(values[values < 999])
 
 
 def test_a_lone_peak_counts_in_the_range():

@@ -50,6 +50,18 @@ MARKERS = {
         2,
         [0, 1],
     ),
+    "-99 amid the values": (marked(FIELD * 3 - 200, "f4", np.s_[:, :32:2], -99), 0.5, [-99]),
+    "-1 amid small integers": (marked(FIELD / 4 - 12, "i2", CHANCE < 0.4, -1), 2, [-1]),
+    "a ceiling with overshoots": (
+        marked(np.minimum(FIELD, 60), "f4", np.s_[0, 0, :12], 60 + np.arange(1, 13) / 50),
+        0.5,
+        [60],
+    ),
+    "seven codes": (
+        marked(FIELD, "u1", np.s_[:, 5], 249 + np.arange(50) % 7),
+        2,
+        list(range(249, 256)),
+    ),
     "dry cells": (SHOWERS.astype("f4"), 1e-6, [0]),
     "one dry cell": (marked(FIELD * CHANCE + 1e-3, "f4", ONE_CELL, 0), 2, [0]),
     "dry cells beside NaN": (marked(SHOWERS, "f4", np.s_[:, :9], np.nan), 1e-6, [0]),

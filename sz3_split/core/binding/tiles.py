@@ -14,7 +14,7 @@ from sz3_split.core.binding.device import HOST, Device
 from sz3_split.core.binding.library import address_of, call, checked
 from sz3_split.settings import Settings
 
-_MOST_EXTREMES = 20
+_MOST_EXTREMES = 36
 
 # Quality, in tile/gpu/quality.hpp.
 _QUALITY = np.dtype(

@@ -33,7 +33,7 @@ class Device {
   // Moves bytes to an address that suits values of any type, if this device needs that.
   virtual void align(const List<Bytes*>& streams, Workspace& workspace) = 0;
 
-  // `type` is never complex. Either all tasks of a survey want the extremes, or none does.
+  // `type` is never complex. All tasks of a survey want the same.
   virtual List<Survey> survey(Type type, const List<SurveyTask>& tasks) = 0;
   virtual void to_work(Type type, const List<TransformTask>& tasks) = 0;
   virtual void from_work(Type type, const List<TransformTask>& tasks) = 0;

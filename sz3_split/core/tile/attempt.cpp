@@ -75,8 +75,8 @@ class Guard {
     Attempt& attempt = *tile.attempt;
     attempt.misses = result.misses ? tile.misses : nullptr;
     attempt.miss_count = result.misses - result.stand_ins;
-    attempt.share =
-        result.squares / (Tolerance::kUnitsPerSquare * greater<i64>(tile.draft->values(), 1));
+    attempt.share = result.squares /
+                    (Tolerance::kUnitsPerSquare * greater<i64>(tile.draft->values_in_range, 1));
   }
 
   const Coder& coder_;

@@ -31,7 +31,8 @@ List<Extremes> find_extremes(Device& device, const Settings& settings, const Lis
   return each(parts_of(settings.type), [&](Part part) {
     const Missing missing = settings.of(part).missing();
     const List<SurveyTask> tasks = each(tiles, [&](const Tile& tile) {
-      return SurveyTask{tile.of(part, width_of(type)).view, missing, nullptr, false, true, 0, 0};
+      return SurveyTask{
+          tile.of(part, width_of(type)).view, missing, nullptr, false, true, false, 0, 0, 0};
     });
     return extremes_of(type, device.survey(type, tasks));
   });

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tile/recipe.hpp"
+
 namespace {
 
 // A value at an end is a floor or a ceiling if more than this share of the values hold it.
@@ -10,9 +12,13 @@ constexpr double kRarestFloor = 0x1p-8;
 // Measured floats are next to never 0, so it marks something if more than this share hold it.
 constexpr double kRarestZero = 0x1p-10;
 
-// Gaps, in spans of the other values. A value beyond the first returns exactly, and one beyond the
-// second does not count in a range.
-constexpr double kNarrowGap = 0.5, kWideGap = 5;
+// A value returns exactly if it lies beyond a gap of so many spans of the other values.
+constexpr double kMarkerGap = 0.5;
+// It does not count in a range beyond one of these: the likelier a marker, the narrower.
+constexpr double kGapForAny = 5, kGapForLikely = 0.5, kGapForOdd = 0.125;
+
+// Only the outermost extremes are judged by their counts, against those of the next few.
+constexpr int kOutermost = 2, kNextFew = 3;
 
 // These are markers wherever they lie in a range, at the price of a guard.
 constexpr double kCustomary[] = {-99999, -32768, -32767, -9999, -999, 9999};
@@ -72,20 +78,26 @@ class End {
   double value(int depth) const { return values_[depth]; }
   double gap_after(int depth) const { return gaps_[depth]; }
 
+  bool is_round(Type type, int depth) const {
+    return is_oddly_whole(type, value(depth)) && value(depth + 1) != std::floor(value(depth + 1));
+  }
+
   // Whether this extreme stands out by what it is or how often it occurs, wherever the next lies.
   bool is_special(Type type, int depth, i64 values) const {
-    const double own = value(depth), next = value(depth + 1);
+    const double own = value(depth);
+    if (depth >= kOutermost) return is_customary(own);
     const i64 count = at(depth).count;
-    const bool is_common = depth < 2 && count > 1 && count > kRarestFloor * values;
+    const bool is_common = count > 1 && count > kRarestFloor * values;
     // Where other values repeat too, as in a mirrored field, it takes more to stand out.
+    const int last = std::min(depth + kNextFew, deepest_);
     double usual = 0;
-    for (int inner = depth + 1; inner <= deepest_; ++inner) usual += at(inner).count;
-    usual /= deepest_ - depth;
-    const bool piles_up = depth < 2 && count > 2 * usual * usual;
-    const bool is_round = is_oddly_whole(type, own) && next != std::floor(next);
-    const bool masks_counts = is_low_ && (own == -1 || own == -2) && next >= 0;
+    for (int inner = depth + 1; inner <= last; ++inner) usual += at(inner).count;
+    usual /= last - depth;
+    const bool piles_up = count > 2 * usual * usual;
+    const bool masks_counts = is_low_ && (own == -1 || own == -2) && value(depth + 1) >= 0;
     const bool is_limit = depth == 0 && (own == 0 || is_among(kTypeLimits, own));
-    return is_common || piles_up || is_round || masks_counts || is_limit || is_customary(own);
+    return is_common || piles_up || is_round(type, depth) || masks_counts || is_limit ||
+           is_customary(own);
   }
 
  private:
@@ -121,7 +133,7 @@ Cut cut_markers(Type type, const Extremes& extremes, i64 values) {
   };
   const Cut cut = deepest_cut(type, extremes, {special_ones(true), special_ones(false)},
                               [](const End& end, int depth, double span) {
-                                return end.gap_after(depth) >= kNarrowGap * span;
+                                return end.gap_after(depth) >= kMarkerGap * span;
                               });
   const int count = extremes.size();
   if (cut.low + cut.high + 2 < count) return cut;
@@ -170,13 +182,16 @@ Markers find_markers(const Settings& settings, const Survey& found, i64 values) 
   const Type type = settings.type;
   Extremes extremes = extremes_of(type, {found});
   const Cut cut = cut_markers(type, extremes, values);
-  Markers markers{extremes[cut.low].bits, extremes.rbegin()[cut.high].bits, {}, {}};
+  Markers markers{extremes[cut.low].bits, extremes.rbegin()[cut.high].bits, {}, {}, 0};
 
   extremes.erase(extremes.begin() + cut.low, extremes.end() - cut.high);
   std::stable_sort(extremes.begin(), extremes.end(), [](const Extreme& one, const Extreme& other) {
     return one.count > other.count;
   });
-  for (const Extreme& extreme : extremes) markers.at_ends.push_back(extreme.bits);
+  for (const Extreme& extreme : extremes) {
+    markers.at_ends.push_back(extreme.bits);
+    markers.values_at_ends += extreme.count;
+  }
 
   const double low = to_double(type, markers.low), high = to_double(type, markers.high);
   if (low == high) return markers;
@@ -185,9 +200,18 @@ Markers find_markers(const Settings& settings, const Survey& found, i64 values) 
   const bool is_near_end = std::min(-low, high) <= settings.bound;
   const bool zero_marks =
       found.zeros > (is_near_end || settings.is_rewritable ? 0 : kRarestZero * values);
-  if (is_float(type) && zero_marks && low <= 0 && 0 <= high) markers.within.push_back(0);
+  const auto add = [&](u64 bits) {
+    if (lies_within(type, bits, markers.low, markers.high) &&
+        !std::count(markers.within.begin(), markers.within.end(), bits))
+      markers.within.push_back(bits);
+  };
+  // An earlier write has taken all small values to one point of the grid.
+  for (int i = 0; i < found.common_count; ++i)
+    if (!settings.is_rewritable || to_double(type, found.common[i]) != grid_zero(type))
+      add(found.common[i]);
+  if (is_float(type) && zero_marks) add(0);
   for (const double number : kCustomary)
-    if (low <= number && number <= high) markers.within.push_back(nearest_bits(type, number));
+    if (low <= number && number <= high) add(nearest_bits(type, number));
   return markers;
 }
 
@@ -195,13 +219,16 @@ double range_without_markers(const Settings& settings, const Extremes& extremes)
   const Type type = part_type(settings.type);
   const List<u64>& kept = settings.kept_values;
   // Among a few distinct values, such as classes, any gap is a narrow one.
-  const bool has_many = extremes.size() == 2 * kExtremesAtEachEnd;
+  const bool has_many = extremes.size() >= 10;
   const Cut cut = deepest_cut(type, extremes, {0, 0}, [&](const End& end, int depth, double span) {
     for (int outer = 0; outer <= depth; ++outer)
       if (std::count(kept.begin(), kept.end(), end.at(outer).bits)) return false;
     const double gap = end.gap_after(depth), value = end.value(depth);
-    const bool is_likely = (has_many && end.at(depth).count > 1) || is_among(kTypeLimits, value);
-    return is_customary(value) || gap >= (is_likely ? kNarrowGap : kWideGap) * span;
+    const bool repeats = has_many && end.at(depth).count > 1;
+    const bool is_odd = (repeats && end.at(depth + 1).count == 1) || end.is_round(type, depth);
+    const bool is_likely = repeats || is_among(kTypeLimits, value);
+    const double needed = is_odd ? kGapForOdd : is_likely ? kGapForLikely : kGapForAny;
+    return is_customary(value) || gap >= needed * span;
   });
   return span_between(type, extremes[cut.low].bits, extremes.rbegin()[cut.high].bits);
 }

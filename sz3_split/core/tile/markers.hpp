@@ -16,6 +16,7 @@ struct Markers {
   u64 low, high;      // The range of the other values. All beyond it are markers.
   List<u64> within;   // Values in that range that are markers too, if they occur.
   List<u64> at_ends;  // Those beyond it, the commonest first.
+  i64 values_at_ends;
 };
 
 // `values` counts those of the tile that are not missing, of which there is one at least.

@@ -7,8 +7,8 @@ namespace {
 
 // Of the mean magnitude. The promise is 1e-3, and the rest is left for rounding, also the reader's.
 constexpr double kShare = 0.9e-3;
-// A rewrite may take a grid's values to a coarser grid, which moves them once more.
-constexpr double kShareOnGrid = kShare / 2;
+// A rewrite may take values from a finer grid to the coarsest, so the two moves share the promise.
+constexpr double kShareOnCoarsestGrid = 0.75e-3, kShareOnFinerGrid = 0.2e-3;
 
 constexpr int kMostShiftSteps = 12, kMostTriesForRoom = 3, kMostRetries = 10;
 
@@ -24,7 +24,11 @@ constexpr double kGainPerLevel = 6;
 
 bool is_on_grid(const Draft& draft) { return draft.payload.kind() == Kind::kGrid; }
 bool is_whole(const Draft& draft) { return draft.payload.kind() == Kind::kIntegers; }
-double share_for(const Draft& draft) { return is_on_grid(draft) ? kShareOnGrid : kShare; }
+
+double share_for(const Draft& draft) {
+  if (!is_on_grid(draft)) return kShare;
+  return draft.retries == 0 ? kShareOnCoarsestGrid : kShareOnFinerGrid;
+}
 
 // A shift may push so many values past the bound before a tighter bound would cost less.
 i64 misses_worth_room(const Draft& draft, i64 body_size) {

@@ -91,11 +91,10 @@ double coarsest_step(const Settings& settings) {
 
 // All small values go to a grid's point at 0, but in another chunk 0 may be a marker. So that point
 // moves off it, if the bound leaves room.
-double shift_off_zero(const Settings& settings, const Survey& found) {
-  const Type type = settings.type;
-  if (!is_float(type) || settings.logscale || !lies_within(type, 0, found.low, found.high))
-    return 0;
-  return grid_zero(type) < 0x1p-20 * settings.bound ? grid_zero(type) : 0;
+double shift_off_zero(const Settings& settings, const Payload& grid) {
+  const bool has_zero = grid.offset <= 0 && 0 <= grid.offset + grid.span;
+  if (!is_float(settings.type) || settings.logscale || !has_zero) return 0;
+  return grid_zero(settings.type) < 0x1p-10 * settings.bound ? grid_zero(settings.type) : 0;
 }
 
 void lay_grid(const Settings& settings, const Survey& found, double step, Recipe& recipe) {
@@ -128,8 +127,8 @@ Recipe recipe_for(const Settings& settings, const Survey& found, const Missing& 
   recipe.needs_signs = settings.takes_logarithms() && low < 0;
   if (settings.is_rewritable && settings.bound > 0) {
     recipe.payload.flags = u32(Kind::kGrid) | (settings.logscale ? Payload::kLogarithmicGrid : 0u);
-    recipe.payload.set_shift(shift_off_zero(settings, found));
     lay_grid(settings, found, coarsest_step(settings), recipe);
+    recipe.payload.set_shift(shift_off_zero(settings, recipe.payload));
   } else if (settings.takes_logarithms()) {
     take_logarithms(settings, found.least_size, recipe);
   } else if (is_float(type)) {

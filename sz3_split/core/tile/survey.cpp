@@ -1,7 +1,7 @@
 #include "tile/survey.hpp"
 
 #include <algorithm>
-#include <cmath>
+#include <iterator>
 
 #include "common/lists.hpp"
 #include "tile/markers.hpp"
@@ -29,7 +29,7 @@ class Surveyor {
       draft.missing = declared;
       draft.holes = bitmap_for(draft, workspace_);
       tasks.push_back(task_for(draft));
-      tasks.back().wants_extremes = settings_.is_lossy();
+      tasks.back().wants_extremes = tasks.back().wants_common_values = settings_.is_lossy();
     }
     survey(tasks);
     if (settings_.is_lossy()) {
@@ -50,8 +50,10 @@ class Surveyor {
   };
 
   Task task_for(Draft& draft) const {
+    const double usual_error = settings_.rms_bound > 0 ? settings_.rms_bound : settings_.bound;
     return {{draft.tile.view, draft.missing, draft.holes, settings_.takes_logarithms(), false,
-             magnitudes_per_unit(settings_), settings_.origin_size()},
+             false, settings_.logscale ? 0 : usual_error, magnitudes_per_unit(settings_),
+             settings_.origin_size()},
             &draft};
   }
 
@@ -82,20 +84,21 @@ class Surveyor {
       const i64 declared = draft->missing.marker_count;
       for (const u64 marker : markers.within) draft->missing.add(marker);
       draft->likely_holes = markers.at_ends;
+      draft->values_in_range = draft->values() - markers.values_at_ends;
       const Task task = task_within(*draft, markers.low, markers.high);
       if (!markers.at_ends.empty() || task.missing.marker_count > declared) tasks.push_back(task);
     }
     survey(tasks);
   }
 
-  // The kept value, or the 0 that is a marker, that lies nearest to an end of a tile's range.
+  // The kept value or marker within a tile's range that lies nearest to an end.
   std::optional<u64> outermost_line(const Draft& draft, bool is_low) const {
     const Kept kept = kept_within(settings_, draft.found);
     List<u64> lines(kept.values, kept.values + kept.count);
     const Missing& missing = draft.missing;
-    if (std::count(missing.markers, missing.markers + missing.marker_count, 0) &&
-        lies_within(type_, 0, draft.found.low, draft.found.high))
-      lines.push_back(0);
+    std::copy_if(
+        missing.markers, missing.markers + missing.marker_count, std::back_inserter(lines),
+        [&](u64 one) { return lies_within(type_, one, draft.found.low, draft.found.high); });
     if (lines.empty()) return {};
     return *std::min_element(lines.begin(), lines.end(), [&](u64 one, u64 other) {
       return (rank_of(type_, one) < rank_of(type_, other)) == is_low;

@@ -14,7 +14,8 @@ struct SurveyTask {
   View tile;
   Missing missing;
   u64* holes;  // May be null.
-  bool wants_least_size, wants_extremes;
+  bool wants_least_size, wants_extremes, wants_common_values;
+  double bound;                  // For the common values.
   double per_unit, origin_size;  // For the sum of magnitudes.
 };
 
@@ -45,7 +46,7 @@ class MagnitudeUnits {
   Real per_unit_, origin_size_;
 };
 
-constexpr int kExtremesAtEachEnd = 5;
+constexpr int kExtremesAtEachEnd = 9, kMostCommonValues = 4;
 
 // A value near one end of a range, and how often it occurs.
 struct Extreme {
@@ -63,6 +64,9 @@ struct Survey {
   // If they were wanted: the least distinct values, and the greatest, each from the end inwards.
   // Where a tile has too few, the rest have a count of 0.
   Extreme extremes[2][kExtremesAtEachEnd];
+  // If they were wanted: the values that stand out in a sample, the commonest first.
+  i64 common_count;
+  u64 common[kMostCommonValues];
 };
 
 // Goes between a tile and the dense floats that a codec works on, in which a hole is NaN.

@@ -11,8 +11,8 @@ enum class Kind : u32 { kPlain, kIntegers, kLog32, kLog64, kConstant, kLossless,
 // The values that return exactly, and so leave holes in what a codec sees: those outside a range,
 // which NaN and Inf always are, and some within it.
 struct Missing {
-  // Up to 16 fill values, and what the stages add: the kept values, 0 and the customary markers.
-  static constexpr int kMostMarkers = 34;
+  // Up to 16 fill values, and what the stages add: the kept values, and the markers found.
+  static constexpr int kMostMarkers = 38;
 
   u64 least, greatest;
   i64 marker_count;

@@ -138,6 +138,8 @@ List<Survey> Gpu::survey(Type type, const List<SurveyTask>& tasks) {
                   table.blocks_each, results, of_blocks);
     merge();
   }
+  if (tasks[0].wants_common_values)
+    queue_.launch(typed("find_common_values", type), tasks.size(), table.tasks, results);
   const List<SurveySums> sums = queue_.download(results, tasks.size());
   return with_type(type, [&](auto value) {
     return each(sums, [](const SurveySums& one) { return one.survey<decltype(value)>(); });

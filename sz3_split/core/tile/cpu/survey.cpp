@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "common/vectors.hpp"
+#include "tile/common_values.hpp"
 #include "tile/cpu/flags.hpp"
 #include "tile/cpu/sweeps.hpp"
 
@@ -125,13 +126,20 @@ int peel(const Number* numbers, int count, Remainder<Number>& left) {
     if (kFromLow) return (number > end) & (number < best) ? number : best;
     return (number < end) & (number > best) ? number : best;
   };
+  // A lane counts up to 128.
+  typedef WordOf<Number> Counts __attribute__((vector_size(kVectorBytes)));
   Vector nexts = left.far - Vector{};
+  Counts counts{};
   int i = 0, found = 0;
-  for (; i + kEach <= count; i += kEach) nexts = nearer(load<Vector>(numbers + i), nexts);
+  for (; i + kEach <= count; i += kEach) {
+    const auto vector = load<Vector>(numbers + i);
+    nexts = nearer(vector, nexts);
+    counts -= Counts(vector == left.near);
+  }
   Number next = left.far;
-  for (int lane = 0; lane < kEach; ++lane) next = nearer(Number(nexts[lane]), next);
-  for (; i < count; ++i) next = nearer(numbers[i], next);
-  for (i = 0; i < count; ++i) found += numbers[i] == left.near;
+  for (int lane = 0; lane < kEach; ++lane)
+    next = nearer(Number(nexts[lane]), next), found += counts[lane];
+  for (; i < count; ++i) next = nearer(numbers[i], next), found += numbers[i] == left.near;
   left.near = next;
   return found;
 }
@@ -162,11 +170,24 @@ void find_extremes(const SurveyTask& task, std::vector<Remainder<NumberOf<T>>> c
 }
 
 template <class T>
+void find_common_values(const SurveyTask& task, Survey& found) {
+  ValueSample<T> sample;
+  const int size = sample.size_for(task.tile);
+  for (int i = 0; i < size; ++i) sample.take(task, i, size);
+  std::vector<u32> keys;
+  for (int i = 0; i < size; ++i)
+    if (const u32 key = sample.key_of(i, size, task.bound)) keys.push_back(key);
+  std::sort(keys.rbegin(), keys.rend());
+  found.common_count = std::min<i64>(keys.size(), kMostCommonValues);
+  for (int i = 0; i < found.common_count; ++i) found.common[i] = sample.bits_at(keys[i]);
+}
+
+template <class T>
 Survey survey(const SurveyTask& task) {
   using Number = NumberOf<T>;
   const MagnitudeUnits<T> units(task);
   Number low = Traits<T>::kLargest, high = Traits<T>::kLowest;
-  Survey found{0, 0, Traits<double>::kLargest, 0, ~u64{0}, 0, 0, 0, {}};
+  Survey found{0, 0, Traits<double>::kLargest, 0, ~u64{0}, 0, 0, 0, {}, 0, {}};
   std::vector<Remainder<Number>> ranges;
   alignas(64) Number spare[kChunkValues];
   alignas(64) double sizes[kChunkValues];
@@ -209,6 +230,7 @@ Survey survey(const SurveyTask& task) {
   find_extremes<true, T>(task, ranges, found.extremes[0]);
   for (Remainder<Number>& range : ranges) std::swap(range.near, range.far);
   find_extremes<false, T>(task, std::move(ranges), found.extremes[1]);
+  if (task.wants_common_values) find_common_values<T>(task, found);
   return found;
 }
 

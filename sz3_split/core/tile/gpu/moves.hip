@@ -123,8 +123,8 @@ KERNEL(4) merge_leaders(u32 blocks_each, SurveySums* results, const Leaders* of_
       [&](auto take) {
         for (u32 block = threadIdx.x; block < blocks_each; block += kThreads) {
           const Leaders& own = of_blocks[2 * (tile * blocks_each + block) + end];
-#pragma unroll
-          for (int i = 0; i < kExtremesAtEachEnd; ++i) take(own.keys[i], u32(own.counts[i]));
+          for (int i = 0; i < kExtremesAtEachEnd && own.counts[i]; ++i)
+            take(own.keys[i], own.counts[i]);
         }
       },
       0, results[tile].ends[end]);

@@ -52,7 +52,7 @@ List<Quality> measure_tiles(Gpu& gpu, const Settings& settings, const List<Tile>
   for (const Part part : parts_of(settings.type)) {
     const Settings own = settings.of(part);
     require_argument(own.fills.size() <= Missing::kMostMarkers,
-                     "the original and the container have over 34 fill values between them");
+                     "the original and the container have over 38 fill values between them");
     common.missing[common.parts++] = own.missing();
   }
   List<MeasureTask> tasks(originals.size(), common);

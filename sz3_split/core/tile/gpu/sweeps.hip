@@ -1,6 +1,8 @@
 // The sweeps that look at values of the type ELEMENT. Each has a twin in tile/cpu, and both leave
 // what is done to a value to tile/values.hpp.
 #include "tile/gpu/leaders.hpp"
+// After leaders.hpp, which brings what it builds on.
+#include "tile/common_values.hpp"
 
 using T = ELEMENT;
 using Number = NumberOf<T>;
@@ -112,6 +114,26 @@ find_leaders(const SurveyTask* tasks, u32 blocks_each, u32 survey_blocks, const 
                       });
         },
         WordOf<T>(from_lane(threshold, turn % 2)), leaders_of(turn));
+  }
+}
+
+// A block does each tile.
+KERNEL(4) find_common_values(const SurveyTask* tasks, SurveySums* results) {
+  static_assert(ValueSample<T>::kMost <= kThreads);
+  __shared__ ValueSample<T> sample;
+  const SurveyTask& task = own_task(tasks, 1);
+  const int size = sample.size_for(task.tile), own = threadIdx.x;
+  if (own < size) sample.take(task, own, size);
+  __syncthreads();
+  u32 key = own < size ? sample.key_of(own, size, task.bound) : 0;
+  SurveySums& sums = results[blockIdx.x];
+  for (int place = 0; place < kMostCommonValues; ++place) {
+    const u32 best = u32(block_greatest(key));
+    if (best == 0) return;
+    if (key != best) continue;
+    sums.common[place] = sample.bits_at(key);
+    sums.common_count = place + 1;
+    key = 0;
   }
 }
 

@@ -11,6 +11,7 @@ import pytest
 from mpi4py import MPI
 
 import sz3_split
+from sz3_split.container.reader import Container
 from sz3_split.jobs.insitu import reading, stripes
 from sz3_split.storage import files
 
@@ -143,7 +144,8 @@ def refusals():
     wanted = sz3_split.decompress("c")
     WORLD.barrier()
     if is_odd:
-        flip("c", os.path.getsize("c") // 2)
+        record = Container(files.InputFile("c")).locate(4)
+        flip("c", record.offset + record.size // 2)
     WORLD.barrier()
     with pytest.raises(sz3_split.DamageError, match="damaged at tile"):
         sz3_split.decompress("c", block, **where)

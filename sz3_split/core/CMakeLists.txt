@@ -25,8 +25,8 @@ set(core $<TARGET_OBJECTS:stages>)
 # meets. So they are linked from the plainest up, and none can run an instruction that it lacks.
 file(GLOB kernels CONFIGURE_DEPENDS */cpu/*.cpp)
 # The sweeps come in a hundred variants, whose short tails are not worth the time to vectorise.
-set_source_files_properties(tile/cpu/compare.cpp tile/cpu/survey.cpp tile/cpu/transforms.cpp
-  PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(tile/cpu/compare.cpp tile/cpu/measures.cpp tile/cpu/survey.cpp
+  tile/cpu/transforms.cpp PROPERTIES COMPILE_OPTIONS
   "$<$<CXX_COMPILER_ID:GNU>:--param=vect-epilogues-nomask=0;--param=max-completely-peel-times=2>")
 macro(add_build name)
   add_library(${name} OBJECT ${kernels})

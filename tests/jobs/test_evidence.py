@@ -7,13 +7,16 @@ import numpy as np
 import pytest
 
 import sz3_split
+from sz3_split.core.binding.library import instruction_sets
 from sz3_split.formats.meaning import Meaning
 from sz3_split.jobs.request import Request
 from sz3_split.tiles.judge import measure
 from sz3_split.views.spectra import power_spectrum
 
 from support import ALL_TYPES, harness, smooth
+from support.core import using
 from support.frames import field_of
+from support.judge import measure_in_numpy
 
 
 def settings_of(dtype, bound, **keywords):
@@ -63,10 +66,37 @@ def test_the_figures_depend_on_neither_blocks_nor_strides():
         assert measure([turn(wanted)], [turn(found).copy()], settings) == [quality]
 
 
-def test_the_judge_on_the_host_does_not_ask_the_core(monkeypatch):
-    monkeypatch.setattr("sz3_split.core.binding.caller.Caller.call", None)
-    (quality,) = measure([np.zeros(3)], [np.arange(3.0)], settings_of(np.dtype("f8"), 1))
-    assert (quality.violations, quality.zeros_lost, quality.mean_error) == (1, 2, 1)
+def assert_judges_agree(wanted, found, settings):
+    expected = measure_in_numpy(wanted, found, settings)
+    for isa in instruction_sets():
+        with using(isa):
+            assert measure([wanted], [found], settings) == [expected]
+    return expected
+
+
+@pytest.mark.parametrize("dtype", ALL_TYPES)
+def test_the_core_judges_as_numpy_does(dtype):
+    wanted = field_of((9, 30, 41), dtype)
+    wanted[2, 3], wanted[3, 4], wanted[6:8] = 0, 77, 77
+    found = sz3_split.decode(sz3_split.encode(wanted, error_bound=3))
+    spoilt = found.copy()
+    spoilt[5, 5, 5] = 0 if wanted.dtype.kind in "iu" else np.nan
+    for bound, more in ((2.5, {}), (0.05, {"logscale": True}), (0, {})):
+        for meanings in ({}, {"fill_values": (77,), "keep_values": (40,)}):
+            settings = settings_of(wanted.dtype, bound, **more, **meanings)
+            assert assert_judges_agree(wanted, spoilt, settings).violations
+            assert_judges_agree(wanted[1:, ::2], found[1:, ::2], settings)
+            assert_judges_agree(wanted[6:8], found[6:8], settings)
+
+
+@pytest.mark.parametrize("dtype", ALL_TYPES)
+def test_the_core_judges_any_bits_as_numpy_does(dtype):
+    width = np.dtype(dtype).itemsize
+    bits = np.random.default_rng(0).integers(2**64, size=(2, 4000 * width // 8), dtype="u8")
+    # Whole words, subnormal numbers, and values of every magnitude that differ a little.
+    for case in (bits, bits >> 40, np.stack([bits[0], bits[0] ^ (bits[1] >> 20)])):
+        for bound, more in ((1e12, {}), (7, {}), (1e-3, {"logscale": True})):
+            assert_judges_agree(*case.view(dtype), settings_of(np.dtype(dtype), bound, **more))
 
 
 @pytest.mark.parametrize(

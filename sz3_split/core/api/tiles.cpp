@@ -6,7 +6,7 @@
 #include "common/lists.hpp"
 #include "frame/frame.hpp"
 #include "tile/bounds.hpp"
-#include "tile/gpu/quality.hpp"
+#include "tile/quality.hpp"
 
 namespace {
 
@@ -118,11 +118,11 @@ EXPORT i64 szs_preview_tiles(const Call* call, const void* settings, i64 count, 
 EXPORT i64 szs_measure_tiles(const Call* call, const void* packed, i64 count, const void* originals,
                              const void* decoded, Quality* out) {
   return with_caller(call, [&](Caller& caller) {
-    require_argument(call->driver, "only a GPU measures tiles");
     const Settings settings = settings_from(packed);
     const Tiles wanted(caller.device(), settings.type, count, originals);
     const Tiles found(caller.device(), settings.type, count, decoded);
-    const auto qualities = measure_tiles(caller.gpu(), settings, wanted.loaded(), found.loaded());
+    const auto qualities =
+        measure_tiles(caller.device(), settings, wanted.loaded(), found.loaded());
     std::copy(qualities.begin(), qualities.end(), out);
     return 0;
   });

@@ -16,7 +16,7 @@ from sz3_split.settings import Settings
 
 _MOST_EXTREMES = 36
 
-# Quality, in tile/gpu/quality.hpp.
+# Quality, in tile/quality.hpp.
 _QUALITY = np.dtype(
     [
         ("counts", "u8", 4),
@@ -90,7 +90,7 @@ def preview(
 def measure(
     settings: Settings, originals: Sequence[Any], decoded: Sequence[Any], device: Device
 ) -> Array:
-    """A record for each pair of tiles on a GPU."""
+    """A record for each pair of tiles."""
     count, wanted = _arrays(device, originals)
     out = np.empty(count, _QUALITY)
     arrays = count, wanted, _arrays(device, decoded)[1]

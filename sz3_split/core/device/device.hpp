@@ -9,6 +9,7 @@
 #include "common/memory.hpp"
 #include "rans/tasks.hpp"
 #include "spline/flat/task.hpp"
+#include "tile/measures.hpp"
 #include "tile/payload.hpp"
 #include "tile/tasks.hpp"
 #include "tile/types.hpp"
@@ -38,6 +39,7 @@ class Device {
   virtual void to_work(Type type, const List<TransformTask>& tasks) = 0;
   virtual void from_work(Type type, const List<TransformTask>& tasks) = 0;
   virtual List<Comparison> compare(Type type, const List<CompareTask>& tasks) = 0;
+  virtual List<Measures> measure(Type type, const List<MeasureTask>& tasks) = 0;
 
   virtual void take_values(int width, const List<MoveTask>& tasks) = 0;
   virtual void put_values(int width, const List<MoveTask>& tasks) = 0;

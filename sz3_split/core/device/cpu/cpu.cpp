@@ -49,6 +49,10 @@ class ThisCpu final : public Cpu {
     return each(tasks, [=](const CompareTask& task) { return ISA::compare(type, task); });
   }
 
+  List<Measures> measure(Type type, const List<MeasureTask>& tasks) override {
+    return each(tasks, [=](const MeasureTask& task) { return ISA::measure(type, task); });
+  }
+
   void take_values(int width, const List<MoveTask>& tasks) override {
     for (const MoveTask& task : tasks) ISA::take_values(width, task);
   }

@@ -3,7 +3,6 @@
 
 #include "device/device.hpp"
 #include "device/gpu/queue.hpp"
-#include "tile/gpu/measures.hpp"
 
 class Gpu final : public Device {
  public:
@@ -29,9 +28,7 @@ class Gpu final : public Device {
   void to_work(Type type, const List<TransformTask>& tasks) override;
   void from_work(Type type, const List<TransformTask>& tasks) override;
   List<Comparison> compare(Type type, const List<CompareTask>& tasks) override;
-
-  // The CPU has no twin of this, since on the host `verify` judges in NumPy.
-  List<Measures> measure(Type type, const List<MeasureTask>& tasks);
+  List<Measures> measure(Type type, const List<MeasureTask>& tasks) override;
 
   void take_values(int width, const List<MoveTask>& tasks) override;
   void put_values(int width, const List<MoveTask>& tasks) override;

@@ -1,6 +1,7 @@
 // The sweeps of tile/tasks.hpp on the CPU.
 #pragma once
 
+#include "tile/measures.hpp"
 #include "tile/tasks.hpp"
 #include "tile/types.hpp"
 
@@ -10,6 +11,7 @@ Survey survey(Type type, const SurveyTask& task);
 void to_work(Type type, const TransformTask& task);
 void from_work(Type type, const TransformTask& task);
 Comparison compare(Type type, const CompareTask& task);
+Measures measure(Type type, const MeasureTask& task);
 
 void copy(int width, const CopyTask& task);
 void take_values(int width, const MoveTask& task);

@@ -2,7 +2,7 @@
 // its values to a result of its own, and the block then brings those into the tile's.
 #include "tile/gpu/walk.hpp"
 // After walk.hpp, which brings what it builds on.
-#include "tile/gpu/measures.hpp"
+#include "tile/measures.hpp"
 
 using T = ELEMENT;
 

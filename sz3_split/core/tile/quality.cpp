@@ -1,4 +1,4 @@
-#include "tile/gpu/quality.hpp"
+#include "tile/quality.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -45,7 +45,7 @@ Quality quality_of(Type type, const Measures& measures) {
 
 }  // namespace
 
-List<Quality> measure_tiles(Gpu& gpu, const Settings& settings, const List<Tile>& originals,
+List<Quality> measure_tiles(Device& device, const Settings& settings, const List<Tile>& originals,
                             const List<Tile>& decoded) {
   const Type type = part_type(settings.type);
   MeasureTask common{{}, {}, 0, {}, settings.kept(), promise_of(settings)};
@@ -57,9 +57,11 @@ List<Quality> measure_tiles(Gpu& gpu, const Settings& settings, const List<Tile>
   }
   List<MeasureTask> tasks(originals.size(), common);
   for (size_t i = 0; i < tasks.size(); ++i) {
+    require_argument(originals[i].view.size() == decoded[i].view.size(),
+                     "a tile and its original differ in size");
     tasks[i].tile = originals[i].view;
     tasks[i].decoded = decoded[i].view;
   }
-  return each(gpu.measure(type, tasks),
+  return each(device.measure(type, tasks),
               [=](const Measures& measures) { return quality_of(type, measures); });
 }

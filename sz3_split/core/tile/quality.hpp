@@ -1,7 +1,7 @@
-// Holds decoded tiles on a GPU against their originals and the promises of their settings.
+// Holds decoded tiles against their originals and the promises of their settings.
 #pragma once
 
-#include "device/gpu/gpu.hpp"
+#include "device/device.hpp"
 #include "tile/settings.hpp"
 
 // Of one tile. binding/tiles.py has the twin of this struct.
@@ -15,5 +15,5 @@ struct Quality {
   u64 ends[8];       // As bits, in the order of Findings::kEnds.
 };
 
-List<Quality> measure_tiles(Gpu& gpu, const Settings& settings, const List<Tile>& originals,
+List<Quality> measure_tiles(Device& device, const Settings& settings, const List<Tile>& originals,
                             const List<Tile>& decoded);

@@ -1,6 +1,6 @@
-// How far decoded values are from their originals. tiles/judge.py finds the same figures in NumPy.
+// How far decoded values are from their originals. This is for the CPU and the GPU alike.
 //
-// The GPU goes over a tile twice. It first finds the largest error and size, and then adds up
+// A device goes over a tile twice. It first finds the largest error and size, and then adds up
 // whole numbers in units of those. So nothing overflows, and no result depends on the order.
 #pragma once
 
@@ -71,9 +71,16 @@ struct Findings {
 
   u64 counts[kCounts], peaks[kPeaks];
 
-  // `is_wrong` says whether a part is a miss by itself.
   template <class T, int kParts>
   SHARED void add(const Pair<T, kParts>& pair, bool is_wrong, const Tolerance& tolerance) {
+    add_whole(pair, is_wrong, tolerance);
+    add_part<0>(pair);
+    if constexpr (kParts == 2) add_part<1>(pair);
+  }
+
+  // All but signs and ranges. `is_wrong` says whether a part is a miss by itself.
+  template <class T, int kParts>
+  SHARED void add_whole(const Pair<T, kParts>& pair, bool is_wrong, const Tolerance& tolerance) {
     // A relative bound on both parts is one on the modulus too, but an absolute one is not.
     if constexpr (kParts == 2)
       is_wrong |= (tolerance.test == Tolerance::kDistance) & (pair.error() > tolerance.most);
@@ -81,8 +88,6 @@ struct Findings {
     counts[kViolations] += is_wrong;
     raise(kError, bits_of(pair.error()));
     raise(kSize, bits_of(pair.size()));
-    add_part<0>(pair);
-    if constexpr (kParts == 2) add_part<1>(pair);
   }
 
   template <class T, int kParts>
@@ -97,9 +102,9 @@ struct Findings {
     return biased ? biased - 1023 : bit_length(peaks[peak]) - 1075;
   }
 
- private:
   SHARED void raise(int peak, u64 value) { peaks[peak] = greater(peaks[peak], value); }
 
+ private:
   template <int kPart, class T, int kParts>
   SHARED void add_part(const Pair<T, kParts>& pair) {
     const T one = pair.wanted.parts[kPart], other = pair.found.parts[kPart];

@@ -110,6 +110,18 @@ def host(options):
         print(f"A plain write of the volume makes {size / plain_write(pool, size) / 1e9:.1f} GB/s")
 
 
+def verify(options):
+    """A spline job with --verify over the same without, without start-up."""
+    arguments, size = prepare(options.gib, "spline")["compress"], options.gib << 30
+    for threads in sorted({1, 2, len(CORES)}):
+        rounds = [
+            [run([*arguments, "-t", threads, *more])[1] for more in ([], ["--verify"])]
+            for _ in range(options.rounds)
+        ]
+        plain, verified = np.median(rounds, 0)
+        print(f"-t {threads}: {size / verified / 1e9:.2f} GB/s, which is {plain / verified:.2f}")
+
+
 @contextlib.contextmanager
 def on_one_core():
     os.sched_setaffinity(0, CORES[:1])
@@ -150,7 +162,7 @@ def two_cores(options):
         print(f"{codec}: two bare processes {statistics.median(limits):.2f}", flush=True)
 
 
-PARTS = {part.__name__: part for part in (host, two_cores)}
+PARTS = {part.__name__: part for part in (host, verify, two_cores)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

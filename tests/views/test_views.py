@@ -13,6 +13,7 @@ import pytest
 
 import sz3_split
 from sz3_split import cli
+from sz3_split.codecs import zfp
 from sz3_split.container.reader import Container
 from sz3_split.execution.local import LocalExecutor
 from sz3_split.formats.detection import Hints
@@ -115,9 +116,11 @@ def test_too_few_tiles_are_named(volume, ranks, threads):
     assert re.search("too few tiles: 2 for 4 .*--depth", bottleneck())
 
 
-def test_a_sound_run_is_bound_by_computing():
-    """Into memory, since a busy disk would rightly be named."""
-    sz3_split.compress(smooth((128, 200, 200)), "c", error_bound=1e-3, depth=8, compressor="zfp")
+def test_a_sound_run_is_bound_by_computing(monkeypatch):
+    """Even memory can be slow to write, so this is a small array with a very slow codec."""
+    sz3_split.compress(smooth((128, 40, 40)), "c", error_bound=1e-3, depth=8, compressor="zfp")
+    decode = zfp.decode_bits
+    monkeypatch.setattr(zfp, "decode_bits", lambda *args: [decode(*args) for _ in range(300)].pop())
     sz3_split.decompress("c", trace="trace.json")
     assert not re.search("few tiles|straggler|is reading|is writing", bottleneck())
 

@@ -16,7 +16,8 @@ install(EXPORT sz3_split NAMESPACE sz3_split:: FILE sz3_split-targets.cmake
   DESTINATION ${package_folder})
 configure_package_config_file(cmake/sz3_split-config.cmake.in sz3_split-config.cmake
   INSTALL_DESTINATION ${package_folder} PATH_VARS CMAKE_INSTALL_INCLUDEDIR plugin_folder)
-write_basic_package_version_file(sz3_split-config-version.cmake COMPATIBILITY SameMajorVersion)
+# A later release keeps the C interface, so it also serves a project that asks for an earlier one.
+write_basic_package_version_file(sz3_split-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/sz3_split-config.cmake
   ${PROJECT_BINARY_DIR}/sz3_split-config-version.cmake DESTINATION ${package_folder})
 

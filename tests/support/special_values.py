@@ -50,7 +50,12 @@ MARKERS = {
         2,
         [0, 1],
     ),
-    "-99 amid the values": (marked(FIELD * 3 - 200, "f4", np.s_[:, :32:2], -99), 0.5, [-99]),
+    "-99 amid the values": (marked(FIELD * 3 - 200, "f4", CHANCE < 0.6, -99), 0.5, [-99]),
+    "-99 amid a few values": (
+        marked(FIELD * 3 - 200, "f4", CHANCE < 0.02, -99, CHANCE > 0.05, np.nan),
+        0.5,
+        [-99],
+    ),
     "-1 amid small integers": (marked(FIELD / 4 - 12, "i2", CHANCE < 0.4, -1), 2, [-1]),
     "a ceiling with overshoots": (
         marked(np.minimum(FIELD, 60), "f4", np.s_[0, 0, :12], 60 + np.arange(1, 13) / 50),

@@ -178,6 +178,16 @@ Extremes extremes_of(Type type, const List<Survey>& surveys) {
   return distinct;
 }
 
+List<u64> common_markers(const Settings& settings, const Survey& found) {
+  const Type type = settings.type;
+  List<u64> markers;
+  // An earlier write has taken all small values to one point of the grid.
+  for (int i = 0; i < found.common_count; ++i)
+    if (!settings.is_rewritable || to_double(type, found.common[i]) != grid_zero(type))
+      markers.push_back(found.common[i]);
+  return markers;
+}
+
 Markers find_markers(const Settings& settings, const Survey& found, i64 values) {
   const Type type = settings.type;
   Extremes extremes = extremes_of(type, {found});
@@ -205,10 +215,7 @@ Markers find_markers(const Settings& settings, const Survey& found, i64 values) 
         !std::count(markers.within.begin(), markers.within.end(), bits))
       markers.within.push_back(bits);
   };
-  // An earlier write has taken all small values to one point of the grid.
-  for (int i = 0; i < found.common_count; ++i)
-    if (!settings.is_rewritable || to_double(type, found.common[i]) != grid_zero(type))
-      add(found.common[i]);
+  for (const u64 bits : common_markers(settings, found)) add(bits);
   if (is_float(type) && zero_marks) add(0);
   for (const double number : kCustomary)
     if (low <= number && number <= high) add(nearest_bits(type, number));

@@ -85,8 +85,24 @@ class Surveyor {
       for (const u64 marker : markers.within) draft->missing.add(marker);
       draft->likely_holes = markers.at_ends;
       draft->values_in_range = draft->values() - markers.values_at_ends;
-      const Task task = task_within(*draft, markers.low, markers.high);
+      Task task = task_within(*draft, markers.low, markers.high);
+      task.wants_common_values = true;
       if (!markers.at_ends.empty() || task.missing.marker_count > declared) tasks.push_back(task);
+    }
+    survey(tasks);
+    mask_hidden_markers(tasks);
+  }
+
+  // Markers that fill most of a tile, as the padding of a chunk may, took most of the first sample.
+  // So the others show only in a sample of what is left.
+  void mask_hidden_markers(const List<Task>& resurveyed) {
+    List<Task> tasks;
+    for (const Task& earlier : resurveyed) {
+      Draft& draft = *earlier.draft;
+      const List<u64> markers = common_markers(settings_, draft.found);
+      if (markers.empty() || draft.found.low == draft.found.high) continue;
+      for (const u64 marker : markers) draft.missing.add(marker);
+      tasks.push_back(task_within(draft, draft.found.low, draft.found.high));
     }
     survey(tasks);
   }

@@ -13,7 +13,7 @@ SHARED i64 bitmap_words(i64 bits) { return (bits + 63) / 64; }
 struct SurveyTask {
   View tile;
   Missing missing;
-  u64* holes;  // May be null.
+  u64* holes;  // May be null, unless the common values are wanted.
   bool wants_least_size, wants_extremes, wants_common_values;
   double bound;                  // For the common values.
   double per_unit, origin_size;  // For the sum of magnitudes.

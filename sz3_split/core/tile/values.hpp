@@ -12,7 +12,7 @@ enum class Kind : u32 { kPlain, kIntegers, kLog32, kLog64, kConstant, kLossless,
 // which NaN and Inf always are, and some within it.
 struct Missing {
   // Up to 16 fill values, and what the stages add: the kept values, and the markers found.
-  static constexpr int kMostMarkers = 38;
+  static constexpr int kMostMarkers = 42;
 
   u64 least, greatest;
   i64 marker_count;

@@ -172,8 +172,11 @@ void find_extremes(const SurveyTask& task, std::vector<Remainder<NumberOf<T>>> c
 template <class T>
 void find_common_values(const SurveyTask& task, Survey& found) {
   ValueSample<T> sample;
-  const int size = sample.size_for(task.tile);
-  for (int i = 0; i < size; ++i) sample.take(task, i, size);
+  const i64 values = task.tile.size() - found.holes;
+  const int size = sample.size_for(values);
+  if (found.holes > 0)
+    for (int part = 0; part < sample.kMost; ++part) sample.count_part(task, part);
+  for (int i = 0; i < size; ++i) sample.take(task, values, i, size);
   std::vector<u32> keys;
   for (int i = 0; i < size; ++i)
     if (const u32 key = sample.key_of(i, size, task.bound)) keys.push_back(key);

@@ -122,11 +122,14 @@ KERNEL(4) find_common_values(const SurveyTask* tasks, SurveySums* results) {
   static_assert(ValueSample<T>::kMost <= kThreads);
   __shared__ ValueSample<T> sample;
   const SurveyTask& task = own_task(tasks, 1);
-  const int size = sample.size_for(task.tile), own = threadIdx.x;
-  if (own < size) sample.take(task, own, size);
+  SurveySums& sums = results[blockIdx.x];
+  const i64 values = task.tile.size() - i64(sums.holes);
+  const int size = sample.size_for(values), own = threadIdx.x;
+  if (sums.holes > 0 && own < sample.kMost) sample.count_part(task, own);
+  __syncthreads();
+  if (own < size) sample.take(task, values, own, size);
   __syncthreads();
   u32 key = own < size ? sample.key_of(own, size, task.bound) : 0;
-  SurveySums& sums = results[blockIdx.x];
   for (int place = 0; place < kMostCommonValues; ++place) {
     const u32 best = u32(block_greatest(key));
     if (best == 0) return;

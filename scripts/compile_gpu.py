@@ -25,9 +25,7 @@ ELEMENTS = {
         ("sweeps", "measures"),
         ("float", "double", "Float16", "Bfloat16", "i8", "u16", "i32", "u64"),
     ),
-    **dict.fromkeys(
-        ("spline_encode", "spline_decode", "spline_decode_1"), ("float", "double", "i32", "i64")
-    ),
+    **dict.fromkeys(("spline_encode", "spline_decode"), ("float", "double", "i32", "i64")),
 }
 
 

@@ -9,35 +9,35 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from numpy.typing import DTypeLike
 
-from sz3_split import choices
+from sz3_split.choices import ENDING
+from sz3_split.commands import compress as compressing
+from sz3_split.commands import decompress as decompressing
+from sz3_split.commands import folders
+from sz3_split.commands import verify as verifying
+from sz3_split.commands.counterparts import (
+    are_counterparts,
+    compress_counterpart,
+    decompress_counterpart,
+)
+from sz3_split.commands.running import is_in_situ, run
 from sz3_split.container.header import MAGIC
 from sz3_split.errors import UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.member import Progress
-from sz3_split.jobs import compress as compressing
-from sz3_split.jobs import decompress as decompressing
-from sz3_split.jobs import folders
-from sz3_split.jobs import verify as verifying
-from sz3_split.jobs.arguments import (
-    check_choice,
-    check_dataset,
+from sz3_split.options import COMPRESSOR, DATASET, DEVICE, OF_CODING, OF_INPUTS, TRACE
+from sz3_split.passes.summary import nothing_done
+from sz3_split.requests.arguments import (
+    checked,
     container_of,
     is_path,
     make_hints,
     path_of,
 )
-from sz3_split.jobs.counterparts import (
-    are_counterparts,
-    compress_counterpart,
-    decompress_counterpart,
-)
-from sz3_split.jobs.members import opened_collection
-from sz3_split.jobs.old_flags import OldFlags
-from sz3_split.jobs.rules import Rules
-from sz3_split.jobs.running import is_in_situ, run
-from sz3_split.jobs.summary import nothing_done
+from sz3_split.requests.inputs import opened_collection
+from sz3_split.requests.old_flags import OldFlags
+from sz3_split.requests.rules import Rules
 from sz3_split.results import Summary, Verification
-from sz3_split.storage.destination import FINISHED, Writing, refuse_overwriting
+from sz3_split.storage.destination import Writing, refuse_overwriting
 from sz3_split.storage.streams import is_stream, opened_input
 
 if TYPE_CHECKING:
@@ -90,60 +90,36 @@ def compress(
     By default an earlier container is replaced, and no other file. `force=True` replaces any file,
     and `force=False` none.
     """
+    given = dict(locals())
+    coding = {option.name: given[option.name] for option in OF_CODING}
+    described = {option.name: given[option.name] for option in OF_INPUTS}
     writing = Writing(bool(force), bool(resume), own_magic=MAGIC if force is None else b"")
 
-    def make_rules() -> Rules:
-        return Rules.of(
-            variables,
-            error_bound=error_bound,
-            error_mode=error_mode,
-            compressor=compressor,
-            mode=mode,
-            depth=depth,
-            tile=tile,
-            logscale=logscale,
-            entropy=entropy,
-            fill_value=fill_value,
-            device=device,
-            allow_outliers=allow_outliers,
-            effort=effort,
-            keep_value=keep_value,
-            ratio=ratio,
-            size=size,
-        )
-
     if is_in_situ(comm, offset):
-        from sz3_split.jobs.insitu import compress as in_situ
-        from sz3_split.jobs.insitu.mpi import joined
+        from sz3_split.commands import insitu_compress as in_situ
+        from sz3_split.passes.insitu.mpi import joined
 
         def make_call() -> in_situ.Call:
-            described = {"dtype": dtype, "byte_order": byte_order, "header_size": header_size}
-            _refuse_with_offset(threads, trace=trace, dataset=dataset, **described)
-            return in_situ.Call(
-                src, path_of("dst", dst), make_rules(), shape, offset, verify, writing
-            )
+            _refuse_with_offset(threads, trace=trace, **described | {"shape": None})
+            output, rules = path_of("dst", dst), Rules.of(variables, **coding)
+            return in_situ.Call(src, output, rules, shape, offset, verify, writing)
 
         with joined(comm, progress) as ranks:
             return in_situ.compress(ranks, make_call)
 
     def command(executor: Executor) -> Summary:
-        rules, hints = make_rules(), make_hints(shape, dtype, byte_order, header_size, dataset)
+        rules, hints = Rules.of(variables, **coding), make_hints(**described)
         source, output = _path_or_array("src", src), path_of("dst", dst)
         # A folder that goes into one container is a stack of frames.
-        if _is_folder(source) and (os.path.isdir(output) or not output.endswith(choices.ENDING)):
+        if _is_folder(source) and (os.path.isdir(output) or not output.endswith(ENDING)):
             hints.require_none()
             return folders.compress_tree(executor, source, output, rules, writing, verify=verify)
         with opened_collection(source, rules, hints) as collection:
             if trace is not None:
-                refuse_overwriting(path_of("--trace", trace), collection.paths)
+                refuse_overwriting(path_of(TRACE, trace), collection.paths)
             if are_counterparts(source, output) and not _is_folder(source):
                 summary = compress_counterpart(executor, collection, output, writing, verify=verify)
-                return summary or nothing_done(
-                    executor,
-                    raw_bytes=collection.raw_bytes,
-                    compressed_bytes=os.path.getsize(output),
-                    notes=(FINISHED,),
-                )
+                return summary or nothing_done(executor, collection.raw_bytes, output)
             resumable = resume or (isinstance(source, str) and not is_stream(source))
             return compressing.compress(
                 executor, collection, output, writing, verify=verify, resumable=resumable
@@ -182,8 +158,8 @@ def repack(
     such as `error_bound`. `tile` is the chunks' shape.
     A file that exists is replaced only with `force`.
     """
-    from sz3_split.jobs.repack import Options, Repacking
-    from sz3_split.jobs.repack_folders import repack_tree
+    from sz3_split.commands.repack import Options, Repacking
+    from sz3_split.commands.repack_folders import repack_tree
 
     def command(executor: Executor) -> Summary:
         rules = Rules.of(variables, **coding, device=device)
@@ -244,8 +220,8 @@ def decompress(
     """
 
     if is_in_situ(comm, offset):
-        from sz3_split.jobs.insitu import reading as in_situ
-        from sz3_split.jobs.insitu.mpi import joined
+        from sz3_split.commands import insitu_reading as in_situ
+        from sz3_split.passes.insitu.mpi import joined
 
         def make_call() -> in_situ.Call:
             _refuse_with_offset(threads, trace=trace, region=region, resume=resume)
@@ -257,12 +233,12 @@ def decompress(
 
     def command(executor: Executor) -> tuple[Summary, Any]:
         _check_device_and_dataset(device, dataset)
-        if compressor is not None:
-            check_choice("--compressor", compressor, choices.COMPRESSORS)
         if resume and not is_path(dst):
             raise UsageError("resume needs a path for dst")
         hints = make_hints(shape, dtype, header_size=header_size)
-        old_flags = OldFlags(hints, compressor, logscale, depth, error_bound, mode)
+        old_flags = OldFlags(
+            hints, checked(COMPRESSOR, compressor), logscale, depth, error_bound, mode
+        )
         writing = Writing(bool(force), bool(resume))
         options = decompressing.Options(region, salvage, writing, device, old_flags, dataset)
         source, output = container_of("src", src), _path_or_array("dst", dst)
@@ -310,8 +286,8 @@ def verify(
     """
 
     if is_in_situ(comm, offset):
-        from sz3_split.jobs.insitu import reading as in_situ
-        from sz3_split.jobs.insitu.mpi import joined
+        from sz3_split.commands import insitu_reading as in_situ
+        from sz3_split.passes.insitu.mpi import joined
 
         def make_call() -> in_situ.Call:
             _refuse_with_offset(threads)
@@ -331,8 +307,8 @@ def verify(
 
 
 def _check_device_and_dataset(device: str | None, dataset: str | None) -> None:
-    check_choice("--device", device or "cpu", choices.DEVICES)
-    check_dataset(dataset)
+    checked(DEVICE, device)
+    checked(DATASET, dataset)
 
 
 def _is_folder(value: Any) -> bool:

@@ -173,6 +173,12 @@ class TileCache:
                 self._loading.remove(tile)
                 self._changed.notify_all()
 
+    def count_miss(self) -> None:
+        """For a tile that is decoded past the cache."""
+        with self._lock:
+            self._look_ups += 1
+            self._misses += 1
+
     def info(self) -> CacheInfo:
         with self._lock:
             hits = self._look_ups - self._misses

@@ -1,22 +1,18 @@
-"""The names that options accept. This imports nothing heavy, so that `--help` is quick."""
+"""The names of types and error modes. This imports nothing heavy."""
 
-from sz3_split.codec_table import NEWEST
+# Containers, frames and sz3_split.h store these numbers, so none may ever change.
+TYPE_CODES = {
+    "float32": 0, "float64": 1,
+    "int8": 2, "int16": 3, "int32": 4, "int64": 5,
+    "uint8": 6, "uint16": 7, "uint32": 8, "uint64": 9,
+    "float16": 10, "bfloat16": 11, "complex64": 12, "complex128": 13,
+}  # fmt: skip
+MODE_CODES = {"abs": 0, "rel": 1, "pwrel": 2, "psnr": 3, "ratio": 4, "size": 5}
+TYPES_BY_CODE = {code: name for name, code in TYPE_CODES.items()}
+MODES_BY_CODE = {code: name for name, code in MODE_CODES.items()}
 
-# A container stores positions in TYPE_NAMES and ALL_MODES: only ever append to them.
-TYPE_NAMES = (
-    *("float32", "float64"),
-    *("int8", "int16", "int32", "int64"),
-    *("uint8", "uint16", "uint32", "uint64"),
-    *("float16", "bfloat16", "complex64", "complex128"),
-)
-COMPRESSORS = tuple(NEWEST)
-EFFORTS = ("default", "high")
-ENTROPY_CODERS = ("none", "rans")
-ERROR_MODES = ("abs", "rel", "pwrel", "psnr")
+TYPE_NAMES = tuple(TYPE_CODES)
 # In these the number is a ratio or a size, and the bound is chosen to reach it.
 TARGET_MODES = ("ratio", "size")
-ALL_MODES = (*ERROR_MODES, *TARGET_MODES)
-MODES = ("layer", "direct")
-DEVICES = ("cpu", "gpu")
-BYTE_ORDERS = ("little", "big")
+ERROR_MODES = tuple(mode for mode in MODE_CODES if mode not in TARGET_MODES)
 ENDING = ".szsplit"

@@ -9,11 +9,12 @@ _MOST_NAMES_SHOWN = 8
 def some_of(names: Sequence[str]) -> str:
     """For a message, which must stay short."""
     more = len(names) - _MOST_NAMES_SHOWN
-    return ", ".join(names[:_MOST_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
+    listed = ", ".join(names[:_MOST_NAMES_SHOWN])
+    return f"{listed} and {more} more" if more > 0 else listed
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
 class Error(Exception):

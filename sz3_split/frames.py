@@ -7,15 +7,22 @@ from typing import Any
 import numpy as np
 
 from sz3_split.arrays import Array, DType, Shape, dtype_named
-from sz3_split.choices import ERROR_MODES, TYPE_NAMES
+from sz3_split.choices import MODE_CODES, TYPE_NAMES
 from sz3_split.core.binding import frames as core
+from sz3_split.core.binding.declarations import sz3_split_options
+from sz3_split.core.binding.library import address_of
 from sz3_split.errors import DamageError, UsageError
+from sz3_split.execution.capacity import usable_cores
 from sz3_split.formats.meaning import Meaning
 from sz3_split.gpu.backends import Backend, backend_of, dtype_name
 from sz3_split.gpu.tensors import mark_written
-from sz3_split.jobs.arguments import check_choice, listed_numbers
-from sz3_split.jobs.request import Request
-from sz3_split.settings import MOST_FILL_VALUES
+from sz3_split.options import COMPRESSOR, FILL_VALUE, OF_FRAMES, THREADS
+from sz3_split.requests.arguments import whole_number
+from sz3_split.requests.request import Request
+from sz3_split.settings import MOST_AXES, MOST_FILL_VALUES
+
+# The core counts them in 32 bits, and starts no more than one for each tile.
+_MOST_THREADS = 1 << 16
 
 
 def encode(
@@ -29,29 +36,25 @@ def encode(
     allow_outliers: bool = False,
     compressor: str = "spline",
     effort: str = "default",
+    threads: int = 1,
 ) -> Any:
     """Compress an array into a frame, which describes itself and has a checksum.
 
     The keywords and the promises are those of `compress`; `compressor` is "spline" or "lossless".
     A NumPy array gives `bytes`. A CuPy or PyTorch array gives a uint8 array beside it, and one on
     a GPU is coded there, on its library's current stream.
+    On the host, `threads` share the work, with the same bytes. 0 takes every core.
     """
-    check_choice("compressor", compressor, core.COMPRESSORS)
-    check_choice("--error-mode", error_mode, ERROR_MODES)
-    request = Request(
-        error_bound,
-        error_mode,
-        compressor,
-        logscale=logscale,
-        fill_values=listed_numbers(fill_value),
-        allow_outliers=allow_outliers,
-        effort=effort,
-        keep_values=listed_numbers(keep_value),
-    )
-    return encode_as_requested(array, request)
+    given = locals()
+    if not isinstance(compressor, str) or compressor not in core.COMPRESSOR_CODES:
+        raise UsageError(f"{COMPRESSOR} is {compressor!r}; choose from spline, lossless")
+    request = Request.of(**{option.name: given[option.name] for option in OF_FRAMES})
+    return encode_as_requested(array, request, threads=threads)
 
 
-def encode_as_requested(array: Any, request: Request, *, rewritable: bool = False) -> Any:
+def encode_as_requested(
+    array: Any, request: Request, *, rewritable: bool = False, threads: int = 1
+) -> Any:
     """`rewritable` is that of sz3_split_options, in sz3_split.h."""
     if isinstance(array, numbers.Number | np.generic | list | tuple):
         array = np.asarray(array)
@@ -60,27 +63,32 @@ def encode_as_requested(array: Any, request: Request, *, rewritable: bool = Fals
         raise UsageError(
             f"the array holds {dtype}; the types that work are {', '.join(TYPE_NAMES)}"
         )
-    fills, kept = _fills_and_kept(request, dtype_named(dtype))
-    flags = bool(request.logscale), bool(request.allow_outliers)
-    options = core.options(
-        request.number,
-        request.error_mode,
-        request.compressor,
-        *flags,
-        fills,
-        rewritable,
-        request.effort == "high",
-        kept,
+    if array.ndim > MOST_AXES:
+        raise UsageError(f"the array has {array.ndim} axes, and may have up to {MOST_AXES} axes")
+    options = sz3_split_options(
+        error_bound=request.goal.number,
+        error_mode=MODE_CODES[request.goal.mode],
+        compressor=core.COMPRESSOR_CODES[request.compressor],
+        logscale=request.logscale,
+        allow_outliers=request.goal.allow_outliers,
+        rewritable=rewritable,
+        high_effort=request.effort == "high",
+        threads=_threads_on(backend, threads),
     )
+    if request.fill_value or request.keep_value:
+        fills, kept = _fills_and_kept(request, dtype_named(dtype))
+        options.fill_values, options.fill_count = address_of(fills), fills.size
+        options.keep_values, options.keep_count = address_of(kept), kept.size
     as_bytes = backend.card is None and isinstance(array, np.ndarray)
     return core.encode(backend, backend.resolved(array), dtype, options, as_bytes)
 
 
-def decode(frame: Any, out: Any = None) -> Any:
+def decode(frame: Any, out: Any = None, *, threads: int = 1) -> Any:
     """Restore the array of a frame, or raise `DamageError`.
 
     `frame` is any bytes-like object, or a flat uint8 array of NumPy, CuPy or PyTorch. The result is
     a new array beside it, or else `out`, which may be any view with the frame's type and shape.
+    `threads` is as in `encode`.
     """
     frame = _as_array(frame)
     backend = _backend_of(frame if out is None else out)
@@ -94,13 +102,18 @@ def decode(frame: Any, out: Any = None) -> Any:
         return backend.resolved(out)
 
     try:
-        filled = core.decode(backend, frame, find_output)
+        filled = core.decode(backend, frame, find_output, _threads_on(backend, threads))
     except DamageError as error:
         raise DamageError(f"the frame is damaged or cut short: {error}") from None
     if out is None or filled is out:
         return filled
     out[...] = filled
     return out
+
+
+def _threads_on(backend: Backend, threads: int) -> int:
+    wanted = whole_number(THREADS, threads, 0) or usable_cores()
+    return min(wanted, _MOST_THREADS) if backend.card is None else 1
 
 
 def _backend_of(array: Any) -> Backend:
@@ -135,9 +148,7 @@ def _check_output(backend: Backend, out: Any, dtype: str, shape: Shape) -> None:
 
 
 def _fills_and_kept(request: Request, dtype: DType) -> tuple[Array, Array]:
-    if not (request.fill_values or request.keep_values):
-        return (np.empty(0, dtype),) * 2
-    settings = request.settings_with(Meaning(dtype, dtype))
-    if (count := settings.fills.size) > MOST_FILL_VALUES:
-        raise UsageError(f"fill_value has {count} values, and the limit is {MOST_FILL_VALUES}")
-    return settings.fills, settings.kept
+    coding = request.coding_for(Meaning(dtype, dtype))
+    if (count := coding.fills.size) > MOST_FILL_VALUES:
+        raise UsageError(f"{FILL_VALUE} has {count} values, and the limit is {MOST_FILL_VALUES}")
+    return coding.fills, coding.kept

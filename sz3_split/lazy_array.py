@@ -3,27 +3,30 @@
 import functools
 import math
 import os
-from collections.abc import Iterator
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from sz3_split import choices
 from sz3_split.arrays import Bytes
 from sz3_split.cache import CacheInfo, GpuTier, Score, TileCache
-from sz3_split.container.reader import Container
+from sz3_split.commands.picking import pick
+from sz3_split.container.reader import Container, Location, TileStore
 from sz3_split.errors import UsageError
+from sz3_split.execution.capacity import usable_cores
 from sz3_split.formats.attributes import StoredDataset
 from sz3_split.gpu.card import Card
 from sz3_split.indexing import Selection, select
-from sz3_split.jobs.arguments import check_choice, check_dataset, container_of, whole_number
-from sz3_split.jobs.picking import pick
+from sz3_split.options import DATASET, DEVICE, THREADS
+from sz3_split.requests.arguments import checked, container_of, whole_number
 from sz3_split.storage.remote import container_file
+from sz3_split.tiles.plain import reader_for
 from sz3_split.tiles.reader import Inside, TileReader
 
 # So many bytes of records are fetched together.
-_FETCH_BYTES = 32 << 20
+_LOCAL_FETCH_BYTES, _REMOTE_FETCH_BYTES = 1 << 20, 32 << 20
 
 
 def open(
@@ -34,6 +37,7 @@ def open(
     cache_bytes: int = 256 << 20,
     gpu_cache_bytes: int | None = None,
     eviction: str | Score = "lru",
+    threads: int = 1,
 ) -> "Array":
     """Open a container for slicing. Only the tiles that a slice touches are decoded.
 
@@ -41,17 +45,19 @@ def open(
     With `device="gpu"` slices are CuPy arrays, and up to `gpu_cache_bytes` (1 GiB) of tiles stay on
     the GPU. `eviction` is "lru", "lfu", "epoch-lru", "epoch-lfu", or a function from a `TileUse` to
     a score; the tile with the lowest goes first.
+    On the host, `threads` decode a slice's tiles side by side. 0 takes every core.
     """
-    check_choice("device", device, choices.DEVICES)
+    checked(DEVICE, device)
     if device == "gpu":
         gpu_cache_bytes = 1 << 30 if gpu_cache_bytes is None else gpu_cache_bytes
         whole_number("gpu_cache_bytes", gpu_cache_bytes, 0)
     elif gpu_cache_bytes is not None:
         raise UsageError('gpu_cache_bytes needs device="gpu"')
     whole_number("cache_bytes", cache_bytes, 0)
-    check_dataset(dataset)
+    checked(DATASET, dataset)
+    whole_number(THREADS, threads, 0)
     container = Container(container_file(container_of("path", path)))
-    return Array(container, dataset, cache_bytes, gpu_cache_bytes, eviction)
+    return Array(container, dataset, cache_bytes, gpu_cache_bytes, eviction, threads)
 
 
 def _reopened(source: Any, fingerprint: tuple[int, int], *arguments: Any) -> "Array":
@@ -61,27 +67,34 @@ def _reopened(source: Any, fingerprint: tuple[int, int], *arguments: Any) -> "Ar
 class _Payloads:
     """Of the tiles that one slice must decode. Many are read at once, which spares requests."""
 
-    def __init__(self, container: Container, reader: TileReader, tiles: list[int]) -> None:
+    def __init__(self, container: TileStore, reader: TileReader, tiles: list[int]) -> None:
         self._container, self._reader = container, reader
         self._to_come = dict.fromkeys(tiles)
+        self._fetch_bytes = _LOCAL_FETCH_BYTES if reader.file.is_local else _REMOTE_FETCH_BYTES
         self._records: dict[int, Bytes] = {}
+        self._lock = threading.Lock()
 
     def take(self, tile: int) -> Bytes:
         """A tile may be one that was not expected, if it has left the cache since."""
         location = self._container.locate(tile)
-        if tile not in self._records:
-            locations, size = [location], location.size
-            self._to_come.pop(tile, None)
-            for other in map(self._container.locate, self._to_come):
-                if (size := size + other.size) > _FETCH_BYTES:
-                    break
-                locations.append(other)
-            locations.sort()
-            records = self._reader.split(locations, self._reader.read(locations))
-            for one, record in zip(locations, records, strict=True):
-                self._to_come.pop(one.tile, None)
-                self._records[one.tile] = record
-        return self._reader.payload(location, self._records.pop(tile))
+        with self._lock:
+            if tile not in self._records:
+                self._fetch(location)
+            record = self._records.pop(tile)
+        return self._reader.payload(location, record)
+
+    def _fetch(self, first: Location) -> None:
+        locations, size = [first], first.size
+        self._to_come.pop(first.tile, None)
+        for other in map(self._container.locate, self._to_come):
+            if (size := size + other.size) > self._fetch_bytes:
+                break
+            locations.append(other)
+        locations.sort()
+        records = self._reader.split(locations, self._reader.read(locations))
+        for one, record in zip(locations, records, strict=True):
+            self._to_come.pop(one.tile, None)
+            self._records[one.tile] = record
 
 
 class Array:
@@ -94,12 +107,14 @@ class Array:
         cache_bytes: int,
         gpu_cache_bytes: int | None = None,
         eviction: str | Score = "lru",
+        threads: int = 1,
     ) -> None:
         self._file, self._fingerprint = container.file, container.fingerprint
-        self._arguments = dataset, cache_bytes, gpu_cache_bytes, eviction
-        container, dataset = pick(container, dataset)
-        self._container = container
-        volume = container.header.choose(dataset, container.file.name)
+        self._arguments = dataset, cache_bytes, gpu_cache_bytes, eviction, threads
+        self._threads = (int(threads) or usable_cores()) if gpu_cache_bytes is None else 1
+        self._cache_bytes = cache_bytes
+        self._container, dataset = pick(container, dataset)
+        volume = self._container.header.choose(dataset, container.file.name)
         self._first_tile = volume.plan.first
         self._layout, self._settings = volume.layout, volume.settings
         self._stored = StoredDataset(volume.layout, volume.settings.fills.tolist())
@@ -110,9 +125,7 @@ class Array:
             self._device = Card()
             gpu_tier = GpuTier(gpu_cache_bytes, self._device.upload, self._device.download)
         on_gpu = self._device and volume.settings.runs_on_gpu
-        self._reader = TileReader.of(
-            container.file, container.front, volume, "gpu" if on_gpu else "cpu"
-        )
+        self._reader = reader_for(self._container, volume, "gpu" if on_gpu else "cpu")
         self._cache = TileCache(cache_bytes, eviction, gpu_tier)
         self._closed = False
 
@@ -214,26 +227,40 @@ class Array:
         if found := self._cache.get_if_all_present(tiles):
             for values, inside, place in zip(found, insides, places, strict=True):
                 out[place] = values[inside]
-        else:
-            for part, place in zip(self._parts(tiles, insides), places, strict=True):
-                out[place] = part
-        return out
-
-    def _parts(self, tiles: list[int], insides: Any) -> Iterator[Any]:
-        """One at a time, since together they might not fit in memory."""
+            return out
         absent = [self._first_tile + tile for tile in tiles if tile not in self._cache]
         payloads = _Payloads(self._container, self._reader, absent)
-        load = functools.partial(self._load, payloads)
-        for tile, inside in zip(tiles, insides, strict=True):
-            number, stored = self._first_tile + tile, self._as_stored(inside)
-            if tile in self._cache or not self._is_preview(number, stored):
-                yield self._cache.get(tile, load)[inside]
-            else:
-                (values,) = self._reader.pick([number], [payloads.take(number)], [stored])
-                new_axes = (
-                    at if at is None else slice(None) for at in inside if type(at) is not int
-                )
-                yield self._as_given(values)[*new_axes, ...]
+        # The tiles of a slice that outgrows the cache would only push each other out of it.
+        passes_cache = not self._device and out.nbytes > self._cache_bytes
+        fill = functools.partial(self._fill, out, payloads, passes_cache)
+        if (threads := min(self._threads, len(absent))) > 1:
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(fill, tiles, insides, places))
+        else:
+            list(map(fill, tiles, insides, places))
+        return out
+
+    def _fill(
+        self, out: Any, payloads: _Payloads, passes_cache: bool, tile: int, inside: Any, place: Any
+    ) -> None:
+        """Puts the values that are `inside` a tile into their `place` in `out`."""
+        number, stored = self._first_tile + tile, self._as_stored(inside)
+        is_cached = tile in self._cache
+        if passes_cache and not is_cached and self._is_whole(number, stored) and None not in inside:
+            self._cache.count_miss()
+            view = out[*place, ...]
+            view = view.T if self._layout.transposed else view
+            self._reader.decode_into([number], [payloads.take(number)], [view])
+        elif is_cached or not self._is_preview(number, stored):
+            out[place] = self._cache.get(tile, functools.partial(self._load, payloads))[inside]
+        else:
+            (values,) = self._reader.pick([number], [payloads.take(number)], [stored])
+            new_axes = (at if at is None else slice(None) for at in inside if type(at) is not int)
+            out[place] = self._as_given(values)[*new_axes, ...]
+
+    def _is_whole(self, tile: int, inside: Inside) -> bool:
+        axes = zip(inside, self._reader.plan.box(tile).shape, strict=True)
+        return all(type(at) is slice and at.indices(n) == (0, n, 1) for at, n in axes)
 
     def _as_stored(self, inside: Inside) -> Inside:
         return tuple(at for at in inside if at is not None)[:: -1 if self._layout.transposed else 1]

@@ -97,7 +97,7 @@ class Region(NamedTuple):
 
     def __str__(self) -> str:
         spans = zip(str(self.box).split(), reversed(self.steps), strict=True)
-        return " ".join(span + f":{step}" * (step > 1) for span, step in spans)
+        return " ".join(f"{span}:{step}" if step > 1 else span for span, step in spans)
 
 
 def region_text(region: tuple[slice, ...]) -> str:

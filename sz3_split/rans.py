@@ -17,7 +17,7 @@ import numpy as np
 
 from sz3_split.arrays import Array
 from sz3_split.core.binding import rans as core
-from sz3_split.core.binding.rans import Step
+from sz3_split.core.binding.declarations import RansStep
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.gpu.backends import Backend, backend_of, dtype_name
 from sz3_split.gpu.tensors import mark_written
@@ -98,9 +98,9 @@ def encode(arrays: Sequence[Any], *, bits: int = core.DEFAULT_BITS) -> list[Any]
             return [_encode_exactly_on_host(backend, array, bits) for array in arrays]
         batch = _batch(backend, arrays, None)
         sizes = backend.empty((len(arrays),), "int64")
-        batch.queue(Step.MEASURE, None, bits, sizes)
+        batch.queue(RansStep.kRansMeasure, None, bits, sizes)
         streams = [backend.empty((size,), "uint8") for size in backend.fetch([sizes]).tolist()]
-        batch.queue(Step.PACK, streams, bits)
+        batch.queue(RansStep.kRansPack, streams, bits)
         return streams
 
 
@@ -148,7 +148,7 @@ def encode_into(
             for index, (array, out) in enumerate(zip(arrays, outs, strict=True)):
                 sizes[index] = _encode_on_host(backend, array, backend.host_bytes(out), bits)
         else:
-            _batch(backend, arrays, scratch).queue(Step.ENCODE, outs, bits, sizes)
+            _batch(backend, arrays, scratch).queue(RansStep.kRansEncode, outs, bits, sizes)
         return sizes
 
 
@@ -180,7 +180,9 @@ def decode_into(
                     backend, stream[:size], out
                 )
         else:
-            _batch(backend, outs, scratch).queue(Step.DECODE, streams, sizes=sizes, sound=sound)
+            _batch(backend, outs, scratch).queue(
+                RansStep.kRansDecode, streams, sizes=sizes, sound=sound
+            )
         return sound
 
 

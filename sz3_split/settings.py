@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self, TypedDict
 
 import numpy as np
 
@@ -17,6 +17,27 @@ MOST_KEEP_VALUES = 10
 # Where readers disagree on signedness, these two lie far apart for some. Keeping them lets no
 # integer pass between them.
 SIGN_KEEPERS = (-1, 0)
+
+
+class Description(TypedDict, total=False):
+    """What a container keeps of the dataset that a volume came from, as JSON data.
+
+    docs/format.md specifies the keys, and `StoredDataset` checks those of a stored one.
+    """
+
+    path: str
+    stored_as: str
+    aliases: list[str]
+    target: str
+    main: bool
+    attributes: dict[str, Any]
+    file_attributes: dict[str, Any]
+    dimensions: list[str]
+    scales: bool
+    netcdf: bool
+    chars: bool
+    fill: Any
+    tiff: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -33,8 +54,10 @@ class Layout:
     suffix: bytes = b""
     subrecord: int = 0
     """If not 0, a pair of Fortran record markers follows every so many bytes of the volume."""
-    dataset: dict[str, Any] = field(default_factory=dict)
-    """The path, attributes and dimension names of an HDF5 dataset, as JSON data."""
+    dataset: Description = field(default_factory=Description)
+
+    def described(self, more: Description) -> "Layout":
+        return dataclasses.replace(self, dataset=self.dataset | more)
 
     @property
     def name(self) -> str:
@@ -63,19 +86,15 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Settings:
-    """How each tile is coded."""
+class Coding:
+    """How each tile is coded, but for the bound. That may depend on the values, and comes later."""
 
     dtype: DType
     """Of the values as they are meant. For `_Unsigned` integers it is not the layout's type."""
     codec: CodecEntry
-    bound: float
-    """On each value, or with `logscale` on its logarithm."""
     logscale: bool = False
     entropy: bool = False
     fill_bytes: bytes = b""
-    rms_bound: float | None = None
-    """A further bound, on the root-mean-square error of each tile."""
     valid_bytes: bytes = b""
     """The least and the greatest valid value, if not all are valid. The others return exactly.
 
@@ -87,6 +106,10 @@ class Settings:
     """Values that return exactly, and that no other value becomes or crosses. They are real."""
     packed_origin: float = 0.0
     """The stored number that unpacks to 0. An encoder needs it to keep the unpacked mean too."""
+
+    def settled(self, bound: float, rms_bound: float | None = None) -> "Settings":
+        own = {one.name: getattr(self, one.name) for one in dataclasses.fields(Coding)}
+        return Settings(**own, bound=bound, rms_bound=rms_bound)
 
     @property
     def compressor(self) -> str:
@@ -106,7 +129,7 @@ class Settings:
         return np.frombuffer(self.keep_bytes, self.fills.real.dtype)
 
     @property
-    def parts(self) -> list["Settings"]:
+    def parts(self) -> list[Self]:
         """The promises for each of `parts_of` a tile, which masks and ranges treat on its own."""
         return [
             dataclasses.replace(self, dtype=fills.dtype, fill_bytes=fills.tobytes())
@@ -133,3 +156,13 @@ class Settings:
     @property
     def runs_on_gpu(self) -> bool:
         return self.entropy or self.codec.runs_on_gpu
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Coding):
+    """All that a coder needs. Its bounds are absolute, whatever the user's error mode was."""
+
+    bound: float
+    """On each value, or with `logscale` on its logarithm."""
+    rms_bound: float | None = None
+    """A further bound, on the root-mean-square error of each tile."""

@@ -13,14 +13,13 @@ from hypothesis import strategies as st
 
 import sz3_split
 from sz3_split import DamageError, UsageError, decode, encode
-from sz3_split.core.binding.buffers import checksums
 from sz3_split.core.binding.device import HOST
 from sz3_split.frames import encode_as_requested
-from sz3_split.jobs.request import Request
+from sz3_split.requests.request import Request
 
 from reference import frame as reference
 from support import ALL_TYPES, assert_promises, same_bits, smooth
-from support.core import flushing_to_zero_and_rounding_up, on_every_instruction_set
+from support.core import checksums, flushing_to_zero_and_rounding_up, on_every_instruction_set
 from support.frames import FRAME_INPUTS, field_of
 from support.hard_inputs import SIGNALLING_NAN, F
 
@@ -299,7 +298,7 @@ def test_a_rewritable_frame_keeps_its_bound_through_any_rewrites(dtype, logscale
     random, original = np.random.default_rng(seed), field_of((6, 9, 20), dtype)
     if original.dtype.kind != "u":
         original -= original.dtype.type(60)
-    request = Request(bound, compressor="spline", logscale=logscale, fill_values=(5,))
+    request = Request.of(error_bound=bound, compressor="spline", logscale=logscale, fill_value=(5,))
     chunk, written = np.full_like(original, 5), np.zeros(original.shape, bool)
     for _ in range(8):
         part = random.random(original.shape) < 0.2
@@ -314,7 +313,7 @@ def test_a_rewritable_frame_keeps_its_bound_through_any_rewrites(dtype, logscale
 
 
 def test_without_the_grid_rewrites_would_add_up():
-    original, request = smooth((32, 20, 30)), Request(0.5, compressor="spline")
+    original, request = smooth((32, 20, 30)), Request.of(error_bound=0.5, compressor="spline")
     worst = {}
     for rewritable in (False, True):
         chunk = np.zeros_like(original)

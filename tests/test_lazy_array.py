@@ -16,8 +16,6 @@ from hypothesis.extra.numpy import basic_indices
 
 import sz3_split
 from sz3_split.cache import _SCORES, GpuTier, TileCache
-from sz3_split.jobs.request import Request
-from sz3_split.plan import Plan
 
 from support import flip, harness, same_bits, smooth
 
@@ -32,14 +30,10 @@ def decoded(volume):
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("shape", [(23,), (7, 11), (7, 9, 11), (4, 5, 7, 8)])
-def test_indexing_is_numpys(monkeypatch, shape, order):
-    def small_tiles(self, source, settings):
-        return Plan(source.layout.shape, (3,) * len(shape)), []
-
-    monkeypatch.setattr(Request, "plan_for", small_tiles)
+def test_indexing_is_numpys(shape, order):
     values = smooth(shape)
     np.save("in.npy", np.asarray(values, order=order))
-    sz3_split.compress("in.npy", "c", compressor="lossless")
+    sz3_split.compress("in.npy", "c", compressor="lossless", tile=(3,) * len(shape))
     array = sz3_split.open("c")
 
     @settings(max_examples=150)

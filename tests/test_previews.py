@@ -146,7 +146,7 @@ def test_tile_names_the_fastest_axes_of_each_array():
     summary = sz3_split.compress(arrays, "c", error_bound=0.1, tile=(64, 100))
     shapes = [sz3_split.open("c", dataset=name).chunks for name in arrays]
     assert shapes == [(1, 64, 90), (64, 90), (2000,)]
-    assert summary.warnings == ("--tile does not hold for arrays of under 2 axes",)
+    assert summary.warnings == ("`tile` does not hold for arrays of under 2 axes",)
 
 
 @pytest.mark.parametrize(
@@ -154,8 +154,8 @@ def test_tile_names_the_fastest_axes_of_each_array():
     [
         ({"tile": (8, 8)}, "has 2 lengths"),
         ({"tile": (8, 0, 8)}, "1 or more"),
-        ({"tile": ()}, "no number"),
-        ({"tile": (8, 8, 8), "depth": 4}, "leave out --depth"),
+        ({"tile": ()}, "0 dimensions"),
+        ({"tile": (8, 8, 8), "depth": 4}, "not go with depth=4"),
         ({"tile": (200, 200, 200)}, "the limit"),
     ],
 )

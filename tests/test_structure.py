@@ -16,8 +16,9 @@ PARTS = [
     {"integrations"},
     {"cli"},
     {"api", "frames", "lazy_array", "rans", "views"},
-    {"jobs", "cache", "indexing"},
-    {"execution", "legacy"},
+    {"commands", "cache", "indexing"},
+    {"passes"},
+    {"requests", "execution", "legacy"},
     {"tiles"},
     {"container"},
     {"formats"},
@@ -25,9 +26,9 @@ PARTS = [
     {"gpu"},
     {"storage"},
     {"core"},
-    {"plan", "settings", "results"},
-    {"arrays", "choices", "errors", "__version__"},
-    {"codec_table"},
+    {"plan", "settings", "report", "rows"},
+    {"arrays", "options", "results", "errors", "__version__"},
+    {"choices", "codec_table"},
 ]
 HEIGHT = {name: -level for level, names in enumerate(PARTS) for name in names}
 

@@ -18,7 +18,7 @@ import numpy as np
 import sample_volume
 
 import sz3_split
-from sz3_split.core.binding.memory import keep_freed_memory
+from sz3_split.core.binding.library import keep_freed_memory
 
 from support import harness
 

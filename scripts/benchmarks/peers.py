@@ -8,7 +8,8 @@ import zfpy
 from pysz import sz, szConfig
 
 import sz3_split
-from sz3_split.core.binding import spline as bare
+
+from support import bare_spline as bare
 
 RELATIVE_BOUNDS = (1e-2, 1e-3, 1e-4)
 

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import peers
 
-from sz3_split.core.binding.memory import keep_freed_memory
+from sz3_split.core.binding.library import keep_freed_memory
 from sz3_split.plan import plan_layers
 
 from support import harness

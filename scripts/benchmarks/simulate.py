@@ -21,6 +21,7 @@ import numpy as np
 import sample_volume
 
 from sz3_split.codec_table import NEWEST
+from sz3_split.commands.compress import Assembly
 from sz3_split.container.header import Header
 from sz3_split.container.volume import Volume
 from sz3_split.execution import messages
@@ -29,7 +30,6 @@ from sz3_split.execution.job import Ledger, Result
 from sz3_split.execution.scheduler import Scheduler
 from sz3_split.execution.team import Team, mpi_team
 from sz3_split.execution.timeline import Recorder
-from sz3_split.jobs.compress import Assembly
 from sz3_split.plan import plan_layers
 from sz3_split.settings import Layout, Settings
 from sz3_split.storage.destination import Writing, opened_destination

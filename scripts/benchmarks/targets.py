@@ -15,7 +15,7 @@ import numpy as np
 
 import sz3_split
 from sz3_split.arrays import Array
-from sz3_split.jobs import targets
+from sz3_split.passes import targets
 
 from support import harness
 

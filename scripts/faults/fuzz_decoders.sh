@@ -9,7 +9,7 @@ build=${BUILD:-$(mktemp -d)}
 [[ ${BUILD:-} ]] || trap 'rm -rf "$build"' EXIT
 cd "$root/sz3_split/core"
 
-flags=(-std=c++17 -Og -g1 -ffp-contract=off -Wno-psabi -I. -Iinclude -MMD
+flags=(-std=c++17 -pthread -Og -g1 -ffp-contract=off -Wno-psabi -I. -Iinclude -MMD
   -DSZ3_SPLIT_SANITIZED -DSZ3_SPLIT_VERSION_TEXT=__DATE__
   -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
 stages=(api/public.cpp hdf5/parameters.cpp {common,device,frame,tile}/*.cpp)

@@ -20,6 +20,7 @@ from sz3_split.cli.parser import Parser
 from sz3_split.errors import UsageError
 from sz3_split.execution.launcher import launch
 from sz3_split.execution.signals import STOPPING
+from sz3_split.options import spelling_flags
 
 _COMMANDS = (compress, decompress, repack, verify, info, estimate, plot, report, config)
 # For the options of gzip and zstd that have another form here.
@@ -49,6 +50,7 @@ def _stop(number: int, _: object) -> NoReturn:
     raise _Signal(number)
 
 
+@spelling_flags()
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = Parser(
         prog="sz3_split",
@@ -98,6 +100,7 @@ def _take_inputs(
         command.error("the input is missing; name a file, or - for standard input")
 
 
+@spelling_flags()
 def perform(options: argparse.Namespace) -> int:
     """Warnings wait for the end, so that a failure gives one message."""
     status: int = run_on_each(options) if options.inputs else options.run(options)
@@ -118,11 +121,12 @@ def _speaks(uses_mpi: bool) -> bool:
     return launch().speaks
 
 
+@spelling_flags()
 def run(arguments: Sequence[str]) -> int:
     """Run a command, report any failure in one line, and return the exit status."""
     try:
         options = parse(arguments)
-        from sz3_split.core.binding.memory import keep_freed_memory
+        from sz3_split.core.binding.library import keep_freed_memory
 
         keep_freed_memory()
         return perform(options)

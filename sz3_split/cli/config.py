@@ -3,10 +3,10 @@
 import argparse
 import os
 
-from sz3_split import choices
 from sz3_split.cli import options as shared
 from sz3_split.cli.console import show
 from sz3_split.errors import UsageError
+from sz3_split.options import ERROR_BOUND, ERROR_MODE, OF_CHUNKS, WRITE_ONCE
 
 _ITEMS = {
     "cflags": "the compiler's flags for sz3_split.h",
@@ -26,28 +26,11 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         names = shared.spellings(f"--{item}")
         items.add_argument(*names, dest="items", action="append_const", const=item, help=meaning)
     group = parser.add_argument_group("the filter's settings")
-    shared.add_bound(group, help="the most that a value may change")
-    group.add_argument(
-        *shared.spellings("--error-mode"),
-        **shared.one_of(choices.ERROR_MODES),
-        default="abs",
-        metavar="{abs,pwrel}",
-        help="-e is absolute (default), or a fraction of each value",
-    )
-    group.add_argument("--logscale", action="store_true", help="-e bounds natural logarithms")
-    group.add_argument(
-        *shared.spellings("--fill-value"),
-        type=shared.number,
-        nargs="+",
-        action="extend",
-        metavar="V",
-        help="values that return exactly, as the dataset's own fill value does",
-    )
-    shared.add_keep_and_effort(group)
-    group.add_argument(
-        *shared.spellings("--write-once"),
-        action="store_true",
-        help="smaller, but the bound holds only if no chunk is ever changed in part",
+    shared.add(group, ERROR_BOUND, help="the most that a value may change")
+    meaning = "-e is absolute (default), or a fraction of each value"
+    shared.add(group, ERROR_MODE, metavar="{abs,pwrel}", help=meaning)
+    shared.add(
+        group, *(one for one in OF_CHUNKS if one not in (ERROR_BOUND, ERROR_MODE)), WRITE_ONCE
     )
 
 
@@ -61,7 +44,7 @@ def run(options: argparse.Namespace) -> int:
 def _text_of(item: str, options: argparse.Namespace) -> str:
     from sz3_split.core.binding.hdf5 import FILTER_ID, plugin_file
     from sz3_split.core.binding.library import installed_file
-    from sz3_split.jobs.chunk_options import ChunkOptions
+    from sz3_split.requests.chunk_options import ChunkOptions
 
     if item == "cflags":
         return f"-I{installed_file('include')}"
@@ -75,13 +58,7 @@ def _text_of(item: str, options: argparse.Namespace) -> str:
     if item == "plugin-path":
         return os.path.dirname(plugin_file())
     parameters = ChunkOptions(
-        error_bound=options.errorbound,
-        error_mode=options.error_mode,
-        logscale=options.logscale,
-        fill_value=options.fill_value,
-        keep_value=options.keep_value,
-        write_once=options.write_once,
-        effort=options.effort,
+        **shared.keywords(options, (*OF_CHUNKS, WRITE_ONCE))
     ).hdf5_parameters()
     if item == "h5repack" and len(parameters) > _MOST_H5REPACK_WORDS:
         raise UsageError(

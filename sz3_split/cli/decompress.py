@@ -10,6 +10,22 @@ from sz3_split.cli.inputs import original_name
 from sz3_split.cli.running import run_job
 from sz3_split.cli.summary import report_summary
 from sz3_split.errors import UsageError
+from sz3_split.options import (
+    COMPRESSOR,
+    DATASET,
+    DEPTH,
+    ERROR_BOUND,
+    FORCE,
+    LOGSCALE,
+    MODE,
+    OF_JOBS,
+    OF_RAW_FILES,
+    REGION,
+    SALVAGE,
+)
+
+_PARTS = (DATASET, REGION, SALVAGE)
+_OF_OLD_FILES = (ERROR_BOUND, COMPRESSOR, LOGSCALE, MODE, DEPTH)
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -20,19 +36,11 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "unless the extension is that of .npy or HDF5",
         _output_name,
     )
-    shared.add_dataset(parser)
-    shared.add_region(parser, "only these ranges, or with A:B:N every Nth value")
-    parser.add_argument(
-        "--salvage", action="store_true", help="recover every sound tile of a damaged file"
-    )
-    shared.add_job_options(parser)
+    shared.add(parser, *_PARTS)
+    shared.add_running_options(parser, *OF_JOBS)
     old = parser.add_argument_group("needed only for a file of the C++ tool")
-    shared.add_raw_options(old)
-    shared.add_bound(old)
-    old.add_argument("--compressor", **shared.one_of(choices.COMPRESSORS))
-    old.add_argument("--logscale", action="store_true")
-    old.add_argument("--mode", **shared.one_of(choices.MODES))
-    old.add_argument("--depth", type=int, metavar="N")
+    shared.add(old, *OF_RAW_FILES)
+    shared.add(old, *_OF_OLD_FILES, default=None, help=None)
 
 
 def _output_name(path: str, options: argparse.Namespace) -> str:
@@ -41,8 +49,7 @@ def _output_name(path: str, options: argparse.Namespace) -> str:
             "--dataset and --region give only a part, which must not pass for the original; "
             "name a file with -o"
         )
-    is_old = shared.raw_keywords(options).get("shape")
-    if not (path.endswith(choices.ENDING) or is_old) and os.path.isfile(options.input):
+    if not (path.endswith(choices.ENDING) or options.shape) and os.path.isfile(options.input):
         _require_container(options.input)
     return original_name(path)
 
@@ -64,13 +71,7 @@ def _require_container(path: str) -> None:
 def run(options: argparse.Namespace) -> int:
     from sz3_split.api import decompress
 
-    keywords = shared.raw_keywords(options) | shared.job_keywords(options)
-    keywords |= {
-        name: getattr(options, name)
-        for name in ("dataset", "salvage", "compressor", "logscale", "mode", "depth")
-    }
-    keywords["error_bound"] = options.errorbound
-    keywords["region"] = shared.region(options)
+    keywords = shared.keywords(options, (*_PARTS, *OF_JOBS, *OF_RAW_FILES, *_OF_OLD_FILES, FORCE))
     summary = run_job(
         options, decompress, (options.input, options.output), keywords, report_summary
     )

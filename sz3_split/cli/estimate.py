@@ -8,51 +8,51 @@ from typing import TYPE_CHECKING, Any
 
 from sz3_split import choices
 from sz3_split.cli import options as shared
+from sz3_split.cli import values
 from sz3_split.cli.console import duration, show, show_json, size
 from sz3_split.cli.parser import several
 from sz3_split.cli.running import run_job
+from sz3_split.options import COMPRESSOR, ERROR_BOUND, OF_INPUTS, OF_RULES, RATIO, SIZE
 
 if TYPE_CHECKING:
-    from sz3_split.jobs.estimate import Row
+    from sz3_split.commands.estimate import Row
 
 _LIBRARIES = {"sz3": "pysz", "zfp": "zfpy"}
+_COMMON = [option for option in OF_RULES if option not in (ERROR_BOUND, RATIO, COMPRESSOR)]
 
 
 def bounds(text: str) -> list[float]:
-    return [shared.real(part) for part in text.split(",")]
+    return [values.real(part) for part in text.split(",")]
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_input(parser, "the volume, or a file with --dataset")
-    shared.add_volume_options(parser)
+    shared.add_input_options(parser)
     coding = parser.add_argument_group("coding")
-    shared.add_bound(coding, "the bounds to try", **several(bounds, repeats=True))
-    shared.add_ratio(coding, **several(shared.ratio, repeats=True))
-    shared.add_size(coding, repeats=True)
-    coding.add_argument(
-        "--compressor",
-        **shared.one_of(choices.COMPRESSORS),
-        help="default: spline, and sz3 and zfp where they are installed",
-    )
-    shared.add_coding_options(coding)
+    shared.add(coding, ERROR_BOUND, help="the bounds to try", **several(bounds, repeats=True))
+    shared.add(coding, RATIO, **several(values.ratio, repeats=True))
+    shared.add(coding, SIZE, repeats=True)
+    shared.add(coding, COMPRESSOR, help="default: spline, and sz3 and zfp where they are installed")
+    shared.add(coding, *_COMMON)
     shared.add_running_options(parser)
 
 
 def _estimate(options: argparse.Namespace, **running: Any) -> list[Row]:
-    from sz3_split.jobs.arguments import make_hints
-    from sz3_split.jobs.estimate import estimate
-    from sz3_split.jobs.rules import make_request
-    from sz3_split.jobs.running import run
+    from sz3_split.commands.estimate import estimate
+    from sz3_split.commands.running import run
+    from sz3_split.requests.arguments import make_hints
+    from sz3_split.requests.request import Request
 
-    raw = shared.raw_keywords(options)
-    hints = make_hints(**raw, byte_order=options.byte_order, dataset=options.dataset)
-    common = shared.coding_keywords(options, shared.CODING_OPTIONS)
-    asked = [{"error_bound": bound} for part in options.errorbound or () for bound in part]
+    hints, common = (
+        make_hints(**shared.keywords(options, OF_INPUTS)),
+        shared.keywords(options, _COMMON),
+    )
+    asked = [{"error_bound": bound} for part in options.error_bound or () for bound in part]
     asked += [{mode: n} for mode in choices.TARGET_MODES for n in getattr(options, mode) or ()]
     installed = [name for name, module in _LIBRARIES.items() if importlib.util.find_spec(module)]
     usual = ["spline"] if options.effort == "high" else [*installed, "spline"]
     requests = [
-        make_request({**common, **own, "compressor": name})
+        Request.of(**common, **own, compressor=name)
         for own in asked or [{}]
         for name in ([options.compressor] if options.compressor else usual)
     ]

@@ -9,18 +9,19 @@ from sz3_split.cli import options as shared
 from sz3_split.cli.console import show, show_fields, show_json, size
 from sz3_split.cli.summary import array_lines, named
 from sz3_split.errors import UsageError, counted
+from sz3_split.options import DATASET
 
 _LONGEST_LIST = 16
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_input(parser, "the container, or its URL")
-    shared.add_dataset(parser)
+    shared.add(parser, DATASET)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def run(options: argparse.Namespace) -> int:
-    from sz3_split.jobs.info import describe
+    from sz3_split.commands.info import describe
 
     if os.path.isdir(options.input):
         raise UsageError(f"{options.input} is a folder; give info the containers in it")
@@ -58,9 +59,17 @@ def _of_array(facts: dict[str, Any]) -> dict[str, object]:
     def shown(attribute: Any) -> str:
         if not isinstance(attribute, list):
             return str(attribute)
-        return listed(attribute[:_LONGEST_LIST]) + ", ..." * (len(attribute) > _LONGEST_LIST)
+        return listed(
+            [*attribute[:_LONGEST_LIST], "..."] if attribute[_LONGEST_LIST:] else attribute
+        )
 
-    bound = f"{facts['error_bound']!r}{' on the logarithm' * facts['logscale']}"
+    bound, codec = repr(facts["error_bound"]), facts["compressor"]
+    if facts["logscale"]:
+        bound += " on the logarithm"
+    if facts["entropy"] == "rans":
+        codec += " with rANS"
+    if facts["effort"] != "default":
+        codec += f", at {facts['effort']} effort"
     if (facts["error_mode"], facts["requested_bound"]) != ("abs", facts["error_bound"]):
         mode, number = facts["error_mode"], facts["requested_bound"]
         is_target = mode in choices.TARGET_MODES
@@ -74,9 +83,7 @@ def _of_array(facts: dict[str, Any]) -> dict[str, object]:
     return {
         "dimensions": f"{lengths} ({fastest} axis fastest)" if lengths else "none: one value",
         "data type": f"{facts['dtype']}, {facts['byte_order']}-endian",
-        "compressor": facts["compressor"]
-        + " with rANS" * (facts["entropy"] == "rans")
-        + ", at high effort" * (facts["effort"] == "high"),
+        "compressor": codec,
         "error bound": bound,
         "fill values": listed(facts["fill_values"]),
         "kept values": listed(facts["keep_values"]),

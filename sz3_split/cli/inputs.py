@@ -121,7 +121,7 @@ def _names_folder(output: str) -> bool:
 
 def _fills_folder(options: argparse.Namespace) -> bool:
     """Whether the input gives a folder of files, which `-o` then names."""
-    from sz3_split.jobs.info import describe
+    from sz3_split.commands.info import describe
 
     if os.path.isdir(os.path.expanduser(options.input)):
         return True

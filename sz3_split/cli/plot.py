@@ -4,6 +4,7 @@ import argparse
 
 from sz3_split.choices import ENDING
 from sz3_split.cli import options as shared
+from sz3_split.options import DATASET, FORCE, ORIGINAL, REGION
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -13,14 +14,14 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "the picture: .png, .svg or .pdf (default: NAME.png for NAME.szsplit)",
         lambda path, _: f"{path.removesuffix(ENDING)}.png",
     )
-    parser.add_argument("--original", metavar="FILE", help="the volume that was compressed")
-    shared.add_dataset(parser)
-    shared.add_region(parser, "the plane or line to draw (default: the middle plane)")
+    shared.add(parser, ORIGINAL, DATASET)
+    what = "the plane or line to draw (default: the middle plane), fastest axis first as in -d"
+    shared.add(parser, REGION, help=what)
 
 
 def run(options: argparse.Namespace) -> int:
     from sz3_split.views.plot import plot
 
-    picked = options.dataset, shared.region(options)
-    plot(options.input, options.output, options.original, *picked, force=options.force)
+    picked = shared.keywords(options, (ORIGINAL, DATASET, REGION, FORCE))
+    plot(options.input, options.output, **picked)
     return 0

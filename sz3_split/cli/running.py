@@ -61,7 +61,7 @@ def _default_threads(options: argparse.Namespace) -> int:
 
 def _bytes_of_work(options: argparse.Namespace, enough: int) -> int | None:
     """A folder's are counted only up to `enough`. None for a pipe or a URL."""
-    from sz3_split.jobs.info import describe
+    from sz3_split.commands.info import describe
 
     if options.input != "-" and os.path.isdir(options.input):
         total = 0

@@ -65,7 +65,7 @@ def _summary_lines(options: argparse.Namespace, summary: Summary) -> Iterator[st
         )
         lossy = [row for row in summary.arrays if row.error_bound]
         yield f"  {', '.join(_job_facts(summary, lossy))}"
-        if len(summary.arrays) > 1 or not summary.dtype or getattr(options, "var", None):
+        if len(summary.arrays) > 1 or not summary.dtype or getattr(options, "variables", None):
             yield from array_lines([vars(row) for row in lossy])
         yield (
             f"  reading {duration(summary.read_seconds)}, computing "
@@ -111,7 +111,7 @@ def report_summary(options: argparse.Namespace, summary: Summary) -> None:
         say(f"sz3_split: warning: {warning}")
     for row in summary.arrays:
         for region in merged(row.lost):
-            of = f" of {row.name}" * (len(summary.arrays) > 1)
+            of = f" of {row.name}" if len(summary.arrays) > 1 else ""
             say(f"sz3_split: lost region {region_text(region)}{of}")
     if summary.lost:
         say(f"sz3_split: error: {len(summary.lost)} of {summary.tiles} tiles were lost")

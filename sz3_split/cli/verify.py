@@ -11,6 +11,7 @@ from sz3_split.cli.console import say, show, show_json
 from sz3_split.cli.running import run_job
 from sz3_split.cli.summary import named
 from sz3_split.errors import counted
+from sz3_split.options import DATASET, DEVICE, ORIGINAL
 
 if TYPE_CHECKING:
     from sz3_split.results import Verification
@@ -18,9 +19,12 @@ if TYPE_CHECKING:
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_input(parser, "the container, its URL, or a folder of them")
-    parser.add_argument("--original", metavar="FILE", help="the file or folder that was compressed")
-    shared.add_dataset(parser)
-    shared.add_device(shared.add_running_options(parser))
+    shared.add(parser, ORIGINAL, DATASET)
+    shared.add_running_options(parser, DEVICE)
+
+
+def _kind_of_bound(found: Verification) -> str:
+    return "logarithmic bound" if found.logscale else "bound"
 
 
 def _verdict(found: Verification) -> str:
@@ -28,7 +32,7 @@ def _verdict(found: Verification) -> str:
     relative = f" (relative {found.max_relative_error:.6g})" if has_relative else ""
     return (
         f"largest error {found.max_error:.6g}{relative}, PSNR {found.psnr:.2f} dB: the "
-        f"{'logarithmic ' * found.logscale}bound {found.error_bound:.6g} "
+        f"{_kind_of_bound(found)} {found.error_bound:.6g} "
         f"{'holds' if found.bound_holds else 'is broken'}"
     )
 
@@ -43,7 +47,6 @@ def _evidence(found: Verification) -> str:
 
 
 def _report(options: argparse.Namespace, found: Verification) -> None:
-    kind = "logarithmic " * found.logscale
     if options.json:
         show_json(named(options, dataclasses.asdict(found)))
     elif not options.quiet:
@@ -52,15 +55,17 @@ def _report(options: argparse.Namespace, found: Verification) -> None:
             if row.max_error is not None:
                 show(f"  {row.name + ': ' if found.arrays else ''}{_verdict(row)}")
             if row.max_error:
-                show(f"  {'  ' * bool(found.arrays)}{_evidence(row)}")
+                show(f"  {'  ' if found.arrays else ''}{_evidence(row)}")
     if not found:
-        reasons = found.warnings or [f"{found.violations} values are outside the {kind}bound"]
+        reasons = found.warnings or [
+            f"{found.violations} values are outside the {_kind_of_bound(found)}"
+        ]
         say(f"sz3_split: error: {options.input} does not match {options.original}: {reasons[0]}")
 
 
 def run(options: argparse.Namespace) -> int:
     from sz3_split.api import verify
 
-    keywords = {"dataset": options.dataset, "device": options.device}
+    keywords = shared.keywords(options, (DATASET, DEVICE))
     found = run_job(options, verify, (options.input, options.original), keywords, _report)
     return 0 if found else 1

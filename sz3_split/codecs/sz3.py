@@ -7,13 +7,14 @@ from sz3_split.arrays import Array, Bytes, DType, Shape, as_bytes
 from sz3_split.codecs import sz3_probes
 from sz3_split.core.binding.library import default_float_mode
 from sz3_split.errors import DamageError, Error
+from sz3_split.options import COMPRESSOR
 
 try:
     from pysz import sz, szConfig, szErrorBoundMode
 except ModuleNotFoundError:
     raise Error(
         "SZ3 needs pysz, which is not installed, and has wheels only for x86-64 and up to Python "
-        "3.14; compress with --compressor spline, and read files of SZ3 with such a Python"
+        f"3.14; compress with {COMPRESSOR('spline')}, and read files of SZ3 with such a Python"
     ) from None
 
 

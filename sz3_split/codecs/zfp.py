@@ -7,13 +7,14 @@ import numpy as np
 
 from sz3_split.arrays import Array, Bytes, DType, Shape, as_bytes
 from sz3_split.errors import DamageError, Error
+from sz3_split.options import COMPRESSOR
 
 try:
     import zfpy
 except ModuleNotFoundError:
     raise Error(
         "ZFP needs zfpy, which is not installed, and has wheels only up to Python 3.15; "
-        "compress with --compressor spline, and read files of ZFP with such a Python"
+        f"compress with {COMPRESSOR('spline')}, and read files of ZFP with such a Python"
     ) from None
 
 _TOLERANCE = struct.Struct("<d")

@@ -12,6 +12,8 @@ import xxhash
 
 from sz3_split.container.volume import NUMBER, NewerFormatError, Tag, Volume, as_json, parse_volume
 from sz3_split.errors import DamageError, UsageError, some_of
+from sz3_split.formats.table import FORMATS, Format
+from sz3_split.options import DATASET
 from sz3_split.settings import MOST_FILL_VALUES, MOST_KEEP_VALUES
 
 MAGIC = b"\x89SZS\r\n\x1a\n"
@@ -25,14 +27,12 @@ MOST_TILES = 1 << 28
 # These, the closing checksum and the limit on a header's size hold in every version.
 LEAD = struct.Struct("<8sQH")
 
-FILE_FORMATS = ("HDF5", "NetCDF-3", "TIFF", "MRC", "npy", "other")
-
 
 class Origin(NamedTuple):
     """What the volumes were made from."""
 
     kind: str = "array"
-    """One "array" and after it its coordinates; a "mapping" of arrays; or one of FILE_FORMATS."""
+    """One "array" and after it its coordinates; a "mapping" of arrays; or a file's format."""
     sizes: tuple[int, ...] = ()
     """Of a whole file, or of each file in a folder of frames."""
     names: tuple[str, ...] = ()
@@ -41,7 +41,12 @@ class Origin(NamedTuple):
     @property
     def is_whole_file(self) -> bool:
         """Then the first volume is the skeleton: all the bytes that belong to no other volume."""
-        return self.kind in FILE_FORMATS
+        return self.kind in FORMATS
+
+    @property
+    def format(self) -> Format:
+        """Of a whole file."""
+        return FORMATS[self.kind]
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,7 @@ class Header:
 
     def naming(self, volume: Volume) -> str:
         """Words to follow a tile's description, where there is a choice."""
-        return f" of {volume.name}" * (len(self.volumes) > 1 or self.origin.is_whole_file)
+        return f" of {volume.name}" if len(self.volumes) > 1 or self.origin.is_whole_file else ""
 
     def choose(self, dataset: str | None, name: str) -> Volume:
         """The array that `--dataset` names, or else the main or only one. `name` is the file's."""
@@ -97,11 +102,9 @@ class Header:
             return found
         problem = f"has no array {dataset}" if dataset else "does not hold exactly one array"
         listed = some_of([volume.name for volume in self.arrays]) or "there is none"
-        rest = "; its other variables are exact, and lie in its skeleton"
-        raise UsageError(
-            f"{name} {problem}; choose one with --dataset: {listed}"
-            + rest * self.origin.is_whole_file
-        )
+        if self.origin.is_whole_file:
+            listed += "; its other variables are exact, and lie in its skeleton"
+        raise UsageError(f"{name} {problem}; choose one with {DATASET}: {listed}")
 
     @cached_property
     def packed(self) -> bytes:
@@ -212,5 +215,5 @@ def _check_places(header: Header) -> None:
     is_bytes = (len(skeleton.layout.shape), skeleton.layout.dtype.name) == (1, "uint8")
     if not (is_bytes and skeleton.place and skeleton.place.ascends):
         raise ValueError("the first volume is no skeleton")
-    if header.origin.kind not in ("HDF5", "TIFF") and not all(v.place for v in header.volumes):
+    if not header.origin.format.has_chunks and not all(v.place for v in header.volumes):
         raise ValueError("an array has no place")

@@ -1,6 +1,6 @@
 """The index: where each record starts, and which record that is."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
@@ -14,6 +14,11 @@ class Index(NamedTuple):
     offsets: NDArray[np.int64]
     marks: NDArray[np.uint32]
     """The low half of each record's checksum. Records of equal settings could else be mixed."""
+
+    @classmethod
+    def of(cls, header: bytes, sizes: NDArray[np.int64], checksums: NDArray[Any]) -> "Index":
+        """Of records with these sizes and checksums, which follow the header."""
+        return cls(len(header) + np.cumsum(sizes) - sizes, checksums.astype(np.uint32))
 
     @staticmethod
     def size(tile_count: int) -> int:

@@ -2,12 +2,15 @@
 
 import copy
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from sz3_split.arrays import Array
 from sz3_split.container import records
 from sz3_split.container.header import (
     LARGEST_HEADER,
@@ -19,12 +22,17 @@ from sz3_split.container.header import (
     unpack_header,
 )
 from sz3_split.container.index import Index
-from sz3_split.container.volume import NewerFormatError, Volume
+from sz3_split.container.volume import NewerFormatError
 from sz3_split.errors import DamageError, Error, StorageError, UsageError
+from sz3_split.options import SALVAGE
+from sz3_split.rows import Rows
 from sz3_split.storage.files import InputFile
 
-SALVAGE_HINT = "decompress --salvage recovers what is sound"
 _FRAME_MAGIC = b"\x89SZF"
+
+
+def salvage_hint() -> str:
+    return f"decompress with {SALVAGE} recovers what is sound"
 
 
 class Location(NamedTuple):
@@ -38,7 +46,7 @@ class Location(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Front:
+class ParsedHeader:
     """What a sound header says, wherever in the file it was found."""
 
     header: Header
@@ -46,7 +54,7 @@ class Front:
     size: int
 
     @classmethod
-    def parse(cls, packed: bytes, name: str) -> "Front":
+    def parse(cls, packed: bytes, name: str) -> "ParsedHeader":
         try:
             return cls(unpack_header(packed), seed_of(packed), len(packed))
         except DamageError as error:
@@ -63,6 +71,11 @@ class Front:
         volumes = self.header.volumes
         sizes = (math.prod(one.plan.tile_shape) * one.layout.dtype.itemsize for one in volumes)
         return records.OVERHEAD + records.largest_payload(max(sizes))
+
+
+def size_without_records(header: Header) -> int:
+    """That of a container's header, its index, and the copy of the header in its footer."""
+    return 2 * len(header.packed) + Index.size(header.tile_count)
 
 
 def read_header_at(file: InputFile, offset: int) -> bytes | None:
@@ -105,23 +118,43 @@ def not_a_container(file: InputFile, advice: str) -> DamageError:
     return DamageError(f"{file.name} is not an sz3_split container; {advice}")
 
 
-def read_index(file: InputFile, front: Front) -> Index | None:
+def read_index(file: InputFile, parsed: ParsedHeader) -> Index | None:
     """None unless it is sound, and its records fill the room before it."""
-    count = front.header.tile_count
-    end = file.size - front.footer_size
-    if end < front.size + count * records.OVERHEAD:
+    count = parsed.header.tile_count
+    end = file.size - parsed.footer_size
+    if end < parsed.size + count * records.OVERHEAD:
         return None
-    index = Index.unpack(file.read(end, Index.size(count)), front.seed)
+    index = Index.unpack(file.read(end, Index.size(count)), parsed.seed)
     if index is None or (index.offsets >> 62).any():
         return None
     edges = np.append(index.offsets, end)
     sizes = np.diff(edges)
-    fit = (sizes > records.OVERHEAD) & (sizes <= front.largest_record)
-    return index if edges[0] == front.size and fit.all() else None
+    fit = (sizes > records.OVERHEAD) & (sizes <= parsed.largest_record)
+    return index if edges[0] == parsed.size and fit.all() else None
 
 
-class Container:
+class TileStore(ABC):
+    """What readers need of a container: its header, and where each tile's record lies."""
+
+    file: InputFile
+    parsed: ParsedHeader
+    header: Header
+    index: Index | None
+
+    @abstractmethod
+    def locate(self, tile: int) -> Location: ...
+
+    def locate_all(self, tiles: Array) -> Sequence[Location]:
+        return list(map(self.locate, tiles.tolist()))
+
+    def record_bytes(self, tiles: Array | range) -> int:
+        return sum(self.locate(int(tile)).size for tile in tiles)
+
+
+class Container(TileStore):
     """A container whose header and index are sound. Its records are checked as they are read."""
+
+    index: Index
 
     def __init__(self, file: InputFile) -> None:
         self.file = file
@@ -136,17 +169,17 @@ class Container:
                 raise not_a_container(
                     file, "only decompress, given the old flags, reads a file of the C++ tool"
                 )
-            raise DamageError(f"{file.name} has a damaged or cut header; {SALVAGE_HINT}")
-        self.front = Front.parse(packed, file.name)
-        self.header = self.front.header
-        index = read_index(file, self.front)
+            raise DamageError(f"{file.name} has a damaged or cut header; {salvage_hint()}")
+        self.parsed = ParsedHeader.parse(packed, file.name)
+        self.header = self.parsed.header
+        index = read_index(file, self.parsed)
         if index is None or file.read(file.size - len(packed), len(packed)).tobytes() != packed:
-            raise DamageError(f"{file.name} {self._diagnose()}; {SALVAGE_HINT}")
+            raise DamageError(f"{file.name} {self._diagnose()}; {salvage_hint()}")
         self.index = index
 
     @property
     def fingerprint(self) -> tuple[int, int]:
-        return self.front.seed, self.index.fingerprint
+        return self.parsed.seed, self.index.fingerprint
 
     def require(self, fingerprint: tuple[int, int]) -> "Container":
         if self.fingerprint != fingerprint:
@@ -161,32 +194,34 @@ class Container:
             return again
         return Container(again.file).require(self.fingerprint)
 
-    def locate(self, tile: int) -> Location:
-        offsets = self.index.offsets
-        last = tile + 1 == offsets.size
-        end = self.file.size - self.front.footer_size if last else int(offsets[tile + 1])
-        return Location(
-            tile, int(offsets[tile]), end - int(offsets[tile]), int(self.index.marks[tile])
-        )
+    @cached_property
+    def _sizes(self) -> Array:
+        return np.diff(self.index.offsets, append=self.file.size - self.parsed.footer_size)
 
-    def record_bytes(self, volume: Volume) -> int:
-        if not (tiles := volume.plan.tiles):
-            return 0
-        _, offset, size, _ = self.locate(tiles[-1])
-        return offset + size - self.locate(tiles[0]).offset
+    def locate(self, tile: int) -> Location:
+        offsets, marks = self.index
+        return Location(tile, int(offsets[tile]), int(self._sizes[tile]), int(marks[tile]))
+
+    def locate_all(self, tiles: Array) -> Sequence[Location]:
+        offsets, marks = self.index
+        return Rows.of(Location, tiles, offsets[tiles], self._sizes[tiles], marks[tiles])
+
+    def record_bytes(self, tiles: Array | range) -> int:
+        chosen = slice(tiles.start, tiles.stop) if isinstance(tiles, range) else tiles
+        return int(self._sizes[chosen].sum())
 
     def _diagnose(self) -> str:
         """Follow the records to where they stop."""
-        header, position = self.header, self.front.size
+        header, position = self.header, self.parsed.size
         for tile in range(header.tile_count):
             data = self.file.read(position, records.HEAD_SIZE).tobytes()
-            head = records.read_head(data, self.front.seed)
+            head = records.read_head(data, self.parsed.seed)
             if len(data) == records.HEAD_SIZE and (head is None or head.tile != tile):
                 return f"is damaged at {header.describe(tile)}"
             position += records.OVERHEAD + (head.payload_size if head else 0)
             if position > self.file.size:
                 return f"is cut short in {header.describe(tile)}, of {header.tile_count}"
-        surplus = self.file.size - position - self.front.footer_size
+        surplus = self.file.size - position - self.parsed.footer_size
         if surplus < 0:
             return f"is cut short after its last tile, by {-surplus} bytes"
         return f"has {surplus} bytes too many" if surplus else "has a damaged index or footer"

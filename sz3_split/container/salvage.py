@@ -8,8 +8,9 @@ from sz3_split.arrays import Bytes
 from sz3_split.container import records
 from sz3_split.container.reader import (
     Container,
-    Front,
     Location,
+    ParsedHeader,
+    TileStore,
     find_last_header,
     read_header_at,
     read_index,
@@ -38,7 +39,7 @@ def has_sound_framing(file: InputFile) -> bool:
         return False
     for tile, offset, size, _ in map(container.locate, range(container.header.tile_count)):
         head = records.read_head(
-            file.read(offset, records.HEAD_SIZE).tobytes(), container.front.seed
+            file.read(offset, records.HEAD_SIZE).tobytes(), container.parsed.seed
         )
         tail = records.read_tail(file.read(offset + size - records.TAIL_SIZE, records.TAIL_SIZE))
         if (
@@ -49,7 +50,7 @@ def has_sound_framing(file: InputFile) -> bool:
     return True
 
 
-class Wreck:
+class DamagedContainer(TileStore):
     """A container in any state, as long as one of its two headers is left."""
 
     def __init__(self, file: InputFile) -> None:
@@ -59,10 +60,10 @@ class Wreck:
             raise DamageError(
                 f"nothing can be salvaged from {file.name}: neither end holds a sound header"
             )
-        self.front = Front.parse(packed, file.name)
-        self.header = self.front.header
+        self.parsed = ParsedHeader.parse(packed, file.name)
+        self.header = self.parsed.header
         self._count = self.header.tile_count
-        self.index = read_index(file, self.front)
+        self.index = read_index(file, self.parsed)
         self._found: dict[int, Location] = {}
         self._scan()
         if self._count and not self._found:
@@ -76,14 +77,17 @@ class Wreck:
         return int(self.index.marks[tile]) if self.index else None
 
     def _scan(self) -> None:
-        expected, position = 0, self.front.size
+        expected, position = 0, self.parsed.size
         for found in self._heads():
             missing = range(expected, found.tile)
             self._follow_forwards(missing, position, found.offset)
             self._follow_backwards(missing, found.offset)
             self._note(found)
             expected, position = found.tile + 1, found.offset + found.size
-        missing, records_end = range(expected, self._count), self.file.size - self.front.footer_size
+        missing, records_end = (
+            range(expected, self._count),
+            self.file.size - self.parsed.footer_size,
+        )
         self._follow_forwards(missing, position, self.file.size)
         self._follow_backwards(missing, records_end)
 
@@ -95,7 +99,7 @@ class Wreck:
     def _follow_forwards(self, missing: range, start: int, limit: int) -> None:
         """A record without a head ends with a tail that holds its distance from the start."""
         for tile in missing:
-            data = self.file.read(start, min(limit - start, self.front.largest_record))
+            data = self.file.read(start, min(limit - start, self.parsed.largest_record))
             candidates = (Location(tile, start, size) for size in _possible_record_sizes(data))
             if (location := next(filter(self._is_sound, candidates), None)) is None:
                 return
@@ -125,12 +129,14 @@ class Wreck:
 
     def _is_plausible(self, location: Location) -> bool:
         fits = 0 <= location.offset <= self.file.size - location.size
-        return fits and records.OVERHEAD < location.size <= self.front.largest_record
+        return fits and records.OVERHEAD < location.size <= self.parsed.largest_record
 
     def _is_sound(self, location: Location) -> bool:
         try:
             record = self.file.read(location.offset, location.size)
-            records.sound_payload(record, location.tile, self.front.seed, self._mark(location.tile))
+            records.sound_payload(
+                record, location.tile, self.parsed.seed, self._mark(location.tile)
+            )
         except DamageError:
             return False
         return True
@@ -157,7 +163,7 @@ class Wreck:
 
     def _head_at(self, offset: int) -> Location | None:
         data = self.file.read(offset, records.HEAD_SIZE).tobytes()
-        head = records.read_head(data, self.front.seed)
+        head = records.read_head(data, self.parsed.seed)
         if head is None or head.tile >= self._count:
             return None
         return Location(head.tile, offset, records.OVERHEAD + head.payload_size)

@@ -7,14 +7,14 @@ import posixpath
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from sz3_split.arrays import dtype_named, with_other_signedness
-from sz3_split.choices import ALL_MODES, TYPE_NAMES
+from sz3_split.choices import MODE_CODES, MODES_BY_CODE, TYPE_CODES, TYPES_BY_CODE
 from sz3_split.codec_table import CODECS
 from sz3_split.errors import Error
 from sz3_split.plan import Plan
-from sz3_split.settings import MOST_AXES, Layout, Settings
+from sz3_split.settings import MOST_AXES, Description, Layout, Settings
 from sz3_split.storage.places import Place
 
 # Type, compressor, its stream's version, axes, flags, bound.
@@ -64,7 +64,7 @@ class Volume:
     layout: Layout
     settings: Settings
     plan: Plan
-    request: tuple[str, float] | None = None
+    goal: tuple[str, float] | None = None
     """The error mode and its number, where the bound was derived from them."""
     place: Place | None = None
     """In a whole file, if the values lie there as they are."""
@@ -75,7 +75,7 @@ class Volume:
 
     @property
     def asked(self) -> tuple[str, float]:
-        return self.request or ("abs", self.settings.bound)
+        return self.goal or ("abs", self.settings.bound)
 
     def has_name(self, name: str) -> bool:
         return posixpath.normpath("/" + name.lstrip("/")) in self.layout.names
@@ -95,23 +95,23 @@ class Volume:
             Tag.SUFFIX: layout.suffix,
             Tag.VALID_RANGE: settings.valid_bytes,
             Tag.KEEP_VALUES: settings.keep_bytes,
-            Tag.EFFORT: b"\1" * settings.high_effort,
+            Tag.EFFORT: b"\1" if settings.high_effort else b"",
             **more_fields,
         }
         if layout.dataset:
             fields[Tag.DATASET] = as_json(layout.dataset)
         if layout.subrecord:
             fields[Tag.SUBRECORD] = NUMBER.pack(layout.subrecord)
-        if self.request:
-            mode, number = self.request
-            fields[Tag.REQUEST] = _REQUEST.pack(ALL_MODES.index(mode), number)
+        if self.goal:
+            mode, number = self.goal
+            fields[Tag.REQUEST] = _REQUEST.pack(MODE_CODES[mode], number)
         if self.place:
             fields[Tag.PLACE] = NUMBER.pack(self.place.period) + self.place.table
         if settings.rms_bound is not None:
             fields[Tag.RMS_BOUND] = _DOUBLE.pack(settings.rms_bound)
 
         axes, codec = len(layout.shape), settings.codec
-        type_code = TYPE_NAMES.index(layout.dtype.name)
+        type_code = TYPE_CODES[layout.dtype.name]
         parts = [_FIXED.pack(type_code, codec.id, codec.version, axes, flags, settings.bound)]
         parts.append(struct.pack(f"<{2 * axes}Q", *layout.shape, *self.plan.tile_shape))
         parts += [
@@ -127,11 +127,11 @@ def as_json(value: object) -> bytes:
 def parse_volume(body: bytes, first_tile: int) -> tuple[Volume, dict[int, bytes]]:
     """Also returns all its fields."""
     type_code, compressor_code, stream_version, axes, flags, bound = _FIXED.unpack_from(body)
-    if type_code >= len(TYPE_NAMES):
+    if type_code not in TYPES_BY_CODE:
         raise NewerFormatError(f"data type {type_code}")
     if (codec := CODECS.get((compressor_code, stream_version))) is None:
         raise NewerFormatError(f"version {stream_version} of compressor {compressor_code}")
-    dtype = dtype_named(TYPE_NAMES[type_code])
+    dtype = dtype_named(TYPES_BY_CODE[type_code])
     if flags >> len(_Flag):
         raise NewerFormatError(f"the flags {flags:#x}")
     lengths = struct.unpack_from(f"<{2 * axes}Q", body, _FIXED.size)
@@ -144,10 +144,10 @@ def parse_volume(body: bytes, first_tile: int) -> tuple[Volume, dict[int, bytes]
     dataset: Any = json.loads(fields.get(Tag.DATASET, b"{}"))
     if not (isinstance(dataset, dict) and isinstance(dataset.get("aliases", []), list)):
         raise ValueError("the dataset's description is no object")
-    request = rms_bound = place = None
+    goal = rms_bound = place = None
     if Tag.REQUEST in fields:
         mode, number = _REQUEST.unpack(fields[Tag.REQUEST])
-        request = (ALL_MODES[mode], number) if mode < len(ALL_MODES) else None
+        goal = (MODES_BY_CODE[mode], number) if mode in MODES_BY_CODE else None
     if Tag.RMS_BOUND in fields:
         (rms_bound,) = _DOUBLE.unpack(fields[Tag.RMS_BOUND])
     if Tag.PLACE in fields:
@@ -163,12 +163,12 @@ def parse_volume(body: bytes, first_tile: int) -> tuple[Volume, dict[int, bytes]
         prefix=fields.get(Tag.PREFIX, b""),
         suffix=fields.get(Tag.SUFFIX, b""),
         subrecord=subrecord,
-        dataset=dataset,
+        dataset=cast(Description, dataset),
     )
     settings = Settings(
         with_other_signedness(dtype) if flags & _Flag.OTHER_SIGNEDNESS else dtype,
         codec,
-        bound,
+        bound=bound,
         logscale=bool(flags & _Flag.LOGSCALE),
         entropy=bool(flags & _Flag.ENTROPY),
         fill_bytes=fields.get(Tag.FILL_VALUES, b""),
@@ -179,7 +179,7 @@ def parse_volume(body: bytes, first_tile: int) -> tuple[Volume, dict[int, bytes]
     )
     if settings.valid_range.size not in (0, 2):
         raise ValueError("the valid range has not two ends")
-    return Volume(layout, settings, Plan(shape, tile_shape, first_tile), request, place), fields
+    return Volume(layout, settings, Plan(shape, tile_shape, first_tile), goal, place), fields
 
 
 def _parse_fields(body: bytes, position: int) -> dict[int, bytes]:

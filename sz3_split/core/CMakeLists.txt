@@ -13,6 +13,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 include_directories(. include)
+find_package(Threads REQUIRED)
 # A fused multiply-add rounds differently, and so would change the bytes that are written.
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra -Wno-psabi)
 
@@ -46,10 +47,12 @@ endif()
 function(add_core_library name kind map)
   add_library(${name} ${kind} ${ARGN} hdf5/parameters.cpp ${core})
   target_link_options(${name} PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/${map}")
+  target_link_libraries(${name} PRIVATE Threads::Threads)
 endfunction()
 
+set_source_files_properties(api/public.cpp PROPERTIES
+  COMPILE_DEFINITIONS SZ3_SPLIT_VERSION_TEXT="${version_text}")
 add_core_library(sz3_split SHARED api/public.map api/public.cpp)
-target_compile_definitions(sz3_split PRIVATE SZ3_SPLIT_VERSION_TEXT="${version_text}")
 
 # The HDF5 filter has its own copy of the core, so that it works in whatever folder it is put.
 add_core_library(h5sz3_split MODULE hdf5/plugin.map hdf5/chunk.cpp hdf5/library.cpp hdf5/plugin.cpp)
@@ -57,11 +60,8 @@ target_link_libraries(h5sz3_split PRIVATE ${CMAKE_DL_LIBS})
 
 if(SKBUILD)
   # The same core with what only Python uses: batches of tiles, GPUs and files.
-  find_package(Threads REQUIRED)
-  file(GLOB for_python CONFIGURE_DEPENDS api/parts.cpp api/tiles.cpp system/*.cpp */gpu/*.cpp)
-  add_library(for_python OBJECT ${for_python})
-  add_library(driver MODULE $<TARGET_OBJECTS:for_python> ${core})
-  target_link_libraries(driver PRIVATE Threads::Threads)
+  file(GLOB for_python CONFIGURE_DEPENDS api/*.cpp system/*.cpp */gpu/*.cpp)
+  add_core_library(driver MODULE api/private.map ${for_python})
   install(TARGETS driver sz3_split DESTINATION sz3_split/core)
   # HDF5 opens every library in a plugin's folder.
   install(TARGETS h5sz3_split DESTINATION sz3_split/core/plugins)

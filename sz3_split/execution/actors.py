@@ -5,12 +5,10 @@ import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from sz3_split.arrays import Bytes, to_host
+from sz3_split.arrays import to_host
 from sz3_split.execution import messages
 from sz3_split.execution.job import Job
 from sz3_split.execution.messages import COORDINATOR
@@ -18,7 +16,7 @@ from sz3_split.execution.team import Team
 from sz3_split.execution.threads import start_thread
 from sz3_split.execution.timeline import Recorder, begin
 from sz3_split.execution.transport import Transport
-from sz3_split.storage.runs import Extent, Runs
+from sz3_split.storage.runs import Extent
 from sz3_split.storage.waiting import end_waits_on
 
 # What a member keeps of results that are not yet stored, before it pauses.
@@ -26,6 +24,11 @@ from sz3_split.storage.waiting import end_waits_on
 _HELD_BYTES, _HELD_RECORD_BYTES = 24 << 20, 14 << 20
 _READER_BYTES = 80 << 20
 _WRITER_BYTES = 64 << 20
+
+
+def _bytes_in(data: Any) -> int:
+    """Of what `Job.read` gave."""
+    return sum(map(_bytes_in, data)) if isinstance(data, list) else int(data.nbytes)
 
 
 class Call(NamedTuple):
@@ -38,7 +41,7 @@ class Call(NamedTuple):
 class Context:
     """What the actors of one member share."""
 
-    job: Job[Any, Any]
+    job: Job[Any]
     team: Team
     transport: Transport
     recorder: Recorder
@@ -47,7 +50,7 @@ class Context:
         self.own_job = self.job
         """For this member's own items: what `Job.working` gave."""
 
-    def job_for(self, member: int) -> Job[Any, Any]:
+    def job_for(self, member: int) -> Job[Any]:
         return self.own_job if member == self.transport.member else self.job
 
 
@@ -103,7 +106,7 @@ class Reader:
     def _read(self, request: messages.Fetch) -> Callable[[], None]:
         job, start = self._context.job_for(request.worker), begin()
         data = job.read(request.items)
-        self._context.recorder.record("read", start, job.tile_of(request.items[0]), data.size)
+        self._context.recorder.record("read", start, job.tile_of(request.items[0]), _bytes_in(data))
 
         def deliver() -> None:
             self._reading -= 1
@@ -183,6 +186,17 @@ class _Batch(NamedTuple):
     ends_lot: bool
 
 
+@dataclass
+class _Lot:
+    """What a worker has made of the lot that it is at."""
+
+    notes: Any = None
+    seconds: float = 0.0
+    nbytes: int = 0
+    to_append: list[tuple[Extent, int]] = field(default_factory=list)
+    """Each extent with its first tile."""
+
+
 class Worker:
     def __init__(self, context: Context, outlet: Outlet) -> None:
         self._context = context
@@ -192,9 +206,9 @@ class Worker:
         self._tickets = 0
         self._unread: deque[_Batch] = deque()
         self._fetched: deque[_Batch] = deque()
-        self._loaded: dict[int, Bytes] = {}
-        self._notes: list[Any] = []
-        self._unplaced: deque[tuple[Extent, int]] = deque()
+        self._loaded: dict[int, Any] = {}
+        self._lot = _Lot()
+        self._unplaced: deque[list[tuple[Extent, int]]] = deque()
         self._unplaced_bytes = 0
         self._room = _HELD_RECORD_BYTES if context.job.appends else _HELD_BYTES
 
@@ -203,15 +217,15 @@ class Worker:
         if not (self._fetched and self._fetched[0].ticket in self._loaded):
             return False
         # To pause within a lot for offsets would make the whole team go one after another.
-        within_lot = bool(self._notes) and self._context.job.appends
+        within_lot = self._lot.notes is not None and self._context.job.appends
         unplaced = 0 if within_lot else self._unplaced_bytes
         return unplaced + self._outlet.unstored_bytes < self._room
 
     def assign(self, lot: messages.Assign) -> None:
-        size = self._context.job.batch
-        for first in range(0, len(lot.items), size):
-            items = lot.items[first : first + size]
-            self._unread.append(_Batch(self._tickets, items, first + size >= len(lot.items)))
+        size, items = self._context.job.batch, list(lot.items)
+        for first in range(0, len(items), size):
+            ends_lot = first + size >= len(items)
+            self._unread.append(_Batch(self._tickets, items[first : first + size], ends_lot))
             self._tickets += 1
         self._fetch()
 
@@ -220,40 +234,52 @@ class Worker:
 
     def compute(self) -> None:
         job, batch, start = self._context.own_job, self._fetched.popleft(), begin()
-        data = self._loaded.pop(batch.ticket)
+        data, lot = self._loaded.pop(batch.ticket), self._lot
         notes, extent = job.compute(batch.items, data)
-        tile, batch_bytes = job.tile_of(batch.items[0]), data.size
-        self._context.recorder.record("compute", start, tile, batch_bytes)
+        tile, batch_bytes = job.tile_of(batch.items[0]), _bytes_in(data)
+        lot.seconds += self._context.recorder.record("compute", start, tile, batch_bytes)
         del data
         self._fetch()
-        self._notes += notes
+        lot.notes = notes if lot.notes is None else lot.notes + notes
         if extent:
+            lot.nbytes += extent.data.size
             if job.batch > 1:
                 # A GPU's batch is larger than the room, and must still overlap the next. Room for
                 # several small results carries it over the stalls of a busy disk.
                 self._room = max(self._room, 1 + extent.data.size, batch_bytes // 2)
             if job.appends:
-                self._unplaced.append((extent, tile))
+                lot.to_append.append((extent, tile))
                 self._unplaced_bytes += extent.data.size
             else:
                 self._outlet.store(extent, tile)
         if batch.ends_lot:
-            self._context.transport.send(COORDINATOR, messages.Report(self._member, self._notes))
-            self._notes = []
+            self._end_lot()
 
-    def place(self, answer: messages.Place) -> None:
-        """A batch is reported as a whole, and so is placed as a whole."""
-        offsets = np.array(answer.offsets, np.int64)
-        while offsets.size:
-            ((_, lengths), data), tile = self._unplaced.popleft()
-            self._unplaced_bytes -= data.size
-            self._outlet.store(Extent(Runs(offsets[: lengths.size], lengths), data), tile)
-            offsets = offsets[lengths.size :]
+    def _end_lot(self) -> None:
+        lot, self._lot = self._lot, _Lot()
+        if lot.to_append:
+            self._unplaced.append(lot.to_append)
+            if len(lot.to_append) > 1:
+                # The next lot must begin while this one waits for its offset.
+                self._room = max(self._room, 2 * lot.nbytes)
+        done = messages.Done(self._member, lot.notes, lot.seconds, lot.nbytes)
+        self._context.transport.send(COORDINATOR, done)
+
+    def place(self, answer: messages.Offsets) -> None:
+        for offset in answer.offsets:
+            for (_, data), tile in self._unplaced.popleft():
+                self._unplaced_bytes -= data.size
+                self._outlet.store(Extent.at(offset, data), tile)
+                offset += data.size
 
     def _fetch(self) -> None:
-        while self._unread and len(self._fetched) < self._context.job.batches_loaded:
+        job = self._context.own_job
+        while self._unread and len(self._fetched) < job.batches_loaded:
             batch = self._unread.popleft()
             self._fetched.append(batch)
             reader = self._readers[(self._member + batch.ticket) % len(self._readers)]
-            request = messages.Fetch(self._member, batch.ticket, batch.items)
-            self._context.transport.send(reader, request)
+            if reader == self._member and job.reads_at_once:
+                self._loaded[batch.ticket] = job.read(batch.items)
+            else:
+                request = messages.Fetch(self._member, batch.ticket, batch.items)
+                self._context.transport.send(reader, request)

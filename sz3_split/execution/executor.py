@@ -30,11 +30,11 @@ class Executor(ABC):
         """How many threads or ranks the user gave."""
 
     @abstractmethod
-    def run(self, job: Job[Any, Any], ledger: Ledger[Any, Any]) -> None:
+    def run(self, job: Job[Any], ledger: Ledger[Any]) -> None:
         """Returns once everything is written, and raises the first failure of any member."""
 
     def _coordinate(
-        self, job: Job[Any, Any], ledger: Ledger[Any, Any], team: Team, transport: Transport
+        self, job: Job[Any], ledger: Ledger[Any], team: Team, transport: Transport
     ) -> None:
         context = Context(job, team, transport, Recorder(self.timeline.tracing))
         Coordinator(context, ledger, self.timeline, self._progress).run()

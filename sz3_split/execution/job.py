@@ -1,38 +1,38 @@
 """What an executor needs to know of a job."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
-from sz3_split.arrays import Bytes
 from sz3_split.storage.files import Sink
 from sz3_split.storage.runs import Extent
 
 Item = TypeVar("Item")
-Note = TypeVar("Note")
 
 
-class Result(NamedTuple, Generic[Note]):
+class Result(NamedTuple):
     """What `Job.compute` makes of a batch."""
 
-    notes: list[Note]
-    """For each item, the little that the ledger must learn. The data never passes through it."""
+    notes: list[Any] | bytes
+    """For each item, the little that the ledger must learn. Those of a lot are joined."""
     extent: Extent | None = None
     """What is to be written to the job's sink."""
 
 
-class Job(ABC, Generic[Item, Note]):
+class Job(ABC, Generic[Item]):
     """The work on each item, usually a tile. Every process of the team gets a copy."""
 
     sink: Sink | None = None
     appends = False
-    """Whether it writes records: an extent has a run for each item, placed by the ledger."""
+    """Whether its extents go one after another, in the items' order, whatever their runs say."""
     holds_gil = False
     uses_gpu = False
     portable_input = True
     """Whether other processes can `read`."""
+    reads_at_once = False
+    """Whether a worker's own `read` never waits, and so needs no thread."""
     batch = 1
     """How many items `read` and `compute` like at once."""
     batches_loaded = 2
@@ -55,11 +55,14 @@ class Job(ABC, Generic[Item, Note]):
         return None
 
     @abstractmethod
-    def read(self, items: Sequence[Item]) -> Bytes:
-        """The data for `compute`. This runs on a helper thread, perhaps of another member."""
+    def read(self, items: Sequence[Item]) -> Any:
+        """The data for `compute`: an array, or lists of them.
+
+        This runs on a helper thread, perhaps of another member, unless the job `reads_at_once`.
+        """
 
     @abstractmethod
-    def compute(self, items: Sequence[Item], data: Bytes) -> Result[Note]: ...
+    def compute(self, items: Sequence[Item], data: Any) -> Result: ...
 
     @abstractmethod
     def tile_of(self, item: Item) -> int:
@@ -67,15 +70,15 @@ class Job(ABC, Generic[Item, Note]):
 
 
 @dataclass
-class Ledger(Generic[Item, Note]):
+class Ledger(Generic[Item]):
     """The books of a job, kept by the coordinator alone."""
 
     activity: str
     """For the progress display."""
-    items: Iterable[Item]
-    count: int
-    record: Callable[[Item, Note], int | None]
-    """Called once for each item. If the job appends: in order, to return the item's offset."""
+    items: Sequence[Item] = ()
+    record: Callable[[Sequence[Item], Any], object] = lambda *_: None
+    """Called with each lot and its notes. If the job appends, they come in order."""
+    append_at: int = 0
     opening: Sequence[Extent] = ()
     """Written before any item."""
     closing: Callable[[], Sequence[Extent]] = tuple

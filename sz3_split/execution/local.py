@@ -55,8 +55,8 @@ class LocalExecutor(Executor):
     def workers_offered(self) -> int:
         return int(self._threads) or usable_cores()
 
-    def run(self, job: Job[Any, Any], ledger: Ledger[Any, Any]) -> None:
-        workers = max(1, min(self.workers_offered, ledger.count))
+    def run(self, job: Job[Any], ledger: Ledger[Any]) -> None:
+        workers = max(1, min(self.workers_offered, len(ledger.items)))
         in_processes = job.holds_gil and workers > 1
         team = local_team(job, workers, shared_memory=not in_processes)
         team = dataclasses.replace(
@@ -73,7 +73,7 @@ class LocalExecutor(Executor):
             else:
                 self._run_on_threads(job, ledger, team)
 
-    def _run_on_threads(self, job: Job[Any, Any], ledger: Ledger[Any, Any], team: Team) -> None:
+    def _run_on_threads(self, job: Job[Any], ledger: Ledger[Any], team: Team) -> None:
         transports: list[_ThreadTransport] = []
         transports += [_ThreadTransport(member, transports) for member in range(team.size)]
         threads = []

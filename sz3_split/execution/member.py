@@ -35,7 +35,7 @@ class Member:
             messages.Assign: self._worker.assign,
             messages.Fetch: self._reader.fetch,
             messages.Loaded: self._worker.loaded,
-            messages.Place: self._worker.place,
+            messages.Offsets: self._worker.place,
             messages.Store: self._writer.store,
             messages.Stored: self._outlet.stored,
             messages.Drain: self._drain,
@@ -108,14 +108,14 @@ class Coordinator(Member):
     """Member 0, which also runs the scheduler. Its `run` raises the first failure of any member."""
 
     def __init__(
-        self, context: Context, ledger: Ledger[Any, Any], timeline: Timeline, progress: Progress
+        self, context: Context, ledger: Ledger[Any], timeline: Timeline, progress: Progress
     ) -> None:
         super().__init__(context)
         self._ledger, self._timeline, self._progress = ledger, timeline, progress
         self._scheduler = Scheduler(ledger, context.team.workers, self._transport.send, context.job)
         self._awaited = 0
         self._will_dispatch = False
-        self._handlers[messages.Report] = self._report
+        self._handlers[messages.Done] = self._done
         self._handlers[messages.Drained] = self._drained
         self._handlers[messages.Finished] = self._finished
 
@@ -128,18 +128,22 @@ class Coordinator(Member):
         finally:
             self._tell_all(messages.Stop())
 
-    def _report(self, report: messages.Report) -> None:
-        self._scheduler.receive(report)
-        # After the reports that are already waiting.
+    def _done(self, done: messages.Done) -> None:
+        self._scheduler.receive(done)
+        self._dispatch_soon()
+
+    def _dispatch_soon(self) -> None:
+        """After the messages that are already waiting."""
         if not self._will_dispatch:
             self._will_dispatch = True
             self._transport.post(Call(self._dispatch))
 
     def _dispatch(self) -> None:
         self._will_dispatch = False
-        self._scheduler.dispatch()
+        if self._scheduler.dispatch():
+            self._dispatch_soon()
         ledger = self._ledger
-        total = ledger.others_done + ledger.count + ledger.others_to_come
+        total = ledger.others_done + len(ledger.items) + ledger.others_to_come
         self._progress(ledger.activity, ledger.others_done + self._scheduler.recorded, total)
         if self._scheduler.done:
             for extent in ledger.closing():

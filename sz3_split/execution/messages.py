@@ -31,18 +31,22 @@ class Loaded(NamedTuple):
     """Reader to worker."""
 
     ticket: int
-    data: Bytes
+    data: Any
 
 
-class Report(NamedTuple):
+class Done(NamedTuple):
     """Worker to coordinator: the notes of its oldest lot."""
 
     worker: int
-    notes: list[Any]
+    notes: list[Any] | bytes
+    seconds: float
+    """Spent on computing it."""
+    nbytes: int
+    """Of its extents."""
 
 
-class Place(NamedTuple):
-    """Coordinator to worker: the offsets of its next items."""
+class Offsets(NamedTuple):
+    """Coordinator to worker: where its oldest lots are to be appended."""
 
     offsets: list[int]
 
@@ -91,7 +95,7 @@ class Stop(NamedTuple):
 
 
 # A coordinator's time goes into these. A number is pickled much sooner than a class.
-_FREQUENT: tuple[Any, ...] = (Assign, Report, Place)
+_FREQUENT: tuple[Any, ...] = (Assign, Done, Offsets)
 _NUMBERS = {kind: number for number, kind in enumerate(_FREQUENT)}
 
 

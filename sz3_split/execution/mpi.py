@@ -57,7 +57,7 @@ class MpiExecutor(Executor):
     def workers_offered(self) -> int:
         return self._comm.size
 
-    def run(self, job: Job[Any, Any], ledger: Ledger[Any, Any]) -> None:
+    def run(self, job: Job[Any], ledger: Ledger[Any]) -> None:
         team = mpi_team(job, self._local_ranks, self._io_ranks)
         groups = {"read": team.readers, "compute": team.workers, "write": team.writers}
         duties = ", ".join(f"{len(members)} {duty}" for duty, members in groups.items() if members)

@@ -17,8 +17,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from sz3_split import options
 from sz3_split.arrays import Bytes
-from sz3_split.core.binding.memory import keep_freed_memory
+from sz3_split.core.binding.library import keep_freed_memory
 from sz3_split.errors import InterruptedJobError
 from sz3_split.execution import messages
 from sz3_split.execution.actors import Context
@@ -114,7 +115,7 @@ def serve(descriptor: int) -> NoReturn:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         keep_freed_memory()
         connection = socket.socket(fileno=descriptor)
-        member, job, team, tracing = _receive_message(connection)
+        member, job, team, tracing, options.spells_flags = _receive_message(connection)
         transport = _ChildTransport(member, connection)
         Member(Context(job, team, transport, Recorder(tracing))).run()
         threading.Event().wait()
@@ -154,7 +155,7 @@ def _start_worker(theirs: socket.socket, ours: list[socket.socket], fork: bool) 
 class Pool(Transport):
     """The parent's end. As a context manager, it starts the workers and leaves none behind."""
 
-    def __init__(self, job: Job[Any, Any], team: Team, tracing: bool) -> None:
+    def __init__(self, job: Job[Any], team: Team, tracing: bool) -> None:
         super().__init__(messages.COORDINATOR)
         self._job, self._team, self._tracing = job, team, tracing
         self._processes: list[int] = []
@@ -174,7 +175,9 @@ class Pool(Transport):
             for member, connection in zip(self._team.workers, self._connections, strict=True):
                 lost = functools.partial(self._lose, self._processes[member - 1])
                 self._links.append(_Link(connection, self.post, lost))
-                self.send(member, (member, self._job, self._team, self._tracing))
+                self.send(
+                    member, (member, self._job, self._team, self._tracing, options.spells_flags)
+                )
         except BaseException:
             self.__exit__()
             raise

@@ -1,90 +1,126 @@
 """Hands out items on demand and learns their results. It has no clock and no thread of its own.
 
 A worker reads and computes a *batch* of items at once. A *lot* is the batches that one message
-assigns, and one report answers.
+assigns, and one answers. The coordinator's time goes by lots, however many items each has.
 """
 
-import itertools
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from sz3_split.execution.job import Job, Ledger
-from sz3_split.execution.messages import Assign, Place, Report
+from sz3_split.execution.messages import Assign, Done, Offsets
 
-# How far, in lots per worker, the team may run ahead of the oldest item not yet recorded.
+# How far, in lots per worker, the team may run ahead of the oldest lot not yet recorded.
 _WINDOW = 8
-# A lot grows by a batch for every so many workers, so that messages do not swamp the coordinator.
-_WORKERS_PER_BATCH = 1536
+# A lot should last long enough for the coordinator to spend this on one of every worker.
+_SECONDS_FOR_A_LOT = 40e-6
+# A worker holds a lot's records until all are done. This limits what they are expected to take.
+_RECORD_BYTES_IN_A_LOT = 32 << 20
+# After so many lots, a dispatch lets the coordinator hear how the first ones went.
+_LOTS_AT_ONCE = 256
+
+
+@dataclass(slots=True)
+class _Lot:
+    worker: int
+    items: Sequence[Any]
+    done: Done | None = None
 
 
 class Scheduler:
-    """A worker computes its items in the order given, so messages need not name them."""
+    """A worker computes its lots in the order given, so messages need not name them."""
 
     def __init__(
         self,
-        ledger: Ledger[Any, Any],
+        ledger: Ledger[Any],
         workers: Sequence[int],
         send: Callable[[int, object], None],
-        job: Job[Any, Any],
+        job: Job[Any],
     ) -> None:
-        self._ledger = ledger
-        self._send = send
-        self._in_order = job.appends
-        self._lots_ahead = job.batches_loaded
-        self._items = iter(ledger.items)
-        self._full_lot = job.batch * (1 + len(workers) // _WORKERS_PER_BATCH)
-        self._window = _WINDOW * len(workers) * self._full_lot
-        self._unassigned = ledger.count
-        # The workers that may want another lot, and the lots that each has yet to report.
+        self._ledger, self._send, self._job = ledger, send, job
+        self._assigned = self._finished = self.recorded = 0
+        self._seconds, self._largest_record = 0.0, 1
+        self._end = ledger.append_at
+        # The workers that may want another lot, and the lots that each has yet to finish.
         self._hungry = deque(workers)
-        self._owed: dict[int, deque[list[Any]]] = {worker: deque() for worker in workers}
-        # Only in order: results that wait for earlier ones, and who has each unrecorded item.
-        self._early: dict[int, deque[tuple[Any, Any]]] = {worker: deque() for worker in workers}
-        self._turns: deque[int] = deque()
-        self.recorded = 0
+        self._owed: dict[int, deque[_Lot]] = {worker: deque() for worker in workers}
+        # Only if the job appends: all lots that are not yet recorded, in order.
+        self._unrecorded: deque[_Lot] = deque()
 
     @property
     def done(self) -> bool:
-        return self.recorded == self._ledger.count
+        return self.recorded == len(self._ledger.items)
 
-    def receive(self, report: Report) -> None:
-        """Call `dispatch` after one report or many. The more, the fewer messages it sends."""
-        results = list(zip(self._owed[report.worker].popleft(), report.notes, strict=True))
-        if self._in_order:
-            self._early[report.worker].extend(results)
+    def receive(self, done: Done) -> None:
+        """Call `dispatch` after one message or many."""
+        lot = self._owed[done.worker].popleft()
+        lot.done, count = done, len(lot.items)
+        self._finished += count
+        self._seconds += done.seconds
+        if self._job.appends:
+            self._largest_record = max(self._largest_record, done.nbytes // count)
         else:
-            for result in results:
-                self._ledger.record(*result)
-            self.recorded += len(results)
-        self._hungry.append(report.worker)
+            self._record(lot, done)
+        self._hungry.append(done.worker)
 
-    def dispatch(self) -> None:
-        offsets: dict[int, list[Any]] = {}
-        while self._turns and (early := self._early[self._turns[0]]):
-            offset = self._ledger.record(*early.popleft())
-            offsets.setdefault(self._turns.popleft(), []).append(offset)
-            self.recorded += 1
+    def dispatch(self) -> bool:
+        """True if it should be called again, though no message may come."""
+        offsets: dict[int, list[int]] = {}
+        while self._unrecorded and (done := self._unrecorded[0].done):
+            self._record(self._unrecorded.popleft(), done)
+            offsets.setdefault(done.worker, []).append(self._end)
+            self._end += done.nbytes
         self._ledger.flush()
-        self._assign()
+        has_more = self._assign()
         for worker, its_offsets in offsets.items():
-            self._send(worker, Place(its_offsets))
+            self._send(worker, Offsets(its_offsets))
+        return has_more
 
-    def _assign(self) -> None:
-        workers = len(self._owed)
-        while self._hungry and self._unassigned and len(self._turns) < self._window:
+    def _record(self, lot: _Lot, done: Done) -> None:
+        self._ledger.record(lot.items, done.notes)
+        self.recorded += len(lot.items)
+
+    def _full_lot(self) -> int:
+        """In items. It is one batch until some have been timed, and in all but large teams."""
+        if not self._seconds:
+            return self._job.batch
+        wanted = len(self._owed) * _SECONDS_FOR_A_LOT * self._finished / self._seconds
+        fitting = min(wanted, _RECORD_BYTES_IN_A_LOT / self._largest_record)
+        return self._job.batch * max(round(fitting / self._job.batch), 1)
+
+    def _assign(self) -> bool:
+        items, workers, full = self._ledger.items, len(self._owed), self._full_lot()
+        total = len(items)
+        for _ in range(_LOTS_AT_ONCE):
+            left = total - self._assigned
+            if not (self._hungry and left) or len(self._unrecorded) >= _WINDOW * workers:
+                return False
             worker = self._hungry.popleft()
-            # Towards the end lots shrink, and queues shorten, so that all finish together.
-            share = -(-self._unassigned // (3 * workers)) if workers > 1 else self._unassigned
-            lot = min(self._full_lot, share)
-            # Single items go so quickly that one more must cover a message's trip.
-            owed, plenty = self._owed[worker], self._unassigned >= 3 * workers * self._full_lot
-            if len(owed) >= self._lots_ahead + (plenty and sum(map(len, owed)) == self._lots_ahead):
-                continue
-            items = list(itertools.islice(self._items, lot))
-            self._unassigned -= lot
-            owed.append(items)
-            if self._in_order:
-                self._turns.extend([worker] * lot)
-            self._send(worker, Assign(items))
-            self._hungry.append(worker)
+            if count := min(self._share(self._owed[worker], left, full), left):
+                lot = _Lot(worker, items[self._assigned : self._assigned + count])
+                self._assigned += count
+                self._owed[worker].append(lot)
+                if self._job.appends:
+                    self._unrecorded.append(lot)
+                self._send(worker, Assign(lot.items))
+                self._hungry.append(worker)
+        return True
+
+    def _share(self, owed: deque[_Lot], left: int, full: int) -> int:
+        """How many more items a worker should get now. All should finish together."""
+        workers, ahead = len(self._owed), self._job.batches_loaded
+        queued = sum([len(lot.items) for lot in owed])
+        if full > self._job.batch:
+            if len(owed) >= ahead and queued >= full:
+                return 0
+            # Large lots cannot shrink without swamping the coordinator. So a worker's last one
+            # fills the time that the others will need, who are half through a lot on average.
+            due = (left + self._assigned - self._finished) // workers - full // 2 - queued
+            return min(full, due) if due > 0 else 0 if owed else 1
+        # Single items go so quickly that one more must cover a message's trip.
+        has_plenty = left >= 3 * workers * full
+        if len(owed) >= ahead + (has_plenty and queued == ahead):
+            return 0
+        return min(full, -(-left // (3 * workers)) if workers > 1 else left)

@@ -7,6 +7,7 @@ from typing import Any
 from sz3_split.errors import UsageError
 from sz3_split.execution.job import Job
 from sz3_split.execution.messages import COORDINATOR
+from sz3_split.options import MPI, THREADS
 
 # With more ranks than this, answering the others is a job of its own.
 _MOST_RANKS_WITH_BUSY_COORDINATOR = 16
@@ -37,7 +38,7 @@ class Team:
         return ", ".join(name for name, members in groups.items() if member in members)
 
 
-def local_team(job: Job[Any, Any], workers: int, *, shared_memory: bool) -> Team:
+def local_team(job: Job[Any], workers: int, *, shared_memory: bool) -> Team:
     if workers == 1:
         return Team([0], [COORDINATOR])
     local_ranks = [0, *range(workers)]
@@ -49,12 +50,12 @@ def local_team(job: Job[Any, Any], workers: int, *, shared_memory: bool) -> Team
 def check_io_ranks(io_ranks: int, size: int) -> None:
     if io_ranks >= max(size, 2):
         raise UsageError(
-            f"with --mpi, --threads {io_ranks} makes {io_ranks} ranks read and write, which leaves "
-            f"none of the {size} to compute; start more ranks or leave --threads out"
+            f"with {MPI}, {THREADS(io_ranks)} makes {io_ranks} ranks read and write, which leaves "
+            f"none of the {size} to compute; start more ranks or leave {THREADS} out"
         )
 
 
-def mpi_team(job: Job[Any, Any], local_ranks: Sequence[int], io_ranks: int) -> Team:
+def mpi_team(job: Job[Any], local_ranks: Sequence[int], io_ranks: int) -> Team:
     """With `io_ranks` of 2 or more, that many read and write. Otherwise a fixed rule decides."""
     size = len(local_ranks)
     # Taking each node's first rank, then each node's second, spreads I/O over the network.
@@ -82,7 +83,7 @@ def mpi_team(job: Job[Any, Any], local_ranks: Sequence[int], io_ranks: int) -> T
 
 
 def _serve_memory(
-    job: Job[Any, Any], readers: Sequence[int], writers: Sequence[int]
+    job: Job[Any], readers: Sequence[int], writers: Sequence[int]
 ) -> tuple[Sequence[int], Sequence[int]]:
     """An array in the coordinator's memory is read or written by the coordinator alone."""
     return (

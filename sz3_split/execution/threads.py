@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from sz3_split.errors import Error
+from sz3_split.options import THREADS
 
 
 @contextmanager
@@ -13,7 +14,7 @@ def starting(what: str) -> Iterator[None]:
         yield
     except (RuntimeError, OSError) as error:
         raise Error(
-            f"the system refused another {what} ({error}); give fewer --threads, or raise the "
+            f"the system refused another {what} ({error}); give fewer {THREADS}, or raise the "
             "limits on memory, processes and open files"
         ) from error
 

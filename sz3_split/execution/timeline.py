@@ -57,8 +57,8 @@ class Recorder:
         other.seconds, other.spans = dict(self.seconds), list(self.spans)
         return other
 
-    def record(self, state: str, start: Start, tile: int | None = None, nbytes: int = 0) -> None:
-        """A span from `start` until now."""
+    def record(self, state: str, start: Start, tile: int | None = None, nbytes: int = 0) -> float:
+        """A span from `start` until now. Returns its seconds."""
         seconds = now() - start.time
         if state != "compute":
             # The core's own clock leaves out the waits for the GIL, if the core did the I/O.
@@ -67,6 +67,7 @@ class Recorder:
         if self.tracing:
             end, used = start.time + seconds, time.thread_time() - start.processor
             self.spans.append(Span(state, start.time, end, tile, nbytes, resident_bytes(), used))
+        return seconds
 
     def record_idle(self, state: str, start: float) -> None:
         """Like `record`, but one span stands for all the short sleeps of one wait."""

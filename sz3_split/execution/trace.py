@@ -49,5 +49,5 @@ def write_trace(file: BinaryIO, timeline: Timeline, workers_offered: int) -> Non
         f'{{"displayTimeUnit": "ms", "otherData": {json.dumps(other)}, "traceEvents": ['.encode()
     )
     for index, event in enumerate(_events(timeline)):
-        file.write(f"{',' * (index > 0)}\n{json.dumps(event)}".encode())
+        file.write(f"{',' if index else ''}\n{json.dumps(event)}".encode())
     file.write(b"\n]}\n")

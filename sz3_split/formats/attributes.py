@@ -1,6 +1,5 @@
 """HDF5 attributes as JSON data, without loss of type, and back."""
 
-import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
@@ -93,4 +92,4 @@ def declaring(layout: Layout, fills: Iterable[Number]) -> Layout:
     attributes = layout.dataset.get("attributes", {}) | {
         name: describe(values) for name, values in changes.items()
     }
-    return dataclasses.replace(layout, dataset=layout.dataset | {"attributes": attributes})
+    return layout.described({"attributes": attributes})

@@ -1,33 +1,24 @@
-"""Picks the format of an input by its first bytes, and of an output by its extension."""
+"""Opens one array of a file, by the file's format and what the user says of it."""
 
 import dataclasses
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from sz3_split import options
 from sz3_split.arrays import DType, Shape
 from sz3_split.errors import UsageError
-from sz3_split.formats import foreign, fortran, images, netcdf3, npy, tiff
-from sz3_split.formats.inventory import Inventory, UnsuitableError
-from sz3_split.formats.meaning import Number
-from sz3_split.formats.raw import RawSource, open_raw, raw_target
-from sz3_split.formats.source import Source, dimensions, layout_of
-from sz3_split.formats.target import Target
-from sz3_split.settings import Layout
+from sz3_split.formats import foreign, fortran, netcdf3, npy
+from sz3_split.formats.raw import RawSource, open_raw
+from sz3_split.formats.source import Source, layout_of
+from sz3_split.formats.table import HDF5, OTHER, format_asked_by, format_of
+from sz3_split.options import BYTE_ORDER, DATASET, DTYPE, ERROR_BOUND, HEADER_SIZE, SHAPE, VARIABLES
+from sz3_split.settings import Description, Layout
 from sz3_split.storage.files import InputFile
-from sz3_split.storage.joined import JoinedFile
 
-_HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
-# A user block, as in MATLAB's files, moves HDF5's magic to a power of two.
-_HDF5_MAGIC_PLACES = (0, *(1 << power for power in range(9, 24)))
 # Room in a stream for Fortran's record markers, and for a size that says what is wrong.
 _SLACK = 1 << 20
-_HDF5_EXTENSIONS = (".h5", ".hdf5", ".hdf", ".he5")
-_NETCDF_EXTENSIONS = (".nc", ".nc4")
 
 
 @dataclass(frozen=True)
@@ -47,19 +38,19 @@ class Hints:
         shapes = (squeezed(layout.shape), squeezed(layout.array_shape))
         if self.shape and squeezed(self.shape) not in shapes:
             raise UsageError(
-                f"{name} has the dimensions {dimensions(layout.array_shape)}, "
-                f"but -d says {dimensions(self.shape)}; leave -d out"
+                f"{name} has the dimensions of {SHAPE(layout.array_shape)}, "
+                f"and not {SHAPE(self.shape)}; leave {SHAPE} out"
             )
         if self.dtype is not None and self.dtype != layout.dtype:
             raise UsageError(
-                f"{name} holds {layout.dtype}, but --data_type says {self.dtype}; leave it out"
+                f"{name} holds {layout.dtype}, but {DTYPE} says {self.dtype}; leave it out"
             )
         if self.byte_order and (self.byte_order == "big") != layout.big_endian:
-            raise UsageError(f"{name} is not {self.byte_order}-endian; leave --byte-order out")
+            raise UsageError(f"{name} is not {self.byte_order}-endian; leave {BYTE_ORDER} out")
 
     def longest_stream(self, start: bytes) -> float:
         """How far to read a stream that starts so. An endless one would fill the disk."""
-        magics = (start[at:].startswith(_HDF5_MAGIC) for at in _HDF5_MAGIC_PLACES)
+        magics = (start[at:].startswith(HDF5.MAGIC) for at in HDF5.MAGIC_PLACES)
         is_image = not self.shape and foreign.format_of_bytes(start) in foreign.IMAGE_FORMATS
         if start.startswith((npy.MAGIC, *netcdf3.MAGICS)) or any(magics) or is_image:
             return math.inf
@@ -67,12 +58,12 @@ class Hints:
         return self.header_size + math.prod(self.shape or (0,)) * width + _SLACK
 
     def require_none(self) -> None:
-        """But for the type, which a .npy file of bfloat16 needs."""
+        """Refuses all hints but the type, which a .npy file of bfloat16 needs."""
         if dataclasses.replace(self, dtype=None) != Hints():
             raise UsageError(
-                "--var and folders store whole files, which describe themselves; leave out "
-                "--dataset, -d, --byte-order and --header_size, or for one array of a file give "
-                "-e and no --var"
+                f"{VARIABLES} and folders store whole files, which describe themselves; leave out "
+                f"{DATASET}, {SHAPE}, {BYTE_ORDER} and {HEADER_SIZE}, or for one array of a file "
+                f"give {ERROR_BOUND} and no {VARIABLES}"
             )
 
     def check_array(self, layout: Layout) -> None:
@@ -94,8 +85,9 @@ def open_source(file: InputFile, hints: Hints) -> Source:
     if not hints.shape:
         if not hints.header_size and (format := foreign.format_of_file(file)):
             raise UsageError(foreign.advice(file.name, format))
-        why = "has --header_size" if hints.header_size else "is neither .npy nor HDF5"
-        raise UsageError(f"{file.name} {why}, so give its dimensions with -d, fastest first")
+        why = f"has {HEADER_SIZE}" if hints.header_size else "is neither .npy nor HDF5"
+        order = "fastest first" if options.spells_flags else "in NumPy's order"
+        raise UsageError(f"{file.name} {why}, so give its dimensions with {SHAPE}, {order}")
     layout = layout_of(file.name, hints.shape, dtype)
     layout = dataclasses.replace(layout, big_endian=hints.byte_order == "big")
     source = open_raw(file, layout, hints.header_size, order_known=hints.byte_order is not None)
@@ -105,7 +97,7 @@ def open_source(file: InputFile, hints: Hints) -> Source:
         ending = foreign.extension_of(file.name)
         raise UsageError(
             f"{file.name} would be read as float32, though it is named {ending}; "
-            "give --data_type, even if it is float32, and check -d"
+            f"give {DTYPE}, even if it is float32, and check {SHAPE}"
         )
     return source
 
@@ -131,107 +123,21 @@ def open_original(file: InputFile, layout: Layout, dataset: str | None) -> Sourc
 
 def _check_dataset(dataset: str | None, source: Source | None, file: InputFile) -> None:
     if dataset and not (source and source.layout.dataset):
-        raise UsageError(f"--dataset needs HDF5 or NetCDF, and {file.name} is not read as such")
+        raise UsageError(f"{DATASET} needs HDF5 or NetCDF, and {file.name} is not read as such")
 
 
-def format_of(file: InputFile) -> str:
-    """As a container names it."""
-    if isinstance(file, JoinedFile):
-        return "TIFF"
-    start = file.read(0, len(_HDF5_MAGIC)).tobytes()
-    if start.startswith(npy.MAGIC):
-        return "npy"
-    if start.startswith(netcdf3.MAGICS):
-        return "NetCDF-3"
-    if (found := foreign.format_of_file(file)) in foreign.IMAGE_FORMATS:
-        return str(found)
-    return "HDF5" if _is_hdf5(file) else "other"
-
-
-@contextmanager
-def opened_inventory(file: InputFile, expected: DType | None = None) -> Iterator[Inventory]:
-    """Its variables can be cut out only while it is open."""
-    match format_of(file):
-        case "HDF5":
-            from sz3_split.formats import hdf5_inventory
-
-            with hdf5_inventory.opened_inventory(file) as found:
-                yield found
-        case "NetCDF-3":
-            yield netcdf3.take_inventory(file)
-        case "TIFF":
-            yield tiff.take_inventory(file)
-        case "MRC":
-            yield images.mrc_inventory(file)
-        case "npy":
-            yield _npy_inventory(file, expected)
-        case _:
-            yield Inventory("other")
-
-
-def _npy_inventory(file: InputFile, expected: DType | None) -> Inventory:
-    try:
-        return images.only_array("npy", npy.open_npy(file, expected))
-    except UsageError:
-        return Inventory("other")  # It may hold text or records, which are kept as they are.
-
-
-def _open_described(file: InputFile, hints: Hints, stored: dict[str, Any]) -> Source | None:
-    """A file that states its own shape and type."""
-    wanted = hints.dataset or stored.get("path")
-    match format_of(file):
-        case "npy":
-            return npy.open_npy(file, hints.dtype)
-        case "NetCDF-3":
-            return netcdf3.open_netcdf3(file, wanted)
-        case "HDF5":
-            from sz3_split.formats.hdf5_input import open_hdf5
-
-            return open_hdf5(file, hints.dataset, stored)
-        case "TIFF" | "MRC" if not hints.shape:
-            with opened_inventory(file) as found:
-                variable = found.choose(wanted, file.name)
-                try:
-                    source, _, parts = variable.cutout
-                except UnsuitableError as error:
-                    raise UsageError(
-                        f"cannot read {variable.names[0]} in {file.name}: {error}"
-                    ) from None
-            if parts:
-                source.warnings.append(
-                    "--dataset takes the alpha samples like the others; without it they are exact"
-                )
-            source.notes.append("only the values are stored; without --dataset, the whole file is")
-            return source
-    return None
-
-
-def _is_hdf5(file: InputFile) -> bool:
-    found = (file.read(at, len(_HDF5_MAGIC)).tobytes() for at in _HDF5_MAGIC_PLACES)
-    return _HDF5_MAGIC in found
-
-
-def holds_several_arrays(path: str) -> bool:
-    """Whether an output of this name can."""
-    return foreign.extension_of(path) in _HDF5_EXTENSIONS + _NETCDF_EXTENSIONS
-
-
-def target_for(path: str, volumes: Sequence[tuple[Layout, Iterable[Number]]]) -> Target:
-    """Each volume comes with its fill values."""
-    extension, layout = foreign.extension_of(path), volumes[0][0]
-    if extension == ".npy":
-        return npy.npy_target(layout)
-    if holds_several_arrays(path):
-        from sz3_split.formats.hdf5_output import hdf5_target
-
-        return hdf5_target(volumes, for_netcdf=extension in _NETCDF_EXTENSIONS)
-    return raw_target(layout)
+def _open_described(file: InputFile, hints: Hints, stored: Description) -> Source | None:
+    """A file that states its own shape and type. With a shape, an image is read as raw values."""
+    format = format_of(file)
+    if format.is_image and hints.shape:
+        return None
+    return format.open_array(file, hints.dataset, hints.dtype, stored)
 
 
 def misnamed_container(path: str) -> list[str]:
     """A warning, if the name promises another format."""
     extension = foreign.extension_of(path)
-    is_known = extension in (".npy", *_HDF5_EXTENSIONS, *_NETCDF_EXTENSIONS)
+    is_known = format_asked_by(path) is not OTHER
     is_foreign = foreign.format_in_name(path) not in (None, "sz3_split")
     if is_known or is_foreign or foreign.type_in_name(path) is not None:
         return [f"{path} is an sz3_split container, though it is named {extension}; use .szsplit"]

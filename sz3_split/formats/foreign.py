@@ -6,6 +6,7 @@ import re
 import numpy as np
 
 from sz3_split.arrays import DType
+from sz3_split.options import SHAPE
 from sz3_split.storage.files import InputFile
 
 # Each format's name, the pattern of its first bytes, and its extensions.
@@ -31,10 +32,8 @@ _BY_EXTENSION = {ending: name for name, _, endings in _FORMATS for ending in end
 _BY_EXTENSION |= {".zarr": "Zarr", ".npz": "NumPy archive", ".nxs": "NeXus", ".vtkhdf": "VTKHDF"}
 _BY_EXTENSION |= {".csv": "text", ".txt": "text"}
 _TYPE = re.compile(r"\.(f16|[fd](?:32|64)|[iu](?:8|16|32|64))", re.IGNORECASE)
-_START = 512
+START_BYTES = 512
 IMAGE_FORMATS = ("TIFF", "MRC")
-# Formats whose files are HDF5, which holds for MATLAB's from version 7.3 on.
-IN_HDF5 = ("NeXus", "MATLAB", "VTKHDF")
 
 
 def format_of_bytes(start: bytes) -> str | None:
@@ -42,7 +41,7 @@ def format_of_bytes(start: bytes) -> str | None:
 
 
 def format_of_file(file: InputFile) -> str | None:
-    return format_of_bytes(file.read(0, _START).tobytes())
+    return format_of_bytes(file.read(0, START_BYTES).tobytes())
 
 
 def extension_of(path: str) -> str:
@@ -66,7 +65,7 @@ def is_named_raw(path: str) -> bool:
 
 def advice(name: str, format: str) -> str:
     if format in IMAGE_FORMATS:
-        return f"{name} is a {format} file, which describes itself; leave -d out"
+        return f"{name} is a {format} file, which describes itself; leave {SHAPE} out"
     return (
         f"{name} is a {format} file, whose values cannot be read; compress stores it exactly if it "
         "gets no other option, and for a bound you must first convert it to .npy or HDF5"

@@ -25,9 +25,8 @@ def library(module: str, name: str) -> Any:
         ) from None
 
 
-def image_layout(file: InputFile, path: str, shape: Shape, dtype: DType, **more: Any) -> Layout:
-    layout = layout_of(file.name, shape, dtype)
-    return dataclasses.replace(layout, dataset={"path": path, **more})
+def image_layout(file: InputFile, path: str, shape: Shape, dtype: DType) -> Layout:
+    return layout_of(file.name, shape, dtype).described({"path": path})
 
 
 def why_exact(file: InputFile, shape: Shape, dtype: DType) -> str | None:
@@ -36,11 +35,11 @@ def why_exact(file: InputFile, shape: Shape, dtype: DType) -> str | None:
     return fields.why_exact([fields.Declared([name], dtype, shape)])[0]
 
 
-def only_array(format: str, source: RawSource) -> Inventory:
+def only_array(source: RawSource) -> Inventory:
     """Of a file that is one array after a header."""
     layout = source.layout
     if not layout.nbytes:
-        return Inventory(format)
+        return Inventory()
     variable = Variable(
         ["/data"],
         lambda: Cutout.of_plain(source),
@@ -50,7 +49,7 @@ def only_array(format: str, source: RawSource) -> Inventory:
         is_image=True,
         is_main_array=True,
     )
-    return Inventory(format, [variable])
+    return Inventory([variable])
 
 
 def mrc_inventory(file: InputFile) -> Inventory:
@@ -75,4 +74,4 @@ def mrc_inventory(file: InputFile) -> Inventory:
     # The standard calls bytes signed, but IMOD and older programs may take them as unsigned.
     if layout.dtype.name == "int8":
         source.meaning = dataclasses.replace(source.meaning, kept=SIGN_KEEPERS)
-    return only_array("MRC", source)
+    return only_array(source)

@@ -10,6 +10,7 @@ from sz3_split.errors import UsageError, some_of
 from sz3_split.formats.meaning import text_of
 from sz3_split.formats.raw import RawSource
 from sz3_split.formats.source import Source
+from sz3_split.options import DATASET, SHAPE
 from sz3_split.storage.places import Holes
 
 # Attributes by which CF names the variables that say where a variable's values lie.
@@ -75,9 +76,10 @@ class Variable:
 
 @dataclass
 class Inventory:
-    format: str
     variables: list[Variable] = field(default_factory=list)
     linked_files: list[str] = field(default_factory=list)
+    is_readable: bool = True
+    """Otherwise the file only begins as one of its format, and is kept as any other file."""
 
     @property
     def main(self) -> Variable | None:
@@ -94,7 +96,7 @@ class Inventory:
         if len(found) != 1:
             problem = f"has no dataset {wanted}" if wanted else "holds several arrays, or none"
             listed = some_of([variable.names[0] for variable in arrays or self.variables])
-            raise UsageError(f"{name} {problem}; choose one with --dataset: {listed}")
+            raise UsageError(f"{name} {problem}; choose one with {DATASET}: {listed}")
         return found[0]
 
 
@@ -118,7 +120,8 @@ def paths_meant_by(name: str, user: str) -> Iterator[str]:
 def left_out_note(kept: Sequence[str], kinds: Mapping[str, Sequence[str]]) -> list[str]:
     """For one dataset of a file. `kept` are that and its coordinates."""
     parts = [f"{len(names)} {kind} ({some_of(names)})" for kind, names in kinds.items() if names]
-    coordinates = f", with {some_of(kept[1:])}" * (len(kept) > 1)
-    advice = "a file is stored whole without --dataset and -d"
-    note = f"only {kept[0]} is stored{coordinates}; not stored: {'; '.join(parts)}; {advice}"
-    return [note] * bool(parts)
+    if not parts:
+        return []
+    stored = f"stored, with {some_of(kept[1:])}" if kept[1:] else "stored"
+    advice = f"a file is stored whole without {DATASET} and {SHAPE}"
+    return [f"only {kept[0]} is {stored}; not stored: {'; '.join(parts)}; {advice}"]

@@ -12,16 +12,17 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from sz3_split.arrays import Array, DType, is_integer, with_other_signedness
 from sz3_split.choices import TYPE_NAMES
 from sz3_split.core.binding.library import default_float_mode
-from sz3_split.settings import Settings
+from sz3_split.settings import Coding
 
 Number = int | float
+AnyCoding = TypeVar("AnyCoding", bound=Coding)
 
 PACKING = ("_Unsigned", "scale_factor", "add_offset")
 LIMITS = ("valid_min", "valid_max", "valid_range")
@@ -96,13 +97,13 @@ class Meaning:
     def can_unpack(self) -> bool:
         return bool(self.scale) and math.isfinite(self.scale) and math.isfinite(self.offset)
 
-    def applied_to(self, settings: Settings) -> Settings:
+    def applied_to(self, coding: AnyCoding) -> AnyCoding:
         with default_float_mode():
             fills = np.array(self.fills, self.dtype)
             valid = np.array(self.valid_range, _part_type(self.dtype))
         origin = -self.offset / self.scale if self.scale else 0.0
         return dataclasses.replace(
-            settings,
+            coding,
             dtype=self.dtype,
             fill_bytes=fills.tobytes(),
             valid_bytes=valid.tobytes(),

@@ -18,6 +18,7 @@ from sz3_split.gpu.backends import dtype_name
 from sz3_split.gpu.card import Card, card_holding
 from sz3_split.gpu.tensors import is_tensor, mark_written
 from sz3_split.plan import Box
+from sz3_split.settings import Description
 
 _MASKED = "a masked array would lose its mask; give src.filled(value) with fill_value=value"
 
@@ -71,6 +72,7 @@ class MemorySource(Source):
         layout = layout_of("the array", tuple(array.shape), np.dtype(array.dtype))
         super().__init__("the array", layout)
         self.array = array
+        self.has_views = type(array) in (np.ndarray, np.memmap) and array.dtype.isnative
         self.linked_paths = list(_backing_files(array))
 
         attributes, stored = self.attributes(), self._describe_fills()
@@ -103,18 +105,22 @@ class MemorySource(Source):
             raise UsageError(_MASKED)
         out[...] = part
 
+    def view(self, box: Box) -> Array:
+        values: Array = box.of(np.asarray(self.array)) if self.has_views else self.read(box)
+        return values
+
     def attributes(self) -> Mapping[str, Any]:
         return getattr(self.array, "attrs", {})
 
-    def _describe_fills(self) -> dict[str, Any]:
+    def _describe_fills(self) -> Description:
         """What marks missing values beside the attributes, as a container stores it."""
         return {}
 
 
 class _H5pySource(MemorySource):
     def __init__(self, dataset: Any) -> None:
-        from sz3_split.formats.hdf5_input import Reads
-        from sz3_split.formats.hdf5_links import Storage, load_filters
+        from sz3_split.formats.hdf5.input import Reads
+        from sz3_split.formats.hdf5.links import Storage, load_filters
 
         super().__init__(dataset)
         storage = Storage.of(dataset)
@@ -124,8 +130,8 @@ class _H5pySource(MemorySource):
     def read_into(self, box: Box, out: Array) -> None:
         self._reads.read_into(self.array, box, out)
 
-    def _describe_fills(self) -> dict[str, Any]:
-        from sz3_split.formats.hdf5_input import describe_fills
+    def _describe_fills(self) -> Description:
+        from sz3_split.formats.hdf5.input import describe_fills
 
         return describe_fills(self.array)
 
@@ -154,14 +160,14 @@ class _Netcdf4Source(MemorySource):
     def attributes(self) -> Mapping[str, Any]:
         return {name: self.array.getncattr(name) for name in self.array.ncattrs()}
 
-    def _describe_fills(self) -> dict[str, Any]:
+    def _describe_fills(self) -> Description:
         # netCDF4 has this method from 1.7.2 on.
         fill = getattr(self.array, "get_fill_value", lambda: None)()
-        return {"netcdf": True} | ({} if fill is None else {"fill": describe(fill)})
+        return {"netcdf": True} if fill is None else {"netcdf": True, "fill": describe(fill)}
 
 
 class _ZarrSource(MemorySource):
-    def _describe_fills(self) -> dict[str, Any]:
+    def _describe_fills(self) -> Description:
         # A fill value of 0 is only Zarr's default, and so marks nothing as missing.
         fill = self.array.fill_value
         return {"fill": describe(np.array(fill, self.array.dtype)[()])} if fill else {}
@@ -175,7 +181,7 @@ class _XarraySource(MemorySource):
         stale = meaning.LIMITS if self._is_unpacked else ()
         return {name: value for name, value in self.array.attrs.items() if name not in stale}
 
-    def _describe_fills(self) -> dict[str, Any]:
+    def _describe_fills(self) -> Description:
         # The NetCDF engines set original_shape, and leave the default fill in the values.
         encoding = self.array.encoding
         has_default = "original_shape" in encoding and "_FillValue" not in encoding

@@ -1,6 +1,5 @@
 """NetCDF-3: the classic, 64-bit offset and 64-bit data formats. Their values lie uncompressed."""
 
-import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from sz3_split.formats.inventory import Cutout, Inventory, UnsuitableError, Vari
 from sz3_split.formats.meaning import NETCDF_DEFAULT_FILLS, is_usable_fill
 from sz3_split.formats.raw import RawSource
 from sz3_split.formats.source import Source, layout_of
+from sz3_split.settings import Description
 from sz3_split.storage.files import InputFile
 from sz3_split.storage.places import Place
 from sz3_split.storage.runs import Runs
@@ -148,8 +148,8 @@ def _described(attributes: dict[str, Any]) -> dict[str, Any]:
 def source_of(file: InputFile, name: str, declared: Declaration) -> RawSource:
     """Characters are read as bytes."""
     attributes, dtype = declared.attributes, declared.dtype
-    stored = {"path": f"/{name}", "attributes": _described(attributes)}
-    description: dict[str, Any] = stored | {"dimensions": declared.dimensions, "scales": True}
+    description: Description = {"path": f"/{name}", "attributes": _described(attributes)}
+    description |= {"dimensions": declared.dimensions, "scales": True}
     if dtype.kind == "S":
         dtype, description["chars"] = np.dtype(np.uint8), True
     else:
@@ -157,7 +157,7 @@ def source_of(file: InputFile, name: str, declared: Declaration) -> RawSource:
         fill = attributes["_FillValue"][0] if usable else NETCDF_DEFAULT_FILLS[dtype.name]
         description["fill"] = describe(dtype.type(fill))
     layout = layout_of(f"{name} in {file.name}", declared.shape, dtype)
-    layout = dataclasses.replace(layout, dataset=description | {"netcdf": True})
+    layout = layout.described(description | {"netcdf": True})
     source = RawSource(file, layout, declared.place)
     source.meaning = meaning_of(layout)
     return source
@@ -196,7 +196,7 @@ def take_inventory(file: InputFile) -> Inventory:
         )
         for (name, one), reason, axis in zip(schema.variables.items(), reasons, axes, strict=True)
     ]
-    return Inventory("NetCDF-3", variables)
+    return Inventory(variables)
 
 
 def open_netcdf3(file: InputFile, wanted: str | None) -> Source:

@@ -12,6 +12,7 @@ from sz3_split.errors import UsageError
 from sz3_split.formats.raw import RawSource
 from sz3_split.formats.source import layout_of
 from sz3_split.formats.target import Placement, Target
+from sz3_split.options import DTYPE
 from sz3_split.settings import Layout
 from sz3_split.storage.files import InputFile
 from sz3_split.storage.runs import Extent
@@ -32,7 +33,7 @@ def open_npy(file: InputFile, expected: DType | None = None) -> RawSource:
         if expected is None or expected.name != "bfloat16":
             raise UsageError(
                 f"{file.name} holds values of 2 bytes and no type; if they are bfloat16, give "
-                "--data_type bfloat16"
+                + DTYPE("bfloat16")
             )
         dtype = expected
     layout = layout_of(file.name, shape[::-1] if transposed else shape, dtype)

@@ -9,8 +9,9 @@ from sz3_split.arrays import Array, Bytes, as_bytes, dtype_named
 from sz3_split.choices import TYPE_NAMES
 from sz3_split.errors import UsageError
 from sz3_split.formats import foreign, fortran
-from sz3_split.formats.source import Source, dimensions
+from sz3_split.formats.source import Source
 from sz3_split.formats.target import Placement, Target
+from sz3_split.options import DTYPE, HEADER_SIZE, SHAPE
 from sz3_split.plan import Box
 from sz3_split.settings import Layout
 from sz3_split.storage.files import InputFile
@@ -63,7 +64,7 @@ class RawSource(Source):
 
 def open_raw(file: InputFile, layout: Layout, header_size: int, order_known: bool) -> RawSource:
     if header_size > LARGEST_PREFIX:
-        raise UsageError(f"--header_size is {header_size}, and the limit is {LARGEST_PREFIX}")
+        raise UsageError(f"{HEADER_SIZE} is {header_size}, and the limit is {LARGEST_PREFIX}")
     layout = dataclasses.replace(layout, prefix=file.read(0, header_size).tobytes())
     format = foreign.format_of_file(file)
     if header_size + layout.nbytes == file.size:
@@ -90,7 +91,7 @@ def open_raw(file: InputFile, layout: Layout, header_size: int, order_known: boo
 def _misfit(file: InputFile, layout: Layout, header_size: int) -> str:
     header = f" after a header of {header_size}" if header_size else ""
     return (
-        f"{file.name} has {file.size} bytes, but -d {dimensions(layout.shape)} of {layout.dtype}"
+        f"{file.name} has {file.size} bytes, but {SHAPE(layout.shape)} of {layout.dtype}"
         f"{header} needs {header_size + layout.nbytes}; {_likely_cause(file, layout, header_size)}"
     )
 
@@ -98,18 +99,19 @@ def _misfit(file: InputFile, layout: Layout, header_size: int) -> str:
 def _likely_cause(file: InputFile, layout: Layout, header_size: int) -> str:
     size, count = file.size - header_size, math.prod(layout.shape)
     if fitting := [name for name in TYPE_NAMES if dtype_named(name).itemsize * count == size]:
-        return f"its size fits --data_type {' or '.join(fitting)}"
+        return f"its size fits {' or '.join(map(DTYPE, fitting))}"
     if file.size == layout.nbytes:
-        return "its size fits without --header_size"
+        return f"its size fits without {HEADER_SIZE}"
     causes = []
     planes, ragged = divmod(size, layout.nbytes // layout.shape[0])
     if planes > 0 and not ragged:
-        causes.append(f"-d {dimensions((planes, *layout.shape[1:]))}")
+        causes.append(SHAPE((planes, *layout.shape[1:])))
     if 0 < file.size - layout.nbytes <= min(layout.nbytes // 2, LARGEST_PREFIX):
-        causes.append(f"a header, with --header_size {file.size - layout.nbytes}")
+        causes.append(f"a header, with {HEADER_SIZE(file.size - layout.nbytes)}")
     if causes:
         return f"its size fits {' or '.join(causes)}"
-    return "check -d and --data_type" + (", and that the file is whole" * (size < layout.nbytes))
+    advice = f"check {SHAPE} and {DTYPE}"
+    return f"{advice}, and that the file is whole" if size < layout.nbytes else advice
 
 
 def raw_target(layout: Layout) -> Target:

@@ -28,6 +28,8 @@ class Source(ABC):
     portable = True
     """Whether a pickled copy can be read."""
     holds_gil = False
+    has_views = False
+    """Whether its values lie in this process's memory, as the core reads them."""
     card: int | None = None
     """The GPU that holds it."""
     chunk_shape: Shape | None = None
@@ -64,6 +66,10 @@ class Source(ABC):
         out = np.empty(box.shape, self.layout.dtype)
         self.read_into(box, out)
         return out
+
+    def view(self, box: Box) -> Array:
+        """Like `read`, but without a copy if it `has_views`."""
+        return self.read(box)
 
     def read_to_gpu(self, boxes: Sequence[Box], transfer: "FileTransfer") -> Bytes | None:
         """The boxes' bytes, one after another, if there is a quicker way than `read` and a copy."""

@@ -142,7 +142,7 @@ def take_inventory(file: InputFile) -> Inventory:
         variables.append(
             Variable([path], cut_out, nbytes, not series.encoding, reason, True, takes_bound)
         )
-    return Inventory("TIFF", variables)
+    return Inventory(variables)
 
 
 def _frames_in(folder: JoinedFile) -> list[_Series]:
@@ -185,7 +185,7 @@ def _cut_out(file: InputFile, path: str, series: _Series) -> Cutout:
         plain.meaning = Meaning.of(layout.dtype, attributes)
         return Cutout.of_plain(plain)
     pages = {"pages": series.pages, "page_shape": series.page_shape, "encoding": series.encoding}
-    layout = image_layout(file, path, series.shape, series.dtype, tiff=pages)
+    layout = image_layout(file, path, series.shape, series.dtype).described({"tiff": pages})
     try:
         packer = PagePacker.of(layout)
         packer.check(layout.dtype, series.runs.offsets.size)

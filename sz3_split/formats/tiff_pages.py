@@ -76,6 +76,10 @@ class PagePacker(NamedTuple):
         return packer
 
     @property
+    def holds_gil(self) -> bool:
+        return True
+
+    @property
     def page_axes(self) -> dict[int, int]:
         """Which of the array's axes each of a page's is, but for those of length 1."""
         own = [axis for axis, length in enumerate(self.page_shape) if length > 1]

@@ -9,7 +9,7 @@ from sz3_split.arrays import Array, Shape
 from sz3_split.errors import DamageError
 from sz3_split.formats.source import Source
 from sz3_split.plan import Box
-from sz3_split.settings import Layout
+from sz3_split.settings import Description, Layout
 
 
 def _with(shape: Shape, axis: int, length: int) -> Shape:
@@ -26,7 +26,7 @@ class SomeSamples(Source):
     def __init__(self, image: Source, path: str, axis: int, indices: list[int]) -> None:
         layout = image.layout
         pages = layout.dataset["tiff"] | {"sample_axis": axis, "samples": indices}
-        shape, dataset = _with(layout.shape, axis, len(indices)), {"path": path, "tiff": pages}
+        shape, dataset = _with(layout.shape, axis, len(indices)), Description(path=path, tiff=pages)
         super().__init__(image.name, dataclasses.replace(layout, shape=shape, dataset=dataset))
         self._image, self._axis, self._indices = image, axis, np.array(indices)
         self.file, self.holds_gil, self.meaning = image.file, image.holds_gil, image.meaning

@@ -7,12 +7,10 @@ import ctypes
 import threading
 from typing import Any
 
-import numpy as np
-
-from sz3_split.arrays import Array
+from sz3_split.core.binding.declarations import Driver
 from sz3_split.gpu import runtime
 
-# In the order of struct Driver, in core/device/gpu/driver.hpp.
+# In the order of struct Driver.
 _CUDA = (
     *("cuCtxSetCurrent", "cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2"),
     *("cuStreamSynchronize", "cuMemsetD8Async", "cuLaunchKernel"),
@@ -24,14 +22,14 @@ _HIP = (
 SMALLEST_ALLOCATION = 8 << 20
 
 _loading = threading.Lock()
-_drivers: dict[int, Array] = {}
+_drivers: dict[int, Driver] = {}
 _modules: dict[tuple[int, str], Any] = {}
 
 
-def pack(functions: list[Any], card: int) -> Array:
+def pack(functions: list[Any], card: int) -> Driver:
     """`card` is as the first function takes it."""
     addresses = [ctypes.cast(function, ctypes.c_void_p).value for function in functions]
-    return np.array([*addresses, card, SMALLEST_ALLOCATION], np.uint64)
+    return Driver(*addresses, card, SMALLEST_ALLOCATION)
 
 
 def of_current_card() -> int:
@@ -47,7 +45,7 @@ def of_current_card() -> int:
         else:
             library, names, handle = ctypes.CDLL("libcuda.so.1"), _CUDA, cuda.driver.ctxGetCurrent()
         _drivers.setdefault(card, pack([library[name] for name in names], handle))
-    return _drivers[card].ctypes.data
+    return ctypes.addressof(_drivers[card])
 
 
 def find_kernel(program: str, name: str) -> int:

@@ -5,13 +5,12 @@ Those threads call the driver themselves: CuPy would need the GIL for each of th
 
 from typing import Any
 
-import numpy as np
-
+from sz3_split.core.binding.declarations import Staging, StagingSlot
 from sz3_split.core.binding.files import GpuBytes
 from sz3_split.gpu import driver, runtime, tiles
 
 _SLOT_SIZE = 2 << 20
-# Fixed in core/system/staging.cpp. A thread reads into one while the other is uploaded.
+# A thread reads into one while the other is uploaded.
 _SLOTS_A_THREAD = 2
 
 
@@ -23,9 +22,10 @@ class StagingBuffers:
         self._memory = tiles.pinned(slots * _SLOT_SIZE).reshape(slots, _SLOT_SIZE)
         self._streams = [runtime.cupy().cuda.Stream(non_blocking=True) for _ in range(slots)]
         pairs = zip(self._memory, self._streams, strict=True)
-        self._slots = np.array([(slot.ctypes.data, own.ptr) for slot, own in pairs], np.uint64)
-        fields = [driver.of_current_card(), _SLOT_SIZE, threads, self._slots.ctypes.data]
-        self._struct = np.array(fields, np.uint64)
+        structs = (StagingSlot * slots)(
+            *[StagingSlot(slot.ctypes.data, own.ptr) for slot, own in pairs]
+        )
+        self._struct = Staging(driver.of_current_card(), _SLOT_SIZE, threads, structs)
 
     def way_to(self, data: Any) -> GpuBytes:
         """Waits for the current stream first, since the slots' streams know nothing of its work."""

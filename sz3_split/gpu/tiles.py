@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sz3_split.arrays import Bytes, DType, Shape, on_gpu
-from sz3_split.core.binding.buffers import copy_runs
+from sz3_split.core.binding.parts import copy_runs
 from sz3_split.gpu import runtime
 from sz3_split.gpu.backends import current_gpu
 from sz3_split.storage.runs import Extent, Runs, starts_of

@@ -8,7 +8,7 @@ import h5py
 
 from sz3_split.core.binding.hdf5 import FILTER_ID, filter_class
 from sz3_split.errors import Error
-from sz3_split.jobs.chunk_options import ChunkOptions
+from sz3_split.requests.chunk_options import ChunkOptions
 
 
 class Filter(ChunkOptions, h5py.filters.FilterRefBase):  # type: ignore[misc]

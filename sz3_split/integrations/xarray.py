@@ -22,14 +22,15 @@ from sz3_split.errors import UsageError
 from sz3_split.formats import netcdf3
 from sz3_split.formats.attributes import StoredDataset, plain
 from sz3_split.formats.inventory import LOCATING, UnsuitableError, named_by
-from sz3_split.jobs.arguments import container_of, whole_number
+from sz3_split.formats.table import HDF5, NETCDF3, OTHER
 from sz3_split.lazy_array import Array
+from sz3_split.requests.arguments import container_of, whole_number
 from sz3_split.storage.records import read_placed
 from sz3_split.storage.remote import container_file
 from sz3_split.tiles.decoded import Skeleton
 
 if TYPE_CHECKING:
-    from sz3_split.formats.hdf5_skeleton import CutOuts
+    from sz3_split.formats.hdf5.skeleton import CutOuts
 
 _DECODERS = (
     *("mask_and_scale", "decode_times", "decode_timedelta"),
@@ -140,10 +141,10 @@ class _Contents:
             self._container, self._cache_bytes = Container(file), cache_bytes
             self.header = self._container.header
             kind = self.header.origin.kind
-            if kind == "other":
+            if kind == OTHER.name:
                 raise UsageError(f"{file.name} holds a file with no arrays; decompress it")
-            read = {"HDF5": self._of_hdf5, "NetCDF-3": self._of_netcdf3}.get(kind, self._of_arrays)
-            self.groups = read()
+            readers = {HDF5.name: self._of_hdf5, NETCDF3.name: self._of_netcdf3}
+            self.groups = readers.get(kind, self._of_arrays)()
 
     def close(self) -> None:
         """The HDF5 file on a skeleton stays open, since xarray could not open it again. It holds
@@ -205,8 +206,8 @@ class _Contents:
         return {"/": dataset}
 
     def _of_hdf5(self) -> dict[str, xarray.Dataset]:
-        from sz3_split.formats.hdf5_links import open_file
-        from sz3_split.formats.hdf5_skeleton import CutOuts
+        from sz3_split.formats.hdf5.links import open_file
+        from sz3_split.formats.hdf5.skeleton import CutOuts
 
         # The engine itself, since xarray's own function would read the variables that index others.
         engine, raw = xarray.backends.H5netcdfBackendEntrypoint(), dict.fromkeys(_DECODERS, False)

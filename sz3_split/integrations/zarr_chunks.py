@@ -6,7 +6,7 @@ from typing import Any
 
 from sz3_split.arrays import Array
 from sz3_split.frames import decode, encode_as_requested
-from sz3_split.jobs.chunk_options import ChunkOptions
+from sz3_split.requests.chunk_options import ChunkOptions
 
 
 class ChunkCodec(ChunkOptions):
@@ -22,7 +22,7 @@ class ChunkCodec(ChunkOptions):
                 "write_once",
                 stacklevel=1,
             )
-            request = dataclasses.replace(request, error_bound=0)
+            request = dataclasses.replace(request, goal=type(request.goal)(0.0))
         frame: bytes = encode_as_requested(values, request, rewritable=not self.write_once)
         return frame
 

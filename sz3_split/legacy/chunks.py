@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from sz3_split.arrays import Shape
 from sz3_split.errors import DamageError, UsageError
-from sz3_split.formats.source import dimensions
 from sz3_split.legacy import sz3_config
+from sz3_split.options import COMPRESSOR, DEPTH, HEADER_SIZE, SHAPE
 from sz3_split.plan import Box
 from sz3_split.storage.files import InputFile
 
@@ -15,7 +15,7 @@ _LENGTH = struct.Struct("<q")
 _SHORTEST_STREAM = 8
 
 
-class Stretch(NamedTuple):
+class TileRange(NamedTuple):
     offset: int
     size: int
 
@@ -27,7 +27,7 @@ class Chunk(NamedTuple):
     box: Box
 
 
-def find_streams(file: InputFile, start: int) -> list[Stretch]:
+def find_streams(file: InputFile, start: int) -> list[TileRange]:
     """Layer mode if the lengths lead exactly to the end of the file, and otherwise direct mode."""
     streams, position = [], start
     while position + _LENGTH.size <= file.size:
@@ -35,15 +35,15 @@ def find_streams(file: InputFile, start: int) -> list[Stretch]:
         position += _LENGTH.size
         if not _SHORTEST_STREAM <= size <= file.size - position:
             break
-        streams.append(Stretch(position, size))
+        streams.append(TileRange(position, size))
         position += size
         if position == file.size:
             return streams
     # The first stream of a cut file would not pass for the whole of a direct one.
-    return [Stretch(start, file.size - start)]
+    return [TileRange(start, file.size - start)]
 
 
-def read_sz3_configs(file: InputFile, streams: list[Stretch]) -> list[sz3_config.Config]:
+def read_sz3_configs(file: InputFile, streams: list[TileRange]) -> list[sz3_config.Config]:
     configs = []
     for number, (offset, size) in enumerate(streams):
         reach = max(min(size, sz3_config.REACH), 0)
@@ -54,7 +54,7 @@ def read_sz3_configs(file: InputFile, streams: list[Stretch]) -> list[sz3_config
         if config is None:
             raise DamageError(
                 f"{file.name} is not an sz3_split container; if the C++ tool wrote it, it is cut "
-                "short or damaged, or needs another --header_size or --compressor"
+                f"short or damaged, or needs another {HEADER_SIZE} or {COMPRESSOR}"
             )
         configs.append(config)
     return configs
@@ -65,7 +65,7 @@ def planes_by_count(counts: list[int], shape: Shape, name: str) -> list[int]:
     if sum(counts) != math.prod(shape) or any(count % plane for count in counts):
         raise UsageError(
             f"{name} holds {sum(counts)} values, {counts[0]} in its first chunk, which does not "
-            f"fit -d {dimensions(shape)}; give the -d that it was compressed with"
+            f"fit {SHAPE(shape)}; give the {SHAPE} that it was compressed with"
         )
     return [count // plane for count in counts]
 
@@ -77,13 +77,13 @@ def planes_by_depth(chunks: int, depth: int | None, shape: Shape, name: str) -> 
     depth = depth or 1
     if -(-shape[0] // depth) != chunks:
         raise UsageError(
-            f"{name} holds {chunks} chunks, which does not fit -d {dimensions(shape)} with "
-            f"--depth {depth}; give the flags that it was compressed with"
+            f"{name} holds {chunks} chunks, which does not fit {SHAPE(shape)} with "
+            f"{DEPTH(depth)}; give the flags that it was compressed with"
         )
     return [min(depth, shape[0] - first) for first in range(0, shape[0], depth)]
 
 
-def place(streams: list[Stretch], planes: list[int], shape: Shape) -> list[Chunk]:
+def place(streams: list[TileRange], planes: list[int], shape: Shape) -> list[Chunk]:
     chunks, first = [], 0
     for number, (stream, depth) in enumerate(zip(streams, planes, strict=True)):
         box = Box((first, *(0 for _ in shape[1:])), (depth, *shape[1:]))

@@ -15,6 +15,8 @@ import xxhash
 
 from sz3_split import __version__
 from sz3_split.errors import InterruptedJobError, StorageError, UsageError
+from sz3_split.options import BY_NAME, FORCE, RESUME, spelled
+from sz3_split.report import Report
 from sz3_split.storage import streams
 from sz3_split.storage.files import InputFile, OutputFile, explained
 from sz3_split.storage.journal import JobMark, Journal, journal_path
@@ -22,7 +24,9 @@ from sz3_split.storage.journal import JobMark, Journal, journal_path
 # Leaves room for our endings within the 255 bytes that a name may have.
 _LONGEST_STEM = 200
 _INTERRUPTIONS = (KeyboardInterrupt, InterruptedJobError)
-_RESUME_HINT = "run the same command with --resume to go on"
+# The endings of the files that a run which resumes takes over. The others are scratch.
+FINDINGS, FINISHED_FILE = "findings", "finished"
+_KEPT_ENDINGS = ("partial", FINDINGS, FINISHED_FILE)
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 _COMPARED_BYTES = 4 << 20
 FINISHED = "an earlier run had finished the output, which stays as it is"
@@ -53,12 +57,13 @@ class Writing:
     def require_free(self, path: str) -> None:
         """Spares the work of a job that would be refused at its end."""
         if not self.resume and self.is_blocked_by(path):
-            raise ExistsError(path)
+            raise ExistsError.of(path)
 
 
 class ExistsError(UsageError):
-    def __str__(self) -> str:
-        return f"{self.args[0]} exists; give --force to replace it, or choose another output"
+    @classmethod
+    def of(cls, path: str) -> "ExistsError":
+        return cls(f"{path} exists; give {FORCE} to replace it, or choose another output")
 
 
 class Destination:
@@ -68,23 +73,26 @@ class Destination:
     run that is still alive can no longer cut the file, or give it the output's name.
     """
 
-    def __init__(self, path: str, name: str, stem: str, journal: Journal, writing: Writing) -> None:
-        self.name, self.journal = name, journal
+    def __init__(
+        self, path: str, name: str, stem: str, journal: Journal, writing: Writing, report: Report
+    ) -> None:
+        self.name, self.journal, self._report = name, journal, report
         self._path, self._stem, self._writing = path, stem, writing
         self._job = journal.earlier
         self._run_token = _new_token()
-        self._wants_to_resume = writing.resume and self._job is not None and journal.has_entries
+        self._wants_to_resume = (
+            writing.resume and self._job is not None and not journal.log.is_empty
+        )
         self.resumes = writing.resume and self._holds_work
         self._was_blocked = writing.is_blocked_by(path)
         self.has_begun = False
-        self.notes: list[str] = []
 
     def require_own(self, could_be_own: Callable[[InputFile], bool]) -> None:
         """Refuses at once a file in the way that this job cannot have written."""
         if self._was_blocked:
             with contextlib.closing(InputFile(self._path, self.name)) as file:
                 if not could_be_own(file):
-                    raise ExistsError(self.name)
+                    raise ExistsError.of(self.name)
 
     @property
     def partial(self) -> str:
@@ -92,7 +100,7 @@ class Destination:
 
     @property
     def _holds_work(self) -> bool:
-        return self.journal.has_entries and bool(self._files_of_job("*.partial"))
+        return not self.journal.log.is_empty and bool(self._files_of_job("*.partial"))
 
     def scratch(self, ending: str) -> str:
         """A name beside the output, that is cleared away with the run's other files."""
@@ -115,14 +123,15 @@ class Destination:
         assert self._job
         for what, value in identity.items():
             if (earlier := self._job.identity.get(what)) != value:
-                raise self.refusal(f"the {what} changed", earlier if type(earlier) is str else "")
-        for partial in self._files_of_job("*.partial"):
-            os.rename(partial, self.partial)
-        _remove(set(self._files_of_job("*")) - {self.partial})
+                raise self.refusal(f"the {what} changed", earlier)
+        for ending in _KEPT_ENDINGS:
+            for path in self._files_of_job(f"*.{ending}"):
+                os.rename(path, self.scratch(ending))
+        _remove(set(self._files_of_job("*")) - set(map(self.scratch, _KEPT_ENDINGS)))
 
     def _start(self, identity: dict[str, Any]) -> None:
         if self._holds_work:
-            self.notes.append("an interrupted run was thrown away; --resume would have used it")
+            self._report.note(f"an interrupted run was thrown away; {RESUME} would have used it")
         _remove(self._files_of_job("*"))
         self._job = JobMark(_new_token(), identity)
         self.has_begun = True
@@ -134,13 +143,19 @@ class Destination:
 
     def flush_journal(self) -> None:
         with explained(f"write {self.name}"):
-            self.journal.flush()
+            self.journal.log.flush()
 
-    def refusal(self, reason: str, earlier: str = "") -> UsageError:
-        had = f", which had {earlier}" * bool(earlier)
+    def discard(self, ending: str) -> None:
+        _remove([self.scratch(ending)])
+
+    def refusal(self, reason: str, earlier: object = None) -> UsageError:
+        """`earlier` is what the interrupted run had: a text, or options by their names."""
+        if isinstance(earlier, dict) and earlier.keys() <= BY_NAME.keys():
+            earlier = spelled(earlier)
+        had = f", which had {earlier}" if isinstance(earlier, str) else ""
         return UsageError(
             f"cannot resume {self.name}: {reason} since the interrupted run{had}; "
-            "run without --resume to start again"
+            f"run without {RESUME} to start again"
         )
 
     def sink(self, *, durable: bool) -> OutputFile:
@@ -177,7 +192,7 @@ class Destination:
         with explained(f"write {name}"):
             if self._writing.may_replace(path):
                 if os.path.isfile(path):
-                    self.notes.append(
+                    self._report.note(
                         f"replaced an earlier {name} of {os.path.getsize(path)} bytes"
                     )
                 os.replace(written, path)
@@ -186,9 +201,9 @@ class Destination:
                 os.rename(written, whole := self.scratch("whole"))
                 _move_unless_taken(whole, path, name)
             elif self._writing.resume and _have_same_bytes(written, path):
-                self.notes.append(FINISHED)
+                self._report.note(FINISHED)
             else:
-                raise ExistsError(name)
+                raise ExistsError.of(name)
 
     def clear(self) -> None:
         with contextlib.suppress(OSError):
@@ -217,8 +232,11 @@ class Destination:
         return glob.glob(f"{glob.escape(self._stem)}.{self._job.token}.{pattern}")
 
 
-def identity_of(file: InputFile | None, settings: str) -> dict[str, Any]:
-    """What must be the same for a run to be resumed, by the name that a refusal gives it."""
+def identity_of(file: InputFile | None, settings: dict[str, Any]) -> dict[str, Any]:
+    """What must be the same for a run to be resumed, by the name that a refusal gives it.
+
+    `settings` are options by their names, as JSON data.
+    """
     return {
         "release of sz3_split": __version__,
         "input": file and [file.size, file.version.modified],
@@ -228,7 +246,7 @@ def identity_of(file: InputFile | None, settings: str) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def opened_destination(
-    path: str, inputs: Sequence[str], writing: Writing, *, resumable: bool = False
+    path: str, inputs: Sequence[str], writing: Writing, report: Report, *, resumable: bool = False
 ) -> Iterator[Destination]:
     """An interrupted run leaves its work if it is `resumable`, and a failed one with `resume`."""
     name = "standard output" if path == streams.STANDARD else path
@@ -245,14 +263,14 @@ def opened_destination(
             place = journal_path(stem, inputs, avoids_usual_name=writing.is_one_of_many)
             journal = Journal(place, name)
         stack.callback(journal.close)
-        destination = Destination(path, name, stem, journal, writing)
+        destination = Destination(path, name, stem, journal, writing, report)
         try:
             yield destination
         except BaseException as error:
             if not destination.outlives(error, resumable=resumable):
                 destination.clear()
             elif isinstance(error, _INTERRUPTIONS):
-                error.add_note(_RESUME_HINT)
+                error.add_note(f"run the same command with {RESUME} to go on")
             raise
         destination.clear()
 
@@ -264,7 +282,7 @@ def written_whole(path: str, other_files: Sequence[str], writing: Writing) -> It
         both_piped = streams.is_standard_output(other) and streams.is_standard_output(path)
         if both_piped or os.path.realpath(other) == os.path.realpath(path):
             raise UsageError(f"{path} is given for two different files; choose another name")
-    with opened_destination(path, other_files, writing) as destination:
+    with opened_destination(path, other_files, writing, Report()) as destination:
         destination.begin({})
         with explained(f"write {path}"), open(destination.partial, "wb") as file:
             yield file
@@ -302,7 +320,7 @@ def _move_unless_taken(source: str, path: str, name: str) -> None:
             os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
             os.replace(source, path)
     except FileExistsError:
-        raise ExistsError(name) from None
+        raise ExistsError.of(name) from None
     _remove([source])
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from sz3_split.arrays import Bytes, to_host
+from sz3_split.arrays import Array, Bytes, to_host
 from sz3_split.core.binding.files import Buffer, read_runs, write_runs
 from sz3_split.errors import Error, InterruptedJobError, StorageError
 from sz3_split.storage.runs import Extent, Runs
@@ -200,9 +200,11 @@ class OutputBuffer:
 
     portable = False
     stripe = _SMALLEST_STRIPE
+    volume: Array | None = None
+    """The same memory with the volume's axes, for the workers that share it."""
 
-    def __init__(self, buffer: Bytes) -> None:
-        self._buffer = buffer
+    def __init__(self, buffer: Bytes, volume: Array) -> None:
+        self._buffer, self.volume = buffer, volume
 
     def __getstate__(self) -> dict[str, Any]:
         return {}

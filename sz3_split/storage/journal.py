@@ -10,7 +10,7 @@ import json
 import os
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,14 +19,17 @@ from numpy.typing import NDArray
 
 from sz3_split.arrays import Array, as_bytes, on_gpu
 from sz3_split.errors import UsageError
+from sz3_split.options import MPI
+from sz3_split.storage.files import explained
 from sz3_split.storage.streams import is_same_file
 
 NOT_HASHED = 0
 
 _MAGIC = b"sz3_split journal 1\n"
 _ENTRY = struct.Struct("<4Q")
-_ENTRY_SIZE = _ENTRY.size + 8
+_CHECK_SIZE = 8
 _LONGEST_HEAD = 1 << 16
+_APPENDING = os.O_RDWR | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW
 
 _locked: set[int] = set()
 
@@ -46,10 +49,69 @@ class Entry(NamedTuple):
     input_hash: int
     output_hash: int
 
+    def sealed(self, seed: int) -> bytes:
+        """As the journal of this seed holds it."""
+        return sealed(_ENTRY.pack(*self), seed)
+
+
+def sealed(entry: bytes, seed: int) -> bytes:
+    return entry + xxhash.xxh3_64_digest(entry, seed)
+
+
+def entry_columns(sealed_entries: bytes | bytearray) -> NDArray[np.uint64]:
+    """A row for each field of `Entry`."""
+    return np.frombuffer(sealed_entries, np.uint64).reshape(-1, len(Entry._fields) + 1).T[:-1]
+
+
+class Log:
+    """Entries of one size, each `sealed` with the seed, that are appended to an open file."""
+
+    def __init__(self, descriptor: int, start: int, seed: int, entry_size: int) -> None:
+        self._descriptor, self._start, self.seed = descriptor, start, seed
+        self._size = entry_size + _CHECK_SIZE
+        self._unwritten = bytearray()
+
+    @property
+    def is_empty(self) -> bool:
+        return os.fstat(self._descriptor).st_size < self._start + self._size
+
+    def add(self, sealed_entries: bytes) -> None:
+        self._unwritten += sealed_entries
+
+    def flush(self) -> None:
+        while self._unwritten:
+            del self._unwritten[: os.write(self._descriptor, self._unwritten)]
+
+    def sound_entries(self) -> Iterator[bytes]:
+        """Those that an earlier run wrote, without their seals."""
+        with open(self._descriptor, "rb", closefd=False) as file:
+            file.seek(self._start)
+            while len(data := file.read(self._size)) == self._size:
+                if sealed(data[:-_CHECK_SIZE], self.seed) == data:
+                    yield data[:-_CHECK_SIZE]
+            # A torn entry would put all later ones out of step.
+            os.ftruncate(self._descriptor, file.tell() - len(data))
+
+
+@contextlib.contextmanager
+def opened_log(path: str, seed: int, entry_size: int) -> Iterator[Log]:
+    """In a file of its own, which is made if need be."""
+    with explained(f"write {path}"):
+        descriptor = os.open(path, _APPENDING, 0o666)
+    try:
+        yield Log(descriptor, 0, seed, entry_size)
+    finally:
+        os.close(descriptor)
+
 
 def hash_of(data: Array, seed: int = 0) -> int:
     """Data that never comes to the host is not hashed. To check it, it is coded again."""
-    return NOT_HASHED if on_gpu(data) else xxhash.xxh3_64_intdigest(as_bytes(data).data, seed)
+    if on_gpu(data):
+        return NOT_HASHED
+    # Unlike the function for one call, `update` frees the GIL in every release of xxhash.
+    hasher = xxhash.xxh3_64(seed=seed)
+    hasher.update(as_bytes(np.ascontiguousarray(data)).data)
+    return hasher.intdigest()
 
 
 class JobMark(NamedTuple):
@@ -92,49 +154,32 @@ class Journal:
     def __init__(self, path: str, output_name: str) -> None:
         self.path = path
         self._descriptor = _open_locked(path, output_name)
-        self._unwritten = bytearray()
-        self._seed = 0
-        self._entries_start = 0
+        self._use_head(b"")
         try:
             self.earlier = self._read_head()
         except BaseException:
             self.close()
             raise
 
-    @property
-    def has_entries(self) -> bool:
-        return os.fstat(self._descriptor).st_size >= self._entries_start + _ENTRY_SIZE
-
     def begin(self, job: JobMark) -> None:
         head = _MAGIC + json.dumps(job._asdict()).encode() + b"\n"
         # The magic stays, so that a kill cannot leave an empty file, which would not pass for ours.
         kept = min(os.fstat(self._descriptor).st_size, len(_MAGIC))
         os.ftruncate(self._descriptor, kept)
-        self._unwritten += head[kept:]
-        self.flush()
-        self._seed, self._entries_start = xxhash.xxh3_64_intdigest(head), len(head)
-
-    def add(self, entry: Entry) -> None:
-        packed = _ENTRY.pack(*entry)
-        self._unwritten += packed + xxhash.xxh3_64_digest(packed, self._seed)
-
-    def flush(self) -> None:
-        while self._unwritten:
-            del self._unwritten[: os.write(self._descriptor, self._unwritten)]
+        self._use_head(head)
+        self.log.add(head[kept:])
+        self.log.flush()
 
     def take_entries(self, tile_count: int) -> NDArray[np.uint64]:
         """A row for each tile, with the fields of `Entry`. The size is 0 where none is sound."""
         rows = np.zeros((tile_count, len(Entry._fields)), np.uint64)
-        with open(self._descriptor, "rb", closefd=False) as file:
-            file.seek(self._entries_start)
-            while len(data := file.read(_ENTRY_SIZE)) == _ENTRY_SIZE:
-                entry = Entry(*_ENTRY.unpack_from(data))
-                check = xxhash.xxh3_64_digest(data[: _ENTRY.size], self._seed)
-                if data.endswith(check) and entry.tile < tile_count:
-                    rows[entry.tile] = entry
-            # A torn entry would put all later ones out of step.
-            os.ftruncate(self._descriptor, file.tell() - len(data))
+        for entry in map(_ENTRY.unpack, self.log.sound_entries()):
+            if entry[0] < tile_count:
+                rows[entry[0]] = entry
         return rows
+
+    def _use_head(self, head: bytes) -> None:
+        self.log = Log(self._descriptor, len(head), xxhash.xxh3_64_intdigest(head), _ENTRY.size)
 
     def remove(self, job: JobMark | None) -> None:
         """Unless it has become another job's, as it can where there are no locks."""
@@ -162,13 +207,13 @@ class Journal:
                 return None
         except (ValueError, TypeError):
             return None
-        self._seed, self._entries_start = xxhash.xxh3_64_intdigest(magic + line), len(magic + line)
+        self._use_head(magic + line)
         return job
 
 
 def _open_locked(path: str, output_name: str) -> int:
     while True:
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o666)
+        descriptor = os.open(path, _APPENDING, 0o666)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:
@@ -177,7 +222,7 @@ def _open_locked(path: str, output_name: str) -> int:
                 os.close(descriptor)
                 raise UsageError(
                     f"another run is writing {output_name}; wait for it, or if one mpirun or srun "
-                    "started both, add --mpi"
+                    f"started both, add {MPI}"
                 ) from None
         # The run that held the lock may have removed the file that we opened.
         with contextlib.suppress(FileNotFoundError):

@@ -90,6 +90,8 @@ class Extent(NamedTuple):
     @classmethod
     def joined(cls, parts: Sequence["Extent"]) -> "Extent":
         """On the GPU only if all parts are."""
+        if len(parts) == 1:
+            return parts[0]
         runs, buffers = zip(*parts, strict=True)
         same_side = list(buffers if all(map(on_gpu, buffers)) else map(to_host, buffers))
         return cls(Runs.joined(runs), join(same_side))

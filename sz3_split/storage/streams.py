@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import BinaryIO
 
 from sz3_split.errors import UsageError
+from sz3_split.options import DTYPE, SHAPE
 from sz3_split.storage.files import InputFile, explained
 
 STANDARD = "-"
@@ -77,7 +78,7 @@ def opened_input(
                 if spool.tell() > limit:
                     raise UsageError(
                         f"{name} goes on past {spool.tell()} bytes, more than the volume can have; "
-                        "raw values need the right -d and --data_type"
+                        f"raw values need the right {SHAPE} and {DTYPE}"
                     )
                 data = stream.read(_BUFFER)
             spool.flush()

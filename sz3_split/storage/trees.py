@@ -2,14 +2,19 @@
 
 import os
 import stat
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
+
+import xxhash
 
 from sz3_split.choices import ENDING
-from sz3_split.errors import StorageError, UsageError
-from sz3_split.storage.destination import ExistsError
+from sz3_split.errors import InterruptedJobError, StorageError, UsageError
+from sz3_split.options import FORCE
+from sz3_split.storage.destination import ExistsError, Writing
 from sz3_split.storage.files import Version, explained
+from sz3_split.storage.journal import Log, opened_log, sealed
 
 
 @dataclass
@@ -60,7 +65,7 @@ class Tree:
                 event = "changed" if name in before else "appeared"
                 self.failures.append(
                     f"{os.path.join(root, name)} {event} while the job ran; run it again with "
-                    "--force once nothing writes to the folder"
+                    f"{FORCE} once nothing writes to the folder"
                 )
 
     def _states(self) -> dict[str, object]:
@@ -80,7 +85,7 @@ class Tree:
                         continue
                     if os.path.lexists(path):
                         if not force:
-                            raise ExistsError(path)
+                            raise ExistsError.of(path)
                         os.unlink(path)
                     os.symlink(target, path)
             except (StorageError, ExistsError) as error:
@@ -144,3 +149,52 @@ class Unfinished:
     def remove(self) -> None:
         with explained(f"remove {self._path}"):
             self._path.unlink()
+
+
+class VerifiedFiles:
+    """Those that a job with `--verify` has finished, so that a run which resumes skips them.
+
+    The list lies in the output folder while the job is unfinished. An entry stands for the status
+    of both the original and its output, and so lapses when either changes.
+    """
+
+    def __init__(self, src: str, dst: str, ending: str, rules: object, writing: Writing) -> None:
+        """Outputs are named as their originals and the `ending`. Without `rules`, none is kept."""
+        self._src, self._dst, self._ending = src, dst, ending
+        self._rules, self._resumes = rules, writing.resume
+        self._path, self._stack = Path(target_in(dst, Unfinished.NAME)), ExitStack()
+        self._log: Log | None = None
+        self._earlier: set[bytes] = set()
+
+    def __enter__(self) -> Self:
+        if self._rules is not None:
+            with explained(f"write {self._path}"):
+                os.makedirs(self._dst, exist_ok=True)
+                seed = xxhash.xxh3_64_intdigest(ascii(self._rules).encode())
+                self._log = self._stack.enter_context(opened_log(str(self._path), seed, 16))
+                entries = set(self._log.sound_entries())
+            self._earlier = entries if self._resumes else set()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._stack.close()
+        if not (kind and issubclass(kind, KeyboardInterrupt | InterruptedJobError)):
+            with suppress(OSError):
+                self._path.unlink()
+
+    def __contains__(self, name: str) -> bool:
+        return bool(self._earlier) and self._entry(name) in self._earlier
+
+    def add(self, name: str) -> None:
+        if self._log and (entry := self._entry(name)):
+            self._log.add(sealed(entry, self._log.seed))
+            with explained(f"write {self._path}"):
+                self._log.flush()
+
+    def _entry(self, name: str) -> bytes | None:
+        paths = os.path.join(self._src, name), os.path.join(self._dst, name + self._ending)
+        try:
+            versions = [Version.of(os.stat(path)) for path in paths]
+        except OSError:
+            return None
+        return xxhash.xxh3_128_digest(ascii((name, versions)).encode())

@@ -11,30 +11,35 @@ from sz3_split.codecs import load_codec
 from sz3_split.core.binding import tiles as core
 from sz3_split.core.binding.caller import ForeignCodec
 from sz3_split.core.binding.device import HOST, Device
-from sz3_split.gpu.backends import current_gpu
+from sz3_split.gpu.backends import current_gpu, dtype_name
 from sz3_split.gpu.tiles import download, to_gpu
 from sz3_split.plan import Box, Plan, Region
-from sz3_split.settings import Settings
+from sz3_split.settings import Coding, Settings
 
 _CPU_BATCH_BYTES, _GPU_BATCH_BYTES, _RESIDENT_BATCH_BYTES = 1 << 20, 32 << 20, 512 << 20
 # A remote batch takes one request, whose delay costs more than an uneven end of the job.
 _REMOTE_BATCH_BYTES = 16 << 20
 
 
-@dataclasses.dataclass(frozen=True)
-class TileCoder:
-    """Takes batches of tiles. A tile's bytes never depend on its batch or the device.
+def choose_device(asked: str | None, coding: Coding, array_card: int | None) -> str:
+    """Unless asked otherwise, an array on a GPU is coded there if it can be."""
+    is_wanted = asked == "gpu" or (asked is None and array_card is not None)
+    return "gpu" if is_wanted and coding.runs_on_gpu else "cpu"
 
-    If it `keeps_tiles_on_gpu`, a batch may come from there, and decoded tiles stay there. Payloads
-    are always on the host.
+
+@dataclasses.dataclass(frozen=True)
+class Engine:
+    """A device at work on an array's tiles, and what it can do before the bound is known.
+
+    If it `keeps_tiles_on_gpu`, a batch may come from there, and decoded tiles stay there.
     """
 
-    settings: Settings
+    settings: Coding
     device: str = "cpu"
 
     @property
     def holds_gil(self) -> bool:
-        return self.settings.codec.holds_gil
+        return False
 
     @property
     def keeps_tiles_on_gpu(self) -> bool:
@@ -60,9 +65,23 @@ class TileCoder:
             return core.find_extremes(self.settings, tiles)
         return core.find_extremes(self.settings, list(map(to_gpu, tiles)), self._device())
 
+    def _device(self) -> Device:
+        return current_gpu() if self.device == "gpu" else HOST
+
+
+@dataclasses.dataclass(frozen=True)
+class TileCoder(Engine):
+    """A tile's bytes never depend on its batch or the device. Payloads are always on the host."""
+
+    settings: Settings
+
+    @property
+    def holds_gil(self) -> bool:
+        return self.settings.codec.holds_gil
+
     def encode(self, tiles: Sequence[Array]) -> list[Bytes]:
-        data, sizes, _ = self.encode_with_gaps(tiles, 0)
-        return np.split(data, sizes.cumsum()[:-1])
+        data, outcomes = self.encode_with_gaps(tiles, 0)
+        return np.split(data, np.cumsum([outcome.size for outcome in outcomes])[:-1])
 
     def encode_with_gaps(self, tiles: Sequence[Array], gap: int) -> core.Payloads:
         """Leaves room between the payloads, so that they can become records where they lie."""
@@ -84,7 +103,7 @@ class TileCoder:
         device = self._device()
         holder = device if self.keeps_tiles_on_gpu else HOST
         kept = [Region(Box.whole(a), b).shape for a, b in zip(shapes, steps, strict=False)]
-        outs = [holder.empty(shape, self.settings.dtype.name) for shape in kept or shapes]
+        outs = [holder.empty(shape, dtype_name(self.settings.dtype)) for shape in kept or shapes]
         if steps:
             held = self._beside_tiles(payloads)
             core.preview(self.settings, held, outs, shapes, steps, device, self.load())
@@ -98,6 +117,3 @@ class TileCoder:
 
     def _beside_tiles(self, payloads: Sequence[Bytes]) -> Sequence[Bytes]:
         return list(map(to_gpu, payloads)) if self.keeps_tiles_on_gpu else payloads
-
-    def _device(self) -> Device:
-        return current_gpu() if self.device == "gpu" else HOST

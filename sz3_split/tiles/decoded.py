@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from sz3_split.arrays import Array, Bytes, join
-from sz3_split.container.reader import Container
-from sz3_split.container.salvage import Wreck
+from sz3_split.container.reader import TileStore
+from sz3_split.container.salvage import DamagedContainer
 from sz3_split.container.volume import Volume
 from sz3_split.formats.source import Source
 from sz3_split.plan import Box
@@ -19,18 +19,24 @@ from sz3_split.tiles.reader import TileReader
 class DecodedSource(Source):
     """`lost` are tiles that salvage has given up. Damage to any other is an error."""
 
-    def __init__(self, container: Container | Wreck, volume: Volume, lost: Collection[int] = ()):
+    def __init__(self, container: TileStore, volume: Volume, lost: Collection[int] = ()):
         super().__init__(container.file.name, volume.layout)
-        self._reader = TileReader.of(container.file, container.front, volume)
+        self._reader = TileReader.of(container, volume)
         self.chunk_shape, self.holds_gil = volume.plan.tile_shape, self._reader.coder.holds_gil
         self._locations = [container.locate(tile) for tile in volume.plan.tiles]
-        self._lost, self._salvages = lost, isinstance(container, Wreck)
+        self._lost, self._salvages = lost, isinstance(container, DamagedContainer)
 
     def read_into(self, box: Box, out: Array) -> None:
-        plan = self._reader.plan
+        reader, plan = self._reader, self._reader.plan
         for tile in plan.tiles_touching(box).tolist():
-            part = plan.box(tile).overlap(box)
-            part.within(box).of(out)[...] = part.within(plan.box(tile)).of(self.load(tile))
+            whole = plan.box(tile)
+            part = whole.overlap(box)
+            if part == whole and not self._salvages:
+                at = self._locations[tile - plan.first]
+                payload = reader.payload(at, reader.read([at]))
+                reader.decode_into([tile], [payload], [part.within(box).of(out)])
+            else:
+                part.within(box).of(out)[...] = part.within(whole).of(self.load(tile))
 
     def load(self, tile: int) -> Array:
         reader, location = self._reader, self._locations[tile - self._reader.plan.first]
@@ -43,7 +49,7 @@ class DecodedSource(Source):
 class Skeleton:
     """The original file, with zeros where its arrays were. It decodes only what is read."""
 
-    def __init__(self, container: Container | Wreck, lost: Collection[int] = ()) -> None:
+    def __init__(self, container: TileStore, lost: Collection[int] = ()) -> None:
         volume = container.header.volumes[0]
         assert volume.place
         self.name, self.size = container.file.name, sum(container.header.origin.sizes)

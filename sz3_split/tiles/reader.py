@@ -1,5 +1,6 @@
 """From a container's records to tiles. No codec sees a byte whose checksum has not been checked."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ import numpy as np
 
 from sz3_split.arrays import Array, Bytes, DType, Shape, is_integer, parts_of
 from sz3_split.container import records
-from sz3_split.container.reader import Front, Location
+from sz3_split.container.reader import Location, TileStore
 from sz3_split.container.volume import Volume
 from sz3_split.errors import DamageError
 from sz3_split.plan import CODED_AXES, Plan
@@ -38,10 +39,14 @@ class TileReader:
     """Tells the volume from the container's others, in a message."""
 
     @classmethod
-    def of(cls, file: InputFile, front: Front, volume: Volume, device: str = "cpu") -> "TileReader":
+    def of(cls, store: TileStore, volume: Volume, device: str = "cpu") -> "TileReader":
         coder, layout = TileCoder(volume.settings, device), volume.layout
-        naming = front.header.naming(volume)
-        return cls(file, volume.plan, front.seed, coder, layout.transposed, layout.dtype, naming)
+        naming, seed = store.header.naming(volume), store.parsed.seed
+        return cls(store.file, volume.plan, seed, coder, layout.transposed, layout.dtype, naming)
+
+    @property
+    def portable(self) -> bool:
+        return self.file.portable
 
     @property
     def batch_size(self) -> int:
@@ -49,7 +54,7 @@ class TileReader:
 
     def read(self, locations: Sequence[Location], transfer: "FileTransfer | None" = None) -> Bytes:
         """With a GPU worker's `transfer`, the records are left where its card can fetch them."""
-        offsets, sizes = np.array([(at.offset, at.size) for at in locations], np.int64).T.copy()
+        offsets, sizes = np.array([[at.offset for at in locations], [at.size for at in locations]])
         if transfer and self.file.is_local:
             return transfer.read_pinned(self.file, Runs(offsets, sizes))
         out = np.empty(sizes.sum(), np.uint8)
@@ -59,7 +64,8 @@ class TileReader:
     @staticmethod
     def split(locations: Sequence[Location], data: Bytes) -> list[Bytes]:
         """The records in what `read` returned."""
-        return np.split(data, np.cumsum([location.size for location in locations[:-1]], dtype=int))
+        ends = itertools.accumulate(location.size for location in locations)
+        return [data[end - at.size : end] for at, end in zip(locations, ends, strict=True)]
 
     def payload(self, location: Location, record: Bytes) -> Bytes:
         with self._blaming(location.tile):

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from sz3_split.arrays import Array
-from sz3_split.container.reader import Container
+from sz3_split.commands.originals import opened_originals
+from sz3_split.commands.picking import pick
+from sz3_split.container.reader import Container, TileStore
 from sz3_split.container.volume import Volume
-from sz3_split.jobs.originals import opened_originals
-from sz3_split.jobs.picking import pick
 from sz3_split.storage.destination import Writing, written_whole
 from sz3_split.storage.remote import opened_container_file
 from sz3_split.views.figures import format_of, new_figure, rendered
@@ -124,10 +124,10 @@ def _draw_picture(
     axes.figure.colorbar(image, ax=axes)
 
 
-def _draw_ratios(axes: Any, container: Container, volume: Volume, axis_name: str) -> None:
+def _draw_ratios(axes: Any, container: TileStore, volume: Volume, axis_name: str) -> None:
     plan, ratios = volume.plan, ratio_by_layer(container, volume)
     edges = [*range(0, plan.shape[0], plan.tile_shape[0]), plan.shape[0]]
-    whole = volume.layout.nbytes / container.record_bytes(volume)
+    whole = volume.layout.nbytes / container.record_bytes(plan.tiles)
     axes.stairs(ratios, edges, baseline=None, linewidth=2, label="layer")
     axes.axhline(whole, color="0.4", linestyle=":", label=f"all layers: {whole:.2f}")
     axes.set(title="ratio by layer", xlabel=axis_name, ylabel="ratio")

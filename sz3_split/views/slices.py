@@ -6,15 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from sz3_split.arrays import Array, is_integer, parts_of, whole_distance
-from sz3_split.container.reader import Container
+from sz3_split.container.reader import TileStore
 from sz3_split.container.volume import Volume
 from sz3_split.errors import UsageError
 from sz3_split.formats.attributes import StoredDataset, meaning_of, plain
 from sz3_split.formats.source import Source
-from sz3_split.jobs.arguments import region_of
-from sz3_split.jobs.checking import settings_to_judge_by
+from sz3_split.passes.verdicts import settings_to_judge_by
 from sz3_split.plan import Box, Region
+from sz3_split.requests.arguments import region_of
 from sz3_split.tiles.judge import measure
+from sz3_split.tiles.plain import reader_for
 from sz3_split.tiles.quality import Quality
 from sz3_split.tiles.reader import TileReader
 
@@ -59,7 +60,7 @@ class Slice:
     """
 
     def __init__(
-        self, container: Container, volume: Volume, box: Box, original: Source | None
+        self, container: TileStore, volume: Volume, box: Box, original: Source | None
     ) -> None:
         self.box, self.settings = box, volume.settings
         self.meaning = meaning_of(volume.layout)
@@ -85,7 +86,7 @@ class Slice:
         self.largest = 0.0
         """Of the errors, in the same terms as the bound."""
 
-        reader = TileReader.of(container.file, container.front, volume)
+        reader = reader_for(container, volume)
         if original is None:
             self._preview(container, reader)
             return
@@ -100,7 +101,7 @@ class Slice:
         place = axis if self.transposed else len(self.box.shape) - 1 - axis
         return self._dimensions[-1 - place] or ("xyzt"[place : place + 1] or f"axis {place}")
 
-    def _preview(self, container: Container, reader: TileReader) -> None:
+    def _preview(self, container: TileStore, reader: TileReader) -> None:
         """With no errors to measure, only the values that are drawn are decoded."""
         for tile in self._pixels.tiles(reader.plan).tolist():
             box, location = reader.plan.box(tile), container.locate(tile)
@@ -152,11 +153,12 @@ def _distance(one: Array, other: Array) -> Array:
     return distance
 
 
-def ratio_by_layer(container: Container, volume: Volume) -> Array:
+def ratio_by_layer(container: TileStore, volume: Volume) -> Array:
     """From the index alone."""
     plan, layout = volume.plan, volume.layout
-    starts = container.index.offsets[plan.first : plan.tiles.stop : plan.tiles_per_layer]
-    stored = np.diff(starts, append=starts[0] + container.record_bytes(volume))
+    step = plan.tiles_per_layer
+    layers = (range(first, first + step) for first in plan.tiles[::step])
+    stored = np.array([container.record_bytes(layer) for layer in layers])
     depths = np.diff(np.arange(0, plan.shape[0], plan.tile_shape[0]), append=plan.shape[0])
     ratios: Array = depths * (layout.nbytes / plan.shape[0]) / stored
     return ratios

@@ -97,11 +97,11 @@ def test_the_bound_is_read_as_a_double(flags):
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        ([], "-e/--errorbound"),
-        (["-e", "-1"], "-e/--errorbound"),
-        (["-e", "-1e-3"], "-e/--errorbound"),
-        (["-e", "nan"], "-e/--errorbound"),
-        (["-e", "inf"], "-e/--errorbound"),
+        ([], "-e is"),
+        (["-e", "-1"], "-e is"),
+        (["-e", "-1e-3"], "-e is"),
+        (["-e", "nan"], "-e is"),
+        (["-e", "inf"], "-e is"),
         (["-e", "small"], "-e/--errorbound"),
         (["-e", 1, "--depth", 0], "--depth"),
         (["-e", 1, "-t", -1], "--threads"),

@@ -8,13 +8,12 @@ import pytest
 import tifffile
 
 import sz3_split
-from sz3_split.core.binding.library import instruction_sets
 
 from reference import container as reference_container
 from reference import frame as reference_frame
 from reference import spline_flat
 from support import golden_cases, golden_stores, read, same_bits
-from support.core import using
+from support.core import instruction_sets, using
 from support.golden_cases import CASES, FOLDER, hash_of, known_hashes
 from support.gpu import needs_gpu
 

@@ -13,7 +13,7 @@ from hypothesis.extra import numpy as arrays
 from pysz import sz, szConfig
 
 import sz3_split
-from sz3_split.core.binding import logarithm
+from sz3_split.core.binding.parts import exp
 
 from reference import container as reference_container
 from support import (
@@ -31,6 +31,7 @@ from support import (
     smooth,
     spline_samples,
 )
+from support.core import log
 from support.hard_inputs import HARD_INPUTS, F
 
 
@@ -197,9 +198,9 @@ def test_a_foreign_floating_point_mode_changes_nothing(compressor, name):
 def test_own_logarithm_and_exponential_are_accurate():
     exponents = np.random.default_rng(0).uniform(-700, 709, 100_000)
     values = np.append(np.exp(exponents), [5e-324, 1e-310, 1.0, np.finfo(float).max])
-    np.testing.assert_allclose(logarithm.log(values), np.log(values), rtol=1e-15)
-    np.testing.assert_allclose(logarithm.exp(exponents), np.exp(exponents), rtol=1e-15)
-    assert logarithm.exp([-1e9, 1e9]).tolist() == [0, math.inf]
+    np.testing.assert_allclose(log(values), np.log(values), rtol=1e-15)
+    np.testing.assert_allclose(exp(exponents), np.exp(exponents), rtol=1e-15)
+    assert exp([-1e9, 1e9]).tolist() == [0, math.inf]
 
 
 def test_the_check_of_the_promises_can_fail():

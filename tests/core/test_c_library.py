@@ -11,7 +11,7 @@ import xxhash
 import sz3_split
 from sz3_split.choices import ERROR_MODES, TYPE_NAMES
 from sz3_split.frames import encode_as_requested
-from sz3_split.jobs.request import Request
+from sz3_split.requests.request import Request
 
 from support import ALL_TYPES, programs, read
 from support.frames import FRAME_INPUTS, field_of
@@ -89,7 +89,9 @@ def test_calls(library, calls, group):
 
 def case(values, bound, rewritable=False, fill_value=(), **keywords):
     fills = tuple(np.ravel(fill_value).tolist())
-    request = Request(bound, fill_values=fills, **({"compressor": "spline"} | keywords))
+    request = Request.of(
+        error_bound=bound, fill_value=fills, **({"compressor": "spline"} | keywords)
+    )
     return values, request, rewritable
 
 
@@ -110,12 +112,12 @@ CASES = {
 def test_the_bytes_are_those_that_python_gives(library, code_files, name):
     values, request, rewritable = CASES[name]
     values.tofile("values")
-    np.array(request.fill_values, values.dtype).tofile("fills")
+    np.array(request.fill_value, values.dtype).tofile("fills")
     flags = request.compressor == "lossless", request.logscale, rewritable
     library.run(
         code_files,
-        *(TYPE_NAMES.index(values.dtype.name), request.number.hex()),
-        *(ERROR_MODES.index(request.error_mode), *map(int, flags), len(request.fill_values)),
+        *(TYPE_NAMES.index(values.dtype.name), request.goal.number.hex()),
+        *(ERROR_MODES.index(request.goal.mode), *map(int, flags), len(request.fill_value)),
         *values.shape,
     )
     frame = encode_as_requested(values, request, rewritable=rewritable)
@@ -153,6 +155,7 @@ def test_the_functions_of_release_2_stay():
     """Programs that are linked to the library look for these. A later release may only add."""
     names = {"version", "error_text", "max_size", "encode", "describe", "decode"}
     names |= {"rans_max_size", "rans_encode", "rans_decode", "hdf5_parameters"}
+    names |= {"decode_on_threads"}  # Since release 3.
     library = Path(config("--plugin-path")).parent / "libsz3_split.so"
     assert exports_of(library) == {f"sz3_split_{name}" for name in names}
 

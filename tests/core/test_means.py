@@ -8,7 +8,7 @@ import pytest
 import sz3_split
 from sz3_split import decode, encode
 from sz3_split.container.reader import Container
-from sz3_split.jobs.checking import judge
+from sz3_split.passes.checking import judge
 from sz3_split.storage.files import InputFile
 from sz3_split.tiles.judge import measure
 

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from sz3_split.core.binding import spline
 from sz3_split.errors import DamageError
 
 from reference import spline as reference
 from reference import spline_1 as reference_1
+from support import bare_spline as spline
 from support.core import flushing_to_zero_and_rounding_up, on_every_instruction_set
 from support.rans_samples import same
 from support.spline_samples import (

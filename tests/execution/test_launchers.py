@@ -12,8 +12,9 @@ import sz3_split
 from sz3_split.execution import pool
 from sz3_split.execution.launcher import launch
 from sz3_split.execution.team import mpi_team
-from sz3_split.jobs.chain import Chain
-from sz3_split.jobs.compress import CompressJob
+from sz3_split.passes.encoding import EncodeJob
+from sz3_split.passes.jobs import Chain
+from sz3_split.passes.reading import TileRange
 from sz3_split.plan import Plan
 
 from support import COMPRESS, listing, read, refusal, smooth
@@ -61,9 +62,14 @@ def test_a_binding_that_leaves_one_core_is_named(monkeypatch):
 
 @pytest.mark.parametrize(("device", "workers"), [("cpu", 28), ("gpu", 32)])
 def test_with_one_rank_for_each_card_all_cards_compute(device, workers):
-    source, coder = mock.Mock(holds_gil=False), mock.MagicMock(device=device)
+    source, coder = mock.Mock(holds_gil=False, portable=True), mock.MagicMock(device=device)
     team = mpi_team(
-        Chain([CompressJob(source, Plan((1,), (1,)), coder, 0)], mock.Mock()), [*range(4)] * 8, 1
+        Chain(
+            [EncodeJob(TileRange(0, source, Plan((1,), (1,)), range(1)), coder, 0, 0, False)],
+            mock.Mock(),
+        ),
+        [*range(4)] * 8,
+        1,
     )
     assert (len(team.workers), len(team.writers)) == (workers, 3)
 

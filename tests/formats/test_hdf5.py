@@ -10,7 +10,7 @@ import pytest
 
 import sz3_split
 from sz3_split.formats.attributes import StoredDataset
-from sz3_split.jobs import reading
+from sz3_split.passes import reading
 from sz3_split.settings import Layout
 
 from support import (
@@ -113,7 +113,7 @@ def test_the_dataset_is_chosen_or_listed():
     with h5py.File("in.h5", "w") as file:
         file.update({"a": VALUES, "group/b": VALUES[0], "text": "words", "scalar": 1.0})
     for dataset in ("absent", "group"):
-        with pytest.raises(sz3_split.UsageError, match=r"--dataset: /a \(12, 20, 30\), /group/b"):
+        with pytest.raises(sz3_split.UsageError, match=r"`dataset`: /a \(12, 20, 30\), /group/b"):
             sz3_split.compress("in.h5", "c", error_bound=1, dataset=dataset)
     assert sz3_split.compress("in.h5", "c", error_bound=1, dataset="group/b").shape == (20, 30)
     with pytest.raises(sz3_split.UsageError, match="/text"):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import sz3_split
-from sz3_split.formats.hdf5_chunks import visit_chunks
+from sz3_split.formats.hdf5.chunks import visit_chunks
 
 from support import assert_promises, smooth
 

@@ -11,7 +11,7 @@ import hdf5plugin
 import pytest
 
 import sz3_split
-from sz3_split.formats import hdf5_links
+from sz3_split.formats.hdf5 import links
 
 from support import harness, listing, same_bits, smooth
 
@@ -123,7 +123,7 @@ def test_a_file_that_another_program_is_writing_is_neither_read_nor_replaced():
     for path in ("in.h5", "whole.h5"):
         with pytest.raises(sz3_split.StorageError, match="holds it open for writing"):
             sz3_split.compress(path, "c", error_bound=1)
-    with pytest.raises(sz3_split.UsageError, match="--force"):
+    with pytest.raises(sz3_split.UsageError, match="force=True"):
         sz3_split.decompress("earlier", "in.h5")
     assert listing() == ["earlier", "in.h5", "whole.h5"]
 
@@ -136,5 +136,5 @@ def test_a_file_system_without_locks_is_read_without_one():
             raise OSError(errno.ENOLCK, "unable to lock file")
         return opener(path, *arguments, **keywords)
 
-    with mock.patch("h5py.File", lockless), hdf5_links.open_file("in.h5") as file:
+    with mock.patch("h5py.File", lockless), links.open_file("in.h5") as file:
         assert same_bits(file["t"][...], VALUES)

@@ -70,7 +70,7 @@ def test_a_folder_of_frames_is_one_array(compression):
     for number, frame in enumerate(decoded):
         assert np.array_equal(tifffile.imread(f"back/f{number}.tif"), frame)
         assert tags_of(f"back/f{number}.tif") == tags_of(f"frames/f{number}.tif")
-    with pytest.raises(sz3_split.UsageError, match="exists; give --force"):
+    with pytest.raises(sz3_split.UsageError, match="exists; give force=True"):
         sz3_split.decompress("c.szsplit", "frames")
     tifffile.imwrite("frames/f99.tif", values[0, :9])
     with pytest.raises(sz3_split.UsageError, match=r"f99\.tif differs"):

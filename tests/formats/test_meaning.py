@@ -13,15 +13,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sz3_split
+from sz3_split.commands.estimate import estimate
+from sz3_split.commands.info import describe
+from sz3_split.commands.originals import opened_originals
 from sz3_split.container.reader import Container
 from sz3_split.execution.local import LocalExecutor
 from sz3_split.formats.detection import Hints
 from sz3_split.formats.meaning import Meaning
-from sz3_split.jobs.estimate import estimate
-from sz3_split.jobs.info import describe
-from sz3_split.jobs.originals import opened_originals
-from sz3_split.jobs.request import Request
 from sz3_split.plan import Box
+from sz3_split.requests.request import Request
 from sz3_split.storage.files import InputFile
 from sz3_split.views.slices import Slice
 
@@ -130,7 +130,12 @@ def test_unsigned_values_in_info_slices_salvage_estimate_and_plot():
         assert (array.fill_values, array[...].dtype) == ((-1,), np.int16)
         assert sz3_split.verify("c", array).max_error == 0
 
-    (row,) = estimate(LocalExecutor(1), "in.nc", [Request(0.01, "rel", depth=3)], Hints())
+    (row,) = estimate(
+        LocalExecutor(1),
+        "in.nc",
+        [Request.of(error_bound=0.01, error_mode="rel", depth=3)],
+        Hints(),
+    )
     assert row.absolute_bound == summary.error_bound
     assert row.psnr == pytest.approx(sz3_split.verify("c", "in.nc").psnr)
 
@@ -234,7 +239,7 @@ def test_limits_of_stored_values_do_not_apply_to_what_xarray_has_unpacked():
 def test_verify_judges_by_the_original_whatever_the_container_knows(values, attributes, bound):
     write(values, attributes)
     unknowing = Meaning(values.dtype, values.dtype)
-    with mock.patch("sz3_split.formats.hdf5_input.meaning_of", return_value=unknowing):
+    with mock.patch("sz3_split.formats.hdf5.input.meaning_of", return_value=unknowing):
         restore(error_bound=bound)
     assert sz3_split.verify("c", "in.nc").violations
 

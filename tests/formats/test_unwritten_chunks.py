@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from sz3_split.formats.detection import Hints
-from sz3_split.jobs.reading import opened_source
 from sz3_split.plan import Box
+from sz3_split.requests.inputs import opened_source
 
 
 @pytest.mark.parametrize("way", ["path", "h5py dataset", "virtual dataset"])

@@ -59,7 +59,7 @@ def test_a_fortran_record_in_subrecords(order, size):
 
 
 def test_eight_other_bytes_are_no_fortran_record():
-    with pytest.raises(sz3_split.UsageError, match="--header_size 8"):
+    with pytest.raises(sz3_split.UsageError, match="header_size=8"):
         there_and_back(bytes(8) + VALUES.tobytes())
 
 
@@ -86,7 +86,7 @@ def test_npy(order, dtype):
 @pytest.mark.parametrize(
     ("values", "keywords", "words"),
     [
-        (VALUES, {"shape": (9, 10, 12)}, "dimensions 11 10 9"),
+        (VALUES, {"shape": (9, 10, 12)}, r"dimensions of shape=\(9, 10, 11\)"),
         (VALUES, {"dtype": "f8"}, "holds float32"),
         (VALUES.astype("g"), {}, "holds float128"),
         (VALUES.astype(object), {}, "holds object"),
@@ -165,5 +165,5 @@ def test_an_open_container_is_not_overwritten_by_its_own_copy():
 def test_a_dataset_is_refused_for_an_original_that_has_none():
     np.save("in.npy", VALUES)
     sz3_split.compress("in.npy", "c", **EXACT)
-    with pytest.raises(sz3_split.UsageError, match="--dataset needs HDF5"):
+    with pytest.raises(sz3_split.UsageError, match="`dataset` needs HDF5"):
         sz3_split.verify("c", "in.npy", dataset="t")

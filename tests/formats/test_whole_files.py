@@ -15,7 +15,7 @@ import xarray
 import sz3_split
 from sz3_split import cli
 from sz3_split.container.reader import Container
-from sz3_split.jobs import packing, reading
+from sz3_split.passes import packing, reading
 from sz3_split.storage.files import InputFile
 
 from reference import container as reference
@@ -101,7 +101,7 @@ def test_dataset_picks_one_array_of_a_whole_file():
     assert sz3_split.verify("c", "in.nc", dataset="T").name == "/T"
     assert cli.run(["plot", "-i", "c", "--dataset", "T", "--original", "in.nc", "-o", "p.svg"]) == 0
     for dataset in (None, "nothing"):
-        with pytest.raises(sz3_split.UsageError, match="choose one with --dataset: /T, "):
+        with pytest.raises(sz3_split.UsageError, match="choose one with `dataset`: /T, "):
             sz3_split.open("c", dataset=dataset)
 
 
@@ -111,7 +111,7 @@ def test_only_its_own_name_makes_what_is_no_field_lossy():
     rules = {"T": {"compressor": "lossless"}, "*": loose, "count": loose, "/lat": loose}
     summary = sz3_split.compress("in.nc", "c", variables=rules | {"q*": loose})
     assert lossy_names(summary) == ["/count", "/lat", "/pr", "/ps"]
-    assert "q* has no effect: /quality holds flags" in summary.warnings[0]
+    assert "['q*'] has no effect: /quality holds flags" in summary.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -304,7 +304,7 @@ def test_salvage_and_verify(format):
     with pytest.raises(sz3_split.DamageError, match="of the skeleton"):
         sz3_split.verify("c")
     if format == "NETCDF4":
-        with pytest.raises(sz3_split.DamageError, match="--salvage --dataset NAME"):
+        with pytest.raises(sz3_split.DamageError, match="salvage=True with `dataset`"):
             sz3_split.decompress("c", "other.nc", salvage=True)
     sz3_split.decompress("c", "pr.npy", salvage=True, dataset="pr")
     assert same_bits(np.load("pr.npy").astype("f4"), wanted)
@@ -313,7 +313,7 @@ def test_salvage_and_verify(format):
 def test_the_original_is_not_replaced_and_a_cut_file_not_stored():
     write_run(format="NETCDF3_CLASSIC")
     sz3_split.compress("in.nc", "c", **ALL)
-    with pytest.raises(sz3_split.UsageError, match="--force"):
+    with pytest.raises(sz3_split.UsageError, match="force=True"):
         sz3_split.decompress("c", "in.nc")
     for size in (os.path.getsize("in.nc") - 9, 100):
         os.truncate("in.nc", size)

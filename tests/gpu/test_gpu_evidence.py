@@ -9,7 +9,7 @@ from sz3_split.formats.gpu_memory import GpuSource
 from sz3_split.formats.meaning import Meaning
 from sz3_split.frames import encode_as_requested
 from sz3_split.gpu import streaming
-from sz3_split.jobs.request import Request
+from sz3_split.requests.request import Request
 from sz3_split.tiles.judge import measure
 
 from support import ALL_TYPES, assert_kept, flip, read, smooth
@@ -27,7 +27,9 @@ def own_path(monkeypatch):
 @pytest.mark.parametrize("values", [rain(SHAPE), smooth(SHAPE) - 50], ids=["rain", "waves"])
 @pytest.mark.parametrize(("mode", "number"), [("abs", 1), ("psnr", 40), ("grid", 1)])
 def test_kept_values(cupy, values, mode, number):
-    request = Request(number, mode.replace("grid", "abs"), "spline", keep_values=(0, 2))
+    request = Request.of(
+        error_bound=number, error_mode=mode.replace("grid", "abs"), keep_value=(0, 2)
+    )
     frame = encode_as_requested(cupy.asarray(values), request, rewritable=mode == "grid")
     assert frame.get().tobytes() == encode_as_requested(values, request, rewritable=mode == "grid")
     assert_kept(values, decode(frame).get(), [0, 2])
@@ -49,8 +51,8 @@ def test_measures(cupy, dtype):
     spoilt[5, 5, 5] = 0 if wanted.dtype.kind in "iu" else np.nan
     originals, decoded = [wanted, wanted[1:, ::2], wanted], [found, found[1:, ::2], spoilt]
     for bound, more in ((2.5, {}), (0.05, {"logscale": True}), (0, {})):
-        request = Request(bound, fill_values=(77,), keep_values=(40,), **more)
-        settings = request.settings_with(Meaning(wanted.dtype, wanted.dtype))
+        request = Request.of(error_bound=bound, fill_value=(77,), keep_value=(40,), **more)
+        settings = request.coding_for(Meaning(wanted.dtype, wanted.dtype)).settled(bound)
         expected = measure(originals, decoded, settings)
         assert expected[0].violations
         assert measure(originals, list(map(cupy.asarray, decoded)), settings) == expected
@@ -63,8 +65,8 @@ def test_measures_of_any_bits(cupy, dtype):
     # Whole words, subnormal numbers, and values of every magnitude that differ a little.
     cases = [bits, bits >> 40, np.stack([bits[0], bits[0] ^ (bits[1] >> 20)])]
     originals, decoded = zip(*(case.view(dtype) for case in cases), strict=True)
-    for request in (Request(1e12), Request(1e-3, logscale=True)):
-        settings = request.settings_with(Meaning(np.dtype(dtype), np.dtype(dtype)))
+    for request in (Request.of(error_bound=1e12), Request.of(error_bound=1e-3, logscale=True)):
+        settings = request.coding_for(Meaning(*[np.dtype(dtype)] * 2)).settled(request.goal.number)
         expected = measure(originals, decoded, settings)
         assert measure(originals, list(map(cupy.asarray, decoded)), settings) == expected
 

@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 
 from sz3_split import DamageError, DeviceError, decode, encode
-from sz3_split.core.binding.buffers import checksums, copy_runs
 from sz3_split.core.binding.device import HOST
+from sz3_split.core.binding.parts import copy_runs
 from sz3_split.frames import encode_as_requested
 from sz3_split.gpu.backends import current_gpu
-from sz3_split.jobs.request import Request
+from sz3_split.requests.request import Request
 
 from reference import frame as reference
 from support import ALL_TYPES, harness, programs, same_bits, smooth
+from support.core import checksums
 from support.frames import FRAME_INPUTS, field_of, rain
 from support.gpu import needs_gpu, skip_if_slow
 from support.special_values import MARKERS, SKEWED
@@ -39,8 +40,12 @@ def test_markers_and_means(cupy, name):
     values, bound, *_ = (MARKERS | SKEWED)[name]
     skip_if_slow(cupy, values.dtype)
     check_against_cpu(cupy, values, error_bound=bound)
-    on_grid = encode_as_requested(cupy.asarray(values), Request(bound), rewritable=True)
-    assert on_grid.get().tobytes() == encode_as_requested(values, Request(bound), rewritable=True)
+    on_grid = encode_as_requested(
+        cupy.asarray(values), Request.of(error_bound=bound), rewritable=True
+    )
+    assert on_grid.get().tobytes() == encode_as_requested(
+        values, Request.of(error_bound=bound), rewritable=True
+    )
 
 
 @pytest.mark.parametrize("dtype", ALL_TYPES)
@@ -51,7 +56,7 @@ def test_every_type_in_every_mode(cupy, dtype):
     check_against_cpu(cupy, values, compressor="lossless")
     for mode, number in (("abs", 2), ("rel", 0.01), ("pwrel", 0.05), ("psnr", 45)):
         check_against_cpu(cupy, values, error_bound=number, error_mode=mode, fill_value=77)
-    request = Request(0.1, compressor="spline", logscale=True)
+    request = Request.of(error_bound=0.1, compressor="spline", logscale=True)
     on_grid = encode_as_requested(cupy.asarray(values), request, rewritable=True)
     assert on_grid.get().tobytes() == encode_as_requested(values, request, rewritable=True)
 

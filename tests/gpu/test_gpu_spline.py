@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from sz3_split.core.binding import spline
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.gpu import runtime
 from sz3_split.gpu.backends import current_gpu
 
+from support import bare_spline as spline
 from support.rans_samples import damaged_copies, same
 from support.spline_samples import (
     GOLDEN,

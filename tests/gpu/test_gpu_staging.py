@@ -1,5 +1,6 @@
 """Threads move runs of a file to the card and back, through their pinned slots."""
 
+import ctypes
 import errno
 import os
 from pathlib import Path
@@ -91,7 +92,9 @@ def test_a_failed_driver_is_reported_with_no_copy_left_under_way(monkeypatch, fu
     monkeypatch.setattr(runtime, "cupy", lambda: emulated_gpu.cupy)
     for move in (InputFile("in").read_into, OutputFile("out", "out", durable=False).write_from):
         late, statuses = emulated_gpu.LateDriver(print), iter([0] * successes + [700])
-        monkeypatch.setattr(driver, "of_current_card", lambda late=late: late.packed.ctypes.data)
+        monkeypatch.setattr(
+            driver, "of_current_card", lambda late=late: ctypes.addressof(late.packed)
+        )
         stage, data = staging.StagingBuffers(1), tiles.to_gpu(CONTENT)
         with pytest.raises(DeviceError, match="status 700"):
             move(WHOLE, stage.way_to(data))

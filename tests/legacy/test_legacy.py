@@ -62,14 +62,14 @@ def test_zfp_agrees_but_for_its_last_block_and_says_so():
     ("name", "keywords", "words"),
     [
         ("layer_d4", {"shape": None}, "give the flags"),
-        ("layer_d4", {"shape": (20, 24, 40)}, "does not fit -d 40 24 20"),
+        ("layer_d4", {"shape": (20, 24, 40)}, r"does not fit shape=\(20, 24, 40\)"),
         ("layer_d4", {"compressor": "zfp", "depth": 4}, "other flags"),
-        ("layer_header", {}, "--header_size"),
+        ("layer_header", {}, "`header_size`"),
         ("layer_log", {"dtype": "f8"}, "values of 4 bytes"),
-        ("zfp_layer", {}, "--compressor"),
-        ("zfp_layer", {"compressor": "zfp"}, "--depth 1"),
+        ("zfp_layer", {}, "`compressor`"),
+        ("zfp_layer", {"compressor": "zfp"}, "depth=1"),
         ("zfp_layer", {"compressor": "zfp", "depth": 4, "shape": (19, 12, 40)}, "does not fit"),
-        ("layer_d4", {"region": np.s_[:, :, :]}, "--region"),
+        ("layer_d4", {"region": np.s_[:, :, :]}, "`region`"),
     ],
 )
 def test_wrong_flags_are_refused(name, keywords, words):

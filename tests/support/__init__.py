@@ -167,6 +167,6 @@ def interrupted(function, *arguments, after, **keywords):
 
     with mock.patch.object(Helper, "submit", at_once), pytest.raises(KeyboardInterrupt) as caught:
         function(*arguments, progress=progress, **keywords)
-    assert "--resume" in caught.value.__notes__[0]
+    assert "resume=True" in caught.value.__notes__[0]
     (partial,) = glob.glob("*.partial")
     return partial

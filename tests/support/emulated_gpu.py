@@ -104,7 +104,7 @@ class LateDriver:
         ]
         self.packed = driver.pack(self._functions, self.CARD)
         # Each array then ends where its pages do.
-        self.packed[-1] = 0
+        self.packed.smallest_allocation = 0
 
     def use(self, card):
         self._thread_cards[threading.get_native_id()] = card
@@ -186,7 +186,7 @@ class EmulatedGpu:
 
     def install(self, monkeypatch):
         monkeypatch.setitem(sys.modules, "cupy", cupy)
-        monkeypatch.setattr(driver, "of_current_card", lambda: self.driver.packed.ctypes.data)
+        monkeypatch.setattr(driver, "of_current_card", lambda: ctypes.addressof(self.driver.packed))
         monkeypatch.setattr(driver, "find_kernel", self._find_kernel)
         return cupy
 

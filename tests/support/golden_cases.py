@@ -20,7 +20,7 @@ import tifffile
 
 import sz3_split
 from sz3_split.frames import encode_as_requested
-from sz3_split.jobs.request import Request
+from sz3_split.requests.request import Request
 
 from reference import container as reference_container
 from support import ALL_TYPES, golden_stores, smooth
@@ -166,7 +166,9 @@ def write_frame(name, path):
     values, keywords = FRAMES[name]
     if keywords.get("rewritable"):
         logscale = keywords.get("logscale", False)
-        request = Request(keywords["error_bound"], compressor="spline", logscale=logscale)
+        request = Request.of(
+            error_bound=keywords["error_bound"], compressor="spline", logscale=logscale
+        )
         Path(path).write_bytes(encode_as_requested(values, request, rewritable=True))
     else:
         Path(path).write_bytes(sz3_split.encode(values, **keywords))

@@ -1,4 +1,4 @@
-"""Run under mpirun by tests/jobs/test_in_situ.py, with the argument host, card or memory."""
+"""Run under mpirun by tests/commands/test_in_situ.py, with the argument host, card or memory."""
 
 import itertools
 import os
@@ -12,7 +12,7 @@ from mpi4py import MPI
 
 import sz3_split
 from sz3_split.container.reader import Container
-from sz3_split.jobs.insitu import reading, stripes
+from sz3_split.passes.insitu import exchange, stripes
 from sz3_split.storage import files
 
 from support import flip, read, same_bits, smooth
@@ -129,7 +129,7 @@ def refusals():
         keywords = CODING | where | {"src": block, "dst": "refused", "shape": SHAPE}
         with pytest.raises(sz3_split.UsageError, match=message):
             sz3_split.compress(**keywords | (change if is_odd else {}))
-    with pytest.raises(sz3_split.UsageError, match="--threads is '2'"):
+    with pytest.raises(sz3_split.UsageError, match="`threads` is '2'"):
         sz3_split.verify("refused", threads="2", comm=WORLD)
     with pytest.raises(sz3_split.StorageError, match="No such file"):
         sz3_split.compress(block, "no/c", shape=SHAPE, **where, **CODING)
@@ -190,7 +190,7 @@ if __name__ == "__main__":
         sys.exit()
     # So that small arrays take many turns and stripes, and pass through the scratch file.
     files._SMALLEST_STRIPE, stripes._HELD_BYTES = 1, 2000
-    reading.TURN_BYTES, stripes.TURN_BYTES = 40_000, 1
+    exchange.TURN_BYTES, stripes.TURN_BYTES = 40_000, 1
     if sys.argv[1] == "host":
         round_trips(np.asarray)
         targets(np.asarray)

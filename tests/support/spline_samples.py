@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sz3_split.core.binding import spline
 from sz3_split.core.binding.device import HOST
 
+from support import bare_spline as spline
 from support import smooth
 
 TYPES = ["f4", "f8", "i4", "i8"]

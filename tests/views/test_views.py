@@ -14,13 +14,13 @@ import pytest
 import sz3_split
 from sz3_split import cli
 from sz3_split.codecs import zfp
+from sz3_split.commands.estimate import estimate
 from sz3_split.container.reader import Container
 from sz3_split.execution.local import LocalExecutor
 from sz3_split.formats.detection import Hints
 from sz3_split.formats.memory import MemorySource
-from sz3_split.jobs.estimate import estimate
-from sz3_split.jobs.request import Request
 from sz3_split.plan import Box
+from sz3_split.requests.request import Request
 from sz3_split.storage.files import InputFile
 from sz3_split.views import slices
 from sz3_split.views.diagnosis import diagnose
@@ -195,7 +195,7 @@ def test_estimate_of_a_small_volume_is_exact(volume):
 @pytest.mark.parametrize("compressor", ["sz3", "spline"])
 def test_estimate_of_a_very_smooth_volume_allows_for_the_edges_of_its_blocks(compressor):
     values = write_sample_volume("sample.f32", (192, 256, 256))
-    requests = [Request(0.01, compressor=compressor)] * 2
+    requests = [Request.of(error_bound=0.01, compressor=compressor)] * 2
     rows = estimate(LocalExecutor(2), values, requests, Hints())
     summary = sz3_split.compress(values, "c", error_bound=0.01, compressor=compressor)
     assert rows[0].sampled_share < 0.1
@@ -207,7 +207,9 @@ def test_estimate_of_a_very_smooth_volume_allows_for_the_edges_of_its_blocks(com
 def test_estimate_from_a_sample_of_a_large_volume(compressor):
     values = next(values for entry, values in harness.real_volumes() if "wmag" in entry["file"])
     values = np.pad(values, (0, 209), mode="reflect")
-    (row,) = estimate(LocalExecutor(1), values, [Request(0.3, compressor=compressor)], Hints())
+    (row,) = estimate(
+        LocalExecutor(1), values, [Request.of(error_bound=0.3, compressor=compressor)], Hints()
+    )
     summary = sz3_split.compress(values, "c", error_bound=0.3, compressor=compressor)
     assert row.sampled_share < 0.05
     assert row.ratio == pytest.approx(summary.ratio, rel=0.15)

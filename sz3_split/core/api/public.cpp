@@ -85,9 +85,16 @@ int64_t sz3_split_describe(sz3_split_description* description, const void* frame
 
 int64_t sz3_split_decode(void* values, size_t capacity, const sz3_split_layout* layout,
                          const void* frame, size_t size, size_t memory_limit) {
+  return sz3_split_decode_on_threads(values, capacity, layout, frame, size, memory_limit, 1);
+}
+
+int64_t sz3_split_decode_on_threads(void* values, size_t capacity, const sz3_split_layout* layout,
+                                    const void* frame, size_t size, size_t memory_limit,
+                                    int32_t threads) {
   return exported([&] {
+    require_argument(threads >= 0, "the number of threads is negative");
     const MemoryLimit limit(memory_limit ? memory_limit : ~size_t{0});
-    const Frame opened(cpu(), bytes_at(frame, size));
+    const Frame opened(cpu(), bytes_at(frame, size), threads);
     const sz3_split_description held = opened.description();
     const sz3_split_layout dense{held.type, held.axes, held.shape, nullptr};
     const Array out = array_at(values, layout ? layout : &dense);

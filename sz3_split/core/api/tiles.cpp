@@ -1,51 +1,45 @@
-// What the Python driver calls for tiles and frames. binding/tiles.py and binding/frames.py say
-// what the arguments are.
-#include <array>
-
+// The functions of private.hpp for tiles and frames.
 #include "api/caller.hpp"
 #include "common/lists.hpp"
 #include "frame/frame.hpp"
 #include "tile/bounds.hpp"
-#include "tile/quality.hpp"
 
 namespace {
 
-Settings settings_from(const void* packed) {
-  Words words(packed);
-  Settings settings{Type(words.take()),
-                    Compressor(words.take()),
-                    int(words.take()),
-                    words.take<double>(),
-                    words.take<double>(),
-                    words.take() != 0,
-                    words.take() != 0,
-                    {},
-                    {}};
-  settings.works_hard = words.take();
-  settings.packed_origin = words.take<double>();
-  const i64 fills = words.take(), valid = words.take(), kept = words.take();
-  const Type part = part_type(settings.type);
-  const u8* const reals = words.rest() + fills * width_of(settings.type);
-  settings.fills = bits_in(settings.type, words.rest(), fills);
-  settings.valid_range = bits_in(part, reals, valid);
-  settings.kept_values = bits_in(part, reals + valid * width_of(part), kept);
+Settings settings_of(const SettingsRef& given) {
+  const auto bits = [](Type type, Bytes values) {
+    return bits_in(type, values.data, values.size / width_of(type));
+  };
+  Settings settings{};
+  settings.type = Type(given.type);
+  settings.compressor = Compressor(given.compressor);
+  settings.version = given.version;
+  settings.bound = given.bound;
+  settings.rms_bound = given.rms_bound;
+  settings.logscale = given.logscale;
+  settings.entropy = given.entropy;
+  settings.high_effort = given.high_effort;
+  settings.packed_origin = given.packed_origin;
+  settings.fills = bits(settings.type, given.fills);
+  settings.valid_range = bits(part_type(settings.type), given.valid_range);
+  settings.kept_values = bits(part_type(settings.type), given.kept_values);
   return settings;
 }
 
-Coder coder_for(Caller& caller, const void* packed_settings) {
-  const Settings settings = settings_from(packed_settings);
+Coder coder_for(Caller& caller, const SettingsRef& given) {
+  const Settings settings = settings_of(given);
   if (settings.compressor == Compressor::kSz3 || settings.compressor == Compressor::kZfp)
     return {settings, cpu(), caller.device(), &caller};
   return {settings, caller.device(), caller.device(), nullptr};
 }
 
-// Python's arrays, as tiles.
+// Python's arrays, as tiles. The settings' type counts, since integers may be meant otherwise.
 struct Tiles {
   List<Folded> folded;
 
-  Tiles(Device& device, Type type, i64 count, const void* packed) {
-    Words words(packed);
-    for (i64 i = 0; i < count; ++i) folded.emplace_back(device, words.array(type));
+  Tiles(Device& device, Type type, i64 count, const ArrayRef* arrays) {
+    for (const ArrayRef* given = arrays; given < arrays + count; ++given)
+      folded.emplace_back(device, array_of(*given, type));
   }
 
   List<Tile> views() const {
@@ -60,19 +54,18 @@ struct Tiles {
 
 }  // namespace
 
-EXPORT i64 szs_encode_tiles(const Call* call, const void* settings, i64 count, const void* arrays,
-                            i64 gap, i64* sizes, double (*ranges)[2]) {
+i64 szs_encode_tiles(const Call* call, const SettingsRef* settings, i64 count,
+                     const ArrayRef* arrays, i64 gap, TileOutcome* outcomes) {
   return with_caller(call, [&](Caller& caller) {
-    const Coder coder = coder_for(caller, settings);
+    const Coder coder = coder_for(caller, *settings);
     const Tiles tiles(coder.device, coder.settings.type, count, arrays);
     Workspace workspace(coder.device.memory());
     Pieces all;
     for (const CodedTile& coded : encode_tiles(coder, tiles.loaded(), workspace)) {
       all.skip(gap);
       all.append(coded.payload);
-      *sizes++ = coded.payload.size();
       const auto range = coded.range.value_or(std::pair(__builtin_inf(), -__builtin_inf()));
-      store(ranges++, std::array{range.first, range.second});
+      *outcomes++ = {coded.payload.size(), range.first, range.second};
     }
     all.skip(gap);
     all.write(coder.device, caller.make_result(all.size()));
@@ -80,10 +73,10 @@ EXPORT i64 szs_encode_tiles(const Call* call, const void* settings, i64 count, c
   });
 }
 
-EXPORT i64 szs_decode_tiles(const Call* call, const void* settings, i64 count, const void* arrays,
-                            const Bytes* payloads) {
+i64 szs_decode_tiles(const Call* call, const SettingsRef* settings, i64 count,
+                     const ArrayRef* arrays, const Bytes* payloads) {
   return with_caller(call, [&](Caller& caller) {
-    const Coder coder = coder_for(caller, settings);
+    const Coder coder = coder_for(caller, *settings);
     const Tiles tiles(coder.device, coder.settings.type, count, arrays);
     decode_tiles(coder, {payloads, payloads + count}, tiles.views());
     for (const Folded& one : tiles.folded) one.store();
@@ -91,21 +84,19 @@ EXPORT i64 szs_decode_tiles(const Call* call, const void* settings, i64 count, c
   });
 }
 
-// Each of `arrays` gets the values of a tile of its shape in `shapes` whose indices are multiples
-// of `steps`. Both have four numbers for each tile.
-EXPORT i64 szs_preview_tiles(const Call* call, const void* settings, i64 count, const void* arrays,
-                             const Bytes* payloads, const i64 (*shapes)[kAxes],
-                             const i64 (*steps)[kAxes]) {
+i64 szs_preview_tiles(const Call* call, const SettingsRef* settings, i64 count,
+                      const ArrayRef* outs, const Bytes* payloads, const Preview* previews) {
   return with_caller(call, [&](Caller& caller) {
-    const Coder coder = coder_for(caller, settings);
+    const Coder coder = coder_for(caller, *settings);
     const int width = width_of(coder.settings.type);
     Workspace workspace(coder.device.memory());
-    List<Tile> tiles = Tiles(coder.device, coder.settings.type, count, arrays).views();
+    List<Tile> tiles = Tiles(coder.device, coder.settings.type, count, outs).views();
     List<CopyTask> copies;
     for (Tile& tile : tiles) {
       const View out = tile.view;
-      std::copy_n(*shapes++, kAxes, tile.view.shape);
-      std::copy_n(*steps++, kAxes, tile.steps);
+      const Preview& preview = *previews++;
+      std::copy_n(preview.shape, kAxes, tile.view.shape);
+      std::copy_n(preview.steps, kAxes, tile.steps);
       tile.view = tile.view.dense_at(workspace.take(tile.view.size() * width), width);
       copies.push_back({out, tile.view.every(tile.steps)});
     }
@@ -115,10 +106,10 @@ EXPORT i64 szs_preview_tiles(const Call* call, const void* settings, i64 count, 
   });
 }
 
-EXPORT i64 szs_measure_tiles(const Call* call, const void* packed, i64 count, const void* originals,
-                             const void* decoded, Quality* out) {
+i64 szs_measure_tiles(const Call* call, const SettingsRef* given, i64 count,
+                      const ArrayRef* originals, const ArrayRef* decoded, Quality* out) {
   return with_caller(call, [&](Caller& caller) {
-    const Settings settings = settings_from(packed);
+    const Settings settings = settings_of(*given);
     const Tiles wanted(caller.device(), settings.type, count, originals);
     const Tiles found(caller.device(), settings.type, count, decoded);
     const auto qualities =
@@ -128,12 +119,10 @@ EXPORT i64 szs_measure_tiles(const Call* call, const void* packed, i64 count, co
   });
 }
 
-// Each extreme that occurs more than once is given twice, so that the result can be surveyed in the
-// tiles' place. `out` has room for four times kExtremesAtEachEnd values. Returns how many it fills.
-EXPORT i64 szs_find_extremes(const Call* call, const void* packed, i64 count, const void* arrays,
-                             u8* out) {
+i64 szs_find_extremes(const Call* call, const SettingsRef* given, i64 count, const ArrayRef* arrays,
+                      u8* out) {
   return with_caller(call, [&](Caller& caller) {
-    const Settings settings = settings_from(packed);
+    const Settings settings = settings_of(*given);
     const Tiles tiles(caller.device(), settings.type, count, arrays);
     const int width = width_of(part_type(settings.type));
     const auto parts =
@@ -155,38 +144,36 @@ EXPORT i64 szs_find_extremes(const Call* call, const void* packed, i64 count, co
   });
 }
 
-EXPORT i64 szs_absolute_bounds(const void* packed, i64 mode, i64 allows_outliers, i64 count,
-                               const void* arrays, double* bounds) {
+i64 szs_settle(SettingsRef* given, i32 error_mode, double number, i32 allows_outliers,
+               const ArrayRef* extremes) {
   return exported([&] {
-    const Settings asked = settings_from(packed);
-    const Settings found =
-        with_absolute_bound(cpu(), asked, sz3_split_error_mode(mode), allows_outliers,
-                            Tiles(cpu(), asked.type, count, arrays).loaded());
-    bounds[0] = found.bound;
-    bounds[1] = found.rms_bound;
+    const Goal goal{sz3_split_error_mode(error_mode), number, allows_outliers != 0};
+    const Tiles tiles(cpu(), Type(given->type), extremes->shape[0] > 0, extremes);
+    const Settings settled = settle(cpu(), settings_of(*given), goal, tiles.loaded());
+    given->bound = settled.bound;
+    given->rms_bound = settled.rms_bound;
     return 0;
   });
 }
 
-EXPORT i64 szs_encode_frame(const Call* call, i64 type, const void* array,
-                            const sz3_split_options* options) {
+i64 szs_encode_frame(const Call* call, const ArrayRef* array, const sz3_split_options* options) {
   return with_caller(call, [&](Caller& caller) {
-    return encode_frame(caller.device(), Words(array).array(Type(type)), *options,
+    return encode_frame(caller.device(), array_of(*array), *options,
                         [&](i64 size) { return caller.make_result(size); });
   });
 }
 
-EXPORT i64 szs_encode_chunk(const Call* call, const void* packed, const void* array) {
+i64 szs_encode_chunk(const Call* call, const SettingsRef* given, const ArrayRef* array) {
   return with_caller(call, [&](Caller& caller) {
-    const Settings settings = settings_from(packed);
-    return encode_frame(caller.device(), Words(array).array(settings.type), settings,
+    const Settings settings = settings_of(*given);
+    return encode_frame(caller.device(), array_of(*array, settings.type), settings,
                         [&](i64 size) { return caller.make_result(size); });
   });
 }
 
-EXPORT i64 szs_decode_frame(const Call* call, const u8* data, i64 size) {
+i64 szs_decode_frame(const Call* call, const u8* data, i64 size, i64 threads) {
   return with_caller(call, [&](Caller& caller) {
-    const Frame frame(caller.device(), {data, size});
+    const Frame frame(caller.device(), {data, size}, threads);
     frame.decode(caller.find_output(frame.description()));
     return 0;
   });

@@ -1,19 +1,19 @@
 """Answers what the core asks during a call. api/caller.hpp is the other side."""
 
 import ctypes
-import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
 
 from sz3_split.arrays import Array, Bytes, DType, Shape
-from sz3_split.choices import TYPE_NAMES
+from sz3_split.choices import TYPES_BY_CODE
+from sz3_split.core.binding import declarations as c
 from sz3_split.core.binding.device import Device
-from sz3_split.core.binding.library import address_of, call, checked
+from sz3_split.core.binding.library import address_of, checked
 
-# An answer's first word is never 0, which stands for an exception.
-_NOWHERE = 1
+# An answer is never 0, which stands for an exception. This one also serves as an empty address.
+_DONE = 1
 
 
 class ForeignCodec(Protocol):
@@ -23,15 +23,6 @@ class ForeignCodec(Protocol):
         """`bound` is whole for integers. At 0, floats keep their bits."""
 
     def decode(self, stream: Bytes, shape: Shape, dtype: DType) -> Array: ...
-
-
-def pack(words: Sequence[int]) -> bytes:
-    return struct.pack(f"<{len(words)}q", *words)
-
-
-def word_of(number: float) -> int:
-    """The bits of a double."""
-    return int.from_bytes(struct.pack("<d", number), "little", signed=True)
 
 
 class Caller:
@@ -46,93 +37,74 @@ class Caller:
     ) -> None:
         """`make_result` gives an object of so many bytes, and their address."""
         self._device, self._codec = device, codec
-        self._result_of_size, self._output_for = make_result, find_output
+        self._result_of_size, self._output_for = make_result or device.allocate, find_output
         self._allocations: dict[int, Any] = {}
         self._lent: Any = None
         self._error: BaseException | None = None
         self.result: Any = None
 
-    def call(self, name: str, *arguments: Any) -> int:
+    def call(self, function: Any, *arguments: Any) -> int:
+        """`function` is one of the core's, whose first parameter is a `Call`."""
         with self._device.current():
-            return self.call_on_current_device(name, *arguments)
+            return self.call_on_current_device(function, *arguments)
 
-    def call_on_current_device(self, name: str, *arguments: Any) -> int:
-        result = call(name, pack((_ASK_ADDRESS, id(self), *self._device.queue())), *arguments)
+    def call_on_current_device(self, function: Any, *arguments: Any) -> int:
+        result = function(c.Call(_CALLBACKS_ADDRESS, id(self), *self._device.queue()), *arguments)
         if error := self._error:
             self._error = None
             raise error
         return checked(result)
 
-    def _answer(self, question: int, arguments: Any, answer: Any) -> None:
-        try:
-            answer[0], answer[1] = _METHODS[question](self, arguments)
-        except BaseException as error:
-            self._error = error
+    # The methods from here on are the fields of Callbacks.
 
-    def _allocate(self, arguments: Any) -> tuple[int, int]:
-        """A size. Gives an address."""
-        memory = self._device.empty((arguments[0],), "uint8")
-        address = self._device.address(memory)
+    def _allocate(self, size: int) -> int:
+        memory, address = self._device.allocate(size)
         self._allocations[address] = memory
-        return address, 0
+        return address
 
-    def _free(self, arguments: Any) -> tuple[int, int]:
-        """An address."""
-        del self._allocations[arguments[0]]
-        return _NOWHERE, 0
+    def _free(self, address: int) -> None:
+        del self._allocations[address]
 
-    def _find_kernel(self, arguments: Any) -> tuple[int, int]:
-        """The texts of a program, its element type or none, and a kernel. Gives its handle."""
-        program, element, name = (ctypes.string_at(text).decode() for text in arguments[:3])
-        return self._device.find_kernel(f"{program}.{element}".rstrip("."), name), 0
+    def _find_kernel(self, program: bytes, element: bytes, name: bytes) -> int:
+        typed_program = (program + b"." + element).decode().rstrip(".")
+        return self._device.find_kernel(typed_program, name.decode())
 
-    def _make_result(self, arguments: Any) -> tuple[int, int]:
-        """A size. Gives an address."""
-        if self._result_of_size:
-            self.result, address = self._result_of_size(arguments[0])
-        else:
-            self.result = self._device.empty((arguments[0],), "uint8")
-            address = self._device.address(self.result)
-        return address or _NOWHERE, 0
+    def _make_result(self, size: int) -> int:
+        self.result, address = self._result_of_size(size)
+        return address
 
-    def _find_output(self, arguments: Any) -> tuple[int, int]:
-        """A type and a shape. Gives the address of an array's words."""
+    def _find_output(self, array: Any) -> None:
         assert self._output_for
-        self.result = self._output_for(*_type_and_shape(arguments))
-        self._lent = np.array(self._device.words(self.result), np.int64)
-        return address_of(self._lent), 0
+        self.result = self._output_for(*_type_and_shape(array[0]))
+        array[0] = self._device.reference(self.result, array[0].type)
 
-    def _encode(self, arguments: Any) -> tuple[int, int]:
-        """A type, a shape, the values' address and the bound. Gives a stream's address and size."""
+    def _encode(self, values: Any, bound: float, stream: Any) -> None:
         assert self._codec
-        dtype, shape = _type_and_shape(arguments)
-        (bound,) = struct.unpack("<d", pack(arguments[4:5]))
         self._lent = None
-        self._lent = self._codec.encode(_array_at(arguments[3], dtype, shape), bound)
-        return address_of(self._lent), self._lent.size
+        self._lent = self._codec.encode(
+            _array_at(values[0].data, *_type_and_shape(values[0])), bound
+        )
+        stream[0] = c.Bytes(address_of(self._lent), self._lent.size)
 
-    def _decode(self, arguments: Any) -> tuple[int, int]:
-        """A type, a shape, and a stream's address and size. Gives the values' address."""
+    def _decode(self, stream: Any, values: Any) -> None:
         assert self._codec
-        dtype, shape = _type_and_shape(arguments)
-        stream = _array_at(arguments[3], "uint8", (arguments[4],))
+        dtype, shape = _type_and_shape(values[0])
         self._lent = None
-        values = self._codec.decode(stream, shape, np.dtype(dtype))
-        self._lent = np.require(values, dtype, ["C", "A", "W"]).reshape(shape)
-        return address_of(self._lent), 0
+        data = _array_at(stream[0].data, "uint8", (stream[0].size,))
+        decoded = self._codec.decode(data, shape, np.dtype(dtype))
+        self._lent = np.require(decoded, dtype, ["C", "A", "W"]).reshape(shape)
+        values[0].data = address_of(self._lent)
 
 
-def _type_and_shape(arguments: Any) -> tuple[str, Shape]:
-    """From a type's number, a number of axes, and the address of their lengths."""
-    lengths = ctypes.string_at(arguments[2], 8 * arguments[1])
-    return TYPE_NAMES[arguments[0]], struct.unpack(f"<{arguments[1]}q", lengths)
+def _type_and_shape(array: c.ArrayRef) -> tuple[str, Shape]:
+    return TYPES_BY_CODE[array.type], tuple(array.shape[: array.axes])
 
 
-def _array_at(address: int, dtype: str, shape: Shape) -> Array:
+def _array_at(address: int | None, dtype: str, shape: Shape) -> Array:
     class Memory:
         __array_interface__ = {  # noqa: RUF012
             "version": 3,
-            "data": (address or _NOWHERE, False),
+            "data": (address or _DONE, False),
             "typestr": np.dtype(dtype).str,
             "shape": shape,
         }
@@ -140,11 +112,19 @@ def _array_at(address: int, dtype: str, shape: Shape) -> Array:
     return np.asarray(Memory())
 
 
-# In the order of Call::Question.
-_METHODS = (
-    *(Caller._allocate, Caller._free, Caller._find_kernel, Caller._make_result),
-    *(Caller._find_output, Caller._encode, Caller._decode),
-)
-_WORDS = ctypes.POINTER(ctypes.c_int64)
-_ASK = ctypes.CFUNCTYPE(None, ctypes.py_object, ctypes.c_int64, _WORDS, _WORDS)(Caller._answer)
-_ASK_ADDRESS = ctypes.cast(_ASK, ctypes.c_void_p).value or 0
+def _callback(name: str, signature: Any) -> Any:
+    """An exception cannot pass through the core, so it waits in the caller until the call ends."""
+    method = getattr(Caller, f"_{name}")
+
+    def answer(caller: Caller, *arguments: Any) -> int:
+        try:
+            return method(caller, *arguments) or _DONE
+        except BaseException as error:
+            caller._error = error
+            return 0
+
+    return signature(answer)
+
+
+_CALLBACKS = c.Callbacks(*(_callback(*field[:2]) for field in c.Callbacks._fields_))
+_CALLBACKS_ADDRESS = ctypes.addressof(_CALLBACKS)

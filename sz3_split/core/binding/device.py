@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sz3_split.arrays import Shape, dtype_named
+from sz3_split.core.binding.declarations import ArrayRef
 from sz3_split.core.binding.library import address_of
 
 
@@ -35,9 +36,14 @@ class Device:
     def find_kernel(self, program: str, name: str) -> int:
         raise NotImplementedError
 
-    def words(self, array: Any) -> tuple[int, ...]:
-        """An array as the core's Words::array reads it."""
-        return self.address(array), array.ndim, *array.shape, *self.strides(array)
+    def allocate(self, size: int) -> tuple[Any, int]:
+        """An array of so many bytes, and their address."""
+        data = self.empty((size,), "uint8")
+        return data, self.address(data)
+
+    def reference(self, array: Any, type_code: int) -> ArrayRef:
+        shape, strides = tuple(array.shape), tuple(self.strides(array))
+        return ArrayRef(self.address(array), type_code, array.ndim, shape, strides)
 
 
 HOST = Device()

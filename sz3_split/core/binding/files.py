@@ -1,5 +1,6 @@
 """Whole reads and writes of many runs of a file, in one call that frees the GIL."""
 
+import ctypes
 import errno
 import os
 import threading
@@ -8,16 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sz3_split.core.binding.library import call
+from sz3_split.core.binding.declarations import FileFailure, FileRuns, Staging
+from sz3_split.core.binding.library import address_of, library
 from sz3_split.errors import DeviceError
-
-_NOTHING_MOVED = -1
-_DRIVER_FAILED = -1000
 
 
 class _Busy(threading.local):
     def __init__(self) -> None:
-        self.seconds = np.zeros(1)
+        self.seconds = ctypes.c_double()
 
 
 _busy = _Busy()
@@ -25,7 +24,7 @@ _busy = _Busy()
 
 def busy_seconds() -> float:
     """How long this thread has spent in these calls, without its waits for the GIL."""
-    return float(_busy.seconds[0])
+    return _busy.seconds.value
 
 
 class GpuBytes(NamedTuple):
@@ -33,8 +32,7 @@ class GpuBytes(NamedTuple):
 
     address: int
     size: int
-    stage: NDArray[np.uint64]
-    """The struct in system/staging.cpp."""
+    staging: Staging
 
 
 Buffer = NDArray[np.uint8] | GpuBytes
@@ -44,13 +42,8 @@ def read_runs(
     descriptor: int, out: Buffer, offsets: NDArray[np.int64], lengths: NDArray[np.int64]
 ) -> None:
     """Raises EOFError if the file ends within a run."""
-    assert lengths.sum() == out.size
-    runs = descriptor, offsets, lengths, offsets.size
-    if isinstance(out, GpuBytes):
-        status = call("read_runs_to_gpu", *runs, *out, _busy.seconds)
-    else:
-        status = call("read_runs", *runs, out, _busy.seconds)
-    if status == _NOTHING_MOVED:
+    status = library().szs_read_runs(*_arguments(descriptor, out, offsets, lengths), _busy.seconds)
+    if status == FileFailure.kNothingMoved:
         raise EOFError
     _check(status)
 
@@ -64,20 +57,25 @@ def write_runs(
     eager: bool,
 ) -> None:
     """With `eager`, the data starts for the disk at once."""
-    assert lengths.sum() == data.size
-    runs = descriptor, offsets, lengths, offsets.size
-    if isinstance(data, GpuBytes):
-        status = call("write_runs_from_gpu", *runs, *data, eager, _busy.seconds)
-    else:
-        status = call("write_runs", *runs, data, eager, _busy.seconds)
-    _check(errno.EIO if status == _NOTHING_MOVED else status)
+    arguments = _arguments(descriptor, data, offsets, lengths)
+    status = library().szs_write_runs(*arguments, eager, _busy.seconds)
+    _check(errno.EIO if status == FileFailure.kNothingMoved else status)
+
+
+def _arguments(
+    descriptor: int, buffer: Buffer, offsets: NDArray[np.int64], lengths: NDArray[np.int64]
+) -> tuple[FileRuns, int, Staging | None]:
+    assert lengths.sum() == buffer.size
+    runs = FileRuns(descriptor, offsets.size, address_of(offsets), address_of(lengths))
+    if isinstance(buffer, GpuBytes):
+        return runs, buffer.address, buffer.staging
+    return runs, address_of(buffer), None
 
 
 def _check(status: int) -> None:
-    if status < _DRIVER_FAILED:
+    if (code := FileFailure.kDriverFailed - status) > 0:
         raise DeviceError(
-            f"a copy to or from the GPU failed with status {_DRIVER_FAILED - status}; "
-            "check the card and its driver"
+            f"a copy to or from the GPU failed with status {code}; check the card and its driver"
         )
     if status:
         raise OSError(status, os.strerror(status))

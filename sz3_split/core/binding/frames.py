@@ -1,20 +1,18 @@
 """Frames, through the code that the C library runs."""
 
 import ctypes
-import struct
 from collections.abc import Callable
 from typing import Any
 
-from sz3_split.arrays import Array, Shape
-from sz3_split.choices import ERROR_MODES, TYPE_NAMES
-from sz3_split.core.binding.caller import Caller, pack
+from sz3_split.arrays import Shape
+from sz3_split.choices import TYPE_CODES
+from sz3_split.core.binding.caller import Caller
+from sz3_split.core.binding.declarations import sz3_split_options
 from sz3_split.core.binding.device import Device
-from sz3_split.core.binding.library import address_of
+from sz3_split.core.binding.library import library
 
-COMPRESSORS = ("spline", "lossless")
-
-# sz3_split_options.
-_OPTIONS = struct.Struct("<d4iQq2iQq64x")
+# As sz3_split_compressor numbers them.
+COMPRESSOR_CODES = {"spline": 0, "lossless": 1}
 
 _new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t)(
     ("PyBytes_FromStringAndSize", ctypes.pythonapi)
@@ -24,44 +22,21 @@ _address_of_bytes = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(
 )
 
 
-def options(
-    bound: float,
-    error_mode: str,
-    compressor: str,
-    logscale: bool,
-    allow_outliers: bool,
-    fills: Array,
-    rewritable: bool,
-    high_effort: bool,
-    kept: Array,
-) -> bytes:
-    """They point into `fills` and `kept`."""
-    choices = ERROR_MODES.index(error_mode), COMPRESSORS.index(compressor)
-    return _OPTIONS.pack(
-        bound,
-        *choices,
-        logscale,
-        allow_outliers,
-        address_of(fills),
-        fills.size,
-        rewritable,
-        high_effort,
-        address_of(kept),
-        kept.size,
-    )
-
-
-def encode(device: Device, array: Any, dtype: str, packed_options: bytes, as_bytes: bool) -> Any:
+def encode(
+    device: Device, array: Any, dtype: str, options: sz3_split_options, as_bytes: bool
+) -> Any:
     """The frame is a uint8 array of the device, or with `as_bytes` a `bytes` object."""
     caller = Caller(device, make_result=_unwritten_bytes if as_bytes else None)
-    caller.call("encode_frame", TYPE_NAMES.index(dtype), pack(device.words(array)), packed_options)
+    caller.call(library().szs_encode_frame, device.reference(array, TYPE_CODES[dtype]), options)
     return caller.result
 
 
-def decode(device: Device, frame: Any, find_output: Callable[[str, Shape], Any]) -> Any:
+def decode(
+    device: Device, frame: Any, find_output: Callable[[str, Shape], Any], threads: int
+) -> Any:
     """`find_output` is asked for an array once the frame has passed its checksum."""
     caller = Caller(device, find_output=find_output)
-    caller.call("decode_frame", device.address(frame), len(frame))
+    caller.call(library().szs_decode_frame, device.address(frame), len(frame), threads)
     return caller.result
 
 

@@ -3,14 +3,13 @@
 import ctypes
 import functools
 import os
-import struct
 from collections.abc import Sequence
 
-from sz3_split.core.binding.library import installed_file
+from sz3_split.core.binding.declarations import sz3_split_hdf5_options
+from sz3_split.core.binding.library import checked, installed_file, library
 
 FILTER_ID = 54106
-
-_WRITE_ONCE, _POINTWISE, _LOGSCALE, _HIGH_EFFORT, _KEEPS = 1, 2, 4, 8, 16
+_MOST_PARAMETERS = 80
 
 
 def plugin_file() -> str:
@@ -26,21 +25,15 @@ def filter_class() -> int:
 
 
 def parameters(
-    bound: float,
-    fills: Sequence[float],
-    kept: Sequence[float],
-    *,
-    write_once: bool,
-    pointwise: bool,
-    logscale: bool,
-    high_effort: bool,
+    fills: Sequence[float] = (), kept: Sequence[float] = (), **fields: float
 ) -> tuple[int, ...]:
-    flags = _WRITE_ONCE * write_once | _POINTWISE * pointwise | _LOGSCALE * logscale
-    flags |= _HIGH_EFFORT * high_effort | _KEEPS * bool(kept)
-    rest = struct.pack("<Id", flags, bound) + _counted(fills) + _counted(kept) * bool(kept)
-    words = struct.unpack(f"<{len(rest) // 4}I", rest)
-    return 1 + len(words), *words
-
-
-def _counted(numbers: Sequence[float]) -> bytes:
-    return struct.pack(f"<I{len(numbers)}d", len(numbers), *numbers)
+    """The cd_values of a dataset. `fields` are the numbers of sz3_split_hdf5_options."""
+    options = sz3_split_hdf5_options(
+        fill_values=(ctypes.c_double * len(fills))(*fills),
+        fill_count=len(fills),
+        keep_values=(ctypes.c_double * len(kept))(*kept),
+        keep_count=len(kept),
+        **fields,
+    )
+    words = (ctypes.c_uint * _MOST_PARAMETERS)()
+    return tuple(words[: checked(library().sz3_split_hdf5_parameters(words, len(words), options))])

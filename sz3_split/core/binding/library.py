@@ -1,27 +1,21 @@
-"""Loads the core, and calls into it without the GIL."""
+"""Loads the core. Calls into it free the GIL."""
 
 import ctypes
 import functools
 import os
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from sz3_split import core
+from sz3_split.core.binding.declarations import FUNCTIONS, Failure
 from sz3_split.errors import DamageError, DeviceError, Error, UsageError
 
 ISA_VARIABLE = "SZ3_SPLIT_ISA"
+BUILDS = ("portable", "avx2", "avx512")
 
-_BUILDS = ("portable", "avx2", "avx512")
 _FIRST_BYTE: Any = ctypes.c_char.from_buffer
-_PARAMETERS: dict[type, Any] = {float: ctypes.c_double, bytes: ctypes.c_char_p}
-
-# These are in sz3_split.h and common/failure.hpp.
-_DAMAGED, _NO_MEMORY, _NEWER, _GPU_FAILED = -1, -2, -5, -100
 _GPU_OUT_OF_MEMORY = "2"
-
-_functions: dict[str, Any] = {}
 
 
 def installed_file(name: str) -> str:
@@ -33,39 +27,16 @@ def installed_file(name: str) -> str:
 
 
 @functools.cache
-def _library() -> ctypes.CDLL:
-    library = ctypes.CDLL(installed_file("libdriver.so"))
-    isa, usable = os.environ.get(ISA_VARIABLE), _BUILDS[: library.szs_best_build() + 1]
+def library() -> ctypes.CDLL:
+    loaded = ctypes.CDLL(installed_file("libdriver.so"))
+    for name, (result, *parameters) in FUNCTIONS.items():
+        function = getattr(loaded, name)
+        function.restype, function.argtypes = result, parameters
+    isa, usable = os.environ.get(ISA_VARIABLE), BUILDS[: loaded.szs_best_build() + 1]
     if isa and isa not in usable:
         raise UsageError(f"{ISA_VARIABLE} is {isa!r}; this processor runs {' or '.join(usable)}")
-    library.szs_choose_build(ctypes.c_int64(usable.index(isa or usable[-1])))
-    return library
-
-
-def instruction_sets() -> list[str]:
-    """The builds that this processor can run, fastest first."""
-    return list(_BUILDS[call("best_build") :: -1])
-
-
-def choose_again() -> None:
-    """Heed a change of the variable that picks the build."""
-    _library.cache_clear()
-    _functions.clear()
-
-
-def call(name: str, *arguments: int | float | bytes | NDArray[Any]) -> int:
-    """Call `szs_<name>`. Its parameters are 64-bit integers, doubles, or pointers to dense data."""
-    function = _functions.get(name) or _declare(name, arguments)
-    result: int = function(*[address_of(a) if isinstance(a, np.ndarray) else a for a in arguments])
-    return result
-
-
-def _declare(name: str, arguments: tuple[object, ...]) -> Any:
-    function = _library()[f"szs_{name}"]
-    function.restype = ctypes.c_int64
-    function.argtypes = [_PARAMETERS.get(type(each), ctypes.c_int64) for each in arguments]
-    _functions[name] = function
-    return function
+    loaded.szs_choose_build(usable.index(isa or usable[-1]))
+    return loaded
 
 
 def address_of(array: NDArray[Any]) -> int:
@@ -79,22 +50,30 @@ def checked(result: int) -> int:
     """Turn the core's failure codes into exceptions."""
     if result >= 0:
         return result
-    if result == _NO_MEMORY:
+    if result == Failure.SZ3_SPLIT_NO_MEMORY:
         raise MemoryError
-    reason = ctypes.string_at(call("latest_reason")).decode()
-    if result == _GPU_FAILED:
+    reason = library().szs_latest_reason().decode()
+    if result == Failure.kGpuFailed:
         advice = "free some memory" if reason == _GPU_OUT_OF_MEMORY else "check it and its driver"
         raise DeviceError(f"the GPU failed with status {reason}; {advice}")
-    if result == _NEWER:
+    if result == Failure.SZ3_SPLIT_NEWER:
         raise Error(f"{reason}; upgrade sz3_split")
-    raise (DamageError if result == _DAMAGED else UsageError)(reason)
+    raise (DamageError if result == Failure.SZ3_SPLIT_DAMAGED else UsageError)(reason)
+
+
+def keep_freed_memory() -> None:
+    """Make the allocator reuse one tile's buffers for the next, as fresh pages cost a fault each.
+
+    This changes the whole process, so it is for the command line and for workers only.
+    """
+    library().szs_keep_freed_memory(48 << 20)
 
 
 class default_float_mode:
     """Makes this thread round to nearest and keep subnormals, whatever other libraries have set."""
 
     def __enter__(self) -> None:
-        self._callers_mode = call("enter_default_float_mode")
+        self._callers_mode = library().szs_enter_default_float_mode()
 
     def __exit__(self, *_: object) -> None:
-        call("leave_default_float_mode", self._callers_mode)
+        library().szs_leave_default_float_mode(self._callers_mode)

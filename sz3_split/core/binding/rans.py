@@ -1,6 +1,5 @@
 """Order-0 rANS over the byte planes of arrays, on the CPU or a GPU."""
 
-import enum
 import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sz3_split.core.binding.caller import Caller, pack
+from sz3_split.core.binding.caller import Caller
+from sz3_split.core.binding.declarations import RansItem, RansStep
 from sz3_split.core.binding.device import Device
-from sz3_split.core.binding.library import address_of, call, checked
+from sz3_split.core.binding.library import address_of, checked, library
 
 DEFAULT_BITS = 12
 
@@ -18,7 +18,7 @@ DEFAULT_BITS = 12
 @functools.lru_cache
 def bound(count: int, width: int) -> int:
     """The largest stream for `count` values of `width` bytes."""
-    return call("rans_max_size", count, width)
+    return int(library().szs_rans_max_size(count, width))
 
 
 def encode(
@@ -33,13 +33,15 @@ def encode(
     if out is None:
         out = np.empty(largest, np.uint8)
     assert out.size >= largest
-    size = call("rans_encode", values, values.size, values.itemsize, floats, bits, out)
+    source = address_of(values), values.size, values.itemsize, floats
+    size = library().szs_rans_encode(*source, bits, address_of(out))
     return out[: checked(size)]
 
 
 def decode(stream: NDArray[np.uint8], out: NDArray[Any], *, floats: bool) -> None:
     """Fill `out`, which has the size and width of the array that was coded."""
-    checked(call("rans_decode", stream, stream.size, out, out.size, out.itemsize, floats))
+    target = address_of(out), out.size, out.itemsize, floats
+    checked(library().szs_rans_decode(address_of(stream), stream.size, *target))
 
 
 class Item(NamedTuple):
@@ -51,21 +53,12 @@ class Item(NamedTuple):
     head: bytes
 
 
-class Step(enum.IntEnum):
-    """The methods of rans::Batch, in core/rans/gpu/batch.hpp."""
-
-    ENCODE = 0
-    MEASURE = 1
-    PACK = 2
-    DECODE = 3
-
-
 @functools.lru_cache
 def scratch_size(items: tuple[Item, ...]) -> int:
     """The bytes of scratch memory, of any alignment, that a GPU needs in either direction."""
     nowhere = [0] * len(items)
     sources = _sources(items, nowhere, [(0, 0)] * len(items), 0)
-    return checked(call("rans_scratch_size", len(items), sources))
+    return checked(library().szs_rans_scratch_size(len(items), sources))
 
 
 class Batch(NamedTuple):
@@ -78,7 +71,7 @@ class Batch(NamedTuple):
 
     def queue(
         self,
-        step: Step,
+        step: RansStep,
         streams: Sequence[Any] | None,
         bits: int = DEFAULT_BITS,
         sizes: Any = None,
@@ -91,16 +84,16 @@ class Batch(NamedTuple):
         sources = len(items), _sources(items, self.addresses, spans, address_of(heads))
         results = (0 if array is None else address(array) for array in (sizes, sound))
         Caller(self.device).call_on_current_device(
-            "rans_on_gpu", step, *sources, address(self.scratch), bits, *results
+            library().szs_rans_on_gpu, step, *sources, address(self.scratch), bits, *results
         )
 
 
 def _sources(
     items: Sequence[Item], addresses: Sequence[int], streams: Sequence[tuple[int, int]], heads: int
-) -> bytes:
+) -> Any:
     """`heads` is the address of the items' heads, one after another."""
-    words: list[int] = []
-    for item, address, stream in zip(items, addresses, streams, strict=True):
-        words += address, *item[:3], *stream, heads, len(item.head)
+    sources = (RansItem * len(items))()
+    for i, (item, address, stream) in enumerate(zip(items, addresses, streams, strict=True)):
+        sources[i] = RansItem(address, *item[:3], stream, (heads, len(item.head)))
         heads += len(item.head)
-    return pack(words)
+    return sources

@@ -1,56 +1,42 @@
 """Batches of tiles through the core's stages, and what it knows of ranges and bounds."""
 
-import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sz3_split.arrays import Array, Shape
-from sz3_split.choices import ERROR_MODES, TYPE_NAMES
-from sz3_split.core.binding.caller import Caller, ForeignCodec, pack, word_of
+from sz3_split.arrays import Array, Shape, as_bytes
+from sz3_split.choices import MODE_CODES, TYPE_CODES
+from sz3_split.core.binding import declarations as c
+from sz3_split.core.binding.caller import Caller, ForeignCodec
 from sz3_split.core.binding.device import HOST, Device
-from sz3_split.core.binding.library import address_of, call, checked
-from sz3_split.settings import Settings
+from sz3_split.core.binding.library import address_of, checked, library
+from sz3_split.settings import Coding, Settings
 
 _MOST_EXTREMES = 36
-
-# Quality, in tile/quality.hpp.
-_QUALITY = np.dtype(
-    [
-        ("counts", "u8", 4),
-        ("max_errors", "f8", 2),
-        ("sums", "i8", (4, 3)),
-        ("has_range", "u8", 2),
-        ("ends", "u8", 8),
-    ]
-)
 
 
 class Payloads(NamedTuple):
     data: Any
     """The payloads one after another, with a gap before each and after the last."""
-    sizes: Array
-    ranges: Array
-    """Each tile's least and greatest value that is not in its mask; inf and -inf if unknown."""
+    outcomes: Sequence[c.TileOutcome]
 
 
 def encode(
     settings: Settings, tiles: Sequence[Any], gap: int, device: Device, codec: ForeignCodec | None
 ) -> Payloads:
     """With a foreign codec, the tiles and the payloads are on the host, whatever the device."""
-    sizes, ranges = np.empty(len(tiles), np.int64), np.empty((len(tiles), 2))
-    caller = Caller(device, codec, _host_bytes if codec else None)
-    arrays = _arrays(HOST if codec else device, tiles)
-    caller.call("encode_tiles", _packed(settings), *arrays, gap, sizes, ranges)
-    return Payloads(caller.result, sizes, ranges)
+    holder, outcomes = HOST if codec else device, (c.TileOutcome * len(tiles))()
+    caller = Caller(device, codec, holder.allocate)
+    caller.call(library().szs_encode_tiles, *_batch(settings, holder, tiles), gap, outcomes)
+    return Payloads(caller.result, outcomes[:])
 
 
 def encode_chunk(settings: Settings, values: Any, device: Device) -> Any:
     """A frame on the device, for a part of an array whose bound is settled."""
-    caller = Caller(device)
-    caller.call("encode_chunk", _packed(settings), pack(device.words(values)))
+    caller, (reference, _, array) = Caller(device), _batch(settings, device, [values])
+    caller.call(library().szs_encode_chunk, reference, array)
     return caller.result
 
 
@@ -62,8 +48,8 @@ def decode(
     codec: ForeignCodec | None,
 ) -> None:
     holder = HOST if codec else device
-    spans = _spans(holder, payloads)
-    Caller(device, codec).call("decode_tiles", _packed(settings), *_arrays(holder, outs), spans)
+    arguments = *_batch(settings, holder, outs), _spans(holder, payloads)
+    Caller(device, codec).call(library().szs_decode_tiles, *arguments)
 
 
 def preview(
@@ -79,62 +65,71 @@ def preview(
 
     The steps are powers of two, and the tiles have at most four axes.
     """
-    holder = HOST if codec else device
-    padded = (
-        pack([n for each in part for n in (1, 1, 1, 1, *each)[-4:]]) for part in (shapes, steps)
-    )
-    arrays = *_arrays(holder, outs), _spans(holder, payloads)
-    Caller(device, codec).call("preview_tiles", _packed(settings), *arrays, *padded)
+    holder, previews = HOST if codec else device, (c.Preview * len(outs))()
+    for i, pair in enumerate(zip(shapes, steps, strict=True)):
+        previews[i] = c.Preview(*((1, 1, 1, 1, *lengths)[-4:] for lengths in pair))
+    arguments = *_batch(settings, holder, outs), _spans(holder, payloads), previews
+    Caller(device, codec).call(library().szs_preview_tiles, *arguments)
 
 
 def measure(
     settings: Settings, originals: Sequence[Any], decoded: Sequence[Any], device: Device
-) -> Array:
-    """A record for each pair of tiles."""
-    count, wanted = _arrays(device, originals)
-    out = np.empty(count, _QUALITY)
-    arrays = count, wanted, _arrays(device, decoded)[1]
-    Caller(device).call("measure_tiles", _packed(settings), *arrays, out)
-    return out
+) -> list[bytes]:
+    """A `Quality` struct for each pair of tiles."""
+    out, (_, _, found) = (c.Quality * len(originals))(), _batch(settings, device, decoded)
+    Caller(device).call(
+        library().szs_measure_tiles, *_batch(settings, device, originals), found, out
+    )
+    return list(map(bytes, out))
 
 
-def find_extremes(settings: Settings, tiles: Sequence[Any], device: Device = HOST) -> Array:
+def find_extremes(coding: Coding, tiles: Sequence[Any], device: Device = HOST) -> Array:
     """The few least and greatest values that are not missing. One that repeats is given twice."""
-    out = np.empty(_MOST_EXTREMES, settings.dtype)
-    count = Caller(device).call("find_extremes", _packed(settings), *_arrays(device, tiles), out)
-    return out[:count]
+    out, batch = np.empty(_MOST_EXTREMES, coding.dtype), _batch(coding, device, tiles)
+    return out[: Caller(device).call(library().szs_find_extremes, *batch, address_of(out))]
 
 
-def with_absolute_bound(
-    settings: Settings, error_mode: str, allow_outliers: bool, extremes: Array
+def settle(
+    coding: Coding, error_mode: str, number: float, allow_outliers: bool, extremes: Array
 ) -> Settings:
-    """`settings.bound` is the number that the user gave."""
-    bounds, mode = np.empty(2), ERROR_MODES.index(error_mode)
-    arrays = _arrays(HOST, [extremes] if extremes.size else [])
-    checked(call("absolute_bounds", _packed(settings), mode, allow_outliers, *arrays, bounds))
-    bound, rms_bound = bounds.tolist()
-    return dataclasses.replace(settings, bound=bound, rms_bound=rms_bound or None)
+    """The absolute bounds that a number in an error mode means, for an array of these extremes."""
+    cached, _, array = _batch(coding, HOST, [extremes])
+    found = c.SettingsRef.from_buffer_copy(cached)
+    checked(library().szs_settle(found, MODE_CODES[error_mode], number, allow_outliers, array))
+    return coding.settled(found.bound, found.rms_bound or None)
 
 
-def _host_bytes(size: int) -> tuple[Array, int]:
-    data = np.empty(size, np.uint8)
-    return data, address_of(data)
+def _spans(device: Device, payloads: Sequence[Any]) -> Any:
+    spans = [c.Bytes(device.address(data), data.size) for data in payloads]
+    return (c.Bytes * len(spans))(*spans)
 
 
-def _spans(device: Device, payloads: Sequence[Any]) -> bytes:
-    return pack([word for data in payloads for word in (device.address(data), data.size)])
-
-
-def _arrays(device: Device, arrays: Sequence[Any]) -> tuple[int, bytes]:
-    return len(arrays), pack([word for array in arrays for word in device.words(array)])
+def _batch(coding: Coding, device: Device, tiles: Sequence[Any]) -> tuple[c.SettingsRef, int, Any]:
+    """The three arguments that most functions take after their `Call`."""
+    settings = _reference(coding)
+    arrays = [device.reference(tile, settings.type) for tile in tiles]
+    return settings, len(arrays), (c.ArrayRef * len(arrays))(*arrays)
 
 
 @functools.lru_cache(maxsize=64)
-def _packed(settings: Settings) -> bytes:
-    """As settings_from in api/tiles.cpp reads them."""
-    fields = TYPE_NAMES.index(settings.dtype.name), settings.codec.id, settings.codec.version
-    bounds = word_of(settings.bound), word_of(settings.rms_bound or 0)
-    counts = settings.fills.size, settings.valid_range.size, settings.kept.size
-    flags = settings.logscale, settings.entropy, settings.high_effort
-    words = pack((*fields, *bounds, *flags, word_of(settings.packed_origin), *counts))
-    return words + settings.fill_bytes + settings.valid_bytes + settings.keep_bytes
+def _reference(coding: Coding) -> c.SettingsRef:
+    def span(data: bytes) -> c.Bytes:
+        return c.Bytes(address_of(as_bytes(data)), len(data))
+
+    reference = c.SettingsRef(
+        type=TYPE_CODES[coding.dtype.name],
+        compressor=coding.codec.id,
+        version=coding.codec.version,
+        logscale=coding.logscale,
+        entropy=coding.entropy,
+        high_effort=coding.high_effort,
+        packed_origin=coding.packed_origin,
+        fills=span(coding.fill_bytes),
+        valid_range=span(coding.valid_bytes),
+        kept_values=span(coding.keep_bytes),
+    )
+    # It points into the coding's bytes, and may outlive its place in the cache.
+    reference.coding = coding
+    if isinstance(coding, Settings):
+        reference.bound, reference.rms_bound = coding.bound, coding.rms_bound or 0
+    return reference

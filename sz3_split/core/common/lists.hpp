@@ -1,4 +1,4 @@
-// The two operations with which a stage turns the tiles of a batch into its tasks.
+// The operations with which a stage turns the tiles of a batch into its tasks.
 #pragma once
 
 #include <vector>
@@ -10,6 +10,11 @@ std::vector<Item*> those(std::vector<Item>& items, Wanted wanted) {
   for (Item& item : items)
     if (wanted(item)) chosen.push_back(&item);
   return chosen;
+}
+
+template <class Item>
+std::vector<Item> part_of(const std::vector<Item>& items, std::size_t first, std::size_t end) {
+  return {items.begin() + first, items.begin() + end};
 }
 
 // What `make` gives for each item.

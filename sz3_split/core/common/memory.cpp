@@ -73,6 +73,8 @@ class HostMemory final : public Memory {
 
   void free_idle() noexcept { trim(0); }
 
+  size_t busy_bytes() const { return busy_bytes_; }
+
   size_t limit = ~size_t{0};
 
  private:
@@ -108,6 +110,17 @@ class HostMemory final : public Memory {
   bool is_retired_ = false;
 };
 
+class HeapMemory final : public Memory {
+ public:
+  u8* acquire(size_t size) override {
+    void* start = nullptr;
+    if (posix_memalign(&start, 64, size + 2 * kSlackBytes)) throw std::bad_alloc();
+    return static_cast<u8*>(start) + kSlackBytes;
+  }
+
+  void release(u8* data) noexcept override { std::free(data - kSlackBytes); }
+};
+
 // It is never destroyed, because calls can come after a thread's destructors have run: HDF5 writes
 // its last chunks from atexit.
 HostMemory& this_threads() {
@@ -126,7 +139,16 @@ HostMemory& this_threads() {
 Memory& host_memory() { return this_threads(); }
 void free_idle_host_memory() { this_threads().free_idle(); }
 
-MemoryLimit::MemoryLimit(size_t bytes) {
-  this_threads().limit = bytes - std::min(bytes, kListBytes);
+Memory& heap_memory() {
+  static HeapMemory memory;
+  return memory;
 }
-MemoryLimit::~MemoryLimit() { this_threads().limit = ~size_t{0}; }
+
+MemoryLimit::MemoryLimit(size_t bytes) : outer_limit_(this_threads().limit) {
+  const size_t allowed = std::min(bytes - std::min(bytes, kListBytes), room());
+  this_threads().limit = this_threads().busy_bytes() + allowed;
+}
+
+MemoryLimit::~MemoryLimit() { this_threads().limit = outer_limit_; }
+
+size_t MemoryLimit::room() { return this_threads().limit - this_threads().busy_bytes(); }

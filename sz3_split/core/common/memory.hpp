@@ -21,15 +21,24 @@ class Memory {
 Memory& host_memory();
 constexpr size_t kSlackBytes = 512;
 
+// Like host_memory(), but any thread may release what another has acquired. It keeps nothing.
+Memory& heap_memory();
+
 // Gives back to the system what host_memory() keeps for the next call.
 void free_idle_host_memory();
 
-// While it lives, this thread's host_memory() refuses to hold more than so many bytes.
+// While it lives, this thread's host_memory() refuses to lend more than so many further bytes.
 class MemoryLimit {
  public:
   explicit MemoryLimit(size_t bytes);
   ~MemoryLimit();
   MemoryLimit(const MemoryLimit&) = delete;
+
+  // What this thread's limit still allows.
+  static size_t room();
+
+ private:
+  size_t outer_limit_;
 };
 
 // Owns one piece of memory.

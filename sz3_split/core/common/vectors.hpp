@@ -80,14 +80,14 @@ INLINE u32xN estimate_quotient(u32xN numerator, u32xN denominator) {
       0xFFFF, to_floats(i32xN(numerator)) / to_floats(i32xN(denominator))));
 }
 
-INLINE u32xN refilled(const u16*& words, u32xN states, u32 lowest) {
+INLINE u32xN renormalize_decode(const u16*& words, u32xN states, u32 lowest) {
   const __mmask16 low = _mm512_cmplt_epu32_mask(__m512i(states), _mm512_set1_epi32(lowest));
   const __m512i next = _mm512_maskz_expand_epi32(low, __m512i(load_widened(words)));
   words += __builtin_popcount(low);
   return u32xN(_mm512_mask_or_epi32(__m512i(states), low, __m512i(states << 16), next));
 }
 
-INLINE u32xN relieved(u16*& words, u32xN states, u32xN sizes, u32xN limits) {
+INLINE u32xN renormalize_encode(u16*& words, u32xN states, u32xN sizes, u32xN limits) {
   const __mmask16 full = _mm512_cmpge_epu32_mask(__m512i(sizes), __m512i(limits));
   const int count = __builtin_popcount(full);
   const __m512i packed = _mm512_maskz_compress_epi32(full, __m512i(states));
@@ -144,7 +144,7 @@ struct WordShuffles {
 constexpr WordShuffles kWordShuffles;
 
 // Shifts the next word into each state that is below the lowest. May read a word for each lane.
-INLINE u32xN refilled(const u16*& words, u32xN states, u32 lowest) {
+INLINE u32xN renormalize_decode(const u16*& words, u32xN states, u32 lowest) {
   const i32xN chosen = i32xN(states) < i32(lowest);
   const u64 lanes = u32(_mm256_movemask_ps(__m256(chosen)));
   const __m256i next = _mm256_broadcastsi128_si256(load<__m128i>(words));
@@ -155,7 +155,7 @@ INLINE u32xN refilled(const u16*& words, u32xN states, u32 lowest) {
 
 // Shifts a word out of each state whose size has reached its limit, and puts those in order before
 // `words`. May overwrite a word for each lane.
-INLINE u32xN relieved(u16*& words, u32xN values, u32xN sizes, u32xN limits) {
+INLINE u32xN renormalize_encode(u16*& words, u32xN values, u32xN sizes, u32xN limits) {
   const i32xN left_out = i32xN(limits) > i32xN(sizes);
   const u64 lanes = u32(_mm256_movemask_ps(__m256(left_out)));
   const __m256i halves =
@@ -194,7 +194,7 @@ INLINE u32xN estimate_quotient(u32xN numerator, u32xN denominator) {
   return numerator / denominator;
 }
 
-INLINE u32xN refilled(const u16*& words, u32xN states, u32 lowest) {
+INLINE u32xN renormalize_decode(const u16*& words, u32xN states, u32 lowest) {
   for (int lane = 0; lane < 8; ++lane) {
     const bool is_low = states[lane] < lowest;
     states[lane] = is_low ? states[lane] << 16 | *words : states[lane];
@@ -203,7 +203,7 @@ INLINE u32xN refilled(const u16*& words, u32xN states, u32 lowest) {
   return states;
 }
 
-INLINE u32xN relieved(u16*& words, u32xN states, u32xN sizes, u32xN limits) {
+INLINE u32xN renormalize_encode(u16*& words, u32xN states, u32xN sizes, u32xN limits) {
   for (int lane = 7; lane >= 0; --lane) {
     words[-1] = states[lane];
     words -= sizes[lane] >= limits[lane];

@@ -1,10 +1,12 @@
 #include "frame/frame.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <numeric>
 
 #include "common/failure.hpp"
 #include "common/lists.hpp"
+#include "common/threads.hpp"
 #include "tile/bounds.hpp"
 #include "tile/coder.hpp"
 
@@ -23,6 +25,12 @@ constexpr i64 kLongestNumber = 9;
 // An array of up to kUsualTile values is one tile. A reader takes tiles up to kLargestTile.
 constexpr i64 kUsualTile = 1 << 21, kLargestTile = 1 << 22;
 constexpr i64 kTilesAtOnce = 1024;
+// Hashing or copying less than this does not repay the start of a thread.
+constexpr i64 kBytesForAThread = 2 << 20;
+// What sz3_split.h promises that decoding a tile needs at most.
+constexpr i64 kDecoderBytes = 4 << 20, kDecoderBytesAValue = 64;
+
+i64 threads_for(i64 bytes, i64 offered) { return std::min(offered, bytes / kBytesForAThread); }
 
 // A regular grid of tiles over a folded array, numbered in C order.
 struct Grid {
@@ -65,13 +73,16 @@ struct Grid {
 };
 
 // Its pieces can be hashed at once.
-u64 checksum_of(Device& device, Bytes bytes) {
+u64 checksum_of(Device& device, Bytes bytes, i64 threads) {
   List<ChecksumTask> tasks;
   for (i64 start = 0; start < bytes.size; start += kChecksumPiece)
     tasks.push_back(
         {{bytes.data + start, std::min(kChecksumPiece, bytes.size - start)}, tasks.size()});
-  const List<u64> hashes = device.checksums(tasks);
-  return std::accumulate(hashes.begin(), hashes.end(), u64{0});
+  std::atomic<u64> sum{0};
+  share_out(threads_for(bytes.size, threads), tasks.size(), [&](i64 first, i64 end) {
+    for (const u64 hash : device.checksums(part_of(tasks, first, end))) sum += hash;
+  });
+  return sum;
 }
 
 Settings settings_of(Type type, const sz3_split_options& options) {
@@ -98,12 +109,12 @@ Settings settings_of(Type type, const sz3_split_options& options) {
   require_argument(0 <= options.keep_count && options.keep_count <= SZ3_SPLIT_MAX_KEEP_VALUES &&
                        (options.keep_values || options.keep_count == 0),
                    "there may be up to 10 values to keep");
+  require_argument(options.threads >= 0, "the number of threads is negative");
   const Compressor compressor = is_lossless ? Compressor::kLossless : Compressor::kSpline;
-  // Adding 0 turns -0 into 0.
   return {type,
           compressor,
           newest_version(compressor),
-          bound + 0,
+          0,
           0,
           options.logscale != 0,
           false,
@@ -135,7 +146,7 @@ Pieces body_of(const Grid& grid, const List<CodedTile>& coded) {
 }
 
 // Copies between two views of a whole array, in parts that are small enough for any device.
-void copy_whole(Device& device, Type type, const View& to, const View& from) {
+void copy_whole(Device& device, Type type, const View& to, const View& from, i64 threads) {
   const auto parts_of = [](const View& view) {
     Grid grid({view, kAxes});
     grid.cut();
@@ -144,34 +155,52 @@ void copy_whole(Device& device, Type type, const View& to, const View& from) {
   const List<Tile> targets = parts_of(to), sources = parts_of(from);
   List<CopyTask> tasks;
   for (size_t i = 0; i < targets.size(); ++i) tasks.push_back({targets[i].view, sources[i].view});
-  copy_values(device, type, tasks);
+  share_out(threads, tasks.size(),
+            [&](i64 first, i64 end) { copy_values(device, type, part_of(tasks, first, end)); });
 }
 
-Pieces stored_body_of(Device& device, const Array& array, const View& view, Workspace& workspace) {
+Pieces stored_body_of(Device& device, const Array& array, const View& view, Workspace& workspace,
+                      i64 threads) {
   const int width = width_of(array.type);
   const View dense =
       view.is_dense(width) ? view : view.dense_at(workspace.take(array.bytes()), width);
-  if (dense.data != view.data) copy_whole(device, array.type, dense, view);
+  if (dense.data != view.data) copy_whole(device, array.type, dense, view, threads);
   Pieces body;
-  body.rest({dense.data, array.bytes()});
+  const i64 piece = ceil_div(array.bytes(), greater<i64>(threads, 1));
+  for (i64 start = 0; start < array.bytes(); start += piece)
+    body.rest({dense.data + start, std::min(piece, array.bytes() - start)});
   return body;
 }
 
-i64 write(Device& device, Pieces frame, const Pieces& body,
+i64 write(Device& device, Pieces frame, const Pieces& body, i64 threads,
           const std::function<u8*(i64)>& make_room) {
   frame.append(body);
   u8* const out = make_room(frame.size() + kChecksumBytes);
-  frame.write(device, out);
-  const u64 checksum = checksum_of(device, {out, frame.size()});
+  frame.write(device, out, threads_for(frame.size(), threads));
+  const u64 checksum = checksum_of(device, {out, frame.size()}, threads);
   device.upload(out + frame.size(), &checksum, kChecksumBytes);
   return frame.size() + kChecksumBytes;
 }
 
-i64 encode_with(Device& device, const Array& array,
+// The payloads refer to the workspaces, of which there is one for each tile.
+List<CodedTile> encode_on_threads(const Coder& coder, const List<Tile>& tiles, i64 threads,
+                                  List<Workspace>& workspaces) {
+  // The payloads outlive the threads that make them.
+  Memory& memory = threads > 1 && tiles.size() > 1 ? heap_memory() : coder.device.memory();
+  while (workspaces.size() < tiles.size()) workspaces.emplace_back(memory);
+  List<CodedTile> coded(tiles.size());
+  share_out(threads, tiles.size(), [&](i64 first, i64 end) {
+    List<CodedTile> own = encode_tiles(coder, part_of(tiles, first, end), workspaces[first]);
+    std::move(own.begin(), own.end(), coded.begin() + first);
+  });
+  return coded;
+}
+
+i64 encode_with(Device& device, const Array& array, i64 threads,
                 const std::function<Settings(const List<Tile>&)>& settings_for,
                 const std::function<u8*(i64)>& make_room) {
   if (array.size() == 0)
-    return write(device, head_of(settings_for({}), array, true), {}, make_room);
+    return write(device, head_of(settings_for({}), array, true), {}, 1, make_room);
 
   const Folded folded(device, array);
   folded.load();
@@ -179,34 +208,39 @@ i64 encode_with(Device& device, const Array& array,
   grid.cut();
   const List<Tile> tiles = grid.tiles(0, grid.count());
   const Coder coder{settings_for(tiles), device, device, nullptr};
-  Workspace workspace(device.memory());
-  Pieces body = body_of(grid, encode_tiles(coder, tiles, workspace));
+  List<Workspace> workspaces;
+  Pieces body = body_of(grid, encode_on_threads(coder, tiles, threads, workspaces));
   const bool is_stored = body.size() >= array.bytes();
   if (is_stored) {
-    workspace = Workspace(device.memory());
-    body = stored_body_of(device, array, folded.tile().view, workspace);
+    workspaces.clear();
+    body = stored_body_of(device, array, folded.tile().view,
+                          workspaces.emplace_back(device.memory()), threads);
   }
-  return write(device, head_of(coder.settings, array, is_stored), body, make_room);
+  return write(device, head_of(coder.settings, array, is_stored), body, threads, make_room);
 }
 
 }  // namespace
 
 i64 encode_frame(Device& device, const Array& array, const sz3_split_options& options,
                  const std::function<u8*(i64)>& make_room) {
-  const auto settings_for = [&, asked = settings_of(array.type, options)](const List<Tile>& tiles) {
-    return with_absolute_bound(device, asked, sz3_split_error_mode(options.error_mode),
-                               options.allow_outliers, tiles);
+  const Settings unsettled = settings_of(array.type, options);
+  // Adding 0 turns -0 into 0.
+  const Goal goal{sz3_split_error_mode(options.error_mode), options.error_bound + 0,
+                  options.allow_outliers != 0};
+  const auto settings_for = [&](const List<Tile>& tiles) {
+    return settle(device, unsettled, goal, tiles, options.threads);
   };
-  return encode_with(device, array, settings_for, make_room);
+  return encode_with(device, array, options.threads, settings_for, make_room);
 }
 
 i64 encode_frame(Device& device, const Array& array, const Settings& settings,
                  const std::function<u8*(i64)>& make_room) {
   return encode_with(
-      device, array, [&](const List<Tile>&) { return settings; }, make_room);
+      device, array, 1, [&](const List<Tile>&) { return settings; }, make_room);
 }
 
-Frame::Frame(Device& device, Bytes bytes) : device_(device), settings_{} {
+Frame::Frame(Device& device, Bytes bytes, i64 threads)
+    : device_(device), threads_(threads), settings_{} {
   Workspace workspace;
   ByteReader head(fetch({bytes.data, std::min(bytes.size, kFrameOverhead)}, workspace));
   const i64 fetched = head.left();
@@ -220,7 +254,7 @@ Frame::Frame(Device& device, Bytes bytes) : device_(device), settings_{} {
   bytes.size -= kChecksumBytes;
   u64 checksum;
   device.download(&checksum, bytes.data + bytes.size, kChecksumBytes);
-  require_sound(checksum == checksum_of(device, bytes), "its checksum does not match");
+  require_sound(checksum == checksum_of(device, bytes, threads), "its checksum does not match");
 
   const u64 version = field(1), type = field(1), compressor = field(1), stream = field(1);
   const bool is_known =
@@ -282,11 +316,13 @@ Bytes Frame::fetch(Bytes part, Workspace& workspace) const {
 
 void Frame::decode_stored(const Tile& whole) const {
   const int width = width_of(settings_.type);
-  if (whole.view.is_dense(width)) return device_.copy_bytes({{whole.view.data, body_}});
+  if (whole.view.is_dense(width) && threads_ <= 1)
+    return device_.copy_bytes({{whole.view.data, body_}});
   Workspace workspace(device_.memory());
   Bytes values = body_;
   device_.align({&values}, workspace);
-  copy_whole(device_, settings_.type, whole.view, whole.view.dense_at(values.data, width));
+  copy_whole(device_, settings_.type, whole.view, whole.view.dense_at(values.data, width),
+             threads_);
 }
 
 void Frame::decode_tiles(const Tile& whole) const {
@@ -317,6 +353,9 @@ void Frame::decode_tiles(const Tile& whole) const {
   const u64* sizes = read_numbers(count - 1);
 
   const Coder coder{settings_, device_, device_, nullptr};
+  // A limit that suffices for one thread must never fail because there are more.
+  const size_t memory_each = kDecoderBytes + kDecoderBytesAValue * grid.tile_size();
+  const i64 threads = std::min<size_t>(threads_, MemoryLimit::room() / memory_each);
   for (i64 first = 0; first < count; first += kTilesAtOnce) {
     const i64 end = std::min(first + kTilesAtOnce, count);
     List<Bytes> payloads;
@@ -326,6 +365,8 @@ void Frame::decode_tiles(const Tile& whole) const {
       payloads.push_back({rest.data, i64(size)});
       rest = {rest.data + size, rest.size - i64(size)};
     }
-    ::decode_tiles(coder, payloads, grid.tiles(first, end));
+    share_out(threads, end - first, [&](i64 from, i64 to) {
+      ::decode_tiles(coder, part_of(payloads, from, to), grid.tiles(first + from, first + to));
+    });
   }
 }

@@ -9,6 +9,7 @@
 constexpr i64 kFrameOverhead = 64;
 
 // Asks `make_room` for exactly the frame's size in the device's memory, and returns that size.
+// Only the CPU takes more than one thread.
 i64 encode_frame(Device& device, const Array& array, const sz3_split_options& options,
                  const std::function<u8*(i64)>& make_room);
 
@@ -19,7 +20,7 @@ i64 encode_frame(Device& device, const Array& array, const Settings& settings,
 // A frame in a device's memory, whose checksum holds and whose head is sound.
 class Frame {
  public:
-  Frame(Device& device, Bytes bytes);
+  Frame(Device& device, Bytes bytes, i64 threads = 1);
 
   sz3_split_description description() const;
 
@@ -32,6 +33,7 @@ class Frame {
   void decode_tiles(const Tile& whole) const;
 
   Device& device_;
+  i64 threads_;
   Settings settings_;
   List<i64> shape_;
   bool is_stored_;

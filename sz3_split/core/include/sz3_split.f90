@@ -46,7 +46,8 @@ module sz3_split
     integer(c_int32_t) :: high_effort = 0
     type(c_ptr) :: keep_values = c_null_ptr
     integer(c_int64_t) :: keep_count = 0
-    integer(c_int32_t) :: reserved(16) = 0
+    integer(c_int32_t) :: threads = 0
+    integer(c_int32_t) :: reserved(15) = 0
   end type
 
   type, bind(c) :: sz3_split_description
@@ -101,6 +102,16 @@ module sz3_split
       integer(c_size_t), value :: capacity, size, memory_limit
       type(sz3_split_layout), intent(in), optional :: layout
       type(*), intent(in) :: frame(*)
+    end function
+
+    integer(c_int64_t) function sz3_split_decode_on_threads(values, capacity, layout, frame, size, &
+                                                            memory_limit, threads) bind(c)
+      import
+      type(*) :: values(*)
+      integer(c_size_t), value :: capacity, size, memory_limit
+      type(sz3_split_layout), intent(in), optional :: layout
+      type(*), intent(in) :: frame(*)
+      integer(c_int32_t), value :: threads
     end function
 
     integer(c_int64_t) function sz3_split_rans_max_size(type, count) bind(c)

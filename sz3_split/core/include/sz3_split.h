@@ -25,7 +25,9 @@
  * a call, and none need be aligned. A call's input and output must not overlap. Each calling thread
  * keeps up to 96 MiB of working memory for its next call, which is freed when the thread ends.
  *
- * THREADS. Any number of threads may call any function at once. The library starts none itself.
+ * THREADS. Any number of threads may call any function at once. The library starts threads of
+ * its own only where `threads` asks for them, and they end with the call. They share out an array's
+ * tiles, of 2 million values each, and change no byte of a result.
  * A thread's floating-point mode has no effect on a result, and is left as it was found.
  */
 #ifndef SZ3_SPLIT_H
@@ -139,7 +141,8 @@ typedef struct {
                               crosses: with 0, signs hold. They are not missing, and so count in the
                               range. In the array's own type, or for complex in that of a part. */
   int64_t keep_count;      /* 0 to SZ3_SPLIT_MAX_KEEP_VALUES. */
-  int32_t reserved[16];    /* For later releases. They must be 0. */
+  int32_t threads;         /* How many may work on the call, the caller's included. 0 means 1. */
+  int32_t reserved[15];    /* For later releases. They must be 0. */
 } sz3_split_options;
 
 /* The capacity that always suffices for a frame of such an array. It is at most 64 bytes more than
@@ -185,6 +188,13 @@ SZ3_SPLIT_API int64_t sz3_split_describe(sz3_split_description* description, con
 SZ3_SPLIT_API int64_t sz3_split_decode(void* values, size_t capacity,
                                        const sz3_split_layout* layout, const void* frame,
                                        size_t size, size_t memory_limit);
+
+/* The same, on up to so many threads, as in sz3_split_options. They share `memory_limit`, and only
+ * as many run as it has room for. */
+SZ3_SPLIT_API int64_t sz3_split_decode_on_threads(void* values, size_t capacity,
+                                                  const sz3_split_layout* layout, const void* frame,
+                                                  size_t size, size_t memory_limit,
+                                                  int32_t threads);
 
 /* ---------------------------------------------------------------------------------------------
  * The rANS coder alone: lossless order-0 entropy coding of each byte plane of `count` dense values.

@@ -76,8 +76,8 @@ struct BrickNote {
 
 // A segment ends where the costs so far pass a multiple of this. A segment's states take about 100
 // bytes, and a GPU needs many segments to be busy.
-SHARED u64 segment_cost(u64 total_cost, bool works_hard) {
-  const u64 usual = works_hard ? 1200000 : 150000;
+SHARED u64 segment_cost(u64 total_cost, bool high_effort) {
+  const u64 usual = high_effort ? 1200000 : 150000;
   return total_cost / greater<u64>((total_cost + usual / 2) / usual, 1) + 1;
 }
 

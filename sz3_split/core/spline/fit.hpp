@@ -22,8 +22,8 @@ struct Pieces {
   SHARED Pieces(const Pass& pass, Style style)
       : per_row(ceil_div(pass.fresh[kRowAxis], kPiece)),
         all(pass.bricks.planes * pass.bricks.rows * per_row) {
-    const Index wanted = style.works_hard ? clamped<Index>(all / 2, 16, kMostPieces)
-                                          : clamped<Index>(all / 48, 8, kUsualPieces);
+    const Index wanted = style.high_effort ? clamped<Index>(all / 2, 16, kMostPieces)
+                                           : clamped<Index>(all / 48, 8, kUsualPieces);
     count = volume(pass.fresh) < kFewestPointsToTune ? 0 : int(lesser(wanted, all));
   }
 
@@ -39,16 +39,17 @@ struct Pieces {
   }
 };
 
-// How boldly weights are fitted. More samples bear more boldness.
-struct Caution {
+// What keeps a fit from following its samples' noise. More samples need less of it.
+struct Regularization {
   float floor;  // The size, in steps, below which errors count by their squares.
-  double line_doubt, neighbour_doubt;  // For the ridge, in full equations.
+  double line_ridge, neighbour_ridge;  // In full equations.
   double for_time;  // The share of the squared error that further terms must take away.
 };
 
 template <int kLineTerms>
-SHARED constexpr Caution caution_with() {
-  return kLineTerms == kWideWeights ? Caution{12, 3, 0.02, 0} : Caution{4, 60, 0.1, 0.005};
+SHARED constexpr Regularization regularization_for() {
+  return kLineTerms == kWideWeights ? Regularization{12, 3, 0.02, 0}
+                                    : Regularization{4, 60, 0.1, 0.005};
 }
 
 // The squares of 128 such numbers add up within 32 bits.
@@ -95,7 +96,7 @@ struct Samples {
     float steps[kTerms + 1];
     UNROLLED
     for (int k = 0; k <= kTerms; ++k) steps[k] = of[row][k][sample];
-    return {steps, 0.5f, caution_with<kTerms>().floor};
+    return {steps, 0.5f, regularization_for<kTerms>().floor};
   }
 
   // These need the weights that were fitted before them, as floats.
@@ -111,7 +112,7 @@ struct Samples {
       steps[(row + kNeighbours) % kSampleRows] = of[row][0][sample] =
           row ? nearest<float>(residual) : residual;
     }
-    return {steps, 1, caution_with<kTerms>().floor};
+    return {steps, 1, regularization_for<kTerms>().floor};
   }
 
   SHARED void find_innovation(const float* weights, int sample) {
@@ -126,7 +127,7 @@ struct Samples {
     const float sides = nearest<float>(own[-1]) + nearest<float>(own[1]);
     const float steps[] = {sides,
                            u32(sample % kPiece - 1) < kPiece - 2 ? *own : not_a_number<float>()};
-    return {steps, 1, caution_with<kTerms>().floor};
+    return {steps, 1, regularization_for<kTerms>().floor};
   }
 };
 
@@ -137,16 +138,16 @@ struct Moments {
 
   // Leaves the weights 0 unless they should save more bits on `points` than they cost to store.
   // Those past the first `free` cost time too, and must take `for_time` of the squared error away.
-  SHARED void solve(Index points, int unit, int free, Caution caution, int* weights,
+  SHARED void solve(Index points, int unit, int free, Regularization regularization, int* weights,
                     float* reals) const {
     double matrix[kTerms + 1][kTerms + 1], solution[kTerms];
     for (int i = 0; i <= kTerms; ++i)
       for (int j = 0; j <= i; ++j) matrix[i][j] = double(of[i][j]);
     // The ridge keeps a term that is absent, or a copy of another, from running away. It grows
     // where few samples have any error, as in a tile that is flat but for a clump.
-    const double doubt = (free ? caution.line_doubt : caution.neighbour_doubt) /
+    const double ridge = (free ? regularization.line_ridge : regularization.neighbour_ridge) /
                          (1 + matrix[kTerms][kTerms] / kFullSquare) * kFullSquare;
-    for (int i = 0; i < kTerms; ++i) matrix[i][i] += matrix[i][i] * 0x1p-12 + 16 + doubt;
+    for (int i = 0; i < kTerms; ++i) matrix[i][i] += matrix[i][i] * 0x1p-12 + 16 + ridge;
     double left[kTerms + 1];  // The squared error after so many terms.
     for (int k = 0; k < kTerms; ++k) {
       left[k] = matrix[kTerms][kTerms];
@@ -158,10 +159,10 @@ struct Moments {
     left[kTerms] = matrix[kTerms][kTerms];
     // As a share of the squared error: a weight costs about 10 bits.
     const double each = 15 / double(points);
-    int used =
-        left[free] - left[kTerms] > ((kTerms - free) * each + caution.for_time) * left[kTerms]
-            ? kTerms
-            : free;
+    int used = left[free] - left[kTerms] >
+                       ((kTerms - free) * each + regularization.for_time) * left[kTerms]
+                   ? kTerms
+                   : free;
     if (left[0] - left[used] <= used * each * left[used]) used = 0;
     for (int k = kTerms - 1; k >= 0; --k) {
       double rest = matrix[kTerms][k];
@@ -174,17 +175,17 @@ struct Moments {
     }
   }
 
-  SHARED void solve_weights(Pass& pass, Caution caution, float* reals) const {
-    solve(volume(pass.fresh), kWeightUnit, kLineWeights, caution, pass.weights, reals);
+  SHARED void solve_weights(Pass& pass, Regularization regularization, float* reals) const {
+    solve(volume(pass.fresh), kWeightUnit, kLineWeights, regularization, pass.weights, reals);
   }
 
-  SHARED void solve_neighbours(Pass& pass, Caution caution, float* reals) const {
-    solve(volume(pass.fresh), kNeighbourUnit, 0, caution, pass.neighbour_weights, reals);
+  SHARED void solve_neighbours(Pass& pass, Regularization regularization, float* reals) const {
+    solve(volume(pass.fresh), kNeighbourUnit, 0, regularization, pass.neighbour_weights, reals);
   }
 
-  SHARED void solve_sides(Pass& pass, Caution caution) const {
+  SHARED void solve_sides(Pass& pass, Regularization regularization) const {
     float real;
-    solve(volume(pass.fresh), kNeighbourUnit, 0, caution, &pass.side_weight, &real);
+    solve(volume(pass.fresh), kNeighbourUnit, 0, regularization, &pass.side_weight, &real);
   }
 };
 

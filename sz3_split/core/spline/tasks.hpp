@@ -45,8 +45,8 @@ struct Field {
 
 // The choices of an encoder. A decoder needs none of them.
 struct Style {
-  bool works_hard;  // It takes a wide stencil, more samples and longer segments.
-  bool minds_rms;   // It is after a small mean square error, and not just the bound.
+  bool high_effort;  // It takes a wide stencil, more samples and longer segments.
+  bool minds_rms;    // It is after a small mean square error, and not just the bound.
 };
 
 struct EncodeTask {

@@ -2,30 +2,62 @@
 // another thread holds Python's lock.
 #include "system/files.hpp"
 
+#include <fcntl.h>
+
+#include <chrono>
+#include <mutex>
+
 namespace {
 
+// Only a call itself can tell its time from the wait for Python's lock afterwards.
+class Stopwatch {
+ public:
+  explicit Stopwatch(double* seconds) : seconds_(seconds) {}
+  ~Stopwatch() { *seconds_ += std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  double* seconds_;
+  Clock::time_point start_ = Clock::now();
+};
+
 template <class Transfer>
-i64 transfer_runs(Transfer transfer, int file, u8* buffer, const i64* offsets, const i64* lengths,
-                  i64 runs) {
-  for (i64 run = 0; run < runs; buffer += lengths[run++]) {
-    if (const i64 failure = transfer_run(transfer, file, buffer, offsets[run], lengths[run]))
+i64 transfer_runs(Transfer transfer, const FileRuns& runs, u8* buffer) {
+  for (i64 run = 0; run < runs.count; buffer += runs.lengths[run++]) {
+    if (const i64 failure =
+            transfer_run(transfer, runs.file, buffer, runs.offsets[run], runs.lengths[run]))
       return failure;
   }
   return 0;
 }
 
-}  // namespace
-
-EXPORT i64 szs_read_runs(i64 file, const i64* offsets, const i64* lengths, i64 runs, u8* buffer,
-                         double* seconds) {
-  const Stopwatch stopwatch(seconds);
-  return transfer_runs(pread, file, buffer, offsets, lengths, runs);
+// Starts written runs for the disk now, which shortens the sync that follows. This is only a hint:
+// the sync reports what goes wrong.
+void start_writeback([[maybe_unused]] const FileRuns& runs) {
+#if defined(__linux__)
+  if (runs.count == 0) return;
+  const i64 start = runs.offsets[0], last = runs.count - 1;
+  sync_file_range(runs.file, start, runs.offsets[last] + runs.lengths[last] - start,
+                  SYNC_FILE_RANGE_WRITE);
+#endif
 }
 
-EXPORT i64 szs_write_runs(i64 file, const i64* offsets, const i64* lengths, i64 runs, u8* buffer,
-                          i64 eager, double* seconds) {
+}  // namespace
+
+i64 szs_read_runs(const FileRuns* runs, u8* buffer, const Staging* staging, double* seconds) {
+  // One read to a GPU fills all cores. The next starts as it ends, without waiting for Python.
+  static std::mutex wide_read;
+  std::unique_lock turn(wide_read, std::defer_lock);
+  if (staging) turn.lock();
   const Stopwatch stopwatch(seconds);
-  const i64 status = transfer_runs(pwrite, file, buffer, offsets, lengths, runs);
-  if (eager && status == 0) start_writeback(file, offsets, lengths, runs);
+  return staging ? read_to_gpu(*runs, buffer, *staging) : transfer_runs(pread, *runs, buffer);
+}
+
+i64 szs_write_runs(const FileRuns* runs, u8* buffer, const Staging* staging, i32 eager,
+                   double* seconds) {
+  const Stopwatch stopwatch(seconds);
+  const i64 status =
+      staging ? write_from_gpu(*runs, buffer, *staging) : transfer_runs(pwrite, *runs, buffer);
+  if (eager && status == 0) start_writeback(*runs);
   return status;
 }

@@ -4,9 +4,9 @@
 #include <malloc.h>
 #endif
 
-#include "common/host.hpp"
+#include "api/private.hpp"
 
-EXPORT void szs_keep_freed_memory([[maybe_unused]] i64 bytes) {
+void szs_keep_freed_memory([[maybe_unused]] i64 bytes) {
 #if defined(__GLIBC__)
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   // Buffers pass from thread to thread, and an arena for each would keep its own spares.

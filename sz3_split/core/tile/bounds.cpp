@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/lists.hpp"
+#include "common/threads.hpp"
 
 namespace {
 
@@ -12,10 +13,10 @@ constexpr double kBoundPerRms = 1.7;
 constexpr double kSplineBoundPerRms = 128;
 
 double find_range(Device& device, const Settings& settings, bool allows_outliers,
-                  const List<Tile>& tiles) {
+                  const List<Tile>& tiles, i64 threads) {
   const Type type = part_type(settings.type);
   double range = 0;
-  for (const Extremes& extremes : find_extremes(device, settings, tiles)) {
+  for (const Extremes& extremes : find_extremes(device, settings, tiles, threads)) {
     if (extremes.empty()) continue;
     range = std::max(range, allows_outliers
                                 ? span_between(type, extremes.front().bits, extremes.back().bits)
@@ -26,7 +27,8 @@ double find_range(Device& device, const Settings& settings, bool allows_outliers
 
 }  // namespace
 
-List<Extremes> find_extremes(Device& device, const Settings& settings, const List<Tile>& tiles) {
+List<Extremes> find_extremes(Device& device, const Settings& settings, const List<Tile>& tiles,
+                             i64 threads) {
   const Type type = part_type(settings.type);
   return each(parts_of(settings.type), [&](Part part) {
     const Missing missing = settings.of(part).missing();
@@ -34,23 +36,31 @@ List<Extremes> find_extremes(Device& device, const Settings& settings, const Lis
       return SurveyTask{
           tile.of(part, width_of(type)).view, missing, nullptr, false, true, false, 0, 0, 0};
     });
-    return extremes_of(type, device.survey(type, tasks));
+    List<Survey> surveys(tasks.size());
+    share_out(threads, tasks.size(), [&](i64 first, i64 end) {
+      const List<Survey> found = device.survey(type, part_of(tasks, first, end));
+      std::copy(found.begin(), found.end(), surveys.begin() + first);
+    });
+    return extremes_of(type, surveys);
   });
 }
 
-Settings with_absolute_bound(Device& device, Settings settings, sz3_split_error_mode mode,
-                             bool allows_outliers, const List<Tile>& tiles) {
-  const double number = settings.bound;
-  if (mode == SZ3_SPLIT_PWREL) {
+Settings settle(Device& device, Settings settings, const Goal& goal, const List<Tile>& tiles,
+                i64 threads) {
+  const auto range = [&] {
+    return find_range(device, settings, goal.allows_outliers, tiles, threads);
+  };
+  settings.bound = goal.number;
+  settings.rms_bound = 0;
+  if (goal.mode == SZ3_SPLIT_PWREL) {
     settings.logscale = true;
-    settings.bound = logarithm(1 + number);
-  } else if (mode == SZ3_SPLIT_REL) {
-    settings.bound = number * find_range(device, settings, allows_outliers, tiles);
-  } else if (mode == SZ3_SPLIT_PSNR) {
+    settings.bound = logarithm(1 + goal.number);
+  } else if (goal.mode == SZ3_SPLIT_REL) {
+    settings.bound = goal.number * range();
+  } else if (goal.mode == SZ3_SPLIT_PSNR) {
     const double share =
-        greater(exponential(-number / 20 * logarithm(10)), Traits<double>::kSmallest);
-    settings.rms_bound =
-        find_range(device, settings, allows_outliers, tiles) * share * (1 - 0x1p-30);
+        greater(exponential(-goal.number / 20 * logarithm(10)), Traits<double>::kSmallest);
+    settings.rms_bound = range() * share * (1 - 0x1p-30);
     settings.bound =
         settings.rms_bound *
         (settings.compressor == Compressor::kSpline ? kSplineBoundPerRms : kBoundPerRms);

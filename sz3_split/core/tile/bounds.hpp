@@ -4,9 +4,17 @@
 #include "tile/markers.hpp"
 
 // Of the values that are not missing, for each of the type's parts.
-List<Extremes> find_extremes(Device& device, const Settings& settings, const List<Tile>& tiles);
+List<Extremes> find_extremes(Device& device, const Settings& settings, const List<Tile>& tiles,
+                             i64 threads = 1);
 
-// `settings.bound` is the number that the user gave. The tiles are the whole array, or anything
-// with the same extremes. Unless outliers are allowed, the range leaves out markers.
-Settings with_absolute_bound(Device& device, Settings settings, sz3_split_error_mode mode,
-                             bool allows_outliers, const List<Tile>& tiles);
+// A bound as the user gave it.
+struct Goal {
+  sz3_split_error_mode mode;
+  double number;
+  bool allows_outliers;  // Otherwise the range leaves out markers.
+};
+
+// Fills in the bounds of the settings. The tiles are the whole array, or anything with the same
+// extremes.
+Settings settle(Device& device, Settings settings, const Goal& goal, const List<Tile>& tiles,
+                i64 threads = 1);

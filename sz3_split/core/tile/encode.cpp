@@ -253,7 +253,7 @@ List<CodedTile> encode_tiles(const Coder& coder, const List<Tile>& tiles, Worksp
   List<CodedTile> coded;
   const auto bytes_of = [&](size_t i) { return tiles[i].view.size() * width; };
   in_batches(coder.device, tiles.size(), bytes_of, [&](size_t first, size_t end) {
-    const List<Tile> batch(tiles.begin() + first, tiles.begin() + end);
+    const List<Tile> batch = part_of(tiles, first, end);
     const auto parts = each(parts_of(coder.settings.type), [&](Part part) {
       const List<Tile> own = each(batch, [=](const Tile& tile) { return tile.of(part, width); });
       return BatchEncoder(coder, coder.settings.of(part), own, workspace).encode();

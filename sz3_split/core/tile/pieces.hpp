@@ -2,6 +2,8 @@
 // Nothing is copied until all their sizes are known, and then each byte only once.
 #pragma once
 
+#include "common/lists.hpp"
+#include "common/threads.hpp"
 #include "device/device.hpp"
 
 class Pieces {
@@ -40,7 +42,7 @@ class Pieces {
 
   i64 size() const { return size_; }
 
-  void write(Device& device, u8* out) const {
+  void write(Device& device, u8* out, i64 threads = 1) const {
     const Buffer fields(device.memory(), fields_.size());
     device.upload(fields.data(), fields_.data(), fields_.size());
     List<CopyBytesTask> copies;
@@ -55,7 +57,8 @@ class Pieces {
       done = stream.fields_before;
     }
     add({fields.data() + done, i64(fields_.size() - done)});
-    device.copy_bytes(copies);
+    share_out(threads, copies.size(),
+              [&](i64 first, i64 end) { device.copy_bytes(part_of(copies, first, end)); });
   }
 
  private:

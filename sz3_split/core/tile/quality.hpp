@@ -4,7 +4,7 @@
 #include "device/device.hpp"
 #include "tile/settings.hpp"
 
-// Of one tile. binding/tiles.py has the twin of this struct.
+// Of one tile.
 struct Quality {
   u64 counts[Findings::kCounts];
   double max_error, max_relative_error;

@@ -28,7 +28,7 @@ struct Settings {
 
   // Values go to a fixed grid, so that encoding decoded ones again moves none of them further.
   bool is_rewritable = false;
-  bool works_hard = false;            // spline takes more time, for a smaller stream.
+  bool high_effort = false;           // spline takes more time, for a smaller stream.
   std::vector<u64> kept_values = {};  // As bits. For complex values they are real, for each part.
   double packed_origin = 0;           // The stored number that a reader unpacks as 0.
 

@@ -10,7 +10,7 @@
 namespace {
 
 // The values beyond a kept one join the mask if they are at most this share of a tile.
-constexpr double kThickestFringe = 0x1p-7;
+constexpr double kLargestShareBeyondKept = 0x1p-7;
 
 class Surveyor {
  public:
@@ -35,7 +35,7 @@ class Surveyor {
     if (settings_.is_lossy()) {
       mask_markers_and_kept_values();
       for (const bool is_low : {true, false})
-        if (!settings_.logscale) mask_fringes(is_low);
+        if (!settings_.logscale) mask_values_beyond_kept(is_low);
     }
     for (Draft& draft : drafts_) {
       if (draft.found.holes == 0) draft.holes = nullptr;
@@ -123,7 +123,7 @@ class Surveyor {
 
   // Rain has a few tiny negative values, and very many small positive ones. With the few in the
   // mask, 0 lies outside the range, and clamping holds the many on their side for nothing.
-  void mask_fringes(bool is_low) {
+  void mask_values_beyond_kept(bool is_low) {
     List<Task> tasks;
     for (Draft* draft : those(drafts_, [](const Draft& one) { return one.values() > 0; })) {
       const u64 low = draft->found.low, high = draft->found.high;
@@ -138,7 +138,8 @@ class Surveyor {
     const List<Survey> surveys = results_of(tasks);
     for (size_t i = 0; i < tasks.size(); ++i) {
       Draft& draft = *tasks[i].draft;
-      if (surveys[i].holes - draft.found.holes > kThickestFringe * draft.tile.view.size()) continue;
+      if (surveys[i].holes - draft.found.holes > kLargestShareBeyondKept * draft.tile.view.size())
+        continue;
       draft.found = surveys[i];
       draft.holes = tasks[i].holes;
     }

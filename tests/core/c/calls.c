@@ -112,7 +112,8 @@ static void bad_arguments(void) {
                                      {.fill_count = 17, .fill_values = values},
                                      {.keep_count = 1},
                                      {.keep_count = 11, .keep_values = values},
-                                     {.reserved[15] = 1}};
+                                     {.threads = -1},
+{.reserved[14] = 1}};
   for (size_t i = 0; i < sizeof wrong / sizeof *wrong; ++i) CHECK(encode_with(wrong[i]) == bad);
 
   sz3_split_description held;
@@ -197,6 +198,31 @@ static void threads(void) {
   for (int i = 0; i < 8; ++i) CHECK(pthread_join(all[i], NULL) == 0);
 }
 
+/* An array of four tiles. */
+static void own_threads(void) {
+  enum { MANY = 5 << 20, BYTES = 4 * MANY };
+  const sz3_split_layout line = {SZ3_SPLIT_FLOAT32, 1, (int64_t[]){MANY}, NULL};
+  float *const many = malloc(BYTES), *const alone = malloc(BYTES), *const shared = malloc(BYTES);
+  char *const first = malloc(BYTES + 64), *const second = malloc(BYTES + 64);
+  for (int i = 0; i < MANY; ++i) many[i] = values[i % COUNT] + i / COUNT;
+  sz3_split_options asked = {.error_bound = 1e-4, .error_mode = SZ3_SPLIT_REL};
+  const int64_t end = sz3_split_encode(first, BYTES + 64, many, &line, &asked);
+  asked.threads = 3;
+  CHECK(end > 0 && sz3_split_encode(second, BYTES + 64, many, &line, &asked) == end);
+  CHECK(memcmp(first, second, end) == 0);
+  CHECK(sz3_split_decode(alone, BYTES, NULL, first, end, 0) == BYTES);
+  /* The last limit has room for one thread only. */
+  const size_t limits[] = {0, 1 << 30, (4 << 20) + 64 * (MANY / 4)};
+  for (int i = 0; i < 3; ++i) {
+    memset(shared, 0, BYTES);
+    CHECK(sz3_split_decode_on_threads(shared, BYTES, NULL, first, end, limits[i], 3) == BYTES);
+    CHECK(memcmp(alone, shared, BYTES) == 0);
+  }
+  CHECK(sz3_split_decode_on_threads(shared, BYTES, NULL, first, end, 1000, 3) == SZ3_SPLIT_OVER_LIMIT);
+  CHECK(sz3_split_decode_on_threads(shared, BYTES, NULL, first, end, 0, -1) == SZ3_SPLIT_BAD_ARGUMENT);
+  free(many), free(alone), free(shared), free(first), free(second);
+}
+
 static void rounding_mode(void) {
   fesetround(FE_UPWARD);
   repeat(NULL);
@@ -270,6 +296,7 @@ int main(int count, char** arguments) {
   GROUP(strides);
   GROUP(unaligned_pointers);
   GROUP(threads);
+  GROUP(own_threads);
   GROUP(rounding_mode);
   GROUP(calls_at_exit);
   GROUP(rans);

@@ -21,7 +21,7 @@ program calls
   layout = sz3_split_layout(SZ3_SPLIT_FLOAT64, 2, c_loc(lengths))
   options = sz3_split_options(error_bound=1d-3, error_mode=SZ3_SPLIT_REL, &
                               fill_values=c_loc(fills), fill_count=2, high_effort=1, &
-                              keep_values=c_loc(kept), keep_count=1)
+                              keep_values=c_loc(kept), keep_count=1, threads=2)
   if (sz3_split_max_size(layout) /= 9664) error stop "max_size"
   used = sz3_split_encode(bytes, c_sizeof(bytes), values, layout, options)
   if (sz3_split_describe(held, bytes, used) /= 0) error stop "describe"
@@ -29,6 +29,8 @@ program calls
   if (abs(held%error_bound - 2d-3) > 1d-5) error stop "bound"
   if (sz3_split_decode(decoded, c_sizeof(decoded), frame=bytes, size=used, &
                        memory_limit=0_c_size_t) /= 9600) error stop "decode"
+  if (sz3_split_decode_on_threads(decoded, c_sizeof(decoded), layout, bytes, used, 0_c_size_t, &
+                                  threads=2) /= 9600) error stop "decode_on_threads"
   if (maxval(abs(decoded - values)) > held%error_bound) error stop "error"
   if (any((decoded > kept(1)) .neqv. (values > kept(1)))) error stop "crossing"
   if (abs(decoded(9, 2) - kept(1)) > 0) error stop "kept"

@@ -249,9 +249,28 @@ void Gpu::run_flat(spline::flat::Stage stage, const List<spline::flat::Task>& ta
 
 void Gpu::decode_spline(const List<spline::DecodeTask>& tasks) {
   if (tasks.empty()) return;
+  if (tasks.front().version == 1) {
+    for (const spline::DecodeTask& task : tasks) decode_on_host(task);
+    return;
+  }
   Workspace scratch(queue_);
   spline::decode_batch(*this, queue_, with_even_streams(*this, tasks, scratch),
                        await_verdicts(tasks.size(), spline::kDamaged));
+}
+
+void Gpu::decode_on_host(spline::DecodeTask task) {
+  const View out = task.field.values;
+  const int width = task.field.width();
+  const i64 size = out.size() * width;
+  Workspace host, scratch(queue_);
+  u8* const stream = host.take(task.stream.size);
+  download(stream, task.stream.data, task.stream.size);
+  task.stream.data = stream;
+  task.field.values = out.dense_at(host.take(size), width);
+  cpu().decode_spline({task});
+  const View dense = out.dense_at(scratch.take(size), width);
+  upload(dense.data, task.field.values.data, size);
+  copy(width, {{out, dense}});
 }
 
 bool* Gpu::await_verdicts(size_t count, const char* reason) {

@@ -60,6 +60,9 @@ class Gpu final : public Device {
     const char* reason;
   };
 
+  // For the versions that are no longer written, which have no kernels.
+  void decode_on_host(spline::DecodeTask task);
+
   bool* await_verdicts(size_t count, const char* reason);
 
   Queue queue_;

@@ -113,7 +113,7 @@ class Encoder {
     Lanes states;
 #pragma GCC unroll 4
     for (int g = kGroups - 1; g >= 0; --g)
-      states.groups[g] = relieved(words_, states_[g], sizes[g], limits[g]);
+      states.groups[g] = renormalize_encode(words_, states_[g], sizes[g], limits[g]);
     return states;
   }
 
@@ -166,7 +166,8 @@ class Decoder {
 
  private:
   INLINE void refill(const Lanes& state) {
-    states_ = stage([&](int g) INLINED { return refilled(words_, state[g], kLowestState); });
+    states_ =
+        stage([&](int g) INLINED { return renormalize_decode(words_, state[g], kLowestState); });
   }
 
   Lanes states_;

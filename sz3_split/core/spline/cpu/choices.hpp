@@ -174,17 +174,17 @@ void fit_weights(Pass& pass, const Pieces& pieces, const Source<Real>& tile,
   for (int row = 0; row < kSampleRows; ++row)
     add_equations(line, count,
                   [&](int sample) INLINED { return samples.for_weights(row, sample); });
-  line.solve_weights(pass, caution_with<kTerms>(), weights);
+  line.solve_weights(pass, regularization_for<kTerms>(), weights);
 
   Moments<kNeighbours> neighbours{};
   add_equations(neighbours, count,
                 [&](int sample) INLINED { return samples.for_neighbours(weights, sample); });
-  neighbours.solve_neighbours(pass, caution_with<kTerms>(), weights);
+  neighbours.solve_neighbours(pass, regularization_for<kTerms>(), weights);
 
   Moments<1> sides{};
   for (int sample = 0; sample < count; ++sample) samples.find_innovation(weights, sample);
   add_equations(sides, count, [&](int sample) INLINED { return samples.for_sides(sample); });
-  sides.solve_sides(pass, caution_with<kTerms>());
+  sides.solve_sides(pass, regularization_for<kTerms>());
 }
 
 }  // namespace spline::ISA

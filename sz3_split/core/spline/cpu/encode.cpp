@@ -166,7 +166,7 @@ class TileEncoder {
         aim_.is_whole ? run<true, false>(p) : run<false, false>(p);
       }
     }
-    return writer_.finish(aim_.style.works_hard, result);
+    return writer_.finish(aim_.style.high_effort, result);
   }
 
   i64 errors() const { return errors_; }
@@ -187,7 +187,7 @@ class TileEncoder {
     extend_rows(pass, known);
     const Pieces pieces(pass, aim_.style);
     if (pieces.count == 0) return;
-    (aim_.style.works_hard
+    (aim_.style.high_effort
          ? fit_weights<kWideWeights, Real>
          : fit_weights<kUsualWeights, Real>)(pass, pieces, tile_, known, per_step, buffers_);
   }

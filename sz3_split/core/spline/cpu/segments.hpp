@@ -58,9 +58,9 @@ class SegmentWriter {
     if (!note.is_empty()) choose_symbols(brick, note, tokens);
   }
 
-  Bytes finish(bool works_hard, Workspace& result) {
+  Bytes finish(bool high_effort, Workspace& result) {
     const u32* const entries = make_tables();
-    const std::vector<Index> starts = cut_segments(works_hard);
+    const std::vector<Index> starts = cut_segments(high_effort);
     header_.segments = starts.size() - 1;
     const size_t index_size = kIndexEntryBytes * std::max<i64>(i64{header_.segments} - 1, 0);
     u8* const front = workspace_.take(kLargestHeader + index_size);
@@ -137,10 +137,10 @@ class SegmentWriter {
   }
 
   // The first brick of each segment, and last the number of bricks.
-  std::vector<Index> cut_segments(bool works_hard) const {
+  std::vector<Index> cut_segments(bool high_effort) const {
     u64 total = 0, so_far = 0, next = 0;
     for (Index number = 0; number < schedule_.bricks; ++number) total += notes_[number].cost();
-    const u64 each = segment_cost(total, works_hard);
+    const u64 each = segment_cost(total, high_effort);
     std::vector<Index> starts;
     for (Index number = 0; number < schedule_.bricks; so_far += notes_[number++].cost()) {
       if (so_far < next) continue;

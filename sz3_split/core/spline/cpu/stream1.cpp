@@ -5,7 +5,7 @@
 #include "spline/cpu/refiner.hpp"
 #include "spline/cpu/spline.hpp"
 #include "spline/cpu/steps.hpp"
-#include "spline/stream1/format.hpp"
+#include "spline/cpu/stream1.hpp"
 
 namespace spline::ISA {
 namespace {

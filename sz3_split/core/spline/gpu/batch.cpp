@@ -171,8 +171,8 @@ void make_room_to_encode(Batch& batch) {
   batch.share_out(&TileTask::notes, for_each_brick(sizeof(BrickNote)));
   batch.share_out(&TileTask::segments, for_each_brick(sizeof(Segment)));
   batch.share_out(&TileTask::samples, [](auto&, const TileTask& tile) {
-    return tile.task.style.works_hard ? sizeof(Samples<kWideWeights>)
-                                      : sizeof(Samples<kUsualWeights>);
+    return tile.task.style.high_effort ? sizeof(Samples<kWideWeights>)
+                                       : sizeof(Samples<kUsualWeights>);
   });
   batch.make_room([](const View& tile) {
     return largest_segment(tile.size(), most_bricks(shape_of(tile)), sizeof(Real));
@@ -199,8 +199,7 @@ const i64* run_encoder(Device& device, Queue& queue, Batch& batch) {
 
 template <class Real>
 void run_decoder(Batch& batch, bool* sound) {
-  batch.share_out(&TileTask::state,
-                  [](auto&, auto&) { return sizeof(DecoderState<Header<Real>, Real>); });
+  batch.share_out(&TileTask::state, [](auto&, auto&) { return sizeof(DecoderState<Real>); });
   share_out_codes<Real>(batch);
   batch.share_out(&TileTask::segments, [](const View& tile, auto&) {
     return most_bricks(shape_of(tile)) * sizeof(Segment);
@@ -209,30 +208,6 @@ void run_decoder(Batch& batch, bool* sound) {
   batch.launch("take_codes", batch.blocks_for_segments(), batch.busy_teams(), sound);
   for (int left = batch.passes - 1; left >= 0; --left)
     batch.launch("restore", batch.blocks_for(left, kPointsABlock), left);
-}
-
-template <class Real>
-void run_decoder_of_stream_1(Batch& batch, bool* sound) {
-  using namespace stream1;
-  batch.share_out(&TileTask::state,
-                  [](auto&, auto&) { return sizeof(DecoderState<stream1::Header<Real>, Real>); });
-  batch.share_out(&TileTask::codes, [](const View& tile, auto&) { return Sizes(tile).cells; });
-  batch.share_out(&TileTask::extras, [](const View& tile, auto&) {
-    return Sizes::kArrays * Sizes(tile).pitch() * sizeof(Real);
-  });
-  batch.share_out(&TileTask::segments, [](const View& tile, auto&) {
-    return ceil_div(tile.size(), kSegmentValues) * sizeof(stream1::Segment);
-  });
-  batch.launch("open_tile", 1, sound);
-  for (int left = batch.passes - 1; left >= 0; --left) {
-    const i64 blocks = batch.blocks_for(left, 4096);
-    for (const int colour : {kBlack, kWhite}) {
-      batch.launch("choose_contexts", blocks, left, colour);
-      batch.launch("take_run", ceil_div(batch.values, kTeams * kSegmentValues), left, colour);
-    }
-    batch.launch("restore", blocks, left);
-  }
-  batch.launch("check", 1, sound);
 }
 
 }  // namespace
@@ -267,9 +242,8 @@ std::vector<Stream> encode_batch(Device& device, Queue& queue, const std::vector
 }
 
 void decode_batch(Device& device, Queue& queue, const std::vector<DecodeTask>& tasks, bool* sound) {
-  const bool is_stream_1 = tasks.front().version == 1;
   for (int element = 0; element < 4; ++element) {
-    Batch batch(queue, is_stream_1 ? "spline_decode_1" : "spline_decode", element);
+    Batch batch(queue, "spline_decode", element);
     for (const DecodeTask& task : tasks) {
       if (element_of(task.field) != element) continue;
       TileTask tile = task_for(task.field);
@@ -278,12 +252,7 @@ void decode_batch(Device& device, Queue& queue, const std::vector<DecodeTask>& t
     }
     if (batch.tiles.empty()) continue;
     batch.make_room([](auto&) { return 0; });
-    if (is_stream_1) {
-      (element % 2 ? run_decoder_of_stream_1<double> : run_decoder_of_stream_1<float>)(batch,
-                                                                                       sound);
-    } else {
-      (element % 2 ? run_decoder<double> : run_decoder<float>)(batch, sound);
-    }
+    (element % 2 ? run_decoder<double> : run_decoder<float>)(batch, sound);
     batch.deliver(device);
     sound += batch.tiles.size();
   }

@@ -156,16 +156,18 @@ DEVICE void fit_weights(const TileTask& task, Pass& pass, const Pieces& pieces, 
         return samples.for_weights(i / kPiece % kSampleRows,
                                    i / kPiece / kSampleRows * kPiece + i % kPiece);
       },
-      [&](const auto& moments) { moments.solve_weights(pass, caution_with<kTerms>(), weights); });
+      [&](const auto& moments) {
+        moments.solve_weights(pass, regularization_for<kTerms>(), weights);
+      });
   fit<kNeighbours>(
       count, [&](int i) { return samples.for_neighbours(weights, i); },
       [&](const auto& moments) {
-        moments.solve_neighbours(pass, caution_with<kTerms>(), weights);
+        moments.solve_neighbours(pass, regularization_for<kTerms>(), weights);
       });
   for (int i = threadIdx.x; i < count; i += kThreads) samples.find_innovation(weights, i);
   fit<1>(
       count, [&](int i) { return samples.for_sides(i); },
-      [&](const auto& moments) { moments.solve_sides(pass, caution_with<kTerms>()); });
+      [&](const auto& moments) { moments.solve_sides(pass, regularization_for<kTerms>()); });
 }
 
 }  // namespace spline

@@ -1,4 +1,4 @@
-// One team's rANS for a segment of a spline stream of either version, and the tables that it reads.
+// One team's rANS for a segment of a spline stream, and the tables that it reads.
 #pragma once
 
 #include "spline/gpu/tiles.hpp"
@@ -185,9 +185,8 @@ class SegmentReader {
 
 // Reads a tile's header, and makes its lookup. Returns the header's size, or -1 if it is damaged.
 // Every thread of the block must call it.
-template <class Header>
-DEVICE i64 open_header(const TileTask& tile, DecoderState<Header, Real>& state) {
-  __shared__ Header header;
+DEVICE i64 open_header(const TileTask& tile, DecoderState<Real>& state) {
+  __shared__ Header<Real> header;
   __shared__ i64 size;
   clear_together(header);
   if (threadIdx.x == 0) size = header.read(tile.stream.data, tile.stream.size, shape_of(tile));

@@ -10,7 +10,7 @@
 #include "spline/gpu/sweep.hpp"
 
 using namespace spline;
-using State = DecoderState<Header<Real>, Real>;
+using State = DecoderState<Real>;
 
 DEVICE State& state_of(const TileTask& tile) { return *as_array<State>(tile.state); }
 

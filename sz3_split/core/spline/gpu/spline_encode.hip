@@ -46,8 +46,8 @@ KERNEL(1) tune(const TileTask* tiles, u32, u32 passes_left) {
   const Real per_step = 1 / step_of(context.pass, context.step, kWhole);
   choose_edge(context.tile, context.pass, per_step);
   if (const Pieces pieces(context.pass, style); pieces.count > 0) {
-    style.works_hard ? fit_weights<kWideWeights>(context.tile, context.pass, pieces, per_step)
-                     : fit_weights<kUsualWeights>(context.tile, context.pass, pieces, per_step);
+    style.high_effort ? fit_weights<kWideWeights>(context.tile, context.pass, pieces, per_step)
+                      : fit_weights<kUsualWeights>(context.tile, context.pass, pieces, per_step);
   }
   copy_together(context.pass, *kept);
 }
@@ -304,7 +304,7 @@ DEVICE u32 cut_segments(const TileTask& tile, const Schedule& schedule) {
   u64 own_costs = 0;
   for (Index number = threadIdx.x; number < bricks; number += kThreads)
     own_costs += notes[number].cost();
-  const u64 each = segment_cost(block_sums(own_costs).total, tile.task.style.works_hard);
+  const u64 each = segment_cost(block_sums(own_costs).total, tile.task.style.high_effort);
   u64 earlier = 0;
   u32 count = 0;
   for (Index number = threadIdx.x; number - Index(threadIdx.x) < bricks; number += kThreads) {

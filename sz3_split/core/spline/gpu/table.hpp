@@ -2,7 +2,6 @@
 #pragma once
 
 #include "spline/fit.hpp"
-#include "spline/stream1/format.hpp"
 
 namespace spline {
 
@@ -61,33 +60,11 @@ struct EncoderState {
   alignas(2) u8 header_bytes[kLargestHeader];
 };
 
-template <class Header, class Real>
+template <class Real>
 struct DecoderState {
-  Header header;
+  Header<Real> header;
   int passes;  // Those that are to be run: none if the header is damaged.
   Lookup<token_count<Real>()> lookup;
 };
 
-namespace stream1 {
-
-// What a segment keeps from one run to the next.
-struct Segment {
-  u32 states[kStepCodes];
-  u64 next, end;  // In words, from the start of the stream.
-};
-
-// For the arrays of a pass, which all lie in the task's `extras`. Its `codes` hold contexts.
-struct Sizes {
-  i64 cells, margin;
-
-  SHARED explicit Sizes(const View& tile)
-      : cells(tile.size() / 4 + tile.size() / tile.shape[kRowAxis] + 1),
-        margin(tile.size() > tile.shape[kRowAxis] ? (tile.shape[kRowAxis] + 1) / 2 : 1) {}
-
-  // Black codes, white codes, the exact values of either, and the activities of two passes.
-  static constexpr int kArrays = 6;
-  SHARED i64 pitch() const { return (cells + 2 * margin + 63) / 32 * 32; }
-};
-
-}  // namespace stream1
 }  // namespace spline

@@ -1,0 +1,1 @@
+"""The commands. Each is plain sequential code: a short list of passes."""

@@ -1,0 +1,331 @@
+"""Writes an HDF5 or NetCDF file again, with our filter on the chosen variables.
+
+Workers make the chunks, and spool them in the partial output. One process copies all else to a new
+file, and puts the chunks into that.
+"""
+
+import dataclasses
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+
+from sz3_split.commands.compress import identity_for
+from sz3_split.container.header import Header
+from sz3_split.errors import DamageError, Error, StorageError, UsageError
+from sz3_split.execution.executor import Executor
+from sz3_split.execution.job import Result
+from sz3_split.formats.attributes import StoredDataset
+from sz3_split.formats.hdf5.filtered import (
+    ABSOLUTE_BOUND,
+    ASKED,
+    BOUND,
+    FILL_VALUES,
+    KEEP_VALUES,
+    LOGARITHMIC_BOUND,
+    MODE,
+    Filtered,
+    recorded_bounds,
+)
+from sz3_split.formats.hdf5.input import Datasets
+from sz3_split.formats.hdf5.links import explained, open_file
+from sz3_split.formats.source import Source
+from sz3_split.formats.table import format_of
+from sz3_split.passes import targets
+from sz3_split.passes.checking import measure_all
+from sz3_split.passes.frame_packing import FramePacker
+from sz3_split.passes.jobs import SourceJob
+from sz3_split.passes.packing import Spool, in_blocks
+from sz3_split.passes.reading import Reading, TileRange, temporary_scratch
+from sz3_split.passes.settling import SourceValues, settle
+from sz3_split.passes.summary import array_summary, nothing_done, summarize, warn_of_wide_bound
+from sz3_split.passes.verdicts import VERIFIED, judge, mismatch, require_match, settings_to_judge_by
+from sz3_split.plan import Plan
+from sz3_split.requests.collection import Collection, PlannedVolume
+from sz3_split.requests.goals import Size, Target
+from sz3_split.requests.request import Request
+from sz3_split.requests.rules import Rules
+from sz3_split.requests.tiling import Layers, OneTile, Tiles
+from sz3_split.requests.whole_files import of_whole_file
+from sz3_split.results import Summary
+from sz3_split.settings import Settings
+from sz3_split.storage.destination import (
+    FINISHED_FILE,
+    Destination,
+    ExistsError,
+    Writing,
+    opened_destination,
+    refuse_overwriting,
+)
+from sz3_split.storage.files import InputFile
+from sz3_split.tiles.coder import TileCoder
+from sz3_split.tiles.judge import packed_measures
+
+_HOW_TO_READ = (
+    "readers need the filter: import sz3_split.hdf5, or set HDF5_PLUGIN_PATH to what "
+    "sz3_split config --plugin-path prints"
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    rules: Rules
+    writing: Writing
+    verify: bool = False
+
+    def __post_init__(self) -> None:
+        requests = (self.rules.default, *(rule.request for rule in self.rules.rules))
+        for request in filter(None, requests):
+            if isinstance(request.goal, Size):
+                raise UsageError("size is that of a container; give repack a bound or a ratio")
+            is_ours = request.compressor in ("spline", "lossless") and request.entropy == "none"
+            if not is_ours or isinstance(request.tiling, Layers | OneTile):
+                raise UsageError(
+                    "the filter runs spline on chunks; leave compressor, entropy, mode and depth "
+                    "out of the rules, and give tile for the chunks' shape"
+                )
+
+
+class Repacking:
+    """One file's work. Its variables are numbered as in the container that it would make."""
+
+    def __init__(self, file: InputFile, options: Options, *, is_one_of_many: bool = False) -> None:
+        if not (original := format_of(file).for_repacking(file)):
+            raise UsageError(
+                f"{file.name} is neither HDF5 nor NetCDF, so it cannot have a filter; use compress"
+            )
+        self._file, self._original, self._options = file, original, options
+        self._is_alone = not is_one_of_many
+        self._collection = of_whole_file(file, options.rules, is_one_of_many=is_one_of_many)
+        volumes = enumerate(self._collection.volumes)
+        self._lossy = {number: volume for number, volume in volumes if volume.request.is_lossy}
+        self._paths = {n: original.stored_path(one.source.layout) for n, one in self._lossy.items()}
+        spaces = original.dataspaces(list(self._paths.values()))
+        self._spaces = dict(zip(self._paths, spaces, strict=True))
+        for number, volume in self._lossy.items():
+            if not volume.source.layout.shape:
+                raise UsageError(
+                    f"{self._collection.name_of(number)} is a scalar, which HDF5 cannot filter; "
+                    "leave its rule out"
+                )
+
+    def is_done_in(self, executor: Executor, path: str, *, verify: bool) -> bool:
+        """Whether that file records just what is asked for, and with `verify` also keeps to it."""
+        try:
+            if not self._is_recorded_in(path):
+                return False
+            if verify:
+                reading = Reading.of(executor, self._collection, temporary_scratch(executor))
+                header = self._settled(reading)
+                with closing(InputFile(path)) as written:
+                    self._verify(written, header, self._packers(header), reading)
+        except (StorageError, DamageError):
+            return False
+        return True
+
+    def _is_recorded_in(self, path: str) -> bool:
+        with explained(path):
+            found = recorded_bounds(path)
+            # A variable that was lossy in the original keeps its attributes in a copy.
+            inherited = recorded_bounds(self._file.path) if self._original.is_hdf5 else {}
+        for number, volume in self._lossy.items():
+            if not _records(found.pop(self._paths[number], {}), volume.request):
+                return False
+        return all(inherited.get(other) == bounds for other, bounds in found.items())
+
+    def run(self, executor: Executor, dst: str, *, resumable: bool = True) -> Summary:
+        collection, writing, verify = self._collection, self._options.writing, self._options.verify
+        inputs, report = [*collection.paths, *collection.linked_paths], collection.report
+        refuse_overwriting(dst, inputs)
+        if writing.resume and writing.is_blocked_by(dst):
+            # HDF5 may record times, so the bytes of a second run need not be those of the first.
+            if not self.is_done_in(executor, dst, verify=True):
+                raise ExistsError.of(dst)
+            return nothing_done(executor, self._file.size, dst)
+        with opened_destination(dst, inputs, writing, report, resumable=resumable) as destination:
+            destination.begin(identity_for(collection) | {"command": "repack"})
+            reading = Reading.of(executor, collection, destination.scratch)
+            header = self._settled(reading)
+            packers, path = self._packers(header), destination.scratch(FINISHED_FILE)
+            if not os.path.exists(path):
+                self._write(executor, destination, packers)
+            ran_on = executor.description or "1 thread"
+            with closing(InputFile(path, destination.name)) as written:
+                written.drop_from_cache()
+            if verify:
+                try:
+                    self._verify(written, header, packers, reading, destination)
+                except DamageError:
+                    destination.discard(FINISHED_FILE)
+                    raise
+            self._file.check_unchanged()
+            with self._writing(destination.name):
+                sizes = {n: packer.dataset.stored_bytes(path) for n, packer in packers.items()}
+                os.replace(path, destination.partial)
+            destination.commit(written.size, durable=True)
+
+        self._report_on(header, packers)
+        rows = [array_summary(one, sizes.get(n, 0)) for n, one in enumerate(header.volumes)]
+        report.warn(*targets.misses(header, collection, rows, written.size))
+        volumes = [header.volumes[number] for number in packers]
+        return summarize(
+            executor,
+            report,
+            volumes[0] if len(volumes) == 1 else None,
+            [rows[number] for number in packers],
+            uses_gpu=_uses_gpu(packers),
+            tiles=sum(volume.plan.tile_count for volume in volumes),
+            raw_bytes=self._file.size,
+            compressed_bytes=written.size,
+            ran_on=ran_on,
+        )
+
+    def _settled(self, reading: Reading) -> Header:
+        """Its tiles are the chunks."""
+        collection, volumes = self._collection, list(self._collection.volumes)
+        for number, space in self._spaces.items():
+            volume, tiling = volumes[number], volumes[number].request.tiling
+            own, width = (
+                dataclasses.replace(volume.source.layout, shape=space.shape),
+                volume.coding.work_width,
+            )
+            is_chosen = isinstance(tiling, Tiles) and tiling.fits(own)
+            chunks = (
+                tiling.plan(own, width, collection.report) if is_chosen else space.chunks(width)
+            )
+            volumes[number] = dataclasses.replace(
+                volume, plan=Plan(volume.plan.shape, chunks.tile_shape)
+            )
+        in_chunks = Collection(collection.name, volumes, collection.report, collection.origin)
+        return settle(in_chunks, SourceValues(reading))
+
+    def _packers(self, header: Header) -> dict[int, FramePacker]:
+        """A variable whose bound has come to 0 stays as it is."""
+        packers = {}
+        for number, planned in self._lossy.items():
+            settings, chunk_shape = (
+                header.volumes[number].settings,
+                header.volumes[number].plan.tile_shape,
+            )
+            if settings.bound:
+                dataset = Filtered(self._paths[number], chunk_shape, _attributes(planned, settings))
+                coder = TileCoder(settings, planned.engine.device)
+                packers[number] = FramePacker(dataset, self._spaces[number].shape, coder)
+        return packers
+
+    def _write(
+        self, executor: Executor, destination: Destination, packers: Mapping[int, FramePacker]
+    ) -> None:
+        """Leaves the finished file beside the partial one, which holds its chunks."""
+        arrays = [(self._lossy[number].source, packer) for number, packer in packers.items()]
+        # What cannot be copied is found before the chunks are made.
+        path = destination.scratch("file")
+        with self._writing(destination.name):
+            self._original.write(path, [packer.dataset for packer in packers.values()])
+        spool = Spool(destination, arrays, 0, 0, uses_gpu=_uses_gpu(packers))
+        spool.fill(executor)
+        destination.require_room(destination.reopen().size)
+        with self._writing(destination.name):
+            spool.insert_into([path])
+            shutil.copymode(destination.partial, path)
+            with open(path, "rb") as written:
+                os.fsync(written)
+            os.rename(path, destination.scratch(FINISHED_FILE))
+
+    def _report_on(self, header: Header, packers: Mapping[int, FramePacker]) -> None:
+        report, name = self._collection.report, self._file.name
+        if packers:
+            report.note(_HOW_TO_READ)
+        elif self._is_alone:
+            report.warn(f"no variable of {name} is lossy, so the output is only a copy")
+        if not self._original.is_hdf5:
+            report.note(f"{name} is {header.origin.kind}, and became NetCDF-4")
+        for number, packer in packers.items():
+            warn_of_wide_bound(self._collection, header, number, packer.span)
+            if BOUND in StoredDataset(self._lossy[number].source.layout).attributes:
+                name = self._collection.name_of(number)
+                report.warn(f"{name} has been lossy before, and the new error adds to that one")
+
+    def _verify(
+        self,
+        written: InputFile,
+        header: Header,
+        packers: dict[int, FramePacker],
+        reading: Reading,
+        destination: Destination | None = None,
+    ) -> None:
+        """Through HDF5 and the filter, as any reader would. A `destination` keeps the findings."""
+        with explained(written.name):
+            with open_file(written.path) as opened:
+                datasets = Datasets(written, opened)
+                found = {n: datasets.source(self._paths[n]) for n in packers}
+            filtered = [packer.dataset for packer in packers.values()]
+            difference = self._original.difference(written.path, filtered)
+        if difference:
+            raise mismatch(f"that the copy differs in {difference}", self._collection, written.name)
+        if not packers:
+            self._collection.report.note(VERIFIED)
+            return
+        inputs = in_blocks({n: (self._lossy[n].source, packer) for n, packer in packers.items()}, 0)
+        settings = {n: settings_to_judge_by(header.volumes[n], inputs[n][0]) for n in inputs}
+        qualities = measure_all(
+            dataclasses.replace(reading, inputs=inputs),
+            settings,
+            lambda part: _CompareJob(part, found[part.number], settings[part.number]),
+            resuming=(destination, written.version.modified) if destination else None,
+        )
+        require_match(judge(header, qualities), self._collection, written.name)
+
+    @contextmanager
+    def _writing(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Error:
+            raise
+        except (OSError, RuntimeError, ValueError, KeyError) as error:
+            raise StorageError(f"cannot copy {self._file.name} to {name}: {error}") from error
+
+
+def _uses_gpu(packers: Mapping[int, FramePacker]) -> bool:
+    return any(packer.coder.device == "gpu" for packer in packers.values())
+
+
+def _as_asked(request: Request) -> dict[str, Any]:
+    goal = request.goal
+    mode = "logscale" if request.logscale and not isinstance(goal, Target) else goal.mode
+    lists = {KEEP_VALUES: request.keep_value, FILL_VALUES: request.fill_value}
+    # As text, since no one type of attribute holds every number that may be given.
+    texts = {name: " ".join(map(str, values)).encode() for name, values in lists.items() if values}
+    return {MODE: mode.encode(), BOUND: goal.number, **texts}
+
+
+def _records(attributes: Mapping[str, Any], request: Request) -> bool:
+    asked = {name: [value] for name, value in _as_asked(request).items()}
+    is_relative = request.logscale and isinstance(request.goal, Target)
+    own = {name: attributes[name] for name in ASKED if name in attributes}
+    return own == asked and (LOGARITHMIC_BOUND in attributes) == is_relative
+
+
+def _attributes(volume: PlannedVolume, settings: Settings) -> dict[str, Any]:
+    """A bound that came from the original's values is given too."""
+    request, has_target = volume.request, isinstance(volume.request.goal, Target)
+    attributes = _as_asked(request)
+    if request.logscale and has_target:
+        attributes[LOGARITHMIC_BOUND] = settings.bound
+    elif request.goal.needs_range or has_target:
+        attributes[ABSOLUTE_BOUND] = settings.bound * abs(volume.source.meaning.scale)
+    return attributes
+
+
+class _CompareJob(SourceJob[int]):
+    """It reads the new file as it computes, since that runs the filter."""
+
+    def __init__(self, part: TileRange, written: Source, settings: Settings) -> None:
+        super().__init__(part.source, part.plan)
+        self._written, self._settings = written, settings
+        self.holds_gil |= written.holds_gil
+
+    def compute(self, items: Sequence[int], data: Any) -> Result:
+        decoded = self._written.read(self.plan.box(items[0]))
+        return Result(packed_measures(self.tiles_in(items, data), [decoded], self._settings))

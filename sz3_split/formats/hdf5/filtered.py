@@ -1,0 +1,130 @@
+"""A dataset that `repack` gives our filter: its chunks, its parameters and its attributes."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import h5py
+import numpy as np
+
+from sz3_split.arrays import Bytes, Shape
+from sz3_split.core.binding import hdf5 as plugin
+from sz3_split.formats.hdf5.links import as_name, as_text, load_filters, open_file
+from sz3_split.formats.hdf5.objects import write_values
+from sz3_split.plan import Plan, default_depth, plan_layers
+from sz3_split.settings import Layout
+
+# What the user asked for, and the bounds that came of it.
+MODE, BOUND, KEEP_VALUES, FILL_VALUES = ASKED = tuple(
+    f"sz3_split_{name}" for name in ("error_mode", "error_bound", "keep_values", "fill_values")
+)
+ABSOLUTE_BOUND, LOGARITHMIC_BOUND = "sz3_split_absolute_bound", "sz3_split_logarithmic_bound"
+ATTRIBUTES = (*ASKED, ABSOLUTE_BOUND, LOGARITHMIC_BOUND)
+
+_ALL_FILTERS = 0
+# With fewer values, a chunk's overhead would be much of its size.
+_SMALLEST_CHUNK = 1024
+# The filter sees no attributes, and cannot tell new values from those that have spent their bound.
+# So its own bound is 0: whatever is written later is exact, and no write can break a promise.
+_PARAMETERS = plugin.parameters(error_bound=0.0, write_once=True)
+
+
+class Dataspace(NamedTuple):
+    shape: Shape
+    grows: Sequence[bool]
+    """Whether each axis can be extended."""
+
+    def chunks(self, work_width: int) -> Plan:
+        """Tiles that are one deep where the array can grow, so that an append rewrites none."""
+        step = tuple(1 if grows else max(n, 1) for n, grows in zip(*self, strict=True))
+        shape = step if math.prod(step) >= _SMALLEST_CHUNK else self.shape
+        return Plan(self.shape, plan_layers(shape, default_depth(shape), work_width).tile_shape)
+
+
+class Filtered(NamedTuple):
+    path: str
+    chunk_shape: Shape
+    attributes: Mapping[str, Any]
+
+    def properties_from(self, old: h5py.h5p.PropDCID) -> h5py.h5p.PropDCID:
+        """They keep its fill value, and the order of its attributes."""
+        load_filters({plugin.FILTER_ID}, self.path)
+        properties = old.copy()
+        if properties.get_nfilters():
+            properties.remove_filter(_ALL_FILTERS)
+        properties.set_chunk(self.chunk_shape)
+        properties.set_alloc_time(h5py.h5d.ALLOC_TIME_INCR)
+        properties.set_obj_track_times(False)
+        properties.set_filter(plugin.FILTER_ID, h5py.h5z.FLAG_MANDATORY, _PARAMETERS)
+        return properties
+
+    def record_bound(self, dataset: h5py.h5d.DatasetID) -> None:
+        for name, value in self.attributes.items():
+            set_attribute(dataset, name, value)
+
+    def insert(self, path: str, chunks: Iterable[tuple[Shape, Bytes]]) -> None:
+        """Each comes with its corner."""
+        with open_file(path, "r+") as file:
+            dataset = file[as_name(self.path)].id
+            for corner, frame in chunks:
+                dataset.write_direct_chunk(corner, frame.data)
+
+    def stored_bytes(self, path: str) -> int:
+        with open_file(path) as file:
+            return int(file[as_name(self.path)].id.get_storage_size())
+
+
+class Original(Protocol):
+    """A file that `repack` copies."""
+
+    is_hdf5: bool
+
+    def stored_path(self, layout: Layout) -> str:
+        """Of a variable's dataset in the output."""
+
+    def dataspaces(self, paths: list[str]) -> list[Dataspace]: ...
+
+    def write(self, path: str, filtered: list[Filtered]) -> None:
+        """A new file with all but the chunks of these."""
+
+    def difference(self, path: str, filtered: list[Filtered]) -> str | None:
+        """The first thing that differs in that file, beside the values of these."""
+
+
+def recorded_bounds(path: str) -> dict[str, dict[str, Any]]:
+    """Our attributes as lists, by the path of each dataset that has any."""
+    found = {}
+
+    def note(name: str | bytes, node: h5py.HLObject) -> None:
+        if own := [key for key in ATTRIBUTES if key in node.attrs]:
+            found[f"/{as_text(name)}"] = {key: np.ravel(node.attrs[key]).tolist() for key in own}
+
+    with open_file(path) as file:
+        file.visititems(note)
+    return found
+
+
+def set_attribute(node: Any, name: str, value: bytes | float | np.ndarray[Any, Any]) -> None:
+    """As netCDF stores one: text as a scalar, and numbers as a list."""
+    if isinstance(value, bytes):
+        type, space = h5py.h5t.C_S1.copy(), h5py.h5s.create(h5py.h5s.SCALAR)
+        values = np.frombuffer(value, np.uint8)
+        type.set_size(max(values.size, 1))
+    else:
+        values = np.atleast_1d(value)
+        type, space = h5py.h5t.py_create(values.dtype), h5py.h5s.create_simple(values.shape)
+    space = space if values.size else h5py.h5s.create(h5py.h5s.NULL)
+    attribute = h5py.h5a.create(node, name.encode(errors="surrogateescape"), type, space)
+    if values.size:
+        write_values(attribute, values)
+
+
+def create_file(path: str, properties: h5py.h5p.PropFCID) -> h5py.File:
+    """In the format of HDF5 1.8, which netCDF uses, unless an object needs a later one."""
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_libver_bounds(h5py.h5f.LIBVER_V18, h5py.h5f.LIBVER_LATEST)
+    access.set_fclose_degree(h5py.h5f.CLOSE_STRONG)
+    # The name is this run's own, and some file systems have no locks.
+    access.set_file_locking(False, True)
+    return h5py.File(h5py.h5f.create(os.fsencode(path), h5py.h5f.ACC_EXCL, properties, access))

@@ -1,0 +1,48 @@
+"""Finds where a dataset's values are, in an HDF5 file whose arrays have been cut out."""
+
+from collections.abc import Sequence
+
+import h5py
+
+from sz3_split.formats.hdf5.contents import find
+from sz3_split.formats.hdf5.input import Datasets
+from sz3_split.formats.hdf5.inventory import holds_numbers
+from sz3_split.formats.hdf5.links import as_name, explained, open_file
+from sz3_split.formats.hdf5.objects import address_of
+from sz3_split.formats.inventory import UnsuitableError
+from sz3_split.formats.source import Source
+from sz3_split.settings import Layout
+from sz3_split.storage.files import InputFile
+
+
+class CutOuts:
+    """The skeleton has zeros in their places, so nothing that leads to one may be read from it."""
+
+    def __init__(self, skeleton: h5py.File, layouts: Sequence[Layout]) -> None:
+        self._file = skeleton
+        # By address, since links to groups give an array more paths than its container lists.
+        self._numbers = {
+            address_of(skeleton[as_name(layout.stored_path)].id): number
+            for number, layout in enumerate(layouts)
+        }
+
+    def number_at(self, path: str) -> int | None:
+        """Among the layouts. None if the skeleton itself holds the values, or has no such path."""
+        if not (found := find(self._file, path)):
+            return None
+        _, dataset = found
+        if dataset.id.fileno != self._file.id.fileno or dataset.is_virtual or dataset.external:
+            raise UnsuitableError("its values lie in other datasets or files")
+        return self._numbers.get(address_of(dataset.id))
+
+
+def find_variable(skeleton: InputFile, arrays: Sequence[Layout], path: str) -> Source | int | None:
+    """A dataset that the skeleton holds, or the number of the array that the path leads to."""
+    with explained(f"the skeleton in {skeleton.name}"), open_file(skeleton.source) as file:
+        if (number := CutOuts(file, arrays).number_at(path)) is not None:
+            return number
+        if not (found := find(file, path)):
+            return None
+        if not holds_numbers(found[1]):
+            raise UnsuitableError("it holds no numbers")
+        return Datasets(skeleton, file).source(found[0])

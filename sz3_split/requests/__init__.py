@@ -1,0 +1,1 @@
+"""What the user asks, checked and given one form. Nothing here runs a job."""

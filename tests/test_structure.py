@@ -26,7 +26,7 @@ PARTS = [
     {"gpu"},
     {"storage"},
     {"core"},
-    {"plan", "settings", "report", "rows"},
+    {"plan", "settings", "report", "rows", "buffers"},
     {"arrays", "options", "results", "errors", "__version__"},
     {"choices", "codec_table"},
 ]

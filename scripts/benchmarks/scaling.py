@@ -1,4 +1,4 @@
-"""Times whole jobs on all the cores, with files in memory. Run it on an idle machine.
+"""Times whole commands on two cores and on one, with files in memory. Run it on an idle machine.
 
 The volume is the turbulence in SZ3_SPLIT_DATA, grown by reflection. docs/benchmarks.md has the
 method.
@@ -10,12 +10,11 @@ import os
 import statistics
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-import peers
 
 from sz3_split.core.binding.library import keep_freed_memory
 from sz3_split.plan import plan_layers
@@ -67,61 +66,6 @@ def run(arguments, **how):
     return time.perf_counter() - start, summary["seconds"]
 
 
-def seconds_of(pool, work, items):
-    start = time.perf_counter()
-    list(pool.map(work, items))
-    return time.perf_counter() - start
-
-
-def plain_write(pool, size):
-    """The seconds in which all cores write so many bytes into a new file."""
-    piece, file = np.ones(8 << 20, np.uint8), os.open("plain", os.O_WRONLY | os.O_CREAT)
-    seconds = seconds_of(pool, lambda at: os.pwrite(file, piece, at), range(0, size, piece.size))
-    os.close(file)
-    os.unlink("plain")
-    return seconds
-
-
-def host(options):
-    """A spline job over the bare codec on as many threads, without start-up."""
-    commands, size = prepare(options.gib, "spline"), options.gib << 30
-    bare = [peers.bare_spline([tile], BOUND) for tile in tiles()]
-    coded = [(one, one.encode()) for one in bare] * (size // LAYER_BYTES)
-    works = {
-        "compress": lambda pair: len(pair[0].encode()),
-        "decompress": lambda pair: len(pair[0].decode(pair[1])),
-    }
-    with ThreadPoolExecutor(len(CORES)) as pool:
-        for direction, arguments in commands.items():
-            rounds = [
-                (
-                    seconds_of(pool, works[direction], coded),
-                    run([*arguments, "-t", 0])[1],
-                    run(arguments, ranks=len(CORES))[1],
-                )
-                for _ in range(options.rounds)
-            ]
-            alone, threads, ranks = np.median(rounds, 0)
-            print(
-                f"{direction}: the bare codec on {len(CORES)} threads makes "
-                f"{size / alone / 1e9:.1f} GB/s; a job {alone / threads:.2f} of that on threads, "
-                f"and {alone / ranks:.2f} on ranks"
-            )
-        print(f"A plain write of the volume makes {size / plain_write(pool, size) / 1e9:.1f} GB/s")
-
-
-def verify(options):
-    """A spline job with --verify over the same without, without start-up."""
-    arguments, size = prepare(options.gib, "spline")["compress"], options.gib << 30
-    for threads in sorted({1, 2, len(CORES)}):
-        rounds = [
-            [run([*arguments, "-t", threads, *more])[1] for more in ([], ["--verify"])]
-            for _ in range(options.rounds)
-        ]
-        plain, verified = np.median(rounds, 0)
-        print(f"-t {threads}: {size / verified / 1e9:.2f} GB/s, which is {plain / verified:.2f}")
-
-
 @contextlib.contextmanager
 def on_one_core():
     os.sched_setaffinity(0, CORES[:1])
@@ -130,6 +74,8 @@ def on_one_core():
 
 
 def code_a_layer(codec):
+    import peers  # Its codecs are missing on some machines that run jobs.py.
+
     contender = {"sz3": peers.sz3, "spline": peers.bare_spline}[codec](tiles(), BOUND)
     start = time.perf_counter()
     contender.decode(contender.encode())
@@ -162,15 +108,12 @@ def two_cores(options):
         print(f"{codec}: two bare processes {statistics.median(limits):.2f}", flush=True)
 
 
-PARTS = {part.__name__: part for part in (host, verify, two_cores)}
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=PARTS)
     parser.add_argument("--gib", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--folder", default="/dev/shm")
     options = parser.parse_args()
     keep_freed_memory()  # As the command line does.
     with tempfile.TemporaryDirectory(dir=options.folder) as folder, contextlib.chdir(folder):
-        PARTS[options.part](options)
+        two_cores(options)

@@ -159,7 +159,14 @@ def _decompress(
     else:
         outputs = [(volume.layout, volume.settings.fills.tolist()) for volume in cropped]
         with opened_output(
-            dst, file, outputs, identity, options.writing, report, resumable=resumable
+            dst,
+            file,
+            outputs,
+            identity,
+            options.writing,
+            report,
+            resumable=resumable,
+            writers=executor.workers_offered,
         ) as output:
             writers = map(RegionWriter, readers, regions, output.target.placements)
             decoding.write(list(writers), output)

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
+from sz3_split import buffers
 from sz3_split.execution import messages, signals
 from sz3_split.execution.actors import Call, Context, Outlet, Reader, Worker, Writer
 from sz3_split.execution.job import Ledger
@@ -53,6 +54,7 @@ class Member:
     def _loop(self) -> None:
         context, member = self._context, self._transport.member
         with contextlib.ExitStack() as stack:
+            stack.enter_context(buffers.recycling())
             # The handlers refer back to this member, and would keep its files and buffers alive.
             stack.callback(self._handlers.clear)
             if member in context.team.workers:

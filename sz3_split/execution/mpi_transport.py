@@ -9,6 +9,7 @@ import numpy as np
 from mpi4py import MPI
 
 from sz3_split.arrays import Bytes
+from sz3_split.buffers import empty
 from sz3_split.execution import messages
 from sz3_split.execution.transport import Transport
 
@@ -151,7 +152,7 @@ class MpiTransport(Transport):
         return self._comm.Improbe(MPI.ANY_SOURCE, _CONTROL, self._status)
 
     def _accept(self, announced: _Announced) -> None:
-        buffers = [np.empty(size, np.uint8) for size in announced.sizes]
+        buffers = [empty((size,), np.dtype(np.uint8)) for size in announced.sizes]
         pieces = [piece for buffer in buffers for piece in _pieces(buffer.data)]
         requests = [self._comm.Irecv(piece, announced.source, _BULK) for piece in pieces]
         self._arriving.append(_Arriving(announced.pickled, buffers, requests))

@@ -5,8 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from sz3_split import buffers
 from sz3_split.arrays import Array, Bytes, DType, Shape, dtype_named
 from sz3_split.choices import TYPE_NAMES
 from sz3_split.errors import UsageError
@@ -63,7 +62,7 @@ class Source(ABC):
         """`out` is dense, and has the box's shape and the layout's type."""
 
     def read(self, box: Box) -> Array:
-        out = np.empty(box.shape, self.layout.dtype)
+        out = buffers.empty(box.shape, self.layout.dtype)
         self.read_into(box, out)
         return out
 

@@ -41,6 +41,7 @@ def opened_output(
     report: Report,
     *,
     resumable: bool = False,
+    writers: int = 1,
 ) -> Iterator[Output]:
     """A file gets its name when the block ends without an exception. Only HDF5 takes several
     volumes, each with its fill values."""
@@ -65,7 +66,7 @@ def opened_output(
         destination.require_own(lambda file: file.size == target.size)
         destination.begin(identity | {"output's format": target.format})
         destination.set_size(target.size)
-        yield Output(target, destination.sink(durable=False), destination)
+        yield Output(target, destination.sink(durable=False, writers=writers), destination)
         destination.commit(target.size, durable=False)
 
 

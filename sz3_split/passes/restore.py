@@ -65,7 +65,7 @@ def restore(
         if not destination.resumes or destination.reopen().size < end:
             destination.set_size(end)
         target = Target(header.origin.kind, [one.placement for one in writers], [], end)
-        sink = destination.sink(durable=False)
+        sink = destination.sink(durable=False, writers=decoding.executor.workers_offered)
         decoding.write(writers, Output(target, sink, destination))
         written = destination.reopen()
         if in_records:

@@ -158,8 +158,9 @@ class Destination:
             f"run without {RESUME} to start again"
         )
 
-    def sink(self, *, durable: bool) -> OutputFile:
-        return OutputFile(self.partial, self.name, durable=durable and not self._is_stream)
+    def sink(self, *, durable: bool, writers: int = 1) -> OutputFile:
+        durable = durable and not self._is_stream
+        return OutputFile(self.partial, self.name, durable=durable, writers=writers)
 
     def reopen(self) -> InputFile:
         return InputFile(self.partial, self.name)

@@ -1,6 +1,7 @@
 """Files that any process of a job can read or write, given a pickled copy of the handle."""
 
 import errno
+import functools
 import os
 import stat
 import threading
@@ -11,11 +12,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from sz3_split.arrays import Array, Bytes, to_host
-from sz3_split.core.binding.files import Buffer, read_runs, write_runs
+from sz3_split.core.binding.files import Buffer, map_if_in_memory, read_runs, write_runs
 from sz3_split.errors import Error, InterruptedJobError, StorageError
 from sz3_split.storage.runs import Extent, Runs
 
 _SMALLEST_STRIPE = 4 << 20
+# A plain write takes half the time of one through a mapping, but only one runs at a time.
+_MOST_WRITERS_IN_TURN = 2
 
 
 @contextmanager
@@ -171,8 +174,10 @@ class OutputFile(_Handle):
 
     portable = True
 
-    def __init__(self, path: str, name: str, *, durable: bool) -> None:
-        self._prepare(path, os.O_WRONLY)
+    def __init__(self, path: str, name: str, *, durable: bool, writers: int = 1) -> None:
+        """Give `writers` only for a file that has its full size already."""
+        self._is_mapped = writers > _MOST_WRITERS_IN_TURN
+        self._prepare(path, os.O_RDWR if self._is_mapped else os.O_WRONLY)
         self.name = name
         self.durable = durable
         # Lustre and GPFS give their stripe or block size here, and NFS its largest write.
@@ -180,12 +185,23 @@ class OutputFile(_Handle):
             block = os.stat(path).st_blksize
         self.stripe = -(-_SMALLEST_STRIPE // block) * block
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_mapping"}
+
+    @functools.cached_property
+    def _mapping(self) -> Bytes | None:
+        return map_if_in_memory(self.descriptor()) if self._is_mapped else None
+
+    def close(self) -> None:
+        vars(self).pop("_mapping", None)
+        super().close()
+
     def write(self, extent: Extent) -> None:
         self.write_from(*extent)
 
     def write_from(self, runs: Runs, data: Buffer) -> None:
         with explained(f"write {self.name}"):
-            write_runs(self.descriptor(), data, *runs, eager=self.durable)
+            write_runs(self.descriptor(), data, *runs, eager=self.durable, mapping=self._mapping)
 
     def finish(self) -> None:
         with explained(f"write {self.name}"):

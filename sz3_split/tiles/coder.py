@@ -6,13 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sz3_split import buffers
 from sz3_split.arrays import Array, Bytes, Shape, to_host
 from sz3_split.codecs import load_codec
 from sz3_split.core.binding import tiles as core
 from sz3_split.core.binding.caller import ForeignCodec
 from sz3_split.core.binding.device import HOST, Device
-from sz3_split.gpu.backends import current_gpu, dtype_name
+from sz3_split.gpu.backends import current_gpu
 from sz3_split.gpu.tiles import download, to_gpu
+from sz3_split.gpu.tiles import empty as empty_on_gpu
 from sz3_split.plan import Box, Plan, Region
 from sz3_split.settings import Coding, Settings
 
@@ -101,9 +103,9 @@ class TileCoder(Engine):
     ) -> list[Array]:
         """With `steps`, which are powers of two, only every so many values of each tile."""
         device = self._device()
-        holder = device if self.keeps_tiles_on_gpu else HOST
         kept = [Region(Box.whole(a), b).shape for a, b in zip(shapes, steps, strict=False)]
-        outs = [holder.empty(shape, dtype_name(self.settings.dtype)) for shape in kept or shapes]
+        empty = empty_on_gpu if self.keeps_tiles_on_gpu else buffers.empty
+        outs = [empty(shape, self.settings.dtype) for shape in kept or shapes]
         if steps:
             held = self._beside_tiles(payloads)
             core.preview(self.settings, held, outs, shapes, steps, device, self.load())

@@ -142,6 +142,11 @@ EXPORT i64 szs_rans_on_gpu(const Call* call, RansStep step, i64 count, const Ran
 // their time to `seconds`. With `staging`, the buffer lies on a GPU.
 
 EXPORT i64 szs_read_runs(const FileRuns* runs, u8* buffer, const Staging* staging, double* seconds);
+// Whether the file lies in memory, as under /dev/shm. It cannot fail.
+EXPORT i64 szs_lies_in_memory(i64 file);
+// Copies the bytes into a shared mapping of the whole file. Where the system cannot promise its
+// pages, they are written as usual, which also tells why.
+EXPORT i64 szs_copy_to_mapping(const FileRuns* runs, u8* buffer, u8* mapping, double* seconds);
 // If `eager`, the bytes start for the disk at once.
 EXPORT i64 szs_write_runs(const FileRuns* runs, u8* buffer, const Staging* staging, i32 eager,
                           double* seconds);

@@ -190,5 +190,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "szs_rans_scratch_size": (i64, i64, POINTER(RansItem)),
     "szs_rans_on_gpu": (i64, _call, i32, i64, POINTER(RansItem), address, i32, address, address),
     "szs_read_runs": (i64, *_runs, POINTER(f64)),
+    "szs_lies_in_memory": (i64, i64),
+    "szs_copy_to_mapping": (i64, POINTER(FileRuns), address, address, POINTER(f64)),
     "szs_write_runs": (i64, *_runs, i32, POINTER(f64)),
 }

@@ -1,7 +1,9 @@
 """Whole reads and writes of many runs of a file, in one call that frees the GIL."""
 
+import contextlib
 import ctypes
 import errno
+import mmap
 import os
 import threading
 from typing import NamedTuple
@@ -55,11 +57,24 @@ def write_runs(
     lengths: NDArray[np.int64],
     *,
     eager: bool,
+    mapping: NDArray[np.uint8] | None = None,
 ) -> None:
-    """With `eager`, the data starts for the disk at once."""
-    arguments = _arguments(descriptor, data, offsets, lengths)
-    status = library().szs_write_runs(*arguments, eager, _busy.seconds)
+    """With `eager`, the data starts for the disk at once. `mapping` is from `map_if_in_memory`."""
+    runs, address, staging = _arguments(descriptor, data, offsets, lengths)
+    if mapping is None or staging or (offsets + lengths > mapping.size).any():
+        status = library().szs_write_runs(runs, address, staging, eager, _busy.seconds)
+    else:
+        status = library().szs_copy_to_mapping(runs, address, address_of(mapping), _busy.seconds)
     _check(errno.EIO if status == FileFailure.kNothingMoved else status)
+
+
+def map_if_in_memory(descriptor: int) -> NDArray[np.uint8] | None:
+    """Writes to one file wait for each other, and copies into its mapping do not."""
+    if library().szs_lies_in_memory(descriptor):
+        # An empty file cannot be mapped, and a limit on the address space may forbid it.
+        with contextlib.suppress(ValueError, OSError):
+            return np.frombuffer(mmap.mmap(descriptor, 0), np.uint8)
+    return None
 
 
 def _arguments(

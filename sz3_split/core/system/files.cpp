@@ -3,6 +3,11 @@
 #include "system/files.hpp"
 
 #include <fcntl.h>
+#include <sys/mman.h>
+#if defined(__linux__)
+#include <linux/magic.h>
+#include <sys/vfs.h>
+#endif
 
 #include <chrono>
 #include <mutex>
@@ -42,7 +47,43 @@ void start_writeback([[maybe_unused]] const FileRuns& runs) {
 #endif
 }
 
+// Touching a page that a full file system cannot give would end the process, so they are asked for.
+bool copy_to_mapping([[maybe_unused]] u8* to, [[maybe_unused]] const u8* from,
+                     [[maybe_unused]] i64 size) {
+#if defined(__linux__)
+  constexpr int kPopulateWrite = 23;  // From Linux 5.14 on, whose headers may not be at hand.
+  u8* const page = to - u64(to) % sysconf(_SC_PAGESIZE);
+  if (madvise(page, to + size - page, kPopulateWrite)) return false;
+  std::memcpy(to, from, size);
+  // The pages stay in the file, and would otherwise count as this process's memory.
+  madvise(page, to + size - page, MADV_DONTNEED);
+  return true;
+#else
+  return false;
+#endif
+}
+
 }  // namespace
+
+i64 szs_lies_in_memory([[maybe_unused]] i64 file) {
+#if defined(__linux__)
+  struct statfs system;
+  return fstatfs(file, &system) == 0 && system.f_type == TMPFS_MAGIC;
+#else
+  return 0;
+#endif
+}
+
+i64 szs_copy_to_mapping(const FileRuns* runs, u8* buffer, u8* mapping, double* seconds) {
+  // Shorter runs do not repay the calls around each.
+  constexpr i64 kShortestRun = 64 << 10;
+  const Stopwatch stopwatch(seconds);
+  const auto write = [=](int file, const u8* from, i64 size, i64 offset) -> i64 {
+    const bool is_copied = size >= kShortestRun && copy_to_mapping(mapping + offset, from, size);
+    return is_copied ? size : pwrite(file, from, size, offset);
+  };
+  return transfer_runs(write, *runs, buffer);
+}
 
 i64 szs_read_runs(const FileRuns* runs, u8* buffer, const Staging* staging, double* seconds) {
   // One read to a GPU fills all cores. The next starts as it ends, without waiting for Python.

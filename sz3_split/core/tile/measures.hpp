@@ -152,6 +152,13 @@ struct Totals {
     add(kSizes, size_scale(pair.size()));
   }
 
+  // The same for a real value that is not missing. Both numbers are scaled.
+  SHARED void add_real(double error, double size) {
+    add(kRealErrors, error);
+    add(kSquares, error * error);
+    add(kSizes, size);
+  }
+
  private:
   SHARED void add(int sum, double term) {
     const double units = term * kCoarseUnits, coarse = units + kRounder;

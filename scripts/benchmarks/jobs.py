@@ -37,7 +37,8 @@ class Table:
 
     def _once(self, work):
         if not (self._comm and self._comm.rank):
-            Path("out").unlink(missing_ok=True)
+            for path in Path().glob("out*"):
+                path.unlink()
         if self._comm:
             self._comm.barrier()
         faults, start = resource.getrusage(resource.RUSAGE_SELF).ru_minflt, time.perf_counter()
@@ -183,11 +184,32 @@ def on_ranks(options, comm):
         table.show(options.rounds)
 
 
+def chunks(options):
+    """On one core: a NetCDF-4 file of 256 MiB is restored."""
+    import netCDF4
+
+    values, pieces = np.concatenate([layer()] * 2), tiles()
+    frames, table = [sz3_split.encode(one, **CODING) for one in pieces] * 2, Table(values.nbytes)
+    table.add("decode", lambda: [len(sz3_split.decode(one)) for one in frames])
+    for shape in ((1, 1024, 1024), (8, 128, 128), (64, 32, 32), (10, 300, 300)):
+        for compression in (None, "zlib"):
+            name = f"{'deflated' if compression else 'plain'} chunks of {shape}"
+            with netCDF4.Dataset("in.nc", "w") as file:
+                axes = list(map(file.createDimension, "zyx", values.shape))
+                more = {"chunksizes": shape, "compression": compression, "complevel": 1}
+                file.createVariable("v", "f4", axes, **more)[...] = values
+            sz3_split.compress("in.nc", name, **CODING)
+            table.add(name, lambda name=name: sz3_split.decompress(name, "out.nc"), "decode")
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    table.show(options.rounds)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gib", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, nargs="+", help="default: all cores")
+    parser.add_argument("--chunks", action="store_true", help="time NetCDF-4 files instead")
     parser.add_argument("--folder", default="/dev/shm")
     options, comm = parser.parse_args(), None
     if launch().size > 1:
@@ -199,6 +221,8 @@ def main():
         if comm:
             on_ranks(options, comm)
             comm.barrier()
+        elif options.chunks:
+            chunks(options)
         else:
             values = prepare(options.gib)
             for threads in options.threads or [len(os.sched_getaffinity(0))]:

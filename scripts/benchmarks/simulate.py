@@ -21,16 +21,16 @@ import numpy as np
 import sample_volume
 
 from sz3_split.codec_table import NEWEST
-from sz3_split.commands.compress import Assembly
 from sz3_split.container.header import Header
 from sz3_split.container.volume import Volume
 from sz3_split.execution import messages
 from sz3_split.execution.actors import Context, Outlet, Worker
-from sz3_split.execution.job import Ledger, Result
+from sz3_split.execution.job import Result
 from sz3_split.execution.scheduler import Scheduler
 from sz3_split.execution.team import Team, mpi_team
-from sz3_split.execution.timeline import Recorder
+from sz3_split.passes.encoding import Assembly
 from sz3_split.plan import plan_layers
+from sz3_split.report import Report
 from sz3_split.settings import Layout, Settings
 from sz3_split.storage.destination import Writing, opened_destination
 from sz3_split.storage.journal import Entry
@@ -53,11 +53,13 @@ def measure_messages():
 
     comm, burst = MPI.COMM_WORLD, 32
     transport, costs = MpiTransport(comm), []
-    report = messages.Report(1, [Entry(2**16, 2**20, 2**63, 2**63)])
+    report = messages.Done(1, bytes(40 * 32), 0.1, 2**24)
     for _ in range(200):
         start = time.perf_counter()
         for _ in range(burst):
-            transport.send(1 - comm.rank, report if comm.rank else messages.Assign([2**16]))
+            transport.send(
+                1 - comm.rank, report if comm.rank else messages.Assign(range(2**16, 2**17))
+            )
         sending = time.perf_counter() - start
         comm.Barrier()
         start = time.perf_counter()
@@ -71,11 +73,11 @@ def measure_messages():
         print(json.dumps(np.median(costs, axis=0).tolist()))
 
 
-def measure_costs(codec):
+def measure_costs(codec, tile_seconds=None):
     tile = np.stack(list(sample_volume.planes(plan_layers(SHAPE, DEPTH, 8).tile_shape))).astype(
         DTYPE
     )
-    settings = Settings(DTYPE, NEWEST[codec], 0.01)
+    settings = Settings(DTYPE, NEWEST[codec], bound=0.01)
     seconds = min(timeit.repeat(lambda: TileCoder(settings).encode([tile]), number=1, repeat=5))
     done = harness.finish(
         harness.start([*harness.MPIRUN, "-n", 2, sys.executable, __file__, "--messages"])
@@ -83,7 +85,12 @@ def measure_costs(codec):
     send, receive = json.loads(done.stdout)
     size = TileCoder(settings).encode([tile])[0].size
     return SimpleNamespace(
-        settings=settings, tile=seconds, size=size, raw=tile.nbytes, send=send, receive=receive
+        settings=settings,
+        tile=tile_seconds or seconds,
+        size=size,
+        raw=tile.nbytes,
+        send=send,
+        receive=receive,
     )
 
 
@@ -103,19 +110,20 @@ class World:
 class Rank:
     """A real Worker, whose transport and job are this. It sees its messages only between tiles."""
 
+    reads_at_once = False
     appends, batch, batches_loaded, sink = True, 1, 2, SimpleNamespace(stripe=1)
 
     def __init__(self, member, world, costs, to_coordinator):
         self.member, self._world, self._costs = member, world, costs
         self._to_coordinator, self._random = to_coordinator, random.Random(member)
         self._extent = Extent.at(0, np.broadcast_to(np.uint8(0), costs.size))
-        context = Context(self, Team([], []), self, Recorder(False))
+        context = Context(self, Team([], []), self, self)
         outlet = Outlet(context)
         self._worker = worker = Worker(context, outlet)
         self._handlers = {
             messages.Assign: worker.assign,
             messages.Loaded: worker.loaded,
-            messages.Place: worker.place,
+            messages.Offsets: worker.place,
             messages.Stored: outlet.stored,
         }
         self._inbox, self._computing = [], False
@@ -125,11 +133,15 @@ class Rank:
         return item
 
     def compute(self, items, data):
-        return Result([Entry(items[0], self._costs.size, 2**63, 2**63)], self._extent)
+        return Result(Entry(items[0], self._costs.size, 2**63, 2**63).sealed(0), self._extent)
+
+    def record(self, *_):
+        """As a recorder, it gives the seconds that the tile took."""
+        return self._seconds
 
     def send(self, to, message):
         world = self._world
-        if isinstance(message, messages.Report):
+        if isinstance(message, messages.Done):
             world.at(world.now + LATENCY, self._to_coordinator, message)
         elif isinstance(message, messages.Fetch):
             loaded = messages.Loaded(message.ticket, self._extent.data)
@@ -149,7 +161,7 @@ class Rank:
         self._inbox.clear()
         self._computing = self._worker.ready
         if self._computing:
-            seconds = self._costs.tile * self._random.lognormvariate(0, SPREAD)
+            seconds = self._seconds = self._costs.tile * self._random.lognormvariate(0, SPREAD)
             self.first = min(self.first, self._world.now)
             self.busy += seconds
             self._world.at(self._world.now + seconds, self._computed)
@@ -167,26 +179,27 @@ def simulate(costs, ranks, shape, destination, *, weight=1):
     team = mpi_team(job, [*range(RANKS_PER_NODE)] * (ranks // RANKS_PER_NODE), ranks // 8)
     plan = plan_layers(shape, DEPTH, 8)
     assembly = Assembly(Header((Volume(Layout(shape, DTYPE), costs.settings, plan),)), destination)
-    ledger = Ledger("compressing", range(plan.tile_count), plan.tile_count, assembly.record)
-    ledger.flush = destination.flush_journal
-    world, inbox, outbox, clock = World(), [], [], SimpleNamespace(free=0.0, busy=0.0)
+    ledger = assembly.ledger(plan.tiles)
+    world, inbox, outbox, clock = World(), [], [], SimpleNamespace(free=0.0, busy=0.0, is_due=True)
 
     def arrive(report):
-        if not inbox:
-            world.at(max(clock.free, world.now), coordinate)
         inbox.append(report)
+        come_back()
+
+    def come_back():
+        if not clock.is_due:
+            clock.is_due = True
+            world.at(max(clock.free, world.now), coordinate)
 
     def coordinate():
         start = time.perf_counter()
         for report in inbox:
             scheduler.receive(report)
-        scheduler.dispatch()
+        has_more = scheduler.dispatch()
         running = time.perf_counter() - start
         # Rank 0 is also one of the writers, and takes in its share of the records.
-        tiles = sum(len(report.notes) for report in inbox)
-        waited = (
-            len(inbox) * costs.receive + tiles * costs.size / len(team.writers) / BYTES_A_SECOND
-        )
+        records = sum(report.nbytes for report in inbox)
+        waited = len(inbox) * costs.receive + records / len(team.writers) / BYTES_A_SECOND
         for moment, member, message in outbox:
             waited += costs.send
             sent = world.now + weight * (moment - start + waited)
@@ -195,6 +208,9 @@ def simulate(costs, ranks, shape, destination, *, weight=1):
         clock.busy += running + waited
         inbox.clear()
         outbox.clear()
+        clock.is_due = False
+        if has_more:
+            come_back()
 
     workers = {member: Rank(member, world, costs, arrive) for member in team.workers}
     scheduler = Scheduler(
@@ -217,7 +233,7 @@ def simulate(costs, ranks, shape, destination, *, weight=1):
 def show_case(costs, ranks, times):
     def once(weight):
         gc.collect()
-        with opened_destination("out", [], Writing(force=True)) as destination:
+        with opened_destination("out", [], Writing(force=True), Report()) as destination:
             destination.begin({})
             shape = (SHAPE[0] * times, *SHAPE[1:])
             return simulate(costs, ranks, shape, destination, weight=weight)
@@ -232,27 +248,35 @@ def show_case(costs, ranks, times):
     )
 
 
-def main(codecs):
+# A codec, the seconds of its tiles unless they are measured, and ranks with sizes of the job.
+CASES = {
+    "sz3": ("sz3", None, [(256, 1), (4096, 4)]),
+    "spline": ("spline", None, [(256, 1), (1024, 1), (4096, 4)]),
+    "4 ms": ("spline", 0.004, [(4096, 4), (4096, 16), (4096, 32)]),
+}
+
+
+def main(names):
     # The collector would walk the objects of thousands of ranks, on the coordinator's time.
     gc.disable()
-    for codec in codecs:
-        costs = measure_costs(codec)
+    for name in names:
+        codec, seconds, cases = CASES[name]
+        costs = measure_costs(codec, seconds)
         print(
-            f"\n{codec}: a tile takes {costs.tile * 1e3:.0f} ms; sending a message "
-            f"{costs.send * 1e6:.1f} us, and receiving one {costs.receive * 1e6:.1f} us"
+            f"\n{name}: a tile takes {costs.tile * 1e3:.0f} ms and {costs.size} bytes; sending a "
+            f"message {costs.send * 1e6:.1f} us, and receiving one {costs.receive * 1e6:.1f} us"
         )
-        cases = [(256, 1), (512, 1), (1024, 1)] if codec == "spline" else [(256, 1), (4096, 1)]
-        for ranks, times in (*cases, (4096, 4)):
+        for ranks, times in cases:
             show_case(costs, ranks, times)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--messages", action="store_true", help=argparse.SUPPRESS)
-    parser.add_argument("--codecs", nargs="+", default=["sz3", "spline"])
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
     options = parser.parse_args()
     if options.messages:
         measure_messages()
     else:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            main(options.codecs)
+            main(options.cases)

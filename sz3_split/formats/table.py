@@ -17,11 +17,11 @@ from sz3_split.formats.meaning import Number
 from sz3_split.formats.mrc_statistics import refresh_statistics
 from sz3_split.formats.raw import raw_target
 from sz3_split.formats.source import Source
-from sz3_split.formats.target import Target
+from sz3_split.formats.target import Placing, Target
 from sz3_split.formats.tiff_pages import PagePacker
 from sz3_split.formats.tiff_samples import whole_images
 from sz3_split.options import DATASET
-from sz3_split.plan import Box
+from sz3_split.plan import Box, Plan
 from sz3_split.settings import Description, Layout
 from sz3_split.storage.files import InputFile, Sink
 from sz3_split.storage.joined import JoinedFile
@@ -97,10 +97,19 @@ class Format:
         """A variable that stayed there, or the number of the array that a link leads to."""
         return None
 
+    def placements(
+        self, skeleton: BinaryIO, arrays: Sequence[tuple[Layout, Plan]], name: str
+    ) -> Sequence[Placing | None]:
+        """For those arrays in chunks whose tiles can go straight into the file.
+
+        `name` is their container's.
+        """
+        return [None] * len(arrays)
+
     def packers(
         self, skeleton: BinaryIO, arrays: Sequence[Source], name: str
     ) -> list[tuple[Source, Packer]]:
-        """For the arrays that have no place in the file. `name` is their container's."""
+        """For the other arrays in chunks."""
         return []
 
     def update_header(self, file: InputFile, sink: Sink, layout: Layout, start: int) -> None:
@@ -199,6 +208,17 @@ class _Hdf5(Format):
         from sz3_split.formats.hdf5.skeleton import find_variable
 
         return find_variable(skeleton, arrays, dataset)
+
+    def placements(
+        self, skeleton: BinaryIO, arrays: Sequence[tuple[Layout, Plan]], name: str
+    ) -> Sequence[Placing | None]:
+        from sz3_split.formats.hdf5.chunks import placements_for
+
+        found = placements_for(skeleton, [layout for layout, _ in arrays], name)
+        return [
+            one if one and one.suits(plan) else None
+            for one, (_, plan) in zip(found, arrays, strict=True)
+        ]
 
     def packers(
         self, skeleton: BinaryIO, arrays: Sequence[Source], name: str

@@ -1,6 +1,6 @@
 """Where the values of a decompressed volume go in its file, whatever the file's format."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,6 +11,17 @@ from sz3_split.storage.runs import Extent, Runs
 
 # The marker that closes one Fortran subrecord, and the one that opens the next.
 SUBRECORD_GAP = 8
+
+
+class Placing(Protocol):
+    """Says where the boxes of a volume go in a file."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    def runs(self, box: Box) -> Runs: ...
+
+    def extent(self, box: Box, values: Array) -> Extent: ...
 
 
 class Placement(NamedTuple):
@@ -48,7 +59,7 @@ class Placement(NamedTuple):
 
 class Target(NamedTuple):
     format: str
-    placements: list[Placement]
+    placements: list[Placing]
     """One for each volume."""
     framing: list[Extent]
     """All that the file holds beside the values."""

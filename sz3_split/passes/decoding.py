@@ -14,7 +14,7 @@ from sz3_split.container.volume import Volume
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Ledger, Result
-from sz3_split.formats.target import Placement
+from sz3_split.formats.target import Placing
 from sz3_split.options import DEVICE
 from sz3_split.passes.jobs import ArrayJob, Chain
 from sz3_split.passes.output import Output
@@ -54,7 +54,7 @@ class RegionWriter(NamedTuple):
 
     reader: TileReader
     region: Region
-    placement: Placement
+    placement: Placing
 
     def part(self, tile: int) -> Box:
         """In the region's own array."""

@@ -1,20 +1,21 @@
 """Gives a whole file back, or a folder of frames.
 
-The skeleton and the arrays that lay uncompressed go straight to their places. What lay in short
-records first goes after the file's end, and is then interleaved. Other arrays are packed into the
-format's chunks, and put into a copy of the file by the format's library.
+The skeleton and the arrays that lay uncompressed, also in chunks, go straight to their places.
+What lay in short records first goes after the file's end, and is then interleaved. Other arrays are
+packed into the format's chunks, and put into a copy of the file by the format's library.
 """
 
 import dataclasses
+import itertools
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sz3_split.container.volume import Volume
 from sz3_split.errors import DamageError, StorageError, UsageError
 from sz3_split.execution.local import LocalExecutor
-from sz3_split.formats.target import Placement, Target
+from sz3_split.formats.target import Placement, Placing, Target
 from sz3_split.options import DATASET, SALVAGE
 from sz3_split.passes.decoding import Decoding, RegionWriter
 from sz3_split.passes.output import Output
@@ -51,8 +52,13 @@ def restore(
         writing.require_free(path)
     if header.origin.names:
         writing = dataclasses.replace(writing, is_one_of_many=True)
-    writers, in_records, end = _writers(readers, header.volumes, size)
-    packed = [volume for volume in header.volumes if not volume.place]
+    placements, in_records, end = _placements(decoding, size)
+    writers = [
+        RegionWriter(reader, Region.of(Box.whole(placement.shape)), placement)
+        for reader, placement in zip(readers, placements, strict=True)
+        if placement
+    ]
+    packed = [one for one, placed in zip(header.volumes, placements, strict=True) if not placed]
 
     with opened_destination(
         paths[0], container.file.paths, writing, decoding.report, resumable=resumable
@@ -85,21 +91,26 @@ def restore(
     return size
 
 
-def _writers(
-    readers: Sequence[TileReader], volumes: Sequence[Volume], size: int
-) -> tuple[list[RegionWriter], list[records.SetAside], int]:
-    """Where each volume with a place is written, what to interleave then, and where all ends."""
-    writers, in_records, end = [], [], size
-    for reader, volume in zip(readers, volumes, strict=True):
-        if not (place := volume.place):
-            continue
-        layout = volume.layout
-        if records.has_short_records(place):
+def _placements(
+    decoding: Decoding, size: int
+) -> tuple[list[Placing | None], list[records.SetAside], int]:
+    """Where each volume is written unless it is packed, what to interleave then, and the end."""
+    container, header = decoding.container, decoding.container.header
+    in_chunks = [(volume.layout, volume.plan) for volume in header.volumes if not volume.place]
+    chunk_placements: Iterator[Placing | None] = itertools.repeat(None)
+    # Which tiles of a damaged skeleton can be trusted is known only after it has been written.
+    if in_chunks and not decoding.salvages:
+        skeleton, format = Skeleton(container).open(), header.origin.format
+        chunk_placements = iter(format.placements(skeleton, in_chunks, container.file.name))
+    placements, in_records, end = [], [], size
+    for volume in header.volumes:
+        place, layout = volume.place, volume.layout
+        if place and records.has_short_records(place):
             in_records.append(aside := records.SetAside(place, layout.nbytes, end))
             place, end = aside.first_place, aside.end
-        placement = Placement(layout.shape, layout.file_dtype, 0, place=place)
-        writers.append(RegionWriter(reader, Region.of(Box.whole(layout.shape)), placement))
-    return writers, in_records, end
+        plain = place and Placement(layout.shape, layout.file_dtype, 0, place=place)
+        placements.append(plain or next(chunk_placements))
+    return placements, in_records, end
 
 
 def _output_paths(dst: str, names: Sequence[str]) -> list[str]:

@@ -1,13 +1,15 @@
 """Makes the chunks of an HDF5 dataset on any worker, and puts them into their file.
 
-HDF5 itself runs the filters, on a file in memory. Only placing the finished chunks is serial.
+Only placing the finished chunks is serial, and chunks without filters need not even that.
 """
 
 import array
+import functools
+import importlib.util
 import io
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
 import h5py
@@ -16,15 +18,20 @@ import numpy as np
 from sz3_split.arrays import Array, Bytes, Shape, as_bytes, join
 from sz3_split.errors import DamageError, Error, UsageError
 from sz3_split.formats.hdf5.links import explained, load_filters, open_file
+from sz3_split.formats.hdf5.plain_chunks import ChunkPlacement
 from sz3_split.formats.hdf5.types import dtype_of, has_usual_type, hdf5_type
 from sz3_split.formats.inventory import UnsuitableError
-from sz3_split.plan import Box
+from sz3_split.plan import Box, Plan
 from sz3_split.settings import Layout
+from sz3_split.storage.runs import Runs
 
-_SHUFFLE, _BITSHUFFLE = 2, 32008
+_DEFLATE, _SHUFFLE, _BITSHUFFLE = 1, 2, 32008
 # Deflate, shuffle, Fletcher-32, szip, bzip2, LZF, Blosc, LZ4, bitshuffle and Zstandard. Any other
 # filter may lose something, which would add to our own error.
-_LOSSLESS_FILTERS = {1, _SHUFFLE, 3, 4, 307, 32000, 32001, 32004, _BITSHUFFLE, 32015}
+_LOSSLESS_FILTERS = {_DEFLATE, _SHUFFLE, 3, 4, 307, 32000, 32001, 32004, _BITSHUFFLE, 32015}
+
+# It comes within a few percent of the sizes that zlib reaches on numbers, at any level.
+_ISAL_LEVEL = 2
 
 _Filter = tuple[int, int, tuple[int, ...]]
 """Its number, flags and parameters."""
@@ -51,15 +58,38 @@ def visit_chunks(dataset: h5py.h5d.DatasetID, visit: Callable[[Any], Any]) -> An
     return dataset.chunk_iter(visit)
 
 
+def runs_of_chunks(dataset: h5py.Dataset) -> Runs:
+    found = array.array("q")
+    visit_chunks(dataset.id, lambda chunk: found.extend((chunk.byte_offset, chunk.size)))
+    offsets, sizes = np.array(found, np.int64).reshape(-1, 2).T
+    user_block = dataset.file.userblock_size
+    return Runs(offsets + user_block if user_block and _skips_user_block() else offsets, sizes)
+
+
+@functools.cache
+def _skips_user_block() -> bool:
+    """Whether this HDF5 counts a chunk's offset from the end of a user block, as older ones do."""
+    image, marker = io.BytesIO(), b"a chunk to look for"
+    with h5py.File(image, "w", userblock_size=512) as file:
+        probe = file.create_dataset("probe", data=as_bytes(marker), chunks=(len(marker),))
+        offset: int = visit_chunks(probe.id, lambda chunk: chunk.byte_offset)
+    return offset != image.getvalue().index(marker)
+
+
+def _lists_corners(dataset: h5py.h5d.DatasetID) -> bool:
+    """HDF5 can list wrong ones if only one axis can grow, and that is not the first."""
+    limits = dataset.get_space().get_simple_extent_dims(maxdims=True)
+    return bool(limits.count(h5py.h5s.UNLIMITED) != 1 or limits[0] == h5py.h5s.UNLIMITED)
+
+
 def written_corners(dataset: h5py.h5d.DatasetID) -> Array:
     """A row for each chunk that was written and lies within the dataset, in no set order."""
-    found, limits = array.array("q"), dataset.get_space().get_simple_extent_dims(maxdims=True)
-    if limits.count(h5py.h5s.UNLIMITED) == 1 and limits[0] != h5py.h5s.UNLIMITED:
-        # HDF5 can list wrong corners for such a dataset, so every possible one is tried.
+    found = array.array("q")
+    if _lists_corners(dataset):
+        visit_chunks(dataset, lambda chunk: found.extend(chunk.chunk_offset))
+    else:
         for corner in _corners(Box.whole(dataset.shape), dataset.get_create_plist().get_chunk()):
             found.extend(corner if _is_allocated(dataset, corner) else ())
-    else:
-        visit_chunks(dataset, lambda chunk: found.extend(chunk.chunk_offset))
     corners = np.array(found, np.int64).reshape(-1, dataset.rank)
     inside: Array = corners[(corners < dataset.shape).all(axis=1)]
     return inside
@@ -83,27 +113,52 @@ class ChunkPacker(NamedTuple):
 
     @property
     def holds_gil(self) -> bool:
-        return True
+        return not self._is_deflated
+
+    @property
+    def _is_deflated(self) -> bool:
+        """Whether it has netCDF's usual filters, which ISA-L runs much sooner than HDF5 does."""
+        settings = list(map(_setting, self.filters))
+        rest = settings[1:] if settings[:1] == [(_SHUFFLE, (self.fill.itemsize,))] else settings
+        # At level 0 the file asks for no compression.
+        is_usual = len(rest) == 1 and rest[0][0] == _DEFLATE and rest[0][1] != (0,)
+        return is_usual and importlib.util.find_spec("isal") is not None
 
     def pack(self, values: Array) -> Bytes:
         """One chunk can be huge, so each form of it is let go as soon as the next is made."""
         box, lengths = Box.whole(values.shape), zip(values.shape, self.chunk_shape, strict=True)
-        # The padding shows if the dataset ever grows, so it must be the fill value.
-        padded = np.full(
-            [-(-n // chunk) * chunk for n, chunk in lengths], self.fill, self.fill.dtype
-        )
-        padded[box.slices] = values
-        del values
-        # With room for one chunk in its cache, HDF5 filters the last only when it is read back.
-        cache = math.prod(self.chunk_shape) * self.fill.itemsize
-        with io.BytesIO() as image, h5py.File(image, "w", rdcc_nbytes=cache) as file:
-            dataset = self._create(file, padded.shape).id
-            dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, padded, hdf5_type(padded.dtype))
-            del padded
-            corners = _corners(box, self.chunk_shape)
-            masks, chunks = zip(*map(dataset.read_direct_chunk, corners), strict=True)
+        shape = tuple(-(-n // chunk) * chunk for n, chunk in lengths)
+        if (shape, self.fill.dtype) != (values.shape, values.dtype):
+            # The padding shows if the dataset ever grows, so it must be the fill value.
+            values, unpadded = np.full(shape, self.fill, self.fill.dtype), values
+            values[box.slices] = unpadded
+            del unpadded
+        corners = list(_corners(box, self.chunk_shape))
+        if self._is_deflated:
+            masks = [0] * len(corners)
+            chunks = [
+                self._deflated(Box(corner, self.chunk_shape).of(values)) for corner in corners
+            ]
+        else:
+            # With room for one chunk in its cache, HDF5 filters the last only when it is read back.
+            cache = math.prod(self.chunk_shape) * self.fill.itemsize
+            with io.BytesIO() as image, h5py.File(image, "w", rdcc_nbytes=cache) as file:
+                dataset = self._create(file, shape).id
+                dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, values, hdf5_type(values.dtype))
+                del values
+                masks, chunks = map(
+                    list, zip(*map(dataset.read_direct_chunk, corners), strict=True)
+                )
         table = np.array([list(map(len, chunks)), masks], np.int64)
         return join([as_bytes(table), *map(as_bytes, chunks)])
+
+    def _deflated(self, chunk: Array) -> bytes:
+        from isal import isal_zlib
+
+        data = as_bytes(np.ascontiguousarray(chunk))
+        if self.filters[0][0] == _SHUFFLE:
+            data = np.ascontiguousarray(data.reshape(-1, chunk.itemsize).T)
+        return isal_zlib.compress(data.data, _ISAL_LEVEL)
 
     def _create(self, file: h5py.File, shape: Shape) -> h5py.Dataset:
         load_filters({number for number, _, _ in self.filters}, self.path)
@@ -199,24 +254,55 @@ def _chunked_dataset(file: h5py.File, path: str) -> h5py.Dataset:
     return node
 
 
+def _datasets_of(file: h5py.File, layouts: Iterable[Layout]) -> Iterator[tuple[str, h5py.Dataset]]:
+    """In a skeleton, with their paths."""
+    for layout in layouts:
+        path = layout.stored_path
+        dataset = _chunked_dataset(file, path)
+        if not (
+            dataset.ndim == len(layout.shape)
+            and all(0 < a <= b for a, b in zip(dataset.shape, layout.shape, strict=True))
+            and dtype_of(dataset) == layout.file_dtype
+            and has_usual_type(dataset)
+        ):
+            raise DamageError(f"{path} in the skeleton has another shape or type than its array")
+        yield path, dataset
+
+
 def packers_for(skeleton: BinaryIO, layouts: Iterable[Layout], name: str) -> list[ChunkPacker]:
     packers = []
     with explained(f"the skeleton in {name}"), h5py.File(skeleton, "r") as file:
-        for layout in layouts:
-            path = layout.stored_path
-            dataset = _chunked_dataset(file, path)
-            if not (
-                dataset.ndim == len(layout.shape)
-                and all(0 < a <= b for a, b in zip(dataset.shape, layout.shape, strict=True))
-                and dtype_of(dataset) == layout.file_dtype
-                and has_usual_type(dataset)
-            ):
-                raise DamageError(
-                    f"{path} in the skeleton has another shape or type than its array"
-                )
+        for path, dataset in _datasets_of(file, layouts):
             packers.append(ChunkPacker.of(dataset, path))
             numbers = {number for number, _, _ in packers[-1].filters}
             if numbers - _LOSSLESS_FILTERS:
                 raise UsageError(f"{path} in {name} has an HDF5 filter that we cannot apply")
             load_filters(numbers, path)
     return packers
+
+
+def placements_for(
+    skeleton: BinaryIO, layouts: Sequence[Layout], name: str
+) -> list[ChunkPlacement | None]:
+    """For the datasets without filters, whose chunks keep their sizes and so their places."""
+    size = skeleton.seek(0, io.SEEK_END)
+    with explained(f"the skeleton in {name}"), h5py.File(skeleton, "r") as file:
+        pairs = zip(layouts, _datasets_of(file, layouts), strict=True)
+        return [_placement_of(dataset, layout, size) for layout, (_, dataset) in pairs]
+
+
+def _placement_of(dataset: h5py.Dataset, layout: Layout, file_size: int) -> ChunkPlacement | None:
+    if _filters_of(dataset) or not _lists_corners(dataset.id):
+        return None
+    corners, (offsets, sizes) = written_corners(dataset.id), runs_of_chunks(dataset)
+    nbytes = math.prod(dataset.chunks) * layout.dtype.itemsize
+    fit = (sizes == nbytes) & (offsets >= 0) & (offsets <= file_size - nbytes)
+    if len(corners) != len(offsets) or not fit.all():
+        raise DamageError(f"some chunks of {layout.name} lie outside it, or outside its file")
+    chunks, fill = Plan(dataset.shape, dataset.chunks), ChunkPacker.of(dataset, "").fill
+    # A table of all possible chunks must not dwarf those that there are.
+    if chunks.tile_count > 16 * len(offsets) + 1024:
+        return None
+    addresses = np.full(chunks.grid, -1)
+    addresses[*(corners // dataset.chunks).T] = offsets
+    return ChunkPlacement(layout.shape, chunks, addresses, fill)

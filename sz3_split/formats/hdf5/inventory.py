@@ -1,21 +1,17 @@
 """The datasets of a whole HDF5 or NetCDF-4 file, and the bytes that hold their values."""
 
-import array
 import functools
-import io
 import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import h5py
-import numpy as np
 
-from sz3_split.arrays import as_bytes
 from sz3_split.choices import TYPE_NAMES
 from sz3_split.formats import fields
 from sz3_split.formats.hdf5 import netcdf
-from sz3_split.formats.hdf5.chunks import check_repackable, visit_chunks
+from sz3_split.formats.hdf5.chunks import check_repackable, runs_of_chunks
 from sz3_split.formats.hdf5.input import Datasets
 from sz3_split.formats.hdf5.links import as_name, as_text, explained, open_file, virtual_parts
 from sz3_split.formats.hdf5.types import has_numpy_type, has_usual_type
@@ -23,7 +19,6 @@ from sz3_split.formats.inventory import Cutout, Inventory, UnsuitableError, Vari
 from sz3_split.formats.raw import RawSource
 from sz3_split.storage.files import InputFile
 from sz3_split.storage.places import Holes
-from sz3_split.storage.runs import Runs
 
 
 @contextmanager
@@ -144,22 +139,4 @@ def _cut_out(datasets: Datasets, path: str, aliases: list[str]) -> Cutout:
         return Cutout.of_plain(source)
     if not dataset.chunks:
         raise UnsuitableError("its values lie among its metadata (compact storage)")
-    return Cutout(source, Holes(_runs_of_chunks(dataset)))
-
-
-def _runs_of_chunks(dataset: h5py.Dataset) -> Runs:
-    found = array.array("q")
-    visit_chunks(dataset.id, lambda chunk: found.extend((chunk.byte_offset, chunk.size)))
-    offsets, sizes = np.array(found, np.int64).reshape(-1, 2).T
-    user_block = dataset.file.userblock_size
-    return Runs(offsets + user_block if user_block and _skips_user_block() else offsets, sizes)
-
-
-@functools.cache
-def _skips_user_block() -> bool:
-    """Whether this HDF5 counts a chunk's offset from the end of a user block, as older ones do."""
-    image, marker = io.BytesIO(), b"a chunk to look for"
-    with h5py.File(image, "w", userblock_size=512) as file:
-        probe = file.create_dataset("probe", data=as_bytes(marker), chunks=(len(marker),))
-        offset: int = visit_chunks(probe.id, lambda chunk: chunk.byte_offset)
-    return offset != image.getvalue().index(marker)
+    return Cutout(source, Holes(runs_of_chunks(dataset)))

@@ -20,7 +20,7 @@ from sz3_split.formats.hdf5.links import as_name
 from sz3_split.formats.hdf5.types import hdf5_type, stored_dtype
 from sz3_split.formats.inventory import REFERENCES, named_by, paths_meant_by
 from sz3_split.formats.meaning import Number
-from sz3_split.formats.target import Placement, Target
+from sz3_split.formats.target import Placement, Placing, Target
 from sz3_split.settings import Layout
 from sz3_split.storage.places import all_but
 from sz3_split.storage.runs import Extent, Runs
@@ -110,7 +110,7 @@ def hdf5_target(volumes: Sequence[tuple[Layout, Iterable[Number]]], *, for_netcd
             _attach_scales(datasets, is_netcdf=for_netcdf or described[0].is_netcdf)
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         raise DamageError(f"HDF5 refuses the container's dataset: {error}") from error
-    placements = [
+    placements: list[Placing] = [
         Placement(layout.shape, stored_dtype(layout), base, transposes=layout.transposed)
         for layout, base in zip(layouts, bases, strict=True)
     ]

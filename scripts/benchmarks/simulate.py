@@ -87,6 +87,8 @@ def measure_costs(codec, tile_seconds=None):
     return SimpleNamespace(
         settings=settings,
         tile=tile_seconds or seconds,
+        # Storage must keep up with a quicker codec too, or it would hide the coordinator.
+        storage=max(BYTES_A_SECOND, 1.25 * tile.nbytes / (tile_seconds or seconds)),
         size=size,
         raw=tile.nbytes,
         send=send,
@@ -145,10 +147,10 @@ class Rank:
             world.at(world.now + LATENCY, self._to_coordinator, message)
         elif isinstance(message, messages.Fetch):
             loaded = messages.Loaded(message.ticket, self._extent.data)
-            world.at(world.now + self._costs.raw / BYTES_A_SECOND, self.deliver, loaded)
+            world.at(world.now + self._costs.raw / self._costs.storage, self.deliver, loaded)
         else:
             size = self._costs.size
-            world.at(world.now + size / BYTES_A_SECOND, self.deliver, messages.Stored(size))
+            world.at(world.now + size / self._costs.storage, self.deliver, messages.Stored(size))
 
     def deliver(self, message):
         self._inbox.append(message)
@@ -199,7 +201,7 @@ def simulate(costs, ranks, shape, destination, *, weight=1):
         running = time.perf_counter() - start
         # Rank 0 is also one of the writers, and takes in its share of the records.
         records = sum(report.nbytes for report in inbox)
-        waited = len(inbox) * costs.receive + records / len(team.writers) / BYTES_A_SECOND
+        waited = len(inbox) * costs.receive + records / len(team.writers) / costs.storage
         for moment, member, message in outbox:
             waited += costs.send
             sent = world.now + weight * (moment - start + waited)

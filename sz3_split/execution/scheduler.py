@@ -4,7 +4,7 @@ A worker reads and computes a *batch* of items at once. A *lot* is the batches t
 assigns, and one answers. The coordinator's time goes by lots, however many items each has.
 """
 
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +18,8 @@ _WINDOW = 8
 _SECONDS_FOR_A_LOT = 40e-6
 # A worker holds a lot's records until all are done. This limits what they are expected to take.
 _RECORD_BYTES_IN_A_LOT = 32 << 20
+# This limits them where noise follows a long stretch of quick, empty tiles.
+_BATCHES_IN_A_LOT = 32
 # After so many lots, a dispatch lets the coordinator hear how the first ones went.
 _LOTS_AT_ONCE = 256
 
@@ -44,8 +46,10 @@ class Scheduler:
         self._seconds, self._largest_record = 0.0, 1
         self._end = ledger.append_at
         # The workers that may want another lot, and the lots that each has yet to finish.
-        self._hungry = deque(workers)
+        self._hungry = OrderedDict.fromkeys(workers)
         self._owed: dict[int, deque[_Lot]] = {worker: deque() for worker in workers}
+        # What each has yet to get of an equal part of the items.
+        self._due = dict.fromkeys(workers, -(-len(ledger.items) // len(workers)))
         # Only if the job appends: all lots that are not yet recorded, in order.
         self._unrecorded: deque[_Lot] = deque()
 
@@ -63,7 +67,7 @@ class Scheduler:
             self._largest_record = max(self._largest_record, done.nbytes // count)
         else:
             self._record(lot, done)
-        self._hungry.append(done.worker)
+        self._hungry[done.worker] = None
 
     def dispatch(self) -> bool:
         """True if it should be called again, though no message may come."""
@@ -88,7 +92,7 @@ class Scheduler:
             return self._job.batch
         wanted = len(self._owed) * _SECONDS_FOR_A_LOT * self._finished / self._seconds
         fitting = min(wanted, _RECORD_BYTES_IN_A_LOT / self._largest_record)
-        return self._job.batch * max(round(fitting / self._job.batch), 1)
+        return self._job.batch * min(max(round(fitting / self._job.batch), 1), _BATCHES_IN_A_LOT)
 
     def _assign(self) -> bool:
         items, workers, full = self._ledger.items, len(self._owed), self._full_lot()
@@ -97,28 +101,28 @@ class Scheduler:
             left = total - self._assigned
             if not (self._hungry and left) or len(self._unrecorded) >= _WINDOW * workers:
                 return False
-            worker = self._hungry.popleft()
-            if count := min(self._share(self._owed[worker], left, full), left):
+            worker, _ = self._hungry.popitem(last=False)
+            if count := min(self._share(worker, left, full), left):
                 lot = _Lot(worker, items[self._assigned : self._assigned + count])
                 self._assigned += count
+                self._due[worker] -= count
                 self._owed[worker].append(lot)
                 if self._job.appends:
                     self._unrecorded.append(lot)
                 self._send(worker, Assign(lot.items))
-                self._hungry.append(worker)
+                self._hungry[worker] = None
         return True
 
-    def _share(self, owed: deque[_Lot], left: int, full: int) -> int:
+    def _share(self, worker: int, left: int, full: int) -> int:
         """How many more items a worker should get now. All should finish together."""
-        workers, ahead = len(self._owed), self._job.batches_loaded
+        owed, workers, ahead = self._owed[worker], len(self._owed), self._job.batches_loaded
         queued = sum([len(lot.items) for lot in owed])
         if full > self._job.batch:
             if len(owed) >= ahead and queued >= full:
                 return 0
-            # Large lots cannot shrink without swamping the coordinator. So a worker's last one
-            # fills the time that the others will need, who are half through a lot on average.
-            due = (left + self._assigned - self._finished) // workers - full // 2 - queued
-            return min(full, due) if due > 0 else 0 if owed else 1
+            # Large lots cannot shrink towards the end without swamping the coordinator. So each
+            # worker stops at its equal part, and takes more only while others lag far behind.
+            return min(full, max(self._due[worker], left // (2 * workers)))
         # Single items go so quickly that one more must cover a message's trip.
         has_plenty = left >= 3 * workers * full
         if len(owed) >= ahead + (has_plenty and queued == ahead):

@@ -68,7 +68,7 @@ class ChunkPlacement(NamedTuple):
             out = out.reshape(*by_chunk.shape[: -values.ndim], *np.add(lengths, paddings))
             if any(paddings):
                 out[...] = self.fill
-            out[..., *map(slice, lengths)] = by_chunk
+            Box.whole(by_chunk.shape).of(out)[...] = by_chunk
         return Extent(runs, data)
 
     def _parts(self, box: Box) -> Iterator[_Part]:

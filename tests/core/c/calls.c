@@ -113,7 +113,7 @@ static void bad_arguments(void) {
                                      {.keep_count = 1},
                                      {.keep_count = 11, .keep_values = values},
                                      {.threads = -1},
-{.reserved[14] = 1}};
+                                     {.reserved[14] = 1}};
   for (size_t i = 0; i < sizeof wrong / sizeof *wrong; ++i) CHECK(encode_with(wrong[i]) == bad);
 
   sz3_split_description held;
@@ -218,8 +218,10 @@ static void own_threads(void) {
     CHECK(sz3_split_decode_on_threads(shared, BYTES, NULL, first, end, limits[i], 3) == BYTES);
     CHECK(memcmp(alone, shared, BYTES) == 0);
   }
-  CHECK(sz3_split_decode_on_threads(shared, BYTES, NULL, first, end, 1000, 3) == SZ3_SPLIT_OVER_LIMIT);
-  CHECK(sz3_split_decode_on_threads(shared, BYTES, NULL, first, end, 0, -1) == SZ3_SPLIT_BAD_ARGUMENT);
+  CHECK(sz3_split_decode_on_threads(shared, BYTES, NULL, first, end, 1000, 3) ==
+        SZ3_SPLIT_OVER_LIMIT);
+  CHECK(sz3_split_decode_on_threads(shared, BYTES, NULL, first, end, 0, -1) ==
+        SZ3_SPLIT_BAD_ARGUMENT);
   free(many), free(alone), free(shared), free(first), free(second);
 }
 

@@ -11,6 +11,8 @@ from sz3_split.arrays import Array, Bytes, DType, Shape
 
 # The allocator keeps smaller ones by itself.
 _SMALLEST = 1 << 20
+# No usual tile is larger. A huge chunk's memory must be free for its next form.
+_LARGEST = 32 << 20
 
 # Each change to these lists is one step under the GIL, so they need no lock.
 _idle: list[Bytes] = []
@@ -32,7 +34,7 @@ def recycling() -> Iterator[None]:
 def empty(shape: Shape, dtype: DType) -> Array:
     """Like `numpy.empty`. Its memory returns once no view of it is left."""
     size = math.prod(shape) * dtype.itemsize
-    if size < _SMALLEST or not _users:
+    if not (_users and _SMALLEST <= size <= _LARGEST):
         return np.empty(shape, dtype)
     block = _take(size)
     # Views of this array keep it alive, and not the block, since a memoryview lies between.

@@ -207,7 +207,7 @@ def compress_tree(
 ) -> Summary:
     tree, report = matched_tree(src, dst, rules)
     task = _Compressing(src, dst, rules, dataclasses.replace(writing, is_one_of_many=True), verify)
-    with VerifiedFiles(src, dst, ENDING, rules if verify else None, writing) as verified:
+    with VerifiedFiles(tree, dst, ENDING, rules if verify else None, writing) as verified:
         summary = mirror(executor, "compressing files", task, tree, writing, report, verified)
     if rules.has_lossy_default and not summary.arrays and not _has_lossy_array(dst, tree):
         summary = dataclasses.replace(

@@ -5,11 +5,15 @@ file, and puts the chunks into that.
 """
 
 import dataclasses
+import functools
+import hashlib
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
+
+import xxhash
 
 from sz3_split.commands.compress import identity_for
 from sz3_split.container.header import Header
@@ -148,15 +152,17 @@ class Repacking:
             reading = Reading.of(executor, collection, destination.scratch)
             header = self._settled(reading)
             packers, path = self._packers(header), destination.scratch(FINISHED_FILE)
-            if not os.path.exists(path):
+            # Nothing but verifying would notice if an earlier run's file had been damaged since.
+            if not (verify and os.path.exists(path)):
                 self._write(executor, destination, packers)
             ran_on = executor.description or "1 thread"
+            resuming = (destination, self._seed_of(path)) if verify and resumable else None
             with closing(InputFile(path, destination.name)) as written:
                 written.drop_from_cache()
             if verify:
                 try:
-                    self._verify(written, header, packers, reading, destination)
-                except DamageError:
+                    self._verify(written, header, packers, reading, resuming)
+                except (DamageError, StorageError):
                     destination.discard(FINISHED_FILE)
                     raise
             self._file.check_unchanged()
@@ -223,7 +229,9 @@ class Repacking:
         path = destination.scratch("file")
         with self._writing(destination.name):
             self._original.write(path, [packer.dataset for packer in packers.values()])
-        spool = Spool(destination, arrays, 0, 0, uses_gpu=_uses_gpu(packers))
+        spool = Spool(
+            destination, arrays, 0, 0, stamp=self._file.version.stamp, uses_gpu=_uses_gpu(packers)
+        )
         spool.fill(executor)
         destination.require_room(destination.reopen().size)
         with self._writing(destination.name):
@@ -247,15 +255,21 @@ class Repacking:
                 name = self._collection.name_of(number)
                 report.warn(f"{name} has been lossy before, and the new error adds to that one")
 
+    def _seed_of(self, path: str) -> int:
+        """Findings hold only for these very bytes, and while the input is untouched."""
+        hasher = functools.partial(xxhash.xxh3_64, seed=self._file.version.stamp)
+        with explained(f"read {path}"), open(path, "rb") as file:
+            return int(hashlib.file_digest(file, hasher).hexdigest(), 16)
+
     def _verify(
         self,
         written: InputFile,
         header: Header,
         packers: dict[int, FramePacker],
         reading: Reading,
-        destination: Destination | None = None,
+        resuming: tuple[Destination, int] | None = None,
     ) -> None:
-        """Through HDF5 and the filter, as any reader would. A `destination` keeps the findings."""
+        """Through HDF5 and the filter, as any reader would."""
         with explained(written.name):
             with open_file(written.path) as opened:
                 datasets = Datasets(written, opened)
@@ -273,7 +287,7 @@ class Repacking:
             dataclasses.replace(reading, inputs=inputs),
             settings,
             lambda part: _CompareJob(part, found[part.number], settings[part.number]),
-            resuming=(destination, written.version.modified) if destination else None,
+            resuming=resuming,
         )
         require_match(judge(header, qualities), self._collection, written.name)
 

@@ -59,6 +59,6 @@ def repack_tree(executor: Executor, src: str, dst: str, options: Options) -> Sum
     writing = dataclasses.replace(options.writing, is_one_of_many=True)
     task = _Repacking(src, dst, dataclasses.replace(options, writing=writing))
     with VerifiedFiles(
-        src, dst, "", options.rules if options.verify else None, writing
+        tree, dst, "", options.rules if options.verify else None, writing
     ) as verified:
         return mirror(executor, "repacking files", task, tree, writing, report, verified)

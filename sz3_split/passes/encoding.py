@@ -147,6 +147,9 @@ class Assembly:
         rows = destination.journal.take_entries(self._header.tile_count)
         self._earlier = rows[: int(np.append(rows[:, 1], np.uint64(0)).argmin())].T
         offsets = len(self._header.packed) + starts_of(self.record_sizes)
+        # Findings lapse before any record is written again, since that one was never read back.
+        if offsets.size < self._header.tile_count:
+            destination.discard(FINDINGS)
         destination.set_size(self._end())
         partial = destination.reopen()
 
@@ -155,7 +158,6 @@ class Assembly:
                 if verdict not in notes:
                     raise destination.refusal(verdict)
                 if verdict == _MENDED and not notes[_MENDED]:
-                    # What an earlier run has verified is no longer all on the disk.
                     destination.discard(FINDINGS)
                 notes[verdict] += 1
 

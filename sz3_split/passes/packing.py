@@ -31,14 +31,17 @@ class _PackJob(ArrayJob[int]):
 
     appends = True
 
-    def __init__(self, part: TileRange, packer: Packer, journal_seed: int, uses_gpu: bool) -> None:
+    def __init__(
+        self, part: TileRange, packer: Packer, journal_seed: int, stamp: int, uses_gpu: bool
+    ) -> None:
         super().__init__(part.plan)
+        self._stamp = stamp
         self._source, self._packer, self._journal_seed = part.source, packer, journal_seed
         self.holds_gil, self.uses_gpu = part.source.holds_gil or packer.holds_gil, uses_gpu
 
     def compute(self, items: Sequence[int], data: Any) -> Result:
         packed = self._packer.pack(self._source.read(self.plan.box(items[0])))
-        entry = Entry(items[0], packed.size, NOT_HASHED, hash_of(packed))
+        entry = Entry(items[0], packed.size, self._stamp, hash_of(packed))
         return Result(entry.sealed(self._journal_seed), Extent.at(0, packed))
 
 
@@ -63,8 +66,11 @@ class Spool:
         start: int,
         first: int,
         *,
+        stamp: int = NOT_HASHED,
         uses_gpu: bool = False,
     ) -> None:
+        """An input without checksums of its own gives its `stamp`, which earlier work must bear."""
+        self._stamp = stamp
         self._destination, self._first, self._uses_gpu = destination, first, uses_gpu
         self._packers = [packer for _, packer in arrays]
         self._inputs = in_blocks(dict(enumerate(arrays)), first)
@@ -88,7 +94,10 @@ class Spool:
             destination.journal.log.seed,
         )
         for parts in reading.passes(range(self._first + len(self._entries), self._stop)):
-            jobs = [_PackJob(one, self._packers[one.number], seed, self._uses_gpu) for one in parts]
+            jobs = [
+                _PackJob(one, self._packers[one.number], seed, self._stamp, self._uses_gpu)
+                for one in parts
+            ]
             blocks = range(parts[0].tiles.start, parts[-1].tiles.stop)
             ledger = Ledger("packing chunks", blocks, record, append_at=self._offsets[-1])
             ledger.flush = destination.flush_journal
@@ -114,11 +123,12 @@ class Spool:
         self._offsets.append(self._offsets[-1] + entry.size)
 
     def _resume(self) -> None:
-        """Keeps the blocks up to the first that did not reach the disk whole."""
+        """Keeps the blocks up to the first that is of another input, or not whole on the disk."""
         rows = self._destination.journal.take_entries(self._stop)[self._first :]
         partial = self._destination.reopen()
         for row in itertools.takewhile(lambda row: row[1], rows):
             entry = Entry(*row.tolist())
-            if hash_of(partial.read(self._offsets[-1], entry.size)) != entry.output_hash:
+            found = self._stamp, hash_of(partial.read(self._offsets[-1], entry.size))
+            if found != (entry.input_hash, entry.output_hash):
                 break
             self._place(entry)

@@ -68,7 +68,8 @@ def restore(
         destination.begin(identity | {"output's format": "the original's"})
         if needs_copy:
             destination.require_room(size)
-        if not destination.resumes or destination.reopen().size < end:
+        # What lies past the end is an earlier run's spool, which only a copy needs.
+        if not (destination.resumes and needs_copy) or destination.reopen().size < end:
             destination.set_size(end)
         target = Target(header.origin.kind, [one.placement for one in writers], [], end)
         sink = destination.sink(durable=False, writers=decoding.executor.workers_offered)

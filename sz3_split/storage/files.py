@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import xxhash
 
 from sz3_split.arrays import Array, Bytes, to_host
 from sz3_split.core.binding.files import Buffer, map_if_in_memory, read_runs, write_runs
@@ -94,6 +95,11 @@ class Version(NamedTuple):
     @classmethod
     def of(cls, status: os.stat_result) -> "Version":
         return cls(status.st_size, status.st_mtime_ns, status.st_ino, status.st_ctime_ns)
+
+    @property
+    def stamp(self) -> int:
+        """Any write changes it, even one after which the modification time is set back."""
+        return xxhash.xxh3_64_intdigest(ascii(self).encode())
 
 
 class InputFile(_Handle):

@@ -28,7 +28,7 @@ class Tree:
     """Symbolic links are never followed. These are their targets, as text."""
     failures: list[str] = field(default_factory=list)
     """A message for each thing that cannot be kept."""
-    _versions: dict[str, Version] = field(default_factory=dict)
+    versions: dict[str, Version] = field(default_factory=dict)
 
     @classmethod
     def of(cls, root: str) -> "Tree":
@@ -52,8 +52,8 @@ class Tree:
             # It is a job's record and no data, even where an earlier release has compressed it.
             return
         elif entry.is_file():
-            self._versions[name] = Version.of(entry.stat())
-            self.files[name] = self._versions[name].size
+            self.versions[name] = Version.of(entry.stat())
+            self.files[name] = self.versions[name].size
         else:
             self.failures.append(f"{entry.path} is a pipe, socket or device, and cannot be kept")
 
@@ -69,7 +69,7 @@ class Tree:
                 )
 
     def _states(self) -> dict[str, object]:
-        return {**dict.fromkeys(self.folders, "a folder"), **self._versions, **self.links}
+        return {**dict.fromkeys(self.folders, "a folder"), **self.versions, **self.links}
 
     def make_folders(self, root: str) -> None:
         for folder in self.folders:
@@ -158,9 +158,9 @@ class VerifiedFiles:
     of both the original and its output, and so lapses when either changes.
     """
 
-    def __init__(self, src: str, dst: str, ending: str, rules: object, writing: Writing) -> None:
+    def __init__(self, tree: Tree, dst: str, ending: str, rules: object, writing: Writing) -> None:
         """Outputs are named as their originals and the `ending`. Without `rules`, none is kept."""
-        self._src, self._dst, self._ending = src, dst, ending
+        self._tree, self._dst, self._ending = tree, dst, ending
         self._rules, self._resumes = rules, writing.resume
         self._path, self._stack = Path(target_in(dst, Unfinished.NAME)), ExitStack()
         self._log: Log | None = None
@@ -178,7 +178,7 @@ class VerifiedFiles:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._stack.close()
-        if not (kind and issubclass(kind, KeyboardInterrupt | InterruptedJobError)):
+        if self._log and not (kind and issubclass(kind, KeyboardInterrupt | InterruptedJobError)):
             with suppress(OSError):
                 self._path.unlink()
 
@@ -192,9 +192,9 @@ class VerifiedFiles:
                 self._log.flush()
 
     def _entry(self, name: str) -> bytes | None:
-        paths = os.path.join(self._src, name), os.path.join(self._dst, name + self._ending)
+        """The original counts as it was listed. A later status may be of bytes never read."""
         try:
-            versions = [Version.of(os.stat(path)) for path in paths]
+            output = Version.of(os.stat(os.path.join(self._dst, name + self._ending)))
         except OSError:
             return None
-        return xxhash.xxh3_128_digest(ascii((name, versions)).encode())
+        return xxhash.xxh3_128_digest(ascii((name, self._tree.versions[name], output)).encode())

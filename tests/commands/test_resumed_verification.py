@@ -9,6 +9,7 @@ import pytest
 
 import sz3_split
 from sz3_split.commands import counterparts
+from sz3_split.storage.trees import VerifiedFiles
 from sz3_split.tiles import judge
 
 from support import flip, listing, read, smooth
@@ -99,3 +100,67 @@ def test_a_folder_skips_the_files_that_it_has_verified_and_that_are_unchanged(mo
     assert (len(done), opened) == (3, done[:1])
     assert sz3_split.verify("out", "in")
     assert len(os.listdir("out")) == 5
+
+
+def test_records_that_the_journal_has_lost_are_measured_again(measured):
+    interrupt(sz3_split.compress, "in.h5", "out", **ASKED)
+    before = len(measured)
+    os.truncate("out.resume", os.path.getsize("out.resume") - 1)
+    sz3_split.compress("in.h5", "out", **ASKED, resume=True)
+    assert len(measured) == before + TILES
+
+
+def change_in_secret(path):
+    status = os.stat(path)
+    with h5py.File(path, "r+") as file:
+        file["T"][0, 0, 0] = 500
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def assert_repacked_within_the_bound():
+    with h5py.File("in.h5") as original, h5py.File("out") as repacked:
+        assert abs(original["T"][...] - repacked["T"][...].astype("f8")).max() <= 0.01
+
+
+@pytest.mark.usefixtures("measured")
+@pytest.mark.parametrize("verify", [False, True])
+@pytest.mark.parametrize("changed", ["input", "output"])
+def test_repack_passes_nothing_that_changed_while_its_time_stayed(changed, verify):
+    interrupt(sz3_split.repack, "in.h5", "out", **ASKED)
+    if changed == "input":
+        change_in_secret("in.h5")
+    else:
+        (path,) = glob.glob("*.finished")
+        status = os.stat(path)
+        with h5py.File(path) as file:
+            first_chunk = file["T"].id.get_chunk_info(0).byte_offset
+        flip(path, first_chunk + 100)
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    if verify:
+        with pytest.raises(sz3_split.Error):
+            sz3_split.repack("in.h5", "out", **ASKED, resume=True)
+        assert "out" not in listing()
+    sz3_split.repack("in.h5", "out", **ASKED | {"verify": verify}, resume=True)
+    assert_repacked_within_the_bound()
+
+
+@pytest.mark.parametrize("command", ["compress", "repack"])
+def test_a_file_that_changes_just_after_its_check_is_not_taken_for_verified(monkeypatch, command):
+    os.mkdir("in")
+    for name in "abcde":
+        Path("in", name).write_text(name * 100)
+    function, honest = getattr(sz3_split, command), VerifiedFiles.add
+
+    def add_late(verified, name):
+        Path("in", name).write_text("changed")
+        honest(verified, name)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(VerifiedFiles, "add", add_late)
+        with pytest.raises(KeyboardInterrupt):
+            function("in", "out", verify=True, error_bound=1)
+    function("in", "out", verify=True, resume=True, force=True, error_bound=1)
+    if command == "compress":
+        sz3_split.decompress("out", "back")
+    assert Path("back" if command == "compress" else "out", "a").read_text() == "changed"

@@ -73,3 +73,19 @@ def test_deflated_chunks_hold_what_hdf5s_own_would(monkeypatch, dtype, shuffle):
     sz3_split.decompress("c", "theirs.h5")
     assert read("ours.h5") != read("theirs.h5")
     assert same_bits(grown("ours.h5"), grown("theirs.h5"))
+
+
+def test_an_interrupted_salvage_can_be_resumed_without_it():
+    with h5py.File("in.h5", "w") as file:
+        file.create_dataset("T", data=smooth((40, 100, 130)), chunks=(4, 100, 130))
+    sz3_split.compress("in.h5", "c", error_bound=0.01, tile=(4, 100, 130))
+
+    def progress(activity, done, total):
+        if activity == "packing chunks" and done == total:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        sz3_split.decompress("c", "out.h5", salvage=True, progress=progress)
+    sz3_split.decompress("c", "out.h5", resume=True)
+    sz3_split.decompress("c", "unbroken.h5")
+    assert read("out.h5") == read("unbroken.h5")

@@ -1,5 +1,7 @@
 """Restored chunks that HDF5 did not make, judged by HDF5."""
 
+from unittest import mock
+
 import h5py
 import numpy as np
 import pytest
@@ -80,12 +82,11 @@ def test_an_interrupted_salvage_can_be_resumed_without_it():
         file.create_dataset("T", data=smooth((40, 100, 130)), chunks=(4, 100, 130))
     sz3_split.compress("in.h5", "c", error_bound=0.01, tile=(4, 100, 130))
 
-    def progress(activity, done, total):
-        if activity == "packing chunks" and done == total:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        sz3_split.decompress("c", "out.h5", salvage=True, progress=progress)
+    with (
+        mock.patch("sz3_split.passes.packing.Spool.insert_into", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        sz3_split.decompress("c", "out.h5", salvage=True)
     sz3_split.decompress("c", "out.h5", resume=True)
     sz3_split.decompress("c", "unbroken.h5")
     assert read("out.h5") == read("unbroken.h5")

@@ -180,11 +180,16 @@ List<CodedBody> encode_bodies(const Coder& coder, Type type, const List<BodyToEn
     const bool suits = suits_spline(view, width) && (!coder.foreign || view.is_dense(width));
     // spline knows a hole by its NaN. Another codec needs its holes filled.
     const bool holes_suit = !body.holes || (body.holes_are_nan && !coder.foreign);
-    const View work = plain && suits && holes_suit ? view : dense_like(view, width, scratch);
+    // spline stores a grid's points exactly, so they are what its decoder will give.
+    const bool is_restored = body.restored && body.transform.kind == Kind::kGrid && !coder.foreign;
+    const View work = is_restored                    ? view.dense_at(body.restored, width)
+                      : plain && suits && holes_suit ? view
+                                                     : dense_like(view, width, scratch);
     if (work.data != view.data)
       there.push_back({view, body.transform, work.data, body.holes, body.signs});
     tasks.push_back({field_of(type, body.transform, work), body.work.bound, body.work.step,
-                     body.holes != nullptr, body.work.style, body.restored, body.work.error_unit});
+                     body.holes != nullptr, body.work.style, is_restored ? nullptr : body.restored,
+                     body.work.error_unit});
   }
   coder.device.to_work(type, there);
 

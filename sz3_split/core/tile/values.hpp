@@ -124,14 +124,15 @@ SHARED double grid_index(double place, double step) {
   return clamped(place / step, -0x1p44, 0x1p44) + kRounder - kRounder;
 }
 
-template <class T>
+// A choice of logarithms for each value would keep the loops around this from being vectorised.
+template <bool kOnLogarithms, class T>
 SHARED double grid_index(T value, const Transform& grid) {
   const double number = double(number_of(value));
-  return grid_index(grid.is_on_logarithms ? logarithm(number) : number, grid.step);
+  return grid_index(kOnLogarithms ? logarithm(number) : number, grid.step);
 }
 
 // The two directions for one kind and one type of work, with all that they need in registers.
-template <class T, Kind kKind, class RealType>
+template <class T, Kind kKind, class RealType, bool kGridOnLogarithms = false>
 class Mapping {
   using Number = NumberOf<T>;
   using Word = WordOf<T>;
@@ -140,7 +141,7 @@ class Mapping {
  public:
   using Real = RealType;
   static constexpr bool kHasSigns =
-      kKind == Kind::kLog32 || kKind == Kind::kLog64 || kKind == Kind::kGrid;
+      kKind == Kind::kLog32 || kKind == Kind::kLog64 || kGridOnLogarithms;
 
   SHARED explicit Mapping(const Transform& transform)
       : low_(number_of(from_bits<T>(transform.low))),
@@ -159,7 +160,8 @@ class Mapping {
       // Unsigned arithmetic wraps, and so is exact even across the whole of int64.
       return Real(Whole(Word(Word(value) - Word(low_)) >> transform_.dropped_bits));
     } else if constexpr (kKind == Kind::kGrid) {
-      return Real(clamped(grid_index(value, transform_) - transform_.offset, 0.0, double(span_)));
+      const double index = grid_index<kGridOnLogarithms>(value, transform_);
+      return Real(clamped(index - transform_.offset, 0.0, double(span_)));
     } else {
       return Real(logarithm(double(number_of(value))));
     }
@@ -185,9 +187,8 @@ class Mapping {
       return (work + shift_) + transform_.offset;
     } else if constexpr (kKind == Kind::kGrid) {
       const double place = (clamped(work, Real(0), span_) + transform_.offset) * transform_.step;
-      return transform_.is_on_logarithms
-                 ? from_logarithm(place, negative)
-                 : nearest_number(place + transform_.shift, Traits<T>::kLowest);
+      return kGridOnLogarithms ? from_logarithm(place, negative)
+                               : nearest_number(place + transform_.shift, Traits<T>::kLowest);
     } else {
       // A negative value rises when its logarithm falls.
       return from_logarithm(work + (negative ? -shift_ : shift_), negative);
@@ -227,6 +228,9 @@ template <class T, class Body>
 SHARED void with_mapping(const Transform& transform, Body body) {
   if (transform.kind == Kind::kLog32) return body(Mapping<T, Kind::kLog32, float>(transform));
   if (transform.kind == Kind::kLog64) return body(Mapping<T, Kind::kLog64, double>(transform));
+  if (transform.kind == Kind::kGrid && transform.is_on_logarithms)
+    return transform.is_wide ? body(Mapping<T, Kind::kGrid, double, true>(transform))
+                             : body(Mapping<T, Kind::kGrid, float, true>(transform));
   if (transform.kind == Kind::kGrid)
     return transform.is_wide ? body(Mapping<T, Kind::kGrid, double>(transform))
                              : body(Mapping<T, Kind::kGrid, float>(transform));

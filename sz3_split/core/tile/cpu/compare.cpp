@@ -5,11 +5,12 @@
 namespace ISA {
 namespace {
 
-template <class T>
+template <bool kOnLogarithms, class T>
 void flag_unstable(const Transform grid, const T* __restrict wanted, const T* __restrict found,
                    int count, u8* __restrict flags) {
   for (int i = 0; i < count; ++i)
-    flags[i] |= grid_index(wanted[i], grid) != grid_index(found[i], grid);
+    flags[i] |=
+        grid_index<kOnLogarithms>(wanted[i], grid) != grid_index<kOnLogarithms>(found[i], grid);
 }
 
 template <class T>
@@ -38,7 +39,9 @@ Comparison compare(const CompareTask& task) {
     const T* found = reinterpret_cast<const T*>(task.decoded) + chunks.first;
     flag_too_far(tolerance, wanted, found, count, too_far.of);
     if (task.transform.kind == Kind::kGrid)
-      flag_unstable(task.transform, wanted, found, count, too_far.of);
+      (task.transform.is_on_logarithms
+           ? flag_unstable<true, T>
+           : flag_unstable<false, T>)(task.transform, wanted, found, count, too_far.of);
     if (task.forced_misses) {
       misses.unpack(count, chunks.part_of(task.forced_misses));
       for (int i = 0; i < count; ++i) too_far.of[i] |= misses.of[i];

@@ -189,7 +189,8 @@ __device__ __attribute__((noinline)) T stand_in(const CompareTask& task, T wante
 }
 
 __device__ __attribute__((noinline)) bool rounds_apart(const Transform& grid, T one, T other) {
-  return grid_index(one, grid) != grid_index(other, grid);
+  return grid.is_on_logarithms ? grid_index<true>(one, grid) != grid_index<true>(other, grid)
+                               : grid_index<false>(one, grid) != grid_index<false>(other, grid);
 }
 
 KERNEL(4) compare(const CompareTask* tasks, u32 blocks_each, Comparison* results) {

@@ -11,6 +11,7 @@ from sz3_split.container import records
 from sz3_split.container.header import Header, seed_of
 from sz3_split.container.index import Index
 from sz3_split.container.reader import size_without_records
+from sz3_split.core.binding.library import return_freed_memory
 from sz3_split.errors import DamageError
 from sz3_split.execution.job import Ledger, Result
 from sz3_split.passes.jobs import Chain, SourceJob
@@ -36,6 +37,7 @@ class EncodeJob(SourceJob[int]):
 
     appends = True
     _span = Span()
+    _latest_bytes = 0
 
     def __init__(
         self, part: TileRange, coder: TileCoder, seed: int, journal_seed: int, hashes_input: bool
@@ -48,8 +50,12 @@ class EncodeJob(SourceJob[int]):
         return self._span
 
     def compute(self, items: Sequence[int], data: Any) -> Result:
+        # Large records leave holes in the heap, which would add to the peak of SZ3's own memory.
+        if self._latest_bytes > _LARGE_RECORD_BYTES and self._coder.settings.codec.is_foreign:
+            return_freed_memory()
         tiles, entries = self.tiles_in(items, data), []
         sealed = seal_tiles(self._coder, items, tiles, self._seed, self.transfer)
+        self._latest_bytes = sealed.data.size
         self._span = self._span.merged(sealed.span)
         for tile, values, record, checksum in zip(items, tiles, *sealed[1:3], strict=True):
             input_hash = hash_of(values, self._seed) if self._hashes_input else NOT_HASHED
@@ -69,6 +75,7 @@ class _Claim(NamedTuple):
     offset: int
 
 
+_LARGE_RECORD_BYTES = 6 << 20
 _SOUND, _MENDED = "sound", "mended"
 
 

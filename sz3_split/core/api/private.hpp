@@ -96,6 +96,7 @@ EXPORT void szs_choose_build(i64 build);
 EXPORT void* szs_enter_default_float_mode();
 EXPORT void szs_leave_default_float_mode(void* callers_mode);
 EXPORT void szs_keep_freed_memory(i64 bytes);
+EXPORT void szs_return_freed_memory();
 
 // Tiles.
 

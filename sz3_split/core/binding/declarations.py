@@ -173,6 +173,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "szs_enter_default_float_mode": (address,),
     "szs_leave_default_float_mode": (None, address),
     "szs_keep_freed_memory": (None, i64),
+    "szs_return_freed_memory": (None,),
     "szs_encode_tiles": (i64, *_tiles, i64, POINTER(TileOutcome)),
     "szs_decode_tiles": (i64, *_tiles, POINTER(Bytes)),
     "szs_preview_tiles": (i64, *_tiles, POINTER(Bytes), POINTER(Preview)),

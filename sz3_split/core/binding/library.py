@@ -69,6 +69,11 @@ def keep_freed_memory() -> None:
     library().szs_keep_freed_memory(48 << 20)
 
 
+def return_freed_memory() -> None:
+    """Give the pages of the heap's holes back to the system."""
+    library().szs_return_freed_memory()
+
+
 class default_float_mode:
     """Makes this thread round to nearest and keep subnormals, whatever other libraries have set."""
 

@@ -156,7 +156,8 @@ class Repacking:
             if not (verify and os.path.exists(path)):
                 self._write(executor, destination, packers)
             ran_on = executor.description or "1 thread"
-            resuming = (destination, self._seed_of(path)) if verify and resumable else None
+            keeps_findings = verify and resumable and bool(packers)
+            resuming = (destination, self._seed_of(path)) if keeps_findings else None
             with closing(InputFile(path, destination.name)) as written:
                 written.drop_from_cache()
             if verify:

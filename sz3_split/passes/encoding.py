@@ -26,6 +26,8 @@ from sz3_split.tiles.coder import TileCoder
 from sz3_split.tiles.quality import Span
 from sz3_split.tiles.writer import seal_tiles
 
+_LARGE_RECORD_BYTES = 6 << 20
+
 
 def coders_for(collection: Collection, header: Header) -> list[TileCoder]:
     pairs = zip(header.volumes, collection.volumes, strict=True)
@@ -75,7 +77,6 @@ class _Claim(NamedTuple):
     offset: int
 
 
-_LARGE_RECORD_BYTES = 6 << 20
 _SOUND, _MENDED = "sound", "mended"
 
 

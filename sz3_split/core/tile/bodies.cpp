@@ -182,9 +182,12 @@ List<CodedBody> encode_bodies(const Coder& coder, Type type, const List<BodyToEn
     const bool holes_suit = !body.holes || (body.holes_are_nan && !coder.foreign);
     // spline stores a grid's points exactly, so they are what its decoder will give.
     const bool is_restored = body.restored && body.transform.kind == Kind::kGrid && !coder.foreign;
-    const View work = is_restored                    ? view.dense_at(body.restored, width)
-                      : plain && suits && holes_suit ? view
-                                                     : dense_like(view, width, scratch);
+    View work = view;
+    if (is_restored) {
+      work = view.dense_at(body.restored, width);
+    } else if (!(plain && suits && holes_suit)) {
+      work = dense_like(view, width, scratch);
+    }
     if (work.data != view.data)
       there.push_back({view, body.transform, work.data, body.holes, body.signs});
     tasks.push_back({field_of(type, body.transform, work), body.work.bound, body.work.step,

@@ -44,11 +44,12 @@ class Card:
 
     @contextmanager
     def on_own_stream(self) -> Iterator[None]:
-        """So that this thread's work overlaps that of others. The caller's stream comes back."""
+        """Lets this thread's work overlap that of others, and waits for it as the block ends."""
         with self.finishing() as cupy, runtime.stream_restored():
             runtime.use_card(self.number)
             try:
                 yield
+                tiles.wait()
             finally:
                 # CuPy pools memory by stream, and this one ends with its thread.
                 if threading.current_thread() is not threading.main_thread():

@@ -11,6 +11,7 @@ import pytest
 from sz3_split.errors import DeviceError
 from sz3_split.gpu import compiler, driver, runtime
 from sz3_split.gpu.backends import current_gpu
+from sz3_split.gpu.card import Card
 
 from support.gpu import needs_gpu
 
@@ -116,3 +117,15 @@ def test_each_thread_keeps_one_stream_of_its_own():
     with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
         first, second = one.submit(streams, 0).result(), other.submit(streams, 5).result()
         assert first[0].ptr == first[1].ptr != second[0].ptr
+
+
+@needs_gpu
+def test_work_on_a_threads_own_stream_is_done_when_the_callers_comes_back():
+    cupy = runtime.cupy()
+    values = cupy.ones(1 << 26, "f4")
+    with Card(0).on_own_stream():
+        own = cupy.cuda.get_current_stream()
+        for _ in range(200):
+            values += 1
+    assert own.done
+    assert cupy.cuda.get_current_stream().ptr != own.ptr

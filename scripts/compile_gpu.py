@@ -25,6 +25,7 @@ ELEMENTS = {
         ("sweeps", "measures"),
         ("float", "double", "Float16", "Bfloat16", "i8", "u16", "i32", "u64"),
     ),
+    "spline_differences": ("float", "double"),
     **dict.fromkeys(("spline_encode", "spline_decode"), ("float", "double", "i32", "i64")),
 }
 

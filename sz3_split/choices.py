@@ -1,4 +1,4 @@
-"""The names of types and error modes. This imports nothing heavy."""
+"""The names of types, error modes and efforts. This imports nothing heavy."""
 
 # Containers, frames and sz3_split.h store these numbers, so none may ever change.
 TYPE_CODES = {
@@ -8,6 +8,9 @@ TYPE_CODES = {
     "float16": 10, "bfloat16": 11, "complex64": 12, "complex128": 13,
 }  # fmt: skip
 MODE_CODES = {"abs": 0, "rel": 1, "pwrel": 2, "psnr": 3, "ratio": 4, "size": 5}
+EFFORT_CODES = {"fast": 2, "default": 0, "high": 1}
+
+EFFORTS_BY_CODE = {code: name for name, code in EFFORT_CODES.items()}
 TYPES_BY_CODE = {code: name for name, code in TYPE_CODES.items()}
 MODES_BY_CODE = {code: name for name, code in MODE_CODES.items()}
 

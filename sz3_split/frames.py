@@ -73,6 +73,7 @@ def encode_as_requested(
         allow_outliers=request.goal.allow_outliers,
         rewritable=rewritable,
         high_effort=request.effort == "high",
+        fast_effort=request.effort == "fast",
         threads=_threads_on(backend, threads),
     )
     if request.fill_value or request.keep_value:

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from sz3_split.choices import ERROR_MODES
+from sz3_split.choices import EFFORT_CODES, ERROR_MODES
 from sz3_split.codec_table import NEWEST
 
 spells_flags = False
@@ -207,9 +207,10 @@ KEEP_VALUE = Option(
 EFFORT = Option(
     "effort",
     Kind.CHOICE,
-    "high makes spline take more time for a smaller file",
+    "fast makes spline several times as fast, for a larger file; high takes more time for a "
+    "smaller one",
     default="default",
-    choices=("default", "high"),
+    choices=tuple(EFFORT_CODES),
     goes_with={COMPRESSOR: ("spline",)},
 )
 ENTROPY = Option(

@@ -100,7 +100,7 @@ class Coding:
 
     For complex values these two are real, and limit each part.
     """
-    high_effort: bool = False
+    effort: str = "default"
     """Only an encoder heeds this."""
     keep_bytes: bytes = b""
     """Values that return exactly, and that no other value becomes or crosses. They are real."""

@@ -44,7 +44,7 @@ def _describe_array(volume: Volume) -> dict[str, Any]:
         "order": "F" if layout.transposed else "C",
         "compressor": settings.compressor,
         "entropy": "rans" if settings.entropy else "none",
-        "effort": "high" if settings.high_effort else "default",
+        "effort": settings.effort,
         "error_bound": settings.bound,
         "logscale": settings.logscale,
         "error_mode": error_mode,

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from sz3_split.arrays import dtype_named, with_other_signedness
-from sz3_split.choices import MODE_CODES, MODES_BY_CODE, TYPE_CODES, TYPES_BY_CODE
+from sz3_split.choices import EFFORT_CODES, EFFORTS_BY_CODE, MODE_CODES, MODES_BY_CODE, TYPE_CODES, TYPES_BY_CODE
 from sz3_split.codec_table import CODECS
 from sz3_split.errors import Error
 from sz3_split.plan import Plan
@@ -95,7 +95,7 @@ class Volume:
             Tag.SUFFIX: layout.suffix,
             Tag.VALID_RANGE: settings.valid_bytes,
             Tag.KEEP_VALUES: settings.keep_bytes,
-            Tag.EFFORT: b"\1" if settings.high_effort else b"",
+            Tag.EFFORT: bytes([effort]) if (effort := EFFORT_CODES[settings.effort]) else b"",
             **more_fields,
         }
         if layout.dataset:
@@ -174,7 +174,7 @@ def parse_volume(body: bytes, first_tile: int) -> tuple[Volume, dict[int, bytes]
         fill_bytes=fields.get(Tag.FILL_VALUES, b""),
         rms_bound=rms_bound,
         valid_bytes=fields.get(Tag.VALID_RANGE, b""),
-        high_effort=Tag.EFFORT in fields,
+        effort=EFFORTS_BY_CODE.get(int.from_bytes(fields.get(Tag.EFFORT, b"")), "default"),
         keep_bytes=fields.get(Tag.KEEP_VALUES, b""),
     )
     if settings.valid_range.size not in (0, 2):

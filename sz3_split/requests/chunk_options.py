@@ -77,6 +77,7 @@ class ChunkOptions:
             error_mode=MODE_CODES[self.error_mode],
             logscale=self.logscale,
             high_effort=self.effort == "high",
+            fast_effort=self.effort == "fast",
         )
 
 

@@ -98,7 +98,7 @@ class Request:
             NEWEST[self.compressor],
             logscale=self.takes_logarithms,
             entropy=self.entropy == "rans",
-            high_effort=self.effort == "high",
+            effort=self.effort,
             keep_bytes=kept.tobytes(),
         )
         fills = meaning.held([*self.fill_value, *meaning.fills])

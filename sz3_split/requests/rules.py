@@ -92,7 +92,7 @@ class Rules:
         request = self.default
         assert request
         lacks_gpu_stage = request.device == "gpu" and request.entropy == "none"
-        if self.names_compressor or request.effort == "high" or lacks_gpu_stage:
+        if self.names_compressor or request.effort != "default" or lacks_gpu_stage:
             return request
         if not importlib.util.find_spec("pysz"):
             report.note("SZ3 is not the codec, since this machine has no pysz")

@@ -19,7 +19,7 @@ struct ArrayRef {
 
 // The fields of Settings. The lists hold values in the tiles' type, or in that of their parts.
 struct SettingsRef {
-  i32 type, compressor, version, logscale, entropy, high_effort;
+  i32 type, compressor, version, logscale, entropy, effort;
   double bound, rms_bound, packed_origin;
   Bytes fills, valid_range, kept_values;
 };

@@ -18,7 +18,7 @@ Settings settings_of(const SettingsRef& given) {
   settings.rms_bound = given.rms_bound;
   settings.logscale = given.logscale;
   settings.entropy = given.entropy;
-  settings.high_effort = given.high_effort;
+  settings.effort = Effort(given.effort);
   settings.packed_origin = given.packed_origin;
   settings.fills = bits(settings.type, given.fills);
   settings.valid_range = bits(part_type(settings.type), given.valid_range);

@@ -50,8 +50,8 @@ class sz3_split_options(Structure):
         *fields(i32, "rewritable high_effort"),
         ("keep_values", address),
         ("keep_count", i64),
-        ("threads", i32),
-        ("reserved", i32 * 15),
+        *fields(i32, "threads fast_effort"),
+        ("reserved", i32 * 14),
     )
 
 
@@ -64,7 +64,8 @@ class sz3_split_hdf5_options(Structure):
         *fields(i32, "write_once high_effort"),
         ("keep_values", POINTER(f64)),
         ("keep_count", i64),
-        ("reserved", i32 * 18),
+        ("fast_effort", i32),
+        ("reserved", i32 * 17),
     )
 
 
@@ -82,7 +83,7 @@ class ArrayRef(Structure):
 
 class SettingsRef(Structure):
     _fields_ = (
-        *fields(i32, "type compressor version logscale entropy high_effort"),
+        *fields(i32, "type compressor version logscale entropy effort"),
         *fields(f64, "bound rms_bound packed_origin"),
         *fields(Bytes, "fills valid_range kept_values"),
     )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sz3_split.arrays import Array, Shape, as_bytes
-from sz3_split.choices import MODE_CODES, TYPE_CODES
+from sz3_split.choices import EFFORT_CODES, MODE_CODES, TYPE_CODES
 from sz3_split.core.binding import declarations as c
 from sz3_split.core.binding.caller import Caller, ForeignCodec
 from sz3_split.core.binding.device import HOST, Device
@@ -122,7 +122,7 @@ def _reference(coding: Coding) -> c.SettingsRef:
         version=coding.codec.version,
         logscale=coding.logscale,
         entropy=coding.entropy,
-        high_effort=coding.high_effort,
+        effort=EFFORT_CODES[coding.effort],
         packed_origin=coding.packed_origin,
         fills=span(coding.fill_bytes),
         valid_range=span(coding.valid_bytes),

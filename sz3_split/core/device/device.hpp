@@ -8,6 +8,7 @@
 
 #include "common/memory.hpp"
 #include "rans/tasks.hpp"
+#include "spline/differences/task.hpp"
 #include "spline/flat/task.hpp"
 #include "tile/measures.hpp"
 #include "tile/payload.hpp"
@@ -16,6 +17,8 @@
 
 template <class T>
 using List = std::vector<T>;
+
+using DifferenceForms = List<spline::differences::Task>;
 
 class Device {
  public:
@@ -63,10 +66,16 @@ class Device {
                                              Workspace& workspace) = 0;
 
   virtual void run_flat(spline::flat::Stage stage, const List<spline::flat::Task>& tasks) = 0;
+  virtual List<spline::differences::Costs> sample_differences(const DifferenceForms& tasks) = 0;
+  // The low bits are left in `kept`, and the rest in `scratch`.
+  virtual List<spline::differences::Split> split_differences(const DifferenceForms& tasks,
+                                                             Workspace& scratch,
+                                                             Workspace& kept) = 0;
 
   // A damaged stream is reported by these, or else by the next finish().
   virtual void decode_rans(const List<rans::Task>& tasks) = 0;
   virtual void decode_spline(const List<spline::DecodeTask>& tasks) = 0;
+  virtual void join_differences(const DifferenceForms& tasks) = 0;
   virtual void finish() = 0;
 
  protected:

@@ -109,6 +109,8 @@ Settings settings_of(Type type, const sz3_split_options& options) {
   require_argument(0 <= options.keep_count && options.keep_count <= SZ3_SPLIT_MAX_KEEP_VALUES &&
                        (options.keep_values || options.keep_count == 0),
                    "there may be up to 10 values to keep");
+  require_argument(!(options.high_effort && options.fast_effort),
+                   "the effort is both high and fast");
   require_argument(options.threads >= 0, "the number of threads is negative");
   const Compressor compressor = is_lossless ? Compressor::kLossless : Compressor::kSpline;
   return {type,
@@ -121,7 +123,9 @@ Settings settings_of(Type type, const sz3_split_options& options) {
           bits_in(type, options.fill_values, options.fill_count),
           {},
           options.rewritable != 0,
-          options.high_effort != 0,
+          options.fast_effort   ? Effort::kFast
+          : options.high_effort ? Effort::kHigh
+                                : Effort::kDefault,
           bits_in(part_type(type), options.keep_values, options.keep_count)};
 }
 

@@ -132,6 +132,7 @@ Allocation encode_chunk(const Request& request, const Dataset& dataset, Bytes va
   options.fill_count = fills.size() / width_of(chunk.type);
   options.rewritable = !request.write_once;
   options.high_effort = request.high_effort;
+  options.fast_effort = request.fast_effort;
   options.keep_values = kept.data();
   options.keep_count = kept.size() / width_of(part_type(chunk.type));
   Allocation frame;

@@ -15,7 +15,8 @@ enum RequestFlag : u32 {
   kLogscale = 4,
   kHighEffort = 8,
   kKeeps = 16,
-  kAllRequestFlags = 31
+  kFastEffort = 32,
+  kAllRequestFlags = 63
 };
 
 enum DatasetWord { kType, kDatasetFlags, kFill };
@@ -49,7 +50,8 @@ Request::Request(const sz3_split_hdf5_options& options)
       is_pointwise(options.error_mode == SZ3_SPLIT_PWREL),
       logscale(options.logscale),
       write_once(options.write_once),
-      high_effort(options.high_effort) {
+      high_effort(options.high_effort),
+      fast_effort(options.fast_effort) {
   require_argument(
       std::all_of(options.reserved, std::end(options.reserved), [](i32 word) { return word == 0; }),
       "the reserved options must be 0");
@@ -76,6 +78,7 @@ Request::Request(const Words& words) {
   logscale = flags & kLogscale;
   write_once = flags & kWriteOnce;
   high_effort = flags & kHighEffort;
+  fast_effort = flags & kFastEffort;
   fills = numbers_at(words.data() + kFills, words[kFillCount]);
   if (keep_count) kept = numbers_at(&words[end_of_fills + 1], keep_count);
   check();
@@ -85,12 +88,14 @@ void Request::check() const {
   require_argument(0 <= bound && bound <= Traits<double>::kLargest,
                    "the bound must be a finite number, 0 or more");
   require_argument(!(logscale && is_pointwise), "logscale needs an absolute bound");
+  require_argument(!(high_effort && fast_effort), "the effort is both high and fast");
   require_argument(kept.size() <= kMostKept, "the filter keeps up to 8 values");
 }
 
 Words Request::words() const {
   Words words{0, kWriteOnce * write_once | kPointwise * is_pointwise | kLogscale * logscale |
-                     kHighEffort * high_effort | kKeeps * !kept.empty()};
+                     kHighEffort * high_effort | kFastEffort * fast_effort |
+                     kKeeps * !kept.empty()};
   append(words, &bound, sizeof bound);
   words.push_back(fills.size());
   for (const double fill : fills) append(words, &fill, sizeof fill);

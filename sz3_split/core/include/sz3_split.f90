@@ -47,7 +47,8 @@ module sz3_split
     type(c_ptr) :: keep_values = c_null_ptr
     integer(c_int64_t) :: keep_count = 0
     integer(c_int32_t) :: threads = 0
-    integer(c_int32_t) :: reserved(15) = 0
+    integer(c_int32_t) :: fast_effort = 0
+    integer(c_int32_t) :: reserved(14) = 0
   end type
 
   type, bind(c) :: sz3_split_description
@@ -70,7 +71,8 @@ module sz3_split
     integer(c_int32_t) :: high_effort = 0
     type(c_ptr) :: keep_values = c_null_ptr  ! C_LOC of real(c_double) values.
     integer(c_int64_t) :: keep_count = 0
-    integer(c_int32_t) :: reserved(18) = 0
+    integer(c_int32_t) :: fast_effort = 0
+    integer(c_int32_t) :: reserved(17) = 0
   end type
 
   interface

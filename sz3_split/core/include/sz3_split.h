@@ -142,7 +142,9 @@ typedef struct {
                               range. In the array's own type, or for complex in that of a part. */
   int64_t keep_count;      /* 0 to SZ3_SPLIT_MAX_KEEP_VALUES. */
   int32_t threads;         /* How many may work on the call, the caller's included. 0 means 1. */
-  int32_t reserved[15];    /* For later releases. They must be 0. */
+  int32_t fast_effort;     /* If not 0, both ways are several times as fast, for a larger frame.
+                              Not with high_effort. */
+  int32_t reserved[14];    /* For later releases. They must be 0. */
 } sz3_split_options;
 
 /* The capacity that always suffices for a frame of such an array. It is at most 64 bytes more than
@@ -243,7 +245,8 @@ typedef struct {
   const double* keep_values; /* As in sz3_split_options. Each stands for the nearest value of the
                                 dataset's type. */
   int64_t keep_count;        /* 0 to SZ3_SPLIT_MAX_KEEP_VALUES - 2. */
-  int32_t reserved[18];      /* For later releases. They must be 0. */
+  int32_t fast_effort;       /* As in sz3_split_options. */
+  int32_t reserved[17];      /* For later releases. They must be 0. */
 } sz3_split_hdf5_options;
 
 /* Writes the cd_values for H5Pset_filter, or the params for nc_def_var_filter, and returns their

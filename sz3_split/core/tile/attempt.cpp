@@ -27,7 +27,8 @@ class Guard {
     List<ShiftSearch> searches;
     for (size_t i = 0; i < tiles.size(); ++i) {
       note(tiles[i], unshifted[i]);
-      searches.emplace_back(settings_, *tiles[i].draft, unshifted[i], tiles[i].attempt->body.size);
+      searches.emplace_back(settings_, *tiles[i].draft, unshifted[i],
+                            tiles[i].attempt->body.size());
     }
     for (;;) {
       const auto open = those(searches, [](const ShiftSearch& one) { return !one.is_over(); });
@@ -113,7 +114,7 @@ List<Attempt> attempt_tiles(const Coder& coder, const Settings& settings,
   }
   const List<CodedBody> coded = encode_bodies(coder, type, bodies, streams);
   for (size_t i = 0; i < drafts.size(); ++i) {
-    attempts[i].body = coded[i].stream;
+    attempts[i].body = coded[i];
     if (drafts[i]->mean_check == MeanCheck::kByCodec)
       attempts[i].mean = judge_by_codec(settings, *drafts[i], coded[i].errors);
   }

@@ -4,7 +4,7 @@
 #include "tile/mean.hpp"
 
 struct Attempt {
-  Bytes body;
+  CodedBody body;
   u64* misses;  // The values that need patches, or null.
   i64 miss_count;
   double share;  // Of the squared error that the bound on its root mean square allows.

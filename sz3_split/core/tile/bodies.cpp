@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/lists.hpp"
+#include "tile/differences.hpp"
 #include "tile/flat.hpp"
 #include "tile/holes.hpp"
 
@@ -107,6 +108,39 @@ u8* decode_foreign(ForeignCodec& codec, Bytes stream, const Tile& tile,
   return work;
 }
 
+std::optional<spline::differences::Task> grid_task_for(Type type, const BodyToEncode& body,
+                                                       const spline::EncodeTask& task) {
+  const Transform& transform = body.transform;
+  if (transform.kind == Kind::kLog32 || transform.kind == Kind::kLog64)
+    return grid_task(task, body.work.low, body.work.high, 0);
+  const double zero =
+      transform.kind == Kind::kIntegers ? -to_double(type, transform.low) : -transform.offset;
+  return grid_task(task, task.field.low, task.field.high, zero);
+}
+
+// The fast effort takes the difference form wherever a grid can keep the bound.
+List<CodedBody> encode_with_spline(const Coder& coder, Type type, const List<BodyToEncode>& bodies,
+                                   const List<spline::EncodeTask>& tasks, Workspace& workspace) {
+  DifferenceForms on_grids;
+  List<spline::EncodeTask> others;
+  List<bool> has_grid;
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    const bool is_fast = coder.settings.effort == Effort::kFast;
+    const auto on_grid = is_fast ? grid_task_for(type, bodies[i], tasks[i]) : std::nullopt;
+    on_grid ? on_grids.push_back(*on_grid) : others.push_back(tasks[i]);
+    has_grid.push_back(on_grid.has_value());
+  }
+  const List<CodedBody> differences = encode_differences(coder.device, on_grids, workspace);
+  const List<spline::Stream> streams = encode_spline(coder.device, others, workspace);
+  auto next_differences = differences.begin();
+  auto next_stream = streams.begin();
+  return each(has_grid, [&](bool is_on_grid) {
+    if (is_on_grid) return *next_differences++;
+    const spline::Stream& stream = *next_stream++;
+    return CodedBody{stream, stream.errors};
+  });
+}
+
 // The tiles as rANS takes them, and the copies between those that are not dense and their
 // stand-ins.
 struct DenseTiles {
@@ -196,11 +230,7 @@ List<CodedBody> encode_bodies(const Coder& coder, Type type, const List<BodyToEn
   }
   coder.device.to_work(type, there);
 
-  if (!coder.foreign) {
-    return each(encode_spline(coder.device, tasks, workspace), [](const spline::Stream& stream) {
-      return CodedBody{stream, stream.errors};
-    });
-  }
+  if (!coder.foreign) return encode_with_spline(coder, type, bodies, tasks, workspace);
   return each(bodies, [&](const BodyToEncode& body) {
     const View& work = tasks[&body - bodies.data()].field.values;
     const Bytes stream = encode_foreign(*coder.foreign, body, work, workspace);
@@ -224,23 +254,27 @@ void decode_bodies(const Coder& coder, Type type, const List<BodyToDecode>& bodi
   const int version = coder.settings.version;
   List<CopyTask> previews[2];  // Of float32 and float64.
   List<TransformTask> transforms;
-  decode_spline(
-      coder.device, each(bodies, [&](const BodyToDecode& body) {
-        const View& view = body.tile.view;
-        const int width = work_width(body.transform);
-        spline::DecodeTask task{
-            field_of(type, body.transform, view), body.stream, version, {1, 1, 1, 1}};
-        // The signs are those of all the values.
-        if (!body.signs) std::copy_n(body.tile.steps, kAxes, task.steps);
-        if (gives_final_values(coder, type, body.transform) && suits_spline(view, width))
-          return task;
-        View work = task.field.values = dense_like(view, width, scratch);
-        if (const View wanted = work.every(task.steps); wanted.size() < work.size())
-          previews[width / 8].push_back({work = dense_like(wanted, width, scratch), wanted});
-        transforms.push_back({view.every(task.steps), body.transform, work.data, nullptr,
-                              const_cast<u64*>(body.signs)});
-        return task;
-      }));
+  List<spline::DecodeTask> streams;
+  List<DifferencesToDecode> differences;
+  for (const BodyToDecode& body : bodies) {
+    const View& view = body.tile.view;
+    const int width = work_width(body.transform);
+    spline::DecodeTask task{
+        field_of(type, body.transform, view), body.stream, version, {1, 1, 1, 1}};
+    // The signs are those of all the values.
+    if (!body.signs) std::copy_n(body.tile.steps, kAxes, task.steps);
+    if (!gives_final_values(coder, type, body.transform) || !suits_spline(view, width)) {
+      View work = task.field.values = dense_like(view, width, scratch);
+      if (const View wanted = work.every(task.steps); wanted.size() < work.size())
+        previews[width / 8].push_back({work = dense_like(wanted, width, scratch), wanted});
+      transforms.push_back({view.every(task.steps), body.transform, work.data, nullptr,
+                            const_cast<u64*>(body.signs)});
+    }
+    body.differences ? differences.push_back({task.field, *body.differences, body.stream})
+                     : streams.push_back(task);
+  }
+  decode_spline(coder.device, streams);
+  decode_differences(coder.device, differences);
   for (const int width : {4, 8}) coder.device.copy(width, previews[width / 8]);
   coder.device.from_work(type, transforms);
 }

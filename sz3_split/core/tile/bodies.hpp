@@ -33,13 +33,26 @@ struct BodyToEncode {
 struct CodedBody {
   Bytes stream;
   i64 errors;  // See spline::Stream.
+  std::optional<CodedDifferences> differences = {};
+
+  i64 size() const {
+    if (!differences) return stream.size;
+    return stream.size + differences->low_bits.size + differences->widths.size +
+           differences->quads.size;
+  }
+
+  void put_into(Payload& payload) const {
+    payload.body = stream;
+    if (differences) payload.flags |= Payload::kDifferences, payload.differences = *differences;
+  }
 };
 
 struct BodyToDecode {
   Tile tile;
   Transform transform;
   Bytes stream;
-  const u64* signs;  // May be null.
+  const CodedDifferences* differences;  // These two may be null.
+  const u64* signs;
 };
 
 // Whether a codec's own check is sound for this work, so that it needs no guard.

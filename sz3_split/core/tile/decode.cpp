@@ -84,6 +84,9 @@ class BatchDecoder {
         "its body claims to be larger than any that we write");
     require_sound(!payload.uses_codec() || coder_.settings.compressor != Compressor::kLossless,
                   "its payload needs a codec, and its header names none");
+    const bool is_spline = payload.uses_codec() && !coder_.foreign && coder_.settings.version > 1;
+    require_sound(is_spline || !payload.has(Payload::kDifferences),
+                  "its payload has a form that its codec lacks");
   }
 
   void spread_constants() {
@@ -114,11 +117,13 @@ class BatchDecoder {
         signs.push_back({tile_of(payload), nullptr, &payload->signs});
     decode_bitmaps(device_, signs, scratch_);
     auto next_signs = signs.begin();
-    decode_bodies(
-        coder_, type_, each(payloads, [&](const Payload* payload) {
-          const u64* bits = payload->has(Payload::kSigns) ? next_signs++->bits : nullptr;
-          return BodyToDecode{tile_of(payload), transform_of(type_, *payload), payload->body, bits};
-        }));
+    decode_bodies(coder_, type_, each(payloads, [&](const Payload* payload) {
+                    const u64* bits = payload->has(Payload::kSigns) ? next_signs++->bits : nullptr;
+                    const auto* form =
+                        payload->has(Payload::kDifferences) ? &payload->differences : nullptr;
+                    return BodyToDecode{tile_of(payload), transform_of(type_, *payload),
+                                        payload->body, form, bits};
+                  }));
   }
 
   // One of each tile at a time, since a forged payload's may overlap.

@@ -143,7 +143,7 @@ class BatchEncoder {
           if (draft.payload.uses_codec()) open.push_back(&draft);
         } else {
           draft.payload = shifted(settings_, draft, best.mean.shift);
-          draft.payload.body = best.body;
+          best.body.put_into(draft.payload);
           draft.misses = best.misses;
         }
       }

@@ -67,14 +67,14 @@ List<spline::Stream> encode_spline(Device& device, const List<spline::EncodeTask
   sift(device, trials, Stage::kSample, [&](Task& task, const Outcome& found, i64 to_beat) {
     // A few samples that have hit a clump say little of its cost.
     const bool is_mostly_flat = 8 * i64(found.busy_pieces) <= task.samples();
-    const i64 cost =
-        *std::min_element(found.costs, found.costs + kChoices) * (task.pieces() / task.samples());
+    const i64 cost = *std::min_element(found.costs, found.costs + spline::kAxisSets) *
+                     (task.pieces() / task.samples());
     if (!is_mostly_flat && cost >= kCostAByte * to_beat) return false;
-    task.marks = scratch.take<u32>(kChoices * task.pieces());
+    task.marks = scratch.take<u32>(spline::kAxisSets * task.pieces());
     return true;
   });
   sift(device, trials, Stage::kTally, [&](Task& task, const Outcome& found, i64 to_beat) {
-    task.choice = std::min_element(found.costs, found.costs + kChoices) - found.costs;
+    task.choice = std::min_element(found.costs, found.costs + spline::kAxisSets) - found.costs;
     const i64 cost = found.costs[task.choice];
     if (cost >= kCostAByte * to_beat) return false;
     task.segments = std::min<i64>({cost / kBitsASegment + 1, kMostSegments, task.rows()});

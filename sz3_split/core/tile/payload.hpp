@@ -23,6 +23,13 @@ struct CodedMarker {
   CodedBitmap places;
 };
 
+// spline's difference form, but for its pairs, which are the body.
+struct CodedDifferences {
+  double step, origin;
+  u64 axes, quad_bytes, pair_bytes;
+  Bytes low_bits, widths, quads;
+};
+
 struct Payload {
   enum Flag : u32 {
     kMask = 8,
@@ -33,7 +40,8 @@ struct Payload {
     kLogarithmicGrid = 256,
     kMarkers = 512,
     kShift = 1024,
-    kFirstUnknownFlag = 2048
+    kDifferences = 2048,
+    kFirstUnknownFlag = 4096
   };
   static constexpr u64 kMostMarkers = 8;
   static constexpr u32 kKindBits = 7;
@@ -48,6 +56,7 @@ struct Payload {
   CodedValues mask;
   CodedBitmap signs;
   CodedValues patches;
+  CodedDifferences differences;
   u64 unpacked_size;
   Bytes body;
   bool is_whole;  // False if what was read ended too early.
@@ -96,6 +105,16 @@ struct Payload {
     if (has(kMask)) values(mask);
     if (has(kSigns)) bitmap(signs);
     if (has(kPatches)) values(patches);
+    if (has(kDifferences)) {
+      real(differences.step);
+      real(differences.origin);
+      coder.number(differences.axes);
+      coder.number(differences.quad_bytes);
+      coder.number(differences.pair_bytes);
+      coder.section(differences.low_bits);
+      coder.section(differences.widths);
+      coder.section(differences.quads);
+    }
     if (has(kEntropy)) coder.number(unpacked_size);
     coder.rest(body);
   }

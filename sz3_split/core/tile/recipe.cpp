@@ -137,7 +137,7 @@ Recipe recipe_for(const Settings& settings, const Survey& found, const Missing& 
     take_integers(settings, recipe);
   }
   if (!recipe.payload.uses_codec()) return recipe;
-  recipe.work.style = {settings.high_effort, settings.rms_bound > 0};
+  recipe.work.style = {settings.effort == Effort::kHigh, settings.rms_bound > 0};
   if (settings.bound > 0 && recipe.payload.kind() != Kind::kIntegers)
     recipe.payload.flags |= Payload::kLimits;
 

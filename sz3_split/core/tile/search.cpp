@@ -60,7 +60,7 @@ Search::Search(const Settings& settings, const Transform& transform, const Work&
 void Search::record(const Attempt& attempt) {
   const bool is_close = attempt.passes() && attempt.share >= kCloseEnough;
   const bool is_better =
-      attempt.passes() && (is_close || !best_.passes() || attempt.body.size < best_.body.size);
+      attempt.passes() && (is_close || !best_.passes() || attempt.body.size() < best_.body.size());
   if (attempts_++ == 0 || is_better) best_ = attempt;
   const bool is_coarsest = attempt.passes() && next_.step >= largest_step_;
   is_over_ = next_.step == 0 || is_close || is_coarsest || attempts_ == kMostAttempts;

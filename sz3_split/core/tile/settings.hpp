@@ -14,6 +14,9 @@ inline int newest_version(Compressor compressor) {
   return compressor == Compressor::kSpline ? 2 : 1;
 }
 
+// How spline weighs time against size, as a container numbers it.
+enum class Effort : u8 { kDefault, kHigh, kFast };
+
 struct Settings {
   Type type;
   Compressor compressor;
@@ -28,7 +31,7 @@ struct Settings {
 
   // Values go to a fixed grid, so that encoding decoded ones again moves none of them further.
   bool is_rewritable = false;
-  bool high_effort = false;           // spline takes more time, for a smaller stream.
+  Effort effort = Effort::kDefault;
   std::vector<u64> kept_values = {};  // As bits. For complex values they are real, for each part.
   double packed_origin = 0;           // The stored number that a reader unpacks as 0.
 

@@ -116,6 +116,16 @@ class ThisCpu final : public Cpu {
     for (const spline::flat::Task& task : tasks) spline::ISA::run_flat(stage, task);
   }
 
+  List<spline::differences::Costs> sample_differences(const DifferenceForms& tasks) override {
+    return each(tasks, spline::ISA::sample_differences);
+  }
+
+  List<spline::differences::Split> split_differences(const DifferenceForms& tasks,
+                                                     Workspace& scratch, Workspace& kept) override {
+    return each(tasks,
+                [&](auto& task) { return spline::ISA::split_differences(task, scratch, kept); });
+  }
+
   void decode_rans(const List<rans::Task>& tasks) override {
     for (const rans::Task& task : tasks) require_sound(rans::ISA::decode(task), rans::kDamaged);
   }
@@ -123,6 +133,11 @@ class ThisCpu final : public Cpu {
   void decode_spline(const List<spline::DecodeTask>& tasks) override {
     for (const spline::DecodeTask& task : tasks)
       require_sound(spline::ISA::decode(task), spline::kDamaged);
+  }
+
+  void join_differences(const DifferenceForms& tasks) override {
+    for (const auto& task : tasks)
+      require_sound(spline::ISA::join_differences(task), spline::kDamaged);
   }
 
   void finish() override {}

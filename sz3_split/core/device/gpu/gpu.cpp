@@ -17,9 +17,7 @@ Kernel untyped(const char* name) { return {"moves", "", name}; }
 
 // Makes a view's rows as long as they can be, and returns how many blocks sweep it.
 u32 prepare(View& view, int width) {
-  require_argument(
-      view.size() < i64{1} << 31,
-      "a tile of 2^31 values or more is too large for a GPU; use layer mode, or the CPU");
+  require_argument(view.size() < i64{1} << 31, kTooLargeForGpu);
   require_argument(view.is_aligned(width), "on a GPU, an array must be aligned for its type");
   view = view.merged(width);
   return ceil_div(view.size(), kBlockValues);

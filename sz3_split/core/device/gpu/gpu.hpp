@@ -4,6 +4,9 @@
 #include "device/device.hpp"
 #include "device/gpu/queue.hpp"
 
+constexpr char kTooLargeForGpu[] =
+    "a tile of 2^31 values or more is too large for a GPU; use layer mode, or the CPU";
+
 class Gpu final : public Device {
  public:
   Gpu(const Driver& driver, u64 stream, GpuHost& host)
@@ -48,8 +51,12 @@ class Gpu final : public Device {
   List<spline::Stream> encode_spline(const List<spline::EncodeTask>& tasks,
                                      Workspace& workspace) override;
   void run_flat(spline::flat::Stage stage, const List<spline::flat::Task>& tasks) override;
+  List<spline::differences::Costs> sample_differences(const DifferenceForms& tasks) override;
+  List<spline::differences::Split> split_differences(const DifferenceForms& tasks,
+                                                     Workspace& scratch, Workspace& kept) override;
   void decode_rans(const List<rans::Task>& tasks) override;
   void decode_spline(const List<spline::DecodeTask>& tasks) override;
+  void join_differences(const DifferenceForms& tasks) override;
   void finish() override;
 
  private:

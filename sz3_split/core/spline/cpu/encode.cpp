@@ -146,7 +146,7 @@ class TileEncoder {
       : tile_(tile),
         restored_(restored),
         aim_(task),
-        units_(task),
+        units_(task.error_unit),
         has_holes_(task.has_holes),
         header_(plan_tile(tile, aim_, workspace_)),
         schedule_(header_.schedule),

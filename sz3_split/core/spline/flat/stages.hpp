@@ -9,13 +9,6 @@
 namespace spline::flat {
 namespace {
 
-template <class Real>
-struct Grid {
-  Real step, origin, low, high;
-
-  SHARED Real value(Real index) const { return clamped(origin + index * step, low + 0, high + 0); }
-};
-
 // The rows of a tile, counted through all its planes.
 template <class Real>
 class Tile {
@@ -62,15 +55,7 @@ class Encoder : Tile<Real> {
   using typename Base::Piece;
 
  public:
-  SHARED explicit Encoder(const Task& task) : Base(task), aim_(task.task) {
-    const Real first = *this->row_at(0);
-    const Real step = aim_.is_whole
-                          ? 2 * nearest<Real>(aim_.limit) + 1
-                          : lesser(aim_.limit, Traits<Real>::kLargest / 4) * Real(2 - 0x1p-8);
-    grid_ = {step, first == first ? first : clamped<Real>(0, aim_.low, aim_.high), aim_.low,
-             aim_.high};
-    per_step_ = 1 / step;
-  }
+  SHARED explicit Encoder(const Task& task) : Base(task), aim_(task.task), grid_(laid_grid()) {}
 
   // There is a sample in each of so many equal parts of the tile.
   SHARED void sample(i64 item) const {
@@ -87,19 +72,19 @@ class Encoder : Tile<Real> {
       read(piece, corner, around[corner]);
       for (int i = 0; i <= kPiece; ++i) unlike |= around[corner][i];
     }
-    const ErrorUnits<Real> units(task_.task);
+    const ErrorUnits<Real> units(task_.task.error_unit);
     u32 errors = 0;
     for (int i = 0; i < piece.count; ++i) {
       const Real value = piece.values[i * pitch_];
-      const Real error = value == value ? grid_.value(Real(around[0][i + 1])) - value : 0;
+      const Real error = value == value ? grid_.value(around[0][i + 1]) - value : 0;
       faults += (value == value) & !(absolute(error) < aim_.limit);
       errors += units.template of<u32>(error);
     }
     if (faults) add_to(task_.outcome->faults, faults);
     if (errors) add_to(task_.outcome->errors, u64(i64(i32(errors))));
-    for (int choice = 0; choice < kChoices; ++choice) {
+    for (int choice = 0; choice < kAxisSets; ++choice) {
       const u32 marks = unlike ? tally(around, piece.count, choice) : 0;
-      if (!marks_events && marks && choice + 1 == kChoices) add_to(task_.outcome->busy_pieces, 1);
+      if (!marks_events && marks && choice + 1 == kAxisSets) add_to(task_.outcome->busy_pieces, 1);
       if (marks_events) task_.marks[choice * task_.pieces() + number] = marks;
     }
   }
@@ -149,7 +134,13 @@ class Encoder : Tile<Real> {
   }
 
  private:
-  static constexpr Real kFarthest = 1 << 22;
+  SHARED Grid<Real> laid_grid() const {
+    const Real first = *this->row_at(0);
+    const Real step = aim_.is_whole
+                          ? 2 * nearest<Real>(aim_.limit) + 1
+                          : lesser(aim_.limit, Traits<Real>::kLargest / 4) * Real(2 - 0x1p-8);
+    return {step, first == first ? first : clamped<Real>(0, aim_.low, aim_.high), task_.task.field};
+  }
 
   SHARED static void put(u8* to, u64 bits, int bytes) {
     for (int i = 0; i < bytes; ++i) to[i] = u8(bits >> 8 * i);
@@ -160,11 +151,10 @@ class Encoder : Tile<Real> {
 
   // A hole takes the origin. So does a value that is too far from it, which then misses its bound.
   SHARED i32 index_of(Real value) const {
-    const Real index = (value - grid_.origin) * per_step_;
-    return i32(absolute(index) < kFarthest ? nearest<Real>(index) : 0);
+    return absolute(grid_.steps_to(value)) < Grid<float>::kFarthest ? grid_.index_of(value) : 0;
   }
 
-  // Corners 1 to 3 are the row above, the plane behind, and both. Null if the tile lacks it.
+  // Null if the tile lacks it.
   OUT_OF_LINE const Real* corner_of(const Piece& piece, int corner) const {
     const bool is_above = corner & 1, is_behind = corner & 2;
     if (is_above && piece.row % view_.shape[2] == 0) return nullptr;
@@ -184,20 +174,6 @@ class Encoder : Tile<Real> {
     }
   }
 
-  // `index(corner, back)` is that of a corner's point, or of the one before it.
-  template <class IndexAt>
-  SHARED static i32 difference(int choice, IndexAt index) {
-    // Masks, and not branches, let a CPU take many points at once.
-    const auto if_along = [=](int axis, i32 value)
-                              INLINED { return value & -(choice >> axis & 1); };
-    const auto along_row = [&](int corner)
-                               INLINED { return index(corner, 0) - if_along(0, index(corner, 1)); };
-    const auto in_plane = [&](int corner) INLINED {
-      return along_row(corner) - if_along(1, along_row(corner + 1));
-    };
-    return in_plane(0) - if_along(2, in_plane(2));
-  }
-
   // Returns the marks. An event costs more if it is large, or starts a run.
   OUT_OF_LINE u32 tally(const i32 (&around)[4][kPiece + 1], int count, int choice) const {
     u32 marks = 0, cost = 0;
@@ -213,8 +189,7 @@ class Encoder : Tile<Real> {
   }
 
   const Aim<Real> aim_;
-  Grid<Real> grid_;
-  Real per_step_;
+  const Grid<Real> grid_;
 };
 
 // It works in the tile itself, which holds whole numbers until the last stage. Those may wrap in a
@@ -237,7 +212,7 @@ class Decoder : Tile<Real> {
 
   SHARED void read(i64 segment) const {
     const i64 segments = get(2 * sizeof(Real) + 1, 1) + 1;
-    if (segment < segments && !(choice_ < kChoices && read(segment, segments)))
+    if (segment < segments && !(choice_ < kAxisSets && read(segment, segments)))
       add_to(task_.outcome->faults, 1);
   }
 
@@ -256,16 +231,14 @@ class Decoder : Tile<Real> {
   }
 
   SHARED void restore(i64 row) const {
-    const Field& field = task_.task.field;
     const Grid<Real> grid{bit_cast<Real>(Word(get(0, sizeof(Real)))),
-                          bit_cast<Real>(Word(get(sizeof(Real), sizeof(Real)))), Real(field.low),
-                          Real(field.high)};
+                          bit_cast<Real>(Word(get(sizeof(Real), sizeof(Real)))), task_.task.field};
     Real* const values = this->row_at(row);
     Word sum = 0;
     for (i64 x = 0; choice_ & 1 && x < length_; ++x)
       values[x * pitch_] = bit_cast<Real>(sum += bits_of(values[x * pitch_]));
     for (i64 x = 0; x < length_; ++x)
-      values[x * pitch_] = grid.value(Real(i32(bits_of(values[x * pitch_]))));
+      values[x * pitch_] = grid.value(i32(bits_of(values[x * pitch_])));
   }
 
  private:

@@ -5,7 +5,7 @@
 // stages, each of which has items that can be done in any order.
 #pragma once
 
-#include "spline/tasks.hpp"
+#include "spline/grid.hpp"
 
 namespace spline::flat {
 
@@ -29,16 +29,13 @@ constexpr int kPiece = 32;
 constexpr int kMostSegments = 256;
 constexpr i64 kLargestSegment = 0xFFFF;
 
-// Differences are taken along any of the last three axes. Bit 0 of a choice stands for the last.
-constexpr int kChoices = 8;
-
 // All start at 0.
 struct Outcome {
-  u64 costs[kChoices];  // In about bits.
-  u64 busy_pieces;      // Those with an event even after all three differences.
-  u64 faults;           // Values that miss their bound, or segments that are damaged or too large.
-  u64 size;             // Of all segments.
-  u64 errors;           // As in a Stream.
+  u64 costs[kAxisSets];  // In about bits.
+  u64 busy_pieces;       // Those with an event even after all three differences.
+  u64 faults;            // Values that miss their bound, or segments that are damaged or too large.
+  u64 size;              // Of all segments.
+  u64 errors;            // As in a Stream.
 };
 
 struct Task {

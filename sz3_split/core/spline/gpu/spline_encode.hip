@@ -82,7 +82,7 @@ class PointEncoder {
   // It adds its points' errors to `errors`.
   DEVICE PointEncoder(const PassContext<Pass>& context, bool is_last, u32& errors)
       : context_(context),
-        units_(context.tile.task),
+        units_(context.tile.task.error_unit),
         errors_(errors),
         quantiser_({context.pass, context.step, Real(context.tile.task.field.low),
                     Real(context.tile.task.field.high)},

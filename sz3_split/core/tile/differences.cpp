@@ -1,0 +1,116 @@
+#include "tile/differences.hpp"
+
+#include <cmath>
+
+#include "common/failure.hpp"
+#include "common/lists.hpp"
+
+using namespace spline::differences;
+
+namespace {
+
+// Where a sample shows no difference, what it has missed is most likely smooth.
+constexpr u32 kAxesByPreference[] = {3, 7, 1, 5, 6, 2, 4, 0};
+
+// A decoder may read so far past the low bits, and no stream of widths is shorter.
+constexpr i64 kShortestWidths = 8;
+
+template <class Real>
+std::optional<Task> grid_task(const spline::EncodeTask& asked, double low, double high,
+                              double zero) {
+  Task task{};
+  task.origin = Real(clamped(zero, low, high));
+  const double reach = std::max(high - task.origin, task.origin - low);
+  const double bound = asked.bound, extent = 4 * reach + std::max(-low, high) + 4 * bound;
+  if (asked.field.is_whole) {
+    task.step = std::min(2 * bound, 2 * reach) + 1;
+    if (asked.step > 0) task.step = clamped(std::floor(asked.step), 1.0, task.step);
+  } else {
+    // Six operations lead to a point and back, and each rounds by half a spacing at most.
+    const double rounding = extent * Traits<Real>::kEpsilon * (0.5 + 0x1p-8);
+    if (!(rounding < bound / 2 && extent < Traits<Real>::kLargest)) return {};
+    task.step = 2 * (bound - rounding);
+    task.step = Real(asked.step > 0 ? std::min(asked.step, task.step) : task.step);
+    // Subnormals round by more.
+    constexpr double kLeastStep = Traits<Real>::kSmallest / Traits<Real>::kEpsilon * 0x1p24;
+    if (!(kLeastStep < task.step && task.step < 1 / kLeastStep)) return {};
+  }
+  const double farthest = reach / task.step + 2;
+  if (!(farthest < spline::Grid<Real>::kFarthest)) return {};
+  // A difference adds up eight indices, and has a sign.
+  task.widest = bit_length(u64(farthest)) + 4;
+  task.field = asked.field;
+  task.field.values = asked.field.arranged();
+  task.has_holes = asked.has_holes;
+  task.error_unit = asked.error_unit;
+  task.restored = asked.restored_field().arranged();
+  task.set_axes(0);
+  return task;
+}
+
+u32 cheapest_axes(const Costs& costs) {
+  return *std::min_element(std::begin(kAxesByPreference), std::end(kAxesByPreference),
+                           [&](u32 one, u32 other) { return costs.of[one] < costs.of[other]; });
+}
+
+rans::Task symbols(Bytes plain, Bytes stream = {}) {
+  return {const_cast<u8*>(plain.data), plain.size, 1, false, stream};
+}
+
+}  // namespace
+
+std::optional<Task> grid_task(const spline::EncodeTask& task, double low, double high,
+                              double zero) {
+  return (task.field.is_wide ? grid_task<double> : grid_task<float>)(task, low, high, zero);
+}
+
+List<CodedBody> encode_differences(Device& device, List<Task> tasks, Workspace& workspace) {
+  const List<Costs> costs = device.sample_differences(tasks);
+  for (size_t i = 0; i < tasks.size(); ++i) tasks[i].set_axes(cheapest_axes(costs[i]));
+  Workspace scratch(device.memory());
+  const List<Split> splits = device.split_differences(tasks, scratch, workspace);
+  List<rans::Task> plain;
+  for (const Split& split : splits)
+    for (const Bytes bytes : {split.widths, split.parts[kQuads], split.parts[kPairs]})
+      plain.push_back(symbols(bytes));
+  const List<Bytes> streams = device.encode_rans(plain, workspace);
+  return each(tasks, [&](const Task& task) {
+    const Split& split = splits[&task - tasks.data()];
+    const Bytes* const own = &streams[3 * (&task - tasks.data())];
+    return CodedBody{
+        own[2], split.errors,
+        CodedDifferences{task.step, task.origin, task.axes, u64(split.parts[kQuads].size),
+                         u64(split.parts[kPairs].size), split.parts[kLowBits], own[0], own[1]}};
+  });
+}
+
+void decode_differences(Device& device, const List<DifferencesToDecode>& tiles) {
+  Workspace scratch(device.memory());
+  List<rans::Task> streams;
+  const auto decoded = [&](Bytes stream, i64 size) {
+    const Bytes plain{scratch.take(size), size};
+    streams.push_back(symbols(plain, stream));
+    return plain;
+  };
+  const List<Task> tasks = each(tiles, [&](const DifferencesToDecode& tile) {
+    const CodedDifferences& coded = tile.coded;
+    Task task{};
+    task.field = tile.field;
+    task.field.values = tile.field.arranged();
+    task.step = coded.step, task.origin = coded.origin, task.widest = kWidest;
+    task.set_axes(coded.axes);
+    const double largest = task.field.is_wide ? Traits<double>::kLargest : Traits<float>::kLargest;
+    require_sound(coded.axes < spline::kAxisSets && 0 < task.step && task.step <= largest &&
+                      absolute(task.origin) <= largest && coded.widths.size >= kShortestWidths &&
+                      coded.quad_bytes <= u64(task.room(kQuads)) &&
+                      coded.pair_bytes <= u64(task.room(kPairs)),
+                  spline::kDamaged);
+    task.widths = const_cast<u8*>(decoded(coded.widths, task.bricks.groups()).data);
+    task.parts[kQuads] = decoded(coded.quads, coded.quad_bytes);
+    task.parts[kPairs] = decoded(tile.pairs, coded.pair_bytes);
+    task.parts[kLowBits] = coded.low_bits;
+    return task;
+  });
+  device.decode_rans(streams);
+  device.join_differences(tasks);
+}

@@ -101,6 +101,20 @@ DEVICE T lesser(T a, T b) {
   return a < b ? a : b;
 }
 
+// Where the sign of a zero does not matter, these take one instruction for floats too.
+template <class T>
+DEVICE T lesser_number(T a, T b) {
+  return a < b ? a : b;
+}
+
+template <class T>
+DEVICE T greater_number(T a, T b) {
+  return a > b ? a : b;
+}
+
+DEVICE float lesser_number(float a, float b) { return fminf(a, b); }
+DEVICE float greater_number(float a, float b) { return fmaxf(a, b); }
+
 template <class T>
 DEVICE T ceil_div(T a, u32 b) {
   return (a + b - 1) / b;

@@ -50,7 +50,8 @@ INLINE __m256i collect_eight(ValueOf value_of, int first) {
 }
 
 // Keeps the compiler from moving the value's computation past that of a later one.
-INLINE u32xN in_order(u32xN value) {
+template <class Vector>
+INLINE Vector in_order(Vector value) {
   asm volatile("" : "+v"(value));
   return value;
 }
@@ -176,7 +177,10 @@ INLINE u32xN collect(ValueOf value_of) {
   return values;
 }
 
-INLINE u32xN in_order(u32xN value) { return value; }
+template <class Vector>
+INLINE Vector in_order(Vector value) {
+  return value;
+}
 
 INLINE u64x4 product_of_halves(u64x4 words) { return (words & 0xFFFFFFFF) * (words >> 32); }
 
@@ -212,6 +216,19 @@ INLINE u32xN renormalize_encode(u16*& words, u32xN states, u32xN sizes, u32xN li
 }
 
 #endif
+
+// Bit b is the low bit of byte b, of 32 that are 0 or 1.
+INLINE u32 bits_of_flags(const u8* flags) {
+#if defined(__AVX2__)
+  return _mm256_movemask_epi8(_mm256_slli_epi16(load<__m256i>(flags), 7));
+#else
+  u32 bits = 0;
+  // The product gathers the low bits of eight bytes in the top byte.
+  for (int byte = 0; byte < 4; ++byte)
+    bits |= load<u64>(flags + 8 * byte) * 0x0102040810204080 >> 56 << 8 * byte;
+  return bits;
+#endif
+}
 
 // Plain loads beat the gather instruction on AMD's processors, and on Intel's once their microcode
 // has mended Downfall. Indices leave the vector sooner in twos.

@@ -27,6 +27,9 @@ class Device {
   // How many bytes of tiles go through each stage together. It takes one tile at least.
   virtual i64 batch_bytes() const = 0;
 
+  // Whether it does a task's words in order, so that `difference` may read what it has written.
+  virtual bool is_sequential() const = 0;
+
   // Between the host and the device.
   virtual void upload(void* to, const void* from, size_t size) = 0;
   virtual void download(void* to, const void* from, size_t size) = 0;

@@ -21,7 +21,7 @@ class Grid {
         high_(Real(field.high) + 0) {}
 
   // How far the nearest point may be from the origin.
-  static constexpr i32 kFarthest = sizeof(Real) == 4 ? 1 << 22 : 1 << 27;
+  static constexpr i32 kFarthest = sizeof(Real) == 4 ? 1 << 22 : 1 << 29;
 
   SHARED Real steps_to(Real value) const { return (value - origin) * per_step_; }
 

@@ -57,13 +57,15 @@ class Guard {
       const MeanTally tally = tally_for(settings_, draft, payload);
       // After a rewrite the limits may be wider, so a grid's points must pass without them.
       if (payload.kind() == Kind::kGrid) payload.flags &= ~u64{Payload::kLimits};
-      const Transform transform = transform_of(type_, payload);
+      Transform transform = transform_of(type_, payload);
       const bool needs_transform = !gives_final_values(coder_, type_, transform);
       if (needs_transform) {
         if (!tile.decoded) tile.decoded = scratch_.take(view.size() * width);
         transforms.push_back(
             {view.dense_at(tile.decoded, width), transform, tile.restored, nullptr, draft.signs});
       }
+      // Only rounding could take a grid's point into another cell.
+      if (!draft.may_round_too_far && !draft.forced_misses) transform.kind = Kind::kPlain;
       checks.push_back({view, needs_transform ? tile.decoded : tile.restored, draft.holes,
                         draft.missing, tolerance_of(settings_), transform, tile.misses, draft.kept,
                         draft.latest_patches.data(), draft.forced_misses, tally});

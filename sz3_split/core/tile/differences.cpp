@@ -35,10 +35,10 @@ std::optional<Task> grid_task(const spline::EncodeTask& asked, double low, doubl
     constexpr double kLeastStep = Traits<Real>::kSmallest / Traits<Real>::kEpsilon * 0x1p24;
     if (!(kLeastStep < task.step && task.step < 1 / kLeastStep)) return {};
   }
-  const double farthest = reach / task.step + 2;
-  if (!(farthest < spline::Grid<Real>::kFarthest)) return {};
-  // A difference adds up eight indices, and has a sign.
-  task.widest = bit_length(u64(farthest)) + 4;
+  const double steps = (high - low) / task.step + 2;
+  if (!(steps < spline::Grid<Real>::kFarthest)) return {};
+  // A difference adds four indices and takes off four, and has a sign.
+  task.widest = bit_length(4 * u64(steps)) + 1;
   task.field = asked.field;
   task.field.values = asked.field.arranged();
   task.has_holes = asked.has_holes;
@@ -77,10 +77,10 @@ List<CodedBody> encode_differences(Device& device, List<Task> tasks, Workspace& 
   return each(tasks, [&](const Task& task) {
     const Split& split = splits[&task - tasks.data()];
     const Bytes* const own = &streams[3 * (&task - tasks.data())];
-    return CodedBody{
-        own[2], split.errors,
-        CodedDifferences{task.step, task.origin, task.axes, u64(split.parts[kQuads].size),
-                         u64(split.parts[kPairs].size), split.parts[kLowBits], own[0], own[1]}};
+    return CodedBody{own[2], split.errors,
+                     CodedDifferences{task.step, task.origin, task.axes, task.widest,
+                                      u64(split.parts[kQuads].size), u64(split.parts[kPairs].size),
+                                      split.parts[kLowBits], own[0], own[1]}};
   });
 }
 
@@ -97,11 +97,13 @@ void decode_differences(Device& device, const List<DifferencesToDecode>& tiles) 
     Task task{};
     task.field = tile.field;
     task.field.values = tile.field.arranged();
-    task.step = coded.step, task.origin = coded.origin, task.widest = kWidest;
+    task.step = coded.step, task.origin = coded.origin,
+    task.widest = clamped<u64>(coded.widest, 4, kWidest);
     task.set_axes(coded.axes);
     const double largest = task.field.is_wide ? Traits<double>::kLargest : Traits<float>::kLargest;
-    require_sound(coded.axes < spline::kAxisSets && 0 < task.step && task.step <= largest &&
-                      absolute(task.origin) <= largest && coded.widths.size >= kShortestWidths &&
+    require_sound(coded.axes < spline::kAxisSets && coded.widest == task.widest && 0 < task.step &&
+                      task.step <= largest && absolute(task.origin) <= largest &&
+                      coded.widths.size >= kShortestWidths &&
                       coded.quad_bytes <= u64(task.room(kQuads)) &&
                       coded.pair_bytes <= u64(task.room(kPairs)),
                   spline::kDamaged);

@@ -19,6 +19,8 @@ constexpr double kBytesPerPatch = 5;
 // Values at a limit do not follow a shift, so more is needed than their mean error suggests.
 constexpr double kRoomPerMeanError = 1.25, kRoomPerShift = 1.1;
 
+// Errors that cancel but for chance leave another mean error in each attempt. This covers most.
+constexpr double kRoomForChance = 1. / 256;
 // A grid three times as fine leaves about a sixth of the mean error, or more.
 constexpr double kGainPerLevel = 6;
 
@@ -178,7 +180,7 @@ void tighten(const Settings& settings, const MeanVerdict& verdict, Draft& draft)
   Work& work = draft.work;
   const double full = draft.full_bound, room = kRoomPerShift * absolute(verdict.shift);
   if (draft.mean_check == MeanCheck::kByCodec) {
-    work.bound = full - std::min(room, full / 2);
+    work.bound = full - clamped(room, kRoomForChance * full, full / 2);
     if (is_whole(draft)) work.bound = std::nearbyint(work.bound);
   } else if (draft.retries <= kMostTriesForRoom && full - work.bound < room && room <= full / 2) {
     work.bound = is_whole(draft) ? std::floor(full - room) : full - room;

@@ -26,7 +26,7 @@ struct CodedMarker {
 // spline's difference form, but for its pairs, which are the body.
 struct CodedDifferences {
   double step, origin;
-  u64 axes, quad_bytes, pair_bytes;
+  u64 axes, widest, quad_bytes, pair_bytes;
   Bytes low_bits, widths, quads;
 };
 
@@ -109,6 +109,7 @@ struct Payload {
       real(differences.step);
       real(differences.origin);
       coder.number(differences.axes);
+      coder.number(differences.widest);
       coder.number(differences.quad_bytes);
       coder.number(differences.pair_bytes);
       coder.section(differences.low_bits);

@@ -7,6 +7,8 @@ namespace {
 
 // Left unused of a bound on logarithms, so that a check with anyone's float64 logarithm passes.
 constexpr double kLogMargin = 0x1p-41;
+// Up to this bound on logarithms, no value returns at under half of its size.
+constexpr double kLoosestPlainLogBound = 0.5;
 
 // The most that rounding a result of this size to the type can add to an error, over that size.
 double relative_spacing(Type type, double size) {
@@ -35,6 +37,8 @@ void take_logarithms(const Settings& settings, double least_size, Recipe& recipe
   const double rounding = (reach * (is_narrow ? 0x1p-23 : 0x1p-52) + 2 * kLogMargin) +
                           relative_spacing(settings.type, least_size);
   work.bound = std::min(less_rounding(settings.bound, rounding), reach);
+  recipe.may_round_too_far = !(is_float(settings.type) && rounding < settings.bound / 2 &&
+                               settings.bound < kLoosestPlainLogBound);
   recipe.payload.flags = u32(is_narrow ? Kind::kLog32 : Kind::kLog64);
 }
 
@@ -97,6 +101,15 @@ double shift_off_zero(const Settings& settings, const Payload& grid) {
   return grid_zero(settings.type) < 0x1p-10 * settings.bound ? grid_zero(settings.type) : 0;
 }
 
+// The most that rounding a grid's point to the type can move it, or its logarithm.
+double spacing_on_grid(const Settings& settings, const Survey& found) {
+  const Type type = settings.type;
+  if (settings.logscale) return relative_spacing(type, found.least_size / 2);
+  const double reach =
+      std::max(-to_double(type, found.low), to_double(type, found.high)) + settings.bound;
+  return reach * relative_spacing(type, reach);
+}
+
 void lay_grid(const Settings& settings, const Survey& found, double step, Recipe& recipe) {
   double low = to_double(settings.type, found.low), high = to_double(settings.type, found.high);
   if (settings.logscale) high = logarithm(std::max(-low, high)), low = logarithm(found.least_size);
@@ -105,6 +118,14 @@ void lay_grid(const Settings& settings, const Survey& found, double step, Recipe
   payload.offset = grid_index(low, step);
   payload.span = u64(std::max(grid_index(high, step) - payload.offset, 0.0));
   recipe.work = {0, 0, double(payload.span), 0, recipe.work.style, 0};
+  // The coarsest step leaves 2^-8 of the bound, of which shift_off_zero may take a quarter.
+  const bool is_exact = !is_float(settings.type) && !settings.logscale && step == std::floor(step);
+  const bool has_room = settings.logscale
+                            ? spacing_on_grid(settings, found) + kLogMargin < 0x1p-10 * step &&
+                                  settings.bound < kLoosestPlainLogBound
+                            : spacing_on_grid(settings, found) < 0x1p-10 * step;
+  const bool is_in_reach = std::max(-low, high) < std::min(0x1p40 * step, 0x1p52);
+  recipe.may_round_too_far = !((is_exact || has_room) && is_in_reach);
 }
 
 }  // namespace
@@ -152,8 +173,7 @@ Recipe recipe_for(const Settings& settings, const Survey& found, const Missing& 
       (recipe.kept.count > 0 ||
        std::any_of(missing.markers, missing.markers + missing.marker_count, might_be_made));
   recipe.needs_guard =
-      settings.takes_logarithms() || settings.is_rewritable || settings.rms_bound > 0 ||
-      recipe.has_stand_ins ||
+      recipe.may_round_too_far || settings.rms_bound > 0 || recipe.has_stand_ins ||
       !keeps_bound(settings.compressor, transform_of(type, recipe.payload), recipe.work);
   return recipe;
 }
@@ -169,11 +189,7 @@ bool refine_grid(const Settings& settings, const Survey& found, int levels, Reci
   for (int level = 0; level < levels; ++level) step /= 3;
   if (is_float(type) || settings.logscale) {
     // A coarser grid's point, rounded to the type, must still lie in its own cell of this one.
-    const double largest = std::max(-to_double(type, found.low), to_double(type, found.high));
-    const double reach = largest + settings.bound;
-    const double spacing = settings.logscale ? relative_spacing(type, found.least_size / 2)
-                                             : reach * relative_spacing(type, reach);
-    if (!(spacing < step)) return false;
+    if (!(spacing_on_grid(settings, found) < step)) return false;
   } else {
     if (recipe.payload.step == 1) return false;
     step = std::max(step, 1.0);

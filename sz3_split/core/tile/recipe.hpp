@@ -13,8 +13,9 @@ struct Recipe {
   double full_bound;  // The work's, before any of it is given up for the mean.
   double rounding;    // The most that the way back from the work adds to an error.
   bool needs_signs, needs_guard;
-  bool has_stand_ins;  // Whether a value may reach a kept one or a marker.
-  Kept kept;           // Those that the guard must watch.
+  bool may_round_too_far;  // On the way back from logarithms or a grid.
+  bool has_stand_ins;      // Whether a value may reach a kept one or a marker.
+  Kept kept;               // Those that the guard must watch.
   MeanCheck mean_check;
   int retries;  // For the mean.
 };

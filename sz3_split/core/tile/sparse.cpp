@@ -21,12 +21,12 @@ struct Changing {
   u64* spare() const { return arrays[bits == arrays[0]]; }
   void accept() { bits = spare(); }
 
-  DifferenceTask copy() const { return {bits, spare(), tile.view.size(), 64, 64}; }
+  DifferenceTask copy() const { return {bits, spare(), tile.view.size(), 64, 64, bits}; }
 
   // Pairs each bit with the one so many steps before it along an axis of the view.
   DifferenceTask along(int axis, i64 steps) const {
     const i64 stride = tile.view.dense_at(nullptr, 1).strides[axis];
-    return {bits, spare(), tile.view.size(), steps * stride, tile.view.shape[axis] * stride};
+    return {bits, spare(), tile.view.size(), steps * stride, tile.view.shape[axis] * stride, bits};
   }
 
   // A payload numbers only the tile's own axes.
@@ -98,6 +98,25 @@ List<i64> encode_and_count(Device& device, const List<Marked<CodedBitmap>>& item
   device.list_bits(lists);
   encode_dense(device, std::move(dense), workspace);
   return counts;
+}
+
+// Makes each bit the exclusive-or of all up to it along an axis, by the steps 1, 2, 4 and so on. A
+// sequential device can build on its own results, once a step reaches into an earlier word.
+void accumulate(Device& device, int axis, List<Changing*> bitmaps) {
+  for (i64 steps = 1; !bitmaps.empty(); steps *= 2) {
+    List<DifferenceTask> tasks;
+    for (Changing* bitmap : std::exchange(bitmaps, {})) {
+      if (steps >= bitmap->tile.view.shape[axis]) continue;
+      DifferenceTask& task = tasks.emplace_back(bitmap->along(axis, steps));
+      bitmap->accept();
+      if (device.is_sequential() && task.distance >= 64) {
+        task.earlier = task.to;
+      } else {
+        bitmaps.push_back(bitmap);
+      }
+    }
+    device.difference(tasks);
+  }
 }
 
 struct ValueLists {
@@ -193,17 +212,10 @@ List<i64> decode_bitmaps(Device& device, List<Marked<CodedBitmap>>& items, Works
   device.unlist_bits(lists);
   device.decode_rans(streams);
 
-  // After the steps 1, 2, 4 and so on, each bit is the exclusive-or of all up to it along the axis.
   for (int axis = 0; axis < kAxes; ++axis) {
-    for (i64 steps = 1;; steps *= 2) {
-      const auto unfinished = those(bitmaps, [&](const Changing& one) {
-        return items[&one - bitmaps.data()].coded->differenced_axes & one.flag_of(axis) &&
-               steps < one.tile.view.shape[axis];
-      });
-      if (unfinished.empty()) break;
-      device.difference(each(unfinished, [=](auto* one) { return one->along(axis, steps); }));
-      for (Changing* one : unfinished) one->accept();
-    }
+    accumulate(device, axis, those(bitmaps, [&](const Changing& one) {
+                 return items[&one - bitmaps.data()].coded->differenced_axes & one.flag_of(axis);
+               }));
   }
   // The copy also clears the bits past the tile's end.
   for (size_t i = 0; i < items.size(); ++i) items[i].bits = bitmaps[i].spare();

@@ -89,8 +89,14 @@ struct MeanTally {
     i64 error, magnitude;
   };
 
-  template <class T>
+  // Then the values are within the limits already, and count as they are.
+  SHARED bool is_plain() const { return origin_size == 0 && !skips_unchanged; }
+
+  template <bool kPlain = false, class T>
   SHARED Terms terms(T wanted, T found) const {
+    if constexpr (kPlain)
+      return {units(signed_distance(number_of(found), number_of(wanted))),
+              units(absolute(double(number_of(wanted))))};
     const NumberOf<T> within =
         clamped(number_of(found), number_of(from_bits<T>(low)), number_of(from_bits<T>(high)));
     const double error = signed_distance(within, number_of(wanted));
@@ -111,7 +117,8 @@ struct CompareTask {
   const u64* holes;   // Places to leave out. May be null.
   Missing missing;
   Tolerance tolerance;
-  Transform transform;  // On a grid, a value that would round to another point is a miss too.
+  // If this is a grid, a value that would round to another point is a miss too.
+  Transform transform;
   u64* misses;
   Kept kept;
   // Dense, and gets each miss's patch. If it is null, every patch is the original value.
@@ -175,19 +182,24 @@ struct DifferenceTask {
   const u64* from;
   u64* to;
   i64 bits, distance, period;
+  const u64* earlier;  // Where the bit before is read.
 
   // `phase` is the place of the word's first bit within its stretch.
   SHARED u64 word(i64 index, i64 phase) const {
     const auto below = [](i64 count) {
       return count >= 64 ? ~u64{0} : (u64{1} << greater<i64>(count, 0)) - 1;
     };
-    u64 paired = 0;
-    for (i64 start = -phase; start < 64; start += period)
-      paired |= below(start + period) & ~below(start + distance);
-    const i64 source = index - distance / 64, skew = distance % 64;
-    u64 earlier = source >= 0 ? from[source] << skew : 0;
-    if (skew && source > 0) earlier |= from[source - 1] >> (64 - skew);
-    return (from[index] ^ (earlier & paired)) & below(bits - 64 * index);
+    u64 paired = ~u64{0};
+    if (phase < distance || phase + 64 > period) {
+      paired = 0;
+      for (i64 start = -phase; start < 64; start += period)
+        paired |= below(start + period) & ~below(start + distance);
+    }
+    const i64 source = index - (distance >> 6), skew = distance & 63;
+    u64 before = source >= 0 ? earlier[source] << skew : 0;
+    if (skew && source > 0) before |= earlier[source - 1] >> (64 - skew);
+    const u64 changes = from[index] ^ (before & paired);
+    return 64 * (index + 1) > bits ? changes & below(bits - 64 * index) : changes;
   }
 };
 

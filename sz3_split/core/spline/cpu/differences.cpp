@@ -75,57 +75,72 @@ class Rows {
   alignas(64) Real buffer_[kLongestRow];
 };
 
-// The indices of the plane behind, and those of the row above less their own plane behind.
-struct alignas(64) Neighbours {
-  u32 behind[kLongestRow], above[kLongestRow];
+// What the rows of a brick share. Words of 16 bits, where they suffice, halve the work.
+template <class Real, class Word>
+class Worker {
+ protected:
+  explicit Worker(const Task& task)
+      : task_(task), grid_(task.grid<Real>()), rows_(task.field.values) {}
+
+  INLINE static Real value(const Grid<Real>& grid, Word index) {
+    return grid.value(SignedOf<Word>(index));
+  }
+
+  const Task& task_;
+  const Grid<Real> grid_;
+  Rows<Real> rows_;
+  // The indices of the plane behind, and those of the row above less their own plane behind.
+  alignas(64) Word behind_[kLongestRow], above_[kLongestRow];
+  alignas(64) Word differences_[kLongestRow];
 };
 
-template <class Real>
-class Splitter {
+template <class Real, class Word>
+class Splitter : Worker<Real, Word> {
+  using Base = Worker<Real, Word>;
+  using Base::task_, Base::grid_, Base::behind_, Base::differences_;
+
  public:
-  explicit Splitter(const Task& task)
-      : task_(task), grid_(task.grid<Real>()), rows_(task.field.values), restored_(task.restored) {}
+  explicit Splitter(const Task& task) : Base(task), restored_(task.restored) {}
 
   // Returns the sum of the errors.
-  i64 split(GroupWriter& out) {
-    GroupWriter writer = out;
-    const u32 along_row = -u32{(task_.axes & kAlongRow) != 0};
-    i64 errors = 0;
-    u32* const across = across_ + kGroup;
+  i64 split(GroupWriter& writer) {
+    const Word along_row = -Word{(task_.axes & kAlongRow) != 0};
+    Word* const across = across_ + 2 * kGroup;
     across[-1] = 0;
+    i64 errors = 0;
     for_each_row(task_, [&](const Row& row) INLINED {
-      const Real* const values = rows_.read(row, grid_.origin);
+      const Real* const values = this->rows_.read(row, grid_.origin);
       task_.has_holes ? take_across<true>(row, values, across)
                       : take_across<false>(row, values, across);
       if (task_.error_unit != 0) errors += errors_of(row, values);
       if (task_.restored.data) restore(row);
-      const auto half = [&](int x) INLINED {
-        return load<u32x8>(across + x) - (load<u32x8>(across + x - 1) & along_row);
-      };
-      int x = 0;
-      for (; x + kGroup <= row.count; x += kGroup) writer.put({half(x), half(x + 8)});
-      if (x == row.count) return;
-      const i32x8 left = row.count - x - i32x8{0, 1, 2, 3, 4, 5, 6, 7};
-      writer.put({half(x) & u32x8(left > 0), half(x + 8) & u32x8(left > 8)});
+      for (int x = 0; x < row.padded; x += kGroup)
+        store(differences_ + x,
+              load<Group<Word>>(across + x) - (load<Group<Word>>(across + x - 1) & along_row));
+      if (row.count < row.padded) {
+        Word* const last = differences_ + row.padded - kGroup;
+        const Group<Word> lanes{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+        store(last, load<Group<Word>>(last) & Group<Word>(lanes < Word(row.count % kGroup)));
+      }
+      writer.put(differences_, row.padded / kGroup);
     });
-    out = writer;
     return errors;
   }
 
  private:
   // A hole repeats the point behind it, or else the one above.
   template <bool kHasHoles>
-  INLINE void take_across(const Row& row, const Real* __restrict values, u32* __restrict across) {
+  INLINE void take_across(const Row& row, const Real* __restrict values, Word* __restrict across) {
     const Grid<Real> grid = grid_;
-    const u32 has_above = row.has_above, has_behind = row.has_behind;
-    u32* __restrict const behind = earlier_.behind + row.place;
-    u32* __restrict const above = earlier_.above;
+    const Word has_above = row.has_above, has_behind = row.has_behind;
+    Word* __restrict const behind = behind_ + row.place;
+    Word* __restrict const above = this->above_;
     INDEPENDENT
     for (int i = 0; i < (row.padded & -kGroup); ++i) {
-      const u32 from_behind = behind[i] & has_behind, from_above = above[i] & has_above;
-      u32 index = grid.index_of(values[i]);
+      const Word from_behind = behind[i] & has_behind, from_above = above[i] & has_above;
+      Word index = grid.index_of(values[i]);
       if (kHasHoles) {
-        const u32 is_hole = -u32{values[i] != values[i]};
+        const Word is_hole = -Word{values[i] != values[i]};
         index = (index & ~is_hole) | ((from_behind | (from_above & ~has_behind)) & is_hole);
       }
       behind[i] = index;
@@ -138,96 +153,97 @@ class Splitter {
   INLINE i32 errors_of(const Row& row, const Real* __restrict values) const {
     const Grid<Real> grid = grid_;
     const ErrorUnits<Real> units(task_.error_unit);
-    const u32* __restrict const indices = earlier_.behind + row.place;
+    const Word* __restrict const indices = behind_ + row.place;
     u32 sum = 0;
     for (int i = 0; i < (row.padded & -kGroup); ++i)
-      sum +=
-          units.template of<u32>(grid.value(indices[i]) - values[i]) & -u32{values[i] == values[i]};
+      sum += units.template of<u32>(Base::value(grid, indices[i]) - values[i]) &
+             -u32{values[i] == values[i]};
     return sum;
   }
 
   INLINE void restore(const Row& row) {
     const Grid<Real> grid = grid_;
-    const u32* __restrict const indices = earlier_.behind + row.place;
+    const Word* __restrict const indices = behind_ + row.place;
     Real* __restrict const values = restored_.room(row);
-    for (int i = 0; i < (row.padded & -kGroup); ++i) values[i] = grid.value(indices[i]);
+    for (int i = 0; i < (row.padded & -kGroup); ++i) values[i] = Base::value(grid, indices[i]);
     restored_.write(row);
   }
 
-  const Task& task_;
-  const Grid<Real> grid_;
-  Rows<Real> rows_, restored_;
-  Neighbours earlier_;
-  alignas(64) u32 across_[kGroup + kLongestRow];
+  Rows<Real> restored_;
+  alignas(64) Word across_[2 * kGroup + kLongestRow];
 };
 
-// The lanes so many places earlier within each four, or else zeros.
+// The lanes so many places earlier within each half of a vector, or else zeros.
 template <int kPlaces>
-struct EarlierInFour {
+struct EarlierInHalf {
   static constexpr int of(int lane, int count) {
-    return lane % 4 >= kPlaces ? lane - kPlaces : count + lane + 4 - kPlaces;
+    return lane % (count / 2) >= kPlaces ? lane - kPlaces : count + lane + count / 2 - kPlaces;
   }
 };
-struct LastInFour {
-  static constexpr int of(int lane, int) { return lane | 3; }
+struct LastInHalf {
+  static constexpr int of(int lane, int count) { return lane | (count / 2 - 1); }
 };
-struct FourEarlier {
-  static constexpr int of(int lane, int count) { return lane < 4 ? count + lane : lane - 4; }
+struct OtherHalf {
+  static constexpr int of(int lane, int count) { return lane ^ count / 2; }
 };
 
-// Running sums, which start from the `carry` in every lane. That then moves on.
-INLINE u32x8 running_sums(u32x8 terms, u32x8& carry) {
-  terms += shuffled<EarlierInFour<1>>(terms, u32x8{});
-  terms += shuffled<EarlierInFour<2>>(terms, u32x8{});
-  const u32x8 totals = permuted<LastInFour>(terms);
-  terms += shuffled<FourEarlier>(totals, u32x8{}) + carry;
-  carry += totals + permuted<Swapped<4>>(totals);
-  return terms;
+// Replaces the terms with their running sums.
+template <class Word>
+INLINE void add_up(Word* terms, int count) {
+  constexpr int kEach = 32 / sizeof(Word);
+  using Words = typename VectorType<Word, kEach>::Type;
+  const Words second_half = Words(u64x4{0, 0, ~u64{0}, ~u64{0}});
+  Words carry{};
+  for (int i = 0; i < count; i += kEach) {
+    Words sums = load<Words>(terms + i);
+    sums += shuffled<EarlierInHalf<1>>(sums, Words{});
+    sums += shuffled<EarlierInHalf<2>>(sums, Words{});
+    if constexpr (kEach > 8) sums += shuffled<EarlierInHalf<4>>(sums, Words{});
+    const Words own = permuted<LastInHalf>(sums), other = permuted<OtherHalf>(own);
+    store(terms + i, sums + (other & second_half) + carry);
+    carry += in_order(own + other);
+  }
 }
 
-template <class Real>
-class Joiner {
+template <class Real, class Word>
+class Joiner : Worker<Real, Word> {
+  using Base = Worker<Real, Word>;
+  using Base::task_, Base::differences_;
+
  public:
-  explicit Joiner(const Task& task) : task_(task), rows_(task.field.values) {}
+  explicit Joiner(const Task& task) : Base(task) {}
 
   void join() {
-    GroupReader reader(task_);
-    const Grid<Real> grid = task_.grid<Real>();
-    const bool along_row = task_.axes & kAlongRow;
+    GroupReader reader{task_.widths, {}};
+    for (int part = 0; part < kParts; ++part) reader.parts[part] = task_.parts[part].data;
     for_each_row(task_, [&](const Row& row) INLINED {
-      u32x8 carry{};
-      for (int x = 0; x < row.padded; x += kGroup) {
-        const Group group = reader.take();
-        store(across_ + x, along_row ? running_sums(group.first, carry) : group.first);
-        store(across_ + x + 8, along_row ? running_sums(group.second, carry) : group.second);
-      }
-      const u32 has_above = row.has_above, has_behind = row.has_behind;
-      u32* __restrict const behind = earlier_.behind + row.place;
-      u32* __restrict const above = earlier_.above;
-      Real* __restrict const values = rows_.room(row);
+      reader.take(differences_, row.padded / kGroup);
+      if (task_.axes & kAlongRow) add_up(differences_, row.padded);
+      const Grid<Real> grid = this->grid_;
+      const Word has_above = row.has_above, has_behind = row.has_behind;
+      Word* __restrict const behind = this->behind_ + row.place;
+      Word* __restrict const above = this->above_;
+      Real* __restrict const values = this->rows_.room(row);
       INDEPENDENT
       for (int i = 0; i < (row.padded & -kGroup); ++i) {
-        above[i] = (above[i] & has_above) + across_[i];
+        above[i] = (above[i] & has_above) + differences_[i];
         behind[i] = (behind[i] & has_behind) + above[i];
-        values[i] = grid.value(behind[i]);
+        values[i] = Base::value(grid, behind[i]);
       }
-      rows_.write(row);
+      this->rows_.write(row);
     });
   }
-
- private:
-  const Task& task_;
-  Rows<Real> rows_;
-  Neighbours earlier_;
-  alignas(64) u32 across_[kLongestRow];
 };
 
-// They are too large for the stack of a caller's thread.
-template <template <class> class Worker, class Body>
+// A worker is too large for the stack of a caller's thread.
+template <template <class, class> class Kind, class Body>
 auto with_worker(const Task& task, Body body) {
-  const Buffer room(host_memory(), sizeof(Worker<double>));
-  return task.field.is_wide ? body(*new (room.data()) Worker<double>(task))
-                            : body(*new (room.data()) Worker<float>(task));
+  const Buffer room(host_memory(), sizeof(Kind<double, u32>));
+  const auto with_real = [&](auto real) {
+    return task.is_short() ? body(*new (room.data()) Kind<decltype(real), u16>(task))
+                           : body(*new (room.data()) Kind<decltype(real), u32>(task));
+  };
+  return task.field.is_wide ? with_real(double{}) : with_real(float{});
 }
 
 bool widths_suit_parts(const Task& task) {
@@ -247,7 +263,7 @@ bool widths_suit_parts(const Task& task) {
   }
   for (int part = 0; part < kParts; ++part)
     if (sizes[part] != task.parts[part].size) return false;
-  return widest <= kWidest;
+  return widest <= task.widest;
 }
 
 }  // namespace
@@ -263,12 +279,12 @@ Split split_differences(const differences::Task& task, Workspace& scratch, Works
   u8* const widths = scratch.take(task.bricks.groups());
   u8* rooms[kParts];
   for (int part = 0; part < kParts; ++part) rooms[part] = scratch.take(task.room(part));
-  GroupWriter writer(widths, rooms);
+  GroupWriter writer{widths, {rooms[kQuads], rooms[kPairs], rooms[kLowBits]}};
   Split split{{widths, task.bricks.groups()}, {}, 0};
   split.errors =
       with_worker<Splitter>(task, [&](auto& splitter) { return splitter.split(writer); });
   for (int part = 0; part < kParts; ++part)
-    split.parts[part] = {rooms[part], writer.end_of(part) - rooms[part]};
+    split.parts[part] = {rooms[part], writer.parts[part] - rooms[part]};
   Bytes& low_bits = split.parts[kLowBits];
   u8* const copy = kept.take(low_bits.size);
   std::copy_n(std::exchange(low_bits.data, copy), low_bits.size, copy);

@@ -97,10 +97,10 @@ struct Task {
   Field field;  // With its axes arranged.
   double step, origin;
   u32 axes;
+  u32 widest;  // No group is wider.
   Bricks bricks;
 
   // Only for an encoder.
-  u32 widest;  // No group can be wider.
   bool has_holes;
   double error_unit;  // As in an EncodeTask.
   View restored;      // Likewise, and arranged. Its data may be null.
@@ -110,6 +110,9 @@ struct Task {
   Bytes parts[kParts];
 
   SHARED void set_axes(u32 chosen) { axes = chosen, bricks = Bricks(field.values, chosen); }
+
+  // Whether the indices have 16 bits, and not 32.
+  SHARED bool is_short() const { return widest <= 16; }
 
   template <class Real>
   SHARED Grid<Real> grid() const {

@@ -276,8 +276,8 @@ KERNEL(4) count(const GpuTask* tasks, u32 blocks_each) {
     widest = greater(widest, width);
     own += PackedSizes::of_group(width);
   }
-  const PackedSizes sizes{widest <= kWidest ? own : 0};
-  const u64 all = block_sums(u64(widest > kWidest) << 54 | u64{sizes.of(kLowBits)} << 34 |
+  const PackedSizes sizes{widest <= task.widest ? own : 0};
+  const u64 all = block_sums(u64(widest > task.widest) << 54 | u64{sizes.of(kLowBits)} << 34 |
                              u64{sizes.of(kPairs)} << 17 | sizes.of(kQuads))
                       .total;
   if (threadIdx.x == 0)
@@ -376,12 +376,14 @@ KERNEL(kResidentBlocks) join(const GpuTask* tasks, u32 blocks_each, const bool* 
     Real* const first = Columns::first(task.field.values, brick, z);
     const u32 across_rows = (task.axes & kAcrossRows) != 0;
     const u32 across_planes = (task.axes & kAcrossPlanes) != 0;
+    const u32 unused_bits = task.is_short() ? 16 : 0;
     u32 above = 0;
 #pragma unroll
     for (u32 line = 0; line < kLines; ++line) {
-      above = above * opaque(across_rows) + plane.own_in(line);
+      above = above * opaque(across_rows) + (plane.own_in(line) << unused_bits);
       behind[line] = behind[line] * opaque(across_planes) + above;
-      if (share.lines >> line & 1) *moved(first, columns.offsets[line]) = grid.value(behind[line]);
+      const Real value = grid.value(i32(behind[line]) >> unused_bits);
+      if (share.lines >> line & 1) *moved(first, columns.offsets[line]) = value;
     }
   }
 }

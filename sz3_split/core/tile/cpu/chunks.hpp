@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/vectors.hpp"
 #include "tile/tasks.hpp"
 
 namespace ISA {
@@ -19,10 +20,8 @@ struct alignas(64) Flags {
     std::fill(of + count, of + round_up(count, 64), 0);
     int set = 0;
     for (int word = 0; word < bitmap_words(count); ++word) {
-      u64 bits = 0;
-      // The product gathers the low bits of eight bytes in the top byte.
-      for (int byte = 0; byte < 8; ++byte)
-        bits |= load<u64>(of + 64 * word + 8 * byte) * 0x0102040810204080 >> 56 << 8 * byte;
+      const u64 bits = bits_of_flags(of + 64 * word) | u64{bits_of_flags(of + 64 * word + 32)}
+                                                           << 32;
       set += set_bits(words[word] = bits);
     }
     return set;
@@ -106,6 +105,38 @@ class Chunks {
   const bool has_plain_rows_;
   alignas(64) T buffer_[kChunkValues];
 };
+
+INLINE int count_set(const u64* words, int count) {
+  int set = 0;
+  for (int word = 0; words && word < bitmap_words(count); ++word) set += set_bits(words[word]);
+  return set;
+}
+
+// There must be one.
+INLINE int first_unset(const u64* words) {
+  int word = 0;
+  while (words[word] == ~u64{0}) ++word;
+  return 64 * word + __builtin_ctzll(~words[word]);
+}
+
+// Copies values, but puts `filler` at some places. `to` may be `from`.
+template <class T>
+INLINE void copy_filling(const T* from, const u64* places, T filler, int count, T* to) {
+  using Word = WordOf<T>;
+  constexpr int kEach = sizeof(T) == 8 ? 4 : 8;
+  typedef Word Words __attribute__((vector_size(kEach * sizeof(T))));
+  Words lane_bits{};
+  for (int lane = 0; lane < kEach; ++lane) lane_bits[lane] = 1 << lane;
+  int i = 0;
+  for (; i + 64 <= count; i += 64) {
+    const u64 bits = places[i / 64];
+    UNROLLED
+    for (int at = 0; at < 64; at += kEach)
+      store(to + i + at, (lane_bits & Word(bits >> at)) == 0 ? load<Words>(from + i + at)
+                                                             : Words{} + bits_of(filler));
+  }
+  for (; i < count; ++i) to[i] = places[i / 64] >> i % 64 & 1 ? filler : from[i];
+}
 
 // Calls body(first, count) for each run of set bits among `count`. No run crosses a word.
 template <class Body>

@@ -5,6 +5,14 @@
 
 namespace ISA {
 
+// Whether `holds(i)` for any index. It tests values of this type, and is as quick as loading those.
+template <class T, class Holds>
+INLINE bool any_of(int count, Holds holds) {
+  WordOf<T> any = 0;
+  for (int i = 0; i < count; ++i) any |= -WordOf<T>(holds(i));
+  return any;
+}
+
 // Sets the flags of the missing values, and leaves the others as they are.
 template <class T>
 INLINE void flag_missing(const Missing& given, const T* __restrict values, int count,

@@ -74,13 +74,9 @@ void put_values(int width, const MoveTask& task) {
 void fill_places(int width, const FillTask& task) {
   with_word(width, [&](auto word) {
     using Word = decltype(word);
-    const Word value = Word(task.value);
-    Flags flags;
     for_each_marked_chunk<Word>(task, [&](Chunks<Word>& chunks, const u64* places) {
-      const int count = chunks.count;
-      Word* __restrict const values = chunks.read();
-      flags.unpack(count, places);
-      for (int i = 0; i < count; ++i) values[i] = flags.of[i] ? value : values[i];
+      Word* const values = chunks.read();
+      copy_filling(values, places, Word(task.value), chunks.count, values);
       chunks.write();
     });
   });

@@ -50,11 +50,17 @@ Range<Number> range_of(const Number* numbers, int count) {
 }
 
 template <class T>
-bool may_have_holes(const Missing& missing, const Range<NumberOf<T>>& range) {
-  bool may = range.has_nan || missing.is_outside<T>(range.low) || missing.is_outside<T>(range.high);
-  for (int m = 0; m < missing.marker_count; ++m)
-    may |= range.low <= missing.marker<T>(m) && missing.marker<T>(m) <= range.high;
-  return may;
+bool has_holes(const Missing& missing, const NumberOf<T>* numbers, int count,
+               const Range<NumberOf<T>>& range) {
+  if (range.has_nan || missing.is_outside<T>(range.low) || missing.is_outside<T>(range.high))
+    return true;
+  for (int m = 0; m < missing.marker_count; ++m) {
+    const NumberOf<T> marker = missing.marker<T>(m);
+    const auto is_marker = [=](int i) INLINED { return numbers[i] == marker; };
+    if (range.low <= marker && marker <= range.high && any_of<NumberOf<T>>(count, is_marker))
+      return true;
+  }
+  return false;
 }
 
 template <class T>
@@ -202,7 +208,7 @@ Survey survey(const SurveyTask& task) {
     const Number* numbers = numbers_of(values, count, spare);
     u64* const holes = task.holes ? chunks.part_of(task.holes) : unwanted;
     Range<Number> range = range_of(numbers, count);
-    if (may_have_holes<T>(task.missing, range)) {
+    if (has_holes<T>(task.missing, numbers, count, range)) {
       flags.unpack(count, nullptr);
       flag_missing(task.missing, values, count, flags.of);
       const int missing = flags.pack(count, holes);
@@ -210,11 +216,8 @@ Survey survey(const SurveyTask& task) {
       note_holes(values, flags.of, count, found);
       if (missing == count) continue;
       // Any value that is none stands in for the holes, and is taken out of the sums again.
-      const Number known = numbers[static_cast<u8*>(std::memchr(flags.of, 0, count)) - flags.of];
-      for (int i = 0; i < count; ++i) {
-        const Number number = number_of(values[i]);
-        spare[i] = flags.of[i] ? known : number;
-      }
+      const Number known = numbers[first_unset(holes)];
+      copy_filling(numbers, holes, known, count, spare);
       range = range_of(numbers = spare, count);
       add_up(units, &known, 1, range, -missing, found);
     } else {
@@ -225,8 +228,13 @@ Survey survey(const SurveyTask& task) {
     high = greater(high, range.high);
     if (task.wants_extremes) ranges.push_back({chunks.first, range.low, range.high});
     if (!task.wants_least_size) continue;
-    for (int i = 0; i < count; ++i) sizes[i] = absolute(double(numbers[i]));
-    found.least_size = lesser(found.least_size, range_of(sizes, count).low);
+    // The least size lies at an end of the range, unless that spans 0.
+    double least = lesser(absolute(double(range.low)), absolute(double(range.high)));
+    if (range.low < Number(0) && Number(0) < range.high) {
+      for (int i = 0; i < count; ++i) sizes[i] = absolute(double(numbers[i]));
+      least = range_of(sizes, count).low;
+    }
+    found.least_size = lesser(found.least_size, least);
   }
   found.low = plain_bits<T>(low);
   found.high = plain_bits<T>(high);

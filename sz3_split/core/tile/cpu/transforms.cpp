@@ -14,11 +14,8 @@ void to_work(const TransformTask& task, const Mapping mapping) {
     const T* __restrict const values = chunks.read();
     Real* __restrict const work = reinterpret_cast<Real*>(task.work) + chunks.first;
     for (int i = 0; i < count; ++i) work[i] = mapping.to_work(values[i]);
-    if (task.holes) {
-      for_each_run(chunks.part_of(task.holes), count, [=](int first, int length) INLINED {
-        std::fill_n(work + first, length, not_a_number<Real>());
-      });
-    }
+    if (const u64* holes = chunks.part_of(task.holes); count_set(holes, count))
+      copy_filling(work, holes, not_a_number<Real>(), count, work);
     if (Mapping::kHasSigns && task.signs) {
       for (int i = 0; i < count; ++i) signs.of[i] = number_of(values[i]) < NumberOf<T>(0);
       signs.pack(count, chunks.part_of(task.signs));

@@ -27,30 +27,80 @@ DEVICE WordOf<T> key_of(Number number, u32 end) {
   return end ? rank : WordOf<T>(~rank);
 }
 
-// `of_blocks` may be null.
-KERNEL(5)
-survey(const SurveyTask* tasks, u32 blocks_each, SurveySums* results, Leaders* of_blocks) {
-  const SurveyTask& task = own_task(tasks, blocks_each);
-  const Walk walk(task.tile, blocks_each);
-  if (walk.is_idle()) return;
-  Cursor<u32> cursor = walk.cursor(task.tile);
+// What a thread finds of its values that are no holes.
+struct Findings {
   Number low = Traits<T>::kLargest, high = Traits<T>::kLowest;
+  u32 zeros = 0, magnitudes = 0;
+};
+
+struct alignas(sizeof(T) < 4 ? 4 * sizeof(T) : 16) FourValues {
+  T of[4];
+};
+
+// The quick way for a team without holes, whose lanes may then take four neighbours at a time.
+// Returns false if that does not work. All lanes must call it together.
+DEVICE bool survey_plain(const SurveyTask& task, const Walk& walk, Findings& found) {
+  const View& tile = task.tile;
+  const u64 places = u64(tile.data) | tile.strides[0] | tile.strides[1] | tile.strides[2];
+  if (!walk.is_whole_team() || tile.strides[kRowAxis] != sizeof(T) || tile.shape[kRowAxis] % 4 ||
+      places % alignof(FourValues))
+    return false;
+  FourValues fours[kLanes / 4];
+  Cursor<u32> cursor(tile, walk.team_first() + 4 * lane());
+#pragma unroll
+  for (FourValues& four : fours) {
+    four = load<FourValues>(in_global_memory(cursor.address()));
+    cursor.advance(4 * kLanes);
+  }
+  const auto for_each = [&](auto take) {
+#pragma unroll
+    for (u32 i = 0; i < kLanes; ++i) take(number_of(fours[i / 4].of[i % 4]));
+  };
+  Findings own;
+  bool has_holes = false;
+  for_each([&](Number number) {
+    own.low = lesser_number(own.low, number), own.high = greater_number(own.high, number);
+    has_holes |= number != number;
+  });
+  const Missing& missing = task.missing;
+  has_holes |= missing.is_outside<T>(own.low) | missing.is_outside<T>(own.high);
+#pragma unroll 1
+  for (int index = 0; index < missing.marker_count; ++index) {
+    const Number marker = missing.marker<T>(index);
+    if (own.low <= marker && marker <= own.high)
+      for_each([&](Number number) { has_holes |= number == marker; });
+  }
+  const bool spans_zero = own.low < Number(0) && Number(0) < own.high;
+  if (team_ballot(has_holes | (spans_zero & task.wants_least_size))) return false;
+  if (own.low <= Number(0) && Number(0) <= own.high)
+    for_each([&](Number number) { own.zeros += number == Number(0); });
+  const MagnitudeUnits<T> units(task);
+  if (!Traits<T>::kFloat || units.has_origin()) {
+    for_each([&](Number number) { own.magnitudes += units.of(number); });
+  } else {
+    for_each([&](Number number) { own.magnitudes += units.of_plain(number); });
+  }
+  found = own;
+  return true;
+}
+
+// Returns the least size of this thread's values, if that is wanted.
+DEVICE double survey_any(const SurveyTask& task, const Walk& walk, Findings& found, Votes& holes) {
+  Cursor<u32> cursor = walk.cursor(task.tile);
   // Those nearest to 0 on either side, where such values exist.
-  Number least_above = low, greatest_below = high;
+  Number least_above = found.low, greatest_below = found.high;
   const NearMissing<T> missing(task.missing);
   const bool wants_least_size = task.wants_least_size;
   const MagnitudeUnits<T> units(task);
-  u32 zeros = 0, magnitudes = 0;
-  Votes holes;
   walk.rounds([&](u32, bool exists) { return load_next<T>(cursor, exists); },
               [&](T value, u32, bool exists, u32 round) {
                 const Number number = number_of(value);
                 const bool is_hole = missing.includes(number), counts = exists & !is_hole;
                 holes.cast(exists & is_hole, round);
-                low = counts & (number < low) ? number : low;
-                high = counts & (number > high) ? number : high;
-                zeros += counts & (number == Number(0));
-                magnitudes += units.of(counts ? number : Number(0));
+                found.low = counts & (number < found.low) ? number : found.low;
+                found.high = counts & (number > found.high) ? number : found.high;
+                found.zeros += counts & (number == Number(0));
+                found.magnitudes += units.of(counts ? number : Number(0));
                 if (!wants_least_size || !counts) return;
                 if (number < Number(0)) {
                   greatest_below = greater(greatest_below, number);
@@ -58,9 +108,25 @@ survey(const SurveyTask* tasks, u32 blocks_each, SurveySums* results, Leaders* o
                   least_above = lesser(least_above, number);
                 }
               });
-  const double least_size =
-      lesser(absolute(double(least_above)),
-             Traits<T>::kLowest < 0 ? -double(greatest_below) : Traits<double>::kLargest);
+  return lesser(absolute(double(least_above)),
+                Traits<T>::kLowest < 0 ? -double(greatest_below) : Traits<double>::kLargest);
+}
+
+// `of_blocks` may be null.
+KERNEL(sizeof(T) < 8 ? 4 : 2)
+survey(const SurveyTask* tasks, u32 blocks_each, SurveySums* results, Leaders* of_blocks) {
+  const SurveyTask& task = own_task(tasks, blocks_each);
+  const Walk walk(task.tile, blocks_each);
+  if (walk.is_idle()) return;
+  Findings found;
+  Votes holes;
+  double least_size;
+  if (survey_plain(task, walk, found)) {
+    least_size = lesser(absolute(double(found.low)), absolute(double(found.high)));
+  } else {
+    least_size = survey_any(task, walk, found, holes);
+  }
+  const auto [low, high, zeros, magnitudes] = found;
   walk.store_word(task.holes, holes.own_word);
   SurveySums& sums = results[blockIdx.x / blocks_each];
   const u64 low_key = raise_to_greatest(sums.inverted_low_rank, key_of(low, 0));

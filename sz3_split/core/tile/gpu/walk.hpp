@@ -35,6 +35,9 @@ class Walk {
   // Of a block that is not idle.
   DEVICE u32 block_size() const { return lesser(size_ - block_first_, kBlockValues); }
 
+  DEVICE u32 team_first() const { return team_first_; }
+  DEVICE bool is_whole_team() const { return team_first_ + kLanes * kLanes <= size_; }
+
   DEVICE Cursor<u32> cursor(const View& view) const { return {view, first_}; }
 
   // This lane's word. Null stands for a bitmap of zeros.

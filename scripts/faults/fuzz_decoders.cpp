@@ -129,6 +129,7 @@ sz3_split_options some_options(double scale, const Blob& values) {
   options.rewritable = (mode == SZ3_SPLIT_ABS || mode == SZ3_SPLIT_PWREL) && !below(3);
   options.allow_outliers = 1;
   options.high_effort = !below(5);
+  options.fast_effort = !options.high_effort && !below(3);
   static const uint64_t zero = 0;
   options.keep_values = &zero;
   options.keep_count = !options.fill_count && !below(5);

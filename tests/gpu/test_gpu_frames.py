@@ -15,6 +15,7 @@ from sz3_split.requests.request import Request
 from reference import frame as reference
 from support import ALL_TYPES, harness, programs, same_bits, smooth
 from support.core import checksums
+from support.differences import DIFFERENCES
 from support.frames import FRAME_INPUTS, field_of, rain
 from support.gpu import needs_gpu, skip_if_slow
 from support.special_values import MARKERS, SKEWED
@@ -26,6 +27,28 @@ def check_against_cpu(cupy, values, **keywords):
     assert isinstance(frame, cupy.ndarray)
     assert frame.get().tobytes() == expected
     assert same_bits(decode(frame).get(), decode(expected))
+
+
+@pytest.mark.parametrize("name", DIFFERENCES)
+def test_every_way_through_the_difference_form(cupy, name):
+    values, bound = DIFFERENCES[name]
+    skip_if_slow(cupy, values.dtype)
+    check_against_cpu(cupy, values, error_bound=bound, effort="fast")
+
+
+def test_a_forged_difference_form_has_the_cpus_outcome(cupy):
+    values, bound = DIFFERENCES["every short width"]
+    frame = encode(values, error_bound=bound, effort="fast")[:-8]
+
+    def outcome(forged, place):
+        try:
+            return decode(place(np.frombuffer(forged + reference.checksum(forged), "u1"))).tolist()
+        except DamageError:
+            return None
+
+    for at in [*range(20, 60), *range(60, len(frame), 29)]:
+        forged = frame[:at] + bytes([frame[at] ^ 1 << at % 8]) + frame[at + 1 :]
+        assert outcome(forged, cupy.asarray) == outcome(forged, np.asarray)
 
 
 @pytest.mark.parametrize("name", FRAME_INPUTS)
@@ -40,6 +63,7 @@ def test_markers_and_means(cupy, name):
     values, bound, *_ = (MARKERS | SKEWED)[name]
     skip_if_slow(cupy, values.dtype)
     check_against_cpu(cupy, values, error_bound=bound)
+    check_against_cpu(cupy, values, error_bound=bound, effort="fast")
     on_grid = encode_as_requested(
         cupy.asarray(values), Request.of(error_bound=bound), rewritable=True
     )
@@ -55,7 +79,9 @@ def test_every_type_in_every_mode(cupy, dtype):
     values[2:5, 9:20] = 77
     check_against_cpu(cupy, values, compressor="lossless")
     for mode, number in (("abs", 2), ("rel", 0.01), ("pwrel", 0.05), ("psnr", 45)):
-        check_against_cpu(cupy, values, error_bound=number, error_mode=mode, fill_value=77)
+        for effort in ("default", "fast"):
+            keywords = {"error_mode": mode, "fill_value": 77, "effort": effort}
+            check_against_cpu(cupy, values, error_bound=number, **keywords)
     request = Request.of(error_bound=0.1, compressor="spline", logscale=True)
     on_grid = encode_as_requested(cupy.asarray(values), request, rewritable=True)
     assert on_grid.get().tobytes() == encode_as_requested(values, request, rewritable=True)

@@ -12,7 +12,7 @@ import zfpy
 from xxhash import xxh3_64_intdigest as xxh3
 
 from reference import rans as reference_rans
-from reference import spline, spline_1
+from reference import spline, spline_1, spline_differences
 
 TYPES = ["f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
 TYPES += ["f2", ml_dtypes.bfloat16, "c8", "c16"]
@@ -58,6 +58,11 @@ def marker(file, shape, dtype):
     return bitmap(file, shape), value
 
 
+def difference_form(file):
+    numbers = [*unpack(file, "dd"), *(number(file) for _ in range(4))]
+    return spline_differences.Form(*numbers, *(file.read(number(file)) for _ in range(3)))
+
+
 def exponential(w, dtype):
     x = np.clip(w.astype("f8"), -750, 750)
     k = np.rint(x * float.fromhex("0x1.71547652b82fep0"))
@@ -94,6 +99,8 @@ def codec(codec_and_version, body, shape, dtype, limits=None):
         limits = np.clip(
             np.array([-np.inf, np.inf] if limits is None else limits, "f8"), -largest, largest
         )
+        if isinstance(body, tuple):
+            return spline_differences.decode(*body, shape, dtype, limits)
         return spline.decode(body, shape, dtype, limits)
     (tolerance,) = struct.unpack_from("<d", body)
     kind = zfpy.dtype_to_ztype(np.dtype(f"f{dtype.itemsize}"))
@@ -122,8 +129,10 @@ def tile(payload, compressor, shape, dtype):
     mask = exact_values(file, shape, dtype) if flags & 8 else None
     signs = bitmap(file, shape) if flags & 16 else np.zeros(shape, bool)
     patches = exact_values(file, shape, dtype) if flags & 32 else None
+    form = difference_form(file) if flags & 2048 else None
     length = number(file) if flags & 64 else None
     body = file.read() if length is None else rans(file.read(), length, "u1").tobytes()
+    body = (form, body) if form else body
 
     def shifted(w):
         if shift is None:

@@ -1,0 +1,147 @@
+"""The fast effort keeps every promise, in a form that decodes as its specification says."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import sz3_split
+from sz3_split import DamageError, decode, encode
+from sz3_split.commands.info import describe
+from sz3_split.frames import encode_as_requested
+from sz3_split.requests.request import Request
+
+from reference import frame as reference
+from reference import spline_differences
+from support import ALL_TYPES, assert_kept, assert_promises, same_bits, smooth
+from support.core import on_every_instruction_set
+from support.differences import AXES, DIFFERENCES
+from support.frames import FRAME_INPUTS, field_of, rain
+from support.special_values import MARKERS, SKEWED
+
+
+def fast(values, bound, **keywords):
+    """The frame and its values, once all instruction sets and the reference agree on them."""
+    frame = on_every_instruction_set(
+        lambda: np.frombuffer(encode(values, error_bound=bound, effort="fast", **keywords), "u1")
+    )
+    decoded = on_every_instruction_set(lambda: decode(frame))
+    assert same_bits(decoded, reference.decode(frame.tobytes())[0])
+    return frame.tobytes(), decoded
+
+
+def forms_in(frame):
+    with mock.patch.object(spline_differences, "decode", wraps=spline_differences.decode) as spy:
+        reference.decode(frame)
+    return [call.args[0] for call in spy.call_args_list]
+
+
+@pytest.mark.parametrize("name", DIFFERENCES)
+def test_every_way_through_the_form(name):
+    values, bound = DIFFERENCES[name]
+    frame, decoded = fast(values, bound)
+    assert_promises(values, decoded, bound)
+    assert forms_in(frame)
+
+
+@pytest.mark.parametrize("axes", AXES)
+def test_the_sample_finds_the_axes(axes):
+    assert [form.axes for form in forms_in(fast(*AXES[axes])[0])] == [axes]
+
+
+@pytest.mark.parametrize("name", FRAME_INPUTS)
+def test_hard_inputs(name):
+    values, bound, keywords = FRAME_INPUTS[name]
+    _, decoded = fast(values, bound, **keywords)
+    fills, logscale = np.ravel(keywords.get("fill_value", [])), keywords.get("logscale", False)
+    assert_promises(values, decoded, bound, fills=fills, logscale=logscale)
+
+
+@pytest.mark.parametrize("name", MARKERS | SKEWED)
+def test_markers_and_means(name):
+    values, bound, *markers = (MARKERS | SKEWED)[name]
+    assert_promises(values, fast(values, bound)[1], bound, fills=np.ravel(markers))
+
+
+@pytest.mark.parametrize("dtype", ALL_TYPES)
+def test_every_type_in_every_mode(dtype):
+    values = field_of((7, 20, 41), dtype)
+    values[2:5, 9:15] = 77
+    frame, decoded = fast(values, 2, fill_value=77)
+    assert_promises(values, decoded, 2, fills=[77])
+    assert forms_in(frame)
+    decoded = fast(values, 0.05, error_mode="pwrel", fill_value=77)[1]
+    assert_promises(values, decoded, np.log1p(0.05), fills=[77], logscale=True)
+    wanted = values.astype("c16")[values != 77]
+    decoded = fast(values, 40, error_mode="psnr", fill_value=77)[1].astype("c16")[values != 77]
+    width = max(np.ptp(wanted.real), np.ptp(wanted.imag))
+    assert np.sqrt(np.mean(abs(decoded - wanted) ** 2)) <= width / 100
+
+
+def test_kept_values_are_not_crossed():
+    values = rain((9, 20, 40)) - np.float32(0.2) * (smooth((9, 20, 40), seed=1) > 80)
+    decoded = fast(values, 0.5, keep_value=[0, 20])[1]
+    assert_promises(values, decoded, 0.5)
+    assert_kept(values, decoded, [0, 20])
+
+
+@given(
+    st.sampled_from(["f4", "f8"]),
+    st.floats(-1, 1),
+    st.integers(-140, 125),
+    st.floats(0, 34),
+    st.floats(0, 30),
+)
+def test_the_bound_holds_at_any_scale_without_a_check(dtype, middle, exponent, tightness, calm):
+    """The step alone keeps it, down to where the tile is interpolated instead."""
+    noise = np.random.default_rng(0).uniform(-1, 1, 4096) * 2.0**-calm
+    scale = 2.0 ** (exponent * (8 if dtype == "f8" else 1))
+    values, bound = ((middle + noise) * scale).astype(dtype), scale * 2.0 ** -(calm + tightness)
+    decoded = decode(encode(values, error_bound=bound, effort="fast"))
+    assert (abs(decoded.astype(np.longdouble) - values) <= bound).all()
+
+
+def test_a_bound_near_the_spacing_of_the_floats_is_kept_by_interpolation():
+    values = smooth((9, 20, 30)) + np.float32(1000)
+    frame, decoded = fast(values, 7e-5)
+    assert_promises(values, decoded, 7e-5)
+    assert not forms_in(frame)
+
+
+def test_a_rewritable_frame_holds_the_same_points_at_each_effort():
+    values = smooth((9, 20, 30))
+    usual, quick = (
+        encode_as_requested(values, Request.of(error_bound=0.05, effort=effort), rewritable=True)
+        for effort in ("default", "fast")
+    )
+    assert same_bits(decode(usual), decode(quick))
+    assert forms_in(quick)
+
+
+def test_a_container_is_read_in_parts_and_names_its_effort():
+    values = smooth((40, 30, 50))
+    sz3_split.compress(values, "out", error_bound=0.01, effort="fast", depth=7, verify=True)
+    decoded = sz3_split.decompress("out")
+    assert_promises(values, decoded, 0.01)
+    with sz3_split.open("out") as array:
+        assert same_bits(array[::4, 3:, ::8], decoded[::4, 3:, ::8])
+    assert describe("out")["effort"] == "fast"
+
+
+def test_a_forged_byte_is_refused_or_decodes_alike_on_every_processor():
+    frame = bytearray(fast(*DIFFERENCES["every short width"])[0][:-8])
+    refused = 0
+
+    def outcome(forged):
+        try:
+            return decode(forged + reference.checksum(forged))
+        except DamageError:
+            return np.empty(0)
+
+    for place in range(20, len(frame), 3):
+        forged = frame.copy()
+        forged[place] ^= 1 << place % 8
+        refused += not on_every_instruction_set(lambda: outcome(bytes(forged))).size  # noqa: B023
+    assert refused > 20

@@ -27,6 +27,9 @@ class Device {
   // How many bytes of tiles go through each stage together. It takes one tile at least.
   virtual i64 batch_bytes() const = 0;
 
+  // Says that about so much memory is about to be asked for.
+  virtual void expect(i64 bytes) = 0;
+
   // Whether it does a task's words in order, so that `difference` may read what it has written.
   virtual bool is_sequential() const = 0;
 
@@ -70,7 +73,7 @@ class Device {
 
   virtual void run_flat(spline::flat::Stage stage, const List<spline::flat::Task>& tasks) = 0;
   virtual List<spline::differences::Costs> sample_differences(const DifferenceForms& tasks) = 0;
-  // The low bits are left in `kept`, and the rest in `scratch`.
+  // The low bits are left in `kept`, and the rest in `scratch`. All tasks or none want only errors.
   virtual List<spline::differences::Split> split_differences(const DifferenceForms& tasks,
                                                              Workspace& scratch,
                                                              Workspace& kept) = 0;

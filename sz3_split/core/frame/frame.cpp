@@ -24,6 +24,8 @@ constexpr i64 kLongestNumber = 9;
 
 // An array of up to kUsualTile values is one tile. A reader takes tiles up to kLargestTile.
 constexpr i64 kUsualTile = 1 << 21, kLargestTile = 1 << 22;
+// Each copy from a GPU is a wait, and so much holds the head and the sizes of 200 tiles.
+constexpr i64 kFetchedAtOnce = 2048;
 constexpr i64 kTilesAtOnce = 1024;
 // Hashing or copying less than this does not repay the start of a thread.
 constexpr i64 kBytesForAThread = 2 << 20;
@@ -206,6 +208,7 @@ i64 encode_with(Device& device, const Array& array, i64 threads,
   if (array.size() == 0)
     return write(device, head_of(settings_for({}), array, true), {}, 1, make_room);
 
+  device.expect(array.bytes());
   const Folded folded(device, array);
   folded.load();
   Grid grid(folded.tile());
@@ -245,8 +248,10 @@ i64 encode_frame(Device& device, const Array& array, const Settings& settings,
 
 Frame::Frame(Device& device, Bytes bytes, i64 threads)
     : device_(device), threads_(threads), settings_{} {
-  Workspace workspace;
-  ByteReader head(fetch({bytes.data, std::min(bytes.size, kFrameOverhead)}, workspace));
+  device.expect(2 * bytes.size);
+  start_.resize(std::min(bytes.size, kFetchedAtOnce));
+  device.download(start_.data(), first_byte_ = bytes.data, start_.size());
+  ByteReader head({start_.data(), std::min(bytes.size, kFrameOverhead)});
   const i64 fetched = head.left();
   const auto field = [&](int width) {
     u64 bits;
@@ -313,6 +318,8 @@ void Frame::decode(const Array& out) const {
 
 // Brings a part of the frame to the host.
 Bytes Frame::fetch(Bytes part, Workspace& workspace) const {
+  const i64 offset = part.data - first_byte_;
+  if (offset + part.size <= i64(start_.size())) return {start_.data() + offset, part.size};
   u8* copy = workspace.take(part.size);
   device_.download(copy, part.data, part.size);
   return {copy, part.size};

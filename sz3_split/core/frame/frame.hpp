@@ -37,5 +37,7 @@ class Frame {
   Settings settings_;
   List<i64> shape_;
   bool is_stored_;
+  const u8* first_byte_;
+  List<u8> start_;  // A copy on the host.
   Bytes body_;
 };

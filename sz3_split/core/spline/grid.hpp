@@ -31,7 +31,9 @@ class Grid {
     return i32(u32(bits_of(steps_to(value) + kRounder) - bits_of(kRounder)));
   }
 
-  SHARED Real value(i32 index) const { return clamped(origin + Real(index) * step, low_, high_); }
+  SHARED Real value(i32 index) const {
+    return clamped_number(origin + Real(index) * step, low_, high_);
+  }
 
   Real step, origin;
 

@@ -121,13 +121,14 @@ std::optional<spline::differences::Task> grid_task_for(Type type, const BodyToEn
 // The fast effort takes the difference form wherever a grid can keep the bound.
 List<CodedBody> encode_with_spline(const Coder& coder, Type type, const List<BodyToEncode>& bodies,
                                    const List<spline::EncodeTask>& tasks, Workspace& workspace) {
-  DifferenceForms on_grids;
+  List<DifferencesToEncode> on_grids;
   List<spline::EncodeTask> others;
   List<bool> has_grid;
   for (size_t i = 0; i < tasks.size(); ++i) {
     const bool is_fast = coder.settings.effort == Effort::kFast;
     const auto on_grid = is_fast ? grid_task_for(type, bodies[i], tasks[i]) : std::nullopt;
-    on_grid ? on_grids.push_back(*on_grid) : others.push_back(tasks[i]);
+    on_grid ? on_grids.push_back({*on_grid, bodies[i].work.error_allowance})
+            : others.push_back(tasks[i]);
     has_grid.push_back(on_grid.has_value());
   }
   const List<CodedBody> differences = encode_differences(coder.device, on_grids, workspace);

@@ -18,6 +18,7 @@ struct Work {
   double step;       // These three are for spline; see spline::EncodeTask.
   spline::Style style;
   double error_unit;
+  double error_allowance;  // What the errors may add up to, in those units.
 };
 
 struct BodyToEncode {

@@ -21,7 +21,8 @@ std::optional<Task> grid_task(const spline::EncodeTask& asked, double low, doubl
   Task task{};
   task.origin = Real(clamped(zero, low, high));
   const double reach = std::max(high - task.origin, task.origin - low);
-  const double bound = asked.bound, extent = 4 * reach + std::max(-low, high) + 4 * bound;
+  // The origin may yet move by half a step.
+  const double bound = asked.bound, extent = 4 * reach + std::max(-low, high) + 8 * bound;
   if (asked.field.is_whole) {
     task.step = std::min(2 * bound, 2 * reach) + 1;
     if (asked.step > 0) task.step = clamped(std::floor(asked.step), 1.0, task.step);
@@ -35,7 +36,7 @@ std::optional<Task> grid_task(const spline::EncodeTask& asked, double low, doubl
     constexpr double kLeastStep = Traits<Real>::kSmallest / Traits<Real>::kEpsilon * 0x1p24;
     if (!(kLeastStep < task.step && task.step < 1 / kLeastStep)) return {};
   }
-  const double steps = (high - low) / task.step + 2;
+  const double steps = (high - low) / task.step + 3;
   if (!(steps < spline::Grid<Real>::kFarthest)) return {};
   // A difference adds four indices and takes off four, and has a sign.
   task.widest = bit_length(4 * u64(steps)) + 1;
@@ -53,6 +54,104 @@ u32 cheapest_axes(const Costs& costs) {
                            [&](u32 one, u32 other) { return costs.of[one] < costs.of[other]; });
 }
 
+// Looks for an origin at which the errors cancel. Their sum comes back to itself as the origin
+// moves by a step, and is about 0 on average. So there is such a place, and it costs none of the
+// bound.
+class OriginSearch {
+ public:
+  OriginSearch(DifferencesToEncode& task, i64 errors) : task_(task), first_(task.origin) {
+    record(errors);
+  }
+
+  bool is_over() const { return is_over_; }
+  bool has_found() const { return has_found_; }
+
+  // The task has the origin to try next, and in the end the one that was found.
+  DifferencesToEncode& task() const { return task_; }
+
+  void record(i64 errors) {
+    const Point own{task_.origin - first_, double(errors)};
+    has_found_ = absolute(own.errors) <= task_.error_allowance;
+    (own.errors < 0 ? below_ : above_) = own;
+    is_over_ = has_found_ || ++tries_ > kMostTries || !move_to(next_after(own));
+  }
+
+ private:
+  static constexpr int kMostTries = 8;
+
+  struct Point {
+    double move, errors;
+  };
+
+  double next_after(const Point& own) const {
+    if (below_ && above_) {
+      const double share = clamped(below_->errors / (below_->errors - above_->errors), 0.1, 0.9);
+      return below_->move + share * (above_->move - below_->move);
+    }
+    // Values at a floor follow the origin. Where few do, it takes ever longer moves.
+    const double mean_error = own.errors * task_.error_unit / task_.field.values.size();
+    const double least = task_.field.is_whole ? 1 : task_.step / 256;
+    const double length = std::max({kOvershoot * absolute(mean_error), least, absolute(own.move)});
+    return own.move - std::copysign(length, mean_error);
+  }
+
+  bool move_to(double move) {
+    move = clamped(move, -kFarthestMove * task_.step, kFarthestMove * task_.step);
+    const double origin = task_.field.is_whole  ? first_ + std::nearbyint(move)
+                          : task_.field.is_wide ? first_ + move
+                                                : float(first_ + move);
+    const auto is_known = [&](const auto& point) {
+      return point && point->move == origin - first_;
+    };
+    task_.origin = origin;
+    // Rounding may have taken it further.
+    return absolute(origin - first_) < 0.499 * task_.step && !is_known(below_) && !is_known(above_);
+  }
+
+  static constexpr double kOvershoot = 1.5;
+  // In steps. The origin must stay the nearest point to some value of the range.
+  static constexpr double kFarthestMove = 0.45;
+
+  DifferencesToEncode& task_;
+  const double first_;
+  std::optional<Point> below_, above_;
+  int tries_ = 0;
+  bool is_over_, has_found_;
+};
+
+// Splits again those tiles whose mean has moved too far, if another origin keeps it.
+void cancel_errors(Device& device, List<DifferencesToEncode>& tasks, List<Split>& splits,
+                   Workspace& scratch, Workspace& kept) {
+  List<DifferencesToEncode> trials;
+  List<size_t> owners;
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    if (tasks[i].error_unit == 0 || std::abs(splits[i].errors) <= tasks[i].error_allowance)
+      continue;
+    trials.emplace_back(tasks[i]).only_errors = true;
+    owners.push_back(i);
+  }
+  List<OriginSearch> searches;
+  for (size_t i = 0; i < trials.size(); ++i)
+    searches.emplace_back(trials[i], splits[owners[i]].errors);
+  for (;;) {
+    const auto open = those(searches, [](const OriginSearch& one) { return !one.is_over(); });
+    if (open.empty()) break;
+    const List<Split> found = device.split_differences(
+        each(open, [](OriginSearch* one) { return Task(one->task()); }), scratch, scratch);
+    for (size_t i = 0; i < open.size(); ++i) open[i]->record(found[i].errors);
+  }
+  const auto moved = those(searches, [](const OriginSearch& one) { return one.has_found(); });
+  const auto owner_of = [&](OriginSearch* search) { return owners[search - searches.data()]; };
+  const List<Split> again = device.split_differences(each(moved,
+                                                          [&](OriginSearch* search) {
+                                                            tasks[owner_of(search)].origin =
+                                                                search->task().origin;
+                                                            return Task(tasks[owner_of(search)]);
+                                                          }),
+                                                     scratch, kept);
+  for (size_t i = 0; i < moved.size(); ++i) splits[owner_of(moved[i])] = again[i];
+}
+
 rans::Task symbols(Bytes plain, Bytes stream = {}) {
   return {const_cast<u8*>(plain.data), plain.size, 1, false, stream};
 }
@@ -64,17 +163,19 @@ std::optional<Task> grid_task(const spline::EncodeTask& task, double low, double
   return (task.field.is_wide ? grid_task<double> : grid_task<float>)(task, low, high, zero);
 }
 
-List<CodedBody> encode_differences(Device& device, List<Task> tasks, Workspace& workspace) {
-  const List<Costs> costs = device.sample_differences(tasks);
+List<CodedBody> encode_differences(Device& device, List<DifferencesToEncode> tasks,
+                                   Workspace& workspace) {
+  const List<Costs> costs = device.sample_differences({tasks.begin(), tasks.end()});
   for (size_t i = 0; i < tasks.size(); ++i) tasks[i].set_axes(cheapest_axes(costs[i]));
   Workspace scratch(device.memory());
-  const List<Split> splits = device.split_differences(tasks, scratch, workspace);
+  List<Split> splits = device.split_differences({tasks.begin(), tasks.end()}, scratch, workspace);
+  cancel_errors(device, tasks, splits, scratch, workspace);
   List<rans::Task> plain;
   for (const Split& split : splits)
     for (const Bytes bytes : {split.widths, split.parts[kQuads], split.parts[kPairs]})
       plain.push_back(symbols(bytes));
   const List<Bytes> streams = device.encode_rans(plain, workspace);
-  return each(tasks, [&](const Task& task) {
+  return each(tasks, [&](const DifferencesToEncode& task) {
     const Split& split = splits[&task - tasks.data()];
     const Bytes* const own = &streams[3 * (&task - tasks.data())];
     return CodedBody{own[2], split.errors,

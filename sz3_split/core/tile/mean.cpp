@@ -74,15 +74,17 @@ void plan_mean_check(const Settings& settings, Draft& draft) {
           ? tolerance_of(settings).most <= share_for(draft) && settings.origin_size() == 0
           : largest_mean_error(settings) <= allowance_of(settings, draft);
   if (!settings.is_lossy() || !draft.payload.uses_codec() || is_certain) return;
-  const double bound = draft.work.bound;
-  if (settings.compressor == Compressor::kSpline && !draft.needs_guard &&
-      draft.rounding < allowance_of(settings, draft) && 0x1p-80 < bound && bound < 0x1p100) {
-    draft.mean_check = MeanCheck::kByCodec;
-    draft.work.error_unit = std::ldexp(1, std::ilogb(bound) - 13);
-  } else {
-    draft.mean_check = MeanCheck::kByGuard;
-    draft.needs_guard = true;
+  Work& work = draft.work;
+  const double allowance = allowance_of(settings, draft) - draft.rounding;
+  const bool has_sum = settings.compressor == Compressor::kSpline && allowance > 0 &&
+                       0x1p-80 < work.bound && work.bound < 0x1p100;
+  if (has_sum) {
+    work.error_unit = std::ldexp(1, std::ilogb(work.bound) - 13);
+    work.error_allowance = draft.values() * greater(allowance / work.error_unit - 0.5, 0.25);
   }
+  draft.needs_guard |=
+      !has_sum || (settings.effort == Effort::kFast && allowance < work.error_unit);
+  draft.mean_check = draft.needs_guard ? MeanCheck::kByGuard : MeanCheck::kByCodec;
 }
 
 MeanVerdict judge_by_codec(const Settings& settings, const Draft& draft, i64 errors) {

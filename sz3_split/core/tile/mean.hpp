@@ -4,8 +4,11 @@
 // the decoder adds a shift that cancels them. If the bound leaves no room for that, the tile is
 // coded again with a tighter one.
 //
-// A grid's points must stay where they are. But positive values fill only half of the cell around
-// 0, so there the shift raises the lower limit instead. If that does not help, the grid gets finer.
+// The difference form first tries to move its grid, which needs no room; see tile/differences.cpp.
+//
+// A rewritable grid's points must stay where they are. But positive values fill only half of the
+// cell around 0, so there the shift raises the lower limit instead. If that does not help, the grid
+// gets finer.
 #pragma once
 
 #include "tile/draft.hpp"

@@ -81,7 +81,7 @@ void take_integers(const Settings& settings, Recipe& recipe) {
   const auto errors_left = errors >> transform.dropped_bits;
   if (errors_left == 0) recipe.payload.flags = u32(Kind::kLossless);
   const u64 bound = std::min<unsigned __int128>(errors_left - 1, transform.span);
-  recipe.work = {double(bound), 0, double(transform.span), 0, {}, 0};
+  recipe.work = {double(bound), 0, double(transform.span), 0, {}, 0, 0};
   if (transform.dropped_bits > 0) recipe.rounding = __builtin_inf();
 }
 
@@ -117,7 +117,7 @@ void lay_grid(const Settings& settings, const Survey& found, double step, Recipe
   payload.step = step;
   payload.offset = grid_index(low, step);
   payload.span = u64(std::max(grid_index(high, step) - payload.offset, 0.0));
-  recipe.work = {0, 0, double(payload.span), 0, recipe.work.style, 0};
+  recipe.work = {0, 0, double(payload.span), 0, recipe.work.style, 0, 0};
   // The coarsest step leaves 2^-8 of the bound, of which shift_off_zero may take a quarter.
   const bool is_exact = !is_float(settings.type) && !settings.logscale && step == std::floor(step);
   const bool has_room = settings.logscale

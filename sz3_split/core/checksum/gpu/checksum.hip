@@ -9,7 +9,7 @@ using namespace xxh3;
 
 constexpr u32 kBlocksAtOnce = kThreads / kAccumulators;
 
-KERNEL(4) checksums(const ChecksumTask* tasks, u32, u64* hashes) {
+KERNEL(5) checksums(const ChecksumTask* tasks, u32, u64* hashes) {
   __shared__ u64 sums[kBlocksAtOnce][kAccumulators], keys[Secret::kWords];
   const ChecksumTask task = tasks[blockIdx.x];
   const u8* const in = in_global_memory(task.bytes.data);
@@ -23,6 +23,7 @@ KERNEL(4) checksums(const ChecksumTask* tasks, u32, u64* hashes) {
 
   const u32 own = threadIdx.x % kAccumulators, own_block = threadIdx.x / kAccumulators;
   const i64 stripes = (task.bytes.size - 1) / kStripeBytes, whole_blocks = stripes / kBlockStripes;
+  const u64 scrambling_key = keys[Secret::kScrambling / 8 + own];
   u64 accumulator = first_accumulator(own);
   for (i64 first = 0; first <= whole_blocks; first += kBlocksAtOnce) {
     const i64 first_stripe = (first + own_block) * kBlockStripes;
@@ -42,10 +43,13 @@ KERNEL(4) checksums(const ChecksumTask* tasks, u32, u64* hashes) {
     }
     sums[own_block][own] = products + from_lane(plain, lane() ^ 1);
     __syncthreads();
-    for (u32 block = 0; own_block == 0 && block < kBlocksAtOnce; ++block) {
-      accumulator += sums[block][own];
-      if (first + block < whole_blocks)
-        accumulator = scrambled(accumulator, secret.at(Secret::kScrambling + 8 * own));
+    if (own_block == 0) {
+      const u32 scrambled_blocks = lesser<i64>(whole_blocks - first, kBlocksAtOnce);
+#pragma unroll
+      for (u32 block = 0; block < kBlocksAtOnce; ++block) {
+        accumulator += sums[block][own];
+        if (block < scrambled_blocks) accumulator = scrambled(accumulator, scrambling_key);
+      }
     }
     __syncthreads();
   }

@@ -16,6 +16,7 @@ class ThisCpu final : public Cpu {
 
   // One tile at a time stays in the cache from stage to stage.
   i64 batch_bytes() const override { return 0; }
+  void expect(i64) override {}
   bool is_sequential() const override { return true; }
 
   void upload(void* to, const void* from, size_t size) override {

@@ -17,6 +17,7 @@ class Gpu final : public Device {
 
   // Enough to fill the largest cards. The stages need about five times as much.
   i64 batch_bytes() const override { return i64{1} << 30; }
+  void expect(i64 bytes) override { queue_.expect(bytes); }
   bool is_sequential() const override { return false; }
 
   void upload(void* to, const void* from, size_t size) override { queue_.upload(to, from, size); }

@@ -26,7 +26,7 @@ Queue::~Queue() {
   for (const Allocation& allocation : allocations_) host_.free(allocation.start);
 }
 
-// Each allocation is a call into Python, so they grow with what is held already.
+// Each allocation is a call into Python, so they grow with what is held or expected.
 u8* Queue::acquire(size_t size) {
   size = std::max<size_t>(size, 1);
   const size_t shared = driver_.smallest_allocation;
@@ -36,8 +36,9 @@ u8* Queue::acquire(size_t size) {
   if (room == allocations_.end()) {
     size_t held = 0;
     for (const Allocation& allocation : allocations_) held += allocation.size;
-    const size_t wanted =
-        shared ? std::max(size, std::clamp(held, shared, kLargestSharedAllocation)) : size;
+    const size_t wanted = shared ? std::max(size, std::clamp(std::max(held, expected_), shared,
+                                                             kLargestSharedAllocation))
+                                 : size;
     allocations_.reserve(allocations_.size() + 1);
     room = allocations_.insert(allocations_.end(), {host_.allocate(wanted), wanted, 0, 0});
   }

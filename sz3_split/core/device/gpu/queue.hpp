@@ -20,6 +20,7 @@ class Queue final : public Memory {
 
   u8* acquire(size_t size) override;
   void release(u8* data) noexcept override;
+  void expect(size_t bytes) { expected_ = bytes; }
 
   // The host's memory is free again when this returns. A few kilobytes do not wait for the stream.
   void upload(void* to, const void* from, size_t size);
@@ -82,4 +83,5 @@ class Queue final : public Memory {
   const u64 stream_;
   GpuHost& host_;
   std::vector<Allocation> allocations_;
+  size_t expected_ = 0;
 };

@@ -1,5 +1,5 @@
-// The difference form on the CPU. It goes through a brick row by row, with all that it needs of the
-// earlier rows in the first cache.
+// The difference form on the CPU. It takes a plane of a brick through each step in turn, while that
+// stays in the first cache.
 #include <algorithm>
 
 #include "spline/cpu/groups.hpp"
@@ -11,166 +11,173 @@ namespace {
 
 using namespace differences;
 
-constexpr int kLongestRow = kLines * kLine;
+constexpr int kPlaneValues = kLines * kLine;
 
-// One row of a brick. Its loops run on to the end of its last group.
-struct Row {
-  i64 plane, row, column;
-  int count, padded;
-  // These have all bits set if there is a row above or a plane behind to take differences with.
-  u32 has_above, has_behind;
-  int place;  // In the brick's plane.
+// One plane of a brick. In a worker's arrays, each of its rows is padded to whole groups.
+struct Plane {
+  i64 number, row, column;
+  int rows, columns, padded;
+  bool has_behind;  // Whether it is differenced with the plane before.
+
+  int size() const { return rows * padded; }
+
+  template <class Real>
+  Real* row_in(const View& view, int y) const {
+    return address_in<Real>(view, number, row + y, column);
+  }
 };
 
 template <class Body>
-INLINE void for_each_row(const Task& task, Body body) {
+INLINE void for_each_plane(const Task& task, Body body) {
   for (i64 number = 0, count = task.bricks.count(); number < count; ++number) {
     const Brick brick = task.bricks.at(number);
-    const int padded = brick.groups_a_row() * kGroup;
     for (int z = 0; z < brick.planes; ++z)
-      for (int y = 0; y < brick.rows; ++y)
-        body(Row{brick.plane + z, brick.row + y, brick.column, brick.columns, padded,
-                 -u32{y > 0 && task.axes & kAcrossRows}, -u32{z > 0 && task.axes & kAcrossPlanes},
-                 y * padded});
+      body(Plane{brick.plane + z, brick.row, brick.column, brick.rows, brick.columns,
+                 brick.groups_a_row() * kGroup, z > 0 && task.axes & kAcrossPlanes});
   }
 }
 
-// Lets a loop see a row of any view as dense, whole groups.
-template <class Real>
-class Rows {
- public:
-  explicit Rows(const View& view) : view_(view), pitch_(view.strides[kRowAxis] / sizeof(Real)) {}
+template <class Word>
+constexpr Word all_bits_if(bool condition) {
+  return -Word{condition};
+}
 
-  // Where to put the row's values before calling write().
-  INLINE Real* room(const Row& row) { return in_place(row) ? address_of(row) : buffer_; }
+// Calls body(first, count) for a row's whole groups, and for a last one that may overlap them.
+template <class Body>
+INLINE void in_groups(int columns, Body body) {
+  body(0, columns & -kGroup);
+  if (columns % kGroup) body(columns - kGroup, kGroup);
+}
 
-  INLINE const Real* read(const Row& row, Real padding) {
-    const Real* const values = address_of(row);
-    if (in_place(row)) return values;
-    std::fill_n(buffer_ + row.padded - kGroup, kGroup, padding);
-    if (pitch_ == 1) {
-      copy_exactly(values, row.count, buffer_);
+template <class Real, class Word>
+void restore(const Grid<Real> grid, const Plane& plane, const Word* indices, const View& view) {
+  const i64 pitch = view.strides[kRowAxis] / sizeof(Real);
+  for (int y = 0; y < plane.rows; ++y, indices += plane.padded) {
+    Real* const values = plane.row_in<Real>(view, y);
+    const auto put = [&](int first, int count, i64 step) INLINED {
+      INDEPENDENT
+      for (int i = 0; i < count; ++i)
+        values[(first + i) * step] = grid.value(SignedOf<Word>(indices[first + i]));
+    };
+    if (pitch == 1 && plane.columns >= kGroup) {
+      in_groups(plane.columns, [&](int first, int count) INLINED { put(first, count, 1); });
     } else {
-      for (int i = 0; i < row.count; ++i) buffer_[i] = values[i * pitch_];
+      put(0, plane.columns, pitch);
     }
-    return buffer_;
   }
+}
 
-  INLINE void write(const Row& row) {
-    if (in_place(row)) return;
-    Real* const values = address_of(row);
-    if (pitch_ == 1) return copy_exactly(buffer_, row.count, values);
-    for (int i = 0; i < row.count; ++i) values[i * pitch_] = buffer_[i];
-  }
-
- private:
-  INLINE bool in_place(const Row& row) const { return pitch_ == 1 && row.count == row.padded; }
-
-  INLINE Real* address_of(const Row& row) const {
-    return address_in<Real>(view_, row.plane, row.row, row.column);
-  }
-
-  const View view_;
-  const i64 pitch_;
-  alignas(64) Real buffer_[kLongestRow];
-};
-
-// What the rows of a brick share. Words of 16 bits, where they suffice, halve the work.
+// Words of 16 bits, where they suffice, halve the work.
 template <class Real, class Word>
-class Worker {
- protected:
-  explicit Worker(const Task& task)
-      : task_(task), grid_(task.grid<Real>()), rows_(task.field.values) {}
-
-  INLINE static Real value(const Grid<Real>& grid, Word index) {
-    return grid.value(SignedOf<Word>(index));
-  }
-
-  const Task& task_;
-  const Grid<Real> grid_;
-  Rows<Real> rows_;
-  // The indices of the plane behind, and those of the row above less their own plane behind.
-  alignas(64) Word behind_[kLongestRow], above_[kLongestRow];
-  alignas(64) Word differences_[kLongestRow];
-};
-
-template <class Real, class Word>
-class Splitter : Worker<Real, Word> {
-  using Base = Worker<Real, Word>;
-  using Base::task_, Base::grid_, Base::behind_, Base::differences_;
-
+class Splitter {
  public:
-  explicit Splitter(const Task& task) : Base(task), restored_(task.restored) {}
+  explicit Splitter(const Task& task) : task_(task), grid_(task.grid<Real>()) {
+    std::fill_n(across_, kBefore, 0);
+  }
 
   // Returns the sum of the errors.
   i64 split(GroupWriter& writer) {
-    const Word along_row = -Word{(task_.axes & kAlongRow) != 0};
-    Word* const across = across_ + 2 * kGroup;
-    across[-1] = 0;
+    Word *indices = planes_[0], *behind = planes_[1];
     i64 errors = 0;
-    for_each_row(task_, [&](const Row& row) INLINED {
-      const Real* const values = this->rows_.read(row, grid_.origin);
-      task_.has_holes ? take_across<true>(row, values, across)
-                      : take_across<false>(row, values, across);
-      if (task_.error_unit != 0) errors += errors_of(row, values);
-      if (task_.restored.data) restore(row);
-      for (int x = 0; x < row.padded; x += kGroup)
-        store(differences_ + x,
-              load<Group<Word>>(across + x) - (load<Group<Word>>(across + x - 1) & along_row));
-      if (row.count < row.padded) {
-        Word* const last = differences_ + row.padded - kGroup;
-        const Group<Word> lanes{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-        store(last, load<Group<Word>>(last) & Group<Word>(lanes < Word(row.count % kGroup)));
+    for_each_plane(task_, [&](const Plane& plane) {
+      for (int y = 0; y < plane.rows; ++y) {
+        const int columns = greater(plane.columns, kGroup), place = y * plane.padded;
+        const Real* const values = read(plane, y);
+        if (task_.error_unit != 0) errors += errors_of(values, columns);
+        if (task_.only_errors) continue;
+        // A hole repeats the point behind it, or else the one above.
+        const bool has_above = y > 0 && task_.axes & kAcrossRows;
+        const Word* const repeated = plane.has_behind ? behind + place
+                                     : has_above      ? indices + place - plane.padded
+                                                      : nullptr;
+        task_.has_holes ? round<true>(values, columns, repeated, indices + place)
+                        : round<false>(values, columns, repeated, indices + place);
       }
-      writer.put(differences_, row.padded / kGroup);
+      if (task_.only_errors) return;
+      if (task_.restored.data) restore(grid_, plane, indices, task_.restored);
+      take_differences(plane, indices, behind);
+      writer.put(differences_, plane.size() / kGroup);
+      std::swap(indices, behind);
     });
     return errors;
   }
 
  private:
-  // A hole repeats the point behind it, or else the one above.
-  template <bool kHasHoles>
-  INLINE void take_across(const Row& row, const Real* __restrict values, Word* __restrict across) {
-    const Grid<Real> grid = grid_;
-    const Word has_above = row.has_above, has_behind = row.has_behind;
-    Word* __restrict const behind = behind_ + row.place;
-    Word* __restrict const above = this->above_;
-    INDEPENDENT
-    for (int i = 0; i < (row.padded & -kGroup); ++i) {
-      const Word from_behind = behind[i] & has_behind, from_above = above[i] & has_above;
-      Word index = grid.index_of(values[i]);
-      if (kHasHoles) {
-        const Word is_hole = -Word{values[i] != values[i]};
-        index = (index & ~is_hole) | ((from_behind | (from_above & ~has_behind)) & is_hole);
-      }
-      behind[i] = index;
-      above[i] = index - from_behind;
-      across[i] = index - from_behind - from_above;
+  // A dense row of at least one group. What is added for that has no error.
+  INLINE const Real* read(const Plane& plane, int y) {
+    const View& view = task_.field.values;
+    const Real* const values = plane.row_in<Real>(view, y);
+    const i64 pitch = view.strides[kRowAxis] / sizeof(Real);
+    if (pitch == 1 && plane.columns >= kGroup) {
+      // A brick's rows are too short for the processor to foresee the next plane's.
+      for (int at = 0; at < lesser(plane.columns, kLine); at += 64 / sizeof(Real))
+        __builtin_prefetch(reinterpret_cast<const u8*>(values + at) + 4 * view.strides[2]);
+      return values;
     }
+    std::fill_n(row_, kGroup, grid_.value(0));
+    for (int i = 0; i < plane.columns; ++i) row_[i] = values[i * pitch];
+    return row_;
   }
 
-  // The padding is the origin, and so has no error.
-  INLINE i32 errors_of(const Row& row, const Real* __restrict values) const {
+  template <bool kHasHoles>
+  INLINE void round(const Real* values, int columns, const Word* repeated, Word* indices) const {
+    const Grid<Real> grid = grid_;
+    const Word repeats = all_bits_if<Word>(repeated);
+    if (!repeated) repeated = differences_;
+    in_groups(columns, [&](int first, int count) INLINED {
+      INDEPENDENT
+      for (int i = first; i < first + count; ++i) {
+        const Word is_hole = all_bits_if<Word>(kHasHoles && values[i] != values[i]);
+        indices[i] = (grid.index_of(values[i]) & ~is_hole) | (repeated[i] & repeats & is_hole);
+      }
+    });
+  }
+
+  INLINE i32 errors_of(const Real* values, int columns) const {
     const Grid<Real> grid = grid_;
     const ErrorUnits<Real> units(task_.error_unit);
-    const Word* __restrict const indices = behind_ + row.place;
     u32 sum = 0;
-    for (int i = 0; i < (row.padded & -kGroup); ++i)
-      sum += units.template of<u32>(Base::value(grid, indices[i]) - values[i]) &
-             -u32{values[i] == values[i]};
+    const auto add = [&](int first, int count, auto is_new) INLINED {
+      for (int i = first; i < first + count; ++i)
+        sum += units.template of<u32>(grid.value(grid.index_of(values[i])) - values[i]) &
+               all_bits_if<u32>(is_new(i) & (values[i] == values[i]));
+    };
+    const int whole = columns & -kGroup;
+    add(0, whole, [](int) { return true; });
+    if (whole < columns) add(columns - kGroup, kGroup, [=](int i) { return i >= whole; });
     return sum;
   }
 
-  INLINE void restore(const Row& row) {
-    const Grid<Real> grid = grid_;
-    const Word* __restrict const indices = behind_ + row.place;
-    Real* __restrict const values = restored_.room(row);
-    for (int i = 0; i < (row.padded & -kGroup); ++i) values[i] = Base::value(grid, indices[i]);
-    restored_.write(row);
+  void take_differences(const Plane& plane, const Word* indices, const Word* behind) {
+    const Word has_behind = all_bits_if<Word>(plane.has_behind);
+    const Word has_above = all_bits_if<Word>(task_.axes & kAcrossRows);
+    const Word has_left = all_bits_if<Word>(task_.axes & kAlongRow);
+    const int size = plane.size(), padded = plane.padded, columns = plane.columns;
+    Word* const own = across_ + kBefore;
+    const Word* const above = has_above ? own - padded : own;
+    const auto at = [](const Word* words) INLINED { return load<Group<Word>>(words); };
+    for (int i = 0; i < size; i += kGroup)
+      store(own + i, at(indices + i) - (at(behind + i) & has_behind));
+    const auto across = [&](int i) INLINED { return at(own + i) - (at(above + i) & has_above); };
+    const Group<Word> lanes{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    const auto in_last_group = Group<Word>(lanes < Word(columns + kGroup - padded));
+    for (int first = 0; first < size; first += padded) {
+      Group<Word> follows = Group<Word>(lanes > 0) & has_left;
+      int i = first;
+      for (; i + kGroup < first + padded; i += kGroup, follows = Group<Word>{} + has_left)
+        store(differences_ + i, across(i) - (across(i - 1) & follows));
+      store(differences_ + i, (across(i) - (across(i - 1) & follows)) & in_last_group);
+    }
   }
 
-  Rows<Real> restored_;
-  alignas(64) Word across_[2 * kGroup + kLongestRow];
+  // The zeros that stand for the row above the first.
+  static constexpr int kBefore = kLine + 2 * kGroup;
+
+  const Task& task_;
+  const Grid<Real> grid_;
+  alignas(64) Real row_[kPlaneValues];
+  alignas(64) Word planes_[2][kPlaneValues], across_[kBefore + kPlaneValues];
+  alignas(64) Word differences_[kPlaneValues];
 };
 
 // The lanes so many places earlier within each half of a vector, or else zeros.
@@ -206,33 +213,33 @@ INLINE void add_up(Word* terms, int count) {
 }
 
 template <class Real, class Word>
-class Joiner : Worker<Real, Word> {
-  using Base = Worker<Real, Word>;
-  using Base::task_, Base::differences_;
-
+class Joiner {
  public:
-  explicit Joiner(const Task& task) : Base(task) {}
+  explicit Joiner(const Task& task) : task_(task) {}
 
   void join() {
     GroupReader reader{task_.widths, {}};
     for (int part = 0; part < kParts; ++part) reader.parts[part] = task_.parts[part].data;
-    for_each_row(task_, [&](const Row& row) INLINED {
-      reader.take(differences_, row.padded / kGroup);
-      if (task_.axes & kAlongRow) add_up(differences_, row.padded);
-      const Grid<Real> grid = this->grid_;
-      const Word has_above = row.has_above, has_behind = row.has_behind;
-      Word* __restrict const behind = this->behind_ + row.place;
-      Word* __restrict const above = this->above_;
-      Real* __restrict const values = this->rows_.room(row);
-      INDEPENDENT
-      for (int i = 0; i < (row.padded & -kGroup); ++i) {
-        above[i] = (above[i] & has_above) + differences_[i];
-        behind[i] = (behind[i] & has_behind) + above[i];
-        values[i] = Base::value(grid, behind[i]);
-      }
-      this->rows_.write(row);
+    const Grid<Real> grid = task_.grid<Real>();
+    for_each_plane(task_, [&](const Plane& plane) {
+      const int size = plane.size(), padded = plane.padded;
+      Word* const sums = sums_;
+      const auto at = [](const Word* words) INLINED { return load<Group<Word>>(words); };
+      reader.take(sums, size / kGroup);
+      for (int first = 0; task_.axes & kAlongRow && first < size; first += padded)
+        add_up(sums + first, padded);
+      for (int i = task_.axes & kAcrossRows ? padded : size; i < size; i += kGroup)
+        store(sums + i, at(sums + i) + at(sums + i - padded));
+      const Word has_behind = all_bits_if<Word>(plane.has_behind);
+      for (int i = 0; i < size; i += kGroup)
+        store(indices_ + i, (at(indices_ + i) & has_behind) + at(sums + i));
+      restore(grid, plane, indices_, task_.field.values);
     });
   }
+
+ private:
+  const Task& task_;
+  alignas(64) Word sums_[kPlaneValues], indices_[kPlaneValues];
 };
 
 // A worker is too large for the stack of a caller's thread.
@@ -276,9 +283,10 @@ Costs sample_differences(const differences::Task& task) {
 }
 
 Split split_differences(const differences::Task& task, Workspace& scratch, Workspace& kept) {
-  u8* const widths = scratch.take(task.bricks.groups());
+  const auto room_of = [&](i64 size) { return scratch.take(task.only_errors ? 0 : size); };
+  u8* const widths = room_of(task.bricks.groups());
   u8* rooms[kParts];
-  for (int part = 0; part < kParts; ++part) rooms[part] = scratch.take(task.room(part));
+  for (int part = 0; part < kParts; ++part) rooms[part] = room_of(task.room(part));
   GroupWriter writer{widths, {rooms[kQuads], rooms[kPairs], rooms[kLowBits]}};
   Split split{{widths, task.bricks.groups()}, {}, 0};
   split.errors =

@@ -77,17 +77,48 @@ INLINE u8x32 spread(u64x4 words, const Format& format) {
   return u8x32(words) & load<u8x32>(format.masks);
 }
 
+// Gives each half of a vector the even 32-bit lanes of that half of two others, or the odd ones.
+template <int kParity>
+struct EverySecondInHalf {
+  static constexpr int of(int lane, int) {
+    return lane / 4 * 4 + lane % 2 * 2 + kParity + lane / 2 % 2 * 8;
+  }
+};
+template <int kHalf>
+struct SameHalves {
+  static constexpr int of(int lane, int) { return lane / 4 * 8 + kHalf * 4 + lane % 4; }
+};
+
+// It reads and writes on to a multiple of eight groups.
 template <class Word>
-INLINE u32 width_of(const Word* group) {
-  using Words = typename VectorType<Word, 16 / sizeof(Word)>::Type;
-  Words marks{};
-  for (size_t i = 0; i < kGroup; i += 16 / sizeof(Word))
-    marks |= width_marks(load<Words>(group + i));
-  const auto halves = VectorType<u64, 2>::Type(marks);
-  u64 all = halves[0] | halves[1];
-  for (size_t bits = 32; bits >= 8 * sizeof(Word); bits /= 2) all |= all >> bits;
-  const u32 bits = 63 - __builtin_clzll(u64{Word(all)} << 1 | 1);
-  return bits + (bits & (bits < 4));
+INLINE void find_widths(const Word* differences, int groups, u8* widths) {
+  using Words = typename VectorType<Word, 32 / sizeof(Word)>::Type;
+  using Floats = VectorType<float, 8>::Type;
+  using Signed = VectorType<i32, 8>::Type;
+  const auto folded = [](u32x8 one, u32x8 other) INLINED {
+    return u32x8(shuffled<EverySecondInHalf<0>>(Floats(one), Floats(other))) |
+           u32x8(shuffled<EverySecondInHalf<1>>(Floats(one), Floats(other)));
+  };
+  for (int first = 0; first < groups; first += 8) {
+    const auto marks = [&](int group) INLINED {
+      const Word* const own = differences + (first + group) * kGroup;
+      return u32x8(width_marks(load<Words>(own)) |
+                   width_marks(load<Words>(own + kGroup - 32 / sizeof(Word))));
+    };
+    const auto four = [&](int group) INLINED {
+      return folded(folded(marks(group), marks(group + 1)),
+                    folded(marks(group + 2), marks(group + 3)));
+    };
+    const u32x8 early = four(0), late = four(4);
+    u32x8 all = shuffled<SameHalves<0>>(early, late) | shuffled<SameHalves<1>>(early, late);
+    if (sizeof(Word) == 2) all = (all | all >> 16) & 0xFFFF;
+    // A float's exponent gives the length. With no two set bits side by side, it cannot round up.
+    const auto floats = __builtin_convertvector(Signed(all & ~(all >> 1)), Floats);
+    const u32x8 length =
+        Signed(all) < 0 ? u32x8{} + 32 : ((u32x8(floats) >> 23) - 126) & u32x8(all != 0);
+    const u32x8 rounded = length + (length & 1 & u32x8(Signed(length) < 4));
+    store(widths + first, __builtin_convertvector(rounded, VectorType<u8, 8>::Type));
+  }
 }
 
 // It may write 8 bytes past the end of each part.
@@ -96,9 +127,9 @@ struct GroupWriter {
 
   // The widths come first, in a loop of their own, so that the work on each group need not wait.
   template <class Word>
-  INLINE void put(const Word* differences, int groups) {
+  __attribute__((noinline)) void put(const Word* differences, int groups) {
     GroupWriter own = *this;
-    for (int i = 0; i < groups; ++i) own.widths[i] = width_of(differences + i * kGroup);
+    find_widths(differences, groups, widths);
     for (int i = 0; i < groups; ++i) own.put<Word>(load<Group<Word>>(differences + i * kGroup));
     *this = own;
   }
@@ -126,7 +157,7 @@ struct GroupReader {
   const u8 *widths, *parts[kParts];
 
   template <class Word>
-  INLINE void take(Word* differences, int groups) {
+  __attribute__((noinline)) void take(Word* differences, int groups) {
     GroupReader own = *this;
     for (int i = 0; i < groups; ++i) store(differences + i * kGroup, own.take<Word>());
     *this = own;

@@ -103,6 +103,7 @@ struct Task {
   // Only for an encoder.
   bool has_holes;
   double error_unit;  // As in an EncodeTask.
+  bool only_errors;   // Whether their sum is all that is wanted.
   View restored;      // Likewise, and arranged. Its data may be null.
 
   // A device's encoder makes its own room for these.
@@ -116,7 +117,7 @@ struct Task {
 
   template <class Real>
   SHARED Grid<Real> grid() const {
-    return {Real(step), Real(origin), field};
+    return {Real(step), Real(origin) + 0, field};
   }
 
   // For an encoder: what a part may take of a group, or for all groups.

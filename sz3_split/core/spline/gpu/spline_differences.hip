@@ -20,7 +20,7 @@ using namespace spline;
 using namespace spline::differences;
 using Real = ELEMENT;
 
-static_assert(kLine == kThreads && kLines == kGroup);
+static_assert(kLine == kThreads && kLines == kGroup && kLines == kBrickPlanes);
 constexpr int kResidentBlocks = sizeof(Real) == 4 ? 4 : 3;
 
 // A batch may have tiles of both types.
@@ -41,21 +41,37 @@ class Plane {
   alignas(16) u32 words_[kLines * (kLine + kLine / 32 * 4)];
 };
 
-// This thread's column of a brick, in some view.
-struct Columns {
-  alignas(16) i32 offsets[kLines];
+// Where a brick lies in some view. It is in shared memory.
+struct Places {
+  Real* planes[kBrickPlanes];
+  alignas(16) i32 lines[kLines];  // From the start of a plane, in values.
+  i32 pitch;
 
   // Every thread of the block must call it, and pass a barrier before it uses them.
-  DEVICE void lay_out(const View& view, u32 line_bits) {
-    const u32 line = threadIdx.x;
-    if (line >= kLines) return;
-    const i64 row = line >> line_bits, column = (line - (row << line_bits)) * kLine;
-    offsets[line] = (row * view.strides[2] + column * view.strides[3]) / i64{sizeof(Real)};
+  DEVICE void lay_out(const View& view, const Brick& brick, u32 line_bits) {
+    const u32 own = threadIdx.x;
+    if (own >= kLines) return;
+    const i64 row = own >> line_bits, column = (own - (row << line_bits)) * kLine;
+    planes[own] = address_in<Real>(view, brick.plane + own, brick.row, brick.column);
+    lines[own] = (row * view.strides[2] + column * view.strides[3]) / i64{sizeof(Real)};
+    if (own == 0) pitch = view.strides[kRowAxis] / i64{sizeof(Real)};
   }
 
-  DEVICE static Real* first(const View& view, const Brick& brick, i32 plane) {
-    return in_global_memory(
-        address_in<Real>(view, brick.plane + plane, brick.row, brick.column + threadIdx.x));
+  // Calls use(line, address) for this thread's column of the lines whose bits are set.
+  template <class Use>
+  DEVICE void for_each(i32 plane, u32 wanted, Use use) const {
+    Real* const first = moved(planes[plane], i32(threadIdx.x * u32(pitch)));
+    const auto in_lines = [&](u32 chosen) {
+#pragma unroll
+      for (u32 line = 0; line < kLines; line += 4) {
+        const Four offsets = load<Four>(lines + line);
+#pragma unroll
+        for (u32 i = 0; i < 4; ++i)
+          if (chosen >> (line + i) & 1) use(line + i, moved(first, i32(offsets.of[i])));
+      }
+    };
+    // Most bricks are whole, and are spared the tests.
+    wanted == (1 << kLines) - 1 ? in_lines(~0u) : in_lines(wanted);
   }
 };
 
@@ -64,19 +80,17 @@ struct Share {
   u32 lines = 0;  // A bit for each in which its column exists.
   u32 place_in_row;
   i32 values;  // In its group. It is 0 or less if there is none.
-  u32 group, groups;
+  u32 group;   // Its place among the brick's, in the present plane.
 
   DEVICE Share(const Brick& brick, u32 line_bits) {
-#pragma unroll
-    for (u32 line = 0; line < kLines; ++line) {
-      const i32 row = line >> line_bits, column = (line - (row << line_bits)) * kLine + threadIdx.x;
-      lines |= u32((row < brick.rows) & (column < brick.columns)) << line;
-    }
+    const u32 lines_in_row = greater<i32>(brick.columns - threadIdx.x + kLine - 1, 0) / kLine;
+#pragma unroll 1
+    for (i32 row = 0; row < brick.rows; ++row)
+      lines |= ((1 << lines_in_row) - 1) << (row << line_bits);
     const i32 row = threadIdx.x / (kLine / kGroup) >> line_bits;
     place_in_row = threadIdx.x - (row * (kLine / kGroup) << line_bits);
     values = row < brick.rows ? brick.columns - i32(place_in_row * kGroup) : 0;
     group = row * brick.groups_a_row() + place_in_row;
-    groups = brick.rows * brick.groups_a_row();
   }
 };
 
@@ -173,56 +187,74 @@ KERNEL(2) sample(const GpuTask* tasks, u32 blocks_each, Costs* results) {
   }
 }
 
+// Rounds this thread's column of a plane, and leaves its differences across rows and planes.
+// `behind` has the indices of the plane before, and then those of this one.
+template <bool kHasHoles>
+DEVICE void take_across(const Real (&values)[kLines], const Grid<Real>& grid, u32 has_above,
+                        u32 has_behind, u32 (&behind)[kLines], Plane& plane) {
+  // A product with -1 or 0 takes off a neighbour or leaves it out, in one instruction.
+  const u32 less_above = opaque(-has_above), less_behind = opaque(-has_behind);
+  u32 above = 0;
+#pragma unroll
+  for (u32 line = 0; line < kLines; ++line) {
+    u32 index = grid.index_of(values[line]);
+    // A hole repeats the point behind it, or else the one above.
+    if (kHasHoles && values[line] != values[line])
+      index = has_behind ? behind[line] : above & less_above;
+    const u32 own = behind[line] * less_behind + index;
+    plane.own_in(line) = above * less_above + own;
+    above = own, behind[line] = index;
+  }
+}
+
 KERNEL(kResidentBlocks) split(const GpuTask* tasks, u32 blocks_each, SplitSums* results) {
   __shared__ Plane plane;
-  __shared__ Columns columns, restored_columns;
+  __shared__ Places source, restored;
   __shared__ Brick brick;
+  __shared__ u8 *rooms[kParts], *widths;
   const GpuTask& task = own_task(tasks, blocks_each);
   const u32 number = blockIdx.x % blocks_each;
   if (!is_ours(task) || number >= task.bricks.count()) return;
-  if (threadIdx.x == 0) brick = task.bricks.at(number);
-  columns.lay_out(task.field.values, task.bricks.line_bits);
-  restored_columns.lay_out(task.restored, task.bricks.line_bits);
+  if (team() == 0) {
+    const Brick own = task.bricks.at(number);
+    source.lay_out(task.field.values, own, task.bricks.line_bits);
+    if (task.restored.data) restored.lay_out(task.restored, own, task.bricks.line_bits);
+    if (lane() == 0) brick = own, widths = task.widths + own.first_group;
+    if (lane() < kParts)
+      rooms[lane()] = task.rooms[lane()] + own.first_group * task.room_each(lane());
+  }
   __syncthreads();
-  const Share share(brick, task.bricks.line_bits);
+  Share share(brick, task.bricks.line_bits);
   const Grid<Real> grid = task.grid<Real>();
-  u32 behind[kLines], sizes[kParts] = {}, errors = 0;
+  const ErrorUnits<Real> units(task.error_unit);
+  u32 behind[kLines] = {}, sizes[kParts] = {}, errors = 0;
 
 #pragma unroll 1
-  for (i32 z = 0; z < brick.planes; ++z) {
-    const Real* const first = Columns::first(task.field.values, brick, z);
+  for (i32 z = 0; z < brick.planes; ++z, share.group += brick.rows * brick.groups_a_row()) {
+    // What lies outside the brick has no error this way.
     Real values[kLines];
 #pragma unroll
-    for (u32 line = 0; line < kLines; ++line)
-      values[line] =
-          share.lines >> line & 1 ? *moved(first, columns.offsets[line]) : not_a_number<Real>();
-    const bool has_behind = z > 0 && task.axes & kAcrossPlanes;
-    const u32 across_rows = -u32((task.axes & kAcrossRows) != 0);
-    const u32 repeats_above = has_behind ? 0 : ~0u;
-    u32 above = 0;
+    for (Real& value : values) value = grid.value(0);
+    source.for_each(z, share.lines, [&](u32 line, const Real* from) { values[line] = *from; });
+    const u32 has_above = (task.axes & kAcrossRows) != 0;
+    const u32 has_behind = z > 0 && task.axes & kAcrossPlanes;
+    if (RARELY(task.has_holes)) {
+      take_across<true>(values, grid, has_above, has_behind, behind, plane);
 #pragma unroll
-    for (u32 line = 0; line < kLines; ++line) {
-      // A hole repeats the point behind it, or else the one above.
-      const u32 from_behind = has_behind ? behind[line] : 0;
-      behind[line] = values[line] == values[line] ? grid.index_of(values[line])
-                                                  : from_behind | (above & repeats_above);
-      plane.own_in(line) = behind[line] - from_behind - above;
-      above = (behind[line] - from_behind) & across_rows;
+      for (u32 line = 0; line < kLines; ++line)
+        if (values[line] != values[line]) values[line] = grid.value(behind[line]);
+    } else {
+      take_across<false>(values, grid, has_above, has_behind, behind, plane);
     }
     if (task.error_unit != 0) {
-      const ErrorUnits<Real> units(task.error_unit);
 #pragma unroll
       for (u32 line = 0; line < kLines; ++line)
-        if (values[line] == values[line])
-          errors += units.of<u32>(grid.value(behind[line]) - values[line]);
+        errors += units.of<u32>(grid.value(behind[line]) - values[line]);
     }
-    if (task.restored.data) {
-      Real* const restored = Columns::first(task.restored, brick, z);
-#pragma unroll
-      for (u32 line = 0; line < kLines; ++line)
-        if (share.lines >> line & 1)
-          *moved(restored, restored_columns.offsets[line]) = grid.value(behind[line]);
-    }
+    if (task.only_errors) continue;
+    if (RARELY(task.restored.data != nullptr))
+      restored.for_each(z, share.lines,
+                        [&](u32 line, Real* to) { *to = grid.value(behind[line]); });
     __syncthreads();
 
     u32 group[kGroup], marks = 0;
@@ -246,11 +278,10 @@ KERNEL(kResidentBlocks) split(const GpuTask* tasks, u32 blocks_each, SplitSums* 
     const u32 width = width_for(bit_length(marks));
     const Sums<u32> sums = block_sums(PackedSizes::of_group(width));
     const auto room = [&](int part) {
-      return in_global_memory(task.rooms[part]) + brick.first_group * task.room_each(part) +
-             (sizes[part] + PackedSizes{sums.before}.of(part));
+      return moved(rooms[part], sizes[part] + PackedSizes{sums.before}.of(part));
     };
     if (share.values > 0) {
-      in_global_memory(task.widths)[brick.first_group + (z * share.groups + share.group)] = width;
+      *moved(widths, share.group) = width;
       put_group(group, width, room(kQuads), room(kPairs), room(kLowBits));
     }
 #pragma unroll
@@ -330,32 +361,32 @@ DEVICE u32 sum_before_in_row(u32 own, u32 place_in_row, u32 line_bits) {
 
 KERNEL(kResidentBlocks) join(const GpuTask* tasks, u32 blocks_each, const bool* sound) {
   __shared__ Plane plane;
-  __shared__ Columns columns;
+  __shared__ Places target;
   __shared__ Brick brick;
-  __shared__ const u8* parts[kParts];
+  __shared__ const u8 *parts[kParts], *widths;
   const GpuTask& task = own_task(tasks, blocks_each);
   const u32 number = blockIdx.x % blocks_each;
   if (!is_ours(task) || number >= task.bricks.count() || !sound[blockIdx.x / blocks_each]) return;
-  if (threadIdx.x == 0) brick = task.bricks.at(number);
-  if (threadIdx.x < kParts)
-    parts[threadIdx.x] = task.parts[threadIdx.x].data + task.places[number].of[threadIdx.x];
-  columns.lay_out(task.field.values, task.bricks.line_bits);
+  if (team() == 0) {
+    const Brick own = task.bricks.at(number);
+    target.lay_out(task.field.values, own, task.bricks.line_bits);
+    if (lane() == 0) brick = own, widths = task.widths + own.first_group;
+    if (lane() < kParts) parts[lane()] = task.parts[lane()].data + task.places[number].of[lane()];
+  }
   __syncthreads();
-  const Share share(brick, task.bricks.line_bits);
+  Share share(brick, task.bricks.line_bits);
   const Grid<Real> grid = task.grid<Real>();
-  const auto width_in = [&](i32 z) -> u32 {
-    if (share.values <= 0 || z == brick.planes) return 0;
-    return in_global_memory(task.widths)[brick.first_group + (z * share.groups + share.group)];
-  };
-  u32 behind[kLines] = {}, sizes[kParts] = {}, next_width = width_in(0);
+  u32 behind[kLines] = {}, sizes[kParts] = {};
+  u32 next_width = share.values > 0 ? *moved(widths, share.group) : 0;
 
 #pragma unroll 1
   for (i32 z = 0; z < brick.planes; ++z) {
     const u32 width = next_width;
-    next_width = width_in(z + 1);
+    share.group += brick.rows * brick.groups_a_row();
+    if (share.values > 0 && z + 1 < brick.planes) next_width = *moved(widths, share.group);
     const Sums<u32> sums = block_sums(PackedSizes::of_group(width));
     const auto own = [&](int part) {
-      return in_global_memory(parts[part]) + (sizes[part] + PackedSizes{sums.before}.of(part));
+      return moved(parts[part], sizes[part] + PackedSizes{sums.before}.of(part));
     };
     u32 group[kGroup];
     take_group(group, width, own(kQuads), own(kPairs), own(kLowBits));
@@ -367,23 +398,25 @@ KERNEL(kResidentBlocks) join(const GpuTask* tasks, u32 blocks_each, const bool* 
       for (int i = 1; i < kGroup; ++i) group[i] += group[i - 1];
       before = sum_before_in_row(group[kGroup - 1], share.place_in_row, task.bricks.line_bits);
     }
+    // Short indices wrap as they must in the top half of a word.
+    const u32 unused_bits = task.is_short() ? 16 : 0, scale = opaque(1 << unused_bits);
+    before = opaque(before * scale);
+    const auto scaled = [&](int i) { return group[i] * scale + before; };
 #pragma unroll
     for (int i = 0; i < kGroup; i += 4)
-      plane.own_group()[i / 4] = {group[i] + before, group[i + 1] + before, group[i + 2] + before,
-                                  group[i + 3] + before};
+      plane.own_group()[i / 4] = {scaled(i), scaled(i + 1), scaled(i + 2), scaled(i + 3)};
     __syncthreads();
 
-    Real* const first = Columns::first(task.field.values, brick, z);
-    const u32 across_rows = (task.axes & kAcrossRows) != 0;
-    const u32 across_planes = (task.axes & kAcrossPlanes) != 0;
-    const u32 unused_bits = task.is_short() ? 16 : 0;
+    const u32 has_above = opaque((task.axes & kAcrossRows) != 0);
+    const u32 has_behind = opaque((task.axes & kAcrossPlanes) != 0);
     u32 above = 0;
 #pragma unroll
     for (u32 line = 0; line < kLines; ++line) {
-      above = above * opaque(across_rows) + (plane.own_in(line) << unused_bits);
-      behind[line] = behind[line] * opaque(across_planes) + above;
-      const Real value = grid.value(i32(behind[line]) >> unused_bits);
-      if (share.lines >> line & 1) *moved(first, columns.offsets[line]) = value;
+      above = above * has_above + plane.own_in(line);
+      behind[line] = behind[line] * has_behind + above;
     }
+    target.for_each(z, share.lines, [&](u32 line, Real* to) {
+      *to = grid.value(i32(behind[line]) >> unused_bits);
+    });
   }
 }

@@ -149,9 +149,13 @@ survey(const SurveyTask* tasks, u32 blocks_each, SurveySums* results, Leaders* o
   if (hole_count > 0) note_holes(task.tile, walk, holes.own_word, sums);
 }
 
+__device__ __attribute__((noinline)) bool is_missing(const SurveyTask& task, Number number) {
+  return task.missing.includes<T>(number);
+}
+
 // Few of the survey's blocks lead, so a block here may look after several: up to half a team's
 // lanes.
-KERNEL(4)
+KERNEL(sizeof(T) < 8 ? 4 : 2)
 find_leaders(const SurveyTask* tasks, u32 blocks_each, u32 survey_blocks, const SurveySums* results,
              Leaders* of_blocks) {
   const u32 tile = blockIdx.x / blocks_each, first = blockIdx.x % blocks_each;
@@ -165,21 +169,32 @@ find_leaders(const SurveyTask* tasks, u32 blocks_each, u32 survey_blocks, const 
                           leaders_of(lane()).keys[0] >= threshold);
   if (!turns) return;
   const SurveyTask& task = own_task(tasks, blocks_each);
-  const NearMissing<T> missing(task.missing);
 #pragma unroll 1
   for (; turns; turns &= turns - 1) {
     const u32 turn = bit_length(turns & -turns) - 1;
     const Walk walk(task.tile, survey_blocks, block_of(turn));
+    const WordOf<T> last_wanted = WordOf<T>(from_lane(threshold, turn % 2));
+    // The values are read once, and few threads have any that may lead.
+    T values[kLanes];
+    Cursor<u32> cursor = walk.cursor(task.tile);
+#pragma unroll
+    for (u32 round = 0; round < kLanes; ++round)
+      values[round] = load_next<T>(cursor, walk.exists(round));
+    WordOf<T> keys[kLanes];
+    u32 leading = 0;
+#pragma unroll
+    for (u32 round = 0; round < kLanes; ++round) {
+      keys[round] = key_of(number_of(values[round]), turn % 2);
+      const bool may_lead = walk.exists(round) && keys[round] >= last_wanted;
+      if (RARELY(may_lead) && !is_missing(task, number_of(values[round]))) leading |= 1u << round;
+    }
     pick_leaders<WordOf<T>>(
         [&](auto take) {
-          Cursor<u32> cursor = walk.cursor(task.tile);
-          walk.rounds([&](u32, bool exists) { return load_next<T>(cursor, exists); },
-                      [&](T value, u32, bool exists, u32) {
-                        if (exists && !missing.includes(number_of(value)))
-                          take(key_of(number_of(value), turn % 2), 1);
-                      });
+          if (!leading) return;
+#pragma unroll
+          for (u32 round = 0; round < kLanes; ++round) take(keys[round], leading >> round & 1);
         },
-        WordOf<T>(from_lane(threshold, turn % 2)), leaders_of(turn));
+        last_wanted, leaders_of(turn));
   }
 }
 

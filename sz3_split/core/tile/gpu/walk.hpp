@@ -35,6 +35,7 @@ class Walk {
   // Of a block that is not idle.
   DEVICE u32 block_size() const { return lesser(size_ - block_first_, kBlockValues); }
 
+  DEVICE bool exists(u32 round) const { return first_ + round * kLanes < size_; }
   DEVICE u32 team_first() const { return team_first_; }
   DEVICE bool is_whole_team() const { return team_first_ + kLanes * kLanes <= size_; }
 

@@ -110,11 +110,12 @@ def test_rewrites_do_not_add_up(values, seed):
         written[plane] = held[plane] = values[plane] * random.normal()
 
 
+@pytest.mark.parametrize("effort", ["fast", "high"])
 @pytest.mark.parametrize("write_once", [False, True])
-def test_the_filter_and_the_zarr_codecs(write_once):
+def test_the_filter_and_the_zarr_codecs(write_once, effort):
     # The last is beyond float32, so that no value can reach it.
     options = {"error_bound": 1, "keep_value": [0, 0.3, 1e300], "write_once": write_once}
-    options["effort"] = "high"
+    options["effort"] = effort
     with h5py.File("f.h5", "w") as file:
         file.create_dataset("v", data=RAIN, chunks=SHAPE, **Filter(**options))
     with h5py.File("f.h5") as file:
@@ -140,18 +141,19 @@ def test_zarr_gets_the_keys_only_if_they_are_used():
         assert not {"keep_value", "effort"} & config.keys()
 
 
-def test_rules_keep_values_in_physical_units():
+@pytest.mark.parametrize("effort", ["fast", "high"])
+def test_rules_keep_values_in_physical_units(effort):
     packed = (WAVES * 20).astype("i2")
     with h5py.File("in.h5", "w") as file:
         file["pr"], file["T"], file["exact"] = RAIN, packed, WAVES
         file["T"].attrs.update(scale_factor=0.01, add_offset=273.0)
     rules = ["--var", "T:abs=0.5,keep=273.15", "--var", "exact:lossless", "--var", "*:abs=1"]
-    coding = ["--keep-value", "0", "--compressor", "spline", "--effort", "high"]
+    coding = ["--keep-value", "0", "--compressor", "spline", "--effort", effort]
     harness.succeed("compress", "-i", "in.h5", "-o", "c", *rules, *coding, "--verify")
     assert_kept(RAIN, sz3_split.decompress("c", dataset="pr"), [0])
     assert_kept(packed, sz3_split.decompress("c", dataset="T"), [15])
     facts = harness.succeed("info", "-i", "c", "--dataset", "T")
-    assert (facts["keep_values"], facts["effort"]) == ([15], "high")
+    assert (facts["keep_values"], facts["effort"]) == ([15], effort)
 
 
 def test_verify_notices_a_crossing_within_the_bound():
@@ -174,7 +176,7 @@ def test_verify_notices_a_crossing_within_the_bound():
             {"effort": "high", "compressor": "sz3"},
             "not go with compressor='sz3'; it needs compressor='spline'",
         ),
-        ({"effort": "most"}, "choose from default, high"),
+        ({"effort": "most"}, "choose from fast, default, high"),
     ],
 )
 def test_refusals(keywords, words):

@@ -257,10 +257,11 @@ def test_later_writes_add_no_error(shape, chunks):
     assert same_bits(values_in("out.h5"), np.concatenate([repacked, values[9:]]))
 
 
-def test_a_ratio_kept_values_and_effort():
+@pytest.mark.parametrize("effort", ["fast", "high"])
+def test_a_ratio_kept_values_and_effort(effort):
     values = np.maximum(smooth((9, 90, 100)) - 30, 0)
     write_hdf5(values, maxshape=(None, 90, 100))
-    words = ["--ratio", 10, "--keep-value", 0, "--effort", "high", "--verify"]
+    words = ["--ratio", 10, "--keep-value", 0, "--effort", effort, "--verify"]
     (row,) = harness.succeed("repack", "-i", "in.h5", "-o", "out.h5", *words)["arrays"]
     assert 10 <= row["raw_bytes"] / row["compressed_bytes"] <= 11.5
     with h5py.File("out.h5") as file:

@@ -23,7 +23,7 @@ HEADER = re.sub(r"/\*.*?\*/", "", (INCLUDE / "sz3_split.h").read_text(), flags=r
 FUNCTIONS = set(re.findall(r"(sz3_split_\w+)\(", HEADER))
 GROUPS = re.findall(r"^  GROUP\((\w+)\)", (SOURCES / "calls.c").read_text(), re.M)
 FILTER = ("-e", 0.1, "--error-mode", "pwrel", "--fill-value", -9999, "--fill-value", 1e20)
-FILTER += ("--effort", "high", "--keep-value", -9999)
+FILTER += ("--effort", "fast", "--keep-value", -9999)
 
 ARM = "aarch64-linux-gnu"
 FOR_ARM = [

@@ -162,7 +162,7 @@ def test_a_copy_with_the_same_filter_adds_no_error(options):
         ({"compression_opts": ()}, "malformed"),
         ({"compression_opts": (5, 0, 0, 0, 2**31)}, "malformed"),
         ({"compression_opts": (5, 0, 0, 0xBFF00000, 0)}, "finite number, 0 or more"),
-        ({"compression_opts": (5, 32, 0, 0, 0)}, "upgrade"),
+        ({"compression_opts": (5, 64, 0, 0, 0)}, "upgrade"),
         ({"compression_opts": (5, 16, 0, 0, 0)}, "upgrade"),
         ({"compression_opts": (8, 16, 0, 0, 0, 2**31 + 1, 0, 0)}, "upgrade"),
         ({"compression_opts": (6, 0, 0, 0, 0, 0)}, "upgrade"),

@@ -24,6 +24,9 @@ constexpr i64 kLongestNumber = 9;
 
 // An array of up to kUsualTile values is one tile. A reader takes tiles up to kLargestTile.
 constexpr i64 kUsualTile = 1 << 21, kLargestTile = 1 << 22;
+// At the fast effort a GPU would wait for what the host does for each tile. So tiles are as large
+// as can be, if that leaves so many for a host's threads.
+constexpr i64 kFewestLargeTiles = 16;
 // Each copy from a GPU is a wait, and so much holds the head and the sizes of 200 tiles.
 constexpr i64 kFetchedAtOnce = 2048;
 constexpr i64 kTilesAtOnce = 1024;
@@ -49,9 +52,9 @@ struct Grid {
   i64 count() const { return cells(0) * cells(1) * cells(2) * cells(3); }
 
   // Cubes compress best, and long rows are the quickest.
-  void cut() {
+  void cut(i64 most_values = kUsualTile) {
     const auto weight = [&](int axis) { return lengths[axis] * (axis == kRowAxis ? 1 : 4); };
-    while (tile_size() > kUsualTile) {
+    while (tile_size() > most_values) {
       int longest = 0;
       for (int a = 1; a < kAxes; ++a)
         if (weight(a) > weight(longest)) longest = a;
@@ -202,7 +205,7 @@ List<CodedTile> encode_on_threads(const Coder& coder, const List<Tile>& tiles, i
   return coded;
 }
 
-i64 encode_with(Device& device, const Array& array, i64 threads,
+i64 encode_with(Device& device, const Array& array, i64 threads, bool is_fast,
                 const std::function<Settings(const List<Tile>&)>& settings_for,
                 const std::function<u8*(i64)>& make_room) {
   if (array.size() == 0)
@@ -212,7 +215,7 @@ i64 encode_with(Device& device, const Array& array, i64 threads,
   const Folded folded(device, array);
   folded.load();
   Grid grid(folded.tile());
-  grid.cut();
+  grid.cut(is_fast && array.size() >= kFewestLargeTiles * kLargestTile ? kLargestTile : kUsualTile);
   const List<Tile> tiles = grid.tiles(0, grid.count());
   const Coder coder{settings_for(tiles), device, device, nullptr};
   List<Workspace> workspaces;
@@ -237,13 +240,14 @@ i64 encode_frame(Device& device, const Array& array, const sz3_split_options& op
   const auto settings_for = [&](const List<Tile>& tiles) {
     return settle(device, unsettled, goal, tiles, options.threads);
   };
-  return encode_with(device, array, options.threads, settings_for, make_room);
+  return encode_with(device, array, options.threads, options.fast_effort, settings_for, make_room);
 }
 
 i64 encode_frame(Device& device, const Array& array, const Settings& settings,
                  const std::function<u8*(i64)>& make_room) {
   return encode_with(
-      device, array, 1, [&](const List<Tile>&) { return settings; }, make_room);
+      device, array, 1, settings.effort == Effort::kFast,
+      [&](const List<Tile>&) { return settings; }, make_room);
 }
 
 Frame::Frame(Device& device, Bytes bytes, i64 threads)

@@ -112,13 +112,16 @@ class End {
 template <class IsApart>
 Cut deepest_cut(Type type, const Extremes& extremes, Cut least, IsApart is_apart) {
   const End low(type, extremes, true), high(type, extremes, false);
+  const bool is_whole = !is_float(type);
   Cut best = least;
   for (int i = least.low; i <= low.deepest(); ++i) {
     for (int j = least.high; j <= high.deepest() && i + j + 1 < int(extremes.size()); ++j) {
-      const double span = span_between(type, low.at(i).bits, high.at(j).bits);
+      if (i + j <= best.low + best.high) continue;
+      const double span = is_whole ? span_between(type, low.at(i).bits, high.at(j).bits)
+                                   : high.value(j) - low.value(i);
       const bool suits = (i == least.low || is_apart(low, i - 1, span)) &&
                          (j == least.high || is_apart(high, j - 1, span));
-      if (suits && i + j > best.low + best.high) best = {i, j};
+      if (suits) best = {i, j};
     }
   }
   return best;
@@ -163,8 +166,12 @@ Extremes extremes_of(Type type, const List<Survey>& surveys) {
       }
     }
   }
-  std::sort(all.begin(), all.end(), [=](const Extreme& one, const Extreme& other) {
-    return rank_of(type, one.bits) < rank_of(type, other.bits);
+  with_type(type, [&](auto like) {
+    const auto rank = [](const Extreme& one) {
+      return rank_of(from_bits<decltype(like)>(one.bits));
+    };
+    std::sort(all.begin(), all.end(),
+              [=](const Extreme& one, const Extreme& other) { return rank(one) < rank(other); });
   });
   Extremes distinct;
   distinct.reserve(all.size());

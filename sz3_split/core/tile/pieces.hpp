@@ -8,6 +8,9 @@
 
 class Pieces {
  public:
+  // Room for a usual payload's, so that they need not grow.
+  Pieces() { fields_.reserve(64), streams_.reserve(4); }
+
   // These four are a writer for Payload::transfer.
 
   void value(u64 bits, int width) {

@@ -113,7 +113,8 @@ static void bad_arguments(void) {
                                      {.keep_count = 1},
                                      {.keep_count = 11, .keep_values = values},
                                      {.threads = -1},
-                                     {.reserved[14] = 1}};
+                                     {.high_effort = 1, .fast_effort = 1},
+                                     {.reserved[13] = 1}};
   for (size_t i = 0; i < sizeof wrong / sizeof *wrong; ++i) CHECK(encode_with(wrong[i]) == bad);
 
   sz3_split_description held;
@@ -266,10 +267,11 @@ static void hdf5_parameters(void) {
                                           {.fill_count = 16, .fill_values = fills},
                                           {.keep_count = 1},
                                           {.keep_count = 9, .keep_values = fills},
+                                          {.high_effort = 1, .fast_effort = 1},
                                           {.reserved[0] = 1}};
   for (size_t i = 0; i < sizeof wrong / sizeof *wrong; ++i)
     CHECK(sz3_split_hdf5_parameters(words, 80, &wrong[i]) == SZ3_SPLIT_BAD_ARGUMENT);
-  const sz3_split_hdf5_options right = {0.1, SZ3_SPLIT_PWREL, 0, fills, 2, 1, 1, fills, 1, {0}};
+  const sz3_split_hdf5_options right = {0.1, SZ3_SPLIT_PWREL, 0, fills, 2, 1, 0, fills, 1, 1, {0}};
   const int64_t count = sz3_split_hdf5_parameters(words, SZ3_SPLIT_HDF5_MAX_PARAMETERS, &right);
   printf("%d", SZ3_SPLIT_HDF5_FILTER);
   for (int i = 0; i < count; ++i) printf(",%u", words[i]);

@@ -41,7 +41,7 @@ program calls
   if (maxval(abs(decoded - values)) > 0) error stop "rans"
 
   filter = sz3_split_hdf5_options(0.1d0, SZ3_SPLIT_PWREL, 0, c_loc(fills), 2, write_once=1, &
-                                  high_effort=1, keep_values=c_loc(fills), keep_count=1)
+                                  fast_effort=1, keep_values=c_loc(fills), keep_count=1)
   used = sz3_split_hdf5_parameters(parameters, size(parameters, kind=c_size_t), filter)
   print "(a)", sz3_split_version(), sz3_split_error_text(int(SZ3_SPLIT_TOO_SMALL, c_int64_t))
   print "(*(i0, :, ','))", SZ3_SPLIT_HDF5_FILTER, modulo(int(parameters(:used), c_int64_t), 2_c_int64_t**32)

@@ -33,13 +33,20 @@ KERNEL(5) checksums(const ChecksumTask* tasks, u32, u64* hashes) {
       products += keyed_product(word, keys[stripe + own]);
       plain += word;
     };
-    // The blocks at either end are read byte by byte, so that no load leaves the input.
-    if (first_stripe > 0 && first_stripe + kBlockStripes < stripes) {
+    if (first_stripe + kBlockStripes < stripes) {
 #pragma unroll
       for (int s = 0; s < kBlockStripes; ++s) add(load_anywhere(words + s * kStripeBytes), s);
-    } else {
-      for (int s = 0; s < kBlockStripes && first_stripe + s < stripes; ++s)
-        add(read(words + s * kStripeBytes), s);
+    } else if (first_stripe < stripes) {
+      // The last stripe is read byte by byte, so that no load leaves the input.
+      const int last = stripes - 1 - first_stripe;
+      u64 loaded[kBlockStripes - 1];
+#pragma unroll
+      for (int s = 0; s + 1 < kBlockStripes; ++s)
+        loaded[s] = s < last ? load_anywhere(words + s * kStripeBytes) : 0;
+      add(read(words + last * kStripeBytes), last);
+#pragma unroll
+      for (int s = 0; s + 1 < kBlockStripes; ++s)
+        if (s < last) add(loaded[s], s);
     }
     sums[own_block][own] = products + from_lane(plain, lane() ^ 1);
     __syncthreads();

@@ -57,6 +57,13 @@ struct Places {
     if (own == 0) pitch = view.strides[kRowAxis] / i64{sizeof(Real)};
   }
 
+  // The block's threads share out the cache lines of a plane, if its rows are dense.
+  DEVICE void prefetch_plane(i32 plane) const {
+    constexpr u32 kEach = 128 / sizeof(Real), kALine = kLine / kEach;
+    if (threadIdx.x < kLines * kALine && pitch == 1)
+      prefetch(planes[plane] + lines[threadIdx.x / kALine] + threadIdx.x % kALine * kEach);
+  }
+
   // Calls use(line, address) for this thread's column of the lines whose bits are set.
   template <class Use>
   DEVICE void for_each(i32 plane, u32 wanted, Use use) const {
@@ -236,6 +243,7 @@ KERNEL(kResidentBlocks) split(const GpuTask* tasks, u32 blocks_each, SplitSums* 
 #pragma unroll
     for (Real& value : values) value = grid.value(0);
     source.for_each(z, share.lines, [&](u32 line, const Real* from) { values[line] = *from; });
+    if (z + 1 < brick.planes && brick.rows == kLines) source.prefetch_plane(z + 1);
     const u32 has_above = (task.axes & kAcrossRows) != 0;
     const u32 has_behind = z > 0 && task.axes & kAcrossPlanes;
     if (RARELY(task.has_holes)) {
@@ -293,7 +301,7 @@ KERNEL(kResidentBlocks) split(const GpuTask* tasks, u32 blocks_each, SplitSums* 
 }
 
 // A width that cannot be makes the sizes too large for any part.
-KERNEL(4) count(const GpuTask* tasks, u32 blocks_each) {
+KERNEL(8) count(const GpuTask* tasks, u32 blocks_each) {
   const GpuTask& task = tasks[blockIdx.x / blocks_each];
   const u32 number = blockIdx.x % blocks_each;
   if (!is_ours(task) || number >= task.bricks.count()) return;
@@ -335,7 +343,7 @@ KERNEL(1) add_up(const GpuTask* tasks, u32 blocks_each, SplitSums* results, bool
   if (sound && threadIdx.x == 0) sound[blockIdx.x] = suits;
 }
 
-KERNEL(4) gather(const GpuTask* tasks, u32 blocks_each) {
+KERNEL(6) gather(const GpuTask* tasks, u32 blocks_each) {
   const GpuTask& task = tasks[blockIdx.x / blocks_each];
   const u32 number = blockIdx.x % blocks_each;
   if (!is_ours(task) || number >= task.bricks.count()) return;
@@ -388,6 +396,12 @@ KERNEL(kResidentBlocks) join(const GpuTask* tasks, u32 blocks_each, const bool* 
     const auto own = [&](int part) {
       return moved(parts[part], sizes[part] + PackedSizes{sums.before}.of(part));
     };
+    // The next plane's parts follow, and are about as long.
+    if (threadIdx.x % 8 == 0) {
+#pragma unroll
+      for (int part = 0; part < kParts; ++part)
+        prefetch(own(part) + PackedSizes{sums.total}.of(part));
+    }
     u32 group[kGroup];
     take_group(group, width, own(kQuads), own(kPairs), own(kLowBits));
 #pragma unroll

@@ -10,7 +10,7 @@ DEVICE void with_word(u32 width, Body body) {
 }
 
 // A block does each task.
-KERNEL(4) copy_bytes(const CopyBytesTask* tasks, u32) {
+KERNEL(6) copy_bytes(const CopyBytesTask* tasks, u32) {
   const CopyBytesTask task = tasks[blockIdx.x];
   copy_run(task.from.data, task.from.size, task.to);
 }

@@ -12,13 +12,13 @@ from sz3_split.cli import values
 from sz3_split.cli.console import duration, show, show_json, size
 from sz3_split.cli.parser import several
 from sz3_split.cli.running import run_job
-from sz3_split.options import COMPRESSOR, ERROR_BOUND, OF_INPUTS, OF_RULES, RATIO, SIZE
+from sz3_split.options import COMPRESSOR, EFFORT, ERROR_BOUND, OF_INPUTS, OF_RULES, RATIO, SIZE
 
 if TYPE_CHECKING:
     from sz3_split.commands.estimate import Row
 
 _LIBRARIES = {"sz3": "pysz", "zfp": "zfpy"}
-_COMMON = [option for option in OF_RULES if option not in (ERROR_BOUND, RATIO, COMPRESSOR)]
+_COMMON = [option for option in OF_RULES if option not in (ERROR_BOUND, RATIO, COMPRESSOR, EFFORT)]
 
 
 def bounds(text: str) -> list[float]:
@@ -33,8 +33,19 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add(coding, RATIO, **several(values.ratio, repeats=True))
     shared.add(coding, SIZE, repeats=True)
     shared.add(coding, COMPRESSOR, help="default: spline, and sz3 and zfp where they are installed")
+    shared.add(
+        coding, EFFORT, default=None, help="default: all three, unless --compressor is given"
+    )
     shared.add(coding, *_COMMON)
     shared.add_running_options(parser)
+
+
+def _codecs(options: argparse.Namespace) -> list[tuple[str, str]]:
+    """The compressors to try, each with an effort."""
+    if options.compressor or options.effort:
+        return [(options.compressor or "spline", options.effort or "default")]
+    installed = [name for name, module in _LIBRARIES.items() if importlib.util.find_spec(module)]
+    return [(name, "default") for name in installed] + [("spline", e) for e in choices.EFFORT_CODES]
 
 
 def _estimate(options: argparse.Namespace, **running: Any) -> list[Row]:
@@ -49,12 +60,10 @@ def _estimate(options: argparse.Namespace, **running: Any) -> list[Row]:
     )
     asked = [{"error_bound": bound} for part in options.error_bound or () for bound in part]
     asked += [{mode: n} for mode in choices.TARGET_MODES for n in getattr(options, mode) or ()]
-    installed = [name for name, module in _LIBRARIES.items() if importlib.util.find_spec(module)]
-    usual = ["spline"] if options.effort == "high" else [*installed, "spline"]
     requests = [
-        Request.of(**common, **own, compressor=name)
+        Request.of(**common, **own, compressor=name, effort=effort)
         for own in asked or [{}]
-        for name in ([options.compressor] if options.compressor else usual)
+        for name, effort in _codecs(options)
     ]
     return run(
         lambda executor: estimate(executor, options.input, requests, hints),
@@ -72,11 +81,12 @@ def _report(options: argparse.Namespace, rows: list[Row]) -> None:
     if options.json:
         show_json([vars(row) for row in rows])
         return
-    table = [("bound", "compressor", "ratio", "size", "PSNR", "compress", "decompress")]
+    table = [("bound", "compressor", "effort", "ratio", "size", "PSNR", "compress", "decompress")]
     table += [
         (
             f"{_bound_of(row):g}",
             row.compressor,
+            row.effort if row.compressor == "spline" else "",
             f"{row.ratio:.2f}",
             size(row.compressed_bytes),
             f"{row.psnr:.1f} dB",

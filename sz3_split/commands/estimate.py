@@ -1,6 +1,7 @@
 """Predicts what `compress` would give, from a sample of the volume."""
 
 import functools
+import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ _BITS_THAT_HIDE_CUTS = 1.5
 @dataclass(frozen=True)
 class Row:
     compressor: str
+    effort: str
     error_mode: str
     error_bound: float
     """As given, in the error mode, which may be ratio or size."""
@@ -61,7 +63,6 @@ class _Trial(NamedTuple):
 
 
 def _try(coder: TileCoder, block: Array) -> _Trial:
-    coder.load()
     start = time.thread_time()
     (payload,) = coder.encode([block])
     middle = time.thread_time()
@@ -71,12 +72,16 @@ def _try(coder: TileCoder, block: Array) -> _Trial:
     return _Trial(payload.size, middle - start, end - middle, quality)
 
 
-def _try_all(coders: Sequence[TileCoder], block: Array) -> list[_Trial]:
-    return [_try(coder, block) for coder in coders]
+def _try_all(coders: Sequence[TileCoder], warm: set[int], block: Array) -> list[_Trial]:
+    """A thread's first trials would also time the faults of its fresh memory, so they run twice."""
+    for _ in range(1 if threading.get_ident() in warm else 2):
+        trials = [_try(coder, block) for coder in coders]
+    warm.add(threading.get_ident())
+    return trials
 
 
 def estimate(executor: Executor, src: Any, requests: Sequence[Request], hints: Hints) -> list[Row]:
-    """The requests differ only in their compressor, and their bound or target."""
+    """The requests differ only in their compressor, their effort, and their bound or target."""
     with opened_source(src, hints) as source:
         if 0 in (shape := source.layout.shape):
             raise UsageError(f"{source.name} has the shape {shape}, and so no values to try")
@@ -96,7 +101,8 @@ def estimate(executor: Executor, src: Any, requests: Sequence[Request], hints: H
 def _try_sample(sample: Sample, coders: list[TileCoder]) -> list[_Trial]:
     """The sample's total for each coder."""
     holds_gil = any(coder.holds_gil for coder in coders)
-    columns = list(zip(*sample.each(functools.partial(_try_all, coders), holds_gil), strict=True))
+    rows = sample.each(functools.partial(_try_all, coders, set()), holds_gil)
+    columns = list(zip(*rows, strict=True))
     totals = [functools.reduce(_Trial.merged, trials) for trials in columns]
     biased = {
         number: (coders[number], [trial.size for trial in columns[number]])
@@ -117,6 +123,7 @@ def _scale_up(trial: _Trial, share: float, header: Header) -> Row:
     )
     return Row(
         volume.settings.compressor,
+        volume.settings.effort,
         *volume.asked,
         volume.settings.bound,
         file_size(volume.layout) / size,

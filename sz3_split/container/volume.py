@@ -10,7 +10,14 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from sz3_split.arrays import dtype_named, with_other_signedness
-from sz3_split.choices import EFFORT_CODES, EFFORTS_BY_CODE, MODE_CODES, MODES_BY_CODE, TYPE_CODES, TYPES_BY_CODE
+from sz3_split.choices import (
+    EFFORT_CODES,
+    EFFORTS_BY_CODE,
+    MODE_CODES,
+    MODES_BY_CODE,
+    TYPE_CODES,
+    TYPES_BY_CODE,
+)
 from sz3_split.codec_table import CODECS
 from sz3_split.errors import Error
 from sz3_split.plan import Plan

@@ -40,4 +40,4 @@ def test_only_sz3_is_refused(volume):
 
 def test_estimate_tries_the_codecs_that_are_installed(volume):
     done = without_pysz("estimate", *RAW, "-e", 0.01, "--json")
-    assert [row["compressor"] for row in json.loads(done.stdout)] == ["zfp", "spline"]
+    assert [row["compressor"] for row in json.loads(done.stdout)] == ["zfp", *["spline"] * 3]

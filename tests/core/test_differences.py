@@ -17,7 +17,7 @@ from reference import frame as reference
 from reference import spline_differences
 from support import ALL_TYPES, assert_kept, assert_promises, same_bits, smooth
 from support.core import on_every_instruction_set
-from support.differences import AXES, DIFFERENCES
+from support.differences import AXES, BUSY_WALK, DIFFERENCES
 from support.frames import FRAME_INPUTS, field_of, rain
 from support.special_values import MARKERS, SKEWED
 
@@ -78,6 +78,38 @@ def test_every_type_in_every_mode(dtype):
     decoded = fast(values, 40, error_mode="psnr", fill_value=77)[1].astype("c16")[values != 77]
     width = max(np.ptp(wanted.real), np.ptp(wanted.imag))
     assert np.sqrt(np.mean(abs(decoded - wanted) ** 2)) <= width / 100
+
+
+@pytest.mark.parametrize("dtype", ["i2", "f2", "f4", "f8"])
+@pytest.mark.parametrize("marker", [0, 1, 35, 42, 43])
+def test_no_point_of_the_grid_gives_a_marker(dtype, marker):
+    values = (smooth((5, 30, 40)) - 40).astype(dtype)
+    values[1, 5:9] = marker
+    # For integers the step is 7, so that 1 + 7n is a point once 0 is a marker too.
+    frame, decoded = fast(values, 3.5, fill_value=[0, marker])
+    assert_promises(values, decoded, 3.5, fills=[0, marker])
+    assert forms_in(frame)
+
+
+def test_the_grid_moves_to_keep_the_mean():
+    values, bound = SKEWED["drizzle"]
+    frame, decoded = fast(values, bound)
+    assert_promises(values, decoded, bound)
+    (form,), (flags,) = forms_in(frame), reference.decode(frame)[1]
+    assert form.step > 1.99 * bound
+    assert not flags & 1024
+
+
+def test_the_default_effort_takes_the_form_for_a_busy_walk():
+    for effort, count in (("default", 1), ("high", 0)):
+        frame = encode(BUSY_WALK, error_bound=2, effort=effort)
+        assert_promises(BUSY_WALK, decode(frame), 2)
+        assert len(forms_in(frame)) == count
+    # A kept value calls for the guard, which must see what the winner decodes to.
+    kept = float(np.median(BUSY_WALK).round())
+    frame = encode(BUSY_WALK, error_bound=2, keep_value=kept)
+    assert_kept(BUSY_WALK, decode(frame), [kept])
+    assert forms_in(frame)
 
 
 def test_kept_values_are_not_crossed():

@@ -71,8 +71,19 @@ def test_in_every_error_mode(compressor, coding):
     assert_mean(values, sz3_split.decompress("c"))
 
 
-def test_a_preview_has_the_shift_too():
-    values, bound = SKEWED["drizzle"]
+def test_a_fraction_of_a_count_is_shifted_without_storing_the_noise():
+    values = np.random.default_rng(0).poisson(3, (300, 400)).astype("i4")
+    values[::40, ::40] = 400 + values[::40, ::40] * np.arange(10)
+    for effort in ("fast", "default"):
+        frame = encode(values, error_bound=5, effort=effort)
+        assert_promises(values, decode(frame), 5)
+        assert same_bits(reference.decode(frame)[0], decode(frame))
+        assert len(frame) < len(encode(values, error_bound=0)) / 2
+
+
+@pytest.mark.parametrize("name", ["drizzle", "counts"])
+def test_a_preview_has_the_shift_too(name):
+    values, bound = SKEWED[name]
     sz3_split.compress(values, "c", error_bound=bound)
     with sz3_split.open("c") as array:
         assert same_bits(array[::2, ::4, ::4], sz3_split.decompress("c")[::2, ::4, ::4])

@@ -15,7 +15,7 @@ from sz3_split.requests.request import Request
 from reference import frame as reference
 from support import ALL_TYPES, harness, programs, same_bits, smooth
 from support.core import checksums
-from support.differences import DIFFERENCES
+from support.differences import BUSY_WALK, DIFFERENCES
 from support.frames import FRAME_INPUTS, field_of, rain
 from support.gpu import needs_gpu, skip_if_slow
 from support.special_values import MARKERS, SKEWED
@@ -34,6 +34,11 @@ def test_every_way_through_the_difference_form(cupy, name):
     values, bound = DIFFERENCES[name]
     skip_if_slow(cupy, values.dtype)
     check_against_cpu(cupy, values, error_bound=bound, effort="fast")
+
+
+@pytest.mark.parametrize("keywords", [{}, {"keep_value": 9000}], ids=str)
+def test_the_default_effort_chooses_the_cpus_form(cupy, keywords):
+    check_against_cpu(cupy, BUSY_WALK, error_bound=2, **keywords)
 
 
 def test_a_forged_difference_form_has_the_cpus_outcome(cupy):

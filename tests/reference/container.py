@@ -74,6 +74,20 @@ def exponential(w, dtype):
     return nearest(p * 2**h * 2 ** (k - h), dtype, positive=True)
 
 
+def short_exponential(w, dtype):
+    per_ln_2, high, low = (
+        np.float32(float.fromhex(text))
+        for text in ("0x1.715476p0", "0x1.62e4p-1", "0x1.7f7d1cp-20")
+    )
+    x = np.clip(w, -80, 80)
+    k = np.rint(x * per_ln_2)
+    r = x - k * high - k * low
+    p = np.float32(1 / math.factorial(6))
+    for n in range(5, -1, -1):
+        p = p * r + np.float32(1 / math.factorial(n))
+    return nearest(np.ldexp(p.astype("f8"), k.astype("i4")), dtype, positive=True)
+
+
 def nearest(numbers, dtype, positive=False):
     if dtype.kind not in "iu":
         limits = ml_dtypes.finfo(dtype)
@@ -150,13 +164,13 @@ def tile(payload, compressor, shape, dtype):
         span = (greatest - least) >> dropped
         w = codec(compressor, body, shape, np.dtype("i4" if span <= 2**21 else "i8"), (0, span))
         if shift is not None:
-            w = w + math.floor(shift) + (w >= math.ceil((1 - shift % 1) * (span + 1)))
+            turns = np.arange(w.size, dtype="u4").reshape(w.shape) * np.uint32(0x9E3779B9)
+            w = w + math.floor(shift) + (turns < min(math.floor(shift % 1 * 2**32), 2**32 - 1))
         whole = np.clip(w, 0, span).astype(object)
         values = (least + (whole << dropped)).astype(dtype)
     elif kind in (2, 3):
-        values = exponential(
-            shifted(codec(compressor, body, shape, np.dtype(TYPES[kind - 2]))), dtype
-        )
+        w = shifted(codec(compressor, body, shape, np.dtype(TYPES[kind - 2])))
+        values = (short_exponential if flags & 4096 else exponential)(w, dtype)
         values[signs] = -values[signs]
     elif kind == 6:
         ends = None if limits is None else limits - offset

@@ -26,6 +26,10 @@ def _with_land(values):
     return np.where(np.sin(y / 3) + np.sin(x / 9) + z / 20 > 0.9, np.nan, values).astype("f4")
 
 
+# Mostly level, but with too many jumps for the flat form to be quick.
+_JUMPS = np.where(np.random.default_rng(1).random(60_000) < 0.1, 8, 0.3)
+BUSY_WALK = (np.random.default_rng(2).normal(0, _JUMPS).cumsum() + 9000).astype("f4")
+
 # By the sum that a payload stores for them.
 AXES = {
     number: (walk((18, 19, 35), [2 - bit for bit in range(3) if number >> bit & 1]) + 0.01, 0.01)

@@ -28,7 +28,6 @@ from sz3_split.views.runs import read_run
 
 from support import (
     COMPRESS,
-    LOSSY,
     RAW,
     flip,
     harness,
@@ -184,10 +183,13 @@ def test_a_slice_holds_the_right_values(volume, monkeypatch):
 
 def test_estimate_of_a_small_volume_is_exact(volume):
     rows = harness.succeed("estimate", *RAW, "-e", 0.1, "1e-2,1D-3", "--depth", 4, "-t", 2)
-    pairs = [(bound, name) for bound in (0.1, 0.01, 0.001) for name in LOSSY]
-    assert [(row["error_bound"], row["compressor"]) for row in rows] == pairs
-    for row, (bound, name) in zip(rows, pairs, strict=True):
-        summary = sz3_split.compress(volume, "c", error_bound=bound, compressor=name, depth=4)
+    codecs = [("sz3", "default"), ("zfp", "default")]
+    codecs += [("spline", effort) for effort in ("fast", "default", "high")]
+    tried = [(bound, *codec) for bound in (0.1, 0.01, 0.001) for codec in codecs]
+    assert [(row["error_bound"], row["compressor"], row["effort"]) for row in rows] == tried
+    for row, (bound, name, effort) in zip(rows, tried, strict=True):
+        coding = {"error_bound": bound, "compressor": name, "effort": effort}
+        summary = sz3_split.compress(volume, "c", **coding, depth=4)
         assert row["ratio"] == summary.ratio
         assert row["psnr"] == pytest.approx(sz3_split.verify("c", volume).psnr)
 

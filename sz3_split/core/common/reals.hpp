@@ -105,6 +105,30 @@ INLINE bool any_lane(Mask mask) {
 #endif
 }
 
+// Bit l is set if lane l is, in a mask that fills a vector.
+template <class Mask>
+INLINE u64 lane_bits(Mask mask) {
+  constexpr int kWidth = sizeof(mask[0]);
+#if defined(__AVX512F__)
+  const __m512i all = __m512i(mask);
+  return kWidth == 8   ? _mm512_movepi64_mask(all)
+         : kWidth == 4 ? _mm512_movepi32_mask(all)
+         : kWidth == 2 ? _mm512_movepi16_mask(all)
+                       : _mm512_movepi8_mask(all);
+#elif defined(__AVX2__)
+  const __m256i all = __m256i(mask);
+  const __m128i halves[] = {_mm256_castsi256_si128(all), _mm256_extracti128_si256(all, 1)};
+  return u32(kWidth == 8   ? _mm256_movemask_pd(__m256d(all))
+             : kWidth == 4 ? _mm256_movemask_ps(__m256(all))
+             : kWidth == 2 ? _mm_movemask_epi8(_mm_packs_epi16(halves[0], halves[1]))
+                           : _mm256_movemask_epi8(all));
+#else
+  u64 bits = 0;
+  for (int lane = 0; lane < kVectorBytes / kWidth; ++lane) bits |= u64(mask[lane] & 1) << lane;
+  return bits;
+#endif
+}
+
 // Writes exactly `count` values. Unlike memcpy, it costs nothing to start.
 template <class Real>
 INLINE void copy_exactly(const Real* from, int count, Real* to) {

@@ -9,6 +9,7 @@
 #define OUT_OF_LINE __device__ __attribute__((noinline))
 #define INLINED
 #define UNROLLED _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
 
 template <class To, class From>
 SHARED To bit_cast(From value) {
@@ -32,6 +33,7 @@ SHARED double absolute(double value) { return fabs(value); }
 #define SHARED INLINE
 #define OUT_OF_LINE
 #define UNROLLED _Pragma("GCC unroll 32")
+#define ROLLED
 
 template <class T>
 SHARED T lesser(T a, T b) {

@@ -113,37 +113,66 @@ std::optional<spline::differences::Task> grid_task_for(Type type, const BodyToEn
   const Transform& transform = body.transform;
   if (transform.kind == Kind::kLog32 || transform.kind == Kind::kLog64)
     return grid_task(task, body.work.low, body.work.high, 0);
-  const double zero =
-      transform.kind == Kind::kIntegers ? -to_double(type, transform.low) : -transform.offset;
-  return grid_task(task, task.field.low, task.field.high, zero);
+  const double offset =
+      transform.kind == Kind::kIntegers ? to_double(type, transform.low) : transform.offset;
+  return grid_task(task, task.field.low, task.field.high, body.background - offset);
 }
 
-// The fast effort takes the difference form wherever a grid can keep the bound.
-List<CodedBody> encode_with_spline(const Coder& coder, Type type, const List<BodyToEncode>& bodies,
-                                   const List<spline::EncodeTask>& tasks, Workspace& workspace) {
+// Codes some tasks in the difference form, where a grid can keep their bound.
+template <class IsWanted>
+List<std::optional<CodedBody>> try_differences(Device& device, Type type,
+                                               const List<BodyToEncode>& bodies,
+                                               const List<spline::EncodeTask>& tasks,
+                                               IsWanted is_wanted, Workspace& workspace) {
+  List<std::optional<CodedBody>> coded(tasks.size());
   List<DifferencesToEncode> on_grids;
-  List<spline::EncodeTask> others;
-  List<bool> has_grid;
+  List<size_t> owners;
   for (size_t i = 0; i < tasks.size(); ++i) {
-    const bool is_fast = coder.settings.effort == Effort::kFast;
-    const auto on_grid = is_fast ? grid_task_for(type, bodies[i], tasks[i]) : std::nullopt;
-    on_grid ? on_grids.push_back({*on_grid, bodies[i].work.error_allowance})
-            : others.push_back(tasks[i]);
-    has_grid.push_back(on_grid.has_value());
+    const auto task = is_wanted(i) ? grid_task_for(type, bodies[i], tasks[i]) : std::nullopt;
+    if (!task) continue;
+    on_grids.push_back({*task, bodies[i].work.error_allowance});
+    owners.push_back(i);
   }
-  const List<CodedBody> differences = encode_differences(coder.device, on_grids, workspace);
-  const List<spline::Stream> streams = encode_spline(coder.device, others, workspace);
-  auto next_differences = differences.begin();
-  auto next_stream = streams.begin();
-  return each(has_grid, [&](bool is_on_grid) {
-    if (is_on_grid) return *next_differences++;
-    const spline::Stream& stream = *next_stream++;
-    return CodedBody{stream, stream.errors};
-  });
+  if (owners.empty()) return coded;
+  const List<CodedBody> found = encode_differences(device, on_grids, workspace);
+  for (size_t i = 0; i < found.size(); ++i) coded[owners[i]] = found[i];
+  return coded;
 }
 
-// The tiles as rANS takes them, and the copies between those that are not dense and their
-// stand-ins.
+// The fast effort takes the difference form wherever it can, and the default where that wins.
+List<CodedBody> encode_with_spline(const Coder& coder, Type type, const List<BodyToEncode>& bodies,
+                                   List<spline::EncodeTask> tasks, Workspace& workspace) {
+  Device& device = coder.device;
+  const auto is_fast = [&](size_t) { return coder.settings.effort == Effort::kFast; };
+  auto coded = try_differences(device, type, bodies, tasks, is_fast, workspace);
+
+  const auto left = those(tasks, [&](const auto& one) { return !coded[&one - tasks.data()]; });
+  const List<spline::Stream> streams =
+      encode_spline(device, each(left, [](auto* task) { return *task; }), workspace);
+  List<bool> has_rival(tasks.size());
+  for (size_t i = 0; i < left.size(); ++i) {
+    coded[left[i] - tasks.data()] = CodedBody{streams[i], streams[i].errors};
+    has_rival[left[i] - tasks.data()] = streams[i].suits_differences;
+  }
+
+  // A rival may lose, and so must leave the restored values alone until it has won.
+  List<spline::EncodeTask> trials = tasks;
+  for (spline::EncodeTask& trial : trials) trial.restored = nullptr;
+  const auto rivals = try_differences(
+      device, type, bodies, trials, [&](size_t i) -> bool { return has_rival[i]; }, workspace);
+  List<DifferencesToDecode> restored;
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    if (!rivals[i] || rivals[i]->size() >= coded[i]->size()) continue;
+    coded[i] = rivals[i];
+    if (tasks[i].restored)
+      restored.push_back({tasks[i].restored_field(), *coded[i]->differences, coded[i]->stream});
+  }
+  if (!restored.empty()) decode_differences(device, restored);
+  return each(coded, [](const auto& body) { return *body; });
+}
+
+// The tiles as rANS takes them, and the copies between those that
+// are not dense and their stand-ins.
 struct DenseTiles {
   List<rans::Task> tasks;
   List<CopyTask> copies;  // To the stand-ins.
@@ -172,6 +201,7 @@ Transform transform_of(Type type, const Payload& payload) {
                       payload.span,
                       payload.step,
                       payload.has(Payload::kLogarithmicGrid),
+                      payload.has(Payload::kShortExponential),
                       payload.has(Payload::kShift) ? payload.shift : -0.0};
   if (kind == Kind::kIntegers) {
     const u64 span = rank_of(type, payload.high) - rank_of(type, payload.low);
@@ -201,6 +231,23 @@ bool keeps_bound(Compressor compressor, const Transform& transform, const Work& 
   // SZ3 checks each value itself, which is sound while nothing overflows or underflows.
   const double limit = transform.is_wide ? 0x1p1000 : 0x1p104;
   return is_whole(transform) || (work.bound > 1 / limit && std::max(-work.low, work.high) < limit);
+}
+
+bool can_give(Type type, const Transform& transform, const CodedDifferences& coded, u64 bits) {
+  return with_type(type, [&](auto like) {
+    using T = decltype(like);
+    const T wanted = from_bits<T>(bits);
+    bool gives = false;
+    with_mapping<T>(transform, [&](auto mapping) {
+      using Real = typename decltype(mapping)::Real;
+      const spline::Grid<Real> grid(coded.step, coded.origin, field_of(type, transform, {}));
+      const i32 nearest = grid.index_of(mapping.to_work(wanted));
+      for (const i32 index : {nearest - 1, nearest, nearest + 1})
+        gives |= number_of(mapping.from_work(grid.value(index), to_double(type, bits) < 0, 0)) ==
+                 number_of(wanted);
+    });
+    return gives;
+  });
 }
 
 List<CodedBody> encode_bodies(const Coder& coder, Type type, const List<BodyToEncode>& bodies,
@@ -263,7 +310,8 @@ void decode_bodies(const Coder& coder, Type type, const List<BodyToDecode>& bodi
     spline::DecodeTask task{
         field_of(type, body.transform, view), body.stream, version, {1, 1, 1, 1}};
     // The signs are those of all the values.
-    if (!body.signs) std::copy_n(body.tile.steps, kAxes, task.steps);
+    if (!body.signs && !heeds_places(body.transform))
+      std::copy_n(body.tile.steps, kAxes, task.steps);
     if (!gives_final_values(coder, type, body.transform) || !suits_spline(view, width)) {
       View work = task.field.values = dense_like(view, width, scratch);
       if (const View wanted = work.every(task.steps); wanted.size() < work.size())

@@ -29,6 +29,7 @@ struct BodyToEncode {
   bool holes_are_nan;
   u64* signs;    // To be written. May be null.
   u8* restored;  // Unless this is null, it gets the floats that the codec will decode, densely.
+  double background;  // The difference form lays its grid through this value, if it can.
 };
 
 struct CodedBody {
@@ -58,6 +59,10 @@ struct BodyToDecode {
 
 // Whether a codec's own check is sound for this work, so that it needs no guard.
 bool keeps_bound(Compressor compressor, const Transform& transform, const Work& work);
+
+// Whether a point of the difference form's grid returns as this value of the tile's range. The
+// transform has no shift.
+bool can_give(Type type, const Transform& transform, const CodedDifferences& coded, u64 bits);
 
 // The tiles' type is `type`, which is not complex. Streams are left in the workspace.
 List<CodedBody> encode_bodies(const Coder& coder, Type type, const List<BodyToEncode>& bodies,

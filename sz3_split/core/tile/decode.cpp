@@ -14,6 +14,7 @@ bool suits(const Payload& payload, Type type) {
   const bool is_grid = payload.kind() == Kind::kGrid;
   if (payload.flags >= Payload::kFirstUnknownFlag || payload.marker_count > Payload::kMostMarkers ||
       (payload.has(Payload::kLogarithmicGrid) && !is_grid) ||
+      (payload.has(Payload::kShortExponential) && payload.kind() != Kind::kLog32) ||
       (payload.has(Payload::kShift) &&
        (payload.has(Payload::kLogarithmicGrid) || !payload.uses_codec())) ||
       !(absolute(payload.shift) <= Traits<double>::kLargest))

@@ -64,16 +64,21 @@ class OriginSearch {
   }
 
   bool is_over() const { return is_over_; }
-  bool has_found() const { return has_found_; }
-
-  // The task has the origin to try next, and in the end the one that was found.
+  // The task has the origin to try next.
   DifferencesToEncode& task() const { return task_; }
+
+  // Where none keeps the mean, as among whole numbers, the best leaves the least for a shift.
+  std::optional<double> better_origin() const {
+    if (best_.move == 0) return {};
+    return best_origin_;
+  }
 
   void record(i64 errors) {
     const Point own{task_.origin - first_, double(errors)};
-    has_found_ = absolute(own.errors) <= task_.error_allowance;
+    if (absolute(own.errors) < absolute(best_.errors)) best_ = own, best_origin_ = task_.origin;
     (own.errors < 0 ? below_ : above_) = own;
-    is_over_ = has_found_ || ++tries_ > kMostTries || !move_to(next_after(own));
+    is_over_ = absolute(own.errors) <= task_.error_allowance || ++tries_ > kMostTries ||
+               !move_to(next_after(own));
   }
 
  private:
@@ -115,11 +120,13 @@ class OriginSearch {
   DifferencesToEncode& task_;
   const double first_;
   std::optional<Point> below_, above_;
+  Point best_{0, __builtin_inf()};
+  double best_origin_;
   int tries_ = 0;
-  bool is_over_, has_found_;
+  bool is_over_;
 };
 
-// Splits again those tiles whose mean has moved too far, if another origin keeps it.
+// Splits again those tiles whose mean has moved too far, if another origin does better.
 void cancel_errors(Device& device, List<DifferencesToEncode>& tasks, List<Split>& splits,
                    Workspace& scratch, Workspace& kept) {
   List<DifferencesToEncode> trials;
@@ -140,16 +147,17 @@ void cancel_errors(Device& device, List<DifferencesToEncode>& tasks, List<Split>
         each(open, [](OriginSearch* one) { return Task(one->task()); }), scratch, scratch);
     for (size_t i = 0; i < open.size(); ++i) open[i]->record(found[i].errors);
   }
-  const auto moved = those(searches, [](const OriginSearch& one) { return one.has_found(); });
-  const auto owner_of = [&](OriginSearch* search) { return owners[search - searches.data()]; };
-  const List<Split> again = device.split_differences(each(moved,
-                                                          [&](OriginSearch* search) {
-                                                            tasks[owner_of(search)].origin =
-                                                                search->task().origin;
-                                                            return Task(tasks[owner_of(search)]);
-                                                          }),
-                                                     scratch, kept);
-  for (size_t i = 0; i < moved.size(); ++i) splits[owner_of(moved[i])] = again[i];
+  List<Task> moved;
+  List<Split*> places;
+  for (size_t i = 0; i < searches.size(); ++i) {
+    const std::optional<double> origin = searches[i].better_origin();
+    if (!origin) continue;
+    tasks[owners[i]].origin = *origin;
+    moved.push_back(tasks[owners[i]]);
+    places.push_back(&splits[owners[i]]);
+  }
+  const List<Split> again = device.split_differences(moved, scratch, kept);
+  for (size_t i = 0; i < again.size(); ++i) *places[i] = again[i];
 }
 
 rans::Task symbols(Bytes plain, Bytes stream = {}) {

@@ -201,9 +201,10 @@ class BatchEncoder {
 
   // Tries the lossless coder wherever it might win, and keeps the smaller.
   void try_lossless() {
+    const double likely_share = settings_.effort == Effort::kFast ? 0.75 : 0.5;
     const auto drafts = those(drafts_, [&](const Draft& one) {
       return one.payload.kind() == Kind::kLossless || settings_.bound == 0 ||
-             2 * size_of(one.payload) > one.tile.view.size() * width_of(type_);
+             size_of(one.payload) > likely_share * one.tile.view.size() * width_of(type_);
     });
     const List<Bytes> streams = encode_lossless(
         device_, type_, each(drafts, [](Draft* one) { return one->tile.view; }), workspace_);

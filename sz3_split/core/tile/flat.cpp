@@ -8,12 +8,26 @@
 namespace {
 
 using namespace spline::flat;
+using spline::Stream;
 
 // A close race is between ragged events, which take more bits than their costs say.
 constexpr i64 kCostAByte = 7;
 
 // A GPU gives each segment one thread, and each costs some 50 bytes while its model learns.
 constexpr i64 kBitsASegment = 32 << 10;
+
+// Events are slow. At the default effort they may take about as long as interpolation did, and
+// longer only if they halve the stream.
+constexpr i64 kValuesABit = 16, kFreeBits = 4096;
+
+// Whether events of this cost promise a smaller stream, and are few enough.
+bool is_worth_it(const Task& task, i64 cost, Stream& to_beat) {
+  if (cost >= kCostAByte * to_beat.size) return false;
+  const bool is_busy = cost > task.view().size() / kValuesABit + kFreeBits;
+  to_beat.suits_differences =
+      is_busy && !task.task.style.high_effort && 2 * cost > kCostAByte * to_beat.size;
+  return !to_beat.suits_differences;
+}
 
 Task task_for(spline::EncodeTask task) {
   task.field.values = task.field.arranged();
@@ -48,7 +62,7 @@ void sift(Device& device, List<Trial>& trials, Stage stage, GoesOn goes_on) {
   List<Trial> left;
   for (size_t i = 0; i < trials.size(); ++i) {
     if (stage == Stage::kTally) trials[i].errors = outcomes[i].errors;
-    if (outcomes[i].faults == 0 && goes_on(trials[i].task, outcomes[i], trials[i].stream->size))
+    if (outcomes[i].faults == 0 && goes_on(trials[i].task, outcomes[i], *trials[i].stream))
       left.push_back(trials[i]);
   }
   trials = left;
@@ -64,27 +78,27 @@ List<spline::Stream> encode_spline(Device& device, const List<spline::EncodeTask
     if (streams[i].is_level && tasks[i].step == 0)
       trials.push_back({task_for(tasks[i]), &tasks[i], &streams[i], 0});
   Workspace scratch(device.memory());
-  sift(device, trials, Stage::kSample, [&](Task& task, const Outcome& found, i64 to_beat) {
+  sift(device, trials, Stage::kSample, [&](Task& task, const Outcome& found, Stream& to_beat) {
     // A few samples that have hit a clump say little of its cost.
     const bool is_mostly_flat = 8 * i64(found.busy_pieces) <= task.samples();
     const i64 cost = *std::min_element(found.costs, found.costs + spline::kAxisSets) *
                      (task.pieces() / task.samples());
-    if (!is_mostly_flat && cost >= kCostAByte * to_beat) return false;
+    if (!is_mostly_flat && !is_worth_it(task, cost, to_beat)) return false;
     task.marks = scratch.take<u32>(spline::kAxisSets * task.pieces());
     return true;
   });
-  sift(device, trials, Stage::kTally, [&](Task& task, const Outcome& found, i64 to_beat) {
+  sift(device, trials, Stage::kTally, [&](Task& task, const Outcome& found, Stream& to_beat) {
     task.choice = std::min_element(found.costs, found.costs + spline::kAxisSets) - found.costs;
     const i64 cost = found.costs[task.choice];
-    if (cost >= kCostAByte * to_beat) return false;
+    if (!is_worth_it(task, cost, to_beat)) return false;
     task.segments = std::min<i64>({cost / kBitsASegment + 1, kMostSegments, task.rows()});
-    task.room_each = std::min(to_beat + 16, kLargestSegment) / 8 * 8;
+    task.room_each = std::min(to_beat.size + 16, kLargestSegment) / 8 * 8;
     task.room = scratch.take(task.segments * task.room_each);
     return true;
   });
-  sift(device, trials, Stage::kWrite, [&](Task& task, const Outcome& found, i64 to_beat) {
+  sift(device, trials, Stage::kWrite, [&](Task& task, const Outcome& found, Stream& to_beat) {
     const i64 size = (task.head_size() + 2 * (task.segments - 1) + found.size) | 1;
-    if (size >= to_beat) return false;
+    if (size >= to_beat.size) return false;
     task.stream = {workspace.take(size), size};
     return true;
   });

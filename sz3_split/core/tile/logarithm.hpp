@@ -38,13 +38,14 @@ SHARED constexpr double factorial(int n) {
   return product;
 }
 
-template <int kFrom>
-SHARED double taylor_series(double r) {
-  constexpr double kCoefficient = 1 / factorial(kFrom);
-  if constexpr (kFrom == 13) {
+// Of exp(r), from the term with the power kFrom, as if that were the first.
+template <int kFrom, int kTo, class Real>
+SHARED Real taylor_series(Real r) {
+  constexpr Real kCoefficient = Real(1 / factorial(kFrom));
+  if constexpr (kFrom == kTo) {
     return kCoefficient;
   } else {
-    return taylor_series<kFrom + 1>(r) * r + kCoefficient;
+    return taylor_series<kFrom + 1, kTo>(r) * r + kCoefficient;
   }
 }
 
@@ -54,5 +55,29 @@ SHARED double exponential(double x) {
   const double k = x * 0x1.71547652b82fep0 + kRounder - kRounder;
   const double half = k * 0.5 + kRounder - kRounder;
   const double r = x - k * kLn2High - k * kLn2Low;
-  return taylor_series<0>(r) * power_of_two(half) * power_of_two(k - half);
+  return taylor_series<0, 13>(r) * power_of_two(half) * power_of_two(k - half);
+}
+
+// The same two in float32, for sizes within e^kShortReach of 1. They are several times as quick.
+// Beside the rounding of the logarithm itself, the two together are off by less than this.
+constexpr double kShortError = 0x1p-20;
+constexpr float kShortReach = 80;
+constexpr float kShortLn2High = 0x1.62e4p-1f, kShortLn2Low = 0x1.7f7d1cp-20f;
+
+SHARED float short_logarithm(float value) {
+  constexpr u32 kOne = 127 << 23, kRootOfHalf = 0x3F3504F3;
+  const u32 bits = bit_cast<u32>(absolute(value)), biased = (bits + kOne - kRootOfHalf) >> 23;
+  const float m = bit_cast<float>(bits + kOne - (biased << 23)), k = float(i32(biased) - 127);
+  const float s = (m - 1) / (m + 1), square = s * s;
+  const float series = ((square * (2.0f / 7) + 2.0f / 5) * square + 2.0f / 3) * square + 2;
+  return k * kShortLn2High + (s * series + k * kShortLn2Low);
+}
+
+SHARED float short_exponential(float x) {
+  constexpr float kShortRounder = 0x1.8p23f;
+  x = clamped(x, -kShortReach, kShortReach);
+  const float raised = x * 0x1.715476p0f + kShortRounder, k = raised - kShortRounder;
+  const float r = x - k * kShortLn2High - k * kShortLn2Low;
+  const float series = taylor_series<0, 6>(r);
+  return bit_cast<float>(bit_cast<u32>(series) + (bit_cast<u32>(raised) << 23));
 }

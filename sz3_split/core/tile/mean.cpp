@@ -87,10 +87,10 @@ void plan_mean_check(const Settings& settings, Draft& draft) {
   draft.mean_check = draft.needs_guard ? MeanCheck::kByGuard : MeanCheck::kByCodec;
 }
 
-MeanVerdict judge_by_codec(const Settings& settings, const Draft& draft, i64 errors) {
+MeanVerdict judge_by_codec(const Settings& settings, const Draft& draft, i64 errors, i64 patches) {
   const double unit = draft.work.error_unit, error = unit * errors / draft.values();
-  const double excess =
-      (absolute(error) + unit / 2 + draft.rounding) / allowance_of(settings, draft);
+  const double doubt = unit / 2 + draft.rounding + 2 * settings.bound * patches / draft.values();
+  const double excess = (absolute(error) + doubt) / allowance_of(settings, draft);
   if (excess <= 1) return {};
   return {false, excess, -error * (kRoomPerMeanError / kRoomPerShift)};
 }
@@ -119,7 +119,6 @@ MeanTally tally_for(const Settings& settings, const Draft& draft, const Payload&
 ShiftSearch::ShiftSearch(const Settings& settings, const Draft& draft, const Comparison& unshifted,
                          i64 body_size)
     : share_(share_for(draft)),
-      finest_change_(is_whole(draft) ? 1 / (draft.work.high + 1) : 0),
       most_misses_(unshifted.misses - unshifted.stand_ins + misses_worth_room(draft, body_size)),
       latest_errors_(unshifted.errors) {
   const double per_unit = tally_for(settings, draft, draft.payload).per_unit;
@@ -165,7 +164,7 @@ void ShiftSearch::choose_next(double slope) {
       latest_shift_ == 0 ? largest_shift_ : std::min(4 * absolute(latest_shift_), largest_shift_);
   shift = clamped(shift, -reach, reach);
   if (!(too_low_ < shift && shift < too_high_)) shift = too_low_ / 2 + too_high_ / 2;
-  is_over_ = !(too_low_ < shift && shift < too_high_) || too_high_ - too_low_ <= finest_change_;
+  is_over_ = !(too_low_ < shift && shift < too_high_);
   if (!is_over_) next_ = shift;
 }
 
@@ -183,7 +182,7 @@ void tighten(const Settings& settings, const MeanVerdict& verdict, Draft& draft)
   const double full = draft.full_bound, room = kRoomPerShift * absolute(verdict.shift);
   if (draft.mean_check == MeanCheck::kByCodec) {
     work.bound = full - clamped(room, kRoomForChance * full, full / 2);
-    if (is_whole(draft)) work.bound = std::nearbyint(work.bound);
+    if (is_whole(draft)) work.bound = std::max(std::floor(work.bound), std::min(full, 1.0));
   } else if (draft.retries <= kMostTriesForRoom && full - work.bound < room && room <= full / 2) {
     work.bound = is_whole(draft) ? std::floor(full - room) : full - room;
   } else {

@@ -28,8 +28,8 @@ struct MeanVerdict {
   double shift = 0;
 };
 
-// From the sum of errors that spline has given.
-MeanVerdict judge_by_codec(const Settings& settings, const Draft& draft, i64 errors);
+// From the sum of errors that spline has given, whatever so many patches do to it.
+MeanVerdict judge_by_codec(const Settings& settings, const Draft& draft, i64 errors, i64 patches);
 
 // The draft's payload with a shift, which may be 0.
 Payload shifted(const Settings& settings, const Draft& draft, double shift);
@@ -56,7 +56,6 @@ class ShiftSearch {
   void choose_next(double slope);
 
   double share_, rounding_, largest_shift_;
-  double finest_change_;  // Of the shift, that can change any value.
   bool is_over_;
   i64 most_misses_;
   int steps_ = 0;

@@ -41,7 +41,8 @@ struct Payload {
     kMarkers = 512,
     kShift = 1024,
     kDifferences = 2048,
-    kFirstUnknownFlag = 4096
+    kShortExponential = 4096,
+    kFirstUnknownFlag = 8192
   };
   static constexpr u64 kMostMarkers = 8;
   static constexpr u32 kKindBits = 7;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 
 namespace {
 
@@ -34,12 +35,17 @@ void take_logarithms(const Settings& settings, double least_size, Recipe& recipe
   work.low = logarithm(least_size);
   const double reach = std::max({-work.low, work.high, 1.0});
   const bool is_narrow = reach * 0x1p-17 <= settings.bound;
-  const double rounding = (reach * (is_narrow ? 0x1p-23 : 0x1p-52) + 2 * kLogMargin) +
-                          relative_spacing(settings.type, least_size);
+  const double short_error = reach * 0x1p-23 + kShortError;
+  const bool is_short =
+      short_error <= 0x1p-7 * settings.bound && reach + settings.bound < kShortReach;
+  const double own_error = is_short ? short_error : reach * (is_narrow ? 0x1p-23 : 0x1p-52);
+  const double rounding =
+      (own_error + 2 * kLogMargin) + relative_spacing(settings.type, least_size);
   work.bound = std::min(less_rounding(settings.bound, rounding), reach);
   recipe.may_round_too_far = !(is_float(settings.type) && rounding < settings.bound / 2 &&
                                settings.bound < kLoosestPlainLogBound);
   recipe.payload.flags = u32(is_narrow ? Kind::kLog32 : Kind::kLog64);
+  if (is_short) recipe.payload.flags |= Payload::kShortExponential;
 }
 
 // Brings float64 into float32, for twice the values a vector, where that takes at most 1/512 of the
@@ -168,12 +174,13 @@ Recipe recipe_for(const Settings& settings, const Survey& found, const Missing& 
   const auto might_be_made = [&](u64 marker) {
     return lies_within(type, marker, found.low, found.high) && (marker || !settings.logscale);
   };
-  recipe.has_stand_ins =
-      settings.is_lossy() &&
-      (recipe.kept.count > 0 ||
-       std::any_of(missing.markers, missing.markers + missing.marker_count, might_be_made));
+  if (settings.is_lossy())
+    std::copy_if(missing.markers, missing.markers + missing.marker_count,
+                 std::back_inserter(recipe.markers), might_be_made);
+  const bool has_lines = settings.is_lossy() && recipe.kept.count > 0;
+  recipe.has_stand_ins = has_lines || !recipe.markers.empty();
   recipe.needs_guard =
-      recipe.may_round_too_far || settings.rms_bound > 0 || recipe.has_stand_ins ||
+      recipe.may_round_too_far || settings.rms_bound > 0 || has_lines ||
       !keeps_bound(settings.compressor, transform_of(type, recipe.payload), recipe.work);
   return recipe;
 }

@@ -12,9 +12,11 @@ struct Recipe {
   Work work;
   double full_bound;  // The work's, before any of it is given up for the mean.
   double rounding;    // The most that the way back from the work adds to an error.
-  bool needs_signs, needs_guard;
+  bool needs_signs;
+  bool needs_guard;        // For more than markers, which only call for one where they are reached.
   bool may_round_too_far;  // On the way back from logarithms or a grid.
   bool has_stand_ins;      // Whether a value may reach a kept one or a marker.
+  List<u64> markers;       // Those that a value may reach.
   Kept kept;               // Those that the guard must watch.
   MeanCheck mean_check;
   int retries;  // For the mean.

@@ -39,6 +39,7 @@ class MagnitudeUnits {
 
   // The same, if it has no origin.
   SHARED i32 of_plain(NumberOf<T> number) const { return units(absolute(Real(number))); }
+  SHARED Real per_unit() const { return per_unit_; }
 
  private:
   SHARED i32 units(Real magnitude) const { return i32(lesser(magnitude * per_unit_, Real(kMost))); }

@@ -115,8 +115,15 @@ struct Transform {
   u64 span;               // The greatest whole number that the codec sees, for integers and grids.
   double step;            // Between the points of a grid.
   bool is_on_logarithms;  // Whether those are logarithms.
+  bool is_short;          // Whether logarithms of float32 are taken, and undone, in that type.
   double shift;  // Added to what the codec gives, or to a grid's points. -0 changes nothing.
 };
+
+// Whether the way back differs from place to place, so that no value can take it without the
+// others.
+SHARED bool heeds_places(const Transform& transform) {
+  return transform.kind == Kind::kIntegers && transform.shift != rounded_up(transform.shift);
+}
 
 // The index of a grid's point nearest to a value. It depends on nothing else, so a value that has
 // been rounded once is never moved by a second rounding.
@@ -131,8 +138,10 @@ SHARED double grid_index(T value, const Transform& grid) {
   return grid_index(kOnLogarithms ? logarithm(number) : number, grid.step);
 }
 
+enum class Logarithms { kNone, kLong, kShort };
+
 // The two directions for one kind and one type of work, with all that they need in registers.
-template <class T, Kind kKind, class RealType, bool kGridOnLogarithms = false>
+template <class T, Kind kKind, class RealType, Logarithms kLogarithms = Logarithms::kNone>
 class Mapping {
   using Number = NumberOf<T>;
   using Word = WordOf<T>;
@@ -140,15 +149,14 @@ class Mapping {
 
  public:
   using Real = RealType;
-  static constexpr bool kHasSigns =
-      kKind == Kind::kLog32 || kKind == Kind::kLog64 || kGridOnLogarithms;
+  static constexpr bool kHasSigns = kLogarithms != Logarithms::kNone;
 
   SHARED explicit Mapping(const Transform& transform)
       : low_(number_of(from_bits<T>(transform.low))),
         high_(number_of(from_bits<T>(transform.high))),
         span_(Real(transform.span)),
         shift_(Real(kKind == Kind::kIntegers ? -rounded_up(-transform.shift) : transform.shift)),
-        first_raised_(Real(rounded_up((1 - (transform.shift - shift_)) * (span_ + 1.0)))),
+        share_raised_(u32(clamped((transform.shift - shift_) * 0x1p32, 0.0, 0x1p32 - 1))),
         transform_(transform) {}
 
   SHARED Real to_work(T value) const {
@@ -160,18 +168,20 @@ class Mapping {
       // Unsigned arithmetic wraps, and so is exact even across the whole of int64.
       return Real(Whole(Word(Word(value) - Word(low_)) >> transform_.dropped_bits));
     } else if constexpr (kKind == Kind::kGrid) {
-      const double index = grid_index<kGridOnLogarithms>(value, transform_);
+      const double index = grid_index<kHasSigns>(value, transform_);
       return Real(clamped(index - transform_.offset, 0.0, double(span_)));
+    } else if constexpr (kLogarithms == Logarithms::kShort) {
+      return short_logarithm(float(number_of(value)));
     } else {
       return Real(logarithm(double(number_of(value))));
     }
   }
 
-  // Only logarithms heed `negative`.
-  SHARED T from_work(Real work, bool negative) const {
+  // Only logarithms heed `negative`, and only integers the value's `place` in the tile.
+  SHARED T from_work(Real work, bool negative, u32 place) const {
     if constexpr (kKind == Kind::kIntegers) {
-      // The shift's fraction raises the numbers in that share of the span, from the top, by 1.
-      const Real shifted = work + (work >= first_raised_ ? shift_ + 1 : shift_);
+      // The shift's fraction raises that share of the values by 1. The golden ratio spreads them.
+      const Real shifted = work + (place * 0x9E3779B9u < share_raised_ ? shift_ + 1 : shift_);
       const Word whole = Word(Whole(clamped(shifted, Real(0), span_)));
       return T(Word(whole << transform_.dropped_bits) + Word(low_));
     } else {
@@ -187,20 +197,24 @@ class Mapping {
       return (work + shift_) + transform_.offset;
     } else if constexpr (kKind == Kind::kGrid) {
       const double place = (clamped(work, Real(0), span_) + transform_.offset) * transform_.step;
-      return kGridOnLogarithms ? from_logarithm(place, negative)
-                               : nearest_number(place + transform_.shift, Traits<T>::kLowest);
+      return kHasSigns ? with_sign(exponential(place), negative)
+                       : nearest_number(place + transform_.shift, Traits<T>::kLowest);
     } else {
       // A negative value rises when its logarithm falls.
-      return from_logarithm(work + (negative ? -shift_ : shift_), negative);
+      const Real place = work + (negative ? -shift_ : shift_);
+      return kLogarithms == Logarithms::kShort ? with_sign(short_exponential(place), negative)
+                                               : with_sign(exponential(place), negative);
     }
   }
 
-  SHARED static Number from_logarithm(double place, bool negative) {
+  template <class Size>
+  SHARED static Number with_sign(Size wanted, bool negative) {
     if constexpr (Traits<T>::kFloat) {
-      const Number size = nearest_number(exponential(place), Traits<T>::kSmallest);
+      using Wider = decltype(wanted + Number());
+      const Number size = Number(clamped<Wider>(wanted, Traits<T>::kSmallest, Traits<T>::kLargest));
       return negative ? -size : size;
     } else {
-      const Word size = nearest_number(exponential(place), 1);
+      const Word size = nearest_number(wanted, 1);
       return T(negative ? 0 - size : size);
     }
   }
@@ -219,18 +233,23 @@ class Mapping {
   }
 
   Number low_, high_;
-  Real span_, shift_, first_raised_;
+  Real span_, shift_;
+  u32 share_raised_;
   Transform transform_;
 };
 
 // Calls body with the Mapping of a transform, which must suit the type.
 template <class T, class Body>
 SHARED void with_mapping(const Transform& transform, Body body) {
-  if (transform.kind == Kind::kLog32) return body(Mapping<T, Kind::kLog32, float>(transform));
-  if (transform.kind == Kind::kLog64) return body(Mapping<T, Kind::kLog64, double>(transform));
+  constexpr Logarithms kLong = Logarithms::kLong, kShort = Logarithms::kShort;
+  if (transform.kind == Kind::kLog32)
+    return transform.is_short ? body(Mapping<T, Kind::kLog32, float, kShort>(transform))
+                              : body(Mapping<T, Kind::kLog32, float, kLong>(transform));
+  if (transform.kind == Kind::kLog64)
+    return body(Mapping<T, Kind::kLog64, double, kLong>(transform));
   if (transform.kind == Kind::kGrid && transform.is_on_logarithms)
-    return transform.is_wide ? body(Mapping<T, Kind::kGrid, double, true>(transform))
-                             : body(Mapping<T, Kind::kGrid, float, true>(transform));
+    return transform.is_wide ? body(Mapping<T, Kind::kGrid, double, kLong>(transform))
+                             : body(Mapping<T, Kind::kGrid, float, kLong>(transform));
   if (transform.kind == Kind::kGrid)
     return transform.is_wide ? body(Mapping<T, Kind::kGrid, double>(transform))
                              : body(Mapping<T, Kind::kGrid, float>(transform));

@@ -37,11 +37,11 @@ struct RowEncoder {
   }
 
   // What a row asks for. Each way is slower than the one before, and takes all that it does.
-  enum Way { kSmallCodes, kLargeCodes, kHolesAndEscapes };
+  enum Way { kSmallCodes, kLargeCodes, kEscapes };
 
   // Returns the way that the row asks for, or that which was taken if it is the last. The row is
   // done unless that is a later one.
-  template <Way kWay>
+  template <Way kWay, bool kHasHoles = kWay == kEscapes>
   INLINE Way encode() {
     using Result = typename Quantiser<Real, kWhole>::template Result<V>;
     decltype(V{} < V{}) misses{};
@@ -57,14 +57,15 @@ struct RowEncoder {
     // `i` is the vector's place among the residuals.
     const auto code = [&](V interpolated, V guess, V given, V original, auto exists,
                           int i) INLINED {
+      if (kHasHoles) exists &= given == given;
       const V prediction = quantiser.settle(guess), target = exists ? given : prediction + Real(0);
-      const bool is_careful = kWay == kHolesAndEscapes;
+      const bool is_careful = kWay == kEscapes;
       const Result result = is_careful ? quantiser.quantise(target, prediction)
                                        : quantiser.attempt(target, prediction);
       if (!is_careful) misses |= !(absolute(result.value - target) < quantiser.limit);
-      const V error = result.value - (is_careful ? original : target);
-      sums += units.template raised<Sums>(is_careful ? (exists & (error == error) ? error : V{})
-                                                     : error);
+      const V error = result.value - (kHasHoles ? original : target);
+      sums += units.template raised<Sums>(kHasHoles ? (exists & (error == error) ? error : V{})
+                                                    : error);
       largest = greater(largest, absolute(result.code));
       const V residual = result.value - interpolated;
       if (kHeedsNeighbours)
@@ -92,13 +93,20 @@ struct RowEncoder {
       even = next;
     }
     Way asked = kWay;
-    if (kWay != kHolesAndEscapes) {
+    if (kWay != kEscapes) {
       asked = !any_lane(misses | (largest > Real(kZeroToken)))       ? kSmallCodes
-              : any_lane(misses | (largest >= largest_code<Real>())) ? kHolesAndEscapes
+              : any_lane(misses | (largest >= largest_code<Real>())) ? kEscapes
                                                                      : kLargeCodes;
     }
     if (asked <= kWay) errors = sums, vectors += 2 * ceil_div(points, 2 * kEach);
     return asked;
+  }
+
+  // Tries the two quick ways, from the given one on.
+  template <bool kHasHoles>
+  INLINE Way encode_from(Way way) {
+    if (way == kSmallCodes) way = encode<kSmallCodes, kHasHoles>();
+    return way == kLargeCodes ? encode<kLargeCodes, kHasHoles>() : way;
   }
 
   template <Way kWay, class Result>
@@ -235,16 +243,13 @@ class TileEncoder {
           reader.prefetch(from + ahead, points);
           row.targets = row.originals = reader.read(from, points, spare);
           if (!kHeedsNeighbours && was_zero && row.try_zeros()) continue;
-          const bool aims = has_holes && stand_ins.has_holes(row.targets, points);
-          auto way = aims              ? Row::kHolesAndEscapes
-                     : since_large < 8 ? Row::kLargeCodes
-                                       : row.template encode<Row::kSmallCodes>();
-          if (way == Row::kLargeCodes) way = row.template encode<Row::kLargeCodes>();
-          if (way == Row::kHolesAndEscapes) {
-            if (aims && !is_last)
-              row.targets = stand_ins.aims(quantiser, corner, y, from, row.targets, points);
-            row.template encode<Row::kHolesAndEscapes>();
-          }
+          const bool row_has_holes = has_holes && stand_ins.has_holes(row.targets, points);
+          if (row_has_holes && !is_last)
+            row.targets = stand_ins.aims(quantiser, corner, y, from, row.targets, points);
+          auto way = since_large < 8 ? Row::kLargeCodes : Row::kSmallCodes;
+          way = row_has_holes ? row.template encode_from<true>(way)
+                              : row.template encode_from<false>(way);
+          if (way == Row::kEscapes) row.template encode<Row::kEscapes>();
           since_large = way == Row::kLargeCodes ? 0 : std::min(since_large + 1, 8);
           was_zero = load<u64>(row.tokens) == kZeroToken * 0x0101010101010101 || points < 8;
         }

@@ -46,8 +46,9 @@ class StandIns {
       if (!any_lane(target != target)) continue;
       const V mean = stand_in<Real, V>(pass_, [&](int a, Index move) INLINED {
         const Near& near = nears[a][move > 0];
-        const auto exists = (places >= near.begin) & (places < near.end);
-        return exists ? load_vector(near.values + i) : not_a_number<Real>();
+        const V values = load_vector(near.values + i);
+        if (a != kRowAxis) return values;
+        return (places >= near.begin) & (places < near.end) ? values : not_a_number<Real>();
       });
       store(aims + i, ((target == target) | (mean != mean)) ? target : predictor.settle(mean));
     }
@@ -69,7 +70,10 @@ class StandIns {
     if (axis == kRowAxis)
       begin = first < 0, end = points - (first + (points - 1) * stride >= length);
     Real* const spare = buffers_[2 * axis + side].at;
-    if (begin >= end) return {spare, 0, 0};
+    if (begin >= end) {
+      std::fill_n(spare, round_up(points, kEach), not_a_number<Real>());
+      return {spare, 0, 0};
+    }
     const Real* const near = from + (move * tile_.strides[axis] + begin * stride);
     return {reader_.read(near, end - begin, spare + begin) - begin, Real(begin), Real(end)};
   }

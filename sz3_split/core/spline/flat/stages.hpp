@@ -35,12 +35,18 @@ class Tile {
     i64 row, x;
     int count;
     Real* values;
+    bool has_above, has_behind;
   };
 
   OUT_OF_LINE Piece piece_at(i64 number) const {
     const i64 row = number / task_.pieces_a_row(),
               x = (number - row * task_.pieces_a_row()) * kPiece;
-    return {row, x, int(lesser<i64>(kPiece, length_ - x)), row_at(row) + x * pitch_};
+    return {row,
+            x,
+            int(lesser<i64>(kPiece, length_ - x)),
+            row_at(row) + x * pitch_,
+            row % view_.shape[2] > 0,
+            row / view_.shape[2] % view_.shape[1] > 0};
   }
 
   const Task& task_;
@@ -66,22 +72,10 @@ class Encoder : Tile<Real> {
 
   OUT_OF_LINE void tally(i64 number, bool marks_events) const {
     const Piece piece = this->piece_at(number);
+    check(piece);
     i32 around[4][kPiece + 1];
-    u32 faults = 0, unlike = 0;
-    for (int corner = 0; corner < 4; ++corner) {
-      read(piece, corner, around[corner]);
-      for (int i = 0; i <= kPiece; ++i) unlike |= around[corner][i];
-    }
-    const ErrorUnits<Real> units(task_.task.error_unit);
-    u32 errors = 0;
-    for (int i = 0; i < piece.count; ++i) {
-      const Real value = piece.values[i * pitch_];
-      const Real error = value == value ? grid_.value(around[0][i + 1]) - value : 0;
-      faults += (value == value) & !(absolute(error) < aim_.limit);
-      errors += units.template of<u32>(error);
-    }
-    if (faults) add_to(task_.outcome->faults, faults);
-    if (errors) add_to(task_.outcome->errors, u64(i64(i32(errors))));
+    const bool unlike = leaves_origin(piece);
+    for (int corner = 0; unlike && corner < 4; ++corner) read(piece, corner, around[corner]);
     for (int choice = 0; choice < kAxisSets; ++choice) {
       const u32 marks = unlike ? tally(around, piece.count, choice) : 0;
       if (!marks_events && marks && choice + 1 == kAxisSets) add_to(task_.outcome->busy_pieces, 1);
@@ -149,16 +143,52 @@ class Encoder : Tile<Real> {
   SHARED u8* room_of(i64 segment) const { return task_.room + segment * task_.room_each; }
   SHARED i64& size_of(i64 segment) const { return *reinterpret_cast<i64*>(room_of(segment)); }
 
-  // A hole takes the origin. So does a value that is too far from it, which then misses its bound.
+  // A hole takes the origin. So does a value that is too far from it, which then misses its
+  // bound.
   SHARED i32 index_of(Real value) const {
-    return absolute(grid_.steps_to(value)) < Grid<float>::kFarthest ? grid_.index_of(value) : 0;
+    return grid_.index_of(value) & -i32{absolute(grid_.steps_to(value)) < Grid<float>::kFarthest};
+  }
+
+  // Calls body(i, value). A CPU takes a whole and dense piece in vectors.
+  template <class Body>
+  SHARED void for_each_value(const Real* values, int count, Body body) const {
+    if (pitch_ == 1 && count == kPiece) {
+      ROLLED
+      for (int i = 0; i < kPiece; ++i) body(i, values[i]);
+    } else {
+      for (int i = 0; i < count; ++i) body(i, values[i * pitch_]);
+    }
+  }
+
+  // Adds up a piece's faults and errors.
+  OUT_OF_LINE void check(const Piece& piece) const {
+    const ErrorUnits<Real> units(task_.task.error_unit);
+    u32 faults = 0, errors = 0;
+    for_each_value(piece.values, piece.count, [&](int, Real value) INLINED {
+      const Real error = grid_.value(index_of(value)) - value;
+      faults += (value == value) & !(absolute(error) < aim_.limit);
+      errors += units.template of<u32>(error) & -u32{value == value};
+    });
+    if (faults) add_to(task_.outcome->faults, faults);
+    if (errors) add_to(task_.outcome->errors, u64(i64(i32(errors))));
+  }
+
+  // Whether any index that a piece's differences take is not 0.
+  OUT_OF_LINE bool leaves_origin(const Piece& piece) const {
+    i32 any = 0;
+    for (int corner = 0; corner < 4 && !any; ++corner) {
+      const Real* const values = corner_of(piece, corner);
+      if (!values) continue;
+      if (piece.x > 0) any |= index_of(values[-pitch_]);
+      for_each_value(values, piece.count, [&](int, Real value) INLINED { any |= index_of(value); });
+    }
+    return any;
   }
 
   // Null if the tile lacks it.
   OUT_OF_LINE const Real* corner_of(const Piece& piece, int corner) const {
     const bool is_above = corner & 1, is_behind = corner & 2;
-    if (is_above && piece.row % view_.shape[2] == 0) return nullptr;
-    if (is_behind && piece.row / view_.shape[2] % view_.shape[1] == 0) return nullptr;
+    if ((is_above && !piece.has_above) || (is_behind && !piece.has_behind)) return nullptr;
     return piece.values - is_above * this->stride(2) - is_behind * this->stride(1);
   }
 
@@ -166,12 +196,10 @@ class Encoder : Tile<Real> {
   OUT_OF_LINE void read(const Piece& piece, int corner, i32 (&indices)[kPiece + 1]) const {
     const Real* const values = corner_of(piece, corner);
     indices[0] = values && piece.x > 0 ? index_of(values[-pitch_]) : 0;
-    if (values && pitch_ == 1 && piece.count == kPiece) {
-      for (int i = 0; i < kPiece; ++i) indices[i + 1] = index_of(values[i]);
-    } else {
-      for (int i = 0; i < kPiece; ++i)
-        indices[i + 1] = values && i < piece.count ? index_of(values[i * pitch_]) : 0;
-    }
+    const int count = values ? piece.count : 0;
+    for_each_value(values, count,
+                   [&](int i, Real value) INLINED { indices[i + 1] = index_of(value); });
+    for (int i = count; i < kPiece; ++i) indices[i + 1] = 0;
   }
 
   // Returns the marks. An event costs more if it is large, or starts a run.
@@ -192,8 +220,8 @@ class Encoder : Tile<Real> {
   const Grid<Real> grid_;
 };
 
-// It works in the tile itself, which holds whole numbers until the last stage. Those may wrap in a
-// damaged stream.
+// It works in the tile itself, which holds whole numbers until the last stage. Those may wrap in
+// a damaged stream.
 template <class Real>
 class Decoder : Tile<Real> {
   using Base = Tile<Real>;

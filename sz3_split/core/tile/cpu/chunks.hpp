@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/vectors.hpp"
+#include "common/reals.hpp"
 #include "tile/tasks.hpp"
 
 namespace ISA {
@@ -119,21 +119,37 @@ INLINE int first_unset(const u64* words) {
   return 64 * word + __builtin_ctzll(~words[word]);
 }
 
+// Writes a bitmap of the places at which `holds`, which takes a value or a vector of them. With
+// kAdds, the bits that were set stay so.
+template <bool kAdds, class T, class Holds>
+INLINE void mark_places(const T* values, int count, u64* places, Holds holds) {
+  int i = 0;
+  for (; i + 64 <= count; i += 64) {
+    u64 bits = kAdds ? places[i / 64] : 0;
+    UNROLLED
+    for (int at = 0; at < 64; at += kLanesOf<T>)
+      bits |= lane_bits(holds(load_vector(values + i + at))) << at;
+    places[i / 64] = bits;
+  }
+  if (!kAdds && i < count) places[i / 64] = 0;
+  for (; i < count; ++i) places[i / 64] |= u64(holds(values[i]) != 0) << i % 64;
+}
+
 // Copies values, but puts `filler` at some places. `to` may be `from`.
 template <class T>
 INLINE void copy_filling(const T* from, const u64* places, T filler, int count, T* to) {
   using Word = WordOf<T>;
   constexpr int kEach = sizeof(T) == 8 ? 4 : 8;
   typedef Word Words __attribute__((vector_size(kEach * sizeof(T))));
-  Words lane_bits{};
-  for (int lane = 0; lane < kEach; ++lane) lane_bits[lane] = 1 << lane;
+  Words own_bits{};
+  for (int lane = 0; lane < kEach; ++lane) own_bits[lane] = 1 << lane;
   int i = 0;
   for (; i + 64 <= count; i += 64) {
     const u64 bits = places[i / 64];
     UNROLLED
     for (int at = 0; at < 64; at += kEach)
-      store(to + i + at, (lane_bits & Word(bits >> at)) == 0 ? load<Words>(from + i + at)
-                                                             : Words{} + bits_of(filler));
+      store(to + i + at, (own_bits & Word(bits >> at)) == 0 ? load<Words>(from + i + at)
+                                                            : Words{} + bits_of(filler));
   }
   for (; i < count; ++i) to[i] = places[i / 64] >> i % 64 & 1 ? filler : from[i];
 }

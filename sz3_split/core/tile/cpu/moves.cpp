@@ -88,12 +88,9 @@ i64 split_places(int width, const SplitTask& task) {
   with_word(width, [&](auto word) {
     using Word = decltype(word);
     const Word value = Word(task.value);
-    Flags flags;
     for_each_marked_chunk<Word>(task, [&](Chunks<Word>& chunks, const u64*) {
-      const int count = chunks.count;
-      const Word* __restrict const values = chunks.read();
-      for (int i = 0; i < count; ++i) flags.of[i] = values[i] == value;
-      flags.pack(count, chunks.part_of(task.matches));
+      mark_places<false>(chunks.read(), chunks.count, chunks.part_of(task.matches),
+                         [=](auto words) INLINED { return words == value; });
     });
   });
   i64 matches = 0;

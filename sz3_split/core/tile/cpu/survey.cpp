@@ -1,9 +1,8 @@
 // The sweep that looks at a tile before a codec does.
 #include <vector>
 
-#include "common/vectors.hpp"
 #include "tile/common_values.hpp"
-#include "tile/cpu/flags.hpp"
+#include "tile/cpu/chunks.hpp"
 #include "tile/cpu/sweeps.hpp"
 
 namespace ISA {
@@ -49,32 +48,45 @@ Range<Number> range_of(const Number* numbers, int count) {
   return range;
 }
 
+// Writes a chunk's bitmap of holes, and returns their number. The range spares most chunks all
+// tests.
 template <class T>
-bool has_holes(const Missing& missing, const NumberOf<T>* numbers, int count,
-               const Range<NumberOf<T>>& range) {
-  if (range.has_nan || missing.is_outside<T>(range.low) || missing.is_outside<T>(range.high))
-    return true;
-  for (int m = 0; m < missing.marker_count; ++m) {
-    const NumberOf<T> marker = missing.marker<T>(m);
-    const auto is_marker = [=](int i) INLINED { return numbers[i] == marker; };
-    if (range.low <= marker && marker <= range.high && any_of<NumberOf<T>>(count, is_marker))
-      return true;
+int mark_holes(const Missing& missing, const NumberOf<T>* numbers, int count,
+               const Range<NumberOf<T>>& range, u64* holes) {
+  using Number = NumberOf<T>;
+  if (range.has_nan || missing.is_outside<T>(range.low) || missing.is_outside<T>(range.high)) {
+    const Number least = number_of(from_bits<T>(missing.least));
+    const Number greatest = number_of(from_bits<T>(missing.greatest));
+    mark_places<false>(numbers, count, holes,
+                       [=](auto one) INLINED { return ((one >= least) & (one <= greatest)) == 0; });
+  } else {
+    std::fill_n(holes, bitmap_words(count), 0);
   }
-  return false;
+  for (int m = 0; m < missing.marker_count; ++m) {
+    const Number marker = missing.marker<T>(m);
+    if (range.has_nan || (range.low <= marker && marker <= range.high))
+      mark_places<true>(numbers, count, holes, [=](auto one) INLINED { return one == marker; });
+  }
+  return count_set(holes, count);
 }
 
+// Holes are mostly of one or two kinds, which are soon known.
 template <class T>
-void note_holes(const T* __restrict values, const u8* __restrict is_hole, int count,
-                Survey& found) {
+void note_holes(const T* values, int count, const u64* holes, Survey& found) {
   using Word = WordOf<T>;
-  Word least = found.least_hole, greatest = found.greatest_hole;
-  for (int i = 0; i < count; ++i) {
-    const Word bits = bits_of(values[i]), mask = -Word(is_hole[i]);
-    least = std::min<Word>(least, bits | ~mask);
-    greatest = std::max<Word>(greatest, bits & mask);
+  u64 known[kChunkValues / 64] = {};
+  if (found.least_hole <= found.greatest_hole) {
+    const Word least = found.least_hole, greatest = found.greatest_hole;
+    mark_places<false>(reinterpret_cast<const Word*>(values), count, known,
+                       [=](auto bits) INLINED { return (bits == least) | (bits == greatest); });
   }
-  found.least_hole = least;
-  found.greatest_hole = greatest;
+  for (int word = 0; word < bitmap_words(count); ++word) {
+    for (u64 left = holes[word] & ~known[word]; left; left &= left - 1) {
+      const u64 bits = bits_of(values[64 * word + __builtin_ctzll(left)]);
+      found.least_hole = std::min(found.least_hole, bits);
+      found.greatest_hole = std::max(found.greatest_hole, bits);
+    }
+  }
 }
 
 // A chunk's values as numbers, which may have to be made in `spare`.
@@ -91,29 +103,35 @@ u64 plain_bits(NumberOf<T> number) {
   return bits_of(rounded_to<T>(number + NumberOf<T>(0)));
 }
 
-template <class Number, class Term>
-i64 sum_of(const Number* __restrict numbers, int count, Term term) {
-  i32 sum = 0;
-  for (int i = 0; i < count; ++i) sum += term(numbers[i]);
-  return sum;
-}
-
-// The range spares most chunks one of the two sums, or both.
+// The range spares most chunks the sums.
 template <class T>
-void add_up(const MagnitudeUnits<T> units, const NumberOf<T>* numbers, int count,
+void add_up(const MagnitudeUnits<T> units, const NumberOf<T>* __restrict numbers, int count,
             const Range<NumberOf<T>>& range, int times, Survey& found) {
   using Number = NumberOf<T>;
   const bool reaches_zero = range.low <= Number(0) && Number(0) <= range.high;
-  if (reaches_zero)
-    found.zeros += times * sum_of(numbers, count, [](Number one) { return one == Number(0); });
   const i32 at_low = units.of(range.low);
-  i64 magnitudes = i64{at_low} * count;
-  if (units.has_origin()) {
-    magnitudes = sum_of(numbers, count, [=](Number one) { return units.of(one); });
-  } else if (reaches_zero || at_low != units.of(range.high)) {
-    magnitudes = sum_of(numbers, count, [=](Number one) { return units.of_plain(one); });
+  if (!reaches_zero && !units.has_origin() && at_low == units.of(range.high)) {
+    found.magnitudes += i64{times} * at_low * count;
+    return;
   }
-  found.magnitudes += times * magnitudes;
+  i32 zeros = 0, magnitudes = 0, first = 0;
+  // The compiler's own vectors of floats take twice as long.
+  if constexpr (Traits<T>::kFloat) {
+    const auto most = in_order(Vector<Number>{} + units.kMost);
+    Vector<Number, i32> sums{};
+    Vector<Number, SignedOf<Number>> counts{};
+    for (; first + kLanesOf<Number> <= count && !units.has_origin(); first += kLanesOf<Number>) {
+      const auto sizes = absolute(load_vector(numbers + first));
+      counts -= sizes == 0;
+      sums += __builtin_convertvector(lesser(sizes * units.per_unit(), most), decltype(sums));
+    }
+    for (int lane = 0; lane < kLanesOf<Number>; ++lane)
+      zeros += counts[lane], magnitudes += sums[lane];
+  }
+  for (int i = first; i < count; ++i)
+    zeros += numbers[i] == Number(0), magnitudes += units.of(numbers[i]);
+  found.zeros += times * zeros;
+  found.magnitudes += i64{times} * magnitudes;
 }
 
 // What is left of a chunk's range, seen from one end.
@@ -128,9 +146,10 @@ template <bool kFromLow, class Number>
 int peel(const Number* numbers, int count, Remainder<Number>& left) {
   typedef Number Vector __attribute__((vector_size(kVectorBytes)));
   constexpr int kEach = sizeof(Vector) / sizeof(Number);
-  const auto nearer = [end = left.near](auto number, auto best) INLINED {
-    if (kFromLow) return (number > end) & (number < best) ? number : best;
-    return (number < end) & (number > best) ? number : best;
+  const auto nearer = [end = left.near, far = left.far](auto number, auto best) INLINED {
+    using Numbers = decltype(number);
+    if (kFromLow) return lesser<Numbers>(number > end ? number : far - Numbers{}, best);
+    return greater<Numbers>(number < end ? number : far - Numbers{}, best);
   };
   // A lane counts up to 128.
   typedef WordOf<Number> Counts __attribute__((vector_size(kVectorBytes)));
@@ -201,27 +220,21 @@ Survey survey(const SurveyTask& task) {
   alignas(64) Number spare[kChunkValues];
   alignas(64) double sizes[kChunkValues];
   u64 unwanted[kChunkValues / 64];
-  Flags flags;
   for (Chunks<T> chunks(task.tile); chunks.next();) {
     const int count = chunks.count;
     const T* const values = chunks.read();
     const Number* numbers = numbers_of(values, count, spare);
     u64* const holes = task.holes ? chunks.part_of(task.holes) : unwanted;
     Range<Number> range = range_of(numbers, count);
-    if (has_holes<T>(task.missing, numbers, count, range)) {
-      flags.unpack(count, nullptr);
-      flag_missing(task.missing, values, count, flags.of);
-      const int missing = flags.pack(count, holes);
+    if (const int missing = mark_holes<T>(task.missing, numbers, count, range, holes)) {
       found.holes += missing;
-      note_holes(values, flags.of, count, found);
+      note_holes(values, count, holes, found);
       if (missing == count) continue;
       // Any value that is none stands in for the holes, and is taken out of the sums again.
       const Number known = numbers[first_unset(holes)];
       copy_filling(numbers, holes, known, count, spare);
       range = range_of(numbers = spare, count);
       add_up(units, &known, 1, range, -missing, found);
-    } else {
-      std::fill_n(holes, bitmap_words(count), 0);
     }
     add_up(units, numbers, count, range, 1, found);
     low = lesser(low, range.low);

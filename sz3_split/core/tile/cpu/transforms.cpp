@@ -29,11 +29,16 @@ void from_work(const TransformTask& task, const Mapping mapping) {
   Flags signs;
   for (Chunks<T> chunks(task.tile); chunks.next();) {
     const int count = chunks.count;
+    const u32 first = chunks.first;
     T* __restrict const values = chunks.room();
     const Real* __restrict const work = reinterpret_cast<const Real*>(task.work) + chunks.first;
-    if (Mapping::kHasSigns) signs.unpack(count, chunks.part_of(task.signs));
-    for (int i = 0; i < count; ++i)
-      values[i] = mapping.from_work(work[i], Mapping::kHasSigns && signs.of[i]);
+    if (Mapping::kHasSigns && task.signs) {
+      signs.unpack(count, chunks.part_of(task.signs));
+      for (int i = 0; i < count; ++i)
+        values[i] = mapping.from_work(work[i], signs.of[i], first + i);
+    } else {
+      for (int i = 0; i < count; ++i) values[i] = mapping.from_work(work[i], false, first + i);
+    }
     chunks.write();
   }
 }

@@ -251,9 +251,9 @@ DEVICE void map_from_work(const TransformTask& task, const Walk& walk, const Map
   const u32 signs = walk.load_word(task.signs);
   Cursor<u32> cursor = walk.cursor(task.tile);
   walk.rounds([&](u32 index, bool exists) { return exists ? work[index] : Real(0); },
-              [&](Real real, u32, bool exists, u32 round) {
+              [&](Real real, u32 index, bool exists, u32 round) {
                 const bool negative = Mapping::kHasSigns && Walk::bit(signs, round);
-                store_next(cursor, exists, mapping.from_work(real, negative));
+                store_next(cursor, exists, mapping.from_work(real, negative, index));
               });
 }
 

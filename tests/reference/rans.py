@@ -4,8 +4,6 @@ import numpy as np
 
 LANES = 32
 LOWEST = 2**15
-SEGMENT = 2**16
-BLOCK = 2**20
 
 
 class Table:
@@ -69,8 +67,8 @@ def decode_segment(data, size, table):
     return out.tobytes()
 
 
-def decode_chunk(data, size):
-    sizes = [min(SEGMENT, size - first) for first in range(0, size, SEGMENT)]
+def decode_chunk(data, size, each):
+    sizes = [min(each, size - first) for first in range(0, size, each)]
     stored = 2 * np.frombuffer(data, "<u2", len(sizes)).astype(int)
     ends = 2 * len(sizes) + np.cumsum(stored)
     table = read_table(data[ends[-1] :]) if ends[-1] < len(data) else None
@@ -80,14 +78,15 @@ def decode_chunk(data, size):
     )
 
 
-def decode(stream: bytes, count, width, floats) -> bytes:
-    chunks = [(plane, first) for plane in range(width) for first in range(0, count, BLOCK)]
+def decode(stream: bytes, count, width, floats, segment=2**16) -> bytes:
+    block = 16 * segment
+    chunks = [(plane, first) for plane in range(width) for first in range(0, count, block)]
     stored = np.frombuffer(stream, "<u4", len(chunks)).tolist()
     planes = np.empty((count, width), np.uint8)
     position = 4 * len(chunks)
     for (plane, first), length in zip(chunks, stored, strict=True):
-        chunk = decode_chunk(stream[position : position + length], min(BLOCK, count - first))
-        planes[first : first + BLOCK, plane] = np.frombuffer(chunk, np.uint8)
+        chunk = decode_chunk(stream[position : position + length], min(block, count - first), segment)
+        planes[first : first + block, plane] = np.frombuffer(chunk, np.uint8)
         position += length
     assert position == len(stream)
     words = planes.reshape(-1).view(f"<u{width}")

@@ -44,10 +44,10 @@ def decode(form, pairs, shape, dtype, limits):
     planes, rows, columns = indices.shape
     n = 1 if form.axes & 2 else next((n for n in (1, 2, 4, 8) if 256 * n >= columns), 16)
 
-    widths = iter(rans.decode(form.widths, planes * rows * -(-columns // 16), 1, False))
+    widths = iter(rans.decode(form.widths, planes * rows * -(-columns // 16), 1, False, 2**14))
     parts = [
-        io.BytesIO(rans.decode(form.quads, form.quad_bytes, 1, False)),
-        io.BytesIO(rans.decode(pairs, form.pair_bytes, 1, False)),
+        io.BytesIO(rans.decode(form.quads, form.quad_bytes, 1, False, 2**14)),
+        io.BytesIO(rans.decode(pairs, form.pair_bytes, 1, False, 2**14)),
         io.BytesIO(form.low_bits),
     ]
     corners = range(0, planes, 16), range(0, rows, 16 // n), range(0, columns, 256 * n)

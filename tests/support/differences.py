@@ -37,6 +37,7 @@ AXES = {
 }
 DIFFERENCES = {f"axes {number}": case for number, case in AXES.items()} | {
     "two bricks along each axis": (smooth((17, 18, 270)), 0.05),
+    "several segments and chunks": (walk((9, 260, 256), [2]), 0.1),
     "four axes": (walk((3, 7, 5, 33), [1, 3]), 0.01),
     "a long line": (walk((9001,), [0]), 0.01),
     **{f"rows of {n}": (walk((2, 11, n), [2]), 0.02) for n in (300, 700, 1500)},

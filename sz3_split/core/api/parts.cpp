@@ -38,7 +38,9 @@ i64 szs_copy_bytes(const Call* call, i64 count, const CopyBytesTask* tasks) {
   });
 }
 
-i64 szs_rans_max_size(i64 count, i32 width) { return rans::max_size(count, width); }
+i64 szs_rans_max_size(i64 count, i32 width) {
+  return rans::Task{nullptr, count, width, false, {}}.max_size();
+}
 
 i64 szs_rans_encode(u8* values, i64 count, i32 width, i32 is_float, i32 bits, u8* out) {
   return exported([&] {

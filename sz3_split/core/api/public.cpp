@@ -107,7 +107,7 @@ int64_t sz3_split_decode_on_threads(void* values, size_t capacity, const sz3_spl
 int64_t sz3_split_rans_max_size(int32_t type, size_t count) {
   return exported([&] {
     const rans::Task task = rans_task(nullptr, type, count);
-    return rans::max_size(task.count, task.width);
+    return task.max_size();
   });
 }
 
@@ -116,7 +116,7 @@ int64_t sz3_split_rans_encode(void* stream, size_t capacity, const void* values,
   return exported([&] {
     require_argument((stream && values) || count == 0, "the stream or the values are missing");
     const rans::Task task = rans_task(values, type, count);
-    require_room(rans::max_size(task.count, task.width), capacity);
+    require_room(task.max_size(), capacity);
     return count ? cpu().encode_rans_into(task, rans::kUsualBits, static_cast<u8*>(stream)) : 0;
   });
 }

@@ -91,7 +91,7 @@ class Device {
 // The host itself. Its code is built once for each instruction set.
 class Cpu : public Device {
  public:
-  // Writes a stream into room of rans::max_size, with probabilities of 9 to 12 bits.
+  // Writes a stream into room of its max_size, with probabilities of 9 to 12 bits.
   virtual i64 encode_rans_into(const rans::Task& task, int bits, u8* out) = 0;
 };
 

@@ -6,6 +6,7 @@
 namespace rans {
 
 constexpr u32 kLowestState = 1 << 15;
+constexpr u32 kSegmentsPerChunk = 16;
 
 // A weight is a count in one byte: 4 bits of exponent and 4 of mantissa, exact below 32.
 SHARED u32 weight_value(u8 weight) {

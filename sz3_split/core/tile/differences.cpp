@@ -161,7 +161,7 @@ void cancel_errors(Device& device, List<DifferencesToEncode>& tasks, List<Split>
 }
 
 rans::Task symbols(Bytes plain, Bytes stream = {}) {
-  return {const_cast<u8*>(plain.data), plain.size, 1, false, stream};
+  return {const_cast<u8*>(plain.data), plain.size, 1, false, stream, rans::kShortSegmentBits};
 }
 
 }  // namespace

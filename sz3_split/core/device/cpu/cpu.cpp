@@ -102,7 +102,7 @@ class ThisCpu final : public Cpu {
 
   List<Bytes> encode_rans(const List<rans::Task>& tasks, Workspace& workspace) override {
     return each(tasks, [&](const rans::Task& task) {
-      u8* out = workspace.take(rans::max_size(task.count, task.width));
+      u8* out = workspace.take(task.max_size());
       return Bytes{out, encode_rans_into(task, rans::kUsualBits, out)};
     });
   }

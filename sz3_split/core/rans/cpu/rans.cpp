@@ -1,7 +1,7 @@
 // The order-0 rANS coder for bytes and byte planes. docs/rans-stream.md specifies the stream.
 //
-// Values are taken 2^20 at a time, and each byte plane of those is a chunk with one table. A chunk
-// is up to 16 independent segments of 64 KiB. In a segment, lane l owns bytes 4l to 4l + 3 of each
+// Values are taken in blocks, and each byte plane of a block is a chunk with one table. A chunk
+// is up to 16 independent segments. In a segment, lane l owns bytes 4l to 4l + 3 of each
 // row of 128, so that a GPU thread moves whole words.
 #include "rans/cpu/rans.hpp"
 
@@ -15,8 +15,7 @@ namespace rans::ISA {
 namespace {
 
 constexpr size_t kRow = 4 * kLanes;
-constexpr size_t kSegment = kSegmentValues, kChunk = kChunkValues;
-constexpr size_t kSegmentsPerChunk = kChunk / kSegment;
+constexpr size_t kLongestSegment = 1 << kUsualSegmentBits;
 constexpr size_t kConstantBytes = 2;
 
 constexpr size_t raw_bytes(size_t symbols) { return round_up(symbols, 2); }
@@ -73,8 +72,8 @@ struct Table {
 };
 
 struct Scratch {
-  u8 plane[kChunk];
-  u16 words[kSegment + Encoder::kSlackWords + Decoder::kSlackWords];
+  u8 plane[kSegmentsPerChunk * kLongestSegment];
+  u16 words[kLongestSegment + Encoder::kSlackWords + Decoder::kSlackWords];
   u32 entries[1 << 12];
 };
 
@@ -156,14 +155,16 @@ bool decode_segment(const u8* in, size_t in_size, u8* bytes, size_t size, int bi
   return decoder.ended_soundly();
 }
 
-size_t encode_chunk(const u8* bytes, size_t size, int bits, u8* out, Scratch& scratch) {
-  const size_t segments = ceil_div(size, kSegment);
-  const auto symbols_in = [&](size_t s) { return std::min(kSegment, size - s * kSegment); };
+// `each` is the length of a whole segment.
+size_t encode_chunk(const u8* bytes, size_t size, size_t each, int bits, u8* out,
+                    Scratch& scratch) {
+  const size_t segments = ceil_div(size, each);
+  const auto symbols_in = [&](size_t s) { return std::min(each, size - s * each); };
   bool constant[kSegmentsPerChunk];
   u32 counts[256] = {};
   for (size_t s = 0; s < segments; ++s) {
-    constant[s] = is_constant(bytes + s * kSegment, symbols_in(s));
-    if (!constant[s]) count_bytes(bytes + s * kSegment, symbols_in(s), counts);
+    constant[s] = is_constant(bytes + s * each, symbols_in(s));
+    if (!constant[s]) count_bytes(bytes + s * each, symbols_in(s), counts);
   }
   Table table{bits, 0, {}, {}};
   const bool worth_coding = table.fit(counts);
@@ -173,7 +174,7 @@ size_t encode_chunk(const u8* bytes, size_t size, int bits, u8* out, Scratch& sc
   u8* cursor = out + 2 * segments;
   bool any_coded = false;
   for (size_t s = 0; s < segments; ++s) {
-    const u8* segment = bytes + s * kSegment;
+    const u8* segment = bytes + s * each;
     const void* source = segment;
     size_t copied = constant[s] ? 1 : symbols_in(s);
     if (worth_coding && !constant[s]) {
@@ -197,8 +198,9 @@ size_t encode_chunk(const u8* bytes, size_t size, int bits, u8* out, Scratch& sc
   return cursor + table.bytes() - out;
 }
 
-bool decode_chunk(const u8* in, size_t in_size, u8* bytes, size_t size, Scratch& scratch) {
-  const size_t segments = ceil_div(size, kSegment);
+bool decode_chunk(const u8* in, size_t in_size, u8* bytes, size_t size, size_t each,
+                  Scratch& scratch) {
+  const size_t segments = ceil_div(size, each);
   size_t table_offset = 2 * segments;
   if (in_size < table_offset) return false;
   for (size_t s = 0; s < segments; ++s) table_offset += 2 * load<u16>(in + 2 * s);
@@ -213,8 +215,8 @@ bool decode_chunk(const u8* in, size_t in_size, u8* bytes, size_t size, Scratch&
   const u8* cursor = in + 2 * segments;
   for (size_t s = 0; s < segments; ++s) {
     const size_t stored = 2 * load<u16>(in + 2 * s);
-    const size_t symbols = std::min(kSegment, size - s * kSegment);
-    u8* segment = bytes + s * kSegment;
+    const size_t symbols = std::min(each, size - s * each);
+    u8* segment = bytes + s * each;
     if (stored == raw_bytes(symbols)) {
       std::memcpy(segment, cursor, symbols);
     } else if (stored == kConstantBytes) {
@@ -256,21 +258,23 @@ void insert_plane(const u8* __restrict bytes, size_t count, int plane, int rotat
 
 // A block is read while it is in the cache, so each plane grows in room of its own at first.
 template <class Word>
-i64 encode(const u8* values, size_t count, int rotation, int bits, u8* out, Scratch& scratch) {
-  const size_t blocks = ceil_div(count, kChunk);
+i64 encode(const Task& task, int bits, u8* out, Scratch& scratch) {
+  const size_t count = task.count, chunk = task.chunk();
+  const size_t blocks = ceil_div(count, chunk);
   const auto room = [&](size_t plane) {
-    return out + 4 * sizeof(Word) * blocks + plane * raw_plane_bytes(count);
+    return out + 4 * sizeof(Word) * blocks + plane * task.raw_plane_bytes();
   };
   size_t filled[sizeof(Word)] = {};
   for (size_t block = 0; block < blocks; ++block) {
-    const size_t size = std::min(kChunk, count - block * kChunk);
+    const size_t size = std::min(chunk, count - block * chunk);
     for (size_t plane = 0; plane < sizeof(Word); ++plane) {
-      const u8* bytes = values + block * kChunk * sizeof(Word);
+      const u8* bytes = task.values + block * chunk * sizeof(Word);
       if (sizeof(Word) > 1) {
-        extract_plane<Word>(bytes, size, plane, rotation, scratch.plane);
+        extract_plane<Word>(bytes, size, plane, task.floats, scratch.plane);
         bytes = scratch.plane;
       }
-      const size_t written = encode_chunk(bytes, size, bits, room(plane) + filled[plane], scratch);
+      const size_t written =
+          encode_chunk(bytes, size, task.segment(), bits, room(plane) + filled[plane], scratch);
       store<u32>(out + 4 * (plane * blocks + block), written);
       filled[plane] += written;
     }
@@ -282,9 +286,10 @@ i64 encode(const u8* values, size_t count, int rotation, int bits, u8* out, Scra
 }
 
 template <class Word>
-bool decode(const u8* in, size_t in_size, u8* values, size_t count, int rotation,
-            Scratch& scratch) {
-  const size_t blocks = ceil_div(count, kChunk);
+bool decode(const Task& task, Scratch& scratch) {
+  const u8* const in = task.stream.data;
+  const size_t in_size = task.stream.size, count = task.count, chunk = task.chunk();
+  const size_t blocks = ceil_div(count, chunk);
   const auto stored_size = [&](size_t plane, size_t block) {
     return load<u32>(in + 4 * (plane * blocks + block));
   };
@@ -297,13 +302,14 @@ bool decode(const u8* in, size_t in_size, u8* values, size_t count, int rotation
   if (end != in_size) return false;
 
   for (size_t block = 0; block < blocks; ++block) {
-    const size_t size = std::min(kChunk, count - block * kChunk);
-    u8* first = values + block * kChunk * sizeof(Word);
+    const size_t size = std::min(chunk, count - block * chunk);
+    u8* first = task.values + block * chunk * sizeof(Word);
     for (size_t plane = 0; plane < sizeof(Word); ++plane) {
       const size_t stored = stored_size(plane, block);
       u8* bytes = sizeof(Word) > 1 ? scratch.plane : first;
-      if (!decode_chunk(in + positions[plane], stored, bytes, size, scratch)) return false;
-      if (sizeof(Word) > 1) insert_plane<Word>(bytes, size, plane, rotation, first);
+      if (!decode_chunk(in + positions[plane], stored, bytes, size, task.segment(), scratch))
+        return false;
+      if (sizeof(Word) > 1) insert_plane<Word>(bytes, size, plane, task.floats, first);
       positions[plane] += stored;
     }
   }
@@ -315,16 +321,14 @@ bool decode(const u8* in, size_t in_size, u8* values, size_t count, int rotation
 i64 encode(const Task& task, int bits, u8* out) {
   const Buffer scratch(host_memory(), sizeof(Scratch));
   return with_word(task.width, [&](auto word) {
-    return encode<decltype(word)>(task.values, task.count, task.floats, bits, out,
-                                  *scratch.data<Scratch>());
+    return encode<decltype(word)>(task, bits, out, *scratch.data<Scratch>());
   });
 }
 
 bool decode(const Task& task) {
   const Buffer scratch(host_memory(), sizeof(Scratch));
   return with_word(task.width, [&](auto word) {
-    return decode<decltype(word)>(task.stream.data, task.stream.size, task.values, task.count,
-                                  task.floats, *scratch.data<Scratch>());
+    return decode<decltype(word)>(task, *scratch.data<Scratch>());
   });
 }
 

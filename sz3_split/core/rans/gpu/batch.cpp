@@ -9,8 +9,8 @@ constexpr size_t kAlignment = 16;
 
 // As the Scratch of rans_encode.hip lays it out. The decoder's is smaller, but never empty.
 size_t scratch_of(const Task& task) {
-  const size_t notes = sizeof(ChunkNote) * ceil_div(task.count, kChunk);
-  const size_t counts = 256 * sizeof(u16) * ceil_div(task.count, kSegment);
+  const size_t notes = sizeof(ChunkNote) * ceil_div(task.count, task.chunk());
+  const size_t counts = 256 * sizeof(u16) * ceil_div(task.count, task.segment());
   return std::max(task.width * (notes + counts + round_up(task.count, kAlignment)), kAlignment);
 }
 
@@ -32,7 +32,7 @@ Batch::Batch(Queue& queue, const std::vector<Source>& sources, u8* scratch)
     for (const Source& source : sources) {
       if (!has_width(source)) continue;
       ++group.items;
-      values += source.task.count;
+      values += source.task.count << (kUsualSegmentBits - source.task.segment_bits);
     }
     if (group.items == 0) continue;
     group.bundle_size = Queue::busy_teams(values);
@@ -44,12 +44,13 @@ Batch::Batch(Queue& queue, const std::vector<Source>& sources, u8* scratch)
       store(&table[place],
             ItemFields{task.values, u64(task.count), const_cast<u8*>(task.stream.data),
                        u64(task.stream.size), scratch, group.stretches, group.bundles, index,
-                       task.floats, u32(table.size() - place), u32(head.size)});
+                       task.floats, u32(table.size() - place), u32(head.size),
+                       u32(task.segment_bits)});
       table.insert(table.end(), head.data, head.data + head.size);
       place += sizeof(ItemFields);
       scratch += scratch_of(task);
-      group.stretches += ceil_div(task.count, kSegment);
-      group.bundles += ceil_div(task.count, group.bundle_size * kSegment);
+      group.stretches += ceil_div(task.count, task.segment());
+      group.bundles += ceil_div(task.count, group.bundle_size * task.segment());
     }
     group.table = queue.upload(table, tables_);
     groups_.push_back(group);

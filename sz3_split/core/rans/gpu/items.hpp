@@ -1,11 +1,9 @@
 // What the host and the rANS kernels must agree on.
 #pragma once
 
-#include "common/shared.hpp"
+#include "rans/slots.hpp"
 
-constexpr u32 kSegment = 1 << 16;
-constexpr u32 kSegmentsPerChunk = 16;
-constexpr u32 kChunk = kSegment * kSegmentsPerChunk;
+using rans::kSegmentsPerChunk;
 
 // One array of a batch. The items of a launch have values of one width.
 struct ItemFields {
@@ -18,6 +16,7 @@ struct ItemFields {
   u32 index;                        // in the caller's order
   u32 rotation;                     // 1 for floats, otherwise 0
   u32 head_offset, head_size;       // the head lies this far after this item
+  u32 segment_bits;
 };
 
 struct alignas(16) ChunkNote {

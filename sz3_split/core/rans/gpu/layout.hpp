@@ -1,6 +1,6 @@
 // How a batch of arrays falls into chunks, segments and rows. See docs/rans-stream.md.
 //
-// A row is 128 values, of which lane l holds 4l to 4l + 3. A stretch is the 65,536 values whose
+// A row is 128 values, of which lane l holds 4l to 4l + 3. A stretch is the values whose
 // planes are one segment each. A bundle is the stretches that one block codes, a team each.
 #pragma once
 
@@ -21,15 +21,17 @@ DEVICE u32 table_bytes(u32 symbols) { return round_up(2 + symbols, 2); }
 struct Item : ItemFields {
   DEVICE const u8* head() const { return reinterpret_cast<const u8*>(this) + head_offset; }
   DEVICE u8* bare_stream() const { return in_global_memory(stream) + head_size; }
-  DEVICE u32 stretches() const { return ceil_div(count, kSegment); }
-  DEVICE u32 chunks_per_plane() const { return ceil_div(count, kChunk); }
+  DEVICE u32 segment() const { return 1 << segment_bits; }
+  DEVICE u64 start_of(u32 stretch) const { return u64(stretch) << segment_bits; }
+  DEVICE u32 stretches() const { return (count + segment() - 1) >> segment_bits; }
+  DEVICE u32 chunks_per_plane() const { return ceil_div(stretches(), kSegmentsPerChunk); }
 
   DEVICE u32 chunk_of(u32 plane, u32 stretch) const {
     return plane * chunks_per_plane() + stretch / kSegmentsPerChunk;
   }
 
   DEVICE u32 size_of(u32 stretch) const {
-    return lesser<u64>(kSegment, count - u64(stretch) * kSegment);
+    return lesser<u64>(segment(), count - start_of(stretch));
   }
 
   DEVICE u32 segments_in_chunk_of(u32 stretch) const {
@@ -38,7 +40,7 @@ struct Item : ItemFields {
 
   template <class Word>
   DEVICE Word* values_of(u32 stretch) const {
-    return reinterpret_cast<Word*>(in_global_memory(values)) + u64(stretch) * kSegment;
+    return reinterpret_cast<Word*>(in_global_memory(values)) + start_of(stretch);
   }
 };
 

@@ -20,7 +20,7 @@ struct Scratch {
 
   DEVICE u8* room(u32 plane, u32 stretch) const {
     return reinterpret_cast<u8*>(starts() + width * item.chunks_per_plane() + 1) +
-           plane * round_up(item.count, 4) + u64(stretch) * kSegment;
+           plane * round_up(item.count, 4) + item.start_of(stretch);
   }
 };
 

@@ -30,7 +30,7 @@ struct Scratch {
 
   DEVICE u8* room(u32 plane, u32 stretch) const {
     return reinterpret_cast<u8*>(counts(width, 0)) + plane * round_up(item.count, sizeof(Quad)) +
-           u64(stretch) * kSegment;
+           item.start_of(stretch);
   }
 
   DEVICE u32 capacity(u32 stretch) const { return round_up(item.size_of(stretch), sizeof(Quad)); }
@@ -41,7 +41,7 @@ DEVICE u64 draft_offset(const Item& item, u32 width, u32 plane, u32 stretch) {
       stretch - stretch % kSegmentsPerChunk + item.segments_in_chunk_of(stretch);
   return 4 * width * item.chunks_per_plane() +
          plane * (2 * item.stretches() + raw_bytes(item.count)) + 2 * sizes_before +
-         u64(stretch) * kSegment;
+         item.start_of(stretch);
 }
 
 // Stores the first `count` of four bytes, padded to an even number.
@@ -54,7 +54,7 @@ DEVICE void store_raw(u8* to, u32 bytes, i32 count) {
 // The shares are cut to suit a plane that is being written to `raw`.
 template <class Word, class Visit>
 DEVICE void for_each_four(const Item& item, u32 stretch, const u8* raw, Visit visit) {
-  constexpr u32 kStride = 4 * kThreads, kLoads = 32 / sizeof(Word);
+  constexpr u32 kStride = 4 * kThreads, kLoads = sizeof(Word) == 1 ? 16 : 32 / sizeof(Word);
   const Word* values = item.values_of<Word>(stretch);
   const u32 size = item.size_of(stretch), rotation = item.rotation;
   const u32 whole = whole_part(values, size, kLoads * kStride);
@@ -227,15 +227,15 @@ DEVICE void code_segments(const Item* items, u32 item_count, u32 bundle_size, u3
 }
 
 // Drops the table of a chunk of `bytes` if no segment uses it, and returns the chunk's size.
-DEVICE u32 settle_chunk(ChunkNote& note, i32 bytes) {
+DEVICE u32 settle_chunk(ChunkNote& note, i32 bytes, i32 each) {
   const ChunkNote copy = note;
   u32 size = 0;
   bool any_coded = false;
 #pragma unroll
-  for (u32 segment = 0; segment < kSegmentsPerChunk; ++segment, bytes -= kSegment) {
+  for (u32 segment = 0; segment < kSegmentsPerChunk; ++segment, bytes -= each) {
     const u32 stored = 2 * copy.stored_words[segment];
     size += bytes > 0 ? 2 + stored : 0;
-    any_coded |= (stored != kConstantBytes) & (i32(stored) < lesser<i32>(bytes, kSegment));
+    any_coded |= (stored != kConstantBytes) & (i32(stored) < lesser(bytes, each));
   }
   if (!any_coded) note.symbols = 0;
   return note.size = any_coded ? size + table_bytes(copy.symbols) : size;
@@ -248,9 +248,10 @@ KERNEL(1) place(const Item* items, u32 width, i64* sizes) {
   const u32 chunks = width * item.chunks_per_plane();
   u64 end = 4 * chunks;
   for (u32 chunk = threadIdx.x; chunk < round_up(chunks, kThreads); chunk += kThreads) {
-    const u64 bytes =
-        lesser<u64>(kChunk, item.count - chunk % item.chunks_per_plane() * u64(kChunk));
-    const Sums<u32> sums = block_sums(chunk < chunks ? settle_chunk(notes[chunk], bytes) : 0);
+    const u64 start = item.start_of(chunk % item.chunks_per_plane() * kSegmentsPerChunk);
+    const u64 bytes = lesser<u64>(kSegmentsPerChunk * item.segment(), item.count - start);
+    const Sums<u32> sums =
+        block_sums(chunk < chunks ? settle_chunk(notes[chunk], bytes, item.segment()) : 0);
     if (chunk < chunks) notes[chunk].offset = end + sums.before;
     end += sums.total;
   }

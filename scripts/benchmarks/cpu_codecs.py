@@ -1,7 +1,7 @@
 """Times `encode` and `decode` beside SZ3, ZFP and SPERR, in memory and on one core.
 
-It takes the volumes without fill values in SZ3_SPLIT_DATA, in layers of 32, at three bounds. Each
-time is the best of several turns. docs/benchmarks.md has the method.
+It takes the real, simulated and wide sets in SZ3_SPLIT_DATA, at three bounds. Each time
+is the best of several turns. docs/benchmarks.md has the method.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from peers import RELATIVE_BOUNDS, layers_of, range_of
 from support import harness
 
 CODECS = {
+    "spline, fast effort": functools.partial(peers.spline, effort="fast"),
     "spline": peers.spline,
     "spline, high effort": functools.partial(peers.spline, effort="high"),
     "SZ3": peers.sz3,
@@ -47,8 +48,8 @@ def measure(contenders, turns):
     return found
 
 
-def cases(folder=""):
-    for entry, volume in harness.real_volumes(folder):
+def cases():
+    for entry, volume in harness.real_volumes():
         for relative in RELATIVE_BOUNDS if entry["fill_value"] is None else ():
             yield volume, relative * range_of(volume)
 
@@ -58,29 +59,56 @@ def means(rows):
 
 
 def codecs(options):
-    """Each codec's ratio and speeds, and those over SZ3's."""
-    groups = defaultdict(lambda: defaultdict(list))
-    for folder in ("", "simulated"):
-        for volume, bound in cases(folder):
-            contenders = {name: CODECS[name](layers_of(volume), bound) for name in options.codecs}
-            found = measure(contenders, options.turns)
-            is_high = volume.nbytes > 100 * found["spline"][0]
-            for group in [folder or "real", *["ratio over 100"] * bool(is_high)]:
-                for name, figures in found.items():
-                    groups[group][name].append(volume.nbytes / figures)
-    print("| Set | Codec | Ratio | Compress, MB/s | Over SZ3 | Decompress, MB/s | Over SZ3 |")
-    print("|---" * 7 + "|")
-    for group, of_codecs in groups.items():
-        for name, rows in of_codecs.items():
-            own = means(rows)
-            speeds = (
-                f"{own[i] / 1e6:.0f} | {own[i] / means(of_codecs['SZ3'])[i]:.2f}" for i in (1, 2)
-            )
-            print(f"| {group} | {name} | {own[0]:.1f} | {' | '.join(speeds)} |")
+    """Each codec's ratio and speeds, and those over SZ3's: as a mean, and in the worst case."""
+    sets = defaultdict(lambda: defaultdict(dict))
+    for group, name, layers in peers.all_sets():
+        whole = np.concatenate(layers)
+        for relative in RELATIVE_BOUNDS:
+            bound = relative * range_of(whole)
+            # SPERR has no coder for a line.
+            usable = [one for one in options.codecs if one != "SPERR" or whole.ndim > 1]
+            found = measure({one: CODECS[one](layers, bound) for one in usable}, options.turns)
+            for codec, figures in found.items():
+                row = *whole.nbytes / figures, *found["SZ3"] / figures
+                sets[group][codec][f"{name} at {relative:g}"] = row
+    print("| Set | Codec | Ratio | MB/s | Over SZ3: ratio | Speed | At worst: ratio | Speed |")
+    print("|---" * 8 + "|")
+    for group, of_codecs in sets.items():
+        for codec, rows in of_codecs.items():
+            own, least = means(rows.values()), np.min([*rows.values()], axis=0)
+            cells = "{:.1f} | {:.0f} / {:.0f}".format(*own[:3] / (1, 1e6, 1e6))
+            over = " | ".join("{:.2f} | {:.2f} / {:.2f}".format(*one[3:]) for one in (own, least))
+            print(f"| {group} | {codec} | {cells} | {over} |")
+    for case, row in sets["wide"]["spline"].items():
+        if min(row[4:]) < 1.5:
+            print("spline on {}: {:.2f} / {:.2f} times SZ3's speed".format(case, *row[4:]))
+    if options.plot:
+        plot(sets, options.plot)
+
+
+def plot(sets, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(10, 6), layout="constrained")
+    panels = figure.subplots(2, len(sets), sharex="col", sharey="row")
+    for column, (group, of_codecs) in zip(panels.T, sets.items(), strict=True):
+        for way, panel in enumerate(column, 1):
+            for (codec, rows), marker in zip(of_codecs.items(), "ooos^D", strict=False):
+                own = means(rows.values())
+                panel.semilogy(own[0], own[way] / 1e6, marker, label=codec, markersize=8)
+            panel.set_xlim(left=0)
+            panel.yaxis.set_major_formatter("{x:g}")
+            panel.grid(alpha=0.2, which="both")
+        column[0].set_title(f"The {group} set")
+        column[1].set_xlabel("Ratio")
+    panels[0, 0].set_ylabel("Compressing, MB/s")
+    panels[1, 0].set_ylabel("Decompressing, MB/s")
+    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
+    figure.savefig(path, dpi=100)
 
 
 def stages(options):
-    """The time of the calls on float32, over that of the bare codec on the plain values."""
+    """The time of the calls on float32, over that of the call on the plain values."""
     rows = defaultdict(list)
     for volume, bound in cases():
         if volume.dtype != np.float32:
@@ -88,17 +116,20 @@ def stages(options):
         y, x = np.indices(volume.shape[1:], sparse=True)
         land = np.sin(y / 11) + np.sin(x / 17) > 0.4
         contenders = {
-            "bare": peers.bare_spline(layers_of(volume), bound),
             "plain": peers.spline(layers_of(volume), bound),
+            "the bare codec": peers.bare_spline(layers_of(volume), bound),
             "a third NaN": peers.spline(layers_of(np.where(land, np.nan, volume)), bound),
             "a third fills": peers.spline(
                 layers_of(np.where(land, -999, volume)), bound, fill_value=-999
             ),
             "a third markers": peers.spline(layers_of(np.where(land, -1e9, volume)), bound),
+            "pwrel": peers.spline(
+                layers_of(volume), 10 * bound / range_of(volume), error_mode="pwrel"
+            ),
         }
         found = measure(contenders, options.turns)
         for name in list(found)[1:]:
-            rows[name].append(found[name] / found["bare"])
+            rows[name].append(found[name] / found["plain"])
     for name, each in rows.items():
         print("{}: encode {:.2f}, decode {:.2f}".format(name, *means(each)[1:]))
 
@@ -137,6 +168,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", help=f"default: all of {', '.join(PARTS)}")
     parser.add_argument("--turns", type=int, default=4, help="how often to time each case")
     parser.add_argument("--codecs", nargs="+", choices=CODECS, default=list(CODECS))
+    parser.add_argument("--plot", help="where `codecs` is to draw speed against ratio")
     options = parser.parse_args()
     for name in options.parts or PARTS:
         print(f"\n{PARTS[name].__doc__}")

@@ -10,6 +10,7 @@ from pysz import sz, szConfig
 import sz3_split
 
 from support import bare_spline as bare
+from support import harness
 
 RELATIVE_BOUNDS = (1e-2, 1e-3, 1e-4)
 
@@ -26,8 +27,18 @@ def layers_of(volume, depth=32):
     return [volume[first : first + depth] for first in range(0, len(volume), depth)]
 
 
+def all_sets():
+    """The set, the name and the layers of each array. Those of the wide set are taken whole."""
+    for name, folder in (("real", ""), ("simulated", "simulated")):
+        for entry, volume in harness.real_volumes(folder):
+            if entry["fill_value"] is None:
+                yield name, entry["file"].rsplit("_", 1)[0], layers_of(volume)
+    for name, values in harness.wide_arrays():
+        yield "wide", name, [values]
+
+
 def range_of(volume):
-    return float(volume.max()) - float(volume.min())
+    return float(np.nanmax(volume)) - float(np.nanmin(volume))
 
 
 def psnr_of(layers, decoded):
@@ -36,8 +47,11 @@ def psnr_of(layers, decoded):
     return 10 * np.log10(range_of(volume) ** 2 / np.mean(errors**2))
 
 
-def with_integers_as(dtype, layers):
-    return [layer if layer.dtype.kind == "f" else layer.astype(dtype) for layer in layers]
+def for_peer(layers, integers_as, axes=4):
+    """Layers of a type and so many axes as a peer takes. It knows no NaN, and gets their least."""
+    layers = [layer if layer.dtype.kind == "f" else layer.astype(integers_as) for layer in layers]
+    layers = [np.nan_to_num(layer, nan=np.nanmin(layer)) for layer in layers]
+    return [one.reshape(-1, *one.shape[1 - axes :]) if one.ndim > axes else one for one in layers]
 
 
 def spline(layers, bound, **keywords):
@@ -61,7 +75,7 @@ def bare_spline(layers, bound):
 
 
 def sz3(layers, bound):
-    layers, config = with_integers_as(np.int32, layers), szConfig()
+    layers, config = for_peer(layers, np.int32), szConfig()
     config.errorBoundMode, config.absErrorBound = 0, bound
     return Contender(
         lambda: [sz.compress(layer, config)[0] for layer in layers],
@@ -73,7 +87,7 @@ def sz3(layers, bound):
 
 
 def zfp(layers, bound):
-    layers = with_integers_as(np.float32, layers)
+    layers = for_peer(layers, np.float32)
     return Contender(
         lambda: [zfpy.compress_numpy(layer, tolerance=bound) for layer in layers],
         lambda streams: [zfpy.decompress_numpy(stream) for stream in streams],
@@ -85,7 +99,7 @@ def sperr(layers, bound=None, psnr=None):
     import h5py
     import hdf5plugin
 
-    layers = with_integers_as(np.float32, layers)
+    layers = for_peer(layers, np.float32, axes=3)
     # Without a chunk cache, every write and read goes through the filter.
     file = h5py.File(f"{id(layers)}", "w", driver="core", backing_store=False, rdcc_nbytes=0)
     whole = range_of(np.concatenate(layers))

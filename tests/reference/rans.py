@@ -85,7 +85,9 @@ def decode(stream: bytes, count, width, floats, segment=2**16) -> bytes:
     planes = np.empty((count, width), np.uint8)
     position = 4 * len(chunks)
     for (plane, first), length in zip(chunks, stored, strict=True):
-        chunk = decode_chunk(stream[position : position + length], min(block, count - first), segment)
+        chunk = decode_chunk(
+            stream[position : position + length], min(block, count - first), segment
+        )
         planes[first : first + block, plane] = np.frombuffer(chunk, np.uint8)
         position += length
     assert position == len(stream)

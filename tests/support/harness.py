@@ -174,13 +174,24 @@ def journal_length(output):
     return 0
 
 
-def real_volumes(subfolder=""):
-    """Each entry of the manifest in SZ3_SPLIT_DATA or a folder of it, with its values."""
+def wide_arrays():
+    """The name and the values of each .npy file that the manifest in the folder `wide` lists."""
+    for entry in manifest_in("wide")["arrays"]:
+        yield entry["file"].removesuffix(".npy"), np.load(DATA / "wide" / entry["file"])
+
+
+def manifest_in(subfolder):
     if DATA is None:
         sys.exit("set SZ3_SPLIT_DATA to a folder of volumes with a manifest.json")
-    folder = DATA / subfolder
-    for entry in json.loads((folder / "manifest.json").read_text())["volumes"]:
+    return json.loads((DATA / subfolder / "manifest.json").read_text())
+
+
+def real_volumes(subfolder=""):
+    """Each entry of the manifest in SZ3_SPLIT_DATA or a folder of it, with its values."""
+    for entry in manifest_in(subfolder)["volumes"]:
         yield (
             entry,
-            np.fromfile(folder / entry["file"], entry["data_type"]).reshape(entry["dims"][::-1]),
+            np.fromfile(DATA / subfolder / entry["file"], entry["data_type"]).reshape(
+                entry["dims"][::-1]
+            ),
         )

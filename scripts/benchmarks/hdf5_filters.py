@@ -62,6 +62,7 @@ def quantize(path: Path, values: Array, chunks: Shape, bound: float) -> None:
 WRITERS = {
     BASELINE: with_filter(lambda bound: Filter(error_bound=bound, write_once=True)),
     "spline, default": with_filter(lambda bound: Filter(error_bound=bound)),
+    "spline, fast": with_filter(lambda bound: Filter(error_bound=bound, effort="fast")),
     "SZ3": with_filter(lambda bound: hdf5plugin.SZ3(absolute=bound)),
     "ZFP": with_filter(lambda bound: hdf5plugin.Zfp(accuracy=bound)),
     # Without `swap`, its ratio halves.

@@ -103,11 +103,21 @@ i64 split_places(int width, const SplitTask& task) {
 
 i64 difference(const DifferenceTask& given) {
   const DifferenceTask task = given;
+  const i64 words = bitmap_words(task.bits), back = task.distance / 64, skew = task.distance % 64;
   const i64 advance = 64 % task.period;
-  i64 set = 0;
-  for (i64 index = 0, phase = 0; index < bitmap_words(task.bits); ++index) {
+  i64 set = 0, index = 0, phase = 0;
+  if (task.distance == task.period)
+    for (; index + 1 < words; ++index) set += set_bits(task.to[index] = task.from[index]);
+  while (index < words) {
     set += set_bits(task.to[index] = task.word(index, phase));
     phase += advance - (phase + advance >= task.period ? task.period : 0);
+    if (++index <= back || phase < task.distance) continue;
+    // Up to the end of the stretch, every bit has its partner.
+    for (; index + 1 < words && phase + 64 < task.period; ++index, phase += 64) {
+      const u64 before =
+          task.earlier[index - back] << skew | task.earlier[index - back - 1] >> 1 >> (63 - skew);
+      set += set_bits(task.to[index] = task.from[index] ^ before);
+    }
   }
   return set;
 }

@@ -1,4 +1,4 @@
-"""Compares spline's sizes with those of SZ3, SPERR and ZFP. Nothing here is timed.
+"""Compares spline's sizes with its peers' in the worst cases, and at equal PSNR. Nothing is timed.
 
 It takes the volumes without fill values in SZ3_SPLIT_DATA, and those in its folder `simulated`.
 spline's sizes are those of whole containers, and the peers' those of their streams on the same
@@ -21,7 +21,6 @@ import sz3_split
 from support import harness
 
 TARGETS = (50, 70, 90)
-COMPARED = ("default", "high effort", "SZ3", "SPERR")
 
 
 def volumes():
@@ -55,26 +54,6 @@ def our_size(volume, bound, **keywords):
 
 def size_of(contender):
     return contender.size(contender.encode())
-
-
-def at_the_same_bound():
-    ratios = defaultdict(lambda: defaultdict(list))
-    for group, _, volume in volumes():
-        for bound in (relative * range_of(volume) for relative in RELATIVE_BOUNDS):
-            sizes = (
-                our_size(volume, bound),
-                our_size(volume, bound, effort="high"),
-                size_of(peers.sz3(layers_of(volume), bound)),
-                size_of(peers.sperr(layers_of(volume), bound)),
-            )
-            for codec, size in zip(COMPARED, sizes, strict=True):
-                ratios[group][codec].append(volume.nbytes / size)
-    print("| Set | Codec | Ratio | Over SZ3 | Over SPERR |\n" + "|---" * 5 + "|")
-    for group, of_codecs in ratios.items():
-        means = {codec: geometric_mean(each) for codec, each in of_codecs.items()}
-        for codec, mean in means.items():
-            over = " | ".join(f"{mean / means[other]:.3f}" for other in COMPARED[2:])
-            print(f"| {group} | {codec} | {mean:.1f} | {over} |")
 
 
 def worst_cases():
@@ -168,11 +147,10 @@ def plot(path, names=("turb_wmag", "cesm_T", "mixing_velocity", "cosmos_density"
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=["bound", "worst", "psnr", "plot"])
+    parser.add_argument("parts", nargs="+", choices=["worst", "psnr", "plot"])
     parser.add_argument("--plot", type=os.path.abspath, default="docs/rate-psnr.png")
     options = parser.parse_args()
     parts = {
-        "bound": at_the_same_bound,
         "worst": worst_cases,
         "psnr": at_the_same_psnr,
         "plot": lambda: plot(options.plot),

@@ -1,6 +1,5 @@
 """One array to bytes and back, in memory. docs/frames.md is the manual."""
 
-import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,6 +22,7 @@ from sz3_split.settings import MOST_AXES, MOST_FILL_VALUES
 
 # The core counts them in 32 bits, and starts no more than one for each tile.
 _MOST_THREADS = 1 << 16
+_NUMBERS = int, float, complex, np.generic, list, tuple
 
 
 def encode(
@@ -44,11 +44,14 @@ def encode(
     A NumPy array gives `bytes`. A CuPy or PyTorch array gives a uint8 array beside it, and one on
     a GPU is coded there, on its library's current stream.
     On the host, `threads` share the work, with the same bytes. 0 takes every core.
+    A list of arrays gives the list of their frames. On a GPU that beats single calls by far.
     """
     given = locals()
     if not isinstance(compressor, str) or compressor not in core.COMPRESSOR_CODES:
         raise UsageError(f"{COMPRESSOR} is {compressor!r}; choose from spline, lossless")
     request = Request.of(**{option.name: given[option.name] for option in OF_FRAMES})
+    if isinstance(array, list | tuple) and (not array or any(map(_is_array, array))):
+        return _encode_all(array, request, False, threads)
     return encode_as_requested(array, request, threads=threads)
 
 
@@ -56,15 +59,20 @@ def encode_as_requested(
     array: Any, request: Request, *, rewritable: bool = False, threads: int = 1
 ) -> Any:
     """`rewritable` is that of sz3_split_options, in sz3_split.h."""
-    if isinstance(array, numbers.Number | np.generic | list | tuple):
-        array = np.asarray(array)
-    backend = _backend_of(array)
-    if (dtype := dtype_name(array.dtype)) not in TYPE_NAMES:
-        raise UsageError(
-            f"the array holds {dtype}; the types that work are {', '.join(TYPE_NAMES)}"
-        )
-    if array.ndim > MOST_AXES:
-        raise UsageError(f"the array has {array.ndim} axes, and may have up to {MOST_AXES} axes")
+    return _encode_all([array], request, rewritable, threads)[0]
+
+
+def _encode_all(
+    arrays: Sequence[Any], request: Request, rewritable: bool, threads: int
+) -> list[Any]:
+    if not arrays:
+        return []
+    arrays = [np.asarray(one) if isinstance(one, _NUMBERS) else one for one in arrays]
+    backend = _backend_of(arrays)
+    by_type: dict[str, list[int]] = {}
+    for index, array in enumerate(arrays):
+        by_type.setdefault(_checked_type(array), []).append(index)
+    as_bytes = backend.card is None and isinstance(arrays[0], np.ndarray)
     options = sz3_split_options(
         error_bound=request.goal.number,
         error_mode=MODE_CODES[request.goal.mode],
@@ -76,12 +84,17 @@ def encode_as_requested(
         fast_effort=request.effort == "fast",
         threads=_threads_on(backend, threads),
     )
-    if request.fill_value or request.keep_value:
-        fills, kept = _fills_and_kept(request, dtype_named(dtype))
-        options.fill_values, options.fill_count = address_of(fills), fills.size
-        options.keep_values, options.keep_count = address_of(kept), kept.size
-    as_bytes = backend.card is None and isinstance(array, np.ndarray)
-    return core.encode(backend, backend.resolved(array), dtype, options, as_bytes)
+    frames: dict[int, Any] = {}
+    for dtype, indices in by_type.items():
+        if request.fill_value or request.keep_value:
+            fills, kept = _fills_and_kept(request, dtype_named(dtype))
+            options.fill_values, options.fill_count = address_of(fills), fills.size
+            options.keep_values, options.keep_count = address_of(kept), kept.size
+        own = [backend.resolved(arrays[index]) for index in indices]
+        frames.update(
+            zip(indices, core.encode(backend, own, dtype, options, as_bytes), strict=True)
+        )
+    return [frames[index] for index in range(len(arrays))]
 
 
 def decode(frame: Any, out: Any = None, *, threads: int = 1) -> Any:
@@ -89,27 +102,50 @@ def decode(frame: Any, out: Any = None, *, threads: int = 1) -> Any:
 
     `frame` is any bytes-like object, or a flat uint8 array of NumPy, CuPy or PyTorch. The result is
     a new array beside it, or else `out`, which may be any view with the frame's type and shape.
-    `threads` is as in `encode`.
+    `threads` is as in `encode`. A list of frames gives a list, and takes one as `out`.
     """
-    frame = _as_array(frame)
-    backend = _backend_of(frame if out is None else out)
-    frame = backend.adopt(frame)
+    if not isinstance(frame, list | tuple):
+        return _decode_all([frame], None if out is None else [out], threads)[0]
+    if out is not None and not (isinstance(out, list | tuple) and len(out) == len(frame)):
+        raise UsageError(f"out must be a list of {len(frame)} arrays, one for each frame")
+    return _decode_all(frame, out, threads) if frame else []
+
+
+def _decode_all(frames: Sequence[Any], outs: Sequence[Any] | None, threads: int) -> list[Any]:
+    frames = [_as_array(frame) for frame in frames]
+    backend = _backend_of(outs or frames)
+    frames = [backend.adopt(frame) for frame in frames]
+    unfilled = iter(outs or ())
 
     def find_output(dtype: str, shape: Shape) -> Any:
-        if out is None:
+        if outs is None:
             return backend.empty(shape, dtype)
-        _check_output(backend, out, dtype, shape)
+        _check_output(backend, out := next(unfilled), dtype, shape)
         mark_written(out)
         return backend.resolved(out)
 
     try:
-        filled = core.decode(backend, frame, find_output, _threads_on(backend, threads))
+        filled = core.decode(backend, frames, find_output, _threads_on(backend, threads))
     except DamageError as error:
         raise DamageError(f"the frame is damaged or cut short: {error}") from None
-    if out is None or filled is out:
-        return filled
-    out[...] = filled
-    return out
+    for out, values in zip(outs or filled, filled, strict=True):
+        if values is not out:
+            out[...] = values
+    return list(outs or filled)
+
+
+def _is_array(item: Any) -> bool:
+    return hasattr(item, "shape") and not isinstance(item, np.generic)
+
+
+def _checked_type(array: Any) -> str:
+    if (dtype := dtype_name(array.dtype)) not in TYPE_NAMES:
+        raise UsageError(
+            f"the array holds {dtype}; the types that work are {', '.join(TYPE_NAMES)}"
+        )
+    if array.ndim > MOST_AXES:
+        raise UsageError(f"the array has {array.ndim} axes, and may have up to {MOST_AXES} axes")
+    return dtype
 
 
 def _threads_on(backend: Backend, threads: int) -> int:
@@ -117,10 +153,10 @@ def _threads_on(backend: Backend, threads: int) -> int:
     return min(wanted, _MOST_THREADS) if backend.card is None else 1
 
 
-def _backend_of(array: Any) -> Backend:
-    if isinstance(array, np.ndarray) and hasattr(array, "mask"):
+def _backend_of(arrays: Sequence[Any]) -> Backend:
+    if any(isinstance(array, np.ndarray) and hasattr(array, "mask") for array in arrays):
         raise UsageError("a masked array would lose its mask; give .filled(x) with fill_value=x")
-    return backend_of([array])
+    return backend_of(arrays)
 
 
 def _as_array(frame: Any) -> Any:

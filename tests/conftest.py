@@ -99,7 +99,9 @@ def emulation(lanes, *marks):
 
 
 @pytest.fixture(params=["card", emulation(32), emulation(64, pytest.mark.slow)])
-def cupy(request, emulated, monkeypatch):
+def cupy(request, emulated):
     if request.param == "card":
-        return request.getfixturevalue("card")
-    return emulated(int(request.param[-2:])).install(monkeypatch)
+        yield request.getfixturevalue("card")
+        return
+    with emulated(int(request.param[-2:])).installed() as stand_in:
+        yield stand_in

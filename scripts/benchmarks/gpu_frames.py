@@ -63,16 +63,33 @@ def variants(values, bound):
 
 
 def time_frames(name, values, keywords):
-    frame, out = sz3_split.encode(values, **keywords), cupy.empty_like(values)
+    arrays = values if isinstance(values, list) else [values]
+    frames, outs = sz3_split.encode(arrays, **keywords), list(map(cupy.empty_like, arrays))
+    frame, out = (frames, outs) if values is arrays else (frames[0], outs[0])
     there = seconds(lambda: sz3_split.encode(values, **keywords))
     back = seconds(lambda: sz3_split.decode(frame, out))
-    if values.nbytes <= 128 << 20:
-        assert frame.get().tobytes() == sz3_split.encode(values.get(), **keywords)
+    if arrays[-1].nbytes <= 128 << 20:
+        assert frames[-1].get().tobytes() == sz3_split.encode(arrays[-1].get(), **keywords)
     if list(keywords) == ["error_bound"]:
-        assert cupy.nanmax(abs(values.astype("f8") - out)) <= keywords["error_bound"]
-    speeds = (f"{values.nbytes / each / 1e9:.0f}" for each in (there, back))
-    cells = name, f"{values.nbytes >> 20}", f"{values.nbytes / frame.size:.1f}", *speeds
+        assert cupy.nanmax(abs(arrays[-1].astype("f8") - outs[-1])) <= keywords["error_bound"]
+    size = sum(array.nbytes for array in arrays)
+    speeds = (f"{size / each / 1e9:.0f}" for each in (there, back))
+    cells = name, f"{size >> 20}", f"{size / sum(map(len, frames)):.1f}", *speeds
     print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def time_small_calls(bound):
+    """What a card finds hard, each beside the plain array that it is held against."""
+    values = turbulence(128)[0]
+    time_frames("plain, at ten times the bound", values, {"error_bound": 10 * bound})
+    floor = float(np.quantile(values[::4, ::4].get(), 0.999))
+    time_frames(
+        "flat but for its top thousandth", cupy.maximum(values, floor), {"error_bound": bound}
+    )
+    whole = turbulence(512)[0][:256].copy()
+    time_frames("plain", whole, {"error_bound": bound})
+    cubes = whole.reshape(4, 64, 8, 64, 8, 64).transpose(0, 2, 4, 1, 3, 5).reshape(256, 64, 64, 64)
+    time_frames("a list of 256 cubes", [cube.copy() for cube in cubes], {"error_bound": bound})
 
 
 def time_moving(size):
@@ -121,6 +138,7 @@ def main():
     print("| Array | MiB | Ratio | encode, GB/s | decode, GB/s |\n" + "|---" * 5 + "|")
     for mib in sorted(options.mib)[:-1]:
         time_frames("plain", turbulence(mib)[0], {"error_bound": bound})
+    time_small_calls(bound)
     for variant in variants(values, bound):
         time_frames(*variant)
     with tempfile.TemporaryDirectory(dir=options.folder) as folder, contextlib.chdir(folder):

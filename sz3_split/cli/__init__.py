@@ -13,7 +13,18 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from sz3_split import __version__
-from sz3_split.cli import compress, config, decompress, estimate, info, plot, repack, report, verify
+from sz3_split.cli import (
+    compress,
+    config,
+    decompress,
+    estimate,
+    info,
+    kernels,
+    plot,
+    repack,
+    report,
+    verify,
+)
 from sz3_split.cli.console import explain, fill_closed_streams, say, settle_streams
 from sz3_split.cli.inputs import run_on_each
 from sz3_split.cli.parser import Parser
@@ -22,7 +33,7 @@ from sz3_split.execution.launcher import launch
 from sz3_split.execution.signals import STOPPING
 from sz3_split.options import spelling_flags
 
-_COMMANDS = (compress, decompress, repack, verify, info, estimate, plot, report, config)
+_COMMANDS = (compress, decompress, repack, verify, info, estimate, plot, report, config, kernels)
 # For the options of gzip and zstd that have another form here.
 _HABITS = {
     "-c": "give -o - for standard output",

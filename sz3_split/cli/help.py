@@ -22,6 +22,7 @@ Compresses scientific arrays, files and folders to a chosen error bound.
   plot        draw a slice and its error
   report      show where a job's time went
   config      print what compilers and HDF5's tools need
+  kernels     compile the GPU's kernels ahead of time
 
 Inputs are never deleted, and no file is replaced without -f.
 sz3_split COMMAND -h shows a command's main options, and --version the release.
@@ -121,6 +122,12 @@ _COMMANDS = {
   cc main.c $(sz3_split config --cflags --libs)
   export HDF5_PLUGIN_PATH=$(sz3_split config --plugin-path)
   h5repack -f T:$(sz3_split config --h5repack -e 0.01) run.h5 small.h5
+""",
+    "kernels": """\
+  sz3_split kernels                                      all, for this machine
+  sz3_split kernels --target sm_90 --data_type float32   needs no GPU
+
+The variable SZ3_SPLIT_CACHE names the folder that they are kept in.
 """,
 }
 

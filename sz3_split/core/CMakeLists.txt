@@ -43,25 +43,35 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     -mprefer-vector-width=512)
 endif()
 
+# The kernels are compiled at run time, so the library holds their sources.
+file(GLOB_RECURSE kernel_sources RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS *.hip *.hpp)
+list(FILTER kernel_sources EXCLUDE REGEX "^(api|device|frame|hdf5|system)/|/cpu/")
+string(REPLACE ";" "," listed "${kernel_sources}")
+set(embedded ${PROJECT_BINARY_DIR}/kernel_sources.cpp)
+add_custom_command(OUTPUT ${embedded} DEPENDS cmake/embed.cmake ${kernel_sources}
+  COMMAND ${CMAKE_COMMAND} -DOUT=${embedded} -DFILES=${listed} -P cmake/embed.cmake
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM)
+file(GLOB launchers CONFIGURE_DEPENDS */gpu/*.cpp)
+add_library(gpu OBJECT ${launchers} ${embedded})
+
 # Builds a library of the core and some more sources, which exports only the symbols of a map.
 function(add_core_library name kind map)
   add_library(${name} ${kind} ${ARGN} hdf5/parameters.cpp ${core})
   target_link_options(${name} PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/${map}")
-  target_link_libraries(${name} PRIVATE Threads::Threads)
+  target_link_libraries(${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
 
 set_source_files_properties(api/public.cpp PROPERTIES
   COMPILE_DEFINITIONS SZ3_SPLIT_VERSION_TEXT="${version_text}")
-add_core_library(sz3_split SHARED api/public.map api/public.cpp)
+add_core_library(sz3_split SHARED api/public.map api/public.cpp api/gpu.cpp $<TARGET_OBJECTS:gpu>)
 
 # The HDF5 filter has its own copy of the core, so that it works in whatever folder it is put.
 add_core_library(h5sz3_split MODULE hdf5/plugin.map hdf5/chunk.cpp hdf5/library.cpp hdf5/plugin.cpp)
-target_link_libraries(h5sz3_split PRIVATE ${CMAKE_DL_LIBS})
 
 if(SKBUILD)
-  # The same core with what only Python uses: batches of tiles, GPUs and files.
-  file(GLOB for_python CONFIGURE_DEPENDS api/*.cpp system/*.cpp */gpu/*.cpp)
-  add_core_library(driver MODULE api/private.map ${for_python})
+  # The same core with what only Python uses: batches of tiles, and files.
+  file(GLOB for_python CONFIGURE_DEPENDS api/*.cpp system/*.cpp)
+  add_core_library(driver MODULE api/private.map ${for_python} $<TARGET_OBJECTS:gpu>)
   install(TARGETS driver sz3_split DESTINATION sz3_split/core)
   # HDF5 opens every library in a plugin's folder.
   install(TARGETS h5sz3_split DESTINATION sz3_split/core/plugins)

@@ -6,7 +6,7 @@ A library is never imported to recognise its arrays: whoever has one has importe
 import functools
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +16,7 @@ import numpy as np
 from sz3_split.arrays import Array, Bytes, Shape, as_bytes, dtype_named
 from sz3_split.core.binding.device import Device
 from sz3_split.errors import UsageError
-from sz3_split.gpu import driver, runtime
+from sz3_split.gpu import runtime
 from sz3_split.gpu.tensors import is_tensor, require_dense
 
 
@@ -32,11 +32,9 @@ class Backend(Device, ABC):
 
     def queue(self) -> tuple[int, int]:
         if self.card is None:
-            return 0, 0
-        return driver.of_current_card(), runtime.cupy().cuda.get_current_stream().ptr
-
-    def find_kernel(self, program: str, name: str) -> int:
-        return driver.find_kernel(program, name)
+            return super().queue()
+        runtime.load_compiler()
+        return self.card, runtime.cupy().cuda.get_current_stream().ptr
 
     @abstractmethod
     def is_plain(self, array: Any) -> bool:
@@ -56,7 +54,7 @@ class Backend(Device, ABC):
     def adopt(self, data: Any) -> Any:
         """Flat bytes of any backend as a dense array of this one, copied only if they must be."""
         owner = _backend_of(data)
-        if owner != self:
+        if owner is not self and owner != self:
             with owner.current(), self.current():
                 return self.from_host(owner.fetch([data]))
         return data if self.is_plain(data) else self.plain_copy(data)
@@ -88,18 +86,25 @@ def current_gpu() -> Backend:
     return _CuPy(runtime.cupy().cuda.runtime.getDevice())
 
 
+# A list of small arrays asks for each.
+@functools.cache
+def _backend(library: Callable[[int | None], Backend], card: int | None) -> Backend:
+    return library(card)
+
+
 def _backend_of(array: Any) -> Backend:
     cupy = sys.modules.get("cupy")
     if cupy and isinstance(array, cupy.ndarray):
-        return _CuPy(array.device.id)
+        return _backend(_CuPy, array.device.id)
     if isinstance(array, np.ndarray) and not hasattr(array, "mask"):
-        return _NumPy(None)
+        return _backend(_NumPy, None)
     if is_tensor(array):
         require_dense(array)
-        return _PyTorch(array.device.index if array.is_cuda else None)
+        return _backend(_PyTorch, array.device.index if array.is_cuda else None)
     raise UsageError(f"expected a NumPy, CuPy or PyTorch array; got {type(array).__name__}")
 
 
+@functools.cache
 def _numpy_dtype(name: str) -> np.dtype[Any]:
     try:
         return dtype_named(name)

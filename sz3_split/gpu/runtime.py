@@ -1,8 +1,9 @@
 """Finds cards, and explains their failures. CuPy loads on first use."""
 
+import functools
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from sz3_split.errors import DeviceError
@@ -21,6 +22,15 @@ def cupy() -> Any:
             "sz3_split[cuda13] or sz3_split[rocm] to match the driver, or use the CPU"
         ) from error
     return cupy
+
+
+@functools.cache
+def load_compiler() -> None:
+    """Loads NVRTC from a Python package, where the core would not look. That reports a lack."""
+    with suppress(ImportError, OSError, RuntimeError):
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        load_nvidia_dynamic_lib("nvrtc")
 
 
 def require_gpu() -> int:

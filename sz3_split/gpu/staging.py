@@ -7,7 +7,7 @@ from typing import Any
 
 from sz3_split.core.binding.declarations import Staging, StagingSlot
 from sz3_split.core.binding.files import GpuBytes
-from sz3_split.gpu import driver, runtime, tiles
+from sz3_split.gpu import runtime, tiles
 
 _SLOT_SIZE = 2 << 20
 # A thread reads into one while the other is uploaded.
@@ -25,7 +25,9 @@ class StagingBuffers:
         structs = (StagingSlot * slots)(
             *[StagingSlot(slot.ctypes.data, own.ptr) for slot, own in pairs]
         )
-        self._struct = Staging(driver.of_current_card(), _SLOT_SIZE, threads, structs)
+        self._struct = Staging(
+            runtime.cupy().cuda.runtime.getDevice(), _SLOT_SIZE, threads, structs
+        )
 
     def way_to(self, data: Any) -> GpuBytes:
         """Waits for the current stream first, since the slots' streams know nothing of its work."""

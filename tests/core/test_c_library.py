@@ -24,6 +24,7 @@ FUNCTIONS = set(re.findall(r"(sz3_split_\w+)\(", HEADER))
 GROUPS = re.findall(r"^  GROUP\((\w+)\)", (SOURCES / "calls.c").read_text(), re.M)
 FILTER = ("-e", 0.1, "--error-mode", "pwrel", "--fill-value", -9999, "--fill-value", 1e20)
 FILTER += ("--effort", "fast", "--keep-value", -9999)
+NO_CARDS = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1"}
 
 ARM = "aarch64-linux-gnu"
 FOR_ARM = [
@@ -78,9 +79,8 @@ def code_files(library):
 @pytest.mark.parametrize("group", GROUPS)
 def test_calls(library, calls, group):
     # With these, glibc spoils freed memory, so that its use shows.
-    printed = library.run(
-        calls, group, GLIBC_TUNABLES="glibc.malloc.tcache_count=0", MALLOC_PERTURB_=85
-    )
+    spoiling = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0", "MALLOC_PERTURB_": 85}
+    printed = library.run(calls, group, **spoiling, **NO_CARDS)
     if group == "hdf5_parameters":
         assert printed == config("--nccopy", "--write-once", *FILTER)
     else:
@@ -155,7 +155,9 @@ def test_the_functions_of_release_2_stay():
     """Programs that are linked to the library look for these. A later release may only add."""
     names = {"version", "error_text", "max_size", "encode", "describe", "decode"}
     names |= {"rans_max_size", "rans_encode", "rans_decode", "hdf5_parameters"}
-    names |= {"decode_on_threads"}  # Since release 3.
+    names |= {"decode_on_threads", "error_details"}  # These and the next are of release 3.
+    names |= {f"gpu_{name}" for name in ("encode", "describe", "decode", "compile")}
+    names |= {f"gpu_rans_{name}" for name in ("scratch_size", "encode", "decode")}
     library = Path(config("--plugin-path")).parent / "libsz3_split.so"
     assert exports_of(library) == {f"sz3_split_{name}" for name in names}
 
@@ -180,14 +182,14 @@ def test_the_fortran_module_matches_the_header():
     strict = ("-std=f2018", "-Wall", "-Werror")
     sources = config("--fortran-source"), SOURCES / "calls.f90"
     output_of("gfortran", *strict, *sources, *shlex.split(config("--libs")), "-o", "calls")
-    version, text, parameters, sizes = output_of("./calls").splitlines()
+    version, text, parameters, sizes = output_of("./calls", **NO_CARDS).splitlines()
     assert version == sz3_split.__version__
     assert text == "the result does not fit into the given capacity"
     assert parameters == config("--nccopy", "--write-once", *FILTER)
 
-    structs = ("layout", "options", "description", "hdf5_options")
-    # Those of release 2. A new field takes the place of reserved ones.
-    assert sizes.split() == ["24", "128", "288", "128"]
+    structs = ("layout", "options", "description", "hdf5_options", "gpu", "rans_item")
+    # They never change. A new field takes the place of reserved ones.
+    assert sizes.split() == ["24", "128", "288", "128", "80", "40"]
     checks = (
         f"static_assert(sizeof(sz3_split_{name}) == {size});"
         for name, size in zip(structs, sizes.split(), strict=True)
@@ -200,7 +202,7 @@ def test_the_fortran_module_matches_the_header():
 def test_the_manuals_example_gives_the_bytes_that_python_gives(language, name):
     page = "docs/c-library.md"
     Path(name).write_text(programs.examples(page, language)[0])
-    (command,) = (block for block in programs.examples(page, "bash") if name in block)
+    (command,) = (block for block in programs.examples(page, "bash") if f" {name}" in block)
     output_of("sh", "-ec", command)
     z, y, x = np.indices((32, 48, 64), np.float32)
     assert read("field.frame") == sz3_split.encode((x * y + z * z) / 64, error_bound=0.01)

@@ -16,7 +16,7 @@ from reference import frame as reference
 from support import ALL_TYPES, harness, programs, same_bits, smooth
 from support.core import checksums
 from support.differences import BUSY_WALK, DIFFERENCES
-from support.frames import FRAME_INPUTS, field_of, rain
+from support.frames import FRAME_INPUTS, field_of, rain, unlike_arrays
 from support.gpu import needs_gpu, skip_if_slow
 from support.special_values import MARKERS, SKEWED
 
@@ -113,6 +113,16 @@ def test_any_shape_and_strides(cupy, shape):
         assert same_bits(view.get(), decode(expected))
         view[...] = 77
         assert (whole.get() == 77).all()
+
+
+@pytest.mark.parametrize("keywords", [{}, {"effort": "fast"}, {"error_mode": "rel"}], ids=str)
+def test_a_list_has_the_bytes_of_single_calls(cupy, keywords):
+    arrays = unlike_arrays()
+    expected = [encode(array, error_bound=0.01, **keywords) for array in arrays]
+    frames = encode([cupy.asarray(array) for array in arrays], error_bound=0.01, **keywords)
+    assert [frame.get().tobytes() for frame in frames] == expected
+    for found, frame in zip(decode(frames), expected, strict=True):
+        assert same_bits(found.get(), decode(frame))
 
 
 def test_a_frame_on_the_card_decodes_to_the_host(cupy):

@@ -1,6 +1,5 @@
 """Threads move runs of a file to the card and back, through their pinned slots."""
 
-import ctypes
 import errno
 import os
 from pathlib import Path
@@ -9,11 +8,11 @@ import numpy as np
 import pytest
 
 from sz3_split import DeviceError, StorageError
-from sz3_split.gpu import driver, runtime, staging, tiles
+from sz3_split.gpu import runtime, staging, tiles
 from sz3_split.storage.files import InputFile, OutputFile
 from sz3_split.storage.runs import Runs, starts_of
 
-from support import emulated_gpu, read
+from support import read
 from support.gpu import needs_gpu
 
 CONTENT = np.random.default_rng(0).integers(1, 256, 200_000, np.uint8)
@@ -80,22 +79,20 @@ def test_a_file_that_shrinks_and_a_full_disk_are_reported(cupy):
 
 # The waits are those before a piece, after a download, and at the end of an upload.
 @pytest.mark.parametrize(
-    ("function", "successes"), [("use", 0), ("copy", 50), ("wait", 50), ("wait", 51), ("wait", 200)]
+    ("function", "successes"),
+    [("current", 0), ("copy", 50), ("wait", 50), ("wait", 51), ("wait", 200)],
 )
-def test_a_failed_driver_is_reported_with_no_copy_left_under_way(monkeypatch, function, successes):
-    sound = getattr(emulated_gpu.LateDriver, function)
-
-    def fail_once(*arguments):
-        return sound(*arguments) or next(statuses, 0)
-
-    monkeypatch.setattr(emulated_gpu.LateDriver, function, fail_once)
-    monkeypatch.setattr(runtime, "cupy", lambda: emulated_gpu.cupy)
-    for move in (InputFile("in").read_into, OutputFile("out", "out", durable=False).write_from):
-        late, statuses = emulated_gpu.LateDriver(print), iter([0] * successes + [700])
-        monkeypatch.setattr(
-            driver, "of_current_card", lambda late=late: ctypes.addressof(late.packed)
-        )
+@pytest.mark.xdist_group("32 lanes")
+def test_a_failed_driver_is_reported_with_no_copy_left_under_way(
+    emulated, monkeypatch, function, successes
+):
+    late = emulated(32)
+    sound = getattr(late, function)
+    with late.installed():
         stage, data = staging.StagingBuffers(1), tiles.to_gpu(CONTENT)
-        with pytest.raises(DeviceError, match="status 700"):
-            move(WHOLE, stage.way_to(data))
-        assert not late.queued
+        for move in (InputFile("in").read_into, OutputFile("out", "out", durable=False).write_from):
+            statuses = iter([0] * successes + [700])
+            monkeypatch.setattr(late, function, lambda *a, s=statuses: sound(*a) or next(s, 0))
+            with pytest.raises(DeviceError, match="status 700"):
+                move(WHOLE, stage.way_to(data))
+            assert not late.queued

@@ -44,7 +44,7 @@ def encode(tasks, device=HOST):
     caller, sizes = Caller(device), np.empty(len(tasks), np.int64)
     caller.call(inner("szs_encode_spline"), len(tasks), items, address_of(sizes))
     ends = sizes.cumsum()
-    return [caller.result[start:end] for start, end in zip(ends - sizes, ends, strict=True)]
+    return [caller.results[0][start:end] for start, end in zip(ends - sizes, ends, strict=True)]
 
 
 def decode(tasks, device=HOST, version=NEWEST["spline"].version):

@@ -29,6 +29,8 @@ FUNCTIONS = {
     "szs_decode_spline": (c.i64, *_BATCH, ctypes.POINTER(SplineItem), c.i32),
     "szs_checksums": (c.i64, *_BATCH, c.address, c.address),
     "szs_logarithms": (c.i64, c.address, c.i64),
+    "szs_emulate_gpu": (None, c.address),
+    "szs_list_kernels": (c.i64, ctypes.POINTER(c.Call), c.i32),
 }
 
 

@@ -119,7 +119,9 @@ extern "C" __attribute__((visibility("default"))) void launch(Kernel* kernel, un
   for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) emulation::run_block();
 }
 
-#define __global__ __attribute__((visibility("default")))
+// An exported template would share its statics with its namesake for another type.
+#define __global__
+#define EXPORTED __attribute__((visibility("default")))
 #define __device__
 #define __shared__ static
 #define __launch_bounds__(...)

@@ -36,3 +36,13 @@ def rain(shape):
     values[random.random(shape) < 0.1] = 0
     values.flat[::1000] = -1e-20
     return values.astype(np.float32)
+
+
+def unlike_arrays():
+    """For a list: of several types and shapes, with an empty one and one that does not shrink."""
+    noise = np.random.default_rng(0).integers(0, 2**32, 300, "u4").view("f4")
+    fields = [field_of((5, 12, 30), "f4") * scale for scale in (1, 1, 9)]
+    others = [
+        field_of(shape, dtype) for shape, dtype in [((700,), "f8"), ((), "f4"), ((9, 40), "i2")]
+    ]
+    return [*fields, others[0], np.empty((0, 3), "f4"), noise, *others[1:], fields[0][::-1, :, ::2]]

@@ -16,21 +16,19 @@ inline Array array_of(const ArrayRef& array, Type type) {
 
 inline Array array_of(const ArrayRef& array) { return array_of(array, Type(array.type)); }
 
-class Caller final : public GpuHost, public ForeignCodec {
+class Caller final : public GpuMemory, public ForeignCodec {
  public:
   explicit Caller(const Call& call) : ask_(*call.callbacks), caller_(call.caller) {
-    if (call.driver) gpu_.emplace(*call.driver, call.stream, *this);
+    if (call.card >= 0) gpu_.emplace(Card::numbered(call.card), call.stream, *this);
   }
 
   Gpu& gpu() { return *gpu_; }
   Device& device() { return gpu_ ? static_cast<Device&>(*gpu_) : cpu(); }
 
+  // With an allocation for each array, an emulation knows where it ends.
+  bool is_cheap() const override { return Library::emulation(); }
   u8* allocate(size_t size) override { return answered(ask_.allocate(caller_, size)); }
   void free(u8* memory) noexcept override { ask_.free(caller_, memory); }
-
-  u64 find_kernel(const char* program, const char* element, const char* name) override {
-    return answered(ask_.find_kernel(caller_, program, element, name));
-  }
 
   u8* make_result(i64 size) { return answered(ask_.make_result(caller_, size)); }
 

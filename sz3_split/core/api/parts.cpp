@@ -15,7 +15,6 @@ List<rans::Source> sources_of(i64 count, const RansItem* items) {
 
 }  // namespace
 
-const char* szs_latest_reason() { return latest_reason(); }
 i64 szs_best_build() { return best_build(); }
 void szs_choose_build(i64 build) { choose_build(build); }
 

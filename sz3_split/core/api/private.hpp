@@ -5,7 +5,6 @@
 // Arrays of structs, sizes and results lie on the host, and values on the call's device.
 #pragma once
 
-#include "device/gpu/driver.hpp"
 #include "rans/tasks.hpp"
 #include "sz3_split.h"
 #include "tile/quality.hpp"
@@ -28,8 +27,7 @@ struct SettingsRef {
 struct Callbacks {
   u8* (*allocate)(void* caller, i64 size);
   i64 (*free)(void* caller, u8* memory);
-  u64 (*find_kernel)(void* caller, const char* program, const char* element, const char* name);
-  // Memory on the device, which Python keeps as the call's result.
+  // Memory on the device, which Python keeps as a result of the call.
   u8* (*make_result)(void* caller, i64 size);
   // The array comes with its type and shape, and gets its data and strides.
   i64 (*find_output)(void* caller, ArrayRef* array);
@@ -42,7 +40,7 @@ struct Callbacks {
 struct Call {
   const Callbacks* callbacks;
   void* caller;
-  const Driver* driver;  // Null for the CPU.
+  i64 card;  // Its number, or -1 for the CPU.
   u64 stream;
 };
 
@@ -82,14 +80,12 @@ struct StagingSlot {
 
 // The way between a file and a GPU. Each thread has two slots.
 struct Staging {
-  const Driver* driver;
-  i64 slot_size, threads;
+  i64 card, slot_size, threads;
   const StagingSlot* slots;
 };
 
 // The process. None of these can fail.
 
-EXPORT const char* szs_latest_reason();
 EXPORT i64 szs_best_build();
 EXPORT void szs_choose_build(i64 build);
 // For code outside the core, since NumPy obeys the same thread's mode.
@@ -120,11 +116,12 @@ EXPORT i64 szs_settle(SettingsRef* settings, i32 error_mode, double number, i32 
 
 // Frames.
 
-EXPORT i64 szs_encode_frame(const Call* call, const ArrayRef* array,
-                            const sz3_split_options* options);
+// The arrays have one type. Each frame is a result.
+EXPORT i64 szs_encode_frames(const Call* call, i64 count, const ArrayRef* arrays,
+                             const sz3_split_options* options);
 // For a part of an array whose bound is settled.
 EXPORT i64 szs_encode_chunk(const Call* call, const SettingsRef* settings, const ArrayRef* array);
-EXPORT i64 szs_decode_frame(const Call* call, const u8* frame, i64 size, i64 threads);
+EXPORT i64 szs_decode_frames(const Call* call, i64 count, const Bytes* frames, i64 threads);
 
 // The core's parts on their own.
 
@@ -139,8 +136,8 @@ EXPORT i64 szs_rans_scratch_size(i64 count, const RansItem* items);
 EXPORT i64 szs_rans_on_gpu(const Call* call, RansStep step, i64 count, const RansItem* items,
                            u8* scratch, i32 bits, i64* sizes, bool* sound);
 
-// Files. These return 0, an errno, kNothingMoved, or kDriverFailed less a driver's code, and add
-// their time to `seconds`. With `staging`, the buffer lies on a GPU.
+// Files. These return 0, an errno, kNothingMoved or a failure code, and add their
+// time to `seconds`. With `staging`, the buffer lies on a GPU.
 
 EXPORT i64 szs_read_runs(const FileRuns* runs, u8* buffer, const Staging* staging, double* seconds);
 // Whether the file lies in memory, as under /dev/shm. It cannot fail.

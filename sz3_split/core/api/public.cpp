@@ -1,39 +1,6 @@
-// The functions of sz3_split.h, which is their manual.
-#include "common/failure.hpp"
-#include "frame/frame.hpp"
+// The functions of sz3_split.h, which is their manual. Those for a GPU are in gpu.cpp.
+#include "api/arguments.hpp"
 #include "hdf5/parameters.hpp"
-
-namespace {
-
-constexpr size_t kLargestSize = size_t{1} << 62;
-
-Array array_at(const void* values, const sz3_split_layout* layout) {
-  require_argument(layout, "the layout is missing");
-  const Array array(values, *layout);
-  require_argument(values || array.size() == 0, "the values are missing");
-  return array;
-}
-
-Bytes bytes_at(const void* data, size_t size) {
-  require_argument((data || size == 0) && size < kLargestSize, "the bytes are missing");
-  return {static_cast<const u8*>(data), i64(size)};
-}
-
-rans::Task rans_task(const void* values, i32 type, size_t count) {
-  const i64 length = std::min(count, kLargestSize);
-  const Array array(values, {type, 1, &length, nullptr});
-  return {array.data,
-          length << is_complex(array.type),
-          width_of(part_type(array.type)),
-          is_float(array.type),
-          {}};
-}
-
-void require_room(i64 size, size_t capacity) {
-  require(size_t(size) <= capacity, SZ3_SPLIT_TOO_SMALL, "the capacity is too small");
-}
-
-}  // namespace
 
 const char* sz3_split_version() { return SZ3_SPLIT_VERSION_TEXT; }
 
@@ -55,10 +22,18 @@ const char* sz3_split_error_text(int64_t result) {
       return "the frame holds another type or shape than the layout";
     case SZ3_SPLIT_OVER_LIMIT:
       return "decoding needs more memory than memory_limit allows";
+    case SZ3_SPLIT_NO_GPU:
+      return "there is no GPU, or its driver or its compiler is missing";
+    case SZ3_SPLIT_GPU_FAILED:
+      return "the GPU or its compiler failed";
+    case SZ3_SPLIT_NO_GPU_MEMORY:
+      return "there is too little working memory on the GPU";
     default:
       return result >= 0 ? "no error" : "an error that this release does not know";
   }
 }
+
+const char* sz3_split_error_details() { return latest_reason(); }
 
 int64_t sz3_split_max_size(const sz3_split_layout* layout) {
   return exported([&] { return array_at("", layout).bytes() + kFrameOverhead; });
@@ -66,21 +41,11 @@ int64_t sz3_split_max_size(const sz3_split_layout* layout) {
 
 int64_t sz3_split_encode(void* frame, size_t capacity, const void* values,
                          const sz3_split_layout* layout, const sz3_split_options* options) {
-  return exported([&] {
-    require_argument(frame && options, "the frame or the options are missing");
-    return encode_frame(cpu(), array_at(values, layout), *options, [&](i64 size) {
-      require_room(size, capacity);
-      return static_cast<u8*>(frame);
-    });
-  });
+  return exported([&] { return encode_into(cpu(), frame, capacity, values, layout, options); });
 }
 
 int64_t sz3_split_describe(sz3_split_description* description, const void* frame, size_t size) {
-  return exported([&] {
-    require_argument(description, "the description is missing");
-    *description = Frame(cpu(), bytes_at(frame, size)).description();
-    return 0;
-  });
+  return exported([&] { return describe(cpu(), description, frame, size); });
 }
 
 int64_t sz3_split_decode(void* values, size_t capacity, const sz3_split_layout* layout,
@@ -94,13 +59,7 @@ int64_t sz3_split_decode_on_threads(void* values, size_t capacity, const sz3_spl
   return exported([&] {
     require_argument(threads >= 0, "the number of threads is negative");
     const MemoryLimit limit(memory_limit ? memory_limit : ~size_t{0});
-    const Frame opened(cpu(), bytes_at(frame, size), threads);
-    const sz3_split_description held = opened.description();
-    const sz3_split_layout dense{held.type, held.axes, held.shape, nullptr};
-    const Array out = array_at(values, layout ? layout : &dense);
-    require_room(out.bytes(), capacity);
-    opened.decode(out);
-    return held.bytes;
+    return decode_into(cpu(), values, capacity, layout, frame, size, threads);
   });
 }
 

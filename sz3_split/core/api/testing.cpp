@@ -58,3 +58,14 @@ i64 szs_logarithms(double* values, i64 count) {
     return 0;
   });
 }
+
+void szs_emulate_gpu(void* (*finder)(const char*)) { Library::emulate(finder); }
+
+i64 szs_list_kernels(const Call* call, i32 type) {
+  return with_caller(call, [&](Caller& caller) {
+    std::string lines;
+    for (const Kernel& kernel : kernels_for(Type(type))) lines += kernel.key() + '\n';
+    std::copy(lines.begin(), lines.end(), caller.make_result(lines.size()));
+    return 0;
+  });
+}

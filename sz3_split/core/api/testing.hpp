@@ -18,3 +18,9 @@ EXPORT i64 szs_decode_spline(const Call* call, i64 count, const SplineItem* item
 
 EXPORT i64 szs_checksums(const Call* call, i64 count, const ChecksumTask* tasks, u64* out);
 EXPORT i64 szs_logarithms(double* values, i64 count);
+
+// From now on the core takes the functions of a GPU's driver and compiler from `finder`, or with
+// null from the vendor again.
+EXPORT void szs_emulate_gpu(void* (*finder)(const char* name));
+// The result has a line with the key of each kernel that the type can need.
+EXPORT i64 szs_list_kernels(const Call* call, i32 type);

@@ -156,25 +156,32 @@ i64 szs_settle(SettingsRef* given, i32 error_mode, double number, i32 allows_out
   });
 }
 
-i64 szs_encode_frame(const Call* call, const ArrayRef* array, const sz3_split_options* options) {
+i64 szs_encode_frames(const Call* call, i64 count, const ArrayRef* arrays,
+                      const sz3_split_options* options) {
   return with_caller(call, [&](Caller& caller) {
-    return encode_frame(caller.device(), array_of(*array), *options,
-                        [&](i64 size) { return caller.make_result(size); });
+    List<Array> all;
+    for (i64 i = 0; i < count; ++i) all.push_back(array_of(arrays[i]));
+    encode_frames(caller.device(), all, *options,
+                  [&](i64 size) { return caller.make_result(size); });
+    return 0;
   });
 }
 
 i64 szs_encode_chunk(const Call* call, const SettingsRef* given, const ArrayRef* array) {
   return with_caller(call, [&](Caller& caller) {
     const Settings settings = settings_of(*given);
-    return encode_frame(caller.device(), array_of(*array, settings.type), settings,
-                        [&](i64 size) { return caller.make_result(size); });
+    encode_frames(caller.device(), {array_of(*array, settings.type)}, settings,
+                  [&](i64 size) { return caller.make_result(size); });
+    return 0;
   });
 }
 
-i64 szs_decode_frame(const Call* call, const u8* data, i64 size, i64 threads) {
+i64 szs_decode_frames(const Call* call, i64 count, const Bytes* frames, i64 threads) {
   return with_caller(call, [&](Caller& caller) {
-    const Frame frame(caller.device(), {data, size}, threads);
-    frame.decode(caller.find_output(frame.description()));
+    const Frames opened(caller.device(), {frames, frames + count}, threads);
+    List<Array> outs;
+    for (i64 i = 0; i < count; ++i) outs.push_back(caller.find_output(opened.description(i)));
+    opened.decode(outs);
     return 0;
   });
 }

@@ -41,7 +41,7 @@ class Caller:
         self._allocations: dict[int, Any] = {}
         self._lent: Any = None
         self._error: BaseException | None = None
-        self.result: Any = None
+        self.results: list[Any] = []
 
     def call(self, function: Any, *arguments: Any) -> int:
         """`function` is one of the core's, whose first parameter is a `Call`."""
@@ -65,18 +65,16 @@ class Caller:
     def _free(self, address: int) -> None:
         del self._allocations[address]
 
-    def _find_kernel(self, program: bytes, element: bytes, name: bytes) -> int:
-        typed_program = (program + b"." + element).decode().rstrip(".")
-        return self._device.find_kernel(typed_program, name.decode())
-
     def _make_result(self, size: int) -> int:
-        self.result, address = self._result_of_size(size)
+        result, address = self._result_of_size(size)
+        self.results.append(result)
         return address
 
     def _find_output(self, array: Any) -> None:
         assert self._output_for
-        self.result = self._output_for(*_type_and_shape(array[0]))
-        array[0] = self._device.reference(self.result, array[0].type)
+        held = array[0]
+        self.results.append(out := self._output_for(*_type_and_shape(held)))
+        array[0] = self._device.reference(out, held.type)
 
     def _encode(self, values: Any, bound: float, stream: Any) -> None:
         assert self._codec

@@ -26,12 +26,10 @@ class Failure(enum.IntEnum):
     SZ3_SPLIT_DAMAGED = -1
     SZ3_SPLIT_NO_MEMORY = -2
     SZ3_SPLIT_NEWER = -5
-    kGpuFailed = -100
-
-
-class FileFailure(enum.IntEnum):
-    kNothingMoved = -1
-    kDriverFailed = -1000
+    SZ3_SPLIT_NO_GPU = -9
+    SZ3_SPLIT_GPU_FAILED = -10
+    SZ3_SPLIT_NO_GPU_MEMORY = -11
+    kNothingMoved = -1000
 
 
 class RansStep(enum.IntEnum):
@@ -96,7 +94,6 @@ class Callbacks(Structure):
     _fields_ = (
         ("allocate", CFUNCTYPE(address, _caller, i64)),
         ("free", CFUNCTYPE(i64, _caller, address)),
-        ("find_kernel", CFUNCTYPE(u64, _caller, c_char_p, c_char_p, c_char_p)),
         ("make_result", CFUNCTYPE(address, _caller, i64)),
         ("find_output", CFUNCTYPE(i64, _caller, POINTER(ArrayRef))),
         ("encode", CFUNCTYPE(i64, _caller, POINTER(ArrayRef), f64, POINTER(Bytes))),
@@ -105,14 +102,7 @@ class Callbacks(Structure):
 
 
 class Call(Structure):
-    _fields_ = (*fields(address, "callbacks caller driver"), ("stream", u64))
-
-
-class Driver(Structure):
-    _fields_ = (
-        *fields(address, "use upload download wait fill launch"),
-        *fields(u64, "card smallest_allocation"),
-    )
+    _fields_ = (*fields(address, "callbacks caller"), ("card", i64), ("stream", u64))
 
 
 class Preview(Structure):
@@ -155,11 +145,7 @@ class StagingSlot(Structure):
 
 
 class Staging(Structure):
-    _fields_ = (
-        ("driver", address),
-        *fields(i64, "slot_size threads"),
-        ("slots", POINTER(StagingSlot)),
-    )
+    _fields_ = (*fields(i64, "card slot_size threads"), ("slots", POINTER(StagingSlot)))
 
 
 _call, _settings, _arrays = POINTER(Call), POINTER(SettingsRef), POINTER(ArrayRef)
@@ -168,7 +154,8 @@ _tiles, _runs = (_call, _settings, i64, _arrays), (POINTER(FileRuns), address, P
 # Each function's result, and then its parameters.
 FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "sz3_split_hdf5_parameters": (i64, address, ctypes.c_size_t, POINTER(sz3_split_hdf5_options)),
-    "szs_latest_reason": (c_char_p,),
+    "sz3_split_error_details": (c_char_p,),
+    "sz3_split_gpu_compile": (i64, c_char_p, i32),
     "szs_best_build": (i64,),
     "szs_choose_build": (None, i64),
     "szs_enter_default_float_mode": (address,),
@@ -181,9 +168,9 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "szs_measure_tiles": (i64, *_tiles, _arrays, POINTER(Quality)),
     "szs_find_extremes": (i64, *_tiles, address),
     "szs_settle": (i64, _settings, i32, f64, i32, _arrays),
-    "szs_encode_frame": (i64, _call, _arrays, POINTER(sz3_split_options)),
+    "szs_encode_frames": (i64, _call, i64, _arrays, POINTER(sz3_split_options)),
     "szs_encode_chunk": (i64, _call, _settings, _arrays),
-    "szs_decode_frame": (i64, _call, address, i64, i64),
+    "szs_decode_frames": (i64, _call, i64, POINTER(Bytes), i64),
     "szs_exponentials": (i64, address, i64),
     "szs_copy_bytes": (i64, _call, i64, POINTER(CopyBytesTask)),
     "szs_rans_max_size": (i64, i64, i32),

@@ -30,11 +30,8 @@ class Device:
         return strides
 
     def queue(self) -> tuple[int, int]:
-        """For a GPU, the address of its struct Driver, and the stream."""
-        return 0, 0
-
-    def find_kernel(self, program: str, name: str) -> int:
-        raise NotImplementedError
+        """The number of a GPU, or -1 for the host, and the stream."""
+        return -1, 0
 
     def allocate(self, size: int) -> tuple[Any, int]:
         """An array of so many bytes, and their address."""

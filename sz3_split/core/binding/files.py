@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sz3_split.core.binding.declarations import FileFailure, FileRuns, Staging
-from sz3_split.core.binding.library import address_of, library
-from sz3_split.errors import DeviceError
+from sz3_split.core.binding.declarations import Failure, FileRuns, Staging
+from sz3_split.core.binding.library import address_of, checked, library
 
 
 class _Busy(threading.local):
@@ -45,7 +44,7 @@ def read_runs(
 ) -> None:
     """Raises EOFError if the file ends within a run."""
     status = library().szs_read_runs(*_arguments(descriptor, out, offsets, lengths), _busy.seconds)
-    if status == FileFailure.kNothingMoved:
+    if status == Failure.kNothingMoved:
         raise EOFError
     _check(status)
 
@@ -65,7 +64,7 @@ def write_runs(
         status = library().szs_write_runs(runs, address, staging, eager, _busy.seconds)
     else:
         status = library().szs_copy_to_mapping(runs, address, address_of(mapping), _busy.seconds)
-    _check(errno.EIO if status == FileFailure.kNothingMoved else status)
+    _check(errno.EIO if status == Failure.kNothingMoved else status)
 
 
 def map_if_in_memory(descriptor: int) -> NDArray[np.uint8] | None:
@@ -88,9 +87,5 @@ def _arguments(
 
 
 def _check(status: int) -> None:
-    if (code := FileFailure.kDriverFailed - status) > 0:
-        raise DeviceError(
-            f"a copy to or from the GPU failed with status {code}; check the card and its driver"
-        )
-    if status:
+    if checked(status):
         raise OSError(status, os.strerror(status))

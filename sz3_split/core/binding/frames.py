@@ -1,13 +1,13 @@
 """Frames, through the code that the C library runs."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sz3_split.arrays import Shape
 from sz3_split.choices import TYPE_CODES
 from sz3_split.core.binding.caller import Caller
-from sz3_split.core.binding.declarations import sz3_split_options
+from sz3_split.core.binding.declarations import ArrayRef, Bytes, sz3_split_options
 from sz3_split.core.binding.device import Device
 from sz3_split.core.binding.library import library
 
@@ -23,21 +23,23 @@ _address_of_bytes = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(
 
 
 def encode(
-    device: Device, array: Any, dtype: str, options: sz3_split_options, as_bytes: bool
-) -> Any:
-    """The frame is a uint8 array of the device, or with `as_bytes` a `bytes` object."""
+    device: Device, arrays: Sequence[Any], dtype: str, options: sz3_split_options, as_bytes: bool
+) -> list[Any]:
+    """A frame is a uint8 array of the device, or with `as_bytes` a `bytes` object."""
     caller = Caller(device, make_result=_unwritten_bytes if as_bytes else None)
-    caller.call(library().szs_encode_frame, device.reference(array, TYPE_CODES[dtype]), options)
-    return caller.result
+    references = (ArrayRef * len(arrays))(*[device.reference(a, TYPE_CODES[dtype]) for a in arrays])
+    caller.call(library().szs_encode_frames, len(arrays), references, options)
+    return caller.results
 
 
 def decode(
-    device: Device, frame: Any, find_output: Callable[[str, Shape], Any], threads: int
-) -> Any:
-    """`find_output` is asked for an array once the frame has passed its checksum."""
+    device: Device, frames: Sequence[Any], find_output: Callable[[str, Shape], Any], threads: int
+) -> list[Any]:
+    """`find_output` is asked for each array in turn, once all checksums have passed."""
     caller = Caller(device, find_output=find_output)
-    caller.call(library().szs_decode_frame, device.address(frame), len(frame), threads)
-    return caller.result
+    spans = (Bytes * len(frames))(*[(device.address(frame), len(frame)) for frame in frames])
+    caller.call(library().szs_decode_frames, len(frames), spans, threads)
+    return caller.results
 
 
 def _unwritten_bytes(size: int) -> tuple[bytes, int]:

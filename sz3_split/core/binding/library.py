@@ -15,7 +15,7 @@ ISA_VARIABLE = "SZ3_SPLIT_ISA"
 BUILDS = ("portable", "avx2", "avx512")
 
 _FIRST_BYTE: Any = ctypes.c_char.from_buffer
-_GPU_OUT_OF_MEMORY = "2"
+_OF_GPUS = Failure.SZ3_SPLIT_NO_GPU, Failure.SZ3_SPLIT_GPU_FAILED, Failure.SZ3_SPLIT_NO_GPU_MEMORY
 
 
 def installed_file(name: str) -> str:
@@ -52,10 +52,9 @@ def checked(result: int) -> int:
         return result
     if result == Failure.SZ3_SPLIT_NO_MEMORY:
         raise MemoryError
-    reason = library().szs_latest_reason().decode()
-    if result == Failure.kGpuFailed:
-        advice = "free some memory" if reason == _GPU_OUT_OF_MEMORY else "check it and its driver"
-        raise DeviceError(f"the GPU failed with status {reason}; {advice}")
+    reason = os.fsdecode(library().sz3_split_error_details())
+    if result in _OF_GPUS:
+        raise DeviceError(reason)
     if result == Failure.SZ3_SPLIT_NEWER:
         raise Error(f"{reason}; upgrade sz3_split")
     raise (DamageError if result == Failure.SZ3_SPLIT_DAMAGED else UsageError)(reason)

@@ -1,15 +1,17 @@
 """Small parts of the core that Python uses on their own."""
 
+import os
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sz3_split.arrays import Array
+from sz3_split.choices import TYPE_CODES
 from sz3_split.core.binding.caller import Caller
 from sz3_split.core.binding.declarations import CopyBytesTask
 from sz3_split.core.binding.device import Device
-from sz3_split.core.binding.library import address_of, library
+from sz3_split.core.binding.library import address_of, checked, library
 
 
 def copy_runs(
@@ -26,3 +28,9 @@ def exp(values: ArrayLike) -> NDArray[np.float64]:
     out = np.array(values, np.float64, order="C")
     library().szs_exponentials(address_of(out), out.size)
     return out
+
+
+def compile_kernels(target: str | None, dtype: str) -> int:
+    """Fills the cache for a target, or for this machine's cards. Returns the number of kernels."""
+    name = None if target is None else os.fsencode(target)
+    return checked(library().sz3_split_gpu_compile(name, TYPE_CODES[dtype]))

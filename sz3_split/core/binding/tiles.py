@@ -30,14 +30,14 @@ def encode(
     holder, outcomes = HOST if codec else device, (c.TileOutcome * len(tiles))()
     caller = Caller(device, codec, holder.allocate)
     caller.call(library().szs_encode_tiles, *_batch(settings, holder, tiles), gap, outcomes)
-    return Payloads(caller.result, outcomes[:])
+    return Payloads(caller.results[0], outcomes[:])
 
 
 def encode_chunk(settings: Settings, values: Any, device: Device) -> Any:
     """A frame on the device, for a part of an array whose bound is settled."""
     caller, (reference, _, array) = Caller(device), _batch(settings, device, [values])
     caller.call(library().szs_encode_chunk, reference, array)
-    return caller.result
+    return caller.results[0]
 
 
 def decode(

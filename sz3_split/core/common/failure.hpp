@@ -8,8 +8,7 @@
 #include "common/host.hpp"
 #include "sz3_split.h"
 
-// Only the Python driver can meet these, so they are no part of sz3_split_error.
-constexpr i64 kGpuFailed = -100;
+// Only the Python driver can meet this, so it is no part of sz3_split_error.
 constexpr i64 kCallerFailed = -101;
 
 struct Failure {
@@ -29,9 +28,14 @@ inline void require_argument(bool condition, const char* reason) {
   require(condition, SZ3_SPLIT_BAD_ARGUMENT, reason);
 }
 
+template <size_t kCount>
+void require_zeros(const i32 (&reserved)[kCount]) {
+  for (const i32 word : reserved) require_argument(word == 0, "the reserved fields must be 0");
+}
+
 // Why this thread's latest call failed. It has no destructor, since a call may come from atexit.
 inline auto& latest_reason() {
-  thread_local char reason[256];
+  thread_local char reason[1024];
   return reason;
 }
 
@@ -45,5 +49,6 @@ i64 exported(Work work) noexcept try {
   return failure.code;
 } catch (const std::exception&) {
   // The standard library throws nothing here but for a lack of memory.
+  std::snprintf(latest_reason(), sizeof latest_reason(), "the host is out of memory");
   return SZ3_SPLIT_NO_MEMORY;
 }

@@ -27,7 +27,9 @@ DEVICE u32 team() { return threadIdx.x / kLanes; }
 
 #ifdef __HIP__
 
-#define KERNEL(resident_blocks) extern "C" __global__ void __launch_bounds__(kThreads)
+#define KERNEL(resident_blocks) \
+  template <int kVariant>       \
+  __global__ void __launch_bounds__(kThreads)
 
 DEVICE u32 team_ballot(bool vote) {
   return u64(__ballot(vote)) >> (threadIdx.x % warpSize - lane());
@@ -54,9 +56,11 @@ DEVICE u32 opaque(u32 value) { return value; }
 
 #else
 
-// Opens a kernel, and limits its registers so that this many blocks fit on a multiprocessor.
+// Opens a kernel, and limits its registers so that this many blocks fit on a multiprocessor. As a
+// template, it is compiled only when asked for; device/gpu/kernels.cpp lists those that can be.
 #define KERNEL(resident_blocks) \
-  extern "C" __global__ void __launch_bounds__(kThreads, resident_blocks)
+  template <int kVariant>       \
+  __global__ void __launch_bounds__(kThreads, resident_blocks)
 
 // Bit l is the vote of lane l.
 DEVICE u32 team_ballot(bool vote) { return __ballot_sync(~0u, vote); }

@@ -68,7 +68,7 @@ Folded::Folded(Device& device, const Array& array)
     merges &= array_.strides[a] == tile_.view.shape[0] * tile_.view.strides[0];
     tile_.view.shape[0] *= array_.shape[a];
   }
-  if (merges) return;
+  if (merges || array.size() == 0) return;
   copy_ = Buffer(device.memory(), array.bytes());
   tile_.view = tile_.view.dense_at(copy_.data(), width_of(array.type));
 }

@@ -19,7 +19,7 @@ struct Array {
 // Whether an array may have this shape.
 bool is_possible(Type type, const List<i64>& shape);
 
-// An array that is not empty as one tile. A single value has one axis. With more than four, axes of
+// An array as one tile. A single value has one axis. With more than four, axes of
 // length 1 are dropped, and the slowest of the rest are merged until four remain. Where strides
 // forbid that, the tile is a dense copy.
 class Folded {

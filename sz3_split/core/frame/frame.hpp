@@ -8,36 +8,56 @@
 // What a frame may take beyond its values' own size.
 constexpr i64 kFrameOverhead = 64;
 
-// Asks `make_room` for exactly the frame's size in the device's memory, and returns that size.
-// Only the CPU takes more than one thread.
-i64 encode_frame(Device& device, const Array& array, const sz3_split_options& options,
-                 const std::function<u8*(i64)>& make_room);
+// It is asked for each frame in turn, and gives exactly so many bytes of the device's memory.
+using MakeRoom = std::function<u8*(i64 size)>;
 
-// For a chunk of a larger array, whose bound is settled. The compressor is spline or lossless.
-i64 encode_frame(Device& device, const Array& array, const Settings& settings,
-                 const std::function<u8*(i64)>& make_room);
+// The arrays have one type, and each gets the frame that it would get alone. Only the CPU takes
+// more than one thread.
+void encode_frames(Device& device, const List<Array>& arrays, const sz3_split_options& options,
+                   const MakeRoom& make_room);
 
-// A frame in a device's memory, whose checksum holds and whose head is sound.
+// For chunks of a larger array, whose bound is settled. The compressor is spline or lossless.
+void encode_frames(Device& device, const List<Array>& arrays, const Settings& settings,
+                   const MakeRoom& make_room);
+
+class TileQueue;
+
+// A frame in a device's memory, whose head is sound.
 class Frame {
  public:
-  Frame(Device& device, Bytes bytes, i64 threads = 1);
+  // `bytes` end before the checksum. `start` is a copy of their first part, on the host.
+  Frame(Bytes bytes, Bytes start);
 
   sz3_split_description description() const;
+  void require_fit(const Array& out) const;
 
-  // `out` must have the frame's type and shape.
-  void decode(const Array& out) const;
+  // What is not simply stored is left to the queue.
+  void decode(Device& device, const Tile& whole, i64 threads, TileQueue& queue) const;
 
  private:
-  Bytes fetch(Bytes part, Workspace& workspace) const;
-  void decode_stored(const Tile& whole) const;
-  void decode_tiles(const Tile& whole) const;
+  Bytes on_host(Device& device, Bytes part, Workspace& workspace) const;
+  void decode_stored(Device& device, const Tile& whole, i64 threads) const;
 
-  Device& device_;
-  i64 threads_;
   Settings settings_;
   List<i64> shape_;
   bool is_stored_;
   const u8* first_byte_;
-  List<u8> start_;  // A copy on the host.
-  Bytes body_;
+  Bytes start_, body_;
+};
+
+// Frames whose checksums hold.
+class Frames {
+ public:
+  Frames(Device& device, const List<Bytes>& frames, i64 threads = 1);
+
+  sz3_split_description description(size_t index) const { return frames_[index].description(); }
+
+  // Each must have its frame's type and shape.
+  void decode(const List<Array>& outs) const;
+
+ private:
+  Device& device_;
+  i64 threads_;
+  List<u8> fetched_;
+  List<Frame> frames_;
 };

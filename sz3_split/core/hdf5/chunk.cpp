@@ -136,7 +136,7 @@ Allocation encode_chunk(const Request& request, const Dataset& dataset, Bytes va
   options.keep_values = kept.data();
   options.keep_count = kept.size() / width_of(part_type(chunk.type));
   Allocation frame;
-  encode_frame(cpu(), without_padding(chunk, padding_of(dataset)), options, [&](i64 size) {
+  encode_frames(cpu(), {without_padding(chunk, padding_of(dataset))}, options, [&](i64 size) {
     frame = Allocation(size);
     return frame.data.get();
   });
@@ -144,8 +144,8 @@ Allocation encode_chunk(const Request& request, const Dataset& dataset, Bytes va
 }
 
 Allocation decode_chunk(const Dataset& dataset, Bytes stored) {
-  const Frame frame(cpu(), stored);
-  const sz3_split_description held = frame.description();
+  const Frames frame(cpu(), {stored});
+  const sz3_split_description held = frame.description(0);
   const List<i64> shape(held.shape, held.shape + held.axes);
   require_sound(can_be_stored_as(Type(held.type), dataset.type) &&
                     std::equal(shape.begin(), shape.end(), dataset.chunk_shape.begin(),
@@ -156,7 +156,7 @@ Allocation decode_chunk(const Dataset& dataset, Bytes stored) {
   if (shape != box.shape) pad(box, padding_of(dataset));
   box.type = Type(held.type);
   box.shape = shape;
-  frame.decode(box);
+  frame.decode({box});
   if (dataset.is_big_endian) swap_byte_order(dataset.type, box.data, values.size);
   return values;
 }

@@ -13,10 +13,9 @@ constexpr unsigned kReverse = 0x100;  // H5Z_FLAG_REVERSE
 
 // netCDF and HDF5's tools hide the error stack, and HDF5 2 takes nothing for it from a filter. So
 // the reason goes to the standard error.
-auto report(const char* what, i64 code) {
-  std::array<char, 400> message;
-  std::snprintf(message.data(), message.size(), "sz3_split cannot %s: %s", what,
-                code == SZ3_SPLIT_NO_MEMORY ? "out of memory" : latest_reason());
+auto report(const char* what) {
+  std::array<char, 100 + sizeof latest_reason()> message;
+  std::snprintf(message.data(), message.size(), "sz3_split cannot %s: %s", what, latest_reason());
   std::fprintf(stderr, "%s\n", message.data());
   return message;
 }
@@ -44,7 +43,7 @@ int set_local(Id properties, Id type, Id) {
   });
   if (result == 0) return 0;
   exported([&] {
-    library.push_error(report("filter this dataset", result).data());
+    library.push_error(report("filter this dataset").data());
     return 0;
   });
   return -1;
@@ -64,7 +63,7 @@ size_t filter(unsigned flags, size_t count, const unsigned* words, size_t size, 
     return *capacity = made.size;
   });
   if (result >= 0) return result;
-  report(reads ? "decode a chunk" : "encode a chunk", result);
+  report(reads ? "decode a chunk" : "encode a chunk");
   return 0;
 }
 

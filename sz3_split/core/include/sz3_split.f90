@@ -1,17 +1,19 @@
 ! The C library for Fortran 2018. Compile this file with your program. sz3_split.h is the manual:
 ! the names, arguments and results here are the same, and only texts come as Fortran strings.
 !
-! A layout's shape has the slowest axis first, which is the reverse of Fortran's SHAPE.
+! A layout's shape has the slowest axis first, which is the reverse of Fortran's SHAPE. Memory on a
+! GPU is given as a type(c_ptr), such as C_LOC gives within OpenMP's or OpenACC's use_device.
 module sz3_split
-  use, intrinsic :: iso_c_binding, only: c_char, c_double, c_f_pointer, c_int, c_int32_t, &
-    c_int64_t, c_null_ptr, c_ptr, c_size_t
+  use, intrinsic :: iso_c_binding, only: c_char, c_double, c_f_pointer, c_funptr, c_int, &
+    c_int32_t, c_int64_t, c_null_funptr, c_null_ptr, c_ptr, c_size_t
   implicit none
   private :: c_char, c_double, c_f_pointer, c_int, c_int32_t, c_int64_t, c_null_ptr, c_ptr, c_size_t
-  private :: string_at
+  private :: c_funptr, c_null_funptr, string_at
 
   integer, parameter :: SZ3_SPLIT_DAMAGED = -1, SZ3_SPLIT_NO_MEMORY = -2, &
     SZ3_SPLIT_BAD_ARGUMENT = -3, SZ3_SPLIT_TOO_SMALL = -4, SZ3_SPLIT_NEWER = -5, &
-    SZ3_SPLIT_OUTLIER = -6, SZ3_SPLIT_MISMATCH = -7, SZ3_SPLIT_OVER_LIMIT = -8
+    SZ3_SPLIT_OUTLIER = -6, SZ3_SPLIT_MISMATCH = -7, SZ3_SPLIT_OVER_LIMIT = -8, &
+    SZ3_SPLIT_NO_GPU = -9, SZ3_SPLIT_GPU_FAILED = -10, SZ3_SPLIT_NO_GPU_MEMORY = -11
 
   integer(c_int32_t), parameter :: SZ3_SPLIT_FLOAT32 = 0, SZ3_SPLIT_FLOAT64 = 1, &
     SZ3_SPLIT_INT8 = 2, SZ3_SPLIT_INT16 = 3, SZ3_SPLIT_INT32 = 4, SZ3_SPLIT_INT64 = 5, &
@@ -59,6 +61,24 @@ module sz3_split
     real(c_double) :: error_bound
     integer(c_int32_t) :: logscale
     integer(c_int32_t) :: compressor
+  end type
+
+  type, bind(c) :: sz3_split_gpu
+    type(c_ptr) :: stream = c_null_ptr
+    type(c_ptr) :: scratch = c_null_ptr
+    integer(c_size_t) :: scratch_size = 0
+    type(c_funptr) :: allocate = c_null_funptr
+    type(c_funptr) :: release = c_null_funptr
+    type(c_ptr) :: context = c_null_ptr
+    integer(c_int32_t) :: reserved(8) = 0
+  end type
+
+  type, bind(c) :: sz3_split_rans_item
+    type(c_ptr) :: values
+    integer(c_size_t) :: count
+    type(c_ptr) :: coded
+    integer(c_size_t) :: size
+    integer(c_int32_t) :: type
   end type
 
   type, bind(c) :: sz3_split_hdf5_options
@@ -138,6 +158,61 @@ module sz3_split
       type(*), intent(in) :: stream(*)
     end function
 
+    integer(c_int64_t) function sz3_split_gpu_encode(gpu, frame, capacity, values, layout, &
+                                                     options) bind(c)
+      import
+      type(sz3_split_gpu), intent(in), optional :: gpu
+      type(c_ptr), value :: frame, values
+      integer(c_size_t), value :: capacity
+      type(sz3_split_layout), intent(in) :: layout
+      type(sz3_split_options), intent(in) :: options
+    end function
+
+    integer(c_int64_t) function sz3_split_gpu_describe(gpu, description, frame, size) bind(c)
+      import
+      type(sz3_split_gpu), intent(in), optional :: gpu
+      type(sz3_split_description), intent(out) :: description
+      type(c_ptr), value :: frame
+      integer(c_size_t), value :: size
+    end function
+
+    integer(c_int64_t) function sz3_split_gpu_decode(gpu, values, capacity, layout, frame, &
+                                                     size) bind(c)
+      import
+      type(sz3_split_gpu), intent(in), optional :: gpu
+      type(c_ptr), value :: values, frame
+      integer(c_size_t), value :: capacity, size
+      type(sz3_split_layout), intent(in), optional :: layout
+    end function
+
+    integer(c_int64_t) function sz3_split_gpu_rans_scratch_size(items, count) bind(c)
+      import
+      type(sz3_split_rans_item), intent(in) :: items(*)
+      integer(c_size_t), value :: count
+    end function
+
+    integer(c_int64_t) function sz3_split_gpu_rans_encode(gpu, items, count, sizes) bind(c)
+      import
+      type(sz3_split_gpu), intent(in), optional :: gpu
+      type(sz3_split_rans_item), intent(in) :: items(*)
+      integer(c_size_t), value :: count
+      type(c_ptr), value :: sizes
+    end function
+
+    integer(c_int64_t) function sz3_split_gpu_rans_decode(gpu, items, count, sizes, sound) bind(c)
+      import
+      type(sz3_split_gpu), intent(in), optional :: gpu
+      type(sz3_split_rans_item), intent(in) :: items(*)
+      integer(c_size_t), value :: count
+      type(c_ptr), value :: sizes, sound
+    end function
+
+    integer(c_int64_t) function sz3_split_gpu_compile(target, type) bind(c)
+      import
+      character(kind=c_char), intent(in), optional :: target(*)  ! It ends in C_NULL_CHAR.
+      integer(c_int32_t), value :: type
+    end function
+
     integer(c_int64_t) function sz3_split_hdf5_parameters(parameters, capacity, options) bind(c)
       import
       integer(c_int), intent(out) :: parameters(*)
@@ -168,6 +243,16 @@ contains
       end function
     end interface
     text = string_at(c_error_text(result))
+  end function
+
+  function sz3_split_error_details() result(text)
+    character(:), allocatable :: text
+    interface
+      type(c_ptr) function c_error_details() bind(c, name="sz3_split_error_details")
+        import
+      end function
+    end interface
+    text = string_at(c_error_details())
   end function
 
   function string_at(address) result(text)

@@ -18,8 +18,8 @@
  * on which many values lie. The mean moves by at most 0.1% of the mean magnitude.
  *
  * ERRORS. A function that returns int64_t gives a size, or 0, on success, and on failure one of
- * the negative codes of sz3_split_error. None aborts, throws, prints or touches a file. After a
- * failure, the contents of the memory that was given for the result are undefined.
+ * the negative codes of sz3_split_error. None aborts or throws, and only those for a GPU print or
+ * touch a file. After a failure, the memory that was given for the result is undefined.
  *
  * MEMORY. The caller owns every buffer, and says how many bytes it holds. No pointer is kept after
  * a call, and none need be aligned. A call's input and output must not overlap. Each calling thread
@@ -50,18 +50,24 @@ extern "C" {
 SZ3_SPLIT_API const char* sz3_split_version(void);
 
 typedef enum {
-  SZ3_SPLIT_DAMAGED = -1,      /* The bytes are damaged, cut short, or not ours. */
-  SZ3_SPLIT_NO_MEMORY = -2,    /* The system gave no more memory. */
-  SZ3_SPLIT_BAD_ARGUMENT = -3, /* An argument breaks a rule of this header. */
-  SZ3_SPLIT_TOO_SMALL = -4,    /* The result does not fit into the given capacity. */
-  SZ3_SPLIT_NEWER = -5,        /* The frame is sound, but needs a later release. */
-  SZ3_SPLIT_OUTLIER = -6,      /* Only release 2 returns this. */
-  SZ3_SPLIT_MISMATCH = -7,     /* The frame holds another type or shape than the layout. */
-  SZ3_SPLIT_OVER_LIMIT = -8    /* Decoding needs more memory than memory_limit allows. */
+  SZ3_SPLIT_DAMAGED = -1,       /* The bytes are damaged, cut short, or not ours. */
+  SZ3_SPLIT_NO_MEMORY = -2,     /* The system gave no more memory. */
+  SZ3_SPLIT_BAD_ARGUMENT = -3,  /* An argument breaks a rule of this header. */
+  SZ3_SPLIT_TOO_SMALL = -4,     /* The result does not fit into the given capacity. */
+  SZ3_SPLIT_NEWER = -5,         /* The frame is sound, but needs a later release. */
+  SZ3_SPLIT_OUTLIER = -6,       /* Only release 2 returns this. */
+  SZ3_SPLIT_MISMATCH = -7,      /* The frame holds another type or shape than the layout. */
+  SZ3_SPLIT_OVER_LIMIT = -8,    /* Decoding needs more memory than memory_limit allows. */
+  SZ3_SPLIT_NO_GPU = -9,        /* There is no GPU, or its driver or its compiler is missing. */
+  SZ3_SPLIT_GPU_FAILED = -10,   /* The GPU or its compiler failed. */
+  SZ3_SPLIT_NO_GPU_MEMORY = -11 /* The scratch memory, the allocator or the GPU had too little. */
 } sz3_split_error;
 
 /* A sentence for any result of any function here. The text is static. */
 SZ3_SPLIT_API const char* sz3_split_error_text(int64_t result);
+
+/* The cause of this thread's latest failure. The text lasts until its next one. */
+SZ3_SPLIT_API const char* sz3_split_error_details(void);
 
 /* ---------------------------------------------------------------------------------------------
  * Arrays
@@ -215,6 +221,79 @@ SZ3_SPLIT_API int64_t sz3_split_rans_encode(void* stream, size_t capacity, const
  * noticed. Errors: BAD_ARGUMENT, DAMAGED, NO_MEMORY. */
 SZ3_SPLIT_API int64_t sz3_split_rans_decode(void* values, int32_t type, size_t count,
                                             const void* stream, size_t size);
+
+/* ---------------------------------------------------------------------------------------------
+ * On a GPU, with CUDA or HIP. The bytes are those that the CPU writes and reads.
+ *
+ * Values, frames and coded bytes lie in the memory of one card, on which the call then runs, in the
+ * context that the vendor's runtime uses. All other arguments lie on the host, unless it is said.
+ * Values must be aligned for their type. The work is queued on the caller's stream, so a result is
+ * ready for whatever is queued there next. The calls cannot be captured into a graph.
+ *
+ * The library loads the driver and NVRTC or hipRTC at the first such call. It compiles a kernel at
+ * its first use, on several threads, and says so if stderr is a terminal. Kernels are kept in
+ * $SZ3_SPLIT_CACHE, or else in sz3_split under $XDG_CACHE_HOME or ~/.cache.
+ *
+ * Each function here has the errors of its namesake above, and NO_GPU, GPU_FAILED and
+ * NO_GPU_MEMORY. A pointer to the host's memory is a BAD_ARGUMENT.
+ */
+
+/* Where a call runs and finds its working memory. With all zeros, or with NULL in its place, those
+ * are the default stream and cudaMallocAsync or hipMallocAsync. */
+typedef struct {
+  void* stream;  /* A cudaStream_t or a hipStream_t. */
+  void* scratch; /* Memory on the card, which is in use until the stream has done the call's work.
+                    For a frame, allow 16 MiB and 32 bytes a value, or 64 for types of 8 bytes. */
+  size_t scratch_size;
+  /* In the place of `scratch`, these two give and take memory on the card, at multiples of 256
+   * bytes. `allocate` returns NULL if it has none. Work on the stream may still be using what is
+   * released, so `release` must heed the stream's order, as cudaFreeAsync and cudaFree do. */
+  void* (*allocate)(size_t size, void* stream, void* context);
+  void (*release)(void* memory, void* stream, void* context);
+  void* context;
+  int32_t reserved[8]; /* For later releases. They must be 0. */
+} sz3_split_gpu;
+
+/* These three wait for the stream, to learn a size or a verdict. `threads` is ignored. */
+SZ3_SPLIT_API int64_t sz3_split_gpu_encode(const sz3_split_gpu* gpu, void* frame, size_t capacity,
+                                           const void* values, const sz3_split_layout* layout,
+                                           const sz3_split_options* options);
+SZ3_SPLIT_API int64_t sz3_split_gpu_describe(const sz3_split_gpu* gpu,
+                                             sz3_split_description* description, const void* frame,
+                                             size_t size);
+SZ3_SPLIT_API int64_t sz3_split_gpu_decode(const sz3_split_gpu* gpu, void* values, size_t capacity,
+                                           const sz3_split_layout* layout, const void* frame,
+                                           size_t size);
+
+/* One array of a batch for the rANS coder. */
+typedef struct {
+  void* values;
+  size_t count;
+  void* coded;  /* Its bare rANS stream, at an even address. */
+  size_t size;  /* Of `coded`. For encoding, at least sz3_split_rans_max_size. */
+  int32_t type; /* An sz3_split_type. */
+} sz3_split_rans_item;
+
+/* The scratch_size that a batch needs, in either direction. Only counts and types matter. */
+SZ3_SPLIT_API int64_t sz3_split_gpu_rans_scratch_size(const sz3_split_rans_item* items,
+                                                      size_t count);
+
+/* Queues the encoding of `count` items, and returns 0 without waiting for the card. `sizes` lies on
+ * the card, and gets the size of each stream. */
+SZ3_SPLIT_API int64_t sz3_split_gpu_rans_encode(const sz3_split_gpu* gpu,
+                                                const sz3_split_rans_item* items, size_t count,
+                                                int64_t* sizes);
+
+/* Queues their decoding, and returns 0 without waiting. `sound` lies on the card, and gets 1 for
+ * each stream, or 0 if it is damaged: check it. If `sizes` is not NULL, it lies on the card and
+ * holds the streams' sizes, and each item's own `size` is only a limit. */
+SZ3_SPLIT_API int64_t sz3_split_gpu_rans_decode(const sz3_split_gpu* gpu,
+                                                const sz3_split_rans_item* items, size_t count,
+                                                const int64_t* sizes, uint8_t* sound);
+
+/* Fills the cache with all the kernels that a type can need, and returns their number. `target` is
+ * one such as "sm_90" or "gfx90a", which needs no GPU, or NULL for this machine's cards. */
+SZ3_SPLIT_API int64_t sz3_split_gpu_compile(const char* target, int32_t type);
 
 /* ---------------------------------------------------------------------------------------------
  * The HDF5 filter. It is a plugin of its own, which HDF5 finds through HDF5_PLUGIN_PATH. This

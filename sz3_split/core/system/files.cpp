@@ -2,6 +2,8 @@
 // another thread holds Python's lock.
 #include "system/files.hpp"
 
+#include "common/failure.hpp"
+
 #include <fcntl.h>
 #include <sys/mman.h>
 #if defined(__linux__)
@@ -91,14 +93,15 @@ i64 szs_read_runs(const FileRuns* runs, u8* buffer, const Staging* staging, doub
   std::unique_lock turn(wide_read, std::defer_lock);
   if (staging) turn.lock();
   const Stopwatch stopwatch(seconds);
-  return staging ? read_to_gpu(*runs, buffer, *staging) : transfer_runs(pread, *runs, buffer);
+  if (!staging) return transfer_runs(pread, *runs, buffer);
+  return exported([&] { return read_to_gpu(*runs, buffer, *staging); });
 }
 
 i64 szs_write_runs(const FileRuns* runs, u8* buffer, const Staging* staging, i32 eager,
                    double* seconds) {
   const Stopwatch stopwatch(seconds);
-  const i64 status =
-      staging ? write_from_gpu(*runs, buffer, *staging) : transfer_runs(pwrite, *runs, buffer);
+  const i64 status = staging ? exported([&] { return write_from_gpu(*runs, buffer, *staging); })
+                             : transfer_runs(pwrite, *runs, buffer);
   if (eager && status == 0) start_writeback(*runs);
   return status;
 }

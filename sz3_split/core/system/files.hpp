@@ -9,9 +9,7 @@
 #include "api/private.hpp"
 
 // Returned in place of an errno, where the file took or gave nothing.
-constexpr i64 kNothingMoved = -1;
-// A failure of a GPU's driver is returned as this, less the driver's own code.
-constexpr i64 kDriverFailed = -1000;
+constexpr i64 kNothingMoved = -1000;
 
 // `transfer` is pread or pwrite. Returns 0 or what went wrong.
 template <class Transfer>
@@ -27,6 +25,6 @@ i64 transfer_run(Transfer transfer, int file, u8* buffer, i64 offset, i64 length
   return 0;
 }
 
-// For a packed buffer on a GPU.
+// For a packed buffer on a GPU. They throw if that fails.
 i64 read_to_gpu(const FileRuns& runs, u8* buffer, const Staging& staging);
 i64 write_from_gpu(const FileRuns& runs, u8* buffer, const Staging& staging);

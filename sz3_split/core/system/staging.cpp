@@ -4,13 +4,12 @@
 #include <numeric>
 
 #include "common/threads.hpp"
+#include "device/gpu/card.hpp"
 #include "system/files.hpp"
 
 namespace {
 
 using Slot = StagingSlot;
-
-i64 driver_status(int code) { return code ? kDriverFailed - code : 0; }
 
 // Finds the pieces of a packed buffer in its file. They must come in rising order.
 class RunCursor {
@@ -38,27 +37,38 @@ class RunCursor {
   i64 run_start_ = 0;
 };
 
-// Calls `move(cursor, slot, start, size)` for each piece, with a slot that no copy is using.
+// Even after a failure, every copy must end before its memory is freed.
+struct OwnSlots {
+  const Driver& driver;
+  const Slot* slots;
+
+  ~OwnSlots() { driver.wait(slots[0].stream), driver.wait(slots[1].stream); }
+
+  // Once no copy is using it.
+  const Slot& at(i64 turn) const {
+    driver.check(driver.wait(slots[turn % 2].stream));
+    return slots[turn % 2];
+  }
+};
+
+// Calls `move(driver, cursor, slot, start, size)` for each piece, until one returns a failure.
 template <class Move>
 i64 for_each_piece(const Staging& staging, const FileRuns& runs, Move move) {
+  const Card& card = Card::numbered(staging.card);
   const i64 size = std::accumulate(runs.lengths, runs.lengths + runs.count, i64{0});
+  const i64 threads = clamped<i64>(ceil_div(size, staging.slot_size), 1, staging.threads);
   std::atomic<i64> next{0}, status{0};
-  const auto succeeds = [&](i64 result) {
-    if (result) status = result;
-    return result == 0;
-  };
-  on_threads(std::min<i64>(staging.threads, ceil_div(size, staging.slot_size)), [&](i64 thread) {
-    if (!succeeds(driver_status(staging.driver->use(staging.driver->card)))) return;
+  share_out(threads, threads, [&](i64 thread, i64) {
+    const Card::Visit visit(card);
+    const OwnSlots own{card.driver(), staging.slots + 2 * thread};
     RunCursor cursor(runs);
-    const Slot* const own = staging.slots + 2 * thread;
     for (i64 turn = 0, start; status == 0 && (start = next.fetch_add(staging.slot_size)) < size;) {
-      const Slot& slot = own[turn++ % 2];
-      if (succeeds(driver_status(staging.driver->wait(slot.stream))))
-        succeeds(move(cursor, slot, start, std::min(staging.slot_size, size - start)));
+      const i64 length = std::min(staging.slot_size, size - start);
+      if (const i64 failure = move(card.driver(), cursor, own.at(turn++), start, length))
+        status = failure;
     }
-    // Even after a failure, every copy must end before its memory is freed.
-    for (const Slot& slot : {own[0], own[1]})
-      succeeds(driver_status(staging.driver->wait(slot.stream)));
+    // Only a wait tells whether the last copies have failed.
+    own.at(0), own.at(1);
   });
   return status;
 }
@@ -66,18 +76,21 @@ i64 for_each_piece(const Staging& staging, const FileRuns& runs, Move move) {
 }  // namespace
 
 i64 read_to_gpu(const FileRuns& runs, u8* buffer, const Staging& staging) {
-  const auto read = [&](RunCursor& cursor, const Slot& slot, i64 start, i64 length) {
-    if (const i64 failure = cursor.move(pread, slot, start, length)) return failure;
-    return driver_status(staging.driver->upload(buffer + start, slot.memory, length, slot.stream));
+  const auto read = [&](const Driver& driver, RunCursor& cursor, const Slot& slot, i64 start,
+                        i64 length) {
+    const i64 failure = cursor.move(pread, slot, start, length);
+    if (!failure) driver.check(driver.upload(buffer + start, slot.memory, length, slot.stream));
+    return failure;
   };
   return for_each_piece(staging, runs, read);
 }
 
 i64 write_from_gpu(const FileRuns& runs, u8* buffer, const Staging& staging) {
-  const auto write = [&](RunCursor& cursor, const Slot& slot, i64 start, i64 length) {
-    int code = staging.driver->download(slot.memory, buffer + start, length, slot.stream);
-    if (code == 0) code = staging.driver->wait(slot.stream);
-    return code ? driver_status(code) : cursor.move(pwrite, slot, start, length);
+  const auto write = [&](const Driver& driver, RunCursor& cursor, const Slot& slot, i64 start,
+                         i64 length) {
+    driver.check(driver.download(slot.memory, buffer + start, length, slot.stream));
+    driver.check(driver.wait(slot.stream));
+    return cursor.move(pwrite, slot, start, length);
   };
   return for_each_piece(staging, runs, write);
 }

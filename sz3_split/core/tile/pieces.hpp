@@ -36,9 +36,12 @@ class Pieces {
   // Leaves room for what the caller will write.
   void skip(i64 size) { rest({nullptr, size}); }
 
+  // What follows is to be written there.
+  void move_to(u8* place) { streams_.push_back({fields_.size(), {}, place}); }
+
   void append(const Pieces& other) {
     for (const Stream& stream : other.streams_)
-      streams_.push_back({fields_.size() + stream.fields_before, stream.bytes});
+      streams_.push_back({fields_.size() + stream.fields_before, stream.bytes, stream.place});
     fields_.insert(fields_.end(), other.fields_.begin(), other.fields_.end());
     size_ += other.size_;
   }
@@ -56,6 +59,7 @@ class Pieces {
     size_t done = 0;
     for (const Stream& stream : streams_) {
       add({fields.data() + done, i64(stream.fields_before - done)});
+      if (stream.place) out = stream.place;
       add(stream.bytes);
       done = stream.fields_before;
     }
@@ -68,6 +72,7 @@ class Pieces {
   struct Stream {
     size_t fields_before;
     Bytes bytes;
+    u8* place = nullptr;
   };
 
   List<u8> fields_;

@@ -127,6 +127,12 @@ struct CompareTask {
   const u64* forced_misses;  // On a grid, places that count as too far anyway. May be null.
   MeanTally mean;
 
+  // Whether it asks only about distances, markers and a plain mean, as most do.
+  SHARED bool is_plain() const {
+    return tolerance.test == Tolerance::kDistance && tolerance.rms == 0 && kept.count == 0 &&
+           transform.kind != Kind::kGrid && mean.is_plain();
+  }
+
   // The patch for a value whose only fault is that it reached a kept value or a marker. Most such
   // patches are alike, and so cost far less than exact values.
   template <class T>

@@ -34,7 +34,7 @@ static int64_t decode_into(sz3_split_layout changed) {
 }
 
 static void texts(void) {
-  for (int code = SZ3_SPLIT_OVER_LIMIT - 1; code <= 0; ++code)
+  for (int code = SZ3_SPLIT_NO_GPU_MEMORY - 1; code <= 0; ++code)
     for (int later = code + 1; later <= 0; ++later)
       CHECK(strcmp(sz3_split_error_text(code), sz3_split_error_text(later)) != 0);
   CHECK(strcmp(sz3_split_error_text(size), "no error") == 0);
@@ -280,6 +280,21 @@ static void hdf5_parameters(void) {
   CHECK(sz3_split_hdf5_parameters(words, count, NULL) == SZ3_SPLIT_BAD_ARGUMENT);
 }
 
+static void without_a_gpu(void) {
+  const int64_t none = SZ3_SPLIT_NO_GPU;
+  const sz3_split_rans_item item = {values, COUNT, other, sizeof other, SZ3_SPLIT_FLOAT32};
+  sz3_split_description held;
+  CHECK(sz3_split_gpu_encode(NULL, other, ROOM, values, &layout, &options) == none);
+  CHECK(strstr(sz3_split_error_details(), "GPU"));
+  CHECK(sz3_split_gpu_describe(NULL, &held, frame, size) == none);
+  CHECK(sz3_split_gpu_decode(NULL, out, sizeof out, NULL, frame, size) == none);
+  CHECK(sz3_split_gpu_rans_scratch_size(&item, 1) > (int64_t)sizeof values);
+  CHECK(sz3_split_gpu_rans_encode(NULL, &item, 1, &size) == none);
+  CHECK(sz3_split_gpu_rans_decode(NULL, &item, 1, NULL, frame) == none);
+  CHECK(sz3_split_gpu_compile(NULL, SZ3_SPLIT_FLOAT32) == none);
+  CHECK(sz3_split_gpu_compile("a card", SZ3_SPLIT_FLOAT32) == SZ3_SPLIT_BAD_ARGUMENT);
+}
+
 int main(int count, char** arguments) {
   for (int i = 0; i < COUNT; ++i) values[i] = 20 + 9 * sin(i % X * 0.2) * cos(i / X * 0.1);
   size = sz3_split_encode(frame, ROOM, values, &layout, &options);
@@ -290,6 +305,7 @@ int main(int count, char** arguments) {
 #define GROUP(name) \
   if (strcmp(arguments[1], #name) == 0) return name(), 0
   GROUP(texts);
+  GROUP(without_a_gpu);
   GROUP(description);
   GROUP(capacities);
   GROUP(scalars_and_empty_arrays);

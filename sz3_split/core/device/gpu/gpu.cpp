@@ -1,6 +1,7 @@
 #include "device/gpu/gpu.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "common/failure.hpp"
 #include "common/lists.hpp"
@@ -12,7 +13,9 @@ namespace {
 
 constexpr i64 kBytesABlock = 64 << 10;
 
-Kernel typed(const char* name, Type type) { return {"sweeps", name_of(type), name}; }
+Kernel typed(const char* name, Type type, int variant = 0) {
+  return {"sweeps", name_of(type), name, variant};
+}
 Kernel untyped(const char* name) { return {"moves", "", name}; }
 
 // Makes a view's rows as long as they can be, and returns how many blocks sweep it.
@@ -153,7 +156,9 @@ void Gpu::from_work(Type type, const List<TransformTask>& tasks) {
 }
 
 List<Comparison> Gpu::compare(Type type, const List<CompareTask>& tasks) {
-  return run_for<Comparison>(queue_, typed("compare", type),
+  const bool asks_more =
+      !std::all_of(tasks.begin(), tasks.end(), std::mem_fn(&CompareTask::is_plain));
+  return run_for<Comparison>(queue_, typed("compare", type, asks_more),
                              over_tiles(queue_, width_of(type), tasks));
 }
 
@@ -241,8 +246,13 @@ void Gpu::run_flat(spline::flat::Stage stage, const List<spline::flat::Task>& ta
   const auto blocks_for = [=](const spline::flat::Task& task) {
     return is_serial(stage) ? 2 : ceil_div(task.items(stage), Queue::kThreads);
   };
-  run(queue_, {"spline_flat", "", "run_stage"},
-      Table<spline::flat::Task>(queue_, tasks, blocks_for), stage);
+  for (const bool is_wide : {false, true}) {
+    List<spline::flat::Task> own;
+    std::copy_if(tasks.begin(), tasks.end(), std::back_inserter(own),
+                 [=](const auto& one) { return one.task.field.is_wide == is_wide; });
+    run(queue_, {"spline_flat", is_wide ? "double" : "float", "run_stage", int(stage)},
+        Table<spline::flat::Task>(queue_, own, blocks_for));
+  }
 }
 
 void Gpu::decode_spline(const List<spline::DecodeTask>& tasks) {

@@ -9,8 +9,7 @@ constexpr char kTooLargeForGpu[] =
 
 class Gpu final : public Device {
  public:
-  Gpu(const Driver& driver, u64 stream, GpuHost& host)
-      : queue_(driver, stream, host), kept_(queue_) {}
+  Gpu(Card& card, u64 stream, GpuMemory& memory) : queue_(card, stream, memory), kept_(queue_) {}
 
   Queue& queue() { return queue_; }
   Memory& memory() override { return queue_; }

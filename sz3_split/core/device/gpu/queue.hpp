@@ -1,21 +1,28 @@
 // The caller's stream on a card: memory, copies and launches, all in the order of that stream.
 #pragma once
 
-#include <string>
-#include <type_traits>
-
 #include "common/memory.hpp"
-#include "device/gpu/driver.hpp"
+#include "device/gpu/card.hpp"
 
-struct Kernel {
-  const char* program;
-  const char* element;
-  std::string name;
+// A card's memory, from the program that calls. All of it is for use on the caller's stream.
+class GpuMemory {
+ public:
+  static constexpr size_t kAlignment = 256;
+
+  // It throws if there is none.
+  virtual u8* allocate(size_t size) = 0;
+  virtual void free(u8* memory) noexcept = 0;
+
+  // Whether every small array may have an allocation of its own.
+  virtual bool is_cheap() const = 0;
+
+ protected:
+  ~GpuMemory() = default;
 };
 
 class Queue final : public Memory {
  public:
-  Queue(const Driver& driver, u64 stream, GpuHost& host);
+  Queue(Card& card, u64 stream, GpuMemory& memory);
   ~Queue();
 
   u8* acquire(size_t size) override;
@@ -76,12 +83,13 @@ class Queue final : public Memory {
     size_t size, used, arrays;
   };
 
-  void check(int status) const;
   void launch_with(const Kernel& kernel, u64 blocks, u64* slots);
 
+  Card& card_;
+  const Card::Visit visit_;
   const Driver& driver_;
   const u64 stream_;
-  GpuHost& host_;
+  GpuMemory& memory_;
   std::vector<Allocation> allocations_;
   size_t expected_ = 0;
 };

@@ -38,7 +38,7 @@ class Batch {
     u32 items = 0, stretches = 0, bundles = 0, bundle_size = 0;
 
     Kernel kernel(const char* program, const char* name) const {
-      return {program, "", name + ('_' + std::to_string(width))};
+      return {program, "", name, width};
     }
   };
 

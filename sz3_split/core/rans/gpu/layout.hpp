@@ -7,6 +7,11 @@
 #include "common/kernel.hpp"
 // After kernel.hpp, which it builds on.
 #include "rans/gpu/items.hpp"
+#include "tile/numbers.hpp"
+
+// A kernel's variant is the width of its values.
+template <int kWidth>
+using WordOfWidth = typename Integers<kWidth>::Unsigned;
 
 constexpr u32 kRow = 4 * kLanes;
 constexpr u32 kConstantBytes = 2;

@@ -229,15 +229,9 @@ DEVICE bool decode_bundle(const Item& item, u32 first, u32 bundle_size) {
   return decode_segment(segment, table, windows[team()], to) && sound;
 }
 
-#define DECODING_KERNEL(width, Word, resident_blocks)                                            \
-  KERNEL(resident_blocks)                                                                        \
-  decode_##width(const Item* items, u32 item_count, u32 bundle_size, bool* sound) {              \
-    const Item& item = find_item(items, item_count, &Item::first_bundle, blockIdx.x);            \
-    if (!decode_bundle<Word>(item, (blockIdx.x - item.first_bundle) * bundle_size, bundle_size)) \
-      sound[item.index] = false;                                                                 \
-  }
-
-DECODING_KERNEL(1, u8, 5)
-DECODING_KERNEL(2, u16, 4)
-DECODING_KERNEL(4, u32, 2)
-DECODING_KERNEL(8, u64, 2)
+KERNEL(kVariant == 1 ? 5 : kVariant == 2 ? 4 : 2)
+decode(const Item* items, u32 item_count, u32 bundle_size, bool* sound) {
+  const Item& item = find_item(items, item_count, &Item::first_bundle, blockIdx.x);
+  const u32 first = (blockIdx.x - item.first_bundle) * bundle_size;
+  if (!decode_bundle<WordOfWidth<kVariant>>(item, first, bundle_size)) sound[item.index] = false;
+}

@@ -75,8 +75,8 @@ DEVICE void for_each_four(const Item& item, u32 stretch, const u8* raw, Visit vi
 
 // Each bank of shared memory holds a histogram, of plane bank % width. The lanes of a team take the
 // planes in different orders, so that no two ever meet in a bank.
-template <class Word>
-DEVICE void count_bytes(const Item* items, u32 item_count, bool drafting) {
+KERNEL(4) count(const Item* items, u32 item_count, u32 drafting) {
+  using Word = WordOfWidth<kVariant>;
   constexpr u32 kWidth = sizeof(Word);
   __shared__ u32 histograms[256][kLanes];
   for (u32 symbol = team(); symbol < 256; symbol += kTeams) histograms[symbol][lane()] = 0;
@@ -203,8 +203,8 @@ DEVICE void code_segment(Encoder& encoder, const Item& item, u32 plane, u32 stre
   }
 }
 
-template <class Word>
-DEVICE void code_segments(const Item* items, u32 item_count, u32 bundle_size, u32 bits) {
+KERNEL(kVariant < 8 ? 4 : 3) code(const Item* items, u32 item_count, u32 bundle_size, u32 bits) {
+  using Word = WordOfWidth<kVariant>;
   constexpr u32 kWidth = sizeof(Word);
   __shared__ EncodingTable table;
   __shared__ Window windows[kTeams];
@@ -264,8 +264,8 @@ DEVICE void write_table(const ChunkNote& note, u32 bits, u8* table) {
 }
 
 // The blocks after the last segment's write the heads.
-template <class Word>
-DEVICE void pack_segment(const Item* items, u32 item_count, u32 bits, bool drafted) {
+KERNEL(4) pack(const Item* items, u32 item_count, u32 bits, u32 drafted) {
+  using Word = WordOfWidth<kVariant>;
   constexpr u32 kWidth = sizeof(Word);
   if (const u32 segments = gridDim.x - item_count; blockIdx.x >= segments) {
     const Item& item = items[blockIdx.x - segments];
@@ -299,20 +299,3 @@ DEVICE void pack_segment(const Item* items, u32 item_count, u32 bits, bool draft
     copy_run(scratch.room(plane, stretch) + scratch.capacity(stretch) - stored, stored, to);
   }
 }
-
-#define ENCODING_KERNELS(width, Word)                                                \
-  KERNEL(4) count_##width(const Item* items, u32 item_count, u32 drafting) {         \
-    count_bytes<Word>(items, item_count, drafting);                                  \
-  }                                                                                  \
-  KERNEL(width < 8 ? 4 : 3)                                                          \
-  code_##width(const Item* items, u32 item_count, u32 bundle_size, u32 bits) {       \
-    code_segments<Word>(items, item_count, bundle_size, bits);                       \
-  }                                                                                  \
-  KERNEL(4) pack_##width(const Item* items, u32 item_count, u32 bits, u32 drafted) { \
-    pack_segment<Word>(items, item_count, bits, drafted);                            \
-  }
-
-ENCODING_KERNELS(1, u8)
-ENCODING_KERNELS(2, u16)
-ENCODING_KERNELS(4, u32)
-ENCODING_KERNELS(8, u64)

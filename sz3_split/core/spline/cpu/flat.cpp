@@ -3,6 +3,8 @@
 
 namespace spline::ISA {
 
-void run_flat(flat::Stage stage, const flat::Task& task) { flat::run_items(task, stage, 0, 1); }
+void run_flat(flat::Stage stage, const flat::Task& task) {
+  (task.task.field.is_wide ? flat::run_items<double> : flat::run_items<float>)(task, stage, 0, 1);
+}
 
 }  // namespace spline::ISA

@@ -328,10 +328,5 @@ SHARED void run_items(const Task& task, Stage stage, i64 first, i64 stride) {
   if (stage == Stage::kRestore) for_items([&](i64 item) INLINED { decoder.restore(item); });
 }
 
-SHARED void run_items(const Task& task, Stage stage, i64 first, i64 stride) {
-  task.task.field.is_wide ? run_items<double>(task, stage, first, stride)
-                          : run_items<float>(task, stage, first, stride);
-}
-
 }  // namespace
 }  // namespace spline::flat

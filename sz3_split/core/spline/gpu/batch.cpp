@@ -133,9 +133,14 @@ class Batch {
 
   template <class... Arguments>
   void launch(const char* kernel, i64 blocks_each, Arguments... arguments) {
+    launch_variant(kernel, 0, blocks_each, arguments...);
+  }
+
+  template <class... Arguments>
+  void launch_variant(const char* kernel, int variant, i64 blocks_each, Arguments... arguments) {
     if (!table_) table_ = queue_.upload(tiles, scratch);
-    queue_.launch({program_, element_, kernel}, tiles.size() * blocks_each, table_, blocks_each,
-                  arguments...);
+    queue_.launch({program_, element_, kernel, variant}, tiles.size() * blocks_each, table_,
+                  blocks_each, arguments...);
   }
 
   Workspace scratch;
@@ -184,10 +189,14 @@ void make_room_to_encode(Batch& batch) {
 const i64* run_encoder(Device& device, Queue& queue, Batch& batch) {
   i64* const sizes = queue.zeros<i64>(2 * batch.tiles.size(), batch.scratch);
   i64* const errors = sizes + batch.tiles.size();
+  bool has_effort[2] = {};
+  for (const TileTask& tile : batch.tiles) has_effort[tile.task.style.high_effort] = true;
   batch.launch("plan", 1, sizes);
   for (int left = batch.passes - 1; left >= 0; --left) {
     // Pass p adds at most 2^p points.
-    if (i64{1} << (batch.passes - 1 - left) >= kFewestPointsToTune) batch.launch("tune", 1, left);
+    const bool is_tuned = i64{1} << (batch.passes - 1 - left) >= kFewestPointsToTune;
+    for (const bool is_high : {false, true})
+      if (is_tuned && has_effort[is_high]) batch.launch_variant("tune", is_high, 1, left);
     batch.launch("predict", batch.blocks_for(left, kPointsABlock), left, errors);
   }
   batch.deliver(device);

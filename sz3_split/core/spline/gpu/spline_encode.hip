@@ -38,17 +38,18 @@ DEVICE Pass* open_pass(PassContext<Pass>& context, const TileTask& tile, int pas
   return header.schedule.passes + p;
 }
 
+// The variant 1 is for high effort.
 KERNEL(1) tune(const TileTask* tiles, u32, u32 passes_left) {
   __shared__ PassContext<Pass> context;
   Pass* const kept = open_pass(context, tiles[blockIdx.x], passes_left);
   if (!kept || volume(context.pass.fresh) < kFewestPointsToTune) return;
   const Style style = context.tile.task.style;
+  if (style.high_effort != bool(kVariant)) return;
   const Real per_step = 1 / step_of(context.pass, context.step, kWhole);
   choose_edge(context.tile, context.pass, per_step);
-  if (const Pieces pieces(context.pass, style); pieces.count > 0) {
-    style.high_effort ? fit_weights<kWideWeights>(context.tile, context.pass, pieces, per_step)
-                      : fit_weights<kUsualWeights>(context.tile, context.pass, pieces, per_step);
-  }
+  if (const Pieces pieces(context.pass, style); pieces.count > 0)
+    fit_weights<kVariant ? kWideWeights : kUsualWeights>(context.tile, context.pass, pieces,
+                                                         per_step);
   copy_together(context.pass, *kept);
 }
 

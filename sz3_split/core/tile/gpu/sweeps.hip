@@ -274,7 +274,9 @@ __device__ __attribute__((noinline)) bool rounds_apart(const Transform& grid, T 
                                : grid_index<false>(one, grid) != grid_index<false>(other, grid);
 }
 
+// The variant 0 takes only plain tasks. The other is long, and so unrolled less.
 KERNEL(4) compare(const CompareTask* tasks, u32 blocks_each, Comparison* results) {
+  constexpr bool kPlain = kVariant == 0;
   const CompareTask& task = own_task(tasks, blocks_each);
   const Walk walk(task.tile, blocks_each);
   if (walk.is_idle()) return;
@@ -289,17 +291,19 @@ KERNEL(4) compare(const CompareTask* tasks, u32 blocks_each, Comparison* results
   const Tolerance tolerance = task.tolerance;
   const MeanTally mean = task.mean;
   const NearMissing<T> missing(task.missing);
-  const bool is_on_grid = task.transform.kind == Kind::kGrid, keeps_values = task.kept.count > 0;
+  const bool is_on_grid = !kPlain && task.transform.kind == Kind::kGrid;
+  const bool keeps_values = !kPlain && task.kept.count > 0;
   Votes misses;
   u64 squares = 0, errors = 0, magnitudes = 0;
   u32 stand_ins = 0;
-  walk.rounds(
+  walk.rounds<kPlain ? 8 : 2>(
       [&](u32 index, bool exists) {
         return Pair{load_next<T>(cursor, exists), exists ? decoded[index] : T{}};
       },
       [&](Pair pair, u32 index, bool exists, u32 round) {
         const bool counts = exists & !Walk::bit(holes, round);
-        bool is_too_far = !tolerance.allows(pair.wanted, pair.found);
+        bool is_too_far = kPlain ? !tolerance.allows<Tolerance::kDistance>(pair.wanted, pair.found)
+                                 : !tolerance.allows(pair.wanted, pair.found);
         if (RARELY(is_on_grid)) {
           is_too_far |= Walk::bit(forced, round);
           is_too_far |= rounds_apart(task.transform, pair.wanted, pair.found);
@@ -314,10 +318,10 @@ KERNEL(4) compare(const CompareTask* tasks, u32 blocks_each, Comparison* results
           stand_ins += has_stand_in;
           if (patches) patches[index] = pair.found;
         }
-        if (tolerance.rms > 0 && counts)
+        if (!kPlain && tolerance.rms > 0 && counts)
           squares += tolerance.squared(distance(pair.wanted, pair.found));
         if (mean.per_unit > 0 && counts) {
-          const MeanTally::Terms terms = mean.terms(pair.wanted, pair.found);
+          const MeanTally::Terms terms = mean.terms<kPlain>(pair.wanted, pair.found);
           errors += terms.error, magnitudes += terms.magnitude;
         }
       });

@@ -57,9 +57,8 @@ class Walk {
 
   // Calls use(read(index, exists), index, exists, round) for each round. Several reads go first, so
   // that their waits overlap. All lanes make all calls, also past the end, where no value `exists`.
-  template <class Read, class Use>
+  template <u32 kAhead = 8, class Read, class Use>
   DEVICE void rounds(Read read, Use use) const {
-    constexpr u32 kAhead = 8;
 #pragma unroll 1
     for (u32 round = 0; round < kLanes && team_first_ + round * kLanes < size_; round += kAhead) {
       decltype(read(0u, true)) values[kAhead];

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sz3_split.arrays import Array, DType, Shape, dtype_named
+from sz3_split.arrays import Array, DType, dtype_named
 from sz3_split.choices import MODE_CODES, TYPE_NAMES
 from sz3_split.core.binding import frames as core
 from sz3_split.core.binding.declarations import sz3_split_options
@@ -105,33 +105,26 @@ def decode(frame: Any, out: Any = None, *, threads: int = 1) -> Any:
     `threads` is as in `encode`. A list of frames gives a list, and takes one as `out`.
     """
     if not isinstance(frame, list | tuple):
-        return _decode_all([frame], None if out is None else [out], threads)[0]
+        return _decode_all([frame], [] if out is None else [out], threads)[0]
     if out is not None and not (isinstance(out, list | tuple) and len(out) == len(frame)):
         raise UsageError(f"out must be a list of {len(frame)} arrays, one for each frame")
-    return _decode_all(frame, out, threads) if frame else []
+    return _decode_all(frame, out or [], threads) if frame else []
 
 
-def _decode_all(frames: Sequence[Any], outs: Sequence[Any] | None, threads: int) -> list[Any]:
+def _decode_all(frames: Sequence[Any], outs: Sequence[Any], threads: int) -> list[Any]:
     frames = [_as_array(frame) for frame in frames]
     backend = _backend_of(outs or frames)
     frames = [backend.adopt(frame) for frame in frames]
-    unfilled = iter(outs or ())
-
-    def find_output(dtype: str, shape: Shape) -> Any:
-        if outs is None:
-            return backend.empty(shape, dtype)
-        _check_output(backend, out := next(unfilled), dtype, shape)
-        mark_written(out)
-        return backend.resolved(out)
-
+    dtypes = [_checked_type(out) for out in outs]
+    targets = [_writable(backend, out) for out in outs]
     try:
-        filled = core.decode(backend, frames, find_output, _threads_on(backend, threads))
+        made = core.decode(backend, frames, targets, dtypes, _threads_on(backend, threads))
     except DamageError as error:
         raise DamageError(f"the frame is damaged or cut short: {error}") from None
-    for out, values in zip(outs or filled, filled, strict=True):
-        if values is not out:
-            out[...] = values
-    return list(outs or filled)
+    for out, target in zip(outs, targets, strict=True):
+        if target is not out:
+            out[...] = target
+    return made or list(outs)
 
 
 def _is_array(item: Any) -> bool:
@@ -173,15 +166,18 @@ def _as_array(frame: Any) -> Any:
     return frame
 
 
-def _check_output(backend: Backend, out: Any, dtype: str, shape: Shape) -> None:
-    if (dtype_name(out.dtype), tuple(out.shape)) != (dtype, shape):
-        raise UsageError(
-            f"the frame holds {shape} of {dtype}, but out is {tuple(out.shape)} of {out.dtype}"
-        )
-    strides = zip(shape, backend.strides(out), strict=True)
-    is_broadcast = 0 not in shape and any(length > 1 and not stride for length, stride in strides)
+def _writable(backend: Backend, out: Any) -> Any:
+    """The array itself, or a copy that is to be written back."""
+    strides, shape = backend.strides(out), out.shape
+    is_broadcast = (
+        0 in strides
+        and 0 not in shape
+        and any(length > 1 and not stride for length, stride in zip(shape, strides, strict=True))
+    )
     if is_broadcast or (isinstance(out, np.ndarray) and not out.flags.writeable):
         raise UsageError("out is read-only or broadcast; give an array that can be written")
+    mark_written(out)
+    return backend.resolved(out)
 
 
 def _fills_and_kept(request: Request, dtype: DType) -> tuple[Array, Array]:

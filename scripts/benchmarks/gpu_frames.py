@@ -130,6 +130,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mib", type=int, nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--folder", default="/dev/shm", help="where to put the container")
+    parser.add_argument("--quick", action="store_true", help="only plain and small arrays")
     options = parser.parse_args()
 
     values, bound = turbulence(max(options.mib))
@@ -139,6 +140,8 @@ def main():
     for mib in sorted(options.mib)[:-1]:
         time_frames("plain", turbulence(mib)[0], {"error_bound": bound})
     time_small_calls(bound)
+    if options.quick:
+        return time_frames("plain", values, {"error_bound": bound})
     for variant in variants(values, bound):
         time_frames(*variant)
     with tempfile.TemporaryDirectory(dir=options.folder) as folder, contextlib.chdir(folder):

@@ -208,9 +208,9 @@ def test_rans_does_not_wait_for_the_callers_stream():
 
     items, *_arrays = rans_items(cupy, [VALUES.ravel()])
     sizes, sound, held = cupy.zeros(1, "i8"), cupy.zeros(1, "u1"), cupy.ones(1, "i4")
-    hold = cupy.RawKernel(
-        'extern "C" __global__ void hold(volatile int* on) { while (*on); }', "hold"
-    )
+    # It gives up after some seconds, so that a call which does wait fails the test.
+    loop = "for (auto start = clock64(); *on && clock64() - start < 1e10;);"
+    hold = cupy.RawKernel(f'extern "C" __global__ void hold(volatile int* on) {{{loop}}}', "hold")
     stream, other = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
     scratch = cupy.empty(call("rans_scratch_size", items, 1), "u1")
     gpu = Gpu(stream.ptr, address(scratch), scratch.size)

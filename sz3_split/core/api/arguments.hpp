@@ -36,9 +36,9 @@ inline i64 encode_into(Device& device, void* frame, size_t capacity, const void*
                        const sz3_split_layout* layout, const sz3_split_options* options) {
   require_argument(frame && options, "the frame or the options are missing");
   i64 used = 0;
-  encode_frames(device, {array_at(values, layout)}, *options, [&](i64 size) {
-    require_room(used = size, capacity);
-    return static_cast<u8*>(frame);
+  encode_frames(device, {array_at(values, layout)}, *options, [&](const List<i64>& sizes) {
+    require_room(used = sizes[0], capacity);
+    return List<u8*>{static_cast<u8*>(frame)};
   });
   return used;
 }

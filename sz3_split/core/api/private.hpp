@@ -116,12 +116,14 @@ EXPORT i64 szs_settle(SettingsRef* settings, i32 error_mode, double number, i32 
 
 // Frames.
 
-// The arrays have one type. Each frame is a result.
+// The arrays have one type. Each frame is a result. With `ends`, all lie in one, and end there.
 EXPORT i64 szs_encode_frames(const Call* call, i64 count, const ArrayRef* arrays,
-                             const sz3_split_options* options);
+                             const sz3_split_options* options, i64* ends);
 // For a part of an array whose bound is settled.
 EXPORT i64 szs_encode_chunk(const Call* call, const SettingsRef* settings, const ArrayRef* array);
-EXPORT i64 szs_decode_frames(const Call* call, i64 count, const Bytes* frames, i64 threads);
+// Without `outs`, it asks for them.
+EXPORT i64 szs_decode_frames(const Call* call, i64 count, const Bytes* frames, const ArrayRef* outs,
+                             i64 threads);
 
 // The core's parts on their own.
 

@@ -1,4 +1,6 @@
 // The functions of private.hpp for tiles and frames.
+#include <numeric>
+
 #include "api/caller.hpp"
 #include "common/lists.hpp"
 #include "frame/frame.hpp"
@@ -157,12 +159,15 @@ i64 szs_settle(SettingsRef* given, i32 error_mode, double number, i32 allows_out
 }
 
 i64 szs_encode_frames(const Call* call, i64 count, const ArrayRef* arrays,
-                      const sz3_split_options* options) {
+                      const sz3_split_options* options, i64* ends) {
   return with_caller(call, [&](Caller& caller) {
     List<Array> all;
     for (i64 i = 0; i < count; ++i) all.push_back(array_of(arrays[i]));
-    encode_frames(caller.device(), all, *options,
-                  [&](i64 size) { return caller.make_result(size); });
+    encode_frames(caller.device(), all, *options, [&](const List<i64>& sizes) {
+      if (!ends) return each(sizes, [&](i64 size) { return caller.make_result(size); });
+      u8* next = caller.make_result(std::partial_sum(sizes.begin(), sizes.end(), ends)[-1]);
+      return each(sizes, [&](i64 size) { return std::exchange(next, next + size); });
+    });
     return 0;
   });
 }
@@ -171,16 +176,18 @@ i64 szs_encode_chunk(const Call* call, const SettingsRef* given, const ArrayRef*
   return with_caller(call, [&](Caller& caller) {
     const Settings settings = settings_of(*given);
     encode_frames(caller.device(), {array_of(*array, settings.type)}, settings,
-                  [&](i64 size) { return caller.make_result(size); });
+                  [&](const List<i64>& sizes) { return List<u8*>{caller.make_result(sizes[0])}; });
     return 0;
   });
 }
 
-i64 szs_decode_frames(const Call* call, i64 count, const Bytes* frames, i64 threads) {
+i64 szs_decode_frames(const Call* call, i64 count, const Bytes* frames, const ArrayRef* given,
+                      i64 threads) {
   return with_caller(call, [&](Caller& caller) {
     const Frames opened(caller.device(), {frames, frames + count}, threads);
     List<Array> outs;
-    for (i64 i = 0; i < count; ++i) outs.push_back(caller.find_output(opened.description(i)));
+    for (i64 i = 0; i < count; ++i)
+      outs.push_back(given ? array_of(given[i]) : caller.find_output(opened.description(i)));
     opened.decode(outs);
     return 0;
   });

@@ -33,11 +33,10 @@ class Caller:
         device: Device,
         codec: ForeignCodec | None = None,
         make_result: Callable[[int], tuple[Any, int]] | None = None,
-        find_output: Callable[[str, Shape], Any] | None = None,
     ) -> None:
         """`make_result` gives an object of so many bytes, and their address."""
         self._device, self._codec = device, codec
-        self._result_of_size, self._output_for = make_result or device.allocate, find_output
+        self._result_of_size = make_result or device.allocate
         self._allocations: dict[int, Any] = {}
         self._lent: Any = None
         self._error: BaseException | None = None
@@ -71,9 +70,8 @@ class Caller:
         return address
 
     def _find_output(self, array: Any) -> None:
-        assert self._output_for
-        held = array[0]
-        self.results.append(out := self._output_for(*_type_and_shape(held)))
+        dtype, shape = _type_and_shape(held := array[0])
+        self.results.append(out := self._device.empty(shape, dtype))
         array[0] = self._device.reference(out, held.type)
 
     def _encode(self, values: Any, bound: float, stream: Any) -> None:

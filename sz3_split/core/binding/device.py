@@ -1,5 +1,6 @@
 """Where the arrays of a call into the core live."""
 
+import functools
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -39,8 +40,16 @@ class Device:
         return data, self.address(data)
 
     def reference(self, array: Any, type_code: int) -> ArrayRef:
-        shape, strides = tuple(array.shape), tuple(self.strides(array))
-        return ArrayRef(self.address(array), type_code, array.ndim, shape, strides)
+        layout = _layout(type_code, array.shape, tuple(self.strides(array)))
+        reference = ArrayRef.from_buffer_copy(layout)
+        reference.data = self.address(array)
+        return reference
+
+
+# The arrays of a list, and the tiles of a job, mostly share one.
+@functools.lru_cache
+def _layout(type_code: int, shape: Shape, strides: tuple[int, ...]) -> ArrayRef:
+    return ArrayRef(None, type_code, len(shape), tuple(shape), strides)
 
 
 HOST = Device()

@@ -32,6 +32,16 @@ void for_each_frame(size_t count, Body body) {
   }
 }
 
+// As NumPy would put it.
+std::string text_of(Type type, const List<i64>& shape) {
+  constexpr const char* kNames[] = {"float32", "float64",  "int8",      "int16",     "int32",
+                                    "int64",   "uint8",    "uint16",    "uint32",    "uint64",
+                                    "float16", "bfloat16", "complex64", "complex128"};
+  std::string text;
+  for (const i64 length : shape) text += (text.empty() ? "" : ", ") + std::to_string(length);
+  return '(' + text + (shape.size() == 1 ? ",) of " : ") of ") + kNames[type];
+}
+
 // Brings parts of a device's memory to the host, with one wait.
 List<Bytes> fetch(Device& device, const List<Bytes>& parts, List<u8>& copy) {
   i64 size = 0;
@@ -175,8 +185,9 @@ sz3_split_description Frame::description() const {
 }
 
 void Frame::require_fit(const Array& out) const {
-  require(out.type == settings_.type && out.shape == shape_, SZ3_SPLIT_MISMATCH,
-          "it holds another type or shape");
+  if (out.type == settings_.type && out.shape == shape_) return;
+  throw Failure{SZ3_SPLIT_MISMATCH, "the frame holds " + text_of(settings_.type, shape_) +
+                                        ", but out is " + text_of(out.type, out.shape)};
 }
 
 // Brings a part of the frame to the host.

@@ -93,16 +93,17 @@ Pieces stored_body_of(Device& device, const Array& array, const View& view, Work
 void write(Device& device, const List<Pieces>& frames, i64 threads, const MakeRoom& make_room) {
   Pieces all, seals;
   List<Bytes> written;
-  for (const Pieces& frame : frames) {
-    u8* const out = make_room(frame.size() + kChecksumBytes);
-    all.move_to(out);
-    all.append(frame);
-    written.push_back({out, frame.size()});
+  const List<u8*> places =
+      make_room(each(frames, [](const Pieces& one) { return one.size() + kChecksumBytes; }));
+  for (size_t i = 0; i < frames.size(); ++i) {
+    all.move_to(places[i]);
+    all.append(frames[i]);
+    written.push_back({places[i], frames[i].size()});
   }
   all.write(device, nullptr, threads_for(all.size(), threads));
   const List<u64> checksums = checksums_of(device, written, threads);
   for (size_t i = 0; i < frames.size(); ++i) {
-    seals.move_to(const_cast<u8*>(written[i].data) + written[i].size);
+    seals.move_to(places[i] + frames[i].size());
     seals.value(checksums[i], kChecksumBytes);
   }
   seals.write(device, nullptr);

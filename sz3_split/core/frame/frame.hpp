@@ -8,8 +8,8 @@
 // What a frame may take beyond its values' own size.
 constexpr i64 kFrameOverhead = 64;
 
-// It is asked for each frame in turn, and gives exactly so many bytes of the device's memory.
-using MakeRoom = std::function<u8*(i64 size)>;
+// Gives a place in the device's memory for each frame, of exactly its size.
+using MakeRoom = std::function<List<u8*>(const List<i64>& sizes)>;
 
 // The arrays have one type, and each gets the frame that it would get alone. Only the CPU takes
 // more than one thread.

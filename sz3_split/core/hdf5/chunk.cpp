@@ -136,10 +136,11 @@ Allocation encode_chunk(const Request& request, const Dataset& dataset, Bytes va
   options.keep_values = kept.data();
   options.keep_count = kept.size() / width_of(part_type(chunk.type));
   Allocation frame;
-  encode_frames(cpu(), {without_padding(chunk, padding_of(dataset))}, options, [&](i64 size) {
-    frame = Allocation(size);
-    return frame.data.get();
-  });
+  encode_frames(cpu(), {without_padding(chunk, padding_of(dataset))}, options,
+                [&](const List<i64>& sizes) {
+                  frame = Allocation(sizes[0]);
+                  return List<u8*>{frame.data.get()};
+                });
   return frame;
 }
 

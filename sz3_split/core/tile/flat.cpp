@@ -13,8 +13,15 @@ using spline::Stream;
 // A close race is between ragged events, which take more bits than their costs say.
 constexpr i64 kCostAByte = 7;
 
-// A GPU gives each segment one thread, and each costs some 50 bytes while its model learns.
-constexpr i64 kBitsASegment = 32 << 10;
+// A GPU gives each segment one thread, and each costs some 50 bytes while its model learns. So
+// segments are long, but those of a large tile may be short, since so few bytes hardly count there.
+i64 segments_for(const Task& task, i64 cost) {
+  constexpr i64 kUsualBits = 32 << 10, kFewestBits = 2 << 10, kLargeTile = 1 << 20,
+                kMostShortOnes = 16;
+  const i64 short_ones =
+      task.view().size() < kLargeTile ? 0 : std::min(cost / kFewestBits, kMostShortOnes);
+  return std::min<i64>({std::max(cost / kUsualBits + 1, short_ones), kMostSegments, task.rows()});
+}
 
 // Events are slow. At the default effort they may take about as long as interpolation did, and
 // longer only if they halve the stream.
@@ -91,7 +98,7 @@ List<spline::Stream> encode_spline(Device& device, const List<spline::EncodeTask
     task.choice = std::min_element(found.costs, found.costs + spline::kAxisSets) - found.costs;
     const i64 cost = found.costs[task.choice];
     if (!is_worth_it(task, cost, to_beat)) return false;
-    task.segments = std::min<i64>({cost / kBitsASegment + 1, kMostSegments, task.rows()});
+    task.segments = segments_for(task, cost);
     task.room_each = std::min(to_beat.size + 16, kLargestSegment) / 8 * 8;
     task.room = scratch.take(task.segments * task.room_each);
     return true;

@@ -52,7 +52,7 @@ class RangeWriter : Range {
  public:
   SHARED RangeWriter(u8* out, i64 room) : out_(out), room_(room) {}
 
-  OUT_OF_LINE bool bit(Chance& chance, bool bit) {
+  SHARED bool bit(Chance& chance, bool bit) {
     narrow(chance, bit, [&](u8 byte) { put(byte); });
     return bit;
   }
@@ -81,7 +81,7 @@ class RangeReader : Range {
     for (int i = 0; i < 4; ++i) take();
   }
 
-  OUT_OF_LINE bool bit(Chance& chance, bool) {
+  SHARED bool bit(Chance& chance, bool) {
     const bool bit = number_ <= middle(chance);
     narrow(chance, bit, [&](u8) { take(); });
     return bit;
@@ -105,7 +105,9 @@ class RangeReader : Range {
 class NumberModel {
  public:
   template <class Coder>
-  OUT_OF_LINE u64 transfer(Coder& coder, u64 number) {
+  OUT_OF_LINE u64 transfer(Coder& callers, u64 number) {
+    // A copy can stay in registers.
+    Coder coder = callers;
     const int wanted = bit_length(number + 1) - 1;
     int length = 0;
     while (length + 1 < kLengths && coder.bit(longer_[length], length < wanted)) ++length;
@@ -115,6 +117,7 @@ class NumberModel {
       found = 2 * found +
               coder.bit(found < 4 ? leading_[length][found - 1] : even, (number + 1) >> place & 1);
     }
+    callers = coder;
     return found - 1;
   }
 

@@ -94,6 +94,10 @@ class Encoder : Tile<Real> {
     EventModel model(first_row);
     model.transfer_count(writer, count);
     for (i64 number = first; count > 0 && !writer.is_full(); ++number) {
+      // Most pieces have no event, and four loads at once wait no longer than one.
+      while (number + 4 < end &&
+             !(marks[number] | marks[number + 1] | marks[number + 2] | marks[number + 3]))
+        number += 4;
       if (marks[number] == 0) continue;
       const Piece piece = this->piece_at(number);
       const Real* corners[4];

@@ -113,7 +113,7 @@ def test_frames_with_the_callers_allocator(cupy):
 
 
 def promised_scratch(cupy, values):
-    return cupy.empty(((16 << 20) + values.size * 8 * max(values.itemsize, 4) + 1,), "u1")[1:]
+    return cupy.empty(((16 << 20) + values.size * 16 * max(values.itemsize, 4) + 1,), "u1")[1:]
 
 
 def test_frames_in_the_callers_scratch_memory(cupy):

@@ -243,7 +243,8 @@ SZ3_SPLIT_API int64_t sz3_split_rans_decode(void* values, int32_t type, size_t c
 typedef struct {
   void* stream;  /* A cudaStream_t or a hipStream_t. */
   void* scratch; /* Memory on the card, which is in use until the stream has done the call's work.
-                    For a frame, allow 16 MiB and 32 bytes a value, or 64 for types of 8 bytes. */
+                    A plain float32 field takes some 20 bytes a value. For any frame, allow 16 MiB
+ and 64 bytes a value, or twice that for types of 8 bytes. */
   size_t scratch_size;
   /* In the place of `scratch`, these two give and take memory on the card, at multiples of 256
    * bytes. `allocate` returns NULL if it has none. Work on the stream may still be using what is

@@ -13,26 +13,29 @@ using spline::Stream;
 // A close race is between ragged events, which take more bits than their costs say.
 constexpr i64 kCostAByte = 7;
 
-// A GPU gives each segment one thread, and each costs some 50 bytes while its model learns. So
-// segments are long, but those of a large tile may be short, since so few bytes hardly count there.
-i64 segments_for(const Task& task, i64 cost) {
-  constexpr i64 kUsualBits = 32 << 10, kFewestBits = 2 << 10, kLargeTile = 1 << 20,
-                kMostShortOnes = 16;
-  const i64 short_ones =
-      task.view().size() < kLargeTile ? 0 : std::min(cost / kFewestBits, kMostShortOnes);
-  return std::min<i64>({std::max(cost / kUsualBits + 1, short_ones), kMostSegments, task.rows()});
+// Events are slow. With more than these, they take longer than interpolation did.
+bool is_busy(const Task& task, i64 cost) {
+  constexpr i64 kValuesABit = 16, kFreeBits = 4096;
+  return cost > task.view().size() / kValuesABit + kFreeBits;
 }
 
-// Events are slow. At the default effort they may take about as long as interpolation did, and
-// longer only if they halve the stream.
-constexpr i64 kValuesABit = 16, kFreeBits = 4096;
+// A GPU gives each segment one thread, and each costs some 50 bytes while its model learns. So
+// segments are long. But a large and quiet tile should be quick, and takes few bytes in any case.
+i64 segments_for(const Task& task, i64 cost) {
+  constexpr i64 kUsualBits = 32 << 10, kFewestBits = 2 << 10;
+  constexpr i64 kLargeTile = 1 << 20, kMostShortOnes = 16;
+  i64 count = cost / kUsualBits + 1;
+  if (task.view().size() >= kLargeTile && !is_busy(task, cost))
+    count = std::max(count, std::min(cost / kFewestBits, kMostShortOnes));
+  return std::min<i64>({count, kMostSegments, task.rows()});
+}
 
-// Whether events of this cost promise a smaller stream, and are few enough.
+// Whether events of this cost promise a smaller stream. At the default effort, a busy tile must
+// halve it.
 bool is_worth_it(const Task& task, i64 cost, Stream& to_beat) {
   if (cost >= kCostAByte * to_beat.size) return false;
-  const bool is_busy = cost > task.view().size() / kValuesABit + kFreeBits;
   to_beat.suits_differences =
-      is_busy && !task.task.style.high_effort && 2 * cost > kCostAByte * to_beat.size;
+      is_busy(task, cost) && !task.task.style.high_effort && 2 * cost > kCostAByte * to_beat.size;
   return !to_beat.suits_differences;
 }
 

@@ -91,52 +91,35 @@ DEVICE void take_brick(SegmentReader& reader, NearLookup::Finder lookup, const S
     if (start == 64 * kStretchCodes) flags = note.coded[2] | u64{note.coded[3]} << 32;
     u16* const codes = as_array<u16>(tile.codes) + (own_first + start);
     u8* const own = ring + start % kPeriod + lane();
-    const auto keep = [&](int first, u32 activity) {
+    const auto keep = [&](int first, u32 code, u32 activity) {
+      codes[first] = u16(code);
       own[first] = u8(activity);
       if (start % kPeriod == 0) own[kPeriod + first] = u8(activity);
+      sync_team();
     };
     if (flags % 2 == 0) {
 #pragma unroll
       for (int first = 0; first < kStretchCodes; first += kStepCodes)
-        codes[first] = ShortCode::kZero, keep(first, 0);
-      sync_team();
+        keep(first, ShortCode::kZero, 0);
       continue;
     }
     const Contexts::Lags lags = contexts.lags(start);
-    const auto context_at = [&](int first) {
+#pragma unroll
+    for (int first = 0; first < kStretchCodes; first += kStepCodes) {
       const auto at = [&](int lag) {
         return (ring + (start + lane() - lags.of[lag]) % kPeriod)[first];
       };
-      return contexts.of(at(0), at(1), at(2), at(3));
-    };
-    // Returns the magnitude.
-    const auto take = [&](int first, u32 context) {
-      const Taken taken = reader.take_step(lookup, context, first < size - start - int(lane()));
-      if (taken.are_all_small) {
-        codes[first] = u16(taken.token + (ShortCode::kZero - kZeroToken));
-        return distance_from_zero(taken.token);
+      const Taken taken = reader.take_step(lookup, contexts.of(at(0), at(1), at(2), at(3)),
+                                           first < size - start - int(lane()));
+      ShortCode code{taken.token + (ShortCode::kZero - kZeroToken)};
+      u32 magnitude = distance_from_zero(taken.token);
+      if (!taken.are_all_small) {
+        code = ShortCode::of_any(taken.code(), taken.extra,
+                                 as_array<Real>(tile.extras)[own_first + start + first]);
+        magnitude = magnitude_of(taken.token);
       }
-      Real& extra = as_array<Real>(tile.extras)[own_first + start + first];
-      codes[first] = u16(ShortCode::of_any(taken.code(), taken.extra, extra).bits);
-      return magnitude_of(taken.token);
-    };
-    // Steps that do not look at each other find their contexts together, so that the waits overlap.
-    const auto in_steps_of = [&](auto& numbers) {
-      constexpr int kTogether = sizeof numbers / sizeof *numbers;
-#pragma unroll
-      for (int first = 0; first < kStretchCodes; first += kTogether * kStepCodes) {
-#pragma unroll
-        for (int k = 0; k < kTogether; ++k) numbers[k] = context_at(first + k * kStepCodes);
-#pragma unroll
-        for (int k = 0; k < kTogether; ++k) numbers[k] = take(first + k * kStepCodes, numbers[k]);
-#pragma unroll
-        for (int k = 0; k < kTogether; ++k) keep(first + k * kStepCodes, activity_of(numbers[k]));
-        sync_team();
-      }
-    };
-    const int nearest = lesser(lags.of[0], lags.of[3]) / kStepCodes;
-    u32 one[1], two[2], four[4];
-    nearest >= 4 ? in_steps_of(four) : nearest >= 2 ? in_steps_of(two) : in_steps_of(one);
+      keep(first, code.bits, activity_of(magnitude));
+    }
   }
 }
 

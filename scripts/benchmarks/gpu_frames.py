@@ -17,7 +17,7 @@ import numpy as np
 
 import sz3_split
 
-from support import harness
+from support import gpu_from_c, harness
 
 SHAPES = {1024: (512, 512, 1024), 512: (512, 512, 512), 128: (256, 256, 512), 16: (128, 128, 256)}
 RELATIVE_BOUND = 1e-3
@@ -72,9 +72,24 @@ def time_frames(name, values, keywords):
         assert frames[-1].get().tobytes() == sz3_split.encode(arrays[-1].get(), **keywords)
     if list(keywords) == ["error_bound"]:
         assert cupy.nanmax(abs(arrays[-1].astype("f8") - outs[-1])) <= keywords["error_bound"]
-    size = sum(array.nbytes for array in arrays)
+    show_row(name, sum(array.nbytes for array in arrays), sum(map(len, frames)), there, back)
+
+
+def time_from_c(values, bound):
+    """Through the functions of sz3_split.h, with scratch memory. ctypes adds a little to each call."""
+    frame, out = cupy.empty(values.nbytes, "u1"), cupy.empty_like(values)
+    gpu = gpu_from_c.in_scratch(cupy.empty((16 << 20) + 64 * values.size, "u1"))
+    size = gpu_from_c.encode(gpu, frame, values, bound)
+    assert cupy.array_equal(frame[:size], sz3_split.encode(values, error_bound=bound))
+    there = seconds(lambda: gpu_from_c.encode(gpu, frame, values, bound))
+    back = seconds(lambda: gpu_from_c.call("decode", gpu, out, out.nbytes, None, frame, size))
+    assert abs(values - out).max() <= bound
+    show_row("plain, from C", values.nbytes, size, there, back)
+
+
+def show_row(name, size, coded_size, there, back):
     speeds = (f"{size / each / 1e9:.0f}" for each in (there, back))
-    cells = name, f"{size >> 20}", f"{size / sum(map(len, frames)):.1f}", *speeds
+    cells = name, f"{size >> 20}", f"{size / coded_size:.1f}", *speeds
     print("| " + " | ".join(cells) + " |", flush=True)
 
 
@@ -130,7 +145,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mib", type=int, nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--folder", default="/dev/shm", help="where to put the container")
-    parser.add_argument("--quick", action="store_true", help="only plain and small arrays")
     options = parser.parse_args()
 
     values, bound = turbulence(max(options.mib))
@@ -139,9 +153,9 @@ def main():
     print("| Array | MiB | Ratio | encode, GB/s | decode, GB/s |\n" + "|---" * 5 + "|")
     for mib in sorted(options.mib)[:-1]:
         time_frames("plain", turbulence(mib)[0], {"error_bound": bound})
+    for mib in options.mib:
+        time_from_c(turbulence(mib)[0], bound)
     time_small_calls(bound)
-    if options.quick:
-        return time_frames("plain", values, {"error_bound": bound})
     for variant in variants(values, bound):
         time_frames(*variant)
     with tempfile.TemporaryDirectory(dir=options.folder) as folder, contextlib.chdir(folder):

@@ -76,7 +76,7 @@ def time_frames(name, values, keywords):
 
 
 def time_from_c(values, bound):
-    """Through the functions of sz3_split.h, with scratch memory. ctypes adds a little to each call."""
+    """Through sz3_split.h, with scratch memory. ctypes adds a little to each call."""
     frame, out = cupy.empty(values.nbytes, "u1"), cupy.empty_like(values)
     gpu = gpu_from_c.in_scratch(cupy.empty((16 << 20) + 64 * values.size, "u1"))
     size = gpu_from_c.encode(gpu, frame, values, bound)

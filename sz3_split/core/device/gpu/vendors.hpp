@@ -1,4 +1,4 @@
-// Numbers from cuda.h, and from hip_runtime_api.h of HIP 6 and later. The core is built without those.
+// Numbers from cuda.h and from HIP 6's hip_runtime_api.h, without which the core is built.
 #pragma once
 
 namespace vendors {

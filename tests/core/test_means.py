@@ -8,14 +8,16 @@ import pytest
 import sz3_split
 from sz3_split import decode, encode
 from sz3_split.container.reader import Container
+from sz3_split.frames import encode_as_requested
 from sz3_split.passes.checking import judge
+from sz3_split.requests.request import Request
 from sz3_split.storage.files import InputFile
 from sz3_split.tiles.judge import measure
 
 from reference import frame as reference
 from support import LOSSY, assert_mean, assert_promises, harness, needs_data, round_trip, same_bits
 from support.core import on_every_instruction_set
-from support.special_values import CHANCE, DRIZZLE, SKEWED
+from support.special_values import CHANCE, DRIZZLE, NEAR_A_FILL, SKEWED
 
 
 @pytest.mark.parametrize("compressor", LOSSY)
@@ -87,6 +89,15 @@ def test_a_preview_has_the_shift_too(name):
     sz3_split.compress(values, "c", error_bound=bound)
     with sz3_split.open("c") as array:
         assert same_bits(array[::2, ::4, ::4], sz3_split.decompress("c")[::2, ::4, ::4])
+
+
+@pytest.mark.parametrize("name", NEAR_A_FILL)
+def test_patches_on_a_grid_keep_the_range_and_the_mean(name):
+    values, bound = NEAR_A_FILL[name]
+    request, held = Request.of(error_bound=bound, fill_value=0), values
+    for _ in range(3):
+        held = decode(encode_as_requested(held, request, rewritable=True))
+        assert_promises(values, held, bound, fills=[0])
 
 
 def test_verify_finds_a_mean_that_moved_within_the_bound():

@@ -18,7 +18,7 @@ from support.core import checksums
 from support.differences import BUSY_WALK, DIFFERENCES
 from support.frames import FRAME_INPUTS, field_of, rain, unlike_arrays
 from support.gpu import needs_gpu, skip_if_slow
-from support.special_values import MARKERS, SKEWED
+from support.special_values import MARKERS, NEAR_A_FILL, SKEWED
 
 
 def check_against_cpu(cupy, values, **keywords):
@@ -123,6 +123,15 @@ def test_a_list_has_the_bytes_of_single_calls(cupy, keywords):
     assert [frame.get().tobytes() for frame in frames] == expected
     for found, frame in zip(decode(frames), expected, strict=True):
         assert same_bits(found.get(), decode(frame))
+
+
+@pytest.mark.parametrize("name", NEAR_A_FILL)
+def test_patches_on_a_grid(cupy, name):
+    values, bound = NEAR_A_FILL[name]
+    skip_if_slow(cupy, values.dtype)
+    request = Request.of(error_bound=bound, fill_value=0)
+    frame = encode_as_requested(cupy.asarray(values), request, rewritable=True)
+    assert frame.get().tobytes() == encode_as_requested(values, request, rewritable=True)
 
 
 def test_a_frame_on_the_card_decodes_to_the_host(cupy):

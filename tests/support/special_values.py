@@ -84,6 +84,17 @@ MARKERS = {
 
 DRIZZLE = np.exp(CHANCE * 9 - 12 + FIELD / 20)
 
+_TINY = np.random.default_rng(207)
+# Each is its values and a bound. With 0 as a fill value, a rewritable frame needs patches for them.
+NEAR_A_FILL = {
+    "counts": ((np.arange(2000) * 30 + 30).astype("u2"), 100),
+    "negative counts": ((np.arange(2000) * -30 - 30).astype("i4"), 100),
+    "subnormal halves": (
+        (_TINY.exponential(1, 500) ** _TINY.uniform(1, 3) * 5e-5 + 1e-6).astype("f2"),
+        3.890645607527194e-06,
+    ),
+}
+
 # Each is its values and a bound.
 SKEWED = {
     "drizzle": (DRIZZLE.astype("f4"), DRIZZLE.max() / 100),

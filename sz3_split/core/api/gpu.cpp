@@ -142,7 +142,7 @@ int64_t sz3_split_gpu_encode(const sz3_split_gpu* gpu, void* frame, size_t capac
     return on_card(gpu, {{frame, "`frame`"}, {values, "`values`"}}, [&](Gpu& device) {
       require_argument(options, "the options are missing");
       sz3_split_options on_one_thread = *options;
-      on_one_thread.threads = lesser(options->threads, 1);
+      on_one_thread.threads = 1;
       return encode_into(device, frame, capacity, values, layout, &on_one_thread);
     });
   });

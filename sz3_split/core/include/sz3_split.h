@@ -27,7 +27,7 @@
  *
  * THREADS. Any number of threads may call any function at once. The library starts threads of
  * its own only where `threads` asks for them, and they end with the call. They share out an array's
- * tiles, of 2 million values each, and change no byte of a result.
+ * tiles, of 2 to 4 million values, and change no byte of a result.
  * A thread's floating-point mode has no effect on a result, and is left as it was found.
  */
 #ifndef SZ3_SPLIT_H
@@ -241,10 +241,11 @@ SZ3_SPLIT_API int64_t sz3_split_rans_decode(void* values, int32_t type, size_t c
 /* Where a call runs and finds its working memory. With all zeros, or with NULL in its place, those
  * are the default stream and cudaMallocAsync or hipMallocAsync. */
 typedef struct {
-  void* stream;  /* A cudaStream_t or a hipStream_t. */
-  void* scratch; /* Memory on the card, which is in use until the stream has done the call's work.
-                    A plain float32 field takes some 20 bytes a value. For any frame, allow 16 MiB
- and 64 bytes a value, or twice that for types of 8 bytes. */
+  void* stream; /* A cudaStream_t or a hipStream_t. */
+  /* Memory on the card, which is in use until the stream has done the call's work. A plain float32
+   * field takes some 20 bytes a value. For any frame, allow 16 MiB and 64 bytes a value, or twice
+   * that for types of 8 bytes. */
+  void* scratch;
   size_t scratch_size;
   /* In the place of `scratch`, these two give and take memory on the card, at multiples of 256
    * bytes. `allocate` returns NULL if it has none. Work on the stream may still be using what is

@@ -88,7 +88,8 @@ class Guard {
       if (!draft.may_round_too_far && !draft.forced_misses) transform.kind = Kind::kPlain;
       checks.push_back({view, needs_transform ? tile.decoded : tile.restored, draft.holes,
                         draft.missing, tolerance_of(settings_), transform, tile.misses, draft.kept,
-                        draft.latest_patches.data(), draft.forced_misses, tally});
+                        draft.latest_patches.data(), draft.forced_misses, tally, draft.found.low,
+                        draft.found.high});
     }
     coder_.device.from_work(type_, transforms);
     return coder_.device.compare(type_, checks);

@@ -93,13 +93,15 @@ struct MeanTally {
   // Then the values are within the limits already, and count as they are.
   SHARED bool is_plain() const { return origin_size == 0 && !skips_unchanged; }
 
+  // A decoder puts a patch in its place after the limits.
   template <bool kPlain = false, class T>
-  SHARED Terms terms(T wanted, T found) const {
+  SHARED Terms terms(T wanted, T found, bool is_patch) const {
     if constexpr (kPlain)
       return {units(signed_distance(number_of(found), number_of(wanted))),
               units(absolute(double(number_of(wanted))))};
-    const NumberOf<T> within =
-        clamped(number_of(found), number_of(from_bits<T>(low)), number_of(from_bits<T>(high)));
+    const NumberOf<T> within = is_patch ? number_of(found)
+                                        : clamped(number_of(found), number_of(from_bits<T>(low)),
+                                                  number_of(from_bits<T>(high)));
     const double error = signed_distance(within, number_of(wanted));
     const double magnitude = least_magnitude(double(number_of(wanted)), origin_size);
     return {units(error), skips_unchanged & (error == 0) ? 0 : units(magnitude)};
@@ -126,6 +128,7 @@ struct CompareTask {
   u8* patches;
   const u64* forced_misses;  // On a grid, places that count as too far anyway. May be null.
   MeanTally mean;
+  u64 low, high;  // The tile's range, which a grid's points may leave but a patch must not.
 
   // Whether it asks only about distances, markers and a plain mean, as most do.
   SHARED bool is_plain() const {
@@ -139,6 +142,8 @@ struct CompareTask {
   SHARED T stand_in(T wanted, T found) const {
     T near = kept.brought_back(wanted, found);
     if (missing.includes<T>(number_of(near))) near = step_towards(near, wanted);
+    if (number_of(near) < number_of(from_bits<T>(low))) near = from_bits<T>(low);
+    if (number_of(near) > number_of(from_bits<T>(high))) near = from_bits<T>(high);
     return missing.includes<T>(number_of(near)) ? wanted : near;
   }
 };

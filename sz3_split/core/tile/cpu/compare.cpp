@@ -90,11 +90,20 @@ void add_up_mean(const MeanTally mean, const T* __restrict wanted, const T* __re
                  int count, i64 times, Comparison& result) {
   i64 errors = 0, magnitudes = 0;
   for (int i = 0; i < count; ++i) {
-    const MeanTally::Terms terms = mean.terms<kPlain>(wanted[i], found[i]);
+    const MeanTally::Terms terms = mean.terms<kPlain>(wanted[i], found[i], false);
     errors += terms.error, magnitudes += terms.magnitude;
   }
   result.errors += times * errors;
   result.magnitudes += times * magnitudes;
+}
+
+// Mends the sums for a value that add_up_mean takes for no patch.
+template <class T>
+void count_as_patch(const MeanTally& mean, T wanted, T patch, Comparison& result) {
+  const MeanTally::Terms right = mean.terms(wanted, patch, true);
+  const MeanTally::Terms added = mean.terms(wanted, patch, false);
+  result.errors += right.error - added.error;
+  result.magnitudes += right.magnitude - added.magnitude;
 }
 
 template <class T>
@@ -129,6 +138,7 @@ Comparison compare(const CompareTask& task) {
           const bool has_stand_in = task.patches && !too_far.of[i];
           patched[i] = has_stand_in ? task.stand_in(wanted[i], patched[i]) : wanted[i];
           result.stand_ins += has_stand_in;
+          if (!task.mean.is_plain()) count_as_patch(task.mean, wanted[i], patched[i], result);
           if (task.patches) reinterpret_cast<T*>(task.patches)[chunks.first + i] = patched[i];
         }
       });

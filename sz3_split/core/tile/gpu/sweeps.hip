@@ -321,7 +321,7 @@ KERNEL(4) compare(const CompareTask* tasks, u32 blocks_each, Comparison* results
         if (!kPlain && tolerance.rms > 0 && counts)
           squares += tolerance.squared(distance(pair.wanted, pair.found));
         if (mean.per_unit > 0 && counts) {
-          const MeanTally::Terms terms = mean.terms<kPlain>(pair.wanted, pair.found);
+          const MeanTally::Terms terms = mean.terms<kPlain>(pair.wanted, pair.found, is_miss);
           errors += terms.error, magnitudes += terms.magnitude;
         }
       });

@@ -46,8 +46,8 @@ std::string text_of(Type type, const List<i64>& shape) {
 List<Bytes> fetch(Device& device, const List<Bytes>& parts, List<u8>& copy) {
   i64 size = 0;
   for (const Bytes& part : parts) size += part.size;
-  copy.resize(size);
   const Buffer together(device.memory(), size);
+  copy.resize(size);
   List<CopyBytesTask> tasks;
   i64 place = 0;
   const List<Bytes> copies = each(parts, [&](const Bytes& part) {

@@ -147,9 +147,11 @@ INLINE void copy_filling(const T* from, const u64* places, T filler, int count, 
   for (; i + 64 <= count; i += 64) {
     const u64 bits = places[i / 64];
     UNROLLED
-    for (int at = 0; at < 64; at += kEach)
-      store(to + i + at, (own_bits & Word(bits >> at)) == 0 ? load<Words>(from + i + at)
-                                                            : Words{} + bits_of(filler));
+    for (int at = 0; at < 64; at += kEach) {
+      const Word own = bits >> at;
+      store(to + i + at,
+            (own_bits & own) == 0 ? load<Words>(from + i + at) : Words{} + bits_of(filler));
+    }
   }
   for (; i < count; ++i) to[i] = places[i / 64] >> i % 64 & 1 ? filler : from[i];
 }

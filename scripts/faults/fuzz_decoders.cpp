@@ -280,6 +280,8 @@ void count_form(const Blob& frame, const sz3_split_description& held) {
     ++forms[payload.markers[0].places.differenced_axes == CodedBitmap::kList ? "a listed marker"
                                                                              : "a marker"];
   if (!payload.uses_codec()) return;
+  if (payload.has(Payload::kShortExponential)) ++forms["short logarithms"];
+  if (payload.has(Payload::kDifferences)) return void(++forms["difference form"]);
   ++forms[frame[kVersionAt] == 1 ? "stream 1" : payload.body.size % 2 ? "flat form" : "stream 2"];
 }
 
@@ -408,6 +410,6 @@ int main(int count, char** arguments) {
     std::printf("%8lld times: %s\n", (long long)times, sz3_split_error_text(result));
   for (const auto& [form, times] : forms)
     std::printf("%8lld sound tiles: %s\n", (long long)times, form.c_str());
-  expect(forms.size() == 6, "one of the forms never came up");
+  expect(forms.size() == 8, "one of the forms never came up");
   std::printf("no faults on %d instruction sets\n", best_build() + 1);
 }

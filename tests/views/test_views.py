@@ -93,8 +93,9 @@ def test_slow_storage_is_named(volume, faults, fault, threads, words):
 
 @pytest.mark.mpi
 def test_a_straggler_is_named(faults):
-    smooth((400, 200, 200)).tofile("in.f32")
-    flags = ["-i", "in.f32", "-o", "c", "-d", 200, 200, 400, "-e", 1e-3, "--depth", 16]
+    # A straggler is named only after a quarter of a second of computing, so it needs enough work.
+    Path("in.f32").write_bytes(smooth((400, 200, 200)).tobytes() * 4)
+    flags = ["-i", "in.f32", "-o", "c", "-d", 200, 200, 1600, "-e", 1e-3, "--depth", 16]
     words = harness.command("compress", *flags, "--trace", "trace.json", ranks=2)
     process = harness.start(words, faults(path="in.f32", hold="read"))
     harness.wait_until(lambda: harness.has_open(process, 0, "in.f32"), "the start")

@@ -26,7 +26,7 @@ def cupy() -> Any:
 
 @functools.cache
 def load_compiler() -> None:
-    """Loads NVRTC from a Python package, where the core would not look. That reports a lack."""
+    """Loads NVRTC from a Python package. If there is none, the core looks elsewhere."""
     with suppress(ImportError, OSError, RuntimeError):
         from cuda.pathfinder import load_nvidia_dynamic_lib
 

@@ -211,7 +211,7 @@ EFFORT = Option(
     "smaller one",
     default="default",
     choices=tuple(EFFORT_CODES),
-    goes_with={COMPRESSOR: ("spline",)},
+    goes_with={COMPRESSOR: ("spline", "lossless")},
 )
 ENTROPY = Option(
     "entropy",

@@ -17,7 +17,8 @@ find_package(Threads REQUIRED)
 # A fused multiply-add rounds differently, and so would change the bytes that are written.
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra -Wno-psabi)
 
-file(GLOB stages CONFIGURE_DEPENDS common/*.cpp device/*.cpp frame/*.cpp tile/*.cpp)
+file(GLOB stages CONFIGURE_DEPENDS common/*.cpp device/*.cpp exact/*.cpp frame/*.cpp
+  tile/*.cpp)
 add_library(stages OBJECT ${stages})
 set(core $<TARGET_OBJECTS:stages>)
 

@@ -1,41 +1,29 @@
 """The fast effort keeps every promise, in a form that decodes as its specification says."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import sz3_split
-from sz3_split import DamageError, decode, encode
+from sz3_split import decode, encode
 from sz3_split.commands.info import describe
 from sz3_split.frames import encode_as_requested
 from sz3_split.requests.request import Request
 
 from reference import frame as reference
-from reference import spline_differences
 from support import ALL_TYPES, assert_kept, assert_promises, same_bits, smooth
-from support.core import on_every_instruction_set
-from support.differences import AXES, BUSY_WALK, DIFFERENCES
-from support.frames import FRAME_INPUTS, field_of, rain
+from support.differences import AXES, DIFFERENCES
+from support.frames import FRAME_INPUTS, agreed, bodies_in, count_refused, field_of, rain
 from support.special_values import MARKERS, SKEWED
 
 
 def fast(values, bound, **keywords):
-    """The frame and its values, once all instruction sets and the reference agree on them."""
-    frame = on_every_instruction_set(
-        lambda: np.frombuffer(encode(values, error_bound=bound, effort="fast", **keywords), "u1")
-    )
-    decoded = on_every_instruction_set(lambda: decode(frame))
-    assert same_bits(decoded, reference.decode(frame.tobytes())[0])
-    return frame.tobytes(), decoded
+    return agreed(values, error_bound=bound, effort="fast", **keywords)
 
 
 def forms_in(frame):
-    with mock.patch.object(spline_differences, "decode", wraps=spline_differences.decode) as spy:
-        reference.decode(frame)
-    return [call.args[0] for call in spy.call_args_list]
+    return [body.differences for body in bodies_in(frame) if body.differences]
 
 
 @pytest.mark.parametrize("name", DIFFERENCES)
@@ -95,21 +83,9 @@ def test_the_grid_moves_to_keep_the_mean():
     values, bound = SKEWED["drizzle"]
     frame, decoded = fast(values, bound)
     assert_promises(values, decoded, bound)
-    (form,), (flags,) = forms_in(frame), reference.decode(frame)[1]
-    assert form.step > 1.99 * bound
+    (body,), (flags,) = bodies_in(frame), reference.decode(frame)[1]
+    assert body.grid[0] > 1.99 * bound
     assert not flags & 1024
-
-
-def test_the_default_effort_takes_the_form_for_a_busy_walk():
-    for effort, count in (("default", 1), ("high", 0)):
-        frame = encode(BUSY_WALK, error_bound=2, effort=effort)
-        assert_promises(BUSY_WALK, decode(frame), 2)
-        assert len(forms_in(frame)) == count
-    # A kept value calls for the guard, which must see what the winner decodes to.
-    kept = float(np.median(BUSY_WALK).round())
-    frame = encode(BUSY_WALK, error_bound=2, keep_value=kept)
-    assert_kept(BUSY_WALK, decode(frame), [kept])
-    assert forms_in(frame)
 
 
 def test_kept_values_are_not_crossed():
@@ -163,17 +139,4 @@ def test_a_container_is_read_in_parts_and_names_its_effort():
 
 
 def test_a_forged_byte_is_refused_or_decodes_alike_on_every_processor():
-    frame = bytearray(fast(*DIFFERENCES["every short width"])[0][:-8])
-    refused = 0
-
-    def outcome(forged):
-        try:
-            return decode(forged + reference.checksum(forged))
-        except DamageError:
-            return np.empty(0)
-
-    for place in range(20, len(frame), 3):
-        forged = frame.copy()
-        forged[place] ^= 1 << place % 8
-        refused += not on_every_instruction_set(lambda: outcome(bytes(forged))).size  # noqa: B023
-    assert refused > 20
+    assert count_refused(fast(*DIFFERENCES["every short width"])[0]) > 20

@@ -15,8 +15,9 @@ from sz3_split.requests.request import Request
 from reference import frame as reference
 from support import ALL_TYPES, harness, programs, same_bits, smooth
 from support.core import checksums
-from support.differences import BUSY_WALK, DIFFERENCES
-from support.frames import FRAME_INPUTS, field_of, rain, unlike_arrays
+from support.differences import DIFFERENCES
+from support.forms import EXACT, PATTERNS, RASTERS
+from support.frames import FRAME_INPUTS, field_of, forgeries, outcome_of, rain, unlike_arrays
 from support.gpu import needs_gpu, skip_if_slow
 from support.special_values import MARKERS, NEAR_A_FILL, SKEWED
 
@@ -36,24 +37,37 @@ def test_every_way_through_the_difference_form(cupy, name):
     check_against_cpu(cupy, values, error_bound=bound, effort="fast")
 
 
-@pytest.mark.parametrize("keywords", [{}, {"keep_value": 9000}], ids=str)
-def test_the_default_effort_chooses_the_cpus_form(cupy, keywords):
-    check_against_cpu(cupy, BUSY_WALK, error_bound=2, **keywords)
+@pytest.mark.parametrize("name", RASTERS | PATTERNS)
+def test_every_way_through_the_raster_form_and_patterns(cupy, name):
+    values, bound, keywords = (RASTERS | PATTERNS)[name]
+    skip_if_slow(cupy, values.dtype)
+    check_against_cpu(cupy, values, error_bound=bound, **keywords)
 
 
-def test_a_forged_difference_form_has_the_cpus_outcome(cupy):
-    values, bound = DIFFERENCES["every short width"]
-    frame = encode(values, error_bound=bound, effort="fast")[:-8]
+@pytest.mark.parametrize("name", EXACT)
+def test_every_numbering(cupy, name):
+    values, _ = EXACT[name]
+    skip_if_slow(cupy, values.dtype)
+    for effort in ("default", "fast"):
+        check_against_cpu(cupy, values, compressor="lossless", effort=effort)
 
-    def outcome(forged, place):
-        try:
-            return decode(place(np.frombuffer(forged + reference.checksum(forged), "u1"))).tolist()
-        except DamageError:
-            return None
 
-    for at in [*range(20, 60), *range(60, len(frame), 29)]:
-        forged = frame[:at] + bytes([frame[at] ^ 1 << at % 8]) + frame[at + 1 :]
-        assert outcome(forged, cupy.asarray) == outcome(forged, np.asarray)
+FORGED = {
+    "differences": (*DIFFERENCES["every short width"], {"effort": "fast"}),
+    "raster": RASTERS["a line"],
+    "pattern": PATTERNS["rows"],
+    **{name: (EXACT[name][0], 0, {}) for name in ("both signs", "decimals", "few levels")},
+}
+
+
+@pytest.mark.parametrize("name", FORGED)
+def test_a_forged_frame_has_the_cpus_outcome(cupy, name):
+    values, bound, keywords = FORGED[name]
+    frame = encode(values, error_bound=bound, **keywords)
+    for forged in forgeries(
+        frame, [*range(22, 70, 2), *range(70, len(frame) - 8, len(frame) // 12)]
+    ):
+        assert same_bits(outcome_of(cupy.asarray(forged)), outcome_of(forged))
 
 
 @pytest.mark.parametrize("name", FRAME_INPUTS)

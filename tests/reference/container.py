@@ -5,14 +5,15 @@ import itertools
 import json
 import math
 import struct
+from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
 import zfpy
 from xxhash import xxh3_64_intdigest as xxh3
 
+from reference import exact, spline, spline_1, spline_differences, spline_raster
 from reference import rans as reference_rans
-from reference import spline, spline_1, spline_differences
 
 TYPES = ["f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
 TYPES += ["f2", ml_dtypes.bfloat16, "c8", "c16"]
@@ -40,6 +41,8 @@ def bitmap(file, shape):
         return np.isin(np.arange(count), np.frombuffer(file.read(number(file)), "<u4")).reshape(
             shape
         )
+    if axes == 17:
+        return spline_raster.bitmap(file.read(number(file)), shape)
     packed = rans(file.read(number(file)), (count + 7) // 8, "u1")
     bits = np.unpackbits(packed, count=count, bitorder="little").reshape(shape)
     for axis in range(len(shape)):
@@ -58,9 +61,79 @@ def marker(file, shape, dtype):
     return bitmap(file, shape), value
 
 
-def difference_form(file):
-    numbers = [*unpack(file, "dd"), *(number(file) for _ in range(4))]
-    return spline_differences.Form(*numbers, *(file.read(number(file)) for _ in range(3)))
+class Body(NamedTuple):
+    stream: bytes
+    holes: np.ndarray
+    pattern: tuple | None
+    grid: tuple | None
+    differences: spline_differences.Form | None
+
+
+def section(file):
+    return file.read(number(file))
+
+
+def body_of(file, flags, holes):
+    pattern = (number(file), section(file)) if flags & 16384 else None
+    grid = unpack(file, "dd") if flags & (2048 | 8192) else None
+    differences = None
+    if flags & 2048:
+        numbers = [number(file) for _ in range(4)]
+        differences = spline_differences.Form(*numbers, *(section(file) for _ in range(3)))
+    length = number(file) if flags & 64 else None
+    stream = file.read() if length is None else rans(file.read(), length, "u1").tobytes()
+    return Body(stream, holes, pattern, grid, differences)
+
+
+def numbering_of(file, dtype):
+    def value():
+        return int.from_bytes(file.read(dtype.itemsize), "little")
+
+    way, span = number(file), number(file)
+    if way == exact.INTEGERS:
+        return exact.Numbering(way, span, value(), number(file), value(), rest=section(file))
+    if way == exact.FLOATS:
+        first, dropped, zeros, floor = value(), number(file), number(file), number(file)
+        return exact.Numbering(way, span, first, dropped, 1, zeros, floor, rest=section(file))
+    side = section(file)
+    return exact.Numbering(way, span, side=side, rest=section(file) if way == exact.GRIDS else b"")
+
+
+def numbered(numbering, body, shape, dtype):
+    whole = np.dtype("i4" if numbering.span <= 2**21 else "i8")
+    numbers = codec((2, 2), body, shape, whole, (0, numbering.span)).clip(0, numbering.span)
+    if numbering.way == exact.TABLE:
+        return tile(numbering.side, (3, 1), (numbering.span + 1,), dtype)[0][numbers]
+    if numbering.way == exact.GRIDS:
+        corrections = rans(numbering.rest, numbers.size, "i1") if numbering.rest else 0
+        return exact.on_grids(numbering, numbers, corrections, dtype)
+    values, way = np.zeros(shape, dtype), exact.floats if numbering.way else exact.integers
+    values[~body.holes] = way(numbering, numbers[~body.holes].tolist(), dtype)
+    return values
+
+
+@np.errstate(all="ignore")
+def spline_forms(body, shape, dtype, limits):
+    real = np.dtype(f"f{dtype.itemsize}").type
+    low, high = (real(limit) + 0 for limit in limits)
+    if body.pattern:
+        (axis, stream), (lengths, swapped) = body.pattern, spline.arrange(shape)
+        own = [1 if a == axis else length for a, length in enumerate(lengths)]
+        pattern = np.broadcast_to(spline.decode(stream, own, dtype, limits), lengths)
+        reach = min(high - low, np.finfo(real).max)
+        rest = spline_forms(body._replace(pattern=None), shape, dtype, (-reach, reach))
+        values = rest + pattern.swapaxes(3, swapped).reshape(shape)
+    elif body.grid:
+        indices = (
+            spline_differences.indices_of(body.differences, body.stream, shape)
+            if body.differences
+            else spline_raster.indices_of(body.stream, body.holes, is_bitmap=False)
+        )
+        values = real(body.grid[1]) + indices.astype(real) * real(body.grid[0])
+    else:
+        return spline.decode(body.stream, shape, dtype, limits)
+    values = np.where(values > low, values, low)
+    return np.where(values < high, values, high).astype(dtype)
 
 
 def exponential(w, dtype):
@@ -105,21 +178,19 @@ def codec(codec_and_version, body, shape, dtype, limits=None):
     if compressor == 0:
         from pysz import sz  # The newest Python lacks it.
 
-        return sz.decompress(np.frombuffer(bytearray(body), "u1"), dtype, shape)[0]
+        return sz.decompress(np.frombuffer(bytearray(body.stream), "u1"), dtype, shape)[0]
     if (compressor, version) == (2, 1):
-        return spline_1.decode(body, shape, dtype)
+        return spline_1.decode(body.stream, shape, dtype)
     if compressor == 2:
         largest = float(np.finfo(f"f{dtype.itemsize}").max)
         limits = np.clip(
             np.array([-np.inf, np.inf] if limits is None else limits, "f8"), -largest, largest
         )
-        if isinstance(body, tuple):
-            return spline_differences.decode(*body, shape, dtype, limits)
-        return spline.decode(body, shape, dtype, limits)
-    (tolerance,) = struct.unpack_from("<d", body)
+        return spline_forms(body, shape, dtype, limits)
+    (tolerance,) = struct.unpack_from("<d", body.stream)
     kind = zfpy.dtype_to_ztype(np.dtype(f"f{dtype.itemsize}"))
     axes = [length for length in shape if length > 1] or [1]
-    values = zfpy._decompress(body[8:] + bytes(8), kind, axes, tolerance=tolerance or -1)
+    values = zfpy._decompress(body.stream[8:] + bytes(8), kind, axes, tolerance=tolerance or -1)
     return (values if dtype.kind == "f" else np.rint(values)).astype(dtype).reshape(shape)
 
 
@@ -143,10 +214,9 @@ def tile(payload, compressor, shape, dtype):
     mask = exact_values(file, shape, dtype) if flags & 8 else None
     signs = bitmap(file, shape) if flags & 16 else np.zeros(shape, bool)
     patches = exact_values(file, shape, dtype) if flags & 32 else None
-    form = difference_form(file) if flags & 2048 else None
-    length = number(file) if flags & 64 else None
-    body = file.read() if length is None else rans(file.read(), length, "u1").tobytes()
-    body = (form, body) if form else body
+    numbering = numbering_of(file, dtype) if flags & 32768 else None
+    holes = np.any([np.zeros(shape, bool), *(one[0] for one in (*markers, mask) if one)], axis=0)
+    body = body_of(file, flags, holes)
 
     def shifted(w):
         if shift is None:
@@ -182,14 +252,16 @@ def tile(payload, compressor, shape, dtype):
         values = exponential(places, dtype) if flags & 256 else nearest(places, dtype)
         values[signs] = -values[signs]
     elif kind == 4:
-        values = np.full(shape, np.frombuffer(body, dtype))
+        values = np.full(shape, np.frombuffer(body.stream, dtype))
+    elif numbering:
+        values = numbered(numbering, body, shape, dtype)
     else:
-        values = rans(body, math.prod(shape), dtype).reshape(shape).copy()
+        values = rans(body.stream, math.prod(shape), dtype).reshape(shape).copy()
     if limits is not None:
         values = np.where(values > limits[0], values, limits[0])
         values = np.where(values < limits[1], values, limits[1])
-    for places, exact in filter(None, (*markers, mask, patches)):
-        values[places] = exact
+    for places, stored in filter(None, (*markers, mask, patches)):
+        values[places] = stored
     return values, flags
 
 

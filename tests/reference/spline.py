@@ -62,7 +62,7 @@ def read_passes(bits, count):
     return passes
 
 
-def read_table(bits):
+def read_table(bits, is_binary=False):
     roots, last = [0] * 256, 0
     for index in range(bits.number(2)):
         if index != 16:
@@ -71,6 +71,8 @@ def read_table(bits):
             last = last if index == 17 else roots[index]
     weights = [roots[abs(t - 15)] ** 2 * (2 if t == 15 or t > 30 else 1) for t in range(256)]
     weights[RARE] = 1
+    if is_binary:
+        weights = [0] * 15 + [max(2 * roots[0] ** 2, 1), 2 * roots[1] ** 2] + [0] * 239
     return Table(weights, 11)
 
 
@@ -80,12 +82,13 @@ class Tables:
         self.frequency = np.array([table.frequency for table in tables])
         self.start = np.array([table.start for table in tables])
 
-    def take(self, run, contexts):
-        lanes, table = np.arange(contexts.size), np.minimum(contexts, len(self.owner) - 1)
+    def take(self, run, contexts, is_active):
+        (lanes,) = np.broadcast_to(is_active, contexts.shape).nonzero()
+        table, tokens = np.minimum(contexts[lanes], len(self.owner) - 1), np.full(contexts.size, 15)
         quotient, slot = np.divmod(run.states[lanes], 2**11)
-        token = self.owner[table, slot]
+        tokens[lanes] = token = self.owner[table, slot]
         run.renew(lanes, self.frequency[table, token] * quotient + slot - self.start[table, token])
-        return token
+        return tokens
 
 
 def take_bits(run, counts):
@@ -95,9 +98,9 @@ def take_bits(run, counts):
     return bits
 
 
-def take_step(run, tables, contexts, real):
+def take_step(run, tables, contexts, real, is_active=True):
     """Returns the true tokens and their raw bits."""
-    token = tables.take(run, contexts)
+    token = tables.take(run, contexts, is_active)
     if token.max() < RARE:
         return token, np.zeros(token.size, np.uint64)
     token = np.where(token == RARE, take_bits(run, 8 * (token == RARE)), token)
@@ -119,6 +122,14 @@ def meaning_of(token, raw, real):
     return codes.astype(real), token == ESCAPE, raw.astype(f"u{real.itemsize}").view(real)
 
 
+def run_of(segment):
+    bits, states = Bits(segment), []
+    for _ in range(LANES):
+        length = bits.field(5)
+        states.append(2**15 + (length and 2 ** (length - 1) + bits.field(length - 1)))
+    return Run(struct.pack("<32I", *states) + segment[bits.padded_size() :])
+
+
 def runs_of_bricks(data, segments, bricks):
     """Gives each brick's run."""
     entries = [struct.unpack_from("<HI", data, 6 * i) for i in range(segments - 1)]
@@ -126,12 +137,7 @@ def runs_of_bricks(data, segments, bricks):
     for count, words in [*entries, (bricks - sum(count for count, _ in entries), len(data))][
         :segments
     ]:
-        own = data[start : start + 2 * words]
-        bits, states = Bits(own), []
-        for _ in range(LANES):
-            length = bits.field(5)
-            states.append(2**15 + (length and 2 ** (length - 1) + bits.field(length - 1)))
-        run = Run(struct.pack("<32I", *states) + own[bits.padded_size() :])
+        run = run_of(data[start : start + 2 * words])
         assert count > 0
         yield from [run] * count
         run.assert_ended()

@@ -10,8 +10,6 @@ from reference import rans, spline
 
 
 class Form(NamedTuple):
-    step: float
-    origin: float
     axes: int
     widest: int
     quad_bytes: int
@@ -36,9 +34,7 @@ def group(width, quads, pairs, low_bits):
     return differences - (differences >> (top + low - 1) << (top + low))
 
 
-@np.errstate(all="ignore")
-def decode(form, pairs, shape, dtype, limits):
-    real = np.dtype(f"f{np.dtype(dtype).itemsize}").type
+def indices_of(form, pairs, shape):
     lengths, swapped = spline.arrange(shape)
     indices = np.zeros((lengths[0] * lengths[1], *lengths[2:]), int)
     planes, rows, columns = indices.shape
@@ -62,8 +58,4 @@ def decode(form, pairs, shape, dtype, limits):
     assert not any(part.read() for part in parts)
 
     indices = indices.astype("i2" if form.widest <= 16 else "i4")
-    values = real(form.origin) + indices.astype(real) * real(form.step)
-    low, high = (real(limit) + 0 for limit in limits)
-    values = np.where(values > low, values, low)
-    values = np.where(values < high, values, high)
-    return values.reshape(lengths).swapaxes(3, swapped).reshape(shape).astype(dtype)
+    return indices.reshape(lengths).swapaxes(3, swapped).reshape(shape)

@@ -21,14 +21,10 @@ def _every_width(dtype, bits):
     return (_RANDOM.uniform(-1, 1, (bits + 2, 75)) * sizes + 2.0**bits).astype(dtype)
 
 
-def _with_land(values):
+def with_land(values):
     z, y, x = np.indices(values.shape)
     return np.where(np.sin(y / 3) + np.sin(x / 9) + z / 20 > 0.9, np.nan, values).astype("f4")
 
-
-# Mostly level, but with too many jumps for the flat form to be quick.
-_JUMPS = np.where(np.random.default_rng(1).random(60_000) < 0.1, 8, 0.3)
-BUSY_WALK = (np.random.default_rng(2).normal(0, _JUMPS).cumsum() + 9000).astype("f4")
 
 # By the sum that a payload stores for them.
 AXES = {
@@ -48,8 +44,8 @@ DIFFERENCES = {f"axes {number}": case for number, case in AXES.items()} | {
     "every width of float64": (_every_width("f8", 27), 0.5),
     "integers": ((smooth((5, 20, 40)) * 50 - 2000).astype("i2"), 3),
     "exact integers": ((smooth((5, 20, 40)) * 1e6).astype("i4"), 0),
-    "holes in a volume": (_with_land(smooth((20, 20, 50))), 0.01),
-    "holes in a plane": (_with_land(smooth((1, 40, 50))), 0.01),
-    "holes in a line": (_with_land(smooth((1, 1, 900))), 0.01),
+    "holes in a volume": (with_land(smooth((20, 20, 50))), 0.01),
+    "holes in a plane": (with_land(smooth((1, 40, 50))), 0.01),
+    "holes in a line": (with_land(smooth((1, 1, 900))), 0.01),
     "mostly flat": (np.pad(smooth((2, 3, 5)) + 9, 12, constant_values=1), 0.01),
 }

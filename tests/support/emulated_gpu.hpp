@@ -146,6 +146,16 @@ T atomicMax(T* greatest, T value) {
   return std::exchange(*greatest, value > *greatest ? value : *greatest);
 }
 
+template <class T>
+T atomicOr(T* bits, T more) {
+  return std::exchange(*bits, *bits | more);
+}
+
+template <class T>
+T atomicCAS(T* place, T expected, T value) {
+  return std::exchange(*place, *place == expected ? value : *place);
+}
+
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   const std::uint64_t bytes = std::uint64_t(high) << 32 | low;
   unsigned result = 0;

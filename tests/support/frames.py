@@ -1,9 +1,65 @@
 """Arrays for the tests of frames, on the CPU and the GPU."""
 
+from unittest import mock
+
 import numpy as np
 
-from support import smooth
+from sz3_split import DamageError, decode, encode
+
+from reference import container as reference_container
+from reference import frame as reference
+from support import same_bits, smooth
+from support.core import on_every_instruction_set
 from support.hard_inputs import HARD_INPUTS, F, with_value
+
+
+def agreed(values, **keywords):
+    """The frame and its values, once all instruction sets and the reference agree on them."""
+    frame = on_every_instruction_set(lambda: np.frombuffer(encode(values, **keywords), "u1"))
+    decoded = on_every_instruction_set(lambda: decode(frame))
+    assert same_bits(decoded, reference.decode(frame.tobytes())[0])
+    return frame.tobytes(), decoded
+
+
+def _arguments_of(name, frame):
+    function = getattr(reference_container, name)
+    with mock.patch.object(reference_container, name, wraps=function) as spy:
+        reference.decode(frame)
+    return [call.args[0] for call in spy.call_args_list]
+
+
+def bodies_in(frame):
+    """Those in spline's forms, as the reference finds them. A pattern's is followed by its rest."""
+    return _arguments_of("spline_forms", frame)
+
+
+def numberings_in(frame):
+    return _arguments_of("numbered", frame)
+
+
+def forgeries(frame, places):
+    """The frame with a bit flipped at each of these places in turn, and a checksum that suits."""
+    for at in places:
+        forged = frame[:at] + bytes([frame[at] ^ 1 << at % 8]) + frame[at + 1 : -8]
+        yield np.frombuffer(forged + reference.checksum(forged), "u1")
+
+
+def outcome_of(frame):
+    """Its bytes once decoded, or none if it is refused."""
+    try:
+        decoded = decode(frame)
+    except DamageError:
+        return np.empty(0, "u1")
+    return np.frombuffer(decoded.tobytes(), "u1")
+
+
+def count_refused(frame):
+    """Of some forgeries, each of which must have the same outcome on every instruction set."""
+    places = [*range(22, 120), *range(120, len(frame) - 8, len(frame) // 200 + 1)]
+    return sum(
+        not on_every_instruction_set(lambda: outcome_of(forged)).size  # noqa: B023
+        for forged in forgeries(frame, places)
+    )
 
 
 def field_of(shape, dtype):

@@ -86,6 +86,12 @@ class Workspace {
     return buffers_.emplace_back(*memory_, count * sizeof(T)).template data<T>();
   }
 
+  // Frees one array early. Any other address is ignored.
+  void give_back(const void* array) {
+    for (auto buffer = buffers_.end(); array && buffer != buffers_.begin();)
+      if ((--buffer)->data() == array) return void(buffers_.erase(buffer));
+  }
+
  private:
   Memory* memory_;
   std::vector<Buffer> buffers_;

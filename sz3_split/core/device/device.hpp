@@ -10,6 +10,8 @@
 #include "rans/tasks.hpp"
 #include "spline/differences/task.hpp"
 #include "spline/flat/task.hpp"
+#include "spline/pattern.hpp"
+#include "spline/raster/task.hpp"
 #include "tile/measures.hpp"
 #include "tile/payload.hpp"
 #include "tile/tasks.hpp"
@@ -19,6 +21,8 @@ template <class T>
 using List = std::vector<T>;
 
 using DifferenceForms = List<spline::differences::Task>;
+// Those of one call are all of fields, or all of bitmaps.
+using Rasters = List<spline::raster::Task>;
 
 class Device {
  public:
@@ -50,6 +54,8 @@ class Device {
   virtual List<Comparison> compare(Type type, const List<CompareTask>& tasks) = 0;
   virtual List<Measures> measure(Type type, const List<MeasureTask>& tasks) = 0;
 
+  // The bits of the values at these addresses.
+  virtual List<u64> gather(int width, const List<const u8*>& addresses) = 0;
   virtual void take_values(int width, const List<MoveTask>& tasks) = 0;
   virtual void put_values(int width, const List<MoveTask>& tasks) = 0;
   virtual void fill_places(int width, const List<FillTask>& tasks) = 0;
@@ -78,10 +84,24 @@ class Device {
                                                              Workspace& scratch,
                                                              Workspace& kept) = 0;
 
+  virtual List<spline::raster::Probe> probe_rasters(
+      const List<spline::raster::ProbeTask>& tasks) = 0;
+  virtual List<Bytes> encode_rasters(const Rasters& tasks, Workspace& workspace) = 0;
+  // Returns the sums of the errors.
+  virtual List<i64> run_pattern(spline::pattern::Stage stage,
+                                const List<spline::pattern::Task>& tasks) = 0;
+
+  // Returns how many entries each task's table has, or 0 if that would pass its limit.
+  virtual List<i64> fill_tables(int width, const List<exact::Task>& tasks) = 0;
+  virtual List<exact::Split> split_exact(int width, const List<exact::Task>& tasks,
+                                         Workspace& workspace) = 0;
+
   // A damaged stream is reported by these, or else by the next finish().
   virtual void decode_rans(const List<rans::Task>& tasks) = 0;
   virtual void decode_spline(const List<spline::DecodeTask>& tasks) = 0;
   virtual void join_differences(const DifferenceForms& tasks) = 0;
+  virtual void decode_rasters(const Rasters& tasks) = 0;
+  virtual void join_exact(int width, const List<exact::Task>& tasks) = 0;
   virtual void finish() = 0;
 
  protected:

@@ -1,4 +1,4 @@
-// Rounding to a grid and taking differences, on which two forms of spline build.
+// Rounding to a grid and taking differences, on which three forms of spline build.
 #pragma once
 
 #include "spline/tallies.hpp"
@@ -9,6 +9,19 @@ namespace spline {
 // A set of axes to take differences along is a sum of these.
 constexpr u32 kAlongRow = 1, kAcrossRows = 2, kAcrossPlanes = 4;
 constexpr int kAxisSets = 8;
+
+// In the units of the view's strides. Planes are counted through its first two axes.
+SHARED i64 offset_in(const View& view, i64 plane, i64 row, i64 column) {
+  // Most tiles have three axes, and are spared the division.
+  const i64 block = view.shape[0] > 1 ? plane / view.shape[1] : 0;
+  return block * view.strides[0] + (plane - block * view.shape[1]) * view.strides[1] +
+         row * view.strides[2] + column * view.strides[3];
+}
+
+template <class Real>
+SHARED Real* address_in(const View& view, i64 plane, i64 row, i64 column) {
+  return reinterpret_cast<Real*>(view.data + offset_in(view, plane, row, column));
+}
 
 template <class Real>
 class Grid {

@@ -71,7 +71,7 @@ struct Stream : Bytes {
   bool is_level;  // Whether most values are within the bound of the next in their row.
   i64 errors;     // The sum of decoded less original, each rounded to whole units.
   // Whether a grid might make it smaller, but with too many events for the flat form to be quick.
-  bool suits_differences = false;
+  bool is_busy = false;
 };
 
 struct DecodeTask {

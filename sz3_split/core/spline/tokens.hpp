@@ -130,14 +130,17 @@ SHARED int root_of(u32 count) {
 struct Table {
   int length;
   u16 roots[kMostRoots];
+  bool is_binary;  // Whether its only codes are 0 and 1.
 
   SHARED int tokens() const { return greater<int>(length + kZeroToken, kRareToken + 1); }
 
-  // The rare token always has a slot.
+  // Some token always has a slot.
   SHARED u32 weight(int token) const {
     const int root = token < int(kZeroToken) ? kZeroToken - token : token - kZeroToken;
-    const bool has_opposite = root > 0 && root <= int(kZeroToken);
-    return token == kRareToken ? 1 : root < length ? roots[root] * roots[root] << !has_opposite : 0;
+    const bool has_opposite = root > 0 && root <= int(kZeroToken) && !is_binary;
+    const u32 own = root < length ? roots[root] * roots[root] << !has_opposite : 0;
+    if (is_binary) return root == 0 ? greater(own, 1u) : token == kZeroToken + 1 ? own : 0;
+    return token == kRareToken ? 1 : own;
   }
 
   SHARED void frequencies(u32* out) const {

@@ -116,8 +116,8 @@ bool expects_few_values(const Settings& settings, const Draft& draft) {
 
 bool may_give_marker(Type type, const Draft& draft, const CodedBody& body) {
   return std::any_of(draft.markers.begin(), draft.markers.end(), [&](u64 marker) {
-    return !body.differences ||
-           can_give(type, transform_of(type, draft.payload), *body.differences, marker);
+    return !body.has(Payload::kDifferences) ||
+           can_give(type, transform_of(type, draft.payload), body.form, marker);
   });
 }
 
@@ -150,8 +150,8 @@ List<Attempt> attempt_tiles(const Coder& coder, const Settings& settings,
     }
     const std::optional<u64> hole = draft.only_hole();
     const bool holes_are_nan = hole && std::isnan(to_double(type, *hole));
-    bodies.push_back({draft.tile, transform, draft.work, draft.holes, holes_are_nan, draft.signs,
-                      restored, background_of(type, draft)});
+    bodies.push_back({draft.tile, transform, draft.work, draft.holes, draft.values(), holes_are_nan,
+                      draft.signs, restored, background_of(type, draft)});
   }
   const List<CodedBody> coded = encode_bodies(coder, type, bodies, streams);
   for (size_t i = 0; i < drafts.size(); ++i) {

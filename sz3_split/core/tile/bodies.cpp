@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "common/lists.hpp"
-#include "tile/differences.hpp"
-#include "tile/flat.hpp"
 #include "tile/holes.hpp"
 
 namespace {
@@ -44,10 +42,6 @@ spline::Field field_of(Type type, const Transform& transform, const View& values
     field.high = clamped(to_double(type, transform.high) - transform.offset, -largest, largest);
   }
   return field;
-}
-
-View dense_like(const View& view, int width, Workspace& workspace) {
-  return view.dense_at(workspace.take(view.size() * width), width);
 }
 
 // For a codec that cannot skip holes.
@@ -108,85 +102,23 @@ u8* decode_foreign(ForeignCodec& codec, Bytes stream, const Tile& tile,
   return work;
 }
 
-std::optional<spline::differences::Task> grid_task_for(Type type, const BodyToEncode& body,
-                                                       const spline::EncodeTask& task) {
+FormTask form_task_for(Type type, const BodyToEncode& body, const spline::EncodeTask& task) {
   const Transform& transform = body.transform;
-  if (transform.kind == Kind::kLog32 || transform.kind == Kind::kLog64)
-    return grid_task(task, body.work.low, body.work.high, 0);
+  const Work& work = body.work;
+  FormTask own{
+      task, task.field.low, task.field.high, 0, work.error_allowance, body.holes, body.values, 0};
+  if (transform.kind == Kind::kLog32 || transform.kind == Kind::kLog64) {
+    // The work's range is that of the exact logarithms.
+    own.low = work.low - work.bound / 16, own.high = work.high + work.bound / 16;
+    return own;
+  }
   const double offset =
       transform.kind == Kind::kIntegers ? to_double(type, transform.low) : transform.offset;
-  return grid_task(task, task.field.low, task.field.high, body.background - offset);
+  own.zero = body.background - offset;
+  // A rewritable tile's values have been rounded to its grid already.
+  own.own_steps = transform.kind != Kind::kGrid ? 0.99 : transform.is_on_logarithms ? 0 : 1.5;
+  return own;
 }
-
-// Codes some tasks in the difference form, where a grid can keep their bound.
-template <class IsWanted>
-List<std::optional<CodedBody>> try_differences(Device& device, Type type,
-                                               const List<BodyToEncode>& bodies,
-                                               const List<spline::EncodeTask>& tasks,
-                                               IsWanted is_wanted, Workspace& workspace) {
-  List<std::optional<CodedBody>> coded(tasks.size());
-  List<DifferencesToEncode> on_grids;
-  List<size_t> owners;
-  for (size_t i = 0; i < tasks.size(); ++i) {
-    const auto task = is_wanted(i) ? grid_task_for(type, bodies[i], tasks[i]) : std::nullopt;
-    if (!task) continue;
-    on_grids.push_back({*task, bodies[i].work.error_allowance});
-    owners.push_back(i);
-  }
-  if (owners.empty()) return coded;
-  const List<CodedBody> found = encode_differences(device, on_grids, workspace);
-  for (size_t i = 0; i < found.size(); ++i) coded[owners[i]] = found[i];
-  return coded;
-}
-
-// The fast effort takes the difference form wherever it can, and the default where that wins.
-List<CodedBody> encode_with_spline(const Coder& coder, Type type, const List<BodyToEncode>& bodies,
-                                   List<spline::EncodeTask> tasks, Workspace& workspace) {
-  Device& device = coder.device;
-  const auto is_fast = [&](size_t) { return coder.settings.effort == Effort::kFast; };
-  auto coded = try_differences(device, type, bodies, tasks, is_fast, workspace);
-
-  const auto left = those(tasks, [&](const auto& one) { return !coded[&one - tasks.data()]; });
-  const List<spline::Stream> streams =
-      encode_spline(device, each(left, [](auto* task) { return *task; }), workspace);
-  List<bool> has_rival(tasks.size());
-  for (size_t i = 0; i < left.size(); ++i) {
-    coded[left[i] - tasks.data()] = CodedBody{streams[i], streams[i].errors};
-    has_rival[left[i] - tasks.data()] = streams[i].suits_differences;
-  }
-
-  // A rival may lose, and so must leave the restored values alone until it has won.
-  List<spline::EncodeTask> trials = tasks;
-  for (spline::EncodeTask& trial : trials) trial.restored = nullptr;
-  const auto rivals = try_differences(
-      device, type, bodies, trials, [&](size_t i) -> bool { return has_rival[i]; }, workspace);
-  List<DifferencesToDecode> restored;
-  for (size_t i = 0; i < tasks.size(); ++i) {
-    if (!rivals[i] || rivals[i]->size() >= coded[i]->size()) continue;
-    coded[i] = rivals[i];
-    if (tasks[i].restored)
-      restored.push_back({tasks[i].restored_field(), *coded[i]->differences, coded[i]->stream});
-  }
-  if (!restored.empty()) decode_differences(device, restored);
-  return each(coded, [](const auto& body) { return *body; });
-}
-
-// The tiles as rANS takes them, and the copies between those that
-// are not dense and their stand-ins.
-struct DenseTiles {
-  List<rans::Task> tasks;
-  List<CopyTask> copies;  // To the stand-ins.
-
-  DenseTiles(Type type, const List<View>& tiles, Workspace& workspace) {
-    const int width = width_of(type);
-    for (const View& tile : tiles) {
-      const bool suits = tile.is_dense(width);
-      if (!suits) copies.push_back({dense_like(tile, width, workspace), tile});
-      tasks.push_back(
-          {suits ? tile.data : copies.back().to.data, tile.size(), width, is_float(type), {}});
-    }
-  }
-};
 
 }  // namespace
 
@@ -233,7 +165,7 @@ bool keeps_bound(Compressor compressor, const Transform& transform, const Work& 
   return is_whole(transform) || (work.bound > 1 / limit && std::max(-work.low, work.high) < limit);
 }
 
-bool can_give(Type type, const Transform& transform, const CodedDifferences& coded, u64 bits) {
+bool can_give(Type type, const Transform& transform, const CodedForm& coded, u64 bits) {
   return with_type(type, [&](auto like) {
     using T = decltype(like);
     const T wanted = from_bits<T>(bits);
@@ -254,7 +186,7 @@ List<CodedBody> encode_bodies(const Coder& coder, Type type, const List<BodyToEn
                               Workspace& workspace) {
   Workspace scratch(coder.device.memory());
   List<TransformTask> there;
-  List<spline::EncodeTask> tasks;
+  List<FormTask> tasks;
   for (const BodyToEncode& body : bodies) {
     const View& view = body.tile.view;
     const int width = work_width(body.transform);
@@ -272,13 +204,14 @@ List<CodedBody> encode_bodies(const Coder& coder, Type type, const List<BodyToEn
     }
     if (work.data != view.data)
       there.push_back({view, body.transform, work.data, body.holes, body.signs});
-    tasks.push_back({field_of(type, body.transform, work), body.work.bound, body.work.step,
-                     body.holes != nullptr, body.work.style, is_restored ? nullptr : body.restored,
-                     body.work.error_unit});
+    tasks.push_back(form_task_for(type, body,
+                                  {field_of(type, body.transform, work), body.work.bound,
+                                   body.work.step, body.holes != nullptr, body.work.style,
+                                   is_restored ? nullptr : body.restored, body.work.error_unit}));
   }
   coder.device.to_work(type, there);
 
-  if (!coder.foreign) return encode_with_spline(coder, type, bodies, tasks, workspace);
+  if (!coder.foreign) return encode_forms(coder.device, coder.settings.effort, tasks, workspace);
   return each(bodies, [&](const BodyToEncode& body) {
     const View& work = tasks[&body - bodies.data()].field.values;
     const Bytes stream = encode_foreign(*coder.foreign, body, work, workspace);
@@ -292,7 +225,8 @@ List<CodedBody> encode_bodies(const Coder& coder, Type type, const List<BodyToEn
 void decode_bodies(const Coder& coder, Type type, const List<BodyToDecode>& bodies) {
   if (coder.foreign) {
     for (const BodyToDecode& body : bodies) {
-      u8* const work = decode_foreign(*coder.foreign, body.stream, body.tile, body.transform);
+      u8* const work =
+          decode_foreign(*coder.foreign, body.payload->body, body.tile, body.transform);
       coder.device.from_work(
           type, {{body.tile.view, body.transform, work, nullptr, const_cast<u64*>(body.signs)}});
     }
@@ -302,13 +236,12 @@ void decode_bodies(const Coder& coder, Type type, const List<BodyToDecode>& bodi
   const int version = coder.settings.version;
   List<CopyTask> previews[2];  // Of float32 and float64.
   List<TransformTask> transforms;
-  List<spline::DecodeTask> streams;
-  List<DifferencesToDecode> differences;
+  List<FormToDecode> forms;
   for (const BodyToDecode& body : bodies) {
     const View& view = body.tile.view;
     const int width = work_width(body.transform);
     spline::DecodeTask task{
-        field_of(type, body.transform, view), body.stream, version, {1, 1, 1, 1}};
+        field_of(type, body.transform, view), body.payload->body, version, {1, 1, 1, 1}};
     // The signs are those of all the values.
     if (!body.signs && !heeds_places(body.transform))
       std::copy_n(body.tile.steps, kAxes, task.steps);
@@ -319,30 +252,9 @@ void decode_bodies(const Coder& coder, Type type, const List<BodyToDecode>& bodi
       transforms.push_back({view.every(task.steps), body.transform, work.data, nullptr,
                             const_cast<u64*>(body.signs)});
     }
-    body.differences ? differences.push_back({task.field, *body.differences, body.stream})
-                     : streams.push_back(task);
+    forms.push_back({task, body.payload->flags, body.payload->form, body.holes});
   }
-  decode_spline(coder.device, streams);
-  decode_differences(coder.device, differences);
+  decode_forms(coder.device, forms);
   for (const int width : {4, 8}) coder.device.copy(width, previews[width / 8]);
   coder.device.from_work(type, transforms);
-}
-
-List<Bytes> encode_lossless(Device& device, Type type, const List<View>& tiles,
-                            Workspace& workspace) {
-  Workspace scratch(device.memory());
-  const DenseTiles dense(type, tiles, scratch);
-  device.copy(width_of(type), dense.copies);
-  return device.encode_rans(dense.tasks, workspace);
-}
-
-void decode_lossless(Device& device, Type type, const List<View>& tiles,
-                     const List<Bytes>& streams) {
-  Workspace scratch(device.memory());
-  DenseTiles dense(type, tiles, scratch);
-  for (size_t i = 0; i < tiles.size(); ++i) dense.tasks[i].stream = streams[i];
-  device.decode_rans(dense.tasks);
-  device.copy(width_of(type), each(dense.copies, [](const CopyTask& copy) {
-                return CopyTask{copy.from, copy.to};
-              }));
 }

@@ -3,6 +3,7 @@
 #include "common/lists.hpp"
 #include "tile/bodies.hpp"
 #include "tile/entropy.hpp"
+#include "tile/exact.hpp"
 #include "tile/sparse.hpp"
 
 namespace {
@@ -15,6 +16,9 @@ bool suits(const Payload& payload, Type type) {
   if (payload.flags >= Payload::kFirstUnknownFlag || payload.marker_count > Payload::kMostMarkers ||
       (payload.has(Payload::kLogarithmicGrid) && !is_grid) ||
       (payload.has(Payload::kShortExponential) && payload.kind() != Kind::kLog32) ||
+      (payload.has(Payload::kDifferences) && payload.has(Payload::kRaster)) ||
+      (payload.has(Payload::kNumbered) &&
+       !(payload.kind() == Kind::kLossless && is_possible(type, payload.numbering))) ||
       (payload.has(Payload::kShift) &&
        (payload.has(Payload::kLogarithmicGrid) || !payload.uses_codec())) ||
       !(absolute(payload.shift) <= Traits<double>::kLargest))
@@ -53,12 +57,14 @@ class BatchDecoder {
     for (const Payload& payload : payloads_) check(payload);
     if (const auto packed = having(Payload::kEntropy); !packed.empty())
       unpack_bodies(coder_, packed, scratch_);
+    HoleDecoder holes(device_, type_, payloads_, tiles_);
     spread_constants();
-    run_lossless();
-    run_codec();
-    for (u64 turn = 0; turn < Payload::kMostMarkers; ++turn) restore_marker(turn);
-    restore(Payload::kMask, &Payload::mask);
-    restore(Payload::kPatches, &Payload::patches);
+    run_lossless(holes);
+    run_codec(holes);
+    holes.restore();
+    restore_exact_values(device_, type_, each(having(Payload::kPatches), [&](Payload* payload) {
+                           return Marked<CodedValues>{tile_of(payload), nullptr, &payload->patches};
+                         }));
   }
 
  private:
@@ -86,7 +92,8 @@ class BatchDecoder {
     require_sound(!payload.uses_codec() || coder_.settings.compressor != Compressor::kLossless,
                   "its payload needs a codec, and its header names none");
     const bool is_spline = payload.uses_codec() && !coder_.foreign && coder_.settings.version > 1;
-    require_sound(is_spline || !payload.has(Payload::kDifferences),
+    const u64 forms = Payload::kDifferences | Payload::kRaster | Payload::kPattern;
+    require_sound(is_spline || payload.has(Payload::kNumbered) || !(payload.flags & forms),
                   "its payload has a form that its codec lacks");
   }
 
@@ -104,13 +111,23 @@ class BatchDecoder {
     device_.copy(width, copies);
   }
 
-  void run_lossless() {
-    const auto payloads = of_kind(Kind::kLossless);
-    decode_lossless(device_, type_, each(payloads, [&](auto* one) { return tile_of(one).view; }),
-                    each(payloads, [](auto* one) { return one->body; }));
+  void run_lossless(const HoleDecoder& holes) {
+    List<NumberedToDecode> numbered;
+    List<View> plain;
+    List<Bytes> streams;
+    for (const Payload* payload : of_kind(Kind::kLossless)) {
+      const View& view = tile_of(payload).view;
+      if (payload->has(Payload::kNumbered)) {
+        numbered.push_back({view, payload, holes.holes_of(payload - payloads_.data())});
+      } else {
+        plain.push_back(view), streams.push_back(payload->body);
+      }
+    }
+    decode_numbered(device_, type_, numbered);
+    decode_planes(device_, type_, plain, streams);
   }
 
-  void run_codec() {
+  void run_codec(const HoleDecoder& holes) {
     const auto payloads = those(payloads_, [](const Payload& one) { return one.uses_codec(); });
     List<Marked<CodedBitmap>> signs;
     for (Payload* payload : payloads)
@@ -120,28 +137,9 @@ class BatchDecoder {
     auto next_signs = signs.begin();
     decode_bodies(coder_, type_, each(payloads, [&](const Payload* payload) {
                     const u64* bits = payload->has(Payload::kSigns) ? next_signs++->bits : nullptr;
-                    const auto* form =
-                        payload->has(Payload::kDifferences) ? &payload->differences : nullptr;
-                    return BodyToDecode{tile_of(payload), transform_of(type_, *payload),
-                                        payload->body, form, bits};
+                    return BodyToDecode{tile_of(payload), transform_of(type_, *payload), payload,
+                                        bits, holes.holes_of(payload - payloads_.data())};
                   }));
-  }
-
-  // One of each tile at a time, since a forged payload's may overlap.
-  void restore_marker(u64 index) {
-    const auto payloads =
-        those(payloads_, [=](const Payload& one) { return index < one.marker_count; });
-    if (payloads.empty()) return;
-    restore_markers(
-        device_, type_, each(payloads, [&](Payload* payload) {
-          return Marked<CodedMarker>{tile_of(payload), nullptr, payload->markers + index};
-        }));
-  }
-
-  void restore(Payload::Flag flag, CodedValues Payload::*part) {
-    restore_exact_values(device_, type_, each(having(flag), [&](Payload* payload) {
-                           return Marked<CodedValues>{tile_of(payload), nullptr, &(payload->*part)};
-                         }));
   }
 
   const Coder& coder_;

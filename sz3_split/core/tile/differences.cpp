@@ -1,5 +1,6 @@
 #include "tile/differences.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "common/failure.hpp"
@@ -21,8 +22,8 @@ std::optional<Task> grid_task(const spline::EncodeTask& asked, double low, doubl
   Task task{};
   task.origin = Real(clamped(zero, low, high));
   const double reach = std::max(high - task.origin, task.origin - low);
-  // The origin may yet move by half a step.
-  const double bound = asked.bound, extent = 4 * reach + std::max(-low, high) + 8 * bound;
+  // The origin may yet move by a step.
+  const double bound = asked.bound, extent = 4 * reach + std::max(-low, high) + 12 * bound;
   if (asked.field.is_whole) {
     task.step = std::min(2 * bound, 2 * reach) + 1;
     if (asked.step > 0) task.step = clamped(std::floor(asked.step), 1.0, task.step);
@@ -36,7 +37,7 @@ std::optional<Task> grid_task(const spline::EncodeTask& asked, double low, doubl
     constexpr double kLeastStep = Traits<Real>::kSmallest / Traits<Real>::kEpsilon * 0x1p24;
     if (!(kLeastStep < task.step && task.step < 1 / kLeastStep)) return {};
   }
-  const double steps = (high - low) / task.step + 3;
+  const double steps = (high - low) / task.step + 5;
   if (!(steps < spline::Grid<Real>::kFarthest)) return {};
   // A difference adds four indices and takes off four, and has a sign.
   task.widest = bit_length(4 * u64(steps)) + 1;
@@ -59,19 +60,21 @@ u32 cheapest_axes(const Costs& costs) {
 // bound.
 class OriginSearch {
  public:
-  OriginSearch(DifferencesToEncode& task, i64 errors) : task_(task), first_(task.origin) {
+  OriginSearch(GridToEncode& task, i64 errors) : task_(task), first_(task.origin) {
     record(errors);
   }
 
   bool is_over() const { return is_over_; }
   // The task has the origin to try next.
-  DifferencesToEncode& task() const { return task_; }
+  GridToEncode& task() const { return task_; }
 
   // Where none keeps the mean, as among whole numbers, the best leaves the least for a shift.
   std::optional<double> better_origin() const {
     if (best_.move == 0) return {};
     return best_origin_;
   }
+
+  i64 least_errors() const { return best_.errors; }
 
   void record(i64 errors) {
     const Point own{task_.origin - first_, double(errors)};
@@ -117,7 +120,7 @@ class OriginSearch {
   // In steps. The origin must stay the nearest point to some value of the range.
   static constexpr double kFarthestMove = 0.45;
 
-  DifferencesToEncode& task_;
+  GridToEncode& task_;
   const double first_;
   std::optional<Point> below_, above_;
   Point best_{0, __builtin_inf()};
@@ -126,20 +129,19 @@ class OriginSearch {
   bool is_over_;
 };
 
-// Splits again those tiles whose mean has moved too far, if another origin does better.
-void cancel_errors(Device& device, List<DifferencesToEncode>& tasks, List<Split>& splits,
-                   Workspace& scratch, Workspace& kept) {
-  List<DifferencesToEncode> trials;
-  List<size_t> owners;
+// Gives other origins to those tasks whose mean has moved too far, if that does better. Returns
+// which they are, and updates the sums of their errors.
+List<size_t> cancel_errors(Device& device, List<GridToEncode>& tasks, List<i64>& errors) {
+  Workspace scratch(device.memory());
+  List<GridToEncode> trials;
+  List<size_t> owners, moved;
   for (size_t i = 0; i < tasks.size(); ++i) {
-    if (tasks[i].error_unit == 0 || std::abs(splits[i].errors) <= tasks[i].error_allowance)
-      continue;
+    if (tasks[i].error_unit == 0 || std::abs(errors[i]) <= tasks[i].error_allowance) continue;
     trials.emplace_back(tasks[i]).only_errors = true;
     owners.push_back(i);
   }
   List<OriginSearch> searches;
-  for (size_t i = 0; i < trials.size(); ++i)
-    searches.emplace_back(trials[i], splits[owners[i]].errors);
+  for (size_t i = 0; i < trials.size(); ++i) searches.emplace_back(trials[i], errors[owners[i]]);
   for (;;) {
     const auto open = those(searches, [](const OriginSearch& one) { return !one.is_over(); });
     if (open.empty()) break;
@@ -147,17 +149,14 @@ void cancel_errors(Device& device, List<DifferencesToEncode>& tasks, List<Split>
         each(open, [](OriginSearch* one) { return Task(one->task()); }), scratch, scratch);
     for (size_t i = 0; i < open.size(); ++i) open[i]->record(found[i].errors);
   }
-  List<Task> moved;
-  List<Split*> places;
   for (size_t i = 0; i < searches.size(); ++i) {
     const std::optional<double> origin = searches[i].better_origin();
     if (!origin) continue;
     tasks[owners[i]].origin = *origin;
-    moved.push_back(tasks[owners[i]]);
-    places.push_back(&splits[owners[i]]);
+    errors[owners[i]] = searches[i].least_errors();
+    moved.push_back(owners[i]);
   }
-  const List<Split> again = device.split_differences(moved, scratch, kept);
-  for (size_t i = 0; i < again.size(); ++i) *places[i] = again[i];
+  return moved;
 }
 
 rans::Task symbols(Bytes plain, Bytes stream = {}) {
@@ -171,25 +170,53 @@ std::optional<Task> grid_task(const spline::EncodeTask& task, double low, double
   return (task.field.is_wide ? grid_task<double> : grid_task<float>)(task, low, high, zero);
 }
 
-List<CodedBody> encode_differences(Device& device, List<DifferencesToEncode> tasks,
-                                   Workspace& workspace) {
+bool is_grid(const spline::Field& field, const CodedForm& form) {
+  const double largest = field.is_wide ? Traits<double>::kLargest : Traits<float>::kLargest;
+  return 0 < form.step && form.step <= largest && absolute(form.origin) <= largest;
+}
+
+List<i64> settle_origins(Device& device, List<GridToEncode>& tasks) {
+  const auto summed = those(tasks, [](const GridToEncode& one) { return one.error_unit != 0; });
+  Workspace scratch(device.memory());
+  const auto only_errors = [](const GridToEncode* one) {
+    Task task = *one;
+    task.only_errors = true;
+    return task;
+  };
+  const List<Split> splits = device.split_differences(each(summed, only_errors), scratch, scratch);
+  List<i64> errors(tasks.size());
+  for (size_t i = 0; i < summed.size(); ++i) errors[summed[i] - tasks.data()] = splits[i].errors;
+  cancel_errors(device, tasks, errors);
+  return errors;
+}
+
+List<CodedBody> encode_differences(Device& device, List<GridToEncode> tasks, Workspace& workspace) {
   const List<Costs> costs = device.sample_differences({tasks.begin(), tasks.end()});
   for (size_t i = 0; i < tasks.size(); ++i) tasks[i].set_axes(cheapest_axes(costs[i]));
   Workspace scratch(device.memory());
   List<Split> splits = device.split_differences({tasks.begin(), tasks.end()}, scratch, workspace);
-  cancel_errors(device, tasks, splits, scratch, workspace);
+  List<i64> errors = each(splits, [](const Split& one) { return one.errors; });
+  const List<size_t> moved = cancel_errors(device, tasks, errors);
+  const List<Split> again = device.split_differences(
+      each(moved, [&](size_t i) { return Task(tasks[i]); }), scratch, workspace);
+  for (size_t i = 0; i < moved.size(); ++i) splits[moved[i]] = again[i];
   List<rans::Task> plain;
   for (const Split& split : splits)
     for (const Bytes bytes : {split.widths, split.parts[kQuads], split.parts[kPairs]})
       plain.push_back(symbols(bytes));
   const List<Bytes> streams = device.encode_rans(plain, workspace);
-  return each(tasks, [&](const DifferencesToEncode& task) {
+  return each(tasks, [&](const GridToEncode& task) {
     const Split& split = splits[&task - tasks.data()];
     const Bytes* const own = &streams[3 * (&task - tasks.data())];
-    return CodedBody{own[2], split.errors,
-                     CodedDifferences{task.step, task.origin, task.axes, task.widest,
-                                      u64(split.parts[kQuads].size), u64(split.parts[kPairs].size),
-                                      split.parts[kLowBits], own[0], own[1]}};
+    const CodedDifferences coded{task.axes,
+                                 task.widest,
+                                 u64(split.parts[kQuads].size),
+                                 u64(split.parts[kPairs].size),
+                                 split.parts[kLowBits],
+                                 own[0],
+                                 own[1]};
+    return CodedBody{
+        own[2], split.errors, Payload::kDifferences, {task.step, task.origin, coded, 0, {}}};
   });
 }
 
@@ -202,17 +229,15 @@ void decode_differences(Device& device, const List<DifferencesToDecode>& tiles) 
     return plain;
   };
   const List<Task> tasks = each(tiles, [&](const DifferencesToDecode& tile) {
-    const CodedDifferences& coded = tile.coded;
+    const CodedDifferences& coded = tile.form.differences;
     Task task{};
     task.field = tile.field;
     task.field.values = tile.field.arranged();
-    task.step = coded.step, task.origin = coded.origin,
+    task.step = tile.form.step, task.origin = tile.form.origin;
     task.widest = clamped<u64>(coded.widest, 4, kWidest);
     task.set_axes(coded.axes);
-    const double largest = task.field.is_wide ? Traits<double>::kLargest : Traits<float>::kLargest;
-    require_sound(coded.axes < spline::kAxisSets && coded.widest == task.widest && 0 < task.step &&
-                      task.step <= largest && absolute(task.origin) <= largest &&
-                      coded.widths.size >= kShortestWidths &&
+    require_sound(coded.axes < spline::kAxisSets && coded.widest == task.widest &&
+                      is_grid(task.field, tile.form) && coded.widths.size >= kShortestWidths &&
                       coded.quad_bytes <= u64(task.room(kQuads)) &&
                       coded.pair_bytes <= u64(task.room(kPairs)),
                   spline::kDamaged);

@@ -3,10 +3,10 @@
 
 #include <optional>
 
-#include "tile/bodies.hpp"
+#include "tile/forms.hpp"
 
-struct DifferencesToEncode : spline::differences::Task {
-  double error_allowance;  // As in a Work.
+struct GridToEncode : spline::differences::Task {
+  double error_allowance;  // As in a FormTask.
 };
 
 // Lays a grid that keeps a task's bound, for values from `low` to `high`. It has a point as near to
@@ -15,13 +15,19 @@ struct DifferencesToEncode : spline::differences::Task {
 std::optional<spline::differences::Task> grid_task(const spline::EncodeTask& task, double low,
                                                    double high, double zero);
 
+// Whether a payload's step and origin make a grid for this field.
+bool is_grid(const spline::Field& field, const CodedForm& form);
+
+// For another form on the same grids: moves their origins as encode_differences would, and returns
+// the sums of the errors.
+List<i64> settle_origins(Device& device, List<GridToEncode>& tasks);
+
 // The streams are left in the workspace.
-List<CodedBody> encode_differences(Device& device, List<DifferencesToEncode> tasks,
-                                   Workspace& workspace);
+List<CodedBody> encode_differences(Device& device, List<GridToEncode> tasks, Workspace& workspace);
 
 struct DifferencesToDecode {
   spline::Field field;
-  CodedDifferences coded;
+  CodedForm form;
   Bytes pairs;
 };
 

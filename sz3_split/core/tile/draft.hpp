@@ -15,6 +15,9 @@ struct Draft : Recipe {
   // that of the best.
   Buffer latest_patches, patches;
   std::optional<double> pilot_share;
+  double end_gap;    // The least distance between the few least values, or the few greatest.
+  OwnGrid own_grid;  // As the codec has found.
+  double spacing;    // After exact coding: the least distance between values, or 0 if unknown.
 
   // How many are no holes.
   i64 values() const { return tile.view.size() - found.holes; }
@@ -24,6 +27,8 @@ struct Draft : Recipe {
     if (found.holes == 0 || found.least_hole != found.greatest_hole) return {};
     return found.least_hole;
   }
+
+  bool has_given_up() const { return payload.flags == u32(Kind::kLossless); }
 
   void give_up() {
     payload = {};

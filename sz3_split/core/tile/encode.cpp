@@ -1,11 +1,15 @@
 // Takes a batch of tiles through the stages, one stage after another.
 #include "common/lists.hpp"
 #include "tile/entropy.hpp"
+#include "tile/exact.hpp"
 #include "tile/search.hpp"
 #include "tile/sparse.hpp"
 #include "tile/survey.hpp"
 
 namespace {
+
+// Fewer values do not repay what a numbering and spline's header take.
+constexpr i64 kFewestToNumber = 64;
 
 // Of tiles that are not complex.
 class BatchEncoder {
@@ -26,19 +30,45 @@ class BatchEncoder {
   }
 
   List<CodedTile> encode() {
-    const bool is_lossy = settings_.compressor != Compressor::kLossless;
-    if (is_lossy) encode_lossy();
-    try_lossless();
+    if (settings_.is_lossy()) {
+      encode_lossy();
+      try_exact();
+    } else {
+      encode_exact();
+    }
     if (settings_.entropy) try_entropy_stage();
     return each(drafts_, [&](const Draft& draft) {
       CodedTile coded{pieces_of(draft.payload, width_of(type_)), {}};
-      if (is_lossy && draft.values() > 0)
+      if (settings_.compressor != Compressor::kLossless && draft.values() > 0)
         coded.range = {to_double(type_, draft.found.low), to_double(type_, draft.found.high)};
       return coded;
     });
   }
 
  private:
+  void encode_exact() {
+    survey_tiles(device_, settings_, drafts_, scratch_);
+    List<Draft*> numbered;
+    for (Draft& draft : drafts_) {
+      Survey& found = draft.found;
+      if (draft.values() == 0 && draft.only_hole()) {
+        found.low = found.high = *draft.only_hole();
+        draft.holes = nullptr;
+      }
+      if (found.low == found.high) {
+        draft.payload.flags = u32(Kind::kConstant);
+        draft.spacing = __builtin_inf();
+      } else if (draft.tile.view.size() >= kFewestToNumber) {
+        numbered.push_back(&draft);
+      }
+    }
+    store_constants();
+    encode_numbered(device_, settings_, numbered, workspace_, scratch_);
+    store_holes();
+    store_patches();
+    try_planes();
+  }
+
   void encode_lossy() {
     choose_recipes();
     store_constants();
@@ -145,6 +175,7 @@ class BatchEncoder {
           draft.payload = shifted(settings_, draft, best.mean.shift);
           best.body.put_into(draft.payload);
           draft.misses = best.misses;
+          draft.own_grid = best.body.own_grid;
         }
       }
     }
@@ -163,17 +194,23 @@ class BatchEncoder {
 
   // The drafts whose payloads need a part for one of their bitmaps.
   List<Draft*> drafts_with(u64* Draft::*bitmap) {
-    return those(drafts_, [=](const Draft& draft) {
-      return draft.*bitmap && draft.payload.kind() != Kind::kLossless;
-    });
+    return those(drafts_,
+                 [=](const Draft& draft) { return draft.*bitmap && !draft.has_given_up(); });
+  }
+
+  // A bitmap is worth a slower coder if it would be a good part of the payload.
+  i64 dear_from(const Draft& draft) const {
+    if (settings_.effort == Effort::kFast) return Marked<CodedBitmap>::kNever;
+    return greater<i64>(size_of(draft.payload) >> (settings_.effort == Effort::kHigh ? 8 : 5), 128);
   }
 
   void store_holes() {
     encode_holes(device_, type_,
                  each(drafts_with(&Draft::holes),
-                      [](Draft* draft) {
+                      [&](Draft* draft) {
                         return Holes{draft->tile,        draft->holes,        draft->found.holes,
-                                     draft->only_hole(), draft->likely_holes, &draft->payload};
+                                     draft->only_hole(), draft->likely_holes, &draft->payload,
+                                     dear_from(*draft)};
                       }),
                  workspace_);
   }
@@ -190,29 +227,73 @@ class BatchEncoder {
   }
 
   void store_signs() {
-    const auto items = each(drafts_with(&Draft::signs), [](Draft* draft) {
+    const auto items = each(drafts_with(&Draft::signs), [&](Draft* draft) {
       draft->payload.flags |= Payload::kSigns;
-      return Marked<CodedBitmap>{draft->tile, draft->signs, &draft->payload.signs};
+      return Marked<CodedBitmap>{draft->tile, draft->signs, &draft->payload.signs,
+                                 dear_from(*draft)};
     });
     encode_bitmaps(device_, items, workspace_);
   }
 
   i64 size_of(const Payload& payload) const { return pieces_of(payload, width_of(type_)).size(); }
 
-  // Tries the lossless coder wherever it might win, and keeps the smaller.
-  void try_lossless() {
-    const double likely_share = settings_.effort == Effort::kFast ? 0.75 : 0.5;
+  bool takes_over(const Draft& draft, double share) const {
+    return size_of(draft.payload) > share * draft.tile.view.size() * width_of(type_);
+  }
+
+  // Byte planes win on noise and on some bytes, and are never much larger than the values.
+  void try_planes() {
+    const bool is_fast = settings_.effort == Effort::kFast;
     const auto drafts = those(drafts_, [&](const Draft& one) {
-      return one.payload.kind() == Kind::kLossless || settings_.bound == 0 ||
-             size_of(one.payload) > likely_share * one.tile.view.size() * width_of(type_);
+      if (one.has_given_up() || takes_over(one, is_fast ? 0.97 : 0.88)) return true;
+      return !is_fast && one.payload.has(Payload::kNumbered) &&
+             (width_of(type_) == 1 || one.tile.view.size() <= 1 << 12);
     });
-    const List<Bytes> streams = encode_lossless(
+    const List<Bytes> streams = encode_planes(
         device_, type_, each(drafts, [](Draft* one) { return one->tile.view; }), workspace_);
     for (size_t i = 0; i < drafts.size(); ++i) {
-      Payload& payload = drafts[i]->payload;
-      if (payload.kind() != Kind::kLossless && streams[i].size >= size_of(payload)) continue;
-      drafts[i]->give_up();
-      payload.body = streams[i];
+      Draft& draft = *drafts[i];
+      Bytes loser = streams[i];
+      if (draft.has_given_up() || streams[i].size < size_of(draft.payload)) {
+        workspace_.give_back(draft.payload.numbering.rest.data);
+        loser = draft.payload.body;
+        const bool is_constant = draft.payload.kind() == Kind::kConstant;
+        draft.give_up();
+        draft.payload.body = streams[i];
+        if (is_constant) continue;
+      }
+      workspace_.give_back(loser.data);
+    }
+  }
+
+  // Just under the step of the bound's grid, so that rounding does not hide an equal one.
+  double coarse_spacing() const { return 0.99 * 2 * settings_.bound; }
+
+  bool may_lie_on_coarser_grid(const Draft& draft) const {
+    return draft.own_grid == OwnGrid::kLikely ||
+           (draft.own_grid == OwnGrid::kPerhaps && draft.end_gap >= coarse_spacing());
+  }
+
+  // Tries exact coding wherever it might win. Values that lie on a coarser grid than the bound's
+  // take it in any case, since rounding would gain nothing on them.
+  void try_exact() {
+    const double likely_share = settings_.effort == Effort::kFast ? 0.75 : 0.5;
+    const auto drafts = those(drafts_, [&](const Draft& one) {
+      return one.has_given_up() || may_lie_on_coarser_grid(one) || takes_over(one, likely_share);
+    });
+    if (drafts.empty()) return;
+    BatchEncoder exact(coder_, exact_settings(settings_),
+                       each(drafts, [](Draft* one) { return one->tile; }), workspace_);
+    exact.encode_exact();
+    for (size_t i = 0; i < drafts.size(); ++i) {
+      Draft& draft = *drafts[i];
+      Payload loser = exact.drafts_[i].payload;
+      const bool is_coarser =
+          may_lie_on_coarser_grid(draft) && exact.drafts_[i].spacing >= coarse_spacing();
+      if (draft.has_given_up() || is_coarser || size_of(loser) <= size_of(draft.payload))
+        std::swap(loser, draft.payload);
+      workspace_.give_back(loser.numbering.rest.data);
+      if (loser.kind() != Kind::kConstant) workspace_.give_back(loser.body.data);
     }
   }
 

@@ -34,9 +34,9 @@ i64 segments_for(const Task& task, i64 cost) {
 // halve it.
 bool is_worth_it(const Task& task, i64 cost, Stream& to_beat) {
   if (cost >= kCostAByte * to_beat.size) return false;
-  to_beat.suits_differences =
+  to_beat.is_busy =
       is_busy(task, cost) && !task.task.style.high_effort && 2 * cost > kCostAByte * to_beat.size;
-  return !to_beat.suits_differences;
+  return !to_beat.is_busy;
 }
 
 Task task_for(spline::EncodeTask task) {
@@ -116,6 +116,7 @@ List<spline::Stream> encode_spline(Device& device, const List<spline::EncodeTask
 
   List<spline::DecodeTask> restored;
   for (const Trial& trial : trials) {
+    workspace.give_back(trial.stream->data);
     *trial.stream = {trial.task.stream, true, trial.errors};
     if (trial.asked->restored)
       restored.push_back({trial.asked->restored_field(), *trial.stream, 2, {1, 1, 1, 1}});

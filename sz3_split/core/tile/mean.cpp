@@ -73,7 +73,7 @@ void plan_mean_check(const Settings& settings, Draft& draft) {
       settings.logscale
           ? tolerance_of(settings).most <= share_for(draft) && settings.origin_size() == 0
           : largest_mean_error(settings) <= allowance_of(settings, draft);
-  if (!settings.is_lossy() || !draft.payload.uses_codec() || is_certain) return;
+  if (!draft.payload.uses_codec() || is_certain) return;
   Work& work = draft.work;
   const double allowance = allowance_of(settings, draft) - draft.rounding;
   const bool has_sum = settings.compressor == Compressor::kSpline && allowance > 0 &&

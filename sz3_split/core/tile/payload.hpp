@@ -1,12 +1,14 @@
 // The parts of a coded tile, and how the CPU and the GPU find them. docs/format.md specifies them.
 #pragma once
 
-#include "tile/values.hpp"
+#include "exact/numbering.hpp"
 
 struct CodedBitmap {
   // In the place of the axes, this says that the stream is a list of the set bits' places, as u32.
   static constexpr u64 kList = 16;
   static constexpr i64 kLongestList = 40;
+  // And this, that it is in spline's raster form.
+  static constexpr u64 kRaster = 17;
 
   u64 differenced_axes;
   Bytes stream;
@@ -25,9 +27,16 @@ struct CodedMarker {
 
 // spline's difference form, but for its pairs, which are the body.
 struct CodedDifferences {
-  double step, origin;
   u64 axes, widest, quad_bytes, pair_bytes;
   Bytes low_bits, widths, quads;
+};
+
+// What spline's other forms have beside the body.
+struct CodedForm {
+  double step, origin;  // Of the grid of the difference form or the raster form.
+  CodedDifferences differences;
+  u64 pattern_axis;
+  Bytes pattern;
 };
 
 struct Payload {
@@ -42,7 +51,10 @@ struct Payload {
     kShift = 1024,
     kDifferences = 2048,
     kShortExponential = 4096,
-    kFirstUnknownFlag = 8192
+    kRaster = 8192,
+    kPattern = 16384,
+    kNumbered = 32768,
+    kFirstUnknownFlag = 65536
   };
   static constexpr u64 kMostMarkers = 8;
   static constexpr u32 kKindBits = 7;
@@ -57,7 +69,8 @@ struct Payload {
   CodedValues mask;
   CodedBitmap signs;
   CodedValues patches;
-  CodedDifferences differences;
+  exact::Numbering numbering;
+  CodedForm form;
   u64 unpacked_size;
   Bytes body;
   bool is_whole;  // False if what was read ended too early.
@@ -65,6 +78,9 @@ struct Payload {
   SHARED Kind kind() const { return Kind(flags & kKindBits); }
   SHARED bool has(Flag flag) const { return flags & flag; }
   SHARED bool uses_codec() const { return kind() != Kind::kConstant && kind() != Kind::kLossless; }
+
+  // Whether its decoder must know the holes before it reads the body.
+  SHARED bool skips_holes() const { return has(kRaster) || has(kNumbered); }
 
   // A shift of 0 changes nothing.
   SHARED void set_shift(double amount) {
@@ -106,9 +122,17 @@ struct Payload {
     if (has(kMask)) values(mask);
     if (has(kSigns)) bitmap(signs);
     if (has(kPatches)) values(patches);
+    if (has(kNumbered)) transfer_numbering(coder, width);
+    if (has(kPattern)) {
+      coder.number(form.pattern_axis);
+      coder.section(form.pattern);
+    }
+    if (has(kDifferences) || has(kRaster)) {
+      real(form.step);
+      real(form.origin);
+    }
     if (has(kDifferences)) {
-      real(differences.step);
-      real(differences.origin);
+      CodedDifferences& differences = form.differences;
       coder.number(differences.axes);
       coder.number(differences.widest);
       coder.number(differences.quad_bytes);
@@ -119,6 +143,28 @@ struct Payload {
     }
     if (has(kEntropy)) coder.number(unpacked_size);
     coder.rest(body);
+  }
+
+ private:
+  template <class Coder>
+  SHARED void transfer_numbering(Coder& coder, int width) {
+    using exact::Way;
+    u64 way = u64(numbering.way);
+    coder.number(way);
+    numbering.way = Way(way);
+    coder.number(numbering.span);
+    if (numbering.way == Way::kIntegers || numbering.way == Way::kFloats) {
+      coder.value(numbering.first, width);
+      coder.number(numbering.dropped);
+    } else {
+      coder.section(numbering.side);
+    }
+    if (numbering.way == Way::kIntegers) coder.value(numbering.divisor, width);
+    if (numbering.way == Way::kFloats) {
+      coder.number(numbering.zeros);
+      coder.number(numbering.floor);
+    }
+    if (numbering.way != Way::kTable) coder.section(numbering.rest);
   }
 };
 

@@ -68,7 +68,7 @@ void take_floats(const Settings& settings, Recipe& recipe) {
   Work& work = recipe.work;
   const double magnitude = std::max(-work.low, work.high);
   work.bound = std::min(settings.bound, magnitude);
-  if (width_of(settings.type) == 2 && work.bound > 0) {
+  if (width_of(settings.type) == 2) {
     // The codec works on float32, and its results are rounded.
     const double binade = std::ldexp(1, std::ilogb(magnitude));
     const double spacing = binade * relative_spacing(settings.type, binade);
@@ -145,14 +145,13 @@ Recipe recipe_for(const Settings& settings, const Survey& found, const Missing& 
   recipe.kept = kept_within(settings, found);
   recipe.payload.low = found.low;
   recipe.payload.high = found.high;
-  // At a bound of 0, the signs of zeros count, and the survey does not tell them.
-  if (found.low == found.high && (low != 0 || settings.bound > 0 || !is_float(type))) {
+  if (found.low == found.high) {
     recipe.payload.flags = u32(Kind::kConstant);
     return recipe;
   }
 
   recipe.needs_signs = settings.takes_logarithms() && low < 0;
-  if (settings.is_rewritable && settings.bound > 0) {
+  if (settings.is_rewritable) {
     recipe.payload.flags = u32(Kind::kGrid) | (settings.logscale ? Payload::kLogarithmicGrid : 0u);
     lay_grid(settings, found, coarsest_step(settings), recipe);
     recipe.payload.set_shift(shift_off_zero(settings, recipe.payload));
@@ -165,8 +164,7 @@ Recipe recipe_for(const Settings& settings, const Survey& found, const Missing& 
   }
   if (!recipe.payload.uses_codec()) return recipe;
   recipe.work.style = {settings.effort == Effort::kHigh, settings.rms_bound > 0};
-  if (settings.bound > 0 && recipe.payload.kind() != Kind::kIntegers)
-    recipe.payload.flags |= Payload::kLimits;
+  if (recipe.payload.kind() != Kind::kIntegers) recipe.payload.flags |= Payload::kLimits;
 
   recipe.full_bound = recipe.work.bound;
 
@@ -174,10 +172,9 @@ Recipe recipe_for(const Settings& settings, const Survey& found, const Missing& 
   const auto might_be_made = [&](u64 marker) {
     return lies_within(type, marker, found.low, found.high) && (marker || !settings.logscale);
   };
-  if (settings.is_lossy())
-    std::copy_if(missing.markers, missing.markers + missing.marker_count,
-                 std::back_inserter(recipe.markers), might_be_made);
-  const bool has_lines = settings.is_lossy() && recipe.kept.count > 0;
+  std::copy_if(missing.markers, missing.markers + missing.marker_count,
+               std::back_inserter(recipe.markers), might_be_made);
+  const bool has_lines = recipe.kept.count > 0;
   recipe.has_stand_ins = has_lines || !recipe.markers.empty();
   recipe.needs_guard =
       recipe.may_round_too_far || settings.rms_bound > 0 || has_lines ||

@@ -22,7 +22,7 @@ struct Recipe {
   int retries;  // For the mean.
 };
 
-// `missing` is what no value may become.
+// The settings are lossy. `missing` is what no value may become.
 Recipe recipe_for(const Settings& settings, const Survey& found, const Missing& missing);
 
 // The least positive float that no reader takes for 0. On a grid it stands for the values around 0.

@@ -2,6 +2,7 @@
 
 #include "common/failure.hpp"
 #include "common/lists.hpp"
+#include "tile/raster.hpp"
 
 namespace {
 
@@ -44,7 +45,7 @@ struct Changing {
 template <class Coded>
 List<Marked<CodedBitmap>> places_of(const List<Marked<Coded>>& items) {
   return each(items, [](const Marked<Coded>& item) {
-    return Marked<CodedBitmap>{item.tile, item.bits, &item.coded->places};
+    return Marked<CodedBitmap>{item.tile, item.bits, &item.coded->places, item.dear_from};
   });
 }
 
@@ -75,6 +76,21 @@ void encode_dense(Device& device, List<Dense> items, Workspace& workspace) {
   for (size_t i = 0; i < items.size(); ++i) items[i].coded->stream = streams[i];
 }
 
+// The outline of a coast or a storm takes about half the bytes there.
+void try_raster(Device& device, List<Marked<CodedBitmap>> items, Workspace& workspace) {
+  const auto dear =
+      those(items, [](const auto& one) { return one.coded->stream.size >= one.dear_from; });
+  if (dear.empty()) return;
+  const List<Bytes> streams = device.encode_rasters(
+      each(dear, [](const auto* one) { return raster_of_bitmap(one->tile.view, one->bits); }),
+      workspace);
+  for (size_t i = 0; i < dear.size(); ++i) {
+    CodedBitmap rival{CodedBitmap::kRaster, streams[i]};
+    if (rival.stream.size < dear[i]->coded->stream.size) std::swap(rival, *dear[i]->coded);
+    workspace.give_back(rival.stream.data);
+  }
+}
+
 // Returns how many bits of each were set.
 List<i64> encode_and_count(Device& device, const List<Marked<CodedBitmap>>& items,
                            Workspace& workspace) {
@@ -97,6 +113,7 @@ List<i64> encode_and_count(Device& device, const List<Marked<CodedBitmap>>& item
   }
   device.list_bits(lists);
   encode_dense(device, std::move(dense), workspace);
+  try_raster(device, items, workspace);
   return counts;
 }
 
@@ -130,6 +147,28 @@ struct ValueLists {
   }
 };
 
+// The items' bits have been decoded, and counted.
+void put_exact_values(Device& device, Type type, const List<Marked<CodedValues>>& items,
+                      const List<i64>& counts) {
+  Workspace scratch(device.memory());
+  ValueLists lists;
+  for (size_t i = 0; i < items.size(); ++i) {
+    lists.add(type, items[i].tile, items[i].bits, counts[i], scratch);
+    lists.streams[i].stream = items[i].coded->stream;
+  }
+  device.decode_rans(lists.streams);
+  device.put_values(width_of(type), lists.moves);
+}
+
+template <class Coded>
+List<i64> decode_places(Device& device, List<Marked<Coded>>& items, Workspace& workspace) {
+  if (items.empty()) return {};
+  auto places = places_of(items);
+  const List<i64> counts = decode_bitmaps(device, places, workspace);
+  for (size_t i = 0; i < items.size(); ++i) items[i].bits = places[i].bits;
+  return counts;
+}
+
 }  // namespace
 
 void encode_bitmaps(Device& device, const List<Marked<CodedBitmap>>& items, Workspace& workspace) {
@@ -156,7 +195,7 @@ void encode_holes(Device& device, Type type, List<Holes> tiles, Workspace& works
     CodedMarker& marker = payload.markers[payload.marker_count++];
     payload.flags |= Payload::kMarkers;
     marker.value = value;
-    markers.push_back({holes.tile, places, &marker.places});
+    markers.push_back({holes.tile, places, &marker.places, holes.dear_from});
     holes.count -= count;
   };
   for (Holes& holes : tiles)
@@ -185,7 +224,7 @@ void encode_holes(Device& device, Type type, List<Holes> tiles, Workspace& works
   List<Marked<CodedValues>> masks;
   for (const Holes* holes : those(tiles, [](const Holes& one) { return one.count > 0; })) {
     holes->payload->flags |= Payload::kMask;
-    masks.push_back({holes->tile, holes->bits, &holes->payload->mask});
+    masks.push_back({holes->tile, holes->bits, &holes->payload->mask, holes->dear_from});
   }
   encode_exact_values(device, type, masks, workspace);
 }
@@ -194,6 +233,7 @@ List<i64> decode_bitmaps(Device& device, List<Marked<CodedBitmap>>& items, Works
   List<Changing> bitmaps;
   List<rans::Task> streams;
   List<ListTask> lists;
+  Rasters rasters;
   for (const auto& item : items) {
     const auto& [axes, stream] = *item.coded;
     Changing& bitmap = bitmaps.emplace_back(item.tile, nullptr, workspace);
@@ -204,6 +244,11 @@ List<i64> decode_bitmaps(Device& device, List<Marked<CodedBitmap>>& items, Works
       bitmap.accept();
       continue;
     }
+    if (axes == CodedBitmap::kRaster) {
+      rasters.push_back(raster_of_bitmap(item.tile.view, bitmap.spare(), stream));
+      bitmap.accept();
+      continue;
+    }
     require_sound(axes >> item.tile.axes == 0, "its bitmap names an axis that the tile lacks");
     bitmap.accept();
     streams.push_back(bitmap.as_bytes());
@@ -211,10 +256,12 @@ List<i64> decode_bitmaps(Device& device, List<Marked<CodedBitmap>>& items, Works
   }
   device.unlist_bits(lists);
   device.decode_rans(streams);
+  device.decode_rasters(rasters);
 
   for (int axis = 0; axis < kAxes; ++axis) {
     accumulate(device, axis, those(bitmaps, [&](const Changing& one) {
-                 return items[&one - bitmaps.data()].coded->differenced_axes & one.flag_of(axis);
+                 const u64 axes = items[&one - bitmaps.data()].coded->differenced_axes;
+                 return axes < CodedBitmap::kList && axes & one.flag_of(axis);
                }));
   }
   // The copy also clears the bits past the tile's end.
@@ -228,25 +275,49 @@ List<i64> decode_bitmaps(Device& device, List<Marked<CodedBitmap>>& items, Works
   return counts;
 }
 
-void restore_markers(Device& device, Type type, const List<Marked<CodedMarker>>& items) {
+void restore_exact_values(Device& device, Type type, List<Marked<CodedValues>> items) {
   Workspace scratch(device.memory());
-  auto places = places_of(items);
-  decode_bitmaps(device, places, scratch);
-  List<FillTask> fills;
-  for (size_t i = 0; i < items.size(); ++i)
-    fills.push_back({items[i].tile.view, places[i].bits, items[i].coded->value});
-  device.fill_places(width_of(type), fills);
+  const List<i64> counts = decode_places(device, items, scratch);
+  put_exact_values(device, type, items, counts);
 }
 
-void restore_exact_values(Device& device, Type type, const List<Marked<CodedValues>>& items) {
-  Workspace scratch(device.memory());
-  auto places = places_of(items);
-  const List<i64> counts = decode_bitmaps(device, places, scratch);
-  ValueLists lists;
-  for (size_t i = 0; i < items.size(); ++i) {
-    lists.add(type, items[i].tile, places[i].bits, counts[i], scratch);
-    lists.streams[i].stream = items[i].coded->stream;
+HoleDecoder::HoleDecoder(Device& device, Type type, List<Payload>& payloads,
+                         const List<Tile>& tiles)
+    : device_(device), type_(type), scratch_(device.memory()), holes_(payloads.size()) {
+  List<Marked<CodedMarker>> markers;
+  for (size_t i = 0; i < payloads.size(); ++i) {
+    Payload& payload = payloads[i];
+    for (u64 turn = 0; turn < payload.marker_count; ++turn)
+      markers.push_back({tiles[i], nullptr, payload.markers + turn});
+    if (payload.has(Payload::kMask)) masks_.push_back({tiles[i], nullptr, &payload.mask});
   }
-  device.decode_rans(lists.streams);
-  device.put_values(width_of(type), lists.moves);
+  decode_places(device, markers, scratch_);
+  mask_counts_ = decode_places(device, masks_, scratch_);
+
+  // An encoder's bitmaps never overlap, so their exclusive-or has all their bits.
+  List<DifferenceTask> unions[Payload::kMostMarkers + 1];
+  auto marker = markers.begin();
+  auto mask = masks_.begin();
+  for (size_t i = 0; i < payloads.size(); ++i) {
+    const View& view = tiles[i].view;
+    const auto add = [&](u64 turn, const u64* bits) {
+      if (!payloads[i].skips_holes()) return;
+      if (!holes_[i]) return void(holes_[i] = bits);
+      u64* const both = scratch_.take<u64>(bitmap_words(view.size()));
+      unions[turn].push_back({bits, both, view.size(), 0, 64, std::exchange(holes_[i], both)});
+    };
+    for (u64 turn = 0; turn < payloads[i].marker_count; ++turn, ++marker) {
+      fills_[turn].push_back({view, marker->bits, marker->coded->value});
+      add(turn, marker->bits);
+    }
+    if (payloads[i].has(Payload::kMask)) add(Payload::kMostMarkers, mask++->bits);
+  }
+  for (const List<DifferenceTask>& tasks : unions)
+    if (!tasks.empty()) device.difference(tasks);
+}
+
+void HoleDecoder::restore() {
+  for (const List<FillTask>& fills : fills_)
+    if (!fills.empty()) device_.fill_places(width_of(type_), fills);
+  put_exact_values(device_, type_, masks_, mask_counts_);
 }

@@ -24,19 +24,20 @@ class Surveyor {
   void run() {
     Missing declared = settings_.missing();
     if (settings_.takes_logarithms()) declared.add(0);
+    // Exact floats gain from their markers too. Among exact integers, counts would lose.
+    const bool seeks_markers = settings_.is_lossy() || is_float(type_);
     List<Task> tasks;
     for (Draft& draft : drafts_) {
       draft.missing = declared;
       draft.holes = bitmap_for(draft, workspace_);
       tasks.push_back(task_for(draft));
-      tasks.back().wants_extremes = tasks.back().wants_common_values = settings_.is_lossy();
+      tasks.back().wants_extremes = tasks.back().wants_common_values = seeks_markers;
     }
     survey(tasks);
-    if (settings_.is_lossy()) {
-      mask_markers_and_kept_values();
-      for (const bool is_low : {true, false})
-        if (!settings_.logscale) mask_values_beyond_kept(is_low);
-    }
+    if (seeks_markers) mask_markers_and_kept_values();
+    if (seeks_markers && !settings_.is_lossy()) mask_lone_zeros();
+    for (const bool is_low : {true, false})
+      if (settings_.is_lossy() && !settings_.logscale) mask_values_beyond_kept(is_low);
     for (Draft& draft : drafts_) {
       if (draft.found.holes == 0) draft.holes = nullptr;
       if (draft.values() == 0) draft.found.low = draft.found.high = 0;
@@ -77,10 +78,20 @@ class Surveyor {
     for (size_t i = 0; i < tasks.size(); ++i) tasks[i].draft->found = surveys[i];
   }
 
+  double end_gap_of(const Survey& found) const {
+    double least = __builtin_inf();
+    for (const auto& end : found.extremes)
+      for (int i = 1; i < kExtremesAtEachEnd && end[i].count > 0; ++i)
+        least = lesser(least,
+                       absolute(to_double(type_, end[i].bits) - to_double(type_, end[i - 1].bits)));
+    return least;
+  }
+
   void mask_markers_and_kept_values() {
     List<Task> tasks;
     for (Draft* draft : those(drafts_, [](const Draft& one) { return one.values() > 0; })) {
       const Markers markers = find_markers(settings_, draft->found, draft->values());
+      draft->end_gap = end_gap_of(draft->found);
       const i64 declared = draft->missing.marker_count;
       for (const u64 marker : markers.within) draft->missing.add(marker);
       draft->likely_holes = markers.at_ends;
@@ -103,6 +114,17 @@ class Surveyor {
       if (markers.empty() || draft.found.low == draft.found.high) continue;
       for (const u64 marker : markers) draft.missing.add(marker);
       tasks.push_back(task_within(draft, draft.found.low, draft.found.high));
+    }
+    survey(tasks);
+  }
+
+  // A survey does not tell the signs of zeros, so a tile of those is not known to be constant.
+  void mask_lone_zeros() {
+    List<Task> tasks;
+    for (Draft& draft : drafts_) {
+      if (draft.values() == 0 || draft.found.low != 0 || draft.found.high != 0) continue;
+      draft.missing.add(0);
+      tasks.push_back(task_within(draft, 0, 0));
     }
     survey(tasks);
   }

@@ -69,6 +69,10 @@ inline const char* name_of(Type type) {
   return kNames[type];
 }
 
+inline const char* word_of(int width) {
+  return width == 1 ? "u8" : width == 2 ? "u16" : width == 4 ? "u32" : "u64";
+}
+
 // These take the bits of a value that is not complex.
 
 inline double to_double(Type type, u64 bits) {

@@ -3,6 +3,7 @@
 #include "common/failure.hpp"
 #include "common/lists.hpp"
 #include "device/device.hpp"
+#include "exact/cpu/exact.hpp"
 #include "rans/cpu/rans.hpp"
 #include "spline/cpu/spline.hpp"
 #include "tile/cpu/sweeps.hpp"
@@ -53,6 +54,12 @@ class ThisCpu final : public Cpu {
 
   List<Measures> measure(Type type, const List<MeasureTask>& tasks) override {
     return each(tasks, [=](const MeasureTask& task) { return ISA::measure(type, task); });
+  }
+
+  List<u64> gather(int width, const List<const u8*>& addresses) override {
+    return with_word(width, [&](auto word) {
+      return each(addresses, [](const u8* address) { return u64{load<decltype(word)>(address)}; });
+    });
   }
 
   void take_values(int width, const List<MoveTask>& tasks) override {
@@ -128,6 +135,28 @@ class ThisCpu final : public Cpu {
                 [&](auto& task) { return spline::ISA::split_differences(task, scratch, kept); });
   }
 
+  List<spline::raster::Probe> probe_rasters(const List<spline::raster::ProbeTask>& tasks) override {
+    return each(tasks, spline::ISA::probe_raster);
+  }
+
+  List<Bytes> encode_rasters(const Rasters& tasks, Workspace& workspace) override {
+    return each(tasks, [&](auto& task) { return spline::ISA::encode_raster(task, workspace); });
+  }
+
+  List<i64> run_pattern(spline::pattern::Stage stage,
+                        const List<spline::pattern::Task>& tasks) override {
+    return each(tasks, [=](auto& task) { return spline::ISA::run_pattern(stage, task); });
+  }
+
+  List<i64> fill_tables(int width, const List<exact::Task>& tasks) override {
+    return each(tasks, [=](auto& task) { return exact::ISA::fill_table(width, task); });
+  }
+
+  List<exact::Split> split_exact(int width, const List<exact::Task>& tasks,
+                                 Workspace& workspace) override {
+    return each(tasks, [&](auto& task) { return exact::ISA::split(width, task, workspace); });
+  }
+
   void decode_rans(const List<rans::Task>& tasks) override {
     for (const rans::Task& task : tasks) require_sound(rans::ISA::decode(task), rans::kDamaged);
   }
@@ -140,6 +169,15 @@ class ThisCpu final : public Cpu {
   void join_differences(const DifferenceForms& tasks) override {
     for (const auto& task : tasks)
       require_sound(spline::ISA::join_differences(task), spline::kDamaged);
+  }
+
+  void decode_rasters(const Rasters& tasks) override {
+    for (const auto& task : tasks)
+      require_sound(spline::ISA::decode_raster(task), spline::kDamaged);
+  }
+
+  void join_exact(int width, const List<exact::Task>& tasks) override {
+    for (const auto& task : tasks) require_sound(exact::ISA::join(width, task), exact::kDamaged);
   }
 
   void finish() override {}

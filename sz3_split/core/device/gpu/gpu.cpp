@@ -5,9 +5,9 @@
 
 #include "common/failure.hpp"
 #include "common/lists.hpp"
+#include "device/gpu/tables.hpp"
 #include "rans/gpu/batch.hpp"
 #include "spline/gpu/batch.hpp"
-#include "tile/gpu/blocks.hpp"
 
 namespace {
 
@@ -18,58 +18,8 @@ Kernel typed(const char* name, Type type, int variant = 0) {
 }
 Kernel untyped(const char* name) { return {"moves", "", name}; }
 
-// Makes a view's rows as long as they can be, and returns how many blocks sweep it.
-u32 prepare(View& view, int width) {
-  require_argument(view.size() < i64{1} << 31, kTooLargeForGpu);
-  require_argument(view.is_aligned(width), "on a GPU, an array must be aligned for its type");
-  view = view.merged(width);
-  return ceil_div(view.size(), kBlockValues);
-}
-
-// Tasks on the card. Each gets the same number of blocks, and works with as many as it needs.
-template <class Task>
-struct Table {
-  Workspace workspace;
-  const Task* tasks;
-  u32 blocks_each = 0;
-  u64 blocks;
-
-  template <class BlocksFor>
-  Table(Queue& queue, List<Task> given, BlocksFor blocks_for) : workspace(queue) {
-    for (Task& task : given) blocks_each = std::max<u32>(blocks_each, blocks_for(task));
-    tasks = given.empty() ? nullptr : queue.upload(given, workspace);
-    blocks = u64{blocks_each} * given.size();
-  }
-};
-
-template <class Task>
-Table<Task> over_tiles(Queue& queue, int width, const List<Task>& tasks) {
-  return {queue, tasks, [=](Task& task) { return prepare(task.tile, width); }};
-}
-
 Table<DifferenceTask> over_words(Queue& queue, const List<DifferenceTask>& tasks) {
   return {queue, tasks, [](auto& task) { return ceil_div(bitmap_words(task.bits), kBlockWords); }};
-}
-
-template <class Task>
-Table<Task> one_block_each(Queue& queue, const List<Task>& tasks) {
-  return {queue, tasks, [](Task&) { return 1; }};
-}
-
-template <class Task, class... Arguments>
-void run(Queue& queue, const Kernel& kernel, const Table<Task>& table, Arguments... arguments) {
-  queue.launch(kernel, table.blocks, table.tasks, table.blocks_each, arguments...);
-}
-
-// For a kernel that adds up or writes a result for each task.
-template <class Result, class Task, class... Arguments>
-List<Result> run_for(Queue& queue, const Kernel& kernel, Table<Task> table,
-                     Arguments... arguments) {
-  if (table.blocks == 0) return {};
-  const size_t count = table.blocks / table.blocks_each;
-  Result* results = queue.zeros<Result>(count, table.workspace);
-  run(queue, kernel, table, results, arguments...);
-  return queue.download(results, count);
 }
 
 void move_values(Queue& queue, const char* kernel, int width, const List<MoveTask>& tasks) {
@@ -78,14 +28,6 @@ void move_values(Queue& queue, const char* kernel, int width, const List<MoveTas
   u32* counts = table.workspace.take<u32>(table.blocks);
   run(queue, untyped("count_places"), table, counts);
   run(queue, untyped(kernel), table, counts, width);
-}
-
-// The decoders' kernels read whole words.
-template <class Task>
-List<Task> with_even_streams(Gpu& gpu, List<Task> tasks, Workspace& workspace) {
-  const auto odd = those(tasks, [](const Task& task) { return u64(task.stream.data) % 2; });
-  gpu.align(each(odd, [](Task* task) { return &task->stream; }), workspace);
-  return tasks;
 }
 
 List<rans::Source> sources_of(const List<rans::Task>& tasks) {
@@ -174,6 +116,15 @@ List<Measures> Gpu::measure(Type type, const List<MeasureTask>& tasks) {
   return queue_.download(results, tasks.size());
 }
 
+List<u64> Gpu::gather(int width, const List<const u8*>& addresses) {
+  if (addresses.empty()) return {};
+  Workspace scratch(queue_);
+  const u8** const table = queue_.upload(addresses, scratch);
+  queue_.launch(untyped("gather"), ceil_div(addresses.size(), Queue::kThreads), table,
+                addresses.size(), width);
+  return queue_.download(reinterpret_cast<const u64*>(table), addresses.size());
+}
+
 void Gpu::take_values(int width, const List<MoveTask>& tasks) {
   move_values(queue_, "take_values", width, tasks);
 }
@@ -253,6 +204,12 @@ void Gpu::run_flat(spline::flat::Stage stage, const List<spline::flat::Task>& ta
     run(queue_, {"spline_flat", is_wide ? "double" : "float", "run_stage", int(stage)},
         Table<spline::flat::Task>(queue_, own, blocks_for));
   }
+}
+
+List<i64> Gpu::run_pattern(spline::pattern::Stage stage, const List<spline::pattern::Task>& tasks) {
+  const auto blocks_for = [=](const spline::pattern::Task& task) { return task.items(stage); };
+  return run_for<i64>(queue_, {"spline_pattern", "", "run_stage", int(stage)},
+                      Table<spline::pattern::Task>(queue_, tasks, blocks_for));
 }
 
 void Gpu::decode_spline(const List<spline::DecodeTask>& tasks) {

@@ -34,6 +34,7 @@ class Gpu final : public Device {
   List<Comparison> compare(Type type, const List<CompareTask>& tasks) override;
   List<Measures> measure(Type type, const List<MeasureTask>& tasks) override;
 
+  List<u64> gather(int width, const List<const u8*>& addresses) override;
   void take_values(int width, const List<MoveTask>& tasks) override;
   void put_values(int width, const List<MoveTask>& tasks) override;
   void fill_places(int width, const List<FillTask>& tasks) override;
@@ -55,9 +56,18 @@ class Gpu final : public Device {
   List<spline::differences::Costs> sample_differences(const DifferenceForms& tasks) override;
   List<spline::differences::Split> split_differences(const DifferenceForms& tasks,
                                                      Workspace& scratch, Workspace& kept) override;
+  List<spline::raster::Probe> probe_rasters(const List<spline::raster::ProbeTask>& tasks) override;
+  List<Bytes> encode_rasters(const Rasters& tasks, Workspace& workspace) override;
+  List<i64> run_pattern(spline::pattern::Stage stage,
+                        const List<spline::pattern::Task>& tasks) override;
+  List<i64> fill_tables(int width, const List<exact::Task>& tasks) override;
+  List<exact::Split> split_exact(int width, const List<exact::Task>& tasks,
+                                 Workspace& workspace) override;
   void decode_rans(const List<rans::Task>& tasks) override;
   void decode_spline(const List<spline::DecodeTask>& tasks) override;
   void join_differences(const DifferenceForms& tasks) override;
+  void decode_rasters(const Rasters& tasks) override;
+  void join_exact(int width, const List<exact::Task>& tasks) override;
   void finish() override;
 
  private:

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "spline/flat/task.hpp"
+#include "spline/pattern.hpp"
+
 namespace {
 
 // Each group is the kernels of one step.
@@ -14,10 +17,18 @@ class Groups : public std::vector<Kernels> {
     const char* const wide_work = is_float(type) ? "double" : "i64";
     add("sweeps", own_, {"survey", "find_leaders", "find_common_values"});
     add_interpolation(work);
+    add("spline_raster", "float", {"probe"});
     add("checksum", "", {"checksums"});
     add("moves", "", {"merge_leaders", "copy_bytes", "copy", "read_payloads"});
     for (const char* name : {"to_work", "from_work", "compare"}) add("sweeps", own_, {name});
     add_other_forms("float");
+    add("spline_raster", "float", {"predict", "make_tables", "code", "pack"});
+    add("spline_raster", "float", {"open_tile", "restore"});
+    using spline::pattern::Stage;
+    add_stages("spline_pattern", "", {Stage::kAverage, Stage::kSubtract, Stage::kAdd});
+    add("moves", "", {"gather"});
+    add("exact", word_of(width_of(type)), {"collect", "sort", "split", "pack"});
+    add("exact", word_of(width_of(type)), {"count", "join"});
     add("moves", "", {"difference", "list_bits", "unlist_bits", "fill_places"});
     add("moves", "", {"split_places", "count_places", "take_values", "put_values"});
     for (const int width : {1, 2, 4, 8}) {
@@ -26,6 +37,7 @@ class Groups : public std::vector<Kernels> {
         back().push_back({"rans_encode", "", name, width});
       push_back({{"rans_decode", "", "locate"}, {"rans_decode", "", "decode", width}});
     }
+    add("spline_raster", "float", {"predict", "restore"}, 1);
     add("sweeps", own_, {"compare"}, 1);
     add("measures", own_, {"find_peaks", "add_up"});
     // Grids are whole numbers, and logarithms floats, whatever the type.
@@ -49,12 +61,18 @@ class Groups : public std::vector<Kernels> {
     add("spline_decode", element, {"open_tile", "take_codes", "restore"});
   }
 
+  template <class Stage>
+  void add_stages(const char* program, const char* element, std::initializer_list<Stage> stages) {
+    emplace_back();
+    for (const Stage stage : stages) back().push_back({program, element, "run_stage", int(stage)});
+  }
+
   void add_other_forms(const char* element) {
-    // The variants are those of flat::Stage.
-    for (const std::vector<int>& stages : {std::vector{0, 1}, {2, 3}, {4, 5, 6, 7, 8}}) {
-      emplace_back();
-      for (const int stage : stages) back().push_back({"spline_flat", element, "run_stage", stage});
-    }
+    using spline::flat::Stage;
+    add_stages("spline_flat", element, {Stage::kSample, Stage::kTally});
+    add_stages("spline_flat", element, {Stage::kWrite, Stage::kPack});
+    add_stages("spline_flat", element,
+               {Stage::kClear, Stage::kRead, Stage::kSumPlanes, Stage::kSumRows, Stage::kRestore});
     add("spline_differences", element, {"sample", "split", "add_up", "gather"});
     add("spline_differences", element, {"count", "join"});
   }

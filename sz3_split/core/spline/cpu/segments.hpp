@@ -114,26 +114,13 @@ class SegmentWriter {
   }
 
   const u32* make_tables() {
-    header_.table_count = 1;
     for (int context = 0; context < kContexts; ++context) {
       u64* const own = counts_ + context * kMostTokens;
       for (int token = 0; token < token_count<Real>(); ++token)
         own[token] += own[kCountsPitch + token];
-      header_.tables[context].fit(own, token_count<Real>());
-      if (header_.tables[context].length > 0) header_.table_count = context + 1;
     }
-    u32* const entries = workspace_.take<u32>(kSymbols + kMostTokens);
-    entries[kSymbols + kRareToken] = 0;
-    entries[kIdleSymbol] = rans::idle_entry(kPrecision);
-    for (int context = 0; context < kContexts; ++context) {
-      u32* const own = entries + context * kMostTokens;
-      if (context < header_.table_count) {
-        fill_entries(header_.tables[context], token_count<Real>(), own);
-      } else {
-        std::copy_n(own - kMostTokens, token_count<Real>(), own);
-      }
-    }
-    return entries;
+    header_.table_count = fit_tables<Real>(counts_, header_.tables);
+    return encoding_tables<Real>(header_.tables, header_.table_count, workspace_);
   }
 
   // The first brick of each segment, and last the number of bricks.
@@ -165,12 +152,7 @@ class SegmentWriter {
       }
       encoder.put_bits(in_first_lane(!note.is_empty()), in_first_lane(1));
     }
-    u32 states[kStepCodes];
-    u8 packed[kLargestStates];
-    store(states, encoder.states());
-    const i64 size = transfer_states(BitWriter(packed), states);
-    std::memcpy(encoder.words() - size / 2, packed, size);
-    return encoder.words() - size / 2;
+    return close_run(encoder);
   }
 
   INLINE void put_tokens(rans::Encoder& encoder, const Brick& brick, const BrickNote& note,
@@ -284,12 +266,10 @@ class SegmentReader {
     if (!decoder_.ended_soundly() || bricks_in_segment_ == 0 || bricks_left_ < segments_left_ ||
         count > end_ - next_)
       return false;
-    u32 states[kStepCodes] = {};
-    const i64 size =
-        transfer_states(BitReader(reinterpret_cast<const u8*>(next_), 2 * count), states);
-    decoder_ = rans::Decoder(load_lanes(states), next_ + std::max<i64>(size, 0) / 2, next_ + count);
-    next_ += count;
-    return size >= 0;
+    const std::optional<rans::Decoder> opened =
+        open_run(std::exchange(next_, next_ + count), count);
+    if (opened) decoder_ = *opened;
+    return opened.has_value();
   }
 
   INLINE void take_flags(rans::Decoder& decoder, int count) {

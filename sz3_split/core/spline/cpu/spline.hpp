@@ -4,6 +4,8 @@
 #include "common/memory.hpp"
 #include "spline/differences/task.hpp"
 #include "spline/flat/task.hpp"
+#include "spline/pattern.hpp"
+#include "spline/raster/task.hpp"
 
 namespace spline::ISA {
 
@@ -21,5 +23,13 @@ differences::Costs sample_differences(const differences::Task& task);
 differences::Split split_differences(const differences::Task& task, Workspace& scratch,
                                      Workspace& kept);
 bool join_differences(const differences::Task& task);
+
+// Likewise.
+raster::Probe probe_raster(const raster::ProbeTask& task);
+Bytes encode_raster(const raster::Task& task, Workspace& workspace);
+bool decode_raster(const raster::Task& task);
+
+// Returns the sum of the errors.
+i64 run_pattern(pattern::Stage stage, const pattern::Task& task);
 
 }  // namespace spline::ISA

@@ -3,10 +3,12 @@
 // whole words of raw bits.
 #pragma once
 
+#include <optional>
+
 #include "common/memory.hpp"
 #include "common/reals.hpp"
 #include "rans/cpu/lanes.hpp"
-#include "spline/tokens.hpp"
+#include "spline/header.hpp"
 
 namespace spline::ISA {
 
@@ -54,6 +56,53 @@ inline void fill_entries(const Table& table, int tokens, u32* entries) {
     if (frequencies[token] == 0) entries[token] = rare;
   }
   std::fill(entries + table.tokens(), entries + tokens, rare);
+}
+
+// `counts` has kMostTokens for each context. Returns how many tables are needed.
+template <class Real>
+int fit_tables(const u64* counts, Table* tables) {
+  int needed = 1;
+  for (int context = 0; context < kContexts; ++context) {
+    tables[context].fit(counts + context * kMostTokens, token_count<Real>());
+    if (tables[context].length > 0) needed = context + 1;
+  }
+  return needed;
+}
+
+// An encoder's entry for each symbol, and for the idle one.
+template <class Real>
+const u32* encoding_tables(const Table* tables, int count, Workspace& workspace) {
+  u32* const entries = workspace.take<u32>(kSymbols + kMostTokens);
+  entries[kSymbols + kRareToken] = 0;
+  entries[kIdleSymbol] = rans::idle_entry(kPrecision);
+  for (int context = 0; context < kContexts; ++context) {
+    u32* const own = entries + context * kMostTokens;
+    if (context < count) {
+      fill_entries(tables[context], token_count<Real>(), own);
+    } else {
+      std::copy_n(own - kMostTokens, token_count<Real>(), own);
+    }
+  }
+  return entries;
+}
+
+// Puts the states in front of a segment's words, and returns where it starts.
+INLINE u16* close_run(const rans::Encoder& encoder) {
+  u32 states[kStepCodes];
+  u8 packed[kLargestStates];
+  store(states, encoder.states());
+  const i64 size = transfer_states(BitWriter(packed), states);
+  std::memcpy(encoder.words() - size / 2, packed, size);
+  return encoder.words() - size / 2;
+}
+
+// There is none if the segment is too short for its states.
+INLINE std::optional<rans::Decoder> open_run(const u16* words, i64 count) {
+  u32 states[kStepCodes] = {};
+  const i64 size =
+      transfer_states(BitReader(reinterpret_cast<const u8*>(words), 2 * count), states);
+  if (size < 0) return {};
+  return rans::Decoder(load_lanes(states), words + size / 2, words + count);
 }
 
 // The slow way, for any raw bits. It is inlined because a call in the loop would keep the states

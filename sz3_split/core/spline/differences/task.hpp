@@ -84,15 +84,6 @@ class Bricks {
   i64 planes_, rows_, columns_, down_, across_;
 };
 
-template <class Real>
-SHARED Real* address_in(const View& view, i64 plane, i64 row, i64 column) {
-  // Most tiles have three axes, and are spared the division.
-  const i64 block = view.shape[0] > 1 ? plane / view.shape[1] : 0;
-  return reinterpret_cast<Real*>(view.data + block * view.strides[0] +
-                                 (plane - block * view.shape[1]) * view.strides[1] +
-                                 row * view.strides[2] + column * view.strides[3]);
-}
-
 struct Task {
   Field field;  // With its axes arranged.
   double step, origin;

@@ -183,6 +183,22 @@ class SegmentReader {
   u32 passed_ = 0, used_ = 0;  // Words before the window, and within it.
 };
 
+// Calls take_steps(reader) for a segment, which is sound if every lane returns true. `spare` is 33
+// words of the team's own in shared memory, which take_steps may use again.
+template <class TakeSteps>
+DEVICE bool read_segment(const u8* segment, u64 words, u32* spare, TakeSteps take_steps) {
+  sync_team();
+  if (lane() == 0) spare[kLanes] = u32(transfer_states(BitReader(segment, 2 * words), spare));
+  sync_team();
+  const i32 size = spare[kLanes];
+  if (size < 0) return false;
+  SegmentReader reader(reinterpret_cast<const u16*>(segment + size), words - size / 2,
+                       spare[lane()]);
+  sync_team();
+  take_steps(reader);
+  return reader.state() == kLowestState && reader.words_taken() == words - size / 2;
+}
+
 // Reads a tile's header, and makes its lookup. Returns the header's size, or -1 if it is damaged.
 // Every thread of the block must call it.
 DEVICE i64 open_header(const TileTask& tile, DecoderState<Real>& state) {

@@ -1,13 +1,9 @@
-// One team's rANS for a segment of a spline stream. It writes backwards.
+// One team's way through the bricks of a spline stream's segment. It writes backwards.
 #pragma once
 
-#include "rans/gpu/lanes.hpp"
-#include "spline/gpu/tiles.hpp"
+#include "spline/gpu/step_writer.hpp"
 
 namespace spline {
-
-// Marks in an EncodingEntry's fields, between its bias and its count of other slots.
-constexpr u32 kHasRaw = 1 << 17, kIsRare = 1 << 18;
 
 // The tokens from this one up are so rare that their counts and entries stay in global memory.
 constexpr u32 kNearTokens = 64;
@@ -23,15 +19,15 @@ struct Symbol {
       : code{bits % (1 << ShortCode::kContextShift)}, context(bits >> ShortCode::kContextShift) {}
 };
 
-class SegmentWriter {
+class SegmentWriter : public StepWriter {
  public:
   DEVICE SegmentWriter(const TileTask& tile, NearEntries& near, const EncodingEntry* entries,
                        u16* end)
-      : codes_(as_array<u16>(tile.codes)),
+      : StepWriter(end),
+        codes_(as_array<u16>(tile.codes)),
         extras_(as_array<Real>(tile.extras)),
         near_(shared_address(near)),
-        entries_(entries),
-        end_(end) {}
+        entries_(entries) {}
 
   DEVICE void put_brick(u32 first_code, int size, const BrickNote& note) {
     if (!note.is_empty()) {
@@ -42,32 +38,8 @@ class SegmentWriter {
     put_in_first_lane(!note.is_empty(), 1);
   }
 
-  // Returns how many words the segment has.
-  DEVICE u32 finish() {
-    __shared__ struct {
-      u32 states[kLanes], words;
-      alignas(2) u8 packed[kLargestStates];
-    } of_teams[kTeams];
-    auto& own = of_teams[team()];
-    own.states[lane()] = state_;
-    sync_team();
-    if (lane() == 0) own.words = u32(transfer_states(BitWriter(own.packed), own.states)) / 2;
-    sync_team();
-    const u32 words = own.words;
-    for (u32 i = lane(); i < words; i += kLanes)
-      end_[start_ - i32(words - i)] = load<u16>(own.packed + 2 * i);
-    sync_team();
-    return words - start_;
-  }
-
  private:
   static constexpr int kSteps = kStretchCodes / kStepCodes;
-
-  struct Item {
-    u32 token;
-    EncodingEntry entry;
-    Real extra;
-  };
 
   // A stretch's codes are loaded while the one after it is coded, so that the states seldom wait
   // for memory.
@@ -109,32 +81,13 @@ class SegmentWriter {
       }
       load_codes();
 #pragma unroll
-      for (int k = kSteps - 1; k >= 0; --k) {
-        if (team_ballot(items[k].entry.fields & kHasRaw)) put_raw(items[k]);
-        put(items[k].entry);
-      }
+      for (int k = kSteps - 1; k >= 0; --k) put_step(items[k]);
     }
   }
 
   DEVICE Item item_with(const Symbol& symbol, Real extra) const {
     const u32 token = symbol.code.token(extra);
     return {token, entries_[symbol.context * kMostTokens + token], extra};
-  }
-
-  DEVICE void put_raw(const Item& item) {
-    using Word = WordOf<Real>;
-    const bool is_rare = item.entry.fields & kIsRare, is_large = item.token > kEscapeToken;
-    const u32 large_count = large_raw_count(greater(item.token, kFirstLargeToken));
-    Word raw = large_raw_bits<Real>(bits_of(item.extra), Word{large_count});
-    if (!team_ballot(is_rare | needs_slow_way(item.token)))
-      return put_bits(u32(raw), is_large ? large_count : 0);
-    const u32 count = raw_count<Real>(item.token);
-    if (item.token == kEscapeToken) raw = bits_of(item.extra);
-#pragma unroll 1
-    for (u32 word = sizeof(Real) / 2; word-- > 0;)
-      put_word(word < count / 16, u32(raw >> 16 * word));
-    put_bits(u32(raw >> (count & 48) % (8 * sizeof raw)), count % 16);
-    put_bits(item.token, is_rare ? 8 : 0);
   }
 
   DEVICE void put_flags(const BrickNote& note, int count) {
@@ -149,41 +102,12 @@ class SegmentWriter {
                                              : other);
   }
 
-  DEVICE void put(EncodingEntry entry) {
-    const u32 others = entry.fields >> 20;
-    flush(state_ >= (1u << 31) - (others << (31 - kPrecision)));
-    const u32 quotient = __umulhi(state_, entry.reciprocal) >> entry.fields % 32;
-    state_ += quotient * others + (entry.fields >> 5 & 0xFFF);
-  }
-
   DEVICE void put_in_first_lane(u32 value, u32 count) { put_bits(value, lane() == 0 ? count : 0); }
-
-  // The lowest `count` bits, which are at most 15.
-  DEVICE void put_bits(u32 value, u32 count) {
-    flush(state_ >> (31 - count) != 0);
-    state_ = state_ << count | (value & ((1 << count) - 1));
-  }
-
-  DEVICE void put_word(bool wanted, u32 word) {
-    const u32 votes = team_ballot(wanted);
-    // Found by every lane, so that the store needs no branch.
-    const i32 place = start_ - __popc(votes >> lane());
-    if (u16* const to = moved(end_, place); wanted) *to = u16(word);
-    start_ -= __popc(votes);
-  }
-
-  DEVICE void flush(bool full) {
-    put_word(full, state_);
-    state_ = full ? state_ >> 16 : state_;
-  }
 
   const u16* codes_;
   const Real* extras_;
   const SharedAddress near_;
   const EncodingEntry* entries_;
-  u16* end_;
-  i32 start_ = 0;
-  u32 state_ = kLowestState;
 };
 
 }  // namespace spline

@@ -128,22 +128,12 @@ DEVICE bool take_segment(const TileTask& tile, const State& state, const Segment
                          NearLookup::Finder lookup) {
   __shared__ struct { alignas(4) Ring ring; } of_teams[kTeams];
   Ring& ring = of_teams[team()].ring;
-  // Until the first brick, the ring holds the states, and their size.
-  u32* const states = reinterpret_cast<u32*>(ring);
-  const u64 words = segment.end - segment.begin;
-  sync_team();
-  if (lane() == 0)
-    states[kLanes] =
-        u32(transfer_states(BitReader(tile.stream.data + 2 * segment.begin, 2 * words), states));
-  sync_team();
-  const i32 size = states[kLanes];
-  if (size < 0) return false;
-  SegmentReader reader(reinterpret_cast<const u16*>(tile.stream.data) + segment.begin + size / 2,
-                       words - size / 2, states[lane()]);
-  sync_team();
-  for (u32 number = segment.first_brick; number < segment.end_brick; ++number)
-    take_brick(reader, lookup, state, tile, number, ring);
-  return reader.state() == kLowestState && reader.words_taken() == words - size / 2;
+  // Until the first brick, the ring holds the states.
+  return read_segment(tile.stream.data + 2 * segment.begin, segment.end - segment.begin,
+                      reinterpret_cast<u32*>(ring), [&](SegmentReader& reader) {
+                        for (u32 number = segment.first_brick; number < segment.end_brick; ++number)
+                          take_brick(reader, lookup, state, tile, number, ring);
+                      });
 }
 
 KERNEL(4) take_codes(const TileTask* tiles, u32 blocks_each, u32 busy_teams, bool* sound) {

@@ -280,23 +280,6 @@ KERNEL(6) choose_symbols(const TileTask* tiles, u32 blocks_each) {
   }
 }
 
-// A token that the table lacks takes the rare one's entry.
-DEVICE void fill_entries(const Table& table, EncodingEntry* entries) {
-  const TableSlots slots(table);
-  constexpr int kRareLane = kRareToken / TableSlots::kTokensALane,
-                kRare = kRareToken % TableSlots::kTokensALane;
-  const Slots rare{from_lane(slots.starts[kRare], kRareLane),
-                   from_lane(slots.frequency(kRare), kRareLane)};
-#pragma unroll
-  for (int k = 0; k < TableSlots::kTokensALane; ++k) {
-    const u32 token = TableSlots::token(k);
-    const bool is_rare = slots.frequency(k) == 0 || token == kRareToken;
-    entries[token] =
-        encoding_entry(is_rare ? rare : Slots{slots.starts[k], slots.frequency(k)}, kPrecision);
-    entries[token].fields |= is_rare ? kHasRaw | kIsRare : token > kRareToken ? kHasRaw : 0;
-  }
-}
-
 // Returns how many segments there are.
 DEVICE u32 cut_segments(const TileTask& tile, const Schedule& schedule) {
   const BrickNote* const notes = as_array<BrickNote>(tile.notes);
@@ -332,16 +315,8 @@ KERNEL(1) make_tables(const TileTask* tiles, u32) {
   __shared__ Table tables[kContexts];
   const TileTask& tile = tiles[blockIdx.x];
   EncoderState<Real>& state = state_of(tile);
-  clear_together(tables);
-  // A thread for each table, in different teams as far as they go, since their loops differ.
-  if (const int context = lane() * kTeams + team(); context < kContexts)
-    tables[context].fit(state.counts + context * kMostTokens, token_count<Real>());
-  __syncthreads();
-  int count = kContexts;
-  while (count > 1 && tables[count - 1].length == 0) --count;
-  for (int context = team(); context < kContexts; context += kTeams)
-    fill_entries(tables[lesser(context, count - 1)],
-                 reinterpret_cast<EncodingEntry*>(state.entries) + context * kMostTokens);
+  const int count =
+      fit_tables(state.counts, false, tables, reinterpret_cast<EncodingEntry*>(state.entries));
   const u32 segments = cut_segments(tile, state.header.schedule);
   if (threadIdx.x == 0) state.header.table_count = count, state.header.segments = segments;
   copy_together(tables, state.header.tables);

@@ -26,6 +26,14 @@ KERNEL(4) copy(const CopyTask* tasks, u32 blocks_each, u32 width) {
   });
 }
 
+// Each address makes way for its value.
+KERNEL(4) gather(u64* table, u32 count, u32 width) {
+  const u32 index = blockIdx.x * kThreads + threadIdx.x;
+  if (index >= count) return;
+  const void* const address = reinterpret_cast<const void*>(table[index]);
+  with_word(width, [&](auto word) { table[index] = load<decltype(word)>(address); });
+}
+
 KERNEL(4) count_places(const MoveTask* tasks, u32 blocks_each, u32* counts) {
   const MoveTask& task = tasks[blockIdx.x / blocks_each];
   const u32 own = __popc(Walk(task.tile, blocks_each).load_word(task.places));

@@ -26,7 +26,10 @@ CODECS = {
         CodecEntry("spline", 2, 1, runs_on_gpu=True),
         CodecEntry("spline", 2, 2, runs_on_gpu=True, has_previews=True),
         CodecEntry("lossless", 3, 1, runs_on_gpu=True),
+        CodecEntry("zstd", 4, 1, is_foreign=True),
     )
 }
 NEWEST = {entry.name: entry for _, entry in sorted(CODECS.items())}
 """By name, the version that this release writes."""
+CHOICES = tuple(name for name in NEWEST if name != "zstd")
+"""Those that a user can ask for. Zstandard is only for the bytes of a skeleton."""

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from sz3_split.choices import EFFORT_CODES, ERROR_MODES
-from sz3_split.codec_table import NEWEST
+from sz3_split.codec_table import CHOICES
 
 spells_flags = False
 """Whether this process runs a command line."""
@@ -143,9 +143,9 @@ REGION = Option(
 # The coding.
 
 COMPRESSOR = Option(
-    "compressor", Kind.CHOICE, "default: spline, but sz3 for a raw volume", choices=tuple(NEWEST)
+    "compressor", Kind.CHOICE, "default: spline, but sz3 for a raw volume", choices=CHOICES
 )
-_LOSSY = {COMPRESSOR: tuple(name for name in NEWEST if name != "lossless")}
+_LOSSY = {COMPRESSOR: tuple(name for name in CHOICES if name != "lossless")}
 ERROR_MODE = Option(
     "error_mode",
     Kind.CHOICE,
@@ -207,8 +207,7 @@ KEEP_VALUE = Option(
 EFFORT = Option(
     "effort",
     Kind.CHOICE,
-    "fast makes spline several times as fast, for a larger file; high takes more time for a "
-    "smaller one",
+    "fast is several times as fast, for a larger file; high takes more time for a smaller one",
     default="default",
     choices=tuple(EFFORT_CODES),
     goes_with={COMPRESSOR: ("spline", "lossless")},

@@ -30,6 +30,7 @@ class Description(TypedDict, total=False):
     aliases: list[str]
     target: str
     main: bool
+    in_skeleton: bool
     attributes: dict[str, Any]
     file_attributes: dict[str, Any]
     dimensions: list[str]

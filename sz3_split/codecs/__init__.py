@@ -1,4 +1,4 @@
-"""SZ3 and ZFP, which the core calls back between its stages."""
+"""SZ3, ZFP and Zstandard, which the core calls back between its stages."""
 
 import functools
 import importlib

@@ -113,7 +113,7 @@ def decompress_legacy(
     else:
         configs = chunks.read_sz3_configs(file, streams)
         planes = chunks.planes_by_count([each.count for each in configs], layout.shape, file.name)
-    if not all(importlib.util.find_spec(name) for name in ("hdf5plugin", "zstandard")):
+    if not importlib.util.find_spec("hdf5plugin"):
         raise Error(
             f"{file.name} is a file of the C++ tool, which needs the extra legacy: "
             'pip install "sz3_split[legacy]"'

@@ -9,12 +9,13 @@ from sz3_split.container.volume import Volume
 from sz3_split.errors import UsageError
 from sz3_split.formats.detection import Hints
 from sz3_split.formats.inventory import UnsuitableError, Variable
+from sz3_split.formats.raw import RawSource
 from sz3_split.formats.source import Source, TransposedSource, dimensions
 from sz3_split.formats.table import format_of
 from sz3_split.formats.tiff_samples import holds_some_samples
 from sz3_split.requests.inputs import opened_source
 from sz3_split.requests.mappings import named_arrays, paths_by_volume
-from sz3_split.requests.whole_files import origin_of, skeleton_source
+from sz3_split.requests.whole_files import origin_of
 from sz3_split.storage.joined import opened_whole
 
 
@@ -82,20 +83,20 @@ def opened_originals(
 def _opened_file(
     container: TileStore, path: str, numbers: list[int]
 ) -> Iterator[dict[int, Source]]:
-    header, found = container.header, {}
+    header, found = container.header, dict[int, Source]()
     with opened_whole(path) as file:
         format = format_of(file)
         with format.opened_inventory(file, header.volumes[numbers[-1]].layout.dtype) as inventory:
             variables = {variable.names[0]: variable for variable in inventory.variables}
             for number in numbers:
                 volume = header.volumes[number]
-                if number == 0:
-                    if origin_of(file, format, inventory) != header.origin:
-                        raise OtherFileError(
-                            f"the size, names or format of {file.name} are not the original's"
-                        )
+                if number == 0 and origin_of(file, format, inventory) != header.origin:
+                    raise OtherFileError(
+                        f"the size, names or format of {file.name} are not the original's"
+                    )
+                if number == 0 or volume.is_in_skeleton:
                     assert volume.place
-                    found[number] = skeleton_source(file, volume.place, volume.layout.nbytes)
+                    found[number] = RawSource(file, volume.layout, volume.place)
                     continue
                 try:
                     found[number] = _source_for(volume, header.volumes[number - 1], variables)

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
+import numpy as np
 import xxhash
 
 from sz3_split.commands.compress import identity_for
@@ -28,7 +29,9 @@ from sz3_split.formats.hdf5.filtered import (
     FILL_VALUES,
     KEEP_VALUES,
     LOGARITHMIC_BOUND,
+    LOSSY_SHAPE,
     MODE,
+    Dataspace,
     Filtered,
     recorded_bounds,
 )
@@ -101,18 +104,32 @@ class Repacking:
             )
         self._file, self._original, self._options = file, original, options
         self._is_alone = not is_one_of_many
-        self._collection = of_whole_file(file, options.rules, is_one_of_many=is_one_of_many)
-        volumes = enumerate(self._collection.volumes)
-        self._lossy = {number: volume for number, volume in volumes if volume.request.is_lossy}
-        self._paths = {n: original.stored_path(one.source.layout) for n, one in self._lossy.items()}
-        spaces = original.dataspaces(list(self._paths.values()))
-        self._spaces = dict(zip(self._paths, spaces, strict=True))
-        for number, volume in self._lossy.items():
-            if not volume.source.layout.shape:
-                raise UsageError(
-                    f"{self._collection.name_of(number)} is a scalar, which HDF5 cannot filter; "
-                    "leave its rule out"
-                )
+        self._collection = of_whole_file(
+            file, options.rules, is_one_of_many=is_one_of_many, original=original
+        )
+        _, *arrays = enumerate(self._collection.volumes)
+        asked = {number: volume for number, volume in arrays if volume.is_asked_for}
+        self._paths = {n: original.stored_path(one.source.layout) for n, one in asked.items()}
+        spaces = zip(asked, original.dataspaces(list(self._paths.values())), strict=True)
+        self._spaces = {n: space for n, space in spaces if self._gets_filter(n, space)}
+        self._chosen = {number: asked[number] for number in self._spaces}
+
+    def _gets_filter(self, number: int, space: Dataspace) -> bool:
+        volume, name = self._collection.volumes[number], self._collection.name_of(number)
+        if not volume.request.is_lossy:
+            return bool(space.shape) and not space.has_our_filter
+        if not space.shape:
+            raise UsageError(f"{name} is a scalar, which HDF5 cannot filter; leave its rule out")
+        if not space.earlier or _records(space.earlier.attributes, volume.request):
+            return True
+        problem = (
+            f"{name} was repacked with another bound, which its attributes record; give that one "
+            "to compress the steps that were appended"
+        )
+        if volume.is_by_name:
+            raise UsageError(problem)
+        self._collection.report.warn(problem)
+        return False
 
     def is_done_in(self, executor: Executor, path: str, *, verify: bool) -> bool:
         """Whether that file records just what is asked for, and with `verify` also keeps to it."""
@@ -133,8 +150,10 @@ class Repacking:
             found = recorded_bounds(path)
             # A variable that was lossy in the original keeps its attributes in a copy.
             inherited = recorded_bounds(self._file.path) if self._original.is_hdf5 else {}
-        for number, volume in self._lossy.items():
-            if not _records(found.pop(self._paths[number], {}), volume.request):
+        for number, volume in self._chosen.items():
+            own, request = found.pop(self._paths[number], None), volume.request
+            kept = inherited.get(self._paths[number], {})
+            if own is None or not (_records(own, request) if request.is_lossy else own == kept):
                 return False
         return all(inherited.get(other) == bounds for other, bounds in found.items())
 
@@ -197,10 +216,12 @@ class Repacking:
                 dataclasses.replace(volume.source.layout, shape=space.shape),
                 volume.coding.work_width,
             )
-            is_chosen = isinstance(tiling, Tiles) and tiling.fits(own)
-            chunks = (
-                tiling.plan(own, width, collection.report) if is_chosen else space.chunks(width)
-            )
+            if space.earlier:
+                chunks = Plan(space.shape, space.earlier.chunk_shape)
+            elif isinstance(tiling, Tiles) and tiling.fits(own):
+                chunks = tiling.plan(own, width, collection.report)
+            else:
+                chunks = space.chunks(width)
             volumes[number] = dataclasses.replace(
                 volume, plan=Plan(volume.plan.shape, chunks.tile_shape)
             )
@@ -210,22 +231,24 @@ class Repacking:
     def _packers(self, header: Header) -> dict[int, FramePacker]:
         """A variable whose bound has come to 0 stays as it is."""
         packers = {}
-        for number, planned in self._lossy.items():
+        for number, planned in self._chosen.items():
             settings, chunk_shape = (
                 header.volumes[number].settings,
                 header.volumes[number].plan.tile_shape,
             )
-            if settings.bound:
-                dataset = Filtered(self._paths[number], chunk_shape, _attributes(planned, settings))
+            if settings.bound or not planned.request.is_lossy:
+                space = self._spaces[number]
+                attributes = _attributes(planned, settings, space) if settings.bound else {}
+                dataset = Filtered(self._paths[number], chunk_shape, attributes, space.earlier)
                 coder = TileCoder(settings, planned.engine.device)
-                packers[number] = FramePacker(dataset, self._spaces[number].shape, coder)
+                packers[number] = FramePacker(dataset, space.shape, coder)
         return packers
 
     def _write(
         self, executor: Executor, destination: Destination, packers: Mapping[int, FramePacker]
     ) -> None:
         """Leaves the finished file beside the partial one, which holds its chunks."""
-        arrays = [(self._lossy[number].source, packer) for number, packer in packers.items()]
+        arrays = [(self._chosen[number].source, packer) for number, packer in packers.items()]
         # What cannot be copied is found before the chunks are made.
         path = destination.scratch("file")
         with self._writing(destination.name):
@@ -247,12 +270,13 @@ class Repacking:
         if packers:
             report.note(_HOW_TO_READ)
         elif self._is_alone:
-            report.warn(f"no variable of {name} is lossy, so the output is only a copy")
+            report.warn(f"no variable of {name} gets the filter, so the output is only a copy")
         if not self._original.is_hdf5:
             report.note(f"{name} is {header.origin.kind}, and became NetCDF-4")
         for number, packer in packers.items():
             warn_of_wide_bound(self._collection, header, number, packer.span)
-            if BOUND in StoredDataset(self._lossy[number].source.layout).attributes:
+            adds_error = packer.dataset.attributes and not packer.dataset.earlier
+            if adds_error and BOUND in StoredDataset(self._chosen[number].source.layout).attributes:
                 name = self._collection.name_of(number)
                 report.warn(f"{name} has been lossy before, and the new error adds to that one")
 
@@ -282,7 +306,9 @@ class Repacking:
         if not packers:
             self._collection.report.note(VERIFIED)
             return
-        inputs = in_blocks({n: (self._lossy[n].source, packer) for n, packer in packers.items()}, 0)
+        inputs = in_blocks(
+            {n: (self._chosen[n].source, packer) for n, packer in packers.items()}, 0
+        )
         settings = {n: settings_to_judge_by(header.volumes[n], inputs[n][0]) for n in inputs}
         qualities = measure_all(
             dataclasses.replace(reading, inputs=inputs),
@@ -322,7 +348,7 @@ def _records(attributes: Mapping[str, Any], request: Request) -> bool:
     return own == asked and (LOGARITHMIC_BOUND in attributes) == is_relative
 
 
-def _attributes(volume: PlannedVolume, settings: Settings) -> dict[str, Any]:
+def _attributes(volume: PlannedVolume, settings: Settings, space: Dataspace) -> dict[str, Any]:
     """A bound that came from the original's values is given too."""
     request, has_target = volume.request, isinstance(volume.request.goal, Target)
     attributes = _as_asked(request)
@@ -330,6 +356,13 @@ def _attributes(volume: PlannedVolume, settings: Settings) -> dict[str, Any]:
         attributes[LOGARITHMIC_BOUND] = settings.bound
     elif request.goal.needs_range or has_target:
         attributes[ABSOLUTE_BOUND] = settings.bound * abs(volume.source.meaning.scale)
+    # The steps that were there before keep their own bound, which may be the wider.
+    earlier = space.earlier.attributes if space.earlier else {}
+    for name in attributes.keys() & earlier.keys() & {ABSOLUTE_BOUND, LOGARITHMIC_BOUND}:
+        attributes[name] = max(attributes[name], *earlier[name])
+    if any(space.grows):
+        # netCDF's classic model has no integers of 64 bits.
+        attributes[LOSSY_SHAPE] = np.array(space.shape, np.float64)
     return attributes
 
 

@@ -40,7 +40,7 @@ class Origin(NamedTuple):
 
     @property
     def is_whole_file(self) -> bool:
-        """Then the first volume is the skeleton: all the bytes that belong to no other volume."""
+        """Then the first volume is all the bytes that belong to no other volume."""
         return self.kind in FORMATS
 
     @property
@@ -66,10 +66,16 @@ class Header:
         """Whether it promises that a mean moves by at most 0.1% of the mean magnitude."""
         return self.version >= 3
 
-    @property
+    @cached_property
     def arrays(self) -> tuple[Volume, ...]:
-        """All volumes but a skeleton."""
-        return self.volumes[self.origin.is_whole_file :]
+        """All volumes but those of a skeleton."""
+        volumes = self.volumes[self.origin.is_whole_file :]
+        return tuple(volume for volume in volumes if not volume.is_in_skeleton)
+
+    @property
+    def skeleton(self) -> tuple[Volume, ...]:
+        """Of a whole file: its bytes that belong to no array, and then any numbers among those."""
+        return (self.volumes[0], *(volume for volume in self.volumes if volume.is_in_skeleton))
 
     @property
     def main(self) -> Volume | None:
@@ -210,6 +216,17 @@ def _check_places(header: Header) -> None:
     size, skeleton = sum(header.origin.sizes), header.volumes[0]
     if not all(v.place is None or v.place.fits(v.layout.nbytes, size) for v in header.volumes):
         raise ValueError("an array lies outside its file")
+    for part in header.skeleton[1:]:
+        place, shape, tile = part.place, part.layout.shape, part.plan.tile_shape
+        if not (
+            place
+            and place.ascends
+            and not place.period
+            and part.layout.nbytes
+            and shape
+            and shape[1:] == tile[1:]
+        ):
+            raise ValueError("a part of the skeleton is out of order")
     if not header.origin.is_whole_file:
         return
     is_bytes = (len(skeleton.layout.shape), skeleton.layout.dtype.name) == (1, "uint8")

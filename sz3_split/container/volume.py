@@ -81,6 +81,11 @@ class Volume:
         return self.layout.name
 
     @property
+    def is_in_skeleton(self) -> bool:
+        """Whether it holds some of a skeleton's bytes, as the numbers that they are."""
+        return bool(self.layout.dataset.get("in_skeleton"))
+
+    @property
     def asked(self) -> tuple[str, float]:
         return self.goal or ("abs", self.settings.bound)
 
@@ -139,6 +144,8 @@ def parse_volume(body: bytes, first_tile: int) -> tuple[Volume, dict[int, bytes]
     if (codec := CODECS.get((compressor_code, stream_version))) is None:
         raise NewerFormatError(f"version {stream_version} of compressor {compressor_code}")
     dtype = dtype_named(TYPES_BY_CODE[type_code])
+    if codec.name == "zstd" and (dtype.name, axes, bound) != ("uint8", 1, 0):
+        raise ValueError("Zstandard is only for exact bytes")
     if flags >> len(_Flag):
         raise NewerFormatError(f"the flags {flags:#x}")
     lengths = struct.unpack_from(f"<{2 * axes}Q", body, _FIXED.size)

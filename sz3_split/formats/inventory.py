@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from sz3_split.arrays import Shape
 from sz3_split.errors import UsageError, some_of
 from sz3_split.formats.meaning import text_of
 from sz3_split.formats.raw import RawSource
@@ -32,6 +33,8 @@ class Cutout(NamedTuple):
     holes: Holes
     parts: tuple[Source, ...] = ()
     """If only some of its values may be lossy: those, and then the others, such as alpha."""
+    plain_chunk: Shape | None = None
+    """If each of the runs is an uncompressed chunk, the shape of those."""
 
     @classmethod
     def of_plain(cls, source: RawSource) -> "Cutout":

@@ -250,7 +250,7 @@ class _Images(Format):
     ) -> Source:
         variable = self._inventory(file, None).choose(dataset or stored.get("path"), file.name)
         try:
-            source, _, parts = variable.cutout
+            source, parts = variable.cutout.source, variable.cutout.parts
         except UnsuitableError as error:
             raise UsageError(f"cannot read {variable.names[0]} in {file.name}: {error}") from None
         if parts:

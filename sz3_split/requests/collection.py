@@ -31,6 +31,8 @@ class PlannedVolume:
     """Its bound is meant for the unpacked values. Otherwise it may be meant for the stored ones."""
     is_by_name: bool
     """The user asked for this array, and not with a wildcard. See `Choice.is_by_name`."""
+    is_asked_for: bool
+    """Its request is the user's, and not just that for what no rule takes."""
 
     @classmethod
     def of(
@@ -41,10 +43,11 @@ class PlannedVolume:
         *,
         is_physical: bool = False,
         is_by_name: bool = True,
+        is_asked_for: bool = True,
     ) -> "PlannedVolume":
         coding = request.coding_for(source.meaning, is_physical=is_physical)
         plan = request.tiling.plan(source.layout, coding.work_width, report)
-        return cls(source, request, coding, plan, is_physical, is_by_name)
+        return cls(source, request, coding, plan, is_physical, is_by_name, is_asked_for)
 
     @property
     def heeds_packing(self) -> bool:

@@ -18,7 +18,7 @@ from sz3_split.requests.request import Request, missing_bound
 
 _KEYWORDS = {option.name for option in OF_RULES}
 _NO_NUMBER = {"error_bound": None, "error_mode": "abs", "ratio": None, "size": None}
-_NO_BOUND = _NO_NUMBER | {"logscale": False, "effort": "default"}
+_NO_BOUND = _NO_NUMBER | {"logscale": False}
 
 
 class Rule(NamedTuple):
@@ -106,7 +106,9 @@ class Rules:
 
     @property
     def exact(self) -> Request:
-        return Request(compressor="lossless", device=self.device)
+        """For what no rule takes. Its effort is that of the call's bound, or of the first rule."""
+        effort = (self.default or self.rules[0].request).effort
+        return Request(compressor="lossless", effort=effort, device=self.device)
 
     def choose(
         self, paths: Sequence[str], *, exact_unless_named: bool, is_main_array: bool

@@ -3,34 +3,32 @@
 import dataclasses
 import os
 from collections.abc import Iterator
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from sz3_split.arrays import DType
 from sz3_split.container.header import Origin
 from sz3_split.errors import StorageError, UsageError, some_of
 from sz3_split.formats.attributes import StoredDataset, plain
 from sz3_split.formats.inventory import NO_NUMBERS, Cutout, Inventory, UnsuitableError, Variable
-from sz3_split.formats.raw import RawSource
 from sz3_split.formats.source import Source
 from sz3_split.formats.table import OTHER, Format, format_of
 from sz3_split.options import SIZE, VARIABLES, spelled_rule
 from sz3_split.report import Report
+from sz3_split.requests import skeletons
 from sz3_split.requests.collection import HAS_OFFSET, Collection, PlannedVolume
 from sz3_split.requests.goals import Size
 from sz3_split.requests.request import Request
 from sz3_split.requests.rules import Choice, Rules
-from sz3_split.requests.tiling import Layers
 from sz3_split.requests.wildcards import choice_for, exact_notes, idle_rule_warnings, left_exact
-from sz3_split.settings import Layout
 from sz3_split.storage.files import InputFile
 from sz3_split.storage.joined import JoinedFile
-from sz3_split.storage.places import Place, place_around
+from sz3_split.storage.places import place_around
 
-# From this size on, an exact variable that lies uncompressed gains from being coded in its type.
+if TYPE_CHECKING:
+    from sz3_split.formats.hdf5.filtered import Original
+
+# From this size on, an exact variable gains from being coded in its type.
 _SMALLEST_EXACT_ARRAY = 16 << 10
-# A small tile is soon decoded for a reader that wants a few bytes, and little is lost with it.
-_SKELETON = Request(compressor="lossless", tiling=Layers(1 << 20), device="cpu")
 
 
 class NoValuesInFileError(UsageError):
@@ -44,14 +42,17 @@ def of_whole_file(
     *,
     is_one_of_many: bool = False,
     finds_main: bool = False,
+    original: "Original | None" = None,
 ) -> Collection:
     """Among many files, a pattern need not match in each.
 
     With `finds_main`, a file's only data variable is an array that needs no `--dataset`.
+    For `repack`, its `original` gives the inventory.
     """
-    format, arrays, holes = format_of(file), _Arrays(file.name, rules), []
+    format, arrays, holes = format_of(file), _Arrays(file, rules), []
     report = arrays.report
-    with format.opened_inventory(file, expected) as inventory:
+    opened = original.opened_inventory() if original else format.opened_inventory(file, expected)
+    with opened as inventory:
         variables = inventory.variables
         if format.is_image and not variables:
             raise UsageError(f"{file.name} is a {format.name} file, but no image in it can be read")
@@ -61,14 +62,17 @@ def of_whole_file(
         numeric = [variable for variable in variables if variable.why_exact != NO_NUMBERS]
         if finds_main and len(variables) == 1 and not (numeric or variables[0].is_image):
             raise NoValuesInFileError(f"{file.name} holds no numbers")
+        choices = []
         for variable in variables:
-            is_main = variable is main
-            is_all_there_is = variable.is_main_array or (is_main and len(numeric) == 1)
+            is_all_there_is = variable.is_main_array or (variable is main and len(numeric) == 1)
             # A tree's bound is a wildcard, since it may hold images of labels beside the others.
             is_main_array = is_all_there_is and not is_one_of_many
-            choice = choice_for(variable, rules, is_main_array=is_main_array)
-            report.left_exact += left_exact(variable, choice, rules)
-            if cutout := arrays.add(variable, choice, is_main=is_main):
+            choices.append(choice_for(variable, rules, is_main_array=is_main_array))
+            report.left_exact += left_exact(variable, choices[-1], rules)
+        is_lossy = any(choice and choice.request.is_lossy for choice in choices)
+        for variable, choice in zip(variables, choices, strict=True):
+            is_main = variable is main
+            if cutout := arrays.add(variable, choice, is_main=is_main, is_file_lossy=is_lossy):
                 holes.append(cutout.holes)
             elif is_main and inventory.linked_files:
                 raise NoValuesInFileError(f"{variable.names[0]} lies outside {file.name}")
@@ -94,7 +98,7 @@ def of_whole_file(
     if not is_one_of_many:
         report.warn(*idle_rule_warnings(rules, variables))
         report.note(*exact_notes(report.left_exact))
-    volumes = [PlannedVolume.of(skeleton_source(file, *rest), _SKELETON, report), *arrays.volumes]
+    volumes = [skeletons.other_bytes(file, *rest), *arrays.volumes]
     linked = [os.path.join(folder, name) for name in inventory.linked_files]
     return Collection(file.name, volumes, report, origin_of(file, format, inventory), linked)
 
@@ -109,17 +113,19 @@ def _is_within(folder: str, name: str) -> bool:
 class _Arrays:
     """Those of one file, as they are chosen."""
 
-    def __init__(self, name: str, rules: Rules) -> None:
-        self._name, self._rules = name, rules
+    def __init__(self, file: InputFile, rules: Rules) -> None:
+        self._file, self._name, self._rules = file, file.name, rules
         self.volumes: list[PlannedVolume] = []
         self.report = Report()
 
-    def add(self, variable: Variable, choice: Choice | None, *, is_main: bool) -> Cutout | None:
-        """None if it stays in the skeleton. The main one is what a reader gets if it names none."""
+    def add(
+        self, variable: Variable, choice: Choice | None, *, is_main: bool, is_file_lossy: bool
+    ) -> Cutout | None:
+        """None if its bytes stay with the others. A reader that names none gets the main one."""
         cutout = None
         if choice and choice.request.is_lossy:
             cutout = self._add_lossy(variable, choice, is_main)
-        cutout = cutout or self._add_exact(variable, choice, is_main)
+        cutout = cutout or self._add_exact(variable, choice, is_main, is_file_lossy)
         if cutout and is_main:
             cutout.source.layout = cutout.source.layout.described({"main": True})
         return cutout
@@ -148,32 +154,40 @@ class _Arrays:
                 lossy, request, report, is_physical=is_physical, is_by_name=choice.is_by_name
             )
         )
-        self.volumes += [PlannedVolume.of(source, self._rules.exact, report) for source in exact]
+        self.volumes += [
+            PlannedVolume.of(source, self._rules.exact, report, is_asked_for=False)
+            for source in exact
+        ]
         return cutout
 
-    def _add_exact(self, variable: Variable, choice: Choice | None, is_main: bool) -> Cutout | None:
-        rules, is_asked_for = (
-            self._rules,
-            variable.is_image or is_main or (choice and choice.is_by_name),
+    def _add_exact(
+        self, variable: Variable, choice: Choice | None, is_main: bool, is_file_lossy: bool
+    ) -> Cutout | None:
+        rules, is_asked_for = self._rules, bool(choice and not choice.request.is_lossy)
+        request = choice.request.made_exact() if choice and is_asked_for else rules.exact
+        is_wanted = variable.is_image or is_main or (choice and choice.is_by_name)
+        # What the file has compressed in its own way may return as other bytes. So that is coded
+        # anew only if the file changes anyway, or if the user asks by a rule or a codec.
+        names_codec = rules.names_compressor and request.compressor != "lossless"
+        may_recode = (
+            variable.is_plain or is_file_lossy or names_codec or (choice and choice.pattern)
         )
-        request = (
-            choice.request.made_exact() if choice and not choice.request.is_lossy else rules.exact
-        )
-        # A codec that the user names also takes what the file has compressed in its own way.
-        recodes = rules.names_compressor and request.compressor != "lossless"
-        gains = variable.is_plain and variable.nbytes >= _SMALLEST_EXACT_ARRAY
-        if not (is_asked_for or recodes or gains):
+        if not (is_wanted or (may_recode and variable.nbytes >= _SMALLEST_EXACT_ARRAY)):
             return None
         try:
             cutout = variable.cutout
         except UnsuitableError:
             return None
-        if not is_asked_for and cutout.source.layout.nbytes < _SMALLEST_EXACT_ARRAY:
-            return None
         # Chunks and strips are made anew by a library, which need not give the same bytes.
         if rules.keeps_bytes and not cutout.source.place:
+            volume = skeletons.plain_chunks(self._file, cutout, request)
+        else:
+            volume = PlannedVolume.of(
+                cutout.source, request, self.report, is_asked_for=is_asked_for
+            )
+        if not volume:
             return None
-        self.volumes.append(PlannedVolume.of(cutout.source, request, self.report))
+        self.volumes.append(volume)
         return cutout
 
 
@@ -199,11 +213,6 @@ def packing_notes(source: Source) -> Iterator[str]:
             "absolute bound holds both in stored and in physical units, and is tighter in the "
             f"{'physical' if abs(scale) >= 1 else 'stored'} ones"
         )
-
-
-def skeleton_source(file: InputFile, place: Place, nbytes: int) -> Source:
-    layout = Layout((nbytes,), np.dtype(np.uint8), dataset={"path": "the skeleton"})
-    return RawSource(file, layout, place)
 
 
 def origin_of(file: InputFile, format: Format, inventory: Inventory) -> Origin:

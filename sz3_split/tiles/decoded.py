@@ -2,18 +2,21 @@
 
 import functools
 import io
+import math
 from collections.abc import Collection
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from sz3_split.arrays import Array, Bytes, join
+from sz3_split.arrays import Array, Bytes, as_bytes, join
 from sz3_split.container.reader import TileStore
 from sz3_split.container.salvage import DamagedContainer
 from sz3_split.container.volume import Volume
 from sz3_split.formats.source import Source
 from sz3_split.plan import Box
 from sz3_split.tiles.reader import TileReader
+
+_CACHED_TILES = 16
 
 
 class DecodedSource(Source):
@@ -46,37 +49,55 @@ class DecodedSource(Source):
         return reader.load(location) if values is None else values
 
 
+class _Part:
+    """A volume of a skeleton. Its tiles are whole layers, and so follow each other in the file."""
+
+    def __init__(self, container: TileStore, volume: Volume, lost: Collection[int]) -> None:
+        assert volume.place
+        layout = volume.layout
+        self.place, self.nbytes = volume.place, layout.nbytes
+        self.tile_bytes = math.prod(volume.plan.tile_shape) * layout.dtype.itemsize
+        self._source, self._first = DecodedSource(container, volume, lost), volume.plan.first
+
+    def load(self, number: int) -> Bytes:
+        values = self._source.load(self._first + number)
+        return as_bytes(values.byteswap() if self._source.layout.big_endian else values)
+
+
 class Skeleton:
     """The original file, with zeros where its arrays were. It decodes only what is read."""
 
     def __init__(self, container: TileStore, lost: Collection[int] = ()) -> None:
-        volume = container.header.volumes[0]
-        assert volume.place
         self.name, self.size = container.file.name, sum(container.header.origin.sizes)
-        self._source, self._step = DecodedSource(container, volume, lost), volume.plan.depth
-        self._place = volume.place
-        self._load = functools.lru_cache(maxsize=16)(self._source.load)
+        self._parts = [_Part(container, volume, lost) for volume in container.header.skeleton]
+        # The first part may repeat its runs, and the others never do.
+        numbers = [part.place.runs for part in self._parts[1:]]
+        self._starts = np.array([0, *(runs.offsets[0] for runs in numbers)])
+        self._ends = np.array([self.size, *(np.add(*runs)[-1] for runs in numbers)])
+        self._load = functools.lru_cache(_CACHED_TILES)(_Part.load)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_load": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__ = state | {"_load": functools.lru_cache(maxsize=16)(state["_source"].load)}
+        self.__dict__ = state | {"_load": functools.lru_cache(_CACHED_TILES)(_Part.load)}
 
     def read(self, offset: int, length: int) -> Bytes:
         """Stops at the end of the file."""
         out = np.zeros(max(min(length, self.size - offset), 0), np.uint8)
-        nbytes = self._source.layout.nbytes
-        for start, runs in self._place.within(offset, offset + out.size, nbytes):
-            # Runs and the gaps before them take turns.
-            edges = np.stack([runs.offsets, np.add(*runs)], axis=1).reshape(-1) - offset
-            is_own = np.repeat(np.arange(edges.size) % 2 == 1, np.diff(edges, prepend=0))
-            out[: is_own.size][is_own] = self._own_bytes(start, start + runs.nbytes)
+        for number in np.flatnonzero((self._starts < offset + out.size) & (offset < self._ends)):
+            part = self._parts[number]
+            for start, runs in part.place.within(offset, offset + out.size, part.nbytes):
+                # Runs and the gaps before them take turns.
+                edges = np.stack([runs.offsets, np.add(*runs)], axis=1).reshape(-1) - offset
+                is_own = np.repeat(np.arange(edges.size) % 2 == 1, np.diff(edges, prepend=0))
+                out[: is_own.size][is_own] = self._own_bytes(part, start, start + runs.nbytes)
         return out
 
-    def _own_bytes(self, start: int, end: int) -> Bytes:
-        tiles, step = range(start // self._step, -(-end // self._step)), self._step
-        return join([self._load(n)[max(start - n * step, 0) : end - n * step] for n in tiles])
+    def _own_bytes(self, part: _Part, start: int, end: int) -> Bytes:
+        step = part.tile_bytes
+        tiles = range(start // step, -(-end // step))
+        return join([self._load(part, n)[max(start - n * step, 0) : end - n * step] for n in tiles])
 
     def open(self) -> BinaryIO:
         return _Stream(self)  # type: ignore[return-value]

@@ -13,6 +13,7 @@ from hypothesis.extra import numpy as arrays
 from pysz import sz, szConfig
 
 import sz3_split
+from sz3_split import rans
 from sz3_split.core.binding.parts import exp
 
 from reference import container as reference_container
@@ -75,14 +76,14 @@ def test_every_type_is_really_compressed(compressor, dtype, logscale):
     size = round_trip(
         values, error_bound=0.1 if logscale else 4, compressor=compressor, logscale=logscale
     )
-    assert size < 0.75 * round_trip(values, compressor="lossless")
+    assert size < 0.75 * rans.encode([values])[0].size
 
 
 @pytest.mark.parametrize("compressor", ["sz3", "spline"])
 def test_integers_under_bound_1_are_still_predicted(compressor):
     ramp = np.add.outer(np.arange(300) ** 2, np.arange(300) * 37).astype("i4")
     predicted = round_trip(ramp, error_bound=0.5, compressor=compressor)
-    assert predicted < round_trip(ramp, compressor="lossless") / 4
+    assert predicted < rans.encode([ramp])[0].size / 4
 
 
 @pytest.mark.parametrize("offset", [0, -50, 1e6, 1e10, -3e12])

@@ -14,8 +14,18 @@ from sz3_split.requests.request import Request
 from sz3_split.storage.files import InputFile
 from sz3_split.tiles.judge import measure
 
+from reference import container as reference_container
 from reference import frame as reference
-from support import LOSSY, assert_mean, assert_promises, harness, needs_data, round_trip, same_bits
+from support import (
+    LOSSY,
+    assert_mean,
+    assert_promises,
+    harness,
+    needs_data,
+    read,
+    round_trip,
+    same_bits,
+)
 from support.core import on_every_instruction_set
 from support.special_values import CHANCE, DRIZZLE, NEAR_A_FILL, SKEWED
 
@@ -49,11 +59,25 @@ def test_in_a_frame_on_every_processor(name):
 )
 def test_a_shift_keeps_the_ratio_and_decodes_as_specified(values, coding):
     frame = encode(values, **coding)
-    found, (flags,) = reference.decode(frame)
+    assert same_bits(reference.decode(frame)[0], decode(frame))
+    assert_mean(values, decode(frame))
+    assert len(frame) < values.size / 1.9
+    # On such noise spline may move a grid instead, which SZ3 cannot.
+    sz3_split.compress(values, "out", compressor="sz3", **coding)
+    found, (flags,) = reference_container.decode(read("out"))
     assert flags & 1024
+    assert same_bits(found, sz3_split.decompress("out"))
+    assert_mean(values, found)
+
+
+def test_an_interpolated_field_keeps_its_mean_by_a_shift():
+    z, y, x = np.indices((16, 60, 70)) / 9
+    values = np.exp(9 * np.sin(x + z / 2) * np.cos(y)).astype("f4")
+    frame = encode(values, error_bound=100)
+    found, (flags,) = reference.decode(frame)
+    assert flags & (1024 | 8192) == 1024
     assert same_bits(found, decode(frame))
     assert_mean(values, found)
-    assert len(frame) < values.size / 1.9
 
 
 @pytest.mark.parametrize("compressor", LOSSY)

@@ -1,6 +1,7 @@
 """The functions of sz3_split.h for a GPU give the CPU's bytes, on a card and emulated."""
 
 import importlib.util
+import shlex
 import shutil
 from ctypes import c_int64
 from pathlib import Path
@@ -190,6 +191,15 @@ def test_the_manuals_example_gives_the_bytes_that_python_gives():
     programs.output_of("sh", "-ec", command, CUDA_HOME=toolkit)
     z, y, x = np.indices((32, 48, 64), np.float32)
     assert read("field.frame") == sz3_split.encode((x * y + z * z) / 64, error_bound=0.01)
+
+
+@needs_gpu
+def test_frames_and_a_rans_batch_from_fortran():
+    toolkit = Path(shutil.which("nvcc")).resolve().parents[1]
+    sources = programs.config("--fortran-source"), Path(__file__).parent / "c" / "on_card.f90"
+    libraries = *shlex.split(programs.config("--libs")), f"-L{toolkit}/lib64", "-lcudart"
+    programs.output_of("gfortran", "-std=f2018", "-Wall", *sources, *libraries, "-o", "on_card")
+    assert programs.output_of("./on_card") == "all agree\n"
 
 
 @pytest.mark.toolchain

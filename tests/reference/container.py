@@ -10,6 +10,7 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 import zfpy
+import zstandard
 from xxhash import xxh3_64_intdigest as xxh3
 
 from reference import exact, spline, spline_1, spline_differences, spline_raster
@@ -202,6 +203,8 @@ def tile(payload, compressor, shape, dtype):
         values.imag, _ = tile(file.read(), compressor, shape, values.real.dtype)
         return values, flags
     flags = number(file)
+    if compressor == (4, 1):
+        return np.frombuffer(zstandard.decompress(file.read()), dtype), flags
     kind = flags & 7
     if kind == 1:
         least, greatest = np.frombuffer(file.read(2 * dtype.itemsize), dtype).tolist()

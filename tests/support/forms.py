@@ -1,4 +1,4 @@
-"""Arrays that take spline's raster form, its patterns and exact coding through each of their ways."""
+"""Arrays that take the raster form, patterns and exact coding through each of their ways."""
 
 import numpy as np
 

@@ -30,7 +30,7 @@ Settings settings_of(const SettingsRef& given) {
 
 Coder coder_for(Caller& caller, const SettingsRef& given) {
   const Settings settings = settings_of(given);
-  if (settings.compressor == Compressor::kSz3 || settings.compressor == Compressor::kZfp)
+  if (settings.compressor != Compressor::kSpline && settings.compressor != Compressor::kLossless)
     return {settings, cpu(), caller.device(), &caller};
   return {settings, caller.device(), caller.device(), nullptr};
 }

@@ -17,10 +17,10 @@ _DONE = 1
 
 
 class ForeignCodec(Protocol):
-    """SZ3 or ZFP. It sees dense and finite float32, float64, int32 or int64."""
+    """SZ3 and ZFP see dense and finite float32, float64, int32 or int64, and Zstandard bytes."""
 
     def encode(self, values: Array, bound: float) -> Bytes:
-        """`bound` is whole for integers. At 0, floats keep their bits."""
+        """`bound` is whole for integers."""
 
     def decode(self, stream: Bytes, shape: Shape, dtype: DType) -> Array: ...
 

@@ -10,8 +10,8 @@
 #include "tile/pieces.hpp"
 #include "tile/settings.hpp"
 
-// SZ3 or ZFP, which the caller runs on the host. It sees dense float32, float64, int32 or int64.
-// What it returns is ours until its next call.
+// A codec that the caller runs on the host. SZ3 and ZFP see dense float32, float64, int32 or int64,
+// and Zstandard a line of bytes. What it returns is ours until its next call.
 class ForeignCodec {
  public:
   virtual Bytes encode(const Tile& field, Type type, double bound) = 0;

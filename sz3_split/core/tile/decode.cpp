@@ -55,6 +55,7 @@ class BatchDecoder {
 
   void decode() {
     for (const Payload& payload : payloads_) check(payload);
+    if (coder_.settings.compressor == Compressor::kZstandard) return run_zstandard();
     if (const auto packed = having(Payload::kEntropy); !packed.empty())
       unpack_bodies(coder_, packed, scratch_);
     HoleDecoder holes(device_, type_, payloads_, tiles_);
@@ -95,6 +96,13 @@ class BatchDecoder {
     const u64 forms = Payload::kDifferences | Payload::kRaster | Payload::kPattern;
     require_sound(is_spline || payload.has(Payload::kNumbered) || !(payload.flags & forms),
                   "its payload has a form that its codec lacks");
+  }
+
+  void run_zstandard() {
+    for (const Payload& payload : payloads_) {
+      require_sound(payload.flags == u32(Kind::kLossless), "its payload is not one of bytes");
+      decode_bytes(coder_, payload.body, tile_of(&payload));
+    }
   }
 
   void spread_constants() {

@@ -17,7 +17,10 @@ struct Draft : Recipe {
   std::optional<double> pilot_share;
   double end_gap;    // The least distance between the few least values, or the few greatest.
   OwnGrid own_grid;  // As the codec has found.
-  double spacing;    // After exact coding: the least distance between values, or 0 if unknown.
+  // Exact coding is not tried on values whose usual distance is less than this.
+  double wanted_spacing;
+  bool is_hopeless;
+  double spacing;  // After exact coding: the least distance between values, or 0 if unknown.
 
   // How many are no holes.
   i64 values() const { return tile.view.size() - found.holes; }

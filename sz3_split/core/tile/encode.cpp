@@ -11,6 +11,9 @@ namespace {
 // Fewer values do not repay what a numbering and spline's header take.
 constexpr i64 kFewestToNumber = 64;
 
+// A payload that takes so much of its values' size may not have shrunk them at all.
+constexpr double kShareOfNoise = 0.88;
+
 // Of tiles that are not complex.
 class BatchEncoder {
  public:
@@ -30,7 +33,11 @@ class BatchEncoder {
   }
 
   List<CodedTile> encode() {
-    if (settings_.is_lossy()) {
+    const bool is_for_bytes = settings_.compressor == Compressor::kZstandard;
+    if (is_for_bytes) {
+      for (Draft& draft : drafts_)
+        draft.payload.body = encode_bytes(coder_, draft.tile, workspace_);
+    } else if (settings_.is_lossy()) {
       encode_lossy();
       try_exact();
     } else {
@@ -39,7 +46,7 @@ class BatchEncoder {
     if (settings_.entropy) try_entropy_stage();
     return each(drafts_, [&](const Draft& draft) {
       CodedTile coded{pieces_of(draft.payload, width_of(type_)), {}};
-      if (settings_.compressor != Compressor::kLossless && draft.values() > 0)
+      if (settings_.compressor != Compressor::kLossless && !is_for_bytes && draft.values() > 0)
         coded.range = {to_double(type_, draft.found.low), to_double(type_, draft.found.high)};
       return coded;
     });
@@ -245,7 +252,8 @@ class BatchEncoder {
   void try_planes() {
     const bool is_fast = settings_.effort == Effort::kFast;
     const auto drafts = those(drafts_, [&](const Draft& one) {
-      if (one.has_given_up() || takes_over(one, is_fast ? 0.97 : 0.88)) return true;
+      if (one.is_hopeless) return false;
+      if (one.has_given_up() || takes_over(one, is_fast ? 0.97 : kShareOfNoise)) return true;
       return !is_fast && one.payload.has(Payload::kNumbered) &&
              (width_of(type_) == 1 || one.tile.view.size() <= 1 << 12);
     });
@@ -284,9 +292,14 @@ class BatchEncoder {
     if (drafts.empty()) return;
     BatchEncoder exact(coder_, exact_settings(settings_),
                        each(drafts, [](Draft* one) { return one->tile; }), workspace_);
+    for (size_t i = 0; i < drafts.size(); ++i) {
+      const bool must = drafts[i]->has_given_up() || takes_over(*drafts[i], kShareOfNoise);
+      exact.drafts_[i].wanted_spacing = must || settings_.logscale ? 0 : settings_.bound / 4;
+    }
     exact.encode_exact();
     for (size_t i = 0; i < drafts.size(); ++i) {
       Draft& draft = *drafts[i];
+      if (exact.drafts_[i].is_hopeless) continue;
       Payload loser = exact.drafts_[i].payload;
       const bool is_coarser =
           may_lie_on_coarser_grid(draft) && exact.drafts_[i].spacing >= coarse_spacing();

@@ -43,7 +43,12 @@ class NumberedEncoder {
         scratch_(device.memory()) {}
 
   void encode(const List<Draft*>& drafts) {
-    tiles_ = choose_numberings(device_, settings_, drafts, scratch_);
+    for (const NumberedTile& tile : choose_numberings(device_, settings_, drafts, scratch_)) {
+      const double wanted = tile.draft->wanted_spacing;
+      tile.draft->is_hopeless = wanted > 0 && tile.usual_log_spacing < rough_log2(wanted);
+      if (!tile.draft->is_hopeless) tiles_.push_back(tile);
+    }
+    if (tiles_.empty()) return;
     for (auto open = those(tiles_, [](auto&) { return true; }); !open.empty();) open = split(open);
     store_corrections();
     store_grids();
@@ -247,6 +252,22 @@ void decode_numbered(Device& device, Type type, const List<NumberedToDecode>& ti
   if (!tables.empty()) decode_tiles(coder_of_tables(device, type), table_payloads, tables);
   decode_forms(device, forms);
   device.join_exact(width, tasks);
+}
+
+Bytes encode_bytes(const Coder& coder, const Tile& tile, Workspace& workspace) {
+  Workspace scratch;
+  const DenseTiles dense(SZ3_SPLIT_UINT8, {tile.view}, scratch);
+  coder.device.copy(1, dense.copies);
+  const Bytes stream =
+      coder.foreign->encode({tile.view.dense_at(dense.tasks[0].values, 1), 1}, SZ3_SPLIT_UINT8, 0);
+  u8* const kept = workspace.take(stream.size);
+  coder.device.copy_bytes({{kept, stream}});
+  return {kept, stream.size};
+}
+
+void decode_bytes(const Coder& coder, Bytes stream, const Tile& tile) {
+  const u8* const bytes = coder.foreign->decode(stream, tile, SZ3_SPLIT_UINT8);
+  coder.device.copy(1, {{tile.view, tile.view.dense_at(bytes, 1)}});
 }
 
 List<Bytes> encode_planes(Device& device, Type type, const List<View>& tiles,

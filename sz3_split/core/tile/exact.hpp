@@ -25,6 +25,10 @@ bool is_possible(Type type, const exact::Numbering& numbering);
 
 void decode_numbered(Device& device, Type type, const List<NumberedToDecode>& tiles);
 
+// For the compressor of bytes, whose coder has a foreign codec.
+Bytes encode_bytes(const Coder& coder, const Tile& tile, Workspace& workspace);
+void decode_bytes(const Coder& coder, Bytes stream, const Tile& tile);
+
 // The plain way, for what numbering does not shrink: a rANS stream of the values' byte planes.
 List<Bytes> encode_planes(Device& device, Type type, const List<View>& tiles, Workspace& workspace);
 void decode_planes(Device& device, Type type, const List<View>& tiles, const List<Bytes>& streams);

@@ -60,7 +60,7 @@ class Chooser {
     const auto numbering = [&](bool trusts_sample) {
       return plain_numbering(sample, low_of(draft), draft.found.high, trusts_sample, !is_fast_);
     };
-    NumberedTile tile{&draft, {}, 0, {}, {}};
+    NumberedTile tile{&draft, {}, 0, 0, {}, {}};
     Task& task = tile.task;
     task.tile = draft.tile.view;
     task.encoding = encoding_of(type_);
@@ -70,6 +70,9 @@ class Chooser {
     const bool is_safe = task.numbering.divisor <= 1 && task.numbering.zeros == 0;
     tile.safe = is_safe ? task.numbering : numbering(false);
     tile.spacing = task.numbering.divisor;
+    for (const Sample::Point& point : sample.points)
+      tile.usual_log_spacing +=
+          log_spacing(type_, task.numbering, point.own) / sample.points.size();
     return tile;
   }
 
@@ -119,6 +122,7 @@ class Chooser {
       device_.upload(copy, grids.data(), size);
       task.numbering = {Way::kGrids, *span, 0, 0, 0, 0, 0, {copy, size}, {}};
       task.grids = reinterpret_cast<PlaneGrid*>(copy);
+      tile->usual_log_spacing = present_log_spacing(*tile, 0);
       tile->spacing = __builtin_inf();
       for (const PlaneGrid& grid : grids) tile->spacing = lesser(tile->spacing, spacing_of(grid));
     }
@@ -177,6 +181,7 @@ class Chooser {
     if (gain - (gain + kBitsAnEntry) * entries / tile.draft->values() < kLeastGain) return;
     tile.task.numbering = {Way::kTable, u64(entries - 1), 0, 0, 0, 0, 0, {}, {}};
     tile.spacing = least_gap;
+    tile.usual_log_spacing = greater(tile.usual_log_spacing + gain, rough_log2(least_gap));
   }
 
   Device& device_;

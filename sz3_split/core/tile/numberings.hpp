@@ -8,6 +8,7 @@ struct NumberedTile {
   Draft* draft;
   exact::Task task;
   double spacing;  // The least distance between its values, as far as it is known, or else 0.
+  double usual_log_spacing;
   List<exact::PlaneGrid> grids;
   // The numbering that suits any values, should the chosen one miss too many.
   exact::Numbering safe;

@@ -7,7 +7,7 @@
 #include "tile/types.hpp"
 
 // As a container numbers them.
-enum class Compressor : u8 { kSz3, kZfp, kSpline, kLossless };
+enum class Compressor : u8 { kSz3, kZfp, kSpline, kLossless, kZstandard };
 
 // The version of its stream that this release writes.
 inline int newest_version(Compressor compressor) {

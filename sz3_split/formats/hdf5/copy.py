@@ -7,6 +7,7 @@ those, and crashes on some. Attributes and references follow once every object h
 import itertools
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
 import h5py
@@ -16,9 +17,19 @@ from h5py import h5a, h5d, h5g, h5l, h5o, h5p, h5r, h5s, h5t
 from sz3_split.errors import UsageError
 from sz3_split.formats.hdf5 import objects
 from sz3_split.formats.hdf5.chunks import written_corners
-from sz3_split.formats.hdf5.filtered import ATTRIBUTES, Dataspace, Filtered, create_file
+from sz3_split.formats.hdf5.filtered import (
+    Dataspace,
+    Earlier,
+    Filtered,
+    create_file,
+    earlier_extent,
+    has_our_filter,
+    our_attributes,
+)
+from sz3_split.formats.hdf5.inventory import opened_inventory
 from sz3_split.formats.hdf5.links import as_name, as_text, explained, load_filters, open_file
 from sz3_split.formats.hdf5.objects import Link, Node
+from sz3_split.formats.inventory import Inventory
 from sz3_split.plan import Box, default_depth, plan_blocks, plan_layers
 from sz3_split.settings import Layout
 from sz3_split.storage.files import InputFile
@@ -127,7 +138,7 @@ class _Copy:
         if comment := self._old.file.id.get_comment(path):
             self._new.set_comment(path, comment)
         for attribute in objects.attributes_of(old):
-            if not (filtered and as_text(attribute.name) in ATTRIBUTES):
+            if not (filtered and filtered.replaces(as_text(attribute.name))):
                 type, space = self._type_of(attribute), attribute.get_space()
                 self._copy_values(attribute, h5a.create(new, attribute.name, type, space), path)
         if filtered:
@@ -194,7 +205,7 @@ def _blocks_of(dataset: h5d.DatasetID, file_name: str) -> Iterator[Box]:
     return map(blocks.box, blocks.tiles)
 
 
-def _facts(contents: _Contents, path: bytes, is_filtered: bool) -> Iterator[Any]:
+def _facts(contents: _Contents, path: bytes, filtered: Filtered | None) -> Iterator[Any]:
     """All that a copy must have in common with an object, a piece at a time."""
     node = h5o.open(contents.file.id, path)
 
@@ -210,7 +221,7 @@ def _facts(contents: _Contents, path: bytes, is_filtered: bool) -> Iterator[Any]
         return _comparable(objects.replace_references(values, place_of))
 
     for attribute in objects.attributes_of(node):
-        if not (is_filtered and as_text(attribute.name) in ATTRIBUTES):
+        if not (filtered and filtered.replaces(as_text(attribute.name))):
             is_empty = attribute.shape is None or 0 in attribute.shape
             yield attribute.name, attribute.shape, is_empty or values_of(attribute)
     if not isinstance(node, h5d.DatasetID):
@@ -218,7 +229,7 @@ def _facts(contents: _Contents, path: bytes, is_filtered: bool) -> Iterator[Any]
     yield node.shape, node.get_type().copy()
     if objects.has_fill_with_references(node):
         yield _comparable(objects.replace_references(objects.fill_of(node), place_of))
-    if is_filtered or not _is_stored(node):
+    if filtered or not _is_stored(node):
         return
     if node.get_create_plist().get_layout() == h5d.CHUNKED and not objects.has_objects(node):
         corners = sorted(map(tuple, written_corners(node).tolist()))
@@ -245,16 +256,23 @@ class Hdf5Original:
     def __init__(self, file: InputFile) -> None:
         self._file = file
 
+    def opened_inventory(self) -> AbstractContextManager[Inventory]:
+        return opened_inventory(self._file, takes_appended=True)
+
     def stored_path(self, layout: Layout) -> str:
         return layout.stored_path
 
     def dataspaces(self, paths: list[str]) -> list[Dataspace]:
         with explained(self._file.name), open_file(self._file.path) as file:
-            datasets = (file[as_name(path)] for path in paths)
-            return [
-                Dataspace(one.shape, [a != b for a, b in zip(one.shape, one.maxshape, strict=True)])
-                for one in datasets
-            ]
+            return [self._dataspace(file[as_name(path)]) for path in paths]
+
+    def _dataspace(self, dataset: h5py.Dataset) -> Dataspace:
+        grows = [a != b for a, b in zip(dataset.shape, dataset.maxshape, strict=True)]
+        space = Dataspace(dataset.shape, grows, has_our_filter(dataset))
+        if not (extent := earlier_extent(dataset)):
+            return space
+        earlier = Earlier(self._file.path, dataset.chunks, extent, our_attributes(dataset))
+        return space._replace(earlier=earlier)
 
     def write(self, path: str, filtered: list[Filtered]) -> None:
         with open_file(self._file.path) as old:
@@ -273,7 +291,7 @@ class Hdf5Original:
                 return "the links"
             skipped = _by_first_path(old, filtered)
             for own in old.paths.values():
-                facts = (_facts(contents, own, own in skipped) for contents in (old, new))
+                facts = (_facts(contents, own, skipped.get(own)) for contents in (old, new))
                 if any(a != b for a, b in itertools.zip_longest(*facts, fillvalue=math.nan)):
                     return as_text(own)
         return None

@@ -2,7 +2,9 @@
 
 import math
 import os
+import struct
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 import h5py
@@ -10,8 +12,10 @@ import numpy as np
 
 from sz3_split.arrays import Bytes, Shape
 from sz3_split.core.binding import hdf5 as plugin
+from sz3_split.formats.hdf5.chunks import written_corners
 from sz3_split.formats.hdf5.links import as_name, as_text, load_filters, open_file
 from sz3_split.formats.hdf5.objects import write_values
+from sz3_split.formats.inventory import Inventory
 from sz3_split.plan import Plan, default_depth, plan_layers
 from sz3_split.settings import Layout
 
@@ -20,9 +24,12 @@ MODE, BOUND, KEEP_VALUES, FILL_VALUES = ASKED = tuple(
     f"sz3_split_{name}" for name in ("error_mode", "error_bound", "keep_values", "fill_values")
 )
 ABSOLUTE_BOUND, LOGARITHMIC_BOUND = "sz3_split_absolute_bound", "sz3_split_logarithmic_bound"
-ATTRIBUTES = (*ASKED, ABSOLUTE_BOUND, LOGARITHMIC_BOUND)
+# What lies beyond this has been appended since, and has not yet spent its bound.
+LOSSY_SHAPE = "sz3_split_lossy_shape"
+ATTRIBUTES = (*ASKED, ABSOLUTE_BOUND, LOGARITHMIC_BOUND, LOSSY_SHAPE)
 
 _ALL_FILTERS = 0
+_BOUND_IN_FRAME = struct.Struct("<9xd")
 # With fewer values, a chunk's overhead would be much of its size.
 _SMALLEST_CHUNK = 1024
 # The filter sees no attributes, and cannot tell new values from those that have spent their bound.
@@ -30,14 +37,49 @@ _SMALLEST_CHUNK = 1024
 _PARAMETERS = plugin.parameters(error_bound=0.0, write_once=True)
 
 
+class Earlier(NamedTuple):
+    """What `repack` has done to a dataset before. It never touches those chunks again."""
+
+    file: str
+    chunk_shape: Shape
+    extent: Shape
+    attributes: dict[str, Any]
+
+    def covers(self, corner: Shape) -> bool:
+        return all(at < end for at, end in zip(corner, self.extent, strict=True))
+
+
+def has_our_filter(dataset: h5py.Dataset) -> bool:
+    properties = dataset.id.get_create_plist()
+    return bool(properties.get_nfilters() == 1 and properties.get_filter(0)[0] == plugin.FILTER_ID)
+
+
+def earlier_extent(dataset: h5py.Dataset) -> Shape | None:
+    """The shape that `repack` has made lossy, if whole chunks have been appended since."""
+    extent = np.ravel(dataset.attrs.get(LOSSY_SHAPE, []))
+    if not (has_our_filter(dataset) and extent.size == dataset.ndim and extent.dtype.kind == "f"):
+        return None
+    corners = written_corners(dataset.id)
+    is_old = (corners < extent).all(axis=1)
+    # A program that joins files writes every chunk exactly, whatever its values have been through.
+    frames = (dataset.id.read_direct_chunk(corner)[1] for corner in map(tuple, corners[is_old]))
+    is_lossy = (
+        len(one) > _BOUND_IN_FRAME.size and _BOUND_IN_FRAME.unpack_from(one)[0] for one in frames
+    )
+    return tuple(extent.astype(int).tolist()) if not is_old.all() and any(is_lossy) else None
+
+
 class Dataspace(NamedTuple):
     shape: Shape
     grows: Sequence[bool]
     """Whether each axis can be extended."""
+    has_our_filter: bool = False
+    earlier: Earlier | None = None
 
     def chunks(self, work_width: int) -> Plan:
         """Tiles that are one deep where the array can grow, so that an append rewrites none."""
-        step = tuple(1 if grows else max(n, 1) for n, grows in zip(*self, strict=True))
+        pairs = zip(self.shape, self.grows, strict=True)
+        step = tuple(1 if grows else max(n, 1) for n, grows in pairs)
         shape = step if math.prod(step) >= _SMALLEST_CHUNK else self.shape
         return Plan(self.shape, plan_layers(shape, default_depth(shape), work_width).tile_shape)
 
@@ -46,6 +88,12 @@ class Filtered(NamedTuple):
     path: str
     chunk_shape: Shape
     attributes: Mapping[str, Any]
+    """They record the bound. Exact values have none."""
+    earlier: Earlier | None = None
+
+    def replaces(self, attribute: str) -> bool:
+        """Exact values keep any record of an earlier loss."""
+        return bool(self.attributes) and attribute in ATTRIBUTES
 
     def properties_from(self, old: h5py.h5p.PropDCID) -> h5py.h5p.PropDCID:
         """They keep its fill value, and the order of its attributes."""
@@ -65,10 +113,18 @@ class Filtered(NamedTuple):
 
     def insert(self, path: str, chunks: Iterable[tuple[Shape, Bytes]]) -> None:
         """Each comes with its corner."""
+        earlier = self.earlier
         with open_file(path, "r+") as file:
             dataset = file[as_name(self.path)].id
             for corner, frame in chunks:
-                dataset.write_direct_chunk(corner, frame.data)
+                if not (earlier and earlier.covers(corner)):
+                    dataset.write_direct_chunk(corner, frame.data)
+            if earlier:
+                with open_file(earlier.file) as original:
+                    old = original[as_name(self.path)].id
+                    for corner in filter(earlier.covers, sorted(map(tuple, written_corners(old)))):
+                        mask, data = old.read_direct_chunk(corner)
+                        dataset.write_direct_chunk(corner, data, mask)
 
     def stored_bytes(self, path: str) -> int:
         with open_file(path) as file:
@@ -79,6 +135,8 @@ class Original(Protocol):
     """A file that `repack` copies."""
 
     is_hdf5: bool
+
+    def opened_inventory(self) -> AbstractContextManager[Inventory]: ...
 
     def stored_path(self, layout: Layout) -> str:
         """Of a variable's dataset in the output."""
@@ -92,13 +150,19 @@ class Original(Protocol):
         """The first thing that differs in that file, beside the values of these."""
 
 
+def our_attributes(node: h5py.HLObject) -> dict[str, Any]:
+    """Each as a list."""
+    return {key: np.ravel(node.attrs[key]).tolist() for key in ATTRIBUTES if key in node.attrs}
+
+
 def recorded_bounds(path: str) -> dict[str, dict[str, Any]]:
-    """Our attributes as lists, by the path of each dataset that has any."""
+    """Our attributes, by the path of each dataset that has any, or has our filter."""
     found = {}
 
     def note(name: str | bytes, node: h5py.HLObject) -> None:
-        if own := [key for key in ATTRIBUTES if key in node.attrs]:
-            found[f"/{as_text(name)}"] = {key: np.ravel(node.attrs[key]).tolist() for key in own}
+        own = our_attributes(node)
+        if own or (isinstance(node, h5py.Dataset) and has_our_filter(node)):
+            found[f"/{as_text(name)}"] = own
 
     with open_file(path) as file:
         file.visititems(note)

@@ -1,6 +1,7 @@
 """Writes a NetCDF-3 file as NetCDF-4, since only that can have filters."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import h5py
@@ -12,13 +13,13 @@ from sz3_split.formats import netcdf3
 from sz3_split.formats.attributes import StoredDataset
 from sz3_split.formats.hdf5 import netcdf, objects
 from sz3_split.formats.hdf5.filtered import (
-    ATTRIBUTES,
     Dataspace,
     Filtered,
     create_file,
     set_attribute,
 )
 from sz3_split.formats.hdf5.links import as_name, open_file
+from sz3_split.formats.inventory import Inventory
 from sz3_split.plan import Box, default_depth, plan_layers
 from sz3_split.settings import Layout
 from sz3_split.storage.files import InputFile
@@ -51,6 +52,9 @@ class Netcdf3Original:
                     "rename it with ncrename, or use compress"
                 )
 
+    def opened_inventory(self) -> AbstractContextManager[Inventory]:
+        return nullcontext(netcdf3.take_inventory(self._file))
+
     def stored_path(self, layout: Layout) -> str:
         return self._path_of(layout.name[1:])
 
@@ -71,15 +75,15 @@ class Netcdf3Original:
                 file.attrs[netcdf.CLASSIC_MODEL] = np.int32(1)
 
     def difference(self, path: str, filtered: list[Filtered]) -> str | None:
-        skipped = {one.path for one in filtered}
+        by_path = {one.path: one for one in filtered}
         with open_file(path) as file:
             if not _has_attributes(file["/"].id, self._schema.attributes):
                 return "/"
             for own, (name, _) in self._variables.items():
-                dataset, is_filtered = file[as_name(own)].id, own in skipped
-                if not _has_attributes(dataset, self._attributes(own, is_filtered)) or any(
+                dataset, its_filter = file[as_name(own)].id, by_path.get(own)
+                if not _has_attributes(dataset, self._attributes(own, its_filter)) or any(
                     objects.read_values(dataset, box, as_objects=False).tobytes() != old.tobytes()
-                    for box, old in (() if is_filtered else self._blocks(own))
+                    for box, old in (() if its_filter else self._blocks(own))
                 ):
                     return f"/{name}"
         return None
@@ -93,9 +97,11 @@ class Netcdf3Original:
         shape = tuple(self._schema.dimensions[name] for name in dimensions)
         return Dataspace(shape, [name in self._schema.unlimited for name in dimensions])
 
-    def _attributes(self, path: str, is_filtered: bool) -> dict[str, Any]:
+    def _attributes(self, path: str, filtered: Filtered | None) -> dict[str, Any]:
         attributes = self._variables[path][1].attributes.items()
-        return {key: value for key, value in attributes if not (is_filtered and key in ATTRIBUTES)}
+        return {
+            key: value for key, value in attributes if not (filtered and filtered.replaces(key))
+        }
 
     def _blocks(self, path: str) -> Iterator[tuple[Box, Array]]:
         source = netcdf3.source_of(self._file, *self._variables[path])
@@ -112,7 +118,7 @@ class Netcdf3Original:
             properties = filtered.properties_from(properties)
         type = h5py.h5t.C_S1 if stored.is_chars else h5py.h5t.py_create(layout.dtype)
         dataset = _create(file, path, type, self._dataspace(declared.dimensions), properties)
-        for key, value in self._attributes(path, bool(filtered)).items():
+        for key, value in self._attributes(path, filtered).items():
             set_attribute(dataset, key, value)
         if filtered:
             filtered.record_bound(dataset)
@@ -147,7 +153,10 @@ def _ordered(kind: Any) -> Any:
 def _create(file: h5py.File, path: str, type: Any, space: Dataspace, properties: Any) -> Any:
     if any(space.grows) and properties.get_layout() != h5py.h5d.CHUNKED:
         properties.set_chunk(space.chunks(8).tile_shape)
-    most = tuple(h5py.h5s.UNLIMITED if grows else n for n, grows in zip(*space, strict=True))
+    most = tuple(
+        h5py.h5s.UNLIMITED if grows else n
+        for n, grows in zip(space.shape, space.grows, strict=True)
+    )
     name, made = path.encode(errors="surrogateescape"), h5py.h5s.create_simple(space.shape, most)
     return h5py.h5d.create(file.id, name, type, made, properties)
 

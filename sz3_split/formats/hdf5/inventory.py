@@ -12,6 +12,7 @@ from sz3_split.choices import TYPE_NAMES
 from sz3_split.formats import fields
 from sz3_split.formats.hdf5 import netcdf
 from sz3_split.formats.hdf5.chunks import check_repackable, runs_of_chunks
+from sz3_split.formats.hdf5.filtered import earlier_extent
 from sz3_split.formats.hdf5.input import Datasets
 from sz3_split.formats.hdf5.links import as_name, as_text, explained, open_file, virtual_parts
 from sz3_split.formats.hdf5.types import has_numpy_type, has_usual_type
@@ -22,7 +23,8 @@ from sz3_split.storage.places import Holes
 
 
 @contextmanager
-def opened_inventory(file: InputFile) -> Iterator[Inventory]:
+def opened_inventory(file: InputFile, *, takes_appended: bool = False) -> Iterator[Inventory]:
+    """With `takes_appended`, a variable that has grown since `repack` can be cut out again."""
     with (
         explained(file.name),
         open_file(file.path) as opened,
@@ -39,7 +41,7 @@ def opened_inventory(file: InputFile) -> Iterator[Inventory]:
                 linked += [name for name, _ in virtual_parts(node) if name != "."]
                 linked += [as_text(name) for name, *_ in node.external or ()]
                 names = [netcdf.variable_path(path), *aliases]
-                cut_out = functools.partial(_cut_out, datasets, path, aliases)
+                cut_out = functools.partial(_cut_out, datasets, path, aliases, takes_appended)
                 variables.append(_variable(node, names, cut_out))
                 declared.append(_declared(node, names, datasets.dimensions))
         reasons = fields.why_exact(declared, other_attributes)
@@ -120,7 +122,7 @@ def _declared(
     )
 
 
-def _cut_out(datasets: Datasets, path: str, aliases: list[str]) -> Cutout:
+def _cut_out(datasets: Datasets, path: str, aliases: list[str], takes_appended: bool) -> Cutout:
     dataset = datasets.opened[as_name(path)]
     if not holds_numbers(dataset):
         raise UnsuitableError("it holds no numbers")
@@ -130,7 +132,7 @@ def _cut_out(datasets: Datasets, path: str, aliases: list[str]) -> Cutout:
         raise UnsuitableError("its numbers have an unusual layout of bits")
     if not dataset.id.get_storage_size():
         raise UnsuitableError("no value of it was ever written")
-    if dataset.chunks:
+    if dataset.chunks and not (takes_appended and earlier_extent(dataset)):
         check_repackable(dataset)
     source = datasets.source(path)
     if aliases:
@@ -139,4 +141,6 @@ def _cut_out(datasets: Datasets, path: str, aliases: list[str]) -> Cutout:
         return Cutout.of_plain(source)
     if not dataset.chunks:
         raise UnsuitableError("its values lie among its metadata (compact storage)")
-    return Cutout(source, Holes(runs_of_chunks(dataset)))
+    is_filtered = dataset.id.get_create_plist().get_nfilters()
+    holes = Holes(runs_of_chunks(dataset))
+    return Cutout(source, holes, plain_chunk=None if is_filtered else dataset.chunks)

@@ -136,8 +136,9 @@ Split split_as(const Task& task, WayIn way_in, Workspace& workspace) {
   using W = Word<Stored>;
   constexpr Way kWay = decltype(way_in(0))::kWay;
   const bool has_bits = has_rest_bits(task.numbering);
-  const Buffer room(host_memory(), has_bits ? task.tile.size() * sizeof(Stored) : 0);
-  FieldWriter writer(room.data());
+  // Only the start of this is touched.
+  u8* const room = workspace.take(has_bits ? task.tile.size() * sizeof(Stored) : 0);
+  FieldWriter writer(room);
   Split split{};
   alignas(64) W rests[kChunkValues], counts[kChunkValues], misses[kChunkValues];
   for (Chunks<Stored> chunks(task.tile); chunks.next();) {
@@ -176,8 +177,7 @@ Split split_as(const Task& task, WayIn way_in, Workspace& workspace) {
       writer.put_all(rests, counts, holes, count);
     }
   }
-  const i64 size = writer.end() - room.data();
-  split.rest = {static_cast<u8*>(std::memcpy(workspace.take(size), room.data(), size)), size};
+  split.rest = {room, writer.end() - room};
   return split;
 }
 

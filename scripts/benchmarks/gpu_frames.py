@@ -60,6 +60,12 @@ def variants(values, bound):
     yield "high effort", values, {"error_bound": bound, "effort": "high"}
     yield "float64", values[: len(values) // 2].astype("f8"), {"error_bound": bound}
     yield "lossless", values, {"compressor": "lossless"}
+    yield "lossless, fast", values, {"compressor": "lossless", "effort": "fast"}
+    yield "lossless, two decimals", values.round(2), {"compressor": "lossless"}
+    yield "lossless, 4096 levels", cupy.sqrt((values * 15).round()), {"compressor": "lossless"}
+    noise = cupy.random.default_rng(0).standard_normal(values.shape, "f4")
+    yield "a rough walk", (noise**5).cumsum(axis=2), {"error_bound": 0.1}
+    yield "a fixed pattern", 30 * noise[0] + 0.4 * noise, {"error_bound": 1}
 
 
 def time_frames(name, values, keywords):

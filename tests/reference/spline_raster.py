@@ -34,12 +34,12 @@ def runs_of(data, segments):
 class Segment:
     """Its arrays have a row for each line, and two columns in front."""
 
-    def __init__(self, lines, height, has_planes, holes, mean):
+    def __init__(self, lines, height, has_planes, holes, middle):
         number = np.arange(len(lines))
         planes, rows, _, self.widths = np.array(lines).T
         self.has_above = (rows % height > 0) & (number > 0)
         self.has_behind = (planes > 0) & (number >= height)
-        self.height, self.has_planes, self.holes, self.mean = height, has_planes, holes, mean
+        self.height, self.has_planes, self.holes, self.middle = height, has_planes, holes, middle
         self.indices, self.errors = np.zeros((2, len(lines), holes.shape[1] + 3), F)
 
     def around(self, j, x):
@@ -47,7 +47,7 @@ class Segment:
         above, behind, first = self.has_above[j], self.has_behind[j], x == 0
         up, back, c = np.maximum(j - 1, 0), np.maximum(j - self.height, 0), x + 2
         left, at = np.maximum(c - 1, 2), self.indices
-        opening = np.where(above, at[up, c], np.where(behind, at[back, c], self.mean))
+        opening = np.where(above, at[up, c], np.where(behind, at[back, c], self.middle))
         at[j[first], :2] = opening[first, None]
         w, ww = at[j, c - 1], at[j, c - 2]
         n, nw, ne = (np.where(above, at[up, k], w) for k in (c, left, c + 1))
@@ -62,13 +62,13 @@ class Segment:
 class Model:
     def __init__(self, bits):
         self.first = np.uint32(bits.field(32)).astype("i4")
-        self.span, self.mean = F(bits.field(22)), F(bits.field(22))
+        self.span, self.middle = F(bits.field(22)), F(bits.field(22))
         self.weights = [F(weight / 1024) for weight in bits.weights(9, 7)]
         self.shares = [F(bits.number(3) / 8) for _ in range(5)]
 
     def predict(self, around, has_planes):
         w, ww, n, nw, ne, b, bw, bn, bnw = around
-        terms = [self.mean - w, ww - w, n - w, n - nw, ne - n, b - w, b - bw, b - bn, bnw - bn]
+        terms = [self.middle - w, ww - w, n - w, n - nw, ne - n, b - w, b - bw, b - bn, bnw - bn]
         products = [weight * term for weight, term in zip(self.weights, terms, strict=True)]
         products = products if has_planes else products[:5]
         return np.rint(np.clip(w + (sum(products[::2]) + sum(products[1::2])), 0, self.span))
@@ -145,7 +145,7 @@ def indices_of(stream, holes, is_bitmap):
         own_holes = np.zeros((len(own), pitch), bool)
         for j, place, n in present:
             own_holes[j, :n] = arranged[place]
-        segment = Segment(own, height, has_planes, own_holes, model.mean if model else F(0))
+        segment = Segment(own, height, has_planes, own_holes, model.middle if model else F(0))
         take_segment(run, tables, model, segment, width)
         for j, place, n in present:
             indices[place] = segment.indices[j, 2 : 2 + n]

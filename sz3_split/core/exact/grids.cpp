@@ -90,6 +90,11 @@ class PlaneFitter {
 
 }  // namespace
 
+bool may_have_grid(Type type, const List<u64>& values) {
+  const PlaneFitter plane(type, values);
+  return !plane.can_tell() || plane.fit_any();
+}
+
 List<PlaneGrid> fit_grids(const Sample& sample) {
   List<PlaneGrid> grids;
   List<size_t> untold;

@@ -5,6 +5,9 @@
 
 namespace exact {
 
+// False if these values of a plane show that it lies on none.
+bool may_have_grid(Type type, const List<u64>& values);
+
 // A grid for each plane of the sample, or none. Its origin is 0, or one of the plane's values.
 List<PlaneGrid> fit_grids(const Sample& sample);
 

@@ -7,8 +7,6 @@ namespace {
 
 constexpr int kValuesAPlane = 32;
 
-int points_for(const View& tile) { return clamped<i64>(tile.size() >> 9, 32, 160); }
-
 struct Place {
   i64 at[kAxes];
   const u8* address;
@@ -25,7 +23,7 @@ struct Place {
 template <class Read>
 void visit(const SampleTask& task, Read read, Sample& sample) {
   const View& tile = task.tile;
-  for (int number = 0; number < points_for(tile); ++number) {
+  for (int number = 0; number < task.points; ++number) {
     const Place place(tile, number);
     Sample::Point point{};
     const Found own = read(place.address);
@@ -35,7 +33,7 @@ void visit(const SampleTask& task, Read read, Sample& sample) {
     point.own = own.value_or(0);
     if (own) sample.points.push_back(point);
   }
-  sample.planes.resize(task.wants_planes ? tile.size() / plane_size_of(tile) : 0);
+  sample.planes.resize(task.planes);
   for (size_t plane = 0; plane < sample.planes.size(); ++plane) {
     const View view = plane_of(tile, plane);
     for (int number = 0; number < kValuesAPlane; ++number)
@@ -44,6 +42,8 @@ void visit(const SampleTask& task, Read read, Sample& sample) {
 }
 
 }  // namespace
+
+int points_for(const View& tile) { return clamped<i64>(tile.size() >> 9, 32, 160); }
 
 List<Sample> take_samples(Device& device, Type type, const List<SampleTask>& tasks) {
   List<const u8*> addresses;

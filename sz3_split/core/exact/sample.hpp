@@ -19,14 +19,17 @@ struct Sample {
 
   Type type;
   List<Point> points;
-  List<List<u64>> planes;  // Some values of each, if they were asked for.
+  List<List<u64>> planes;  // Some values of each that was asked for.
 };
 
 struct SampleTask {
   View tile;
   Missing holes;
-  bool wants_planes;
+  int points;
+  i64 planes;  // So many of the first.
 };
+
+int points_for(const View& tile);
 
 List<Sample> take_samples(Device& device, Type type, const List<SampleTask>& tasks);
 

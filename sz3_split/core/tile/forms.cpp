@@ -17,7 +17,7 @@ namespace {
 constexpr i64 kFewestToChoose = 1024;
 
 // What a value that the raster form misses takes, beyond the logarithm of its error.
-constexpr double kBitsAMiss = 2.85;
+constexpr double kBitsAMiss = 2.85, kBitsOfQuietNoise = 10;
 // A trial doubles the time, so the default effort wants a sample to promise some gain.
 constexpr double kLargestShare = 0.96, kLargestShareOfNoise = 1.05,
                  kLargestShareAtHighEffort = 1.25;
@@ -36,8 +36,10 @@ bool promises_raster(const Contest& contest) {
   const double bits = (probe.cost / 256.0 + kBitsAMiss * probe.misses) / probe.samples;
   const double share = bits * contest.task->values / (8.0 * contest.best.size());
   if (contest.task->style.high_effort) return contest.is_busy || share < kLargestShareAtHighEffort;
-  // On noise, a prediction from the mean is a little better than any interpolation.
+  // On noise, a prediction from the middle is better than any interpolation. With few bits a value
+  // it gains more than a sample's cost can show.
   const bool is_noise = 8 * probe.model.weights[0] > spline::kWeightUnit;
+  if (probe.model.weights[0] == spline::kWeightUnit && bits < kBitsOfQuietNoise) return true;
   return contest.is_busy || share < (is_noise ? kLargestShareOfNoise : kLargestShare);
 }
 

@@ -25,9 +25,11 @@ class Chooser {
         is_fast_(settings.effort == Effort::kFast),
         workspace_(workspace) {
     const bool may_have_grids = is_float(type_) && width_ >= 4;
-    samples_ = take_samples(device_, type_, each(drafts, [&](const Draft* draft) {
-                              return SampleTask{draft->tile.view, holes_of(*draft), may_have_grids};
-                            }));
+    samples_ =
+        take_samples(device_, type_, each(drafts, [&](const Draft* draft) {
+                       const View& tile = draft->tile.view;
+                       return SampleTask{tile, holes_of(*draft), points_for(tile), may_have_grids};
+                     }));
     for (size_t i = 0; i < drafts.size(); ++i) tiles_.push_back(plainly(*drafts[i], samples_[i]));
   }
 
@@ -35,7 +37,7 @@ class Chooser {
     const auto open = those(tiles_, [&](const NumberedTile& one) {
       return !is_dense(sample_of(one), one.task.numbering);
     });
-    try_grids(open);
+    try_grids(sample_planes(open));
     if (!is_fast_) try_tables(open);
     return tiles_;
   }
@@ -92,6 +94,23 @@ class Chooser {
       }
     }
     return gain / count - 8.0 * sizeof(PlaneGrid) * grids.size() / tile.draft->values();
+  }
+
+  // Most tiles lie on no grid, which their first plane shows. The others have all planes sampled.
+  List<NumberedTile*> sample_planes(const List<NumberedTile*>& all) {
+    List<NumberedTile*> tiles;
+    List<SampleTask> tasks;
+    for (NumberedTile* tile : all) {
+      const List<List<u64>>& planes = sample_of(*tile).planes;
+      if (planes.empty() || !may_have_grid(type_, planes[0])) continue;
+      const View& view = tile->task.tile;
+      tiles.push_back(tile);
+      tasks.push_back({view, holes_of(*tile->draft), 0, view.size() / plane_size_of(view)});
+    }
+    List<Sample> samples = take_samples(device_, type_, tasks);
+    for (size_t i = 0; i < tiles.size(); ++i)
+      samples_[tiles[i] - tiles_.data()].planes = std::move(samples[i].planes);
+    return tiles;
   }
 
   void try_grids(const List<NumberedTile*>& tiles) {

@@ -58,21 +58,28 @@ KERNEL(4) collect(const Task* tasks, u32 blocks_each, u32* counts, W* lists, u32
   const Walk walk(task.tile, blocks_each);
   const u32 tile = blockIdx.x / blocks_each, limit = task.table.limit;
   const OfTable<Stored> table(task);
-  // Past the limit, the slots could run out.
   const auto is_full = [&] { return *static_cast<volatile u32*>(counts + tile) > limit; };
   if (team_ballot(is_full())) return;
+  // Returns whether the key is new. Past the limit, the slots could run out.
+  const auto insert = [&](W key) {
+    for (u32 slot = table.first_slot(key), tries = 1;; slot = table.next_slot(slot), ++tries) {
+      W found = table.keys()[slot];
+      if (found == 0) found = atomicCAS(table.keys() + slot, W{0}, key);
+      if (found == key || found == 0) return found != key;
+      if (tries % 16 == 0 && (tries > limit || is_full())) return true;
+    }
+  };
+  // A team counts its new keys together, since a card takes turns at each address.
+  bool has_room = true;
   for_each_value(task, walk, [&](Stored value, u32, bool is_value, u32) {
     const W key = table.key_of(value);
-    for (u32 slot = table.first_slot(key); is_value; slot = table.next_slot(slot)) {
-      W found = table.keys()[slot];
-      if (found == key || is_full()) return;
-      if (found == 0) found = atomicCAS(table.keys() + slot, W{0}, key);
-      if (found == key) return;
-      if (found != 0) continue;
-      if (const u32 place = atomicAdd(counts + tile, 1u); place < limit)
-        lists[u64{tile} * list_size + place] = key;
-      return;
-    }
+    const bool is_new = has_room && is_value && insert(key);
+    const u32 votes = team_ballot(is_new);
+    if (votes == 0) return;
+    const u32 first = from_lane(lane() == 0 ? atomicAdd(counts + tile, u32(__popc(votes))) : 0, 0);
+    const u32 place = first + __popc(votes & ((1u << lane()) - 1));
+    if (is_new && place < limit) lists[u64{tile} * list_size + place] = key;
+    has_room = first + __popc(votes) <= limit;
   });
 }
 

@@ -17,7 +17,7 @@ class Batch {
   Batch(Queue& queue, const Rasters& given) : workspace(queue), queue_(queue) {
     for (const Task& task : given) {
       require_argument(task.field.values.size() < i64{1} << 31, kTooLargeForGpu);
-      GpuTask& own = tasks.emplace_back(GpuTask{task, task.layout(), {}, {}, 0, {}, {}, {}, {}});
+      GpuTask& own = tasks.emplace_back(GpuTask{task, task.layout(), {}, {}, 0, {}, {}});
       const Layout& layout = own.cut;
       own.far_count =
           layout.behind ? 1 << bit_length(layout.behind + layout.pitch + spline::kStepCodes) : 0;
@@ -61,12 +61,8 @@ List<Probe> Gpu::probe_rasters(const List<ProbeTask>& tasks) {
 List<Bytes> Gpu::encode_rasters(const Rasters& tasks, Workspace& workspace) {
   if (tasks.empty()) return {};
   Batch batch(queue_, tasks);
-  for (GpuTask& task : batch.tasks) {
-    const i64 segments = task.cut.segments, cells = task.cut.cells_each();
-    task.symbols = batch.workspace.take<u16>(segments * cells);
-    task.codes = batch.workspace.take<float>(segments * cells);
-    task.room = batch.workspace.take<u16>(segments * most_words(cells));
-  }
+  for (GpuTask& task : batch.tasks)
+    task.room = batch.workspace.take<u16>(task.cut.segments * most_words(task.cut.cells_each()));
   batch.upload(queue_.zeros<EncoderState>(tasks.size(), batch.workspace));
   u64* const sizes = batch.workspace.take<u64>(tasks.size());
   batch.run(kernel("predict", tasks[0].is_bitmap), batch.blocks_for_teams());

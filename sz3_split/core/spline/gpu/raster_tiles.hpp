@@ -34,10 +34,17 @@ struct GpuTask : Task {
   // last the end.
   u64* words;
 
-  // Only for an encoder: the symbol and the code of each cell, and room for each segment's words.
-  u16* symbols;
-  float* codes;
+  // Only for an encoder: room for each segment's words. Its steps lie at the start at first, and
+  // the words, which grow from the end, are never more than the steps that they replace.
   u16* room;
 };
+
+struct FoundStep {
+  u16 symbols[kStepCodes];
+  float codes[kStepCodes];
+};
+
+static_assert(sizeof(FoundStep) == 2 * (most_words(kStepCodes) - most_words(0)));
+static_assert(2 * most_words(0) % alignof(FoundStep) == 0);
 
 }  // namespace spline::raster

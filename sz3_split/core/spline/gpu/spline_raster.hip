@@ -112,7 +112,11 @@ DEVICE bool is_idle_block(const GpuTask& task, u32 blocks_each) {
   return blockIdx.x % blocks_each * kBusyTeams >= task.cut.segments;
 }
 
-KERNEL(2) predict(const GpuTask* tasks, u32 blocks_each) {
+DEVICE u16* room_of(const GpuTask& task, u32 segment) {
+  return in_global_memory(task.room) + segment * raster::most_words(task.cut.cells_each());
+}
+
+KERNEL(3) predict(const GpuTask* tasks, u32 blocks_each) {
   constexpr int kTokens = spline::token_count<float>();
   __shared__ u32 counts[kContexts][kTokens];
   __shared__ NearCells near[kBusyTeams];
@@ -125,8 +129,7 @@ KERNEL(2) predict(const GpuTask* tasks, u32 blocks_each) {
     const spline::Grid<double> wide = task.grid<double>();
     const bool is_wide = task.field.is_wide;
     const u32 first = task.model.first;
-    u16* const symbols = in_global_memory(task.symbols) + segment * task.cut.cells_each();
-    float* const codes = in_global_memory(task.codes) + segment * task.cut.cells_each();
+    auto* const steps = reinterpret_cast<raster::FoundStep*>(room_of(task, segment));
     const auto read = [&](Position at) -> u64 {
       if (kVariant) return bit_at(task.bitmap, at.bit);
       return is_wide ? load<u64>(in_global_memory(at.value))
@@ -141,10 +144,11 @@ KERNEL(2) predict(const GpuTask* tasks, u32 blocks_each) {
                                          : is_wide ? index_in(wide, from_bits<double>(bits))
                                                    : index_in(narrow, from_bits<float>(bits));
                      const bool has_value = own.is_in_line() && given == given;
-                     const float code = codes[cell] = own.code_of(given, predictor);
+                     raster::FoundStep& step = steps[cell / kLanes];
+                     const float code = step.codes[lane()] = own.code_of(given, predictor);
                      const u32 context = lesser<u32>(own.context(), kContexts - 1);
                      const u32 token = spline::token_of_code<float>(code);
-                     symbols[cell] = has_value ? context * kMostTokens + token : kIdleSymbol;
+                     step.symbols[lane()] = has_value ? context * kMostTokens + token : kIdleSymbol;
                      if (has_value) atomicAdd(&counts[context][token], 1u);
                      return own.leave(given, has_value);
                    });
@@ -169,10 +173,6 @@ KERNEL(1) make_tables(const GpuTask* tasks, u32, u64* sizes) {
   sizes[blockIdx.x] = state.header_size + raster::kIndexEntryBytes * (task.cut.segments - 1);
 }
 
-DEVICE u16* end_of_room(const GpuTask& task, u32 segment) {
-  return in_global_memory(task.room) + (segment + 1) * raster::most_words(task.cut.cells_each());
-}
-
 KERNEL(4) code(const GpuTask* tasks, u32 blocks_each, u64* sizes) {
   constexpr int kTokens = spline::token_count<float>(), kAhead = 4;
   __shared__ EncodingEntry entries[kContexts][kTokens];
@@ -185,10 +185,8 @@ KERNEL(4) code(const GpuTask* tasks, u32 blocks_each, u64* sizes) {
   });
   const u32 segment = own_segment(blocks_each);
   if (segment >= task.cut.segments) return;
-  const i64 first = segment * task.cut.cells_each() + lane();
-  const u16* const symbols = in_global_memory(task.symbols) + first;
-  const float* const codes = in_global_memory(task.codes) + first;
-  StepWriter writer(end_of_room(task, segment));
+  const auto* const steps = reinterpret_cast<raster::FoundStep*>(room_of(task, segment));
+  StepWriter writer(room_of(task, segment + 1));
 
   // Steps are loaded while the later ones are coded, so that the states seldom wait for memory.
   u32 next_symbols[kAhead];
@@ -197,8 +195,8 @@ KERNEL(4) code(const GpuTask* tasks, u32 blocks_each, u64* sizes) {
 #pragma unroll
     for (int k = 0; k < kAhead; ++k) {
       const i32 step = end - 1 - k;
-      next_symbols[k] = step >= 0 ? symbols[step * kLanes] : kIdleSymbol;
-      next_codes[k] = step >= 0 ? codes[step * kLanes] : 0;
+      next_symbols[k] = step >= 0 ? steps[step].symbols[lane()] : kIdleSymbol;
+      next_codes[k] = step >= 0 ? steps[step].codes[lane()] : 0;
     }
   };
   i32 end = task.cut.steps_in(segment);
@@ -232,7 +230,7 @@ KERNEL(6) pack(const GpuTask* tasks, u32 blocks_each, u8* const* streams) {
   if (segment == 0) copy_run(state.header_bytes, state.header_size, stream);
   const u64 earlier = crew::sum(segment, [&](u32 other) { return task.words[other]; });
   const u32 words = u32(task.words[segment]);
-  copy_run(end_of_room(task, segment) - words, 2 * words,
+  copy_run(room_of(task, segment + 1) - words, 2 * words,
            index + raster::kIndexEntryBytes * (count - 1) + 2 * earlier);
   if (threadIdx.x == 0 && segment + 1 < count)
     store_halves(index + raster::kIndexEntryBytes * segment, words);

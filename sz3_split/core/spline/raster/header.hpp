@@ -19,7 +19,7 @@ struct Header {
       coder.bits(first, 32);
       model.first = first;
       coder.bits(model.span, kSpanBits);
-      coder.bits(model.mean, kSpanBits);
+      coder.bits(model.middle, kSpanBits);
       transfer_weights(coder, model.weights, kTerms, 7, kLargestWeight);
       for (int& share : model.shares) transfer_count(coder, share, 3, kShareUnit);
     }
@@ -34,6 +34,6 @@ struct Header {
 constexpr int kIndexEntryBytes = 4;
 
 // A value takes at most 21 raw bits, and 19 for its token.
-SHARED i64 most_words(i64 cells) { return 3 * cells + kLargestStates; }
+SHARED constexpr i64 most_words(i64 cells) { return 3 * cells + kLargestStates; }
 
 }  // namespace spline::raster

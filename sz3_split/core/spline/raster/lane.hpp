@@ -15,8 +15,8 @@ struct Neighbours {
 
   // Calls use(number, term) for the terms that lead from the west to a prediction.
   template <class Use>
-  SHARED void terms(float mean, bool has_planes, Use use) const {
-    use(0, mean - west);
+  SHARED void terms(float middle, bool has_planes, Use use) const {
+    use(0, middle - west);
     use(1, far_west - west);
     use(2, north - west);
     use(3, north - north_west);
@@ -36,13 +36,13 @@ struct Neighbours {
 
 // A Model in the form that the steps use.
 struct Predictor {
-  float span, mean, weights[kTerms], shares[kShares];
+  float span, middle, weights[kTerms], shares[kShares];
   bool has_planes;
 
   Predictor() = default;
 
   SHARED Predictor(const Model& model, bool with_planes)
-      : span(model.span), mean(model.mean), has_planes(with_planes) {
+      : span(model.span), middle(model.middle), has_planes(with_planes) {
     for (int k = 0; k < kTerms; ++k) weights[k] = float(model.weights[k]) / kWeightUnit;
     for (int k = 0; k < kShares; ++k) shares[k] = float(model.shares[k]) * (8.0f / kShareUnit);
   }
@@ -56,7 +56,7 @@ struct Predictor {
   SHARED V predict(const Neighbours<V>& around) const {
     // Two sums halve the wait.
     V sums[2] = {};
-    around.terms(mean, has_planes,
+    around.terms(middle, has_planes,
                  [&](int k, V term) INLINED { sums[k % 2] += weights[k] * term; });
     return nearest<float>(settle(around.west + (sums[0] + sums[1])));
   }
@@ -121,7 +121,7 @@ class Lane {
 
     const V north = earlier_.north_east;
     Neighbours<V>& own = around_;
-    const V opening = has_above ? north : has_behind ? fetched.behind : predictor.mean - V{};
+    const V opening = has_above ? north : has_behind ? fetched.behind : predictor.middle - V{};
     own.far_west = starts ? opening : own.west;
     own.west = starts ? opening : latest_;
     own.north_west = has_above ? (starts ? north : own.north) : own.west;

@@ -53,11 +53,11 @@ class Prober {
     crew::share(count_, [&](int sample) {
       room_.indices[sample] = index_or(0, Real(room_.values[sample]));
     });
-    const i64 total = crew::sum(count_, [&](int sample) { return i32(room_.indices[sample]); });
+    const u32 middle = median(samples);
     crew::once([&] {
       found_ = {};
       found_.model = task_.model;
-      found_.model.mean = samples ? u32(greater<i64>(total + samples / 2, 0) / samples) : 0;
+      found_.model.middle = middle;
       found_.origin = grid_.origin;
       found_.samples = samples;
     });
@@ -96,6 +96,18 @@ class Prober {
     room_.values[sample] = value;
   }
 
+  // Of the indices. Unlike their mean, it is not led astray by a few large ones.
+  SHARED u32 median(i64 samples) const {
+    u32 found = 0;
+    ROLLED
+    for (int bit = lesser<int>(bit_length(task_.model.span), kSpanBits); bit-- > 0;) {
+      const float next = float(found | 1 << bit);
+      const i64 above = crew::sum(count_, [&](int one) { return room_.indices[one] >= next; });
+      if (2 * above > samples) found |= 1 << bit;
+    }
+    return found;
+  }
+
   // A calm background flickers between two points unless it lies near one. So this moves the origin
   // by the mean error a few times, and keeps that if it has gone further than chance would take it.
   SHARED void center_grid(i64 samples) {
@@ -122,7 +134,7 @@ class Prober {
     };
     const Real north = near(0, 1, 0), behind = near(1, 0, 0);
     Neighbours<float> own;
-    own.west = index_or(index_or(index_or(found_.model.mean, behind), north), near(0, 0, 1));
+    own.west = index_or(index_or(index_or(found_.model.middle, behind), north), near(0, 0, 1));
     own.far_west = index_or(own.west, near(0, 0, 2));
     own.north = index_or(own.west, north);
     own.north_west = index_or(own.north, near(0, 1, 1));
@@ -137,7 +149,7 @@ class Prober {
   SHARED void take_terms(int sample) {
     const bool exists = is_live(sample);
     const Neighbours<float> own = around(room_.points[sample]);
-    own.terms(found_.model.mean, true,
+    own.terms(found_.model.middle, true,
               [&](int k, float term) INLINED { room_.terms[k][sample] = exists ? term : 0; });
     room_.terms[kTerms][sample] = exists ? room_.indices[sample] - own.west : 0;
   }
@@ -174,14 +186,19 @@ class Prober {
   }
 
   // A code's cost grows only with the logarithm of its error. So each turn scales the samples by
-  // their errors in the turn before. On data with jumps, no weights at all may still be the best.
+  // their errors in the turn before. Two plain models go first: the middle index, which suits
+  // noise, and the value before, which suits jumps.
   SHARED void fit_weights() {
-    crew::share(kTerms, [&](int k) { room_.weights[k] = 0, room_.real_weights[k] = 0; });
     const int turns = task_.is_thorough ? 3 : 2;
     const Predictor predictor(found_.model, true);
     i64 least_cost = 0;
     ROLLED
-    for (int turn = 0; turn <= turns; ++turn) {
+    for (int turn = -1; turn <= turns; ++turn) {
+      const bool is_plain = turn <= 0;
+      crew::share(is_plain ? kTerms : 0, [&](int k) {
+        room_.real_weights[k] = turn < 0 && k == 0;
+        room_.weights[k] = turn < 0 && k == 0 ? kWeightUnit : 0;
+      });
       const i64 both = crew::sum(count_, [&](int sample) INLINED {
         const float index = room_.indices[sample];
         const float guess = nearest<float>(predictor.settle(index - error_of(sample)));
@@ -189,16 +206,16 @@ class Prober {
         return room_.values[sample] == room_.values[sample] ? cost_of(code) << 12 | u32{code != 0}
                                                             : 0;
       });
-      if (turn == 0 || both >> 12 < least_cost) {
-        // Weights blur the peaks that plain differences may have, so they must gain more than
-        // chance.
-        least_cost = (both >> 12) - (turn == 0 ? (both >> 12) / 64 + 256 * kTerms : 0);
+      // Weights blur the peaks that a plain model may have, so they must gain more than chance.
+      const i64 cost = (both >> 12) - (is_plain ? (both >> 12) / 64 + 256 * kTerms : 0);
+      if (turn < 0 || cost < least_cost) {
+        least_cost = cost;
         crew::once([&] {
           found_.cost = both >> 12, found_.misses = both % (1 << 12);
           for (int k = 0; k < kTerms; ++k) found_.model.weights[k] = room_.weights[k];
         });
       }
-      if (turn == turns) break;
+      if (turn < 0 || turn == turns) continue;
       const float share = turn == 0 ? 0.25f : 0.05f;
       solve(count_, [&](int sample) INLINED {
         float near = 0;

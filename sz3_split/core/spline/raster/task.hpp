@@ -18,7 +18,7 @@ constexpr u32 kSpanBits = 22;
 // How the indices of a tile are predicted. Its numbers count from the first index.
 struct Model {
   i32 first;
-  u32 span, mean;
+  u32 span, middle;
   int weights[kTerms];
   int shares[kShares];  // What each neighbour's error counts for in a context.
 };

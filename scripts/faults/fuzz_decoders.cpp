@@ -108,11 +108,14 @@ Blob some_values(int type, int64_t count, int64_t row, double scale) {
   const double height = below(20) ? 1 : 0;
   const double spikes = below(3) ? 0 : 0.01, crest = below(2) ? 2 : 0.6;
   const double marker = std::vector<double>{NAN, INFINITY, 0, -scale}[below(4)];
+  const bool rows_repeat = !below(6), has_decimals = !below(4);
   Blob values(count * kWidths[type]);
   for (int64_t i = 0; i < count * parts; ++i) {
     double wave = height * std::sin(i / parts % row * 0.1) * std::cos(i / row * 0.05);
     if (terraces) wave = std::trunc(wave * 1.5 * terraces) / terraces;
-    const double number = scale * (wave + noise * fraction()) * (fraction() < spikes ? 1e6 : 1);
+    if (rows_repeat) wave = std::sin(std::pow(i / parts % row, 2));
+    double number = scale * (wave + noise * fraction()) * (fraction() < spikes ? 1e6 : 1);
+    if (has_decimals) number = std::round(number / scale * 1e6) / 100;
     put(&values[i * width], type, width, wave > crest || i < parts ? marker : number);
   }
   return values;
@@ -122,14 +125,14 @@ sz3_split_options some_options(double scale, const Blob& values) {
   sz3_split_options options{};
   options.fill_values = values.data();
   options.fill_count = !values.empty() && below(2);
-  options.compressor = below(12) ? SZ3_SPLIT_SPLINE : SZ3_SPLIT_LOSSLESS;
+  options.compressor = below(6) ? SZ3_SPLIT_SPLINE : SZ3_SPLIT_LOSSLESS;
+  options.high_effort = !below(5);
+  options.fast_effort = !options.high_effort && !below(3);
   if (options.compressor == SZ3_SPLIT_LOSSLESS) return options;
   const int mode = options.error_mode = below(2) ? SZ3_SPLIT_ABS : below(4);
   options.logscale = mode == SZ3_SPLIT_ABS && !below(5);
   options.rewritable = (mode == SZ3_SPLIT_ABS || mode == SZ3_SPLIT_PWREL) && !below(3);
   options.allow_outliers = 1;
-  options.high_effort = !below(5);
-  options.fast_effort = !options.high_effort && !below(3);
   static const uint64_t zero = 0;
   options.keep_values = &zero;
   options.keep_count = !options.fill_count && !below(5);
@@ -279,6 +282,13 @@ void count_form(const Blob& frame, const sz3_split_description& held) {
   if (payload.has(Payload::kMarkers))
     ++forms[payload.markers[0].places.differenced_axes == CodedBitmap::kList ? "a listed marker"
                                                                              : "a marker"];
+  if (payload.has(Payload::kMarkers) &&
+      payload.markers[0].places.differenced_axes == CodedBitmap::kRaster)
+    ++forms["a raster bitmap"];
+  if (payload.has(Payload::kNumbered))
+    ++forms["numbering " + std::to_string(u64(payload.numbering.way))];
+  if (payload.has(Payload::kPattern)) ++forms["a pattern"];
+  if (payload.has(Payload::kRaster)) return void(++forms["raster form"]);
   if (!payload.uses_codec()) return;
   if (payload.has(Payload::kShortExponential)) ++forms["short logarithms"];
   if (payload.has(Payload::kDifferences)) return void(++forms["difference form"]);
@@ -410,6 +420,6 @@ int main(int count, char** arguments) {
     std::printf("%8lld times: %s\n", (long long)times, sz3_split_error_text(result));
   for (const auto& [form, times] : forms)
     std::printf("%8lld sound tiles: %s\n", (long long)times, form.c_str());
-  expect(forms.size() == 8, "one of the forms never came up");
+  expect(forms.size() == 15, "one of the forms never came up");
   std::printf("no faults on %d instruction sets\n", best_build() + 1);
 }

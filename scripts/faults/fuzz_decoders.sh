@@ -12,7 +12,7 @@ cd "$root/sz3_split/core"
 flags=(-std=c++17 -pthread -Og -g1 -ffp-contract=off -Wno-psabi -I. -Iinclude -MMD
   -DSZ3_SPLIT_SANITIZED -DSZ3_SPLIT_VERSION_TEXT=__DATE__
   -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
-stages=(api/public.cpp hdf5/parameters.cpp {common,device,frame,tile}/*.cpp)
+stages=(api/public.cpp hdf5/parameters.cpp {common,device,exact,frame,tile}/*.cpp)
 kernels=(*/cpu/*.cpp)
 # Forced inlining is very slow under the sanitizers. Without it, each object must keep its inline
 # functions to itself, since those of one name differ between the instruction sets.

@@ -129,6 +129,12 @@ class OriginSearch {
   bool is_over_;
 };
 
+GridToEncode for_errors_only(GridToEncode task) {
+  task.only_rounds = true;
+  task.restored.data = nullptr;
+  return task;
+}
+
 // Gives other origins to those tasks whose mean has moved too far, if that does better. Returns
 // which they are, and updates the sums of their errors.
 List<size_t> cancel_errors(Device& device, List<GridToEncode>& tasks, List<i64>& errors) {
@@ -137,7 +143,7 @@ List<size_t> cancel_errors(Device& device, List<GridToEncode>& tasks, List<i64>&
   List<size_t> owners, moved;
   for (size_t i = 0; i < tasks.size(); ++i) {
     if (tasks[i].error_unit == 0 || std::abs(errors[i]) <= tasks[i].error_allowance) continue;
-    trials.emplace_back(tasks[i]).only_errors = true;
+    trials.push_back(for_errors_only(tasks[i]));
     owners.push_back(i);
   }
   List<OriginSearch> searches;
@@ -178,16 +184,19 @@ bool is_grid(const spline::Field& field, const CodedForm& form) {
 List<i64> settle_origins(Device& device, List<GridToEncode>& tasks) {
   const auto summed = those(tasks, [](const GridToEncode& one) { return one.error_unit != 0; });
   Workspace scratch(device.memory());
-  const auto only_errors = [](const GridToEncode* one) {
-    Task task = *one;
-    task.only_errors = true;
-    return task;
-  };
-  const List<Split> splits = device.split_differences(each(summed, only_errors), scratch, scratch);
+  const List<Split> splits = device.split_differences(
+      each(summed, [](const GridToEncode* one) { return Task(for_errors_only(*one)); }), scratch,
+      scratch);
   List<i64> errors(tasks.size());
   for (size_t i = 0; i < summed.size(); ++i) errors[summed[i] - tasks.data()] = splits[i].errors;
   cancel_errors(device, tasks, errors);
   return errors;
+}
+
+void restore_on_grids(Device& device, List<Task> tasks) {
+  Workspace scratch(device.memory());
+  for (Task& task : tasks) task.only_rounds = true, task.error_unit = 0;
+  device.split_differences(tasks, scratch, scratch);
 }
 
 List<CodedBody> encode_differences(Device& device, List<GridToEncode> tasks, Workspace& workspace) {

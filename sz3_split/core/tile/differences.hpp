@@ -22,6 +22,9 @@ bool is_grid(const spline::Field& field, const CodedForm& form);
 // the sums of the errors.
 List<i64> settle_origins(Device& device, List<GridToEncode>& tasks);
 
+// Also for another form: gives the restored values, and nothing else.
+void restore_on_grids(Device& device, List<spline::differences::Task> tasks);
+
 // The streams are left in the workspace.
 List<CodedBody> encode_differences(Device& device, List<GridToEncode> tasks, Workspace& workspace);
 

@@ -19,7 +19,7 @@ constexpr i64 kFewestToChoose = 1024;
 // What a value that the raster form misses takes, beyond the logarithm of its error.
 constexpr double kBitsAMiss = 2.85, kBitsOfQuietNoise = 10;
 // A trial doubles the time, so the default effort wants a sample to promise some gain.
-constexpr double kLargestShare = 0.96, kLargestShareOfNoise = 1.05,
+constexpr double kLargestShare = 0.93, kLargestShareOfNoise = 1.05,
                  kLargestShareAtHighEffort = 1.25;
 
 // A tile, and the best that has been found for it.
@@ -176,13 +176,8 @@ class Contests {
       return one.task->restored && one.best.flags == Payload::kRaster;
     });
     if (won.empty()) return;
-    decode_forms(device_, each(won, [](const Contest* one) {
-                   const CodedBody& body = one->best;
-                   return FormToDecode{{one->task->restored_field(), body.stream, 2, {1, 1, 1, 1}},
-                                       body.flags,
-                                       body.form,
-                                       one->task->holes};
-                 }));
+    for (Contest* one : won) one->grid->origin = one->best.form.origin;
+    restore_on_grids(device_, each(won, [](const Contest* one) { return *one->grid; }));
   }
 
   Device& device_;

@@ -84,7 +84,7 @@ class Splitter {
         const int columns = greater(plane.columns, kGroup), place = y * plane.padded;
         const Real* const values = read(plane, y);
         if (task_.error_unit != 0) errors += errors_of(values, columns);
-        if (task_.only_errors) continue;
+        if (task_.only_rounds && !task_.restored.data) continue;
         // A hole repeats the point behind it, or else the one above.
         const bool has_above = y > 0 && task_.axes & kAcrossRows;
         const Word* const repeated = plane.has_behind ? behind + place
@@ -93,8 +93,8 @@ class Splitter {
         task_.has_holes ? round<true>(values, columns, repeated, indices + place)
                         : round<false>(values, columns, repeated, indices + place);
       }
-      if (task_.only_errors) return;
       if (task_.restored.data) restore(grid_, plane, indices, task_.restored);
+      if (task_.only_rounds) return;
       take_differences(plane, indices, behind);
       writer.put(differences_, plane.size() / kGroup);
       std::swap(indices, behind);
@@ -283,7 +283,7 @@ Costs sample_differences(const differences::Task& task) {
 }
 
 Split split_differences(const differences::Task& task, Workspace& scratch, Workspace& kept) {
-  const auto room_of = [&](i64 size) { return scratch.take(task.only_errors ? 0 : size); };
+  const auto room_of = [&](i64 size) { return scratch.take(task.only_rounds ? 0 : size); };
   u8* const widths = room_of(task.bricks.groups());
   u8* rooms[kParts];
   for (int part = 0; part < kParts; ++part) rooms[part] = room_of(task.room(part));

@@ -94,7 +94,7 @@ struct Task {
   // Only for an encoder.
   bool has_holes;
   double error_unit;  // As in an EncodeTask.
-  bool only_errors;   // Whether their sum is all that is wanted.
+  bool only_rounds;   // Whether their sum and the restored values are all that is wanted.
   View restored;      // Likewise, and arranged. Its data may be null.
 
   // A device's encoder makes its own room for these.

@@ -72,7 +72,7 @@ List<Split> Gpu::split_differences(const DifferenceForms& tasks, Workspace& scra
   if (tasks.empty()) return {};
   Batch batch(queue_, tasks);
   for (GpuTask& task : batch.tasks) {
-    if (task.only_errors) continue;
+    if (task.only_rounds) continue;
     task.widths = scratch.take(task.bricks.groups());
     for (int part = 0; part < kParts; ++part)
       task.rooms[part] = batch.workspace.take(task.room(part));
@@ -93,7 +93,7 @@ List<Split> Gpu::split_differences(const DifferenceForms& tasks, Workspace& scra
       split.parts[part] = task.parts[part] = {(part == kLowBits ? kept : scratch).take(size), size};
     }
   }
-  if (tasks[0].only_errors) return splits;
+  if (tasks[0].only_rounds) return splits;
   batch.upload();
   batch.run_on_bricks("gather");
   return splits;

@@ -259,10 +259,10 @@ KERNEL(kResidentBlocks) split(const GpuTask* tasks, u32 blocks_each, SplitSums* 
       for (u32 line = 0; line < kLines; ++line)
         errors += units.of<u32>(grid.value(behind[line]) - values[line]);
     }
-    if (task.only_errors) continue;
     if (RARELY(task.restored.data != nullptr))
       restored.for_each(z, share.lines,
                         [&](u32 line, Real* to) { *to = grid.value(behind[line]); });
+    if (task.only_rounds) continue;
     __syncthreads();
 
     u32 group[kGroup], marks = 0;

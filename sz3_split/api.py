@@ -50,7 +50,7 @@ def compress(
     src: Path | Any,
     dst: Path,
     *,
-    error_bound: float | None = None,
+    error_bound: float | str | None = None,
     ratio: float | None = None,
     size: int | str | None = None,
     error_mode: str = "abs",
@@ -280,7 +280,7 @@ def verify(
 ) -> Verification:
     """Check every checksum of a container, and hold its values against a file or array if given.
 
-    `src` is a path, a URL or a file object.
+    `src` is a path, a URL or a file object. With an original, it may be a repacked file.
     Damage raises `DamageError`. A broken bound does not raise: the result is then false.
     With `comm` and `offset`, `original` is this rank's block, as in `compress`.
     """

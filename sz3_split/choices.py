@@ -7,7 +7,7 @@ TYPE_CODES = {
     "uint8": 6, "uint16": 7, "uint32": 8, "uint64": 9,
     "float16": 10, "bfloat16": 11, "complex64": 12, "complex128": 13,
 }  # fmt: skip
-MODE_CODES = {"abs": 0, "rel": 1, "pwrel": 2, "psnr": 3, "ratio": 4, "size": 5}
+MODE_CODES = {"abs": 0, "rel": 1, "pwrel": 2, "psnr": 3, "ratio": 4, "size": 5, "detail": 6}
 EFFORT_CODES = {"fast": 2, "default": 0, "high": 1}
 
 EFFORTS_BY_CODE = {code: name for name, code in EFFORT_CODES.items()}
@@ -18,4 +18,6 @@ TYPE_NAMES = tuple(TYPE_CODES)
 # In these the number is a ratio or a size, and the bound is chosen to reach it.
 TARGET_MODES = ("ratio", "size")
 ERROR_MODES = tuple(mode for mode in MODE_CODES if mode not in TARGET_MODES)
+# A bound of this name stands for so much in the mode `detail`.
+AUTO, AUTO_SHARE = "auto", 0.1
 ENDING = ".szsplit"

@@ -28,7 +28,7 @@ _NUMBERS = int, float, complex, np.generic, list, tuple
 def encode(
     array: Any,
     *,
-    error_bound: float | None = None,
+    error_bound: float | str | None = None,
     error_mode: str = "abs",
     logscale: bool = False,
     fill_value: complex | Sequence[complex] | None = None,

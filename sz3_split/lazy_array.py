@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from sz3_split.arrays import Bytes
 from sz3_split.cache import CacheInfo, GpuTier, Score, TileCache
+from sz3_split.commands.bounds import bounds_of
 from sz3_split.commands.picking import pick
 from sz3_split.container.reader import Container, Location, TileStore
 from sz3_split.errors import UsageError
@@ -115,7 +116,7 @@ class Array:
         self._cache_bytes = cache_bytes
         self._container, dataset = pick(container, dataset)
         volume = self._container.header.choose(dataset, container.file.name)
-        self._first_tile = volume.plan.first
+        self._volume, self._first_tile = volume, volume.plan.first
         self._layout, self._settings = volume.layout, volume.settings
         self._stored = StoredDataset(volume.layout, volume.settings.fills.tolist())
 
@@ -161,8 +162,20 @@ class Array:
 
     @property
     def error_bound(self) -> float:
-        """Absolute; on the natural logarithm if `logscale`."""
+        """Absolute; on the natural logarithm if `logscale`; a share of the detail if `detail`."""
         return self._settings.bound
+
+    @property
+    def detail(self) -> bool:
+        return self._settings.detail
+
+    @functools.cached_property
+    def bounds(self) -> NDArray[np.float64]:
+        """Each plane's absolute bound, in a shape that broadcasts against the array.
+
+        Under `detail`, this reads all the array's records once.
+        """
+        return bounds_of(self._container, self._volume)
 
     @property
     def logscale(self) -> bool:

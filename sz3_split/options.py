@@ -36,7 +36,7 @@ class Kind(enum.Enum):
     FLAG = enum.auto()
     CHOICE = enum.auto()
     COUNT = enum.auto()
-    REAL = enum.auto()
+    BOUND = enum.auto()
     NUMBERS = enum.auto()
     SHAPE = enum.auto()
     TEXT = enum.auto()
@@ -150,15 +150,16 @@ ERROR_MODE = Option(
     "error_mode",
     Kind.CHOICE,
     "-e is the largest error (abs, the default), a fraction of the range (rel) or of each value "
-    "(pwrel), or the least PSNR in dB (psnr)",
+    "(pwrel), the least PSNR in dB (psnr), or a fraction of each plane's detail (detail)",
     default="abs",
     choices=ERROR_MODES,
     goes_with=_LOSSY,
 )
 ERROR_BOUND = Option(
     "error_bound",
-    Kind.REAL,
-    "the largest error allowed; without it a file keeps every bit",
+    Kind.BOUND,
+    "the largest error allowed, or auto for a tenth of each plane's detail; without it a file "
+    "keeps every bit",
     flags="-e --errorbound --error-bound",
     goes_with=_LOSSY,
 )
@@ -177,7 +178,7 @@ SIZE = Option(
 VARIABLES = Option(
     "variables",
     Kind.RULES,
-    "give the variables that match this bound, in physical units, as in T:abs=0.01, '*:rel=1e-4', "
+    "give the variables that match this bound, in physical units, as in T:abs=0.01, '*:auto', "
     "pr:ratio=20,keep=0 or mask:lossless; may be repeated, and the first match wins; -e is then "
     "for the other fields, which without it stay exact",
     flags="--var",

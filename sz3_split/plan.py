@@ -239,3 +239,16 @@ def plan_layers(shape: Shape, depth: int, work_width: int) -> Plan:
             pieces = -(-shape[axis] // tile[axis])
             tile[axis] = -(-shape[axis] // (4 * pieces)) * 4
     return Plan(shape, tuple(tile))
+
+
+def plan_planes(shape: Shape, plane_axes: Shape, work_width: int) -> Plan:
+    """Tiles of whole planes, as many as fit. Only a plane that is too large by itself is cut."""
+    tile, largest = list(shape), LARGEST_TILE_VALUES[work_width]
+    first = len(shape) + plane_axes[0]
+    # Planes predict each other, so a tile of large ones may grow.
+    most = max(USUAL_TILE_VALUES, 8 * math.prod(shape[first:]))
+    while math.prod(tile) > min(most, largest):
+        outer = [axis for axis in range(first) if tile[axis] > 1]
+        longest = max(outer or range(len(shape)), key=tile.__getitem__)
+        tile[longest] = -(-tile[longest] // 2)
+    return Plan(shape, tuple(tile))

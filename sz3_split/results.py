@@ -1,6 +1,6 @@
 """What the public functions return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
@@ -28,6 +28,8 @@ class ArraySummary:
     physical_bound: float
     """The same on the values as readers unpack them."""
     logscale: bool
+    detail: bool = False
+    """Whether both bounds are a share of each plane's detail instead."""
     raw_bytes: int
     compressed_bytes: int
     lost: tuple[tuple[slice, ...], ...] = ()
@@ -46,6 +48,8 @@ class Summary:
     error_bound: float | None
     """The absolute bound that holds, on the logarithm if `logscale`. None for an old file."""
     logscale: bool
+    detail: bool = False
+    """Whether the bound is a share of each plane's detail instead."""
     tile_shape: tuple[int, ...]
     tiles: int
     resumed_tiles: int = 0
@@ -82,12 +86,34 @@ class Summary:
 
 
 @dataclass(frozen=True, kw_only=True)
+class PlaneErrors:
+    """Of an array's planes. Each figure is a share, in the plane where it is largest."""
+
+    worst_plane: tuple[int | None, ...]
+    """Where `spread_error` is. It has None for the axes that the plane spans."""
+    spread_error: float
+    """The RMS error over the plane's own standard deviation."""
+    gradient_error: float
+    """The RMS error of neighbours' differences over their own RMS, along either axis."""
+    mean_error: float
+    """How far the plane's mean has moved, over its mean magnitude."""
+    level_axis: int | None
+    """The last axis that tells planes apart."""
+    spread_by_level: tuple[float, ...] = field(repr=False)
+    """This and the next are the worst at each index of that axis, or in 512 equal parts of it."""
+    gradient_by_level: tuple[float, ...] = field(repr=False)
+    file: str = ""
+    """In a folder, the one that has the worst plane."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Verification:
     """Of a container whose checksums all match. With no original, the measures are None."""
 
     tiles: int
     error_bound: float
     logscale: bool
+    detail: bool = False
     bound_holds: bool | None = None
     """Every value is within the bound, and all that must be exact is."""
     violations: int | None = None
@@ -105,11 +131,18 @@ class Verification:
     """Values other than 0 that return as 0, or with the other sign."""
     zeros_lost: int | None = None
     """Zeros that return as another value."""
+    min_shift: float | None = None
+    """How far the least value has moved, and in the next the greatest."""
+    max_shift: float | None = None
+    planes: PlaneErrors | None = None
+    """Of a lossy array, unless it is compared in situ."""
     warnings: tuple[str, ...] = ()
     name: str = ""
     """Of the array, in a row of `arrays`."""
     arrays: tuple["Verification", ...] = ()
     """A row for each, if several were compared. The fields above are their worst or total."""
+    variables: tuple["Verification", ...] = ()
+    """A row for each array but a skeleton, across all files of a folder, with the worst first."""
 
     def __bool__(self) -> bool:
         """False if a promise is broken, so that `if verify(...)` is safe."""

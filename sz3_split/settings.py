@@ -107,6 +107,14 @@ class Coding:
     """Values that return exactly, and that no other value becomes or crosses. They are real."""
     packed_origin: float = 0.0
     """The stored number that unpacks to 0. An encoder needs it to keep the unpacked mean too."""
+    detail: bool = False
+    """Whether the bound is a share of each plane's detail."""
+    plane_axes: tuple[int, ...] = ()
+    """Those that the array's planes span, as negative indices."""
+
+    def shape_of_planes(self, shape: Shape) -> Shape:
+        """That of an array with one entry for each plane."""
+        return tuple(1 if a - len(shape) in self.plane_axes else n for a, n in enumerate(shape))
 
     def settled(self, bound: float, rms_bound: float | None = None) -> "Settings":
         own = {one.name: getattr(self, one.name) for one in dataclasses.fields(Coding)}
@@ -161,9 +169,9 @@ class Coding:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Coding):
-    """All that a coder needs. Its bounds are absolute, whatever the user's error mode was."""
+    """All that a coder needs. Its bounds no longer depend on the array's range, or on a target."""
 
     bound: float
-    """On each value, or with `logscale` on its logarithm."""
+    """On each value, with `logscale` on its logarithm, or with `detail` a share of that."""
     rms_bound: float | None = None
     """A further bound, on the root-mean-square error of each tile."""

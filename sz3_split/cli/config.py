@@ -27,8 +27,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         items.add_argument(*names, dest="items", action="append_const", const=item, help=meaning)
     group = parser.add_argument_group("the filter's settings")
     shared.add(group, ERROR_BOUND, help="the most that a value may change")
-    meaning = "-e is absolute (default), or a fraction of each value"
-    shared.add(group, ERROR_MODE, metavar="{abs,pwrel}", help=meaning)
+    meaning = "-e is absolute (default), or a fraction of each value or of each plane's detail"
+    shared.add(group, ERROR_MODE, metavar="{abs,pwrel,detail}", help=meaning)
     shared.add(
         group, *(one for one in OF_CHUNKS if one not in (ERROR_BOUND, ERROR_MODE)), WRITE_ONCE
     )

@@ -7,7 +7,7 @@ from typing import Any
 from sz3_split import choices
 from sz3_split.cli import options as shared
 from sz3_split.cli.console import show, show_fields, show_json, size
-from sz3_split.cli.summary import array_lines, named
+from sz3_split.cli.summary import array_lines, named, plane_text
 from sz3_split.errors import UsageError, counted
 from sz3_split.options import DATASET
 
@@ -17,6 +17,9 @@ _LONGEST_LIST = 16
 def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_input(parser, "the container, or its URL")
     shared.add(parser, DATASET)
+    parser.add_argument(
+        "--bounds", action="store_true", help="also each plane's bound; this reads the whole array"
+    )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
@@ -25,7 +28,7 @@ def run(options: argparse.Namespace) -> int:
 
     if os.path.isdir(options.input):
         raise UsageError(f"{options.input} is a folder; give info the containers in it")
-    facts = describe(options.input, options.dataset)
+    facts = describe(options.input, options.dataset, with_bounds=options.bounds)
     if options.json:
         show_json(named(options, facts))
     else:
@@ -35,7 +38,19 @@ def run(options: argparse.Namespace) -> int:
         if len(facts["arrays"]) > 1 and not options.dataset:
             for line in ("arrays", *array_lines(facts["arrays"])):
                 show(line)
+        if options.bounds:
+            _show_bounds(facts["bounds"])
     return 0
+
+
+def _show_bounds(nested: Any) -> None:
+    import numpy as np
+
+    bounds = np.array(nested)
+    show("bounds, by region")
+    for index, bound in np.ndenumerate(bounds):
+        place = [at if length > 1 else None for at, length in zip(index, bounds.shape, strict=True)]
+        show(f"  {plane_text(place)}  {bound:.6g}")
 
 
 def _readable(facts: dict[str, Any]) -> dict[str, object]:
@@ -66,12 +81,15 @@ def _of_array(facts: dict[str, Any]) -> dict[str, object]:
     bound, codec = repr(facts["error_bound"]), facts["compressor"]
     if facts["logscale"]:
         bound += " on the logarithm"
+    if facts["detail"]:
+        bound += " of each plane's detail; --bounds lists them"
     if facts["entropy"] == "rans":
         codec += " with rANS"
     if facts["effort"] != "default":
         codec += f", at {facts['effort']} effort"
-    if (facts["error_mode"], facts["requested_bound"]) != ("abs", facts["error_bound"]):
-        mode, number = facts["error_mode"], facts["requested_bound"]
+    asked = facts["error_mode"], facts["requested_bound"]
+    if asked != ("abs", facts["error_bound"]) and not facts["detail"]:
+        mode, number = asked
         is_target = mode in choices.TARGET_MODES
         bound += (
             f", from --{mode} {number:.15g}"

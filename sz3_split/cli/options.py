@@ -15,7 +15,7 @@ _READING: dict[Kind, dict[str, Any]] = {
     Kind.FLAG: {"action": "store_true"},
     Kind.CHOICE: {"type": str.lower},
     Kind.COUNT: {"type": int, "metavar": "N"},
-    Kind.REAL: {"type": values.real, "metavar": "E"},
+    Kind.BOUND: {"type": values.bound, "metavar": "E"},
     Kind.NUMBERS: {**several(values.number, repeats=True), "metavar": "V"},
     Kind.SHAPE: {**several(values.dimensions), "metavar": "N"},
     Kind.TEXT: {"metavar": "PATH"},

@@ -29,8 +29,20 @@ def named(options: argparse.Namespace, fields: dict[str, Any]) -> dict[str, Any]
 def _bound_text(row: Mapping[str, Any], digits: int = 4) -> str:
     if not row["error_bound"]:
         return "exact"
+    if row["detail"]:
+        return f"bound {row['error_bound']:g} of the detail"
     kind = "logarithmic bound" if row["logscale"] else "bound"
     return f"{kind} {row['physical_bound']:.{digits}g}"
+
+
+def plane_text(place: Sequence[int | None]) -> str:
+    """As `--region` takes it."""
+    return " ".join(":" if at is None else str(at) for at in reversed(place))
+
+
+def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [f"  {'  '.join(map(str.ljust, row, widths)).rstrip()}" for row in rows]
 
 
 def array_lines(rows: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -47,8 +59,7 @@ def array_lines(rows: Sequence[Mapping[str, Any]]) -> list[str]:
         )
         for row in rows
     ]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [f"  {'  '.join(map(str.ljust, line, widths)).rstrip()}" for line in cells]
+    return table_lines(cells)
 
 
 def _summary_lines(options: argparse.Namespace, summary: Summary) -> Iterator[str]:

@@ -38,6 +38,10 @@ def real(text: str) -> float:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number; {advice}") from None
 
 
+def bound(text: str) -> float | str:
+    return choices.AUTO if text.strip().lower() == choices.AUTO else real(text)
+
+
 def number(text: str) -> int | float:
     return int(text) if re.fullmatch(r"[-+]?\d+", text) else real(text)
 
@@ -81,19 +85,21 @@ def ranges(text: str) -> list[slice]:
 
 
 def rule(text: str) -> tuple[str, dict[str, Any]]:
-    """PATTERN:MODE=BOUND[,keep=V...] or PATTERN:lossless. A pattern may hold colons of its own."""
+    """PATTERN:MODE=BOUND[,keep=V...], PATTERN:auto or PATTERN:lossless. A pattern may hold colons."""
     pattern, _, rest = text.rpartition(":")
     coding, *kept = re.split(r",\s*keep(?:[-_]value)?\s*=", rest.lower())
     mode, _, bound = (word.strip() for word in coding.partition("="))
     if pattern and (mode, bound) == ("lossless", ""):
         return pattern, {"compressor": "lossless"}
     with contextlib.suppress(argparse.ArgumentTypeError):
+        own = {"keep_value": [number(value.strip()) for value in kept]} if kept else {}
+        if pattern and (mode, bound) == (choices.AUTO, ""):
+            return pattern, {"error_bound": choices.AUTO, **own}
         if pattern and mode in _RULE_MODES:
-            own = {"keep_value": [number(value.strip()) for value in kept]} if kept else {}
             if mode == "ratio":
                 return pattern, {"ratio": ratio(bound), **own}
             return pattern, {"error_mode": mode, "error_bound": real(bound), **own}
     raise argparse.ArgumentTypeError(
         f"{text!r} is neither PATTERN:MODE=BOUND, as in T:abs=0.01 or T:abs=0.01,keep=0, nor "
-        f"PATTERN:lossless; the modes are {', '.join(_RULE_MODES)}"
+        f"PATTERN:auto or PATTERN:lossless; the modes are {', '.join(_RULE_MODES)}"
     )

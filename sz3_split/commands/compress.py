@@ -61,7 +61,7 @@ def compress(
         collection,
         header,
         assembly.record_sizes,
-        [] if destination.resumes else assembly.spans,
+        [] if destination.resumes else assembly.ranges,
         uses_gpu="gpu" in devices,
         resumed_tiles=resumed,
         ran_on=ran_on,

@@ -6,6 +6,7 @@ worker does each file alone.
 
 import copy
 import dataclasses
+import filecmp
 import itertools
 import os
 from abc import ABC, abstractmethod
@@ -35,7 +36,7 @@ from sz3_split.formats.inventory import Described
 from sz3_split.formats.table import format_of
 from sz3_split.options import DATASET, ORIGINAL, RATIO, REGION, SIZE, spelled_rule
 from sz3_split.passes.summary import combined
-from sz3_split.passes.verdicts import worst_of
+from sz3_split.passes.verdicts import across_files
 from sz3_split.report import Report
 from sz3_split.requests.goals import Size
 from sz3_split.requests.rules import Rules
@@ -307,11 +308,20 @@ class _Verifying(Task[Verification]):
     """`dst` is the folder of originals, or empty."""
 
     device: str | None
+    is_repacked: bool
 
     def run(self, executor: Executor, name: str) -> Verification:
-        original = os.path.join(self.dst, _original_name(name)) if self.dst else None
-        found = verify(executor, os.path.join(self.src, name), original, None, self.device)
-        return dataclasses.replace(found, name=name, arrays=())
+        src = os.path.join(self.src, name)
+        original = (
+            os.path.join(self.dst, name if self.is_repacked else _original_name(name))
+            if self.dst
+            else None
+        )
+        if original and self.is_repacked and filecmp.cmp(src, original, shallow=False):
+            return Verification(
+                tiles=0, error_bound=0.0, logscale=False, bound_holds=True, name=name
+            )
+        return dataclasses.replace(verify(executor, src, original, None, self.device), name=name)
 
 
 def verify_tree(
@@ -320,18 +330,25 @@ def verify_tree(
     if dataset or not (original is None or (isinstance(original, str) and os.path.isdir(original))):
         raise UsageError(f"{src} is a folder; give a folder as {ORIGINAL}, and no {DATASET}")
     tree, wanted = Tree.of(src), Tree.of(original) if original else None
+    # `repack` keeps the files' names.
+    is_repacked = bool(wanted and tree.files) and not any(
+        name.endswith(ENDING) for name in tree.files
+    )
     if original and wanted:
-        absent = [name for name in wanted.files if name + ENDING not in tree.files]
+        ending = "" if is_repacked else ENDING
+        absent = [name for name in wanted.files if name + ending not in tree.files]
         absent += [name for name, target in wanted.links.items() if tree.links.get(name) != target]
         tree.failures += [f"{os.path.join(original, name)} is not in {src}" for name in absent]
-    found = run_on_files(executor, "verifying files", _Verifying(src, original or "", device), tree)
+    found = run_on_files(
+        executor, "verifying files", _Verifying(src, original or "", device, is_repacked), tree
+    )
     if original and wanted:
         wanted.note_changes(original)
         tree.failures += wanted.failures
     rows = [row for row in found.values() if row is not None]
     if not (rows or tree.failures):
         raise StorageError(f"{src} holds no containers")
-    outcome = worst_of(rows) if rows else None
+    outcome = across_files(rows) if rows else None
     if tree.failures or outcome is None:
         raise FolderError(
             tree.failures + list(outcome.warnings if outcome is not None else ()), None

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sz3_split.commands.bounds import bounds_of
 from sz3_split.container.reader import Container
 from sz3_split.container.volume import Volume
 from sz3_split.formats.attributes import StoredDataset, plain
@@ -12,12 +13,13 @@ from sz3_split.passes.summary import array_summary
 from sz3_split.storage.remote import opened_container_file
 
 
-def describe(path: str, dataset: str | None = None) -> dict[str, Any]:
+def describe(path: str, dataset: str | None = None, *, with_bounds: bool = False) -> dict[str, Any]:
     """Those of the main or chosen array if there is one, and a few of each under `arrays`."""
     with opened_container_file(path) as file:
         container = Container(file)
-    header, origin = container.header, container.header.origin
-    main = header.choose(dataset, file.name) if dataset else header.main
+        header, origin = container.header, container.header.origin
+        main = header.choose(dataset, file.name) if dataset or with_bounds else header.main
+        bounds = {"bounds": bounds_of(container, main).tolist()} if main and with_bounds else {}
     rows = (
         array_summary(volume, container.record_bytes(volume.plan.tiles)) for volume in header.arrays
     )
@@ -25,6 +27,7 @@ def describe(path: str, dataset: str | None = None) -> dict[str, Any]:
     return {
         "format_version": header.version,
         **(_describe_array(main) if main else {"tiles": header.tile_count}),
+        **bounds,
         "original": origin.kind,
         "files": origin.names,
         "arrays": [{k: v for k, v in vars(row).items() if k != "lost"} for row in rows],
@@ -47,6 +50,7 @@ def _describe_array(volume: Volume) -> dict[str, Any]:
         "effort": settings.effort,
         "error_bound": settings.bound,
         "logscale": settings.logscale,
+        "detail": settings.detail,
         "error_mode": error_mode,
         "requested_bound": requested_bound,
         "fill_values": _as_json(settings.fills.view(layout.dtype)),

@@ -47,7 +47,7 @@ from sz3_split.storage.destination import (
 )
 from sz3_split.storage.files import OutputFile
 from sz3_split.tiles.coder import TileCoder
-from sz3_split.tiles.quality import Span
+from sz3_split.tiles.ranges import Ranges
 from sz3_split.tiles.reader import TileReader
 from sz3_split.tiles.writer import seal_tiles
 
@@ -131,7 +131,7 @@ class _Records:
         self._header, self._coders, self._parts = header, coders, parts
         self._entries: list[tuple[int, int, int]] = []
         """Each record's tile, size and mark."""
-        self.spans = [Span() for _ in coders]
+        self.ranges = [Ranges() for _ in coders]
 
     def encode(self, batch: Batch) -> None:
         coder, seed = self._coders[batch.number], seed_of(self._header.packed)
@@ -139,17 +139,17 @@ class _Records:
         for at in range(0, len(batch.tiles), step):
             tiles, arrays = batch.tiles[at : at + step], batch.arrays[at : at + step]
             arrays = arrays if coder.keeps_tiles_on_gpu else list(map(to_host, arrays))
-            _, records, checksums, span = seal_tiles(coder, tiles, arrays, seed)
-            self.spans[batch.number] = self.spans[batch.number].merged(span)
+            _, records, checksums, ranges = seal_tiles(coder, tiles, arrays, seed)
+            self.ranges[batch.number].add(ranges)
             for tile, record, checksum in zip(tiles, records, checksums, strict=True):
                 self._entries.append((tile, record.size, checksum % 2**32))
                 self._parts.add(tile + 1, record)
 
     def write(self, ranks: Ranks, exchange: Exchange, sink: OutputFile) -> tuple[Array, int]:
         """With the other ranks. Returns the sizes of all records, and that of the file."""
-        header, found = self._header.packed, ranks.agree((np.array(self._entries), self.spans))
-        self.spans = [
-            functools.reduce(Span.merged, one) for one in zip(*(s for _, s in found), strict=True)
+        header, found = self._header.packed, ranks.agree((np.array(self._entries), self.ranges))
+        self.ranges = [
+            functools.reduce(Ranges.add, one) for one in zip(*(s for _, s in found), strict=True)
         ]
         entries = np.concatenate([own.reshape(-1, 3).astype(np.int64) for own, _ in found])
         _, sizes, marks = entries[np.argsort(entries[:, 0])].T
@@ -197,4 +197,4 @@ def compress(ranks: Ranks, make_call: Callable[[], Call]) -> Summary:
     collection.report.warn(*misnamed_container(call.dst))
     if call.writing.resume:
         collection.report.warn(_NO_RESUME)
-    return compression_summary(ranks, collection, header, sizes, records.spans)
+    return compression_summary(ranks, collection, header, sizes, records.ranges)

@@ -9,7 +9,7 @@ import functools
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -18,9 +18,9 @@ import xxhash
 
 from sz3_split.commands.compress import identity_for
 from sz3_split.container.header import Header
+from sz3_split.core.binding.planes import plane_axes_of
 from sz3_split.errors import DamageError, Error, StorageError, UsageError
 from sz3_split.execution.executor import Executor
-from sz3_split.execution.job import Result
 from sz3_split.formats.attributes import StoredDataset
 from sz3_split.formats.hdf5.filtered import (
     ABSOLUTE_BOUND,
@@ -35,25 +35,22 @@ from sz3_split.formats.hdf5.filtered import (
     Filtered,
     recorded_bounds,
 )
-from sz3_split.formats.hdf5.input import Datasets
-from sz3_split.formats.hdf5.links import explained, open_file
-from sz3_split.formats.source import Source
+from sz3_split.formats.hdf5.links import explained
 from sz3_split.formats.table import format_of
 from sz3_split.passes import targets
-from sz3_split.passes.checking import measure_all
+from sz3_split.passes.frame_checking import compare_frames
 from sz3_split.passes.frame_packing import FramePacker
-from sz3_split.passes.jobs import SourceJob
-from sz3_split.passes.packing import Spool, in_blocks
-from sz3_split.passes.reading import Reading, TileRange, temporary_scratch
+from sz3_split.passes.packing import Spool
+from sz3_split.passes.reading import Reading, temporary_scratch
 from sz3_split.passes.settling import SourceValues, settle
 from sz3_split.passes.summary import array_summary, nothing_done, summarize, warn_of_wide_bound
-from sz3_split.passes.verdicts import VERIFIED, judge, mismatch, require_match, settings_to_judge_by
+from sz3_split.passes.verdicts import VERIFIED, mismatch, require_match
 from sz3_split.plan import Plan
 from sz3_split.requests.collection import Collection, PlannedVolume
 from sz3_split.requests.goals import Size, Target
 from sz3_split.requests.request import Request
 from sz3_split.requests.rules import Rules
-from sz3_split.requests.tiling import Layers, OneTile, Tiles
+from sz3_split.requests.tiling import Layers, OneTile, Tiles, default_plan
 from sz3_split.requests.whole_files import of_whole_file
 from sz3_split.results import Summary
 from sz3_split.settings import Settings
@@ -67,7 +64,7 @@ from sz3_split.storage.destination import (
 )
 from sz3_split.storage.files import InputFile
 from sz3_split.tiles.coder import TileCoder
-from sz3_split.tiles.judge import packed_measures
+from sz3_split.tiles.ranges import Ranges
 
 _HOW_TO_READ = (
     "readers need the filter: import sz3_split.hdf5, or set HDF5_PLUGIN_PATH to what "
@@ -212,18 +209,20 @@ class Repacking:
         collection, volumes = self._collection, list(self._collection.volumes)
         for number, space in self._spaces.items():
             volume, tiling = volumes[number], volumes[number].request.tiling
-            own, width = (
+            own, coding = (
                 dataclasses.replace(volume.source.layout, shape=space.shape),
-                volume.coding.work_width,
+                volume.coding,
             )
             if space.earlier:
-                chunks = Plan(space.shape, space.earlier.chunk_shape)
+                chunk = space.earlier.chunk_shape
             elif isinstance(tiling, Tiles) and tiling.fits(own):
-                chunks = tiling.plan(own, width, collection.report)
+                chunk = tiling.plan(own, coding, collection.report).tile_shape
             else:
-                chunks = space.chunks(width)
+                chunk = default_plan(space.step, coding).tile_shape
+            # The array may grow, so its planes are those of a chunk.
+            coding = dataclasses.replace(coding, plane_axes=plane_axes_of(chunk))
             volumes[number] = dataclasses.replace(
-                volume, plan=Plan(volume.plan.shape, chunks.tile_shape)
+                volume, coding=coding, plan=Plan(volume.plan.shape, chunk)
             )
         in_chunks = Collection(collection.name, volumes, collection.report, collection.origin)
         return settle(in_chunks, SourceValues(reading))
@@ -274,7 +273,7 @@ class Repacking:
         if not self._original.is_hdf5:
             report.note(f"{name} is {header.origin.kind}, and became NetCDF-4")
         for number, packer in packers.items():
-            warn_of_wide_bound(self._collection, header, number, packer.span)
+            warn_of_wide_bound(self._collection, header, number, Ranges(packer.span))
             adds_error = packer.dataset.attributes and not packer.dataset.earlier
             if adds_error and BOUND in StoredDataset(self._chosen[number].source.layout).attributes:
                 name = self._collection.name_of(number)
@@ -296,9 +295,6 @@ class Repacking:
     ) -> None:
         """Through HDF5 and the filter, as any reader would."""
         with explained(written.name):
-            with open_file(written.path) as opened:
-                datasets = Datasets(written, opened)
-                found = {n: datasets.source(self._paths[n]) for n in packers}
             filtered = [packer.dataset for packer in packers.values()]
             difference = self._original.difference(written.path, filtered)
         if difference:
@@ -306,17 +302,8 @@ class Repacking:
         if not packers:
             self._collection.report.note(VERIFIED)
             return
-        inputs = in_blocks(
-            {n: (self._chosen[n].source, packer) for n, packer in packers.items()}, 0
-        )
-        settings = {n: settings_to_judge_by(header.volumes[n], inputs[n][0]) for n in inputs}
-        qualities = measure_all(
-            dataclasses.replace(reading, inputs=inputs),
-            settings,
-            lambda part: _CompareJob(part, found[part.number], settings[part.number]),
-            resuming=resuming,
-        )
-        require_match(judge(header, qualities), self._collection, written.name)
+        outcome = compare_frames(written, header, packers, reading, resuming)
+        require_match(outcome, self._collection, written.name)
 
     @contextmanager
     def _writing(self, name: str) -> Iterator[None]:
@@ -364,16 +351,3 @@ def _attributes(volume: PlannedVolume, settings: Settings, space: Dataspace) -> 
         # netCDF's classic model has no integers of 64 bits.
         attributes[LOSSY_SHAPE] = np.array(space.shape, np.float64)
     return attributes
-
-
-class _CompareJob(SourceJob[int]):
-    """It reads the new file as it computes, since that runs the filter."""
-
-    def __init__(self, part: TileRange, written: Source, settings: Settings) -> None:
-        super().__init__(part.source, part.plan)
-        self._written, self._settings = written, settings
-        self.holds_gil |= written.holds_gil
-
-    def compute(self, items: Sequence[int], data: Any) -> Result:
-        decoded = self._written.read(self.plan.box(items[0]))
-        return Result(packed_measures(self.tiles_in(items, data), [decoded], self._settings))

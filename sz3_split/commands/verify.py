@@ -7,17 +7,20 @@ import numpy as np
 
 from sz3_split.commands.originals import OtherFileError, opened_originals
 from sz3_split.commands.picking import pick
+from sz3_split.container.header import MAGIC
 from sz3_split.container.reader import Container
 from sz3_split.errors import UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.formats.attributes import meaning_of
 from sz3_split.formats.source import Source
+from sz3_split.formats.table import format_of
 from sz3_split.options import DEVICE, ORIGINAL
 from sz3_split.passes.checking import check_records, compare
 from sz3_split.passes.decoding import readers_for
 from sz3_split.passes.reading import Reading, temporary_scratch
 from sz3_split.results import Verification
 from sz3_split.settings import Layout
+from sz3_split.storage.files import InputFile
 from sz3_split.storage.remote import opened_container_file
 
 
@@ -25,6 +28,10 @@ def verify(
     executor: Executor, src: Any, original: Any, dataset: str | None, device: str | None
 ) -> Verification:
     with opened_container_file(src) as file:
+        if original is not None and is_repacked(file):
+            from sz3_split.commands.verify_repacked import verify_repacked
+
+            return verify_repacked(executor, file, original, dataset)
         container, dataset = pick(Container(file), dataset)
         header, everything = container.header, range(len(container.header.volumes))
         if original is None:
@@ -43,7 +50,12 @@ def verify(
                 card = next((s.card for s in sources.values() if s.card is not None), None)
                 readers = readers_for(container, [header.volumes[n] for n in sources], device, card)
                 reading = Reading(executor, inputs, temporary_scratch(executor))
-                outcome = compare(container, reading, dict(zip(sources, readers, strict=True)))
+                outcome = compare(
+                    container,
+                    reading,
+                    dict(zip(sources, readers, strict=True)),
+                    wants_evidence=True,
+                )
                 next(iter(sources.values())).check_unchanged()
         except OtherFileError as error:
             sound = check_records(executor, container, everything)
@@ -55,6 +67,15 @@ def verify(
         if difference := _other_difference(header.volumes[number].layout, source):
             return dataclasses.replace(outcome, bound_holds=False, warnings=(difference,))
     return outcome
+
+
+def is_repacked(file: InputFile) -> bool:
+    """Whether it could be, as any HDF5 file could."""
+    return (
+        file.is_local
+        and bytes(file.read(0, len(MAGIC))) != MAGIC
+        and format_of(file).name == "HDF5"
+    )
 
 
 def _other_difference(kept: Layout, original: Source) -> str | None:

@@ -19,6 +19,7 @@ from sz3_split.choices import (
     TYPES_BY_CODE,
 )
 from sz3_split.codec_table import CODECS
+from sz3_split.core.binding.planes import plane_axes_of
 from sz3_split.errors import Error
 from sz3_split.plan import Plan
 from sz3_split.settings import MOST_AXES, Description, Layout, Settings
@@ -38,6 +39,7 @@ class _Flag(enum.IntFlag):
     BIG_ENDIAN = 4
     TRANSPOSED = 8
     OTHER_SIGNEDNESS = 16
+    DETAIL = 32
 
 
 class Tag(enum.IntEnum):
@@ -100,6 +102,7 @@ class Volume:
             | _Flag.BIG_ENDIAN * layout.big_endian
             | _Flag.TRANSPOSED * layout.transposed
             | _Flag.OTHER_SIGNEDNESS * (settings.dtype != layout.dtype)
+            | _Flag.DETAIL * settings.detail
         )
         fields = {
             Tag.PREFIX: layout.prefix,
@@ -190,6 +193,8 @@ def parse_volume(body: bytes, first_tile: int) -> tuple[Volume, dict[int, bytes]
         valid_bytes=fields.get(Tag.VALID_RANGE, b""),
         effort=EFFORTS_BY_CODE.get(int.from_bytes(fields.get(Tag.EFFORT, b"")), "default"),
         keep_bytes=fields.get(Tag.KEEP_VALUES, b""),
+        detail=bool(flags & _Flag.DETAIL),
+        plane_axes=plane_axes_of(shape),
     )
     if settings.valid_range.size not in (0, 2):
         raise ValueError("the valid range has not two ends")

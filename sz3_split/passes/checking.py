@@ -23,6 +23,7 @@ from sz3_split.settings import Settings
 from sz3_split.storage.destination import FINDINGS, Destination
 from sz3_split.storage.files import explained
 from sz3_split.storage.journal import Log, opened_log, sealed
+from sz3_split.tiles.evidence import Evidence
 from sz3_split.tiles.judge import MEASURES_SIZE, packed_measures, quality_of
 from sz3_split.tiles.plain import reader_for
 from sz3_split.tiles.quality import Quality
@@ -47,6 +48,7 @@ class Tally:
         self._firsts = [volumes[number][0].first for number in self._numbers]
         self._qualities = dict.fromkeys(volumes, Quality())
         self._measures: dict[int, list[bytes]] = defaultdict(list)
+        self._evidence: dict[int, Evidence] = {}
         self._damaged: list[int] = []
         self._first_damage = ""
         self._log: Log | None = None
@@ -95,11 +97,17 @@ class Tally:
             raise DamageError(f"{self._first_damage}{more}; {salvage_hint()}")
         for number in list(self._measures):
             self._merge(number)
-        return self._qualities
+        return {
+            n: one._replace(evidence=self._evidence.get(n)) for n, one in self._qualities.items()
+        }
 
     def _add(self, tile: int, measures: bytes) -> None:
         number = self._numbers[bisect.bisect(self._firsts, tile) - 1]
-        self._measures[number].append(measures)
+        self._measures[number].append(measures[:MEASURES_SIZE])
+        if figures := measures[MEASURES_SIZE:]:
+            if number not in self._evidence:
+                self._evidence[number] = Evidence(*self._volumes[number])
+            self._evidence[number].add(tile, figures)
         if len(self._measures[number]) == _MEASURES_AT_ONCE:
             self._merge(number)
 
@@ -115,13 +123,17 @@ def examine(
     originals: Sequence[Array] = (),
     settings: Settings | None = None,
     transfer: "FileTransfer | None" = None,
+    *,
+    wants_evidence: bool = False,
 ) -> Sequence[Finding]:
     """Checks the records in `data`. With `settings`, it measures their tiles too."""
     try:
         payloads = reader.payloads(locations, data, transfer)
         if settings is None:
             return [None] * len(locations)
-        decoded = reader.decode([location.tile for location in locations], payloads)
+        tiles = [location.tile for location in locations]
+        decoded = reader.decode(tiles, payloads)
+        bounds = list(map(reader.bounds, tiles, payloads)) if settings.detail else []
     except DamageError as error:
         if len(locations) == 1:
             return [str(error)]
@@ -131,7 +143,7 @@ def examine(
             examine(reader, [at], records[i], originals[i : i + 1], settings)[0]
             for i, at in enumerate(locations)
         ]
-    return packed_measures(originals, decoded, settings)
+    return packed_measures(originals, decoded, settings, bounds, wants_evidence=wants_evidence)
 
 
 class _ChecksumJob(ArrayJob[Location]):
@@ -147,16 +159,26 @@ class _ChecksumJob(ArrayJob[Location]):
 
 
 class _CompareJob(SourceJob[Location]):
-    def __init__(self, part: TileRange, reader: TileReader, settings: Settings) -> None:
+    def __init__(
+        self, part: TileRange, reader: TileReader, settings: Settings, *, wants_evidence: bool
+    ) -> None:
         super().__init__(part.source, reader.plan, reader.coder, reader)
-        self._reader, self._settings = reader, settings
+        self._reader, self._settings, self._wants_evidence = reader, settings, wants_evidence
 
     def read(self, items: Sequence[Location]) -> list[Any]:
         return [super().read(items), self._reader.read(items, self.transfer)]
 
     def compute(self, items: Sequence[Location], data: list[Any]) -> Result:
         originals = self.tiles_in(items, data[0])
-        found = examine(self._reader, items, data[1], originals, self._settings, self.transfer)
+        found = examine(
+            self._reader,
+            items,
+            data[1],
+            originals,
+            self._settings,
+            self.transfer,
+            wants_evidence=self._wants_evidence,
+        )
         return Result(list(found))
 
 
@@ -184,13 +206,17 @@ def compare(
     reading: Reading,
     readers: Mapping[int, TileReader],
     resuming: tuple[Destination, int] | None = None,
+    *,
+    wants_evidence: bool = False,
 ) -> Verification:
     """There is a reader for each input, and tiles are compared where it decodes them."""
     volumes = store.header.volumes
     settings = {n: settings_to_judge_by(volumes[n], one) for n, (one, _) in reading.inputs.items()}
 
     def make_job(part: TileRange) -> _CompareJob:
-        return _CompareJob(part, readers[part.number], settings[part.number])
+        return _CompareJob(
+            part, readers[part.number], settings[part.number], wants_evidence=wants_evidence
+        )
 
     qualities = measure_all(reading, settings, make_job, store.locate_all, resuming)
     store.file.check_unchanged()

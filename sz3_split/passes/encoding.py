@@ -23,7 +23,7 @@ from sz3_split.storage.files import InputFile
 from sz3_split.storage.journal import NOT_HASHED, Entry, entry_columns, hash_of
 from sz3_split.storage.runs import Extent, starts_of
 from sz3_split.tiles.coder import TileCoder
-from sz3_split.tiles.quality import Span
+from sz3_split.tiles.ranges import Ranges
 from sz3_split.tiles.writer import seal_tiles
 
 _LARGE_RECORD_BYTES = 6 << 20
@@ -38,7 +38,7 @@ class EncodeJob(SourceJob[int]):
     """Its notes are entries of the journal."""
 
     appends = True
-    _span = Span()
+    _ranges: Ranges | None = None
     _latest_bytes = 0
 
     def __init__(
@@ -48,8 +48,8 @@ class EncodeJob(SourceJob[int]):
         self._coder, self._seed, self._journal_seed = coder, seed, journal_seed
         self._hashes_input = hashes_input
 
-    def conclusion(self) -> Span:
-        return self._span
+    def conclusion(self) -> Ranges | None:
+        return self._ranges
 
     def compute(self, items: Sequence[int], data: Any) -> Result:
         # Large records leave holes in the heap, which would add to the peak of SZ3's own memory.
@@ -58,7 +58,7 @@ class EncodeJob(SourceJob[int]):
         tiles, entries = self.tiles_in(items, data), []
         sealed = seal_tiles(self._coder, items, tiles, self._seed, self.transfer)
         self._latest_bytes = sealed.data.size
-        self._span = self._span.merged(sealed.span)
+        self._ranges = (self._ranges or Ranges()).add(sealed.ranges)
         for tile, values, record, checksum in zip(items, tiles, *sealed[1:3], strict=True):
             input_hash = hash_of(values, self._seed) if self._hashes_input else NOT_HASHED
             entries.append(
@@ -126,7 +126,7 @@ class Assembly:
         # Both hold the records that have their places: those of earlier runs, and then this one's.
         self._earlier = np.empty((len(Entry._fields), 0), np.uint64)
         self._entries = bytearray()
-        self._spans: dict[int, Span] = defaultdict(Span)
+        self._ranges: dict[int, Ranges] = defaultdict(Ranges)
         """By each volume's first tile."""
 
     @property
@@ -144,10 +144,10 @@ class Assembly:
         return size_without_records(self._header) + int(self.record_sizes.sum())
 
     @property
-    def spans(self) -> list[Span]:
+    def ranges(self) -> list[Ranges]:
         """Of each volume's values, as far as this run has coded them."""
         volumes = self._header.volumes
-        return [self._spans[one.plan.first] if one.plan.tiles else Span() for one in volumes]
+        return [self._ranges[one.plan.first] if one.plan.tiles else Ranges() for one in volumes]
 
     def resume(self, reading: Reading, coders: Sequence[TileCoder]) -> int:
         """Take over what an interrupted run has done. Returns how many records were sound."""
@@ -203,7 +203,7 @@ class Assembly:
             opening=opening,
             closing=self._footer if tiles.stop == self._header.tile_count else tuple,
             flush=self._destination.flush_journal,
-            conclude=self._note_spans,
+            conclude=self._note_ranges,
             others_done=tiles.start,
             others_to_come=self._header.tile_count - tiles.stop,
         )
@@ -219,6 +219,6 @@ class Assembly:
         index = Index.of(self._header.packed, self.record_sizes, self._placed[3])
         return [Extent.at(self._end(), index.footer(self._header.packed))]
 
-    def _note_spans(self, found: dict[int, Span]) -> None:
-        for first, span in found.items():
-            self._spans[first] = self._spans[first].merged(span)
+    def _note_ranges(self, found: dict[int, Ranges]) -> None:
+        for first, ranges in found.items():
+            self._ranges[first].add(ranges)

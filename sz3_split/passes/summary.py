@@ -1,12 +1,14 @@
 """Makes the `Summary` of a finished command."""
 
 import dataclasses
+import math
 import os
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Protocol
 
 from sz3_split.arrays import Array
+from sz3_split.choices import AUTO
 from sz3_split.container.header import Header
 from sz3_split.container.reader import size_without_records
 from sz3_split.container.volume import Volume
@@ -21,7 +23,7 @@ from sz3_split.requests.collection import Collection
 from sz3_split.requests.wildcards import exact_notes
 from sz3_split.results import ArraySummary, ExactVariable, Summary
 from sz3_split.storage.destination import FINISHED
-from sz3_split.tiles.quality import Span
+from sz3_split.tiles.ranges import Ranges
 
 _NO_SINGLE_ARRAY: dict[str, Any] = {"shape": (), "dtype": "", "tile_shape": ()}
 _NO_SINGLE_ARRAY |= {"error_bound": None, "logscale": False}
@@ -47,6 +49,7 @@ def array_summary(volume: Volume, stored_bytes: int, lost: Sequence[Box] = ()) -
         error_bound=settings.bound,
         physical_bound=_physical_bound(volume),
         logscale=settings.logscale,
+        detail=settings.detail,
         raw_bytes=layout.nbytes,
         compressed_bytes=stored_bytes,
         lost=tuple((box.transposed() if layout.transposed else box).slices for box in lost),
@@ -55,7 +58,7 @@ def array_summary(volume: Volume, stored_bytes: int, lost: Sequence[Box] = ()) -
 
 def _physical_bound(volume: Volume) -> float:
     settings = volume.settings
-    if settings.logscale or not settings.bound:
+    if settings.logscale or settings.detail or not settings.bound:
         return settings.bound
     return settings.bound * abs(meaning_of(volume.layout).scale)
 
@@ -94,6 +97,7 @@ def summarize(
             "compressor": main.settings.compressor,
             "error_bound": main.settings.bound,
             "logscale": main.settings.logscale,
+            "detail": main.settings.detail,
             "tile_shape": tile_shape[::-1] if layout.transposed else tile_shape,
         }
     return Summary(**(fields | rest))
@@ -104,30 +108,42 @@ def compression_summary(
     collection: Collection,
     header: Header,
     record_sizes: Array,
-    spans: Sequence[Span],
+    ranges: Sequence[Ranges],
     **rest: Any,
 ) -> Summary:
-    """Of a new container. `spans` are those of its volumes' values, or none if they are unknown."""
+    """Of a new container. `ranges` are those of its volumes, or none if they are unknown."""
     rows = [
         array_summary(volume, int(record_sizes[volume.plan.first : volume.plan.tiles.stop].sum()))
         for volume in header.volumes
     ]
     size = size_without_records(header) + int(record_sizes.sum())
-    for number, span in enumerate(spans):
-        warn_of_wide_bound(collection, header, number, span)
+    for number, found in enumerate(ranges):
+        warn_of_wide_bound(collection, header, number, found)
     collection.report.warn(*targets.misses(header, collection, rows, size))
     rest |= {"raw_bytes": collection.raw_bytes, "compressed_bytes": size}
     return summarize(runner, collection.report, header.main, rows, tiles=header.tile_count, **rest)
 
 
-def warn_of_wide_bound(collection: Collection, header: Header, number: int, span: Span) -> None:
-    settings, width = header.volumes[number].settings, span.high - span.low
+def warn_of_wide_bound(collection: Collection, header: Header, number: int, found: Ranges) -> None:
+    volume, name = header.volumes[number], collection.name_of(number)
+    settings, width = volume.settings, found.span.high - found.span.low
     # A bound on the root mean square keeps detail, however loose the other is.
-    if not settings.logscale and settings.rms_bound is None and 0 < width <= settings.bound:
+    if settings.logscale or settings.detail or settings.rms_bound is not None:
+        return
+    advice = f"{ERROR_BOUND(AUTO)} gives each plane a bound that suits it"
+    if 0 < width <= settings.bound:
         collection.report.warn(
-            f"the bound {settings.bound:.6g} covers the whole range of "
-            f"{collection.name_of(number)}, {width:.6g}, so no detail is kept; with "
-            f"{ERROR_MODE('rel')}, {ERROR_BOUND} is a fraction of the range"
+            f"the bound {settings.bound:.6g} covers the whole range of {name}, {width:.6g}, so no "
+            f"detail is kept; with {ERROR_MODE('rel')}, {ERROR_BOUND} is a fraction of the range, "
+            f"and {advice}"
+        )
+    elif covered := found.covered_planes(volume.plan, settings):
+        planes = math.prod(settings.shape_of_planes(volume.plan.shape))
+        is_cut = any(volume.plan.grid[axis] > 1 for axis in settings.plane_axes)
+        collection.report.warn(
+            f"the bound {_physical_bound(volume):.6g} covers the whole range of "
+            f"{'up to ' * is_cut}{covered} of the {planes} planes of {name}, which keep no detail; "
+            f"{advice}"
         )
 
 

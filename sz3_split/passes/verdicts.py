@@ -2,7 +2,8 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from sz3_split.container.header import Header
 from sz3_split.container.volume import Volume
@@ -10,7 +11,7 @@ from sz3_split.errors import DamageError
 from sz3_split.formats.source import Source
 from sz3_split.options import VERIFY
 from sz3_split.requests.collection import Collection
-from sz3_split.results import Verification
+from sz3_split.results import PlaneErrors, Verification
 from sz3_split.settings import Settings
 from sz3_split.tiles.quality import Quality
 
@@ -20,7 +21,10 @@ VERIFIED = "read back and checked against the input"
 def unjudged(volume: Volume) -> Verification:
     settings = volume.settings
     return Verification(
-        tiles=volume.plan.tile_count, error_bound=settings.bound, logscale=settings.logscale
+        tiles=volume.plan.tile_count,
+        error_bound=settings.bound,
+        logscale=settings.logscale,
+        detail=settings.detail,
     )
 
 
@@ -36,7 +40,7 @@ def _broken_promises(header: Header, settings: Settings, quality: Quality) -> It
 
 def judge(header: Header, qualities: Mapping[int, Quality]) -> Verification:
     """From what was measured of some volumes, which are given by their numbers."""
-    rows = []
+    rows, variables = [], []
     for number, quality in qualities.items():
         volume, settings = header.volumes[number], header.volumes[number].settings
         reasons = list(_broken_promises(header, settings, quality))
@@ -53,10 +57,49 @@ def judge(header: Header, qualities: Mapping[int, Quality]) -> Verification:
             rmse=quality.rms,
             signs_changed=quality.signs_changed,
             zeros_lost=quality.zeros_lost,
+            min_shift=quality.shifts_of_extremes[0],
+            max_shift=quality.shifts_of_extremes[1],
+            planes=quality.evidence.result(transposed=volume.layout.transposed)
+            if quality.evidence
+            else None,
             name=volume.name,
         )
         rows.append(row)
-    return rows[0] if len(rows) == 1 else worst_of(rows)
+        if not (volume.is_in_skeleton or (number == 0 and header.origin.is_whole_file)):
+            variables.append(row)
+    joint = rows[0] if len(rows) == 1 else worst_of(rows)
+    return dataclasses.replace(joint, variables=_worst_first(variables))
+
+
+def _worst_first(rows: Iterable[Verification]) -> tuple[Verification, ...]:
+    return tuple(
+        sorted(rows, key=lambda row: (bool(row), -row.planes.spread_error if row.planes else 1))
+    )
+
+
+def across_files(files: Sequence[Verification]) -> Verification:
+    """Of a folder. Each file's row has its name."""
+    by_name = defaultdict(list)
+    for file in files:
+        for row in file.variables:
+            planes = row.planes and dataclasses.replace(row.planes, file=file.name)
+            by_name[row.name].append(dataclasses.replace(row, planes=planes))
+    variables = (
+        dataclasses.replace(worst_of(rows), name=name, arrays=(), warnings=())
+        for name, rows in by_name.items()
+    )
+    joint = worst_of([dataclasses.replace(file, arrays=(), variables=()) for file in files])
+    return dataclasses.replace(joint, variables=_worst_first(variables))
+
+
+def _worst_planes(rows: Sequence[Verification]) -> PlaneErrors | None:
+    if not (found := [row.planes for row in rows if row.planes]):
+        return None
+    return dataclasses.replace(
+        max(found, key=lambda one: one.spread_error),
+        gradient_error=max(one.gradient_error for one in found),
+        mean_error=max(one.mean_error for one in found),
+    )
 
 
 def worst_of(rows: Sequence[Verification]) -> Verification:
@@ -84,6 +127,9 @@ def worst_of(rows: Sequence[Verification]) -> Verification:
         rmse=max(row.rmse or 0 for row in rows),
         signs_changed=sum(row.signs_changed or 0 for row in rows),
         zeros_lost=sum(row.zeros_lost or 0 for row in rows),
+        min_shift=max((row.min_shift or 0 for row in rows), key=abs),
+        max_shift=max((row.max_shift or 0 for row in rows), key=abs),
+        planes=_worst_planes(rows),
         warnings=tuple(reasons),
         arrays=tuple(rows),
     )

@@ -11,6 +11,7 @@ from sz3_split.core.binding import hdf5
 from sz3_split.errors import UsageError
 from sz3_split.options import ERROR_MODE, FILL_VALUE, KEEP_VALUE, OF_CHUNKS, WRITE_ONCE
 from sz3_split.requests.arguments import checked, shown
+from sz3_split.requests.goals import Detail, with_auto_spelled_out
 from sz3_split.requests.request import Request
 from sz3_split.settings import MOST_FILL_VALUES, MOST_KEEP_VALUES, SIGN_KEEPERS
 
@@ -32,8 +33,9 @@ class ChunkOptions:
     effort: str = "default"
 
     def __post_init__(self) -> None:
+        given = with_auto_spelled_out(vars(self))
         for option in (*OF_CHUNKS, WRITE_ONCE):
-            object.__setattr__(self, option.name, checked(option, getattr(self, option.name)))
+            object.__setattr__(self, option.name, checked(option, given[option.name]))
         object.__setattr__(self, "fill_value", _finite_fills(self.fill_value))
         if (count := len(set(self.keep_value))) > _MOST_KEPT:
             raise UsageError(f"{KEEP_VALUE} has {count} values, and the limit is {_MOST_KEPT}")
@@ -42,6 +44,11 @@ class ChunkOptions:
             raise UsageError(
                 f"{ERROR_MODE(self.error_mode)} needs the whole array's range, and a chunk does "
                 "not know that; give an absolute bound, such as 1e-3 * (max - min), or use pwrel"
+            )
+        if isinstance(goal, Detail) and not self.write_once:
+            raise UsageError(
+                f"a bound on the detail needs {WRITE_ONCE}, since it would change with each write "
+                "to a chunk"
             )
         object.__setattr__(self, "error_bound", goal.number)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from sz3_split.container.header import LARGEST_HEADER, Header, Origin
 from sz3_split.container.volume import Volume
+from sz3_split.core.binding.planes import plane_axes_of
 from sz3_split.errors import UsageError
 from sz3_split.formats.attributes import declaring
 from sz3_split.formats.fortran import file_size
@@ -46,7 +47,8 @@ class PlannedVolume:
         is_asked_for: bool = True,
     ) -> "PlannedVolume":
         coding = request.coding_for(source.meaning, is_physical=is_physical)
-        plan = request.tiling.plan(source.layout, coding.work_width, report)
+        coding = dataclasses.replace(coding, plane_axes=plane_axes_of(source.layout.shape))
+        plan = request.tiling.plan(source.layout, coding, report)
         return cls(source, request, coding, plan, is_physical, is_by_name, is_asked_for)
 
     @property
@@ -54,7 +56,8 @@ class PlannedVolume:
         """Whether its bound must be turned into stored units, or be checked against that."""
         meaning, request = self.source.meaning, self.request
         has_units = request.is_lossy and isinstance(request.goal, Absolute) and not request.logscale
-        return meaning.is_packed and meaning.can_unpack and (self.is_physical or has_units)
+        may_have_units = has_units or (self.is_physical and not self.coding.detail)
+        return meaning.is_packed and meaning.can_unpack and may_have_units
 
     @property
     def engine(self) -> Engine:

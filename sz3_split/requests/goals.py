@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from sz3_split.choices import AUTO, AUTO_SHARE
 from sz3_split.errors import UsageError
-from sz3_split.options import BY_NAME, ERROR_BOUND, ERROR_MODE, RATIO, SIZE
+from sz3_split.options import BY_NAME, ERROR_BOUND, ERROR_MODE, LOGSCALE, RATIO, SIZE
 from sz3_split.requests.arguments import is_finite, shown
 
 
@@ -26,7 +27,8 @@ class Goal:
     def check(cls, number: Any) -> None:
         if not is_finite(number) or number < 0:
             raise UsageError(
-                f"{ERROR_BOUND} is {shown(number)}; it must be a finite number, 0 or more"
+                f"{ERROR_BOUND} is {shown(number)}; it must be a finite number, 0 or more, "
+                f"or {AUTO}"
             )
 
     @property
@@ -45,6 +47,10 @@ class RangeRelative(Goal):
 
 class PointwiseRelative(Goal):
     mode, takes_logarithms = "pwrel", True
+
+
+class Detail(Goal):
+    mode = "detail"
 
 
 class Psnr(Goal):
@@ -91,7 +97,24 @@ class Size(Target):
 
 
 EXACT = Absolute(0.0)
-_BY_ERROR_MODE = {kind.mode: kind for kind in (Absolute, RangeRelative, PointwiseRelative, Psnr)}
+_BY_ERROR_MODE = {
+    kind.mode: kind for kind in (Absolute, RangeRelative, PointwiseRelative, Psnr, Detail)
+}
+
+
+def is_auto(bound: object) -> bool:
+    return isinstance(bound, str) and bound.strip().lower() == AUTO
+
+
+def with_auto_spelled_out(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    if not is_auto(keywords.get("error_bound")):
+        return dict(keywords)
+    if (mode := keywords.get("error_mode", "abs")) not in ("abs", "detail") or keywords.get(
+        "logscale"
+    ):
+        other = LOGSCALE if keywords.get("logscale") else ERROR_MODE(mode)
+        raise UsageError(f"{ERROR_BOUND(AUTO)} has a mode of its own; leave out {other}")
+    return {**keywords, "error_bound": AUTO_SHARE, "error_mode": Detail.mode}
 
 
 def goal_of(keywords: Mapping[str, Any]) -> Goal | None:

@@ -17,13 +17,15 @@ from sz3_split.options import (
     RATIO,
 )
 from sz3_split.requests.arguments import checked_together, is_finite, shown
-from sz3_split.requests.goals import EXACT, Goal, goal_of
+from sz3_split.requests.goals import EXACT, Detail, Goal, goal_of, with_auto_spelled_out
 from sz3_split.requests.tiling import Tiling, tiling_of
 from sz3_split.settings import MOST_KEEP_VALUES, Coding
 
 
 def missing_bound(why: str = "") -> UsageError:
-    return UsageError(f"{ERROR_BOUND} is missing{why}; give a bound, 0 to lose nothing, or {RATIO}")
+    return UsageError(
+        f"{ERROR_BOUND} is missing{why}; give a bound, auto, 0 to lose nothing, or {RATIO}"
+    )
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Request:
     @classmethod
     def of(cls, **keywords: Any) -> "Request":
         """From the options of `OF_CODING`."""
-        given = checked_together(keywords)
+        given = checked_together(with_auto_spelled_out(keywords))
         own = {name: given[name] for name in _OPTIONS if given.get(name) is not None}
         if (goal := goal_of(given)) is None and own.get("compressor") != "lossless":
             raise missing_bound()
@@ -100,6 +102,7 @@ class Request:
             entropy=self.entropy == "rans",
             effort=self.effort,
             keep_bytes=kept.tobytes(),
+            detail=self.is_lossy and isinstance(self.goal, Detail),
         )
         fills = meaning.held([*self.fill_value, *meaning.fills])
         return dataclasses.replace(meaning, fills=fills).applied_to(coding)

@@ -14,6 +14,7 @@ from sz3_split.errors import UsageError, some_of
 from sz3_split.options import COMPRESSOR, OF_CODING, OF_RULES, spelled_rule
 from sz3_split.report import Report
 from sz3_split.requests.arguments import shown
+from sz3_split.requests.goals import Detail, is_auto
 from sz3_split.requests.request import Request, missing_bound
 
 _KEYWORDS = {option.name for option in OF_RULES}
@@ -87,12 +88,13 @@ class Rules:
             raise missing_bound(f", and {what} needs it")
 
     def for_raw_volume(self, report: Report) -> Request:
-        """SZ3 is the default, as in the C++ tool, wherever it can run."""
+        """SZ3 is the default, as in the C++ tool, wherever it can run with these options."""
         self.require_bound("a raw volume")
         request = self.default
         assert request
         lacks_gpu_stage = request.device == "gpu" and request.entropy == "none"
-        if self.names_compressor or request.effort != "default" or lacks_gpu_stage:
+        is_ours = request.effort != "default" or isinstance(request.goal, Detail)
+        if self.names_compressor or is_ours or lacks_gpu_stage:
             return request
         if not importlib.util.find_spec("pysz"):
             report.note("SZ3 is not the codec, since this machine has no pysz")
@@ -157,6 +159,8 @@ def _rule(pattern: Any, own: Any, common: Mapping[str, Any]) -> Rule:
             f"{', '.join(sorted(_KEYWORDS))}"
         )
     keywords = dict(common)
+    if is_auto(own.get("error_bound")):
+        own = {"error_mode": Detail.mode, **own}
     # A rule's bound takes the place of the call's target, and its ratio that of the call's bound.
     if "error_bound" in own:
         keywords |= dict.fromkeys(TARGET_MODES)

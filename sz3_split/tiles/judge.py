@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from sz3_split.arrays import Array, on_gpu, to_host
-from sz3_split.core.binding import declarations
+from sz3_split.core.binding import declarations, planes
 from sz3_split.core.binding import tiles as core
 from sz3_split.core.binding.device import HOST
 from sz3_split.core.binding.library import default_float_mode
 from sz3_split.gpu.backends import current_gpu
 from sz3_split.gpu.tiles import to_gpu
 from sz3_split.settings import Settings
+from sz3_split.tiles.evidence import figures_of
 from sz3_split.tiles.quality import Quality, Span, Sums
 
 MEASURES_SIZE = ctypes.sizeof(declarations.Quality)
@@ -22,6 +23,7 @@ MEASURES_SIZE = ctypes.sizeof(declarations.Quality)
 _RECORD = np.dtype(declarations.Quality)
 # Every sum is a whole number of units of 2 to the minus this.
 _UNIT = 2300
+_VIOLATIONS = Quality._fields.index("violations")
 
 
 def measure(originals: Sequence[Any], decoded: Sequence[Any], settings: Settings) -> list[Quality]:
@@ -30,12 +32,50 @@ def measure(originals: Sequence[Any], decoded: Sequence[Any], settings: Settings
 
 
 def packed_measures(
-    originals: Sequence[Any], decoded: Sequence[Any], settings: Settings
+    originals: Sequence[Any],
+    decoded: Sequence[Any],
+    settings: Settings,
+    bounds: Sequence[Array] = (),
+    *,
+    wants_evidence: bool = False,
 ) -> list[bytes]:
-    """As the core gives them. They are taken where the decoded tiles lie."""
-    if any(map(on_gpu, decoded)):
-        return core.measure(settings, list(map(to_gpu, originals)), decoded, current_gpu())
-    return core.measure(settings, list(map(to_host, originals)), decoded, HOST)
+    """As the core gives them. They are taken where the decoded tiles lie.
+
+    Under `detail`, values are held to their planes' `bounds`. With `wants_evidence`, the figures of
+    a lossy tile's planes follow its measures.
+    """
+    is_on_gpu = any(map(on_gpu, decoded))
+    device = current_gpu() if is_on_gpu else HOST
+    originals = list(map(to_gpu if is_on_gpu else to_host, originals))
+    measures = core.measure(settings, originals, decoded, device)
+    wants_evidence &= settings.bound > 0
+    if not (bounds or wants_evidence):
+        return measures
+    records = np.frombuffer(bytearray().join(measures), _RECORD)
+    with default_float_mode(), np.errstate(all="ignore"):
+        least = np.where(
+            records["has_range"], _ends_in(records, settings)[:, :, 0, 0].astype("f8"), 0
+        )
+    sums = planes.measure(
+        settings, (originals, decoded), least, bounds, device, wants_evidence=wants_evidence
+    )
+    for number, own in enumerate(bounds):
+        # The planes' sums are in float64, which may hide an error of a large integer.
+        is_too_far = records["max_error"][number] > np.abs(own).max() * (1 + 2.0**-50)
+        records["counts"][number, _VIOLATIONS] += max(
+            int(sums[number]["violations"].sum()), int(is_too_far)
+        )
+    return [
+        record.tobytes() + (figures_of(own, low[: len(own)]).tobytes() if wants_evidence else b"")
+        for record, own, low in zip(records, sums, least, strict=True)
+    ]
+
+
+def _ends_in(records: Array, settings: Settings) -> Array:
+    """By record, by part, original before decoded, and least before greatest."""
+    real = settings.fills.real.dtype
+    ends: Array = records["ends"].astype(f"u{real.itemsize}").view(real).reshape(-1, 2, 2, 2)
+    return ends
 
 
 def quality_of(measures: Sequence[bytes], settings: Settings) -> Quality:
@@ -47,9 +87,7 @@ def quality_of(measures: Sequence[bytes], settings: Settings) -> Quality:
         sum(((coarse << 23) + fine) << (exponent + _UNIT) for coarse, fine, exponent in column)
         for column in records["sums"].transpose(1, 0, 2).tolist()
     )
-    # The ends are ordered by part, then original before decoded, and then least before greatest.
-    real = settings.fills.real.dtype
-    ends = records["ends"].astype(f"u{real.itemsize}").view(real).reshape(-1, 2, 2, 2)
+    ends = _ends_in(records, settings)
     with default_float_mode():
         original, decoded = (
             tuple(_span_of(ends[records["has_range"][:, n] > 0, n, side]) for n in (0, 1))

@@ -5,6 +5,8 @@ import sys
 from fractions import Fraction
 from typing import NamedTuple
 
+from sz3_split.tiles.evidence import Evidence
+
 
 class Span(NamedTuple):
     low: float = math.inf
@@ -41,6 +43,8 @@ class Quality(NamedTuple):
     original: tuple[Span, ...] = (Span(), Span())
     """The range of the real parts, and that of the imaginary ones."""
     decoded: tuple[Span, ...] = (Span(), Span())
+    evidence: Evidence | None = None
+    """Of a whole array, if it was gathered. It does not merge."""
 
     def merged(self, other: "Quality") -> "Quality":
         return Quality(
@@ -58,6 +62,17 @@ class Quality(NamedTuple):
     @property
     def leaves_range(self) -> bool:
         return tuple(map(Span.merged, self.original, self.decoded)) != self.original
+
+    @property
+    def shifts_of_extremes(self) -> tuple[float, float]:
+        """Of the least and of the greatest value, in the part where each is larger."""
+        pairs = [
+            pair for pair in zip(self.original, self.decoded, strict=True) if pair[0] != Span()
+        ]
+        low, high = (
+            max((new[end] - old[end] for old, new in pairs), key=abs, default=0.0) for end in (0, 1)
+        )
+        return float(low), float(high)
 
     @property
     def moves_mean(self) -> bool:

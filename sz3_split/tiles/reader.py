@@ -13,6 +13,7 @@ from sz3_split.arrays import Array, Bytes, DType, Shape, is_integer, parts_of
 from sz3_split.container import records
 from sz3_split.container.reader import Location, TileStore
 from sz3_split.container.volume import Volume
+from sz3_split.core.binding.planes import read_bounds
 from sz3_split.errors import DamageError
 from sz3_split.plan import CODED_AXES, Plan
 from sz3_split.storage.files import InputFile
@@ -90,6 +91,11 @@ class TileReader:
     ) -> None:
         with self._blaming_one_of(tiles, payloads):
             self.coder.decode_into(payloads, outs)
+
+    def bounds(self, tile: int, payload: Bytes) -> Array:
+        """Those of its planes, under `detail`."""
+        with self._blaming(tile):
+            return read_bounds(self.coder.settings, payload, self.plan.box(tile).shape)
 
     def preview_steps(self, tile: int, inside: Inside) -> Shape:
         """Of the coarsest lattice that holds the wanted values, and that the codec can stop at."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from sz3_split.arrays import Array, Bytes
 from sz3_split.container import records
 from sz3_split.tiles.coder import TileCoder
-from sz3_split.tiles.quality import Span
+from sz3_split.tiles.ranges import Ranges
 
 if TYPE_CHECKING:
     from sz3_split.gpu.streaming import FileTransfer
@@ -17,8 +17,7 @@ class Sealed(NamedTuple):
     """All the records, one after another."""
     records: list[Bytes]
     checksums: list[int]
-    span: Span
-    """Of the values that the codec has coded."""
+    ranges: Ranges
 
 
 def seal_tiles(
@@ -35,5 +34,4 @@ def seal_tiles(
         made.append(data[start : (start := start + records.OVERHEAD + outcome.size)])
     each = transfer.thread_pool.map if transfer else map
     checksums = list(each(records.seal, made, tiles, [seed] * len(tiles)))
-    span = Span(min(one.least for one in outcomes), max(one.greatest for one in outcomes))
-    return Sealed(data, made, checksums, span)
+    return Sealed(data, made, checksums, Ranges.of(tiles, outcomes))

@@ -18,7 +18,8 @@ struct ArrayRef {
 
 // The fields of Settings. The lists hold values in the tiles' type, or in that of their parts.
 struct SettingsRef {
-  i32 type, compressor, version, logscale, entropy, effort;
+  i32 type, compressor, version, logscale, entropy, effort, is_detail;
+  u32 plane_axes;  // Those of the whole array, or 0 for each tile's own; see plane_axes_of.
   double bound, rms_bound, packed_origin;
   Bytes fills, valid_range, kept_values;
 };
@@ -53,6 +54,15 @@ struct Preview {
 struct TileOutcome {
   i64 size;
   double least, greatest;  // Of the values outside its mask. Inf and -Inf if unknown.
+  i64 covered_planes;      // See count_covered_planes.
+};
+
+using PlaneSums = planes::Sums;
+
+// See TileToJudge.
+struct PlaneBounds {
+  const double* bounds;
+  double least[2];
 };
 
 // One array of a batch of rANS streams on a GPU. See rans::Source.
@@ -106,6 +116,14 @@ EXPORT i64 szs_preview_tiles(const Call* call, const SettingsRef* settings, i64 
                              const ArrayRef* outs, const Bytes* payloads, const Preview* previews);
 EXPORT i64 szs_measure_tiles(const Call* call, const SettingsRef* settings, i64 count,
                              const ArrayRef* originals, const ArrayRef* decoded, Quality* out);
+// Without `wants_evidence`, only `errors` and `violations` are found.
+EXPORT i64 szs_measure_planes(const Call* call, const SettingsRef* settings, i64 count,
+                              const ArrayRef* originals, const ArrayRef* decoded,
+                              const PlaneBounds* bounds, i32 wants_evidence, PlaneSums* out);
+// Of a payload or a frame on the host; see read_bounds.
+EXPORT i64 szs_read_bounds(const SettingsRef* settings, const Bytes* coded, i32 is_frame,
+                           const ArrayRef* bounds);
+EXPORT i64 szs_plane_axes(i64 axes, const i64* shape);
 // Each extreme that occurs more than once is given twice, so that the result can be surveyed in the
 // tiles' place. `out` has room for four times kExtremesAtEachEnd values. Returns how many it fills.
 EXPORT i64 szs_find_extremes(const Call* call, const SettingsRef* settings, i64 count,

@@ -81,7 +81,8 @@ class ArrayRef(Structure):
 
 class SettingsRef(Structure):
     _fields_ = (
-        *fields(i32, "type compressor version logscale entropy effort"),
+        *fields(i32, "type compressor version logscale entropy effort is_detail"),
+        ("plane_axes", ctypes.c_uint32),
         *fields(f64, "bound rms_bound packed_origin"),
         *fields(Bytes, "fills valid_range kept_values"),
     )
@@ -110,7 +111,19 @@ class Preview(Structure):
 
 
 class TileOutcome(Structure):
-    _fields_ = (("size", i64), *fields(f64, "least greatest"))
+    _fields_ = (("size", i64), *fields(f64, "least greatest"), ("covered_planes", i64))
+
+
+class PlaneBounds(Structure):
+    _fields_ = (("bounds", address), ("least", f64 * 2))
+
+
+class PlaneSums(Structure):
+    _fields_ = (
+        *fields(f64, "count low high sum squares magnitudes detail"),
+        *fields(f64, "errors error_squares violations"),
+        *fields(f64 * 2, "slopes slope_errors"),
+    )
 
 
 class Quality(Structure):
@@ -166,6 +179,9 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "szs_decode_tiles": (i64, *_tiles, POINTER(Bytes)),
     "szs_preview_tiles": (i64, *_tiles, POINTER(Bytes), POINTER(Preview)),
     "szs_measure_tiles": (i64, *_tiles, _arrays, POINTER(Quality)),
+    "szs_measure_planes": (i64, *_tiles, _arrays, POINTER(PlaneBounds), i32, POINTER(PlaneSums)),
+    "szs_read_bounds": (i64, _settings, POINTER(Bytes), i32, _arrays),
+    "szs_plane_axes": (i64, i64, POINTER(i64)),
     "szs_find_extremes": (i64, *_tiles, address),
     "szs_settle": (i64, _settings, i32, f64, i32, _arrays),
     "szs_encode_frames": (i64, _call, i64, _arrays, POINTER(sz3_split_options), address),

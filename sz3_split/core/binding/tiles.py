@@ -29,13 +29,13 @@ def encode(
     """With a foreign codec, the tiles and the payloads are on the host, whatever the device."""
     holder, outcomes = HOST if codec else device, (c.TileOutcome * len(tiles))()
     caller = Caller(device, codec, holder.allocate)
-    caller.call(library().szs_encode_tiles, *_batch(settings, holder, tiles), gap, outcomes)
+    caller.call(library().szs_encode_tiles, *batch_of(settings, holder, tiles), gap, outcomes)
     return Payloads(caller.results[0], outcomes[:])
 
 
 def encode_chunk(settings: Settings, values: Any, device: Device) -> Any:
     """A frame on the device, for a part of an array whose bound is settled."""
-    caller, (reference, _, array) = Caller(device), _batch(settings, device, [values])
+    caller, (reference, _, array) = Caller(device), batch_of(settings, device, [values])
     caller.call(library().szs_encode_chunk, reference, array)
     return caller.results[0]
 
@@ -48,7 +48,7 @@ def decode(
     codec: ForeignCodec | None,
 ) -> None:
     holder = HOST if codec else device
-    arguments = *_batch(settings, holder, outs), _spans(holder, payloads)
+    arguments = *batch_of(settings, holder, outs), _spans(holder, payloads)
     Caller(device, codec).call(library().szs_decode_tiles, *arguments)
 
 
@@ -68,7 +68,7 @@ def preview(
     holder, previews = HOST if codec else device, (c.Preview * len(outs))()
     for i, pair in enumerate(zip(shapes, steps, strict=True)):
         previews[i] = c.Preview(*((1, 1, 1, 1, *lengths)[-4:] for lengths in pair))
-    arguments = *_batch(settings, holder, outs), _spans(holder, payloads), previews
+    arguments = *batch_of(settings, holder, outs), _spans(holder, payloads), previews
     Caller(device, codec).call(library().szs_preview_tiles, *arguments)
 
 
@@ -76,16 +76,16 @@ def measure(
     settings: Settings, originals: Sequence[Any], decoded: Sequence[Any], device: Device
 ) -> list[bytes]:
     """A `Quality` struct for each pair of tiles."""
-    out, (_, _, found) = (c.Quality * len(originals))(), _batch(settings, device, decoded)
+    out, (_, _, found) = (c.Quality * len(originals))(), batch_of(settings, device, decoded)
     Caller(device).call(
-        library().szs_measure_tiles, *_batch(settings, device, originals), found, out
+        library().szs_measure_tiles, *batch_of(settings, device, originals), found, out
     )
     return list(map(bytes, out))
 
 
 def find_extremes(coding: Coding, tiles: Sequence[Any], device: Device = HOST) -> Array:
     """The few least and greatest values that are not missing. One that repeats is given twice."""
-    out, batch = np.empty(_MOST_EXTREMES, coding.dtype), _batch(coding, device, tiles)
+    out, batch = np.empty(_MOST_EXTREMES, coding.dtype), batch_of(coding, device, tiles)
     return out[: Caller(device).call(library().szs_find_extremes, *batch, address_of(out))]
 
 
@@ -93,7 +93,7 @@ def settle(
     coding: Coding, error_mode: str, number: float, allow_outliers: bool, extremes: Array
 ) -> Settings:
     """The absolute bounds that a number in an error mode means, for an array of these extremes."""
-    cached, _, array = _batch(coding, HOST, [extremes])
+    cached, _, array = batch_of(coding, HOST, [extremes])
     found = c.SettingsRef.from_buffer_copy(cached)
     checked(library().szs_settle(found, MODE_CODES[error_mode], number, allow_outliers, array))
     return coding.settled(found.bound, found.rms_bound or None)
@@ -104,7 +104,9 @@ def _spans(device: Device, payloads: Sequence[Any]) -> Any:
     return (c.Bytes * len(spans))(*spans)
 
 
-def _batch(coding: Coding, device: Device, tiles: Sequence[Any]) -> tuple[c.SettingsRef, int, Any]:
+def batch_of(
+    coding: Coding, device: Device, tiles: Sequence[Any]
+) -> tuple[c.SettingsRef, int, Any]:
     """The three arguments that most functions take after their `Call`."""
     settings = _reference(coding)
     arrays = [device.reference(tile, settings.type) for tile in tiles]
@@ -123,6 +125,8 @@ def _reference(coding: Coding) -> c.SettingsRef:
         logscale=coding.logscale,
         entropy=coding.entropy,
         effort=EFFORT_CODES[coding.effort],
+        is_detail=coding.detail,
+        plane_axes=sum(1 << (-1 - axis) for axis in coding.plane_axes),
         packed_origin=coding.packed_origin,
         fills=span(coding.fill_bytes),
         valid_range=span(coding.valid_bytes),

@@ -8,6 +8,8 @@ namespace crew {
 
 #ifdef DEVICE
 
+DEVICE void wait() { __syncthreads(); }
+
 // Calls body(item) for each item, in any order.
 template <class Body>
 DEVICE void share(i64 items, Body body) {
@@ -31,6 +33,8 @@ DEVICE Word greatest(i64 items, Term term) {
 }
 
 #else
+
+INLINE void wait() {}
 
 template <class Body>
 INLINE void share(i64 items, Body body) {

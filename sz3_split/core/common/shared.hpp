@@ -10,6 +10,7 @@
 #define INLINED
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
+#define INDEPENDENT
 
 template <class To, class From>
 SHARED To bit_cast(From value) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/memory.hpp"
+#include "planes/tasks.hpp"
 #include "rans/tasks.hpp"
 #include "spline/differences/task.hpp"
 #include "spline/flat/task.hpp"
@@ -53,6 +54,10 @@ class Device {
   virtual void from_work(Type type, const List<TransformTask>& tasks) = 0;
   virtual List<Comparison> compare(Type type, const List<CompareTask>& tasks) = 0;
   virtual List<Measures> measure(Type type, const List<MeasureTask>& tasks) = 0;
+
+  // The stages that measure return the sums of each task's planes.
+  virtual List<List<planes::Sums>> run_planes(planes::Stage stage, Type type,
+                                              const List<planes::Task>& tasks) = 0;
 
   // The bits of the values at these addresses.
   virtual List<u64> gather(int width, const List<const u8*>& addresses) = 0;

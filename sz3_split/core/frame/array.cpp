@@ -4,6 +4,7 @@
 
 #include "common/failure.hpp"
 #include "common/lists.hpp"
+#include "planes/axes.hpp"
 
 namespace {
 
@@ -13,6 +14,8 @@ constexpr size_t kCopiesAtOnce = 4096;
 Array without_single_axes(Array array) {
   for (int a = array.shape.size() - 1; a >= 0; --a) {
     if (array.shape[a] != 1) continue;
+    const u64 later = (u64{1} << (array.shape.size() - 1 - a)) - 1;
+    array.plane_axes = (array.plane_axes & later) | (array.plane_axes >> 1 & ~later);
     array.shape.erase(array.shape.begin() + a);
     array.strides.erase(array.strides.begin() + a);
   }
@@ -49,6 +52,7 @@ Array::Array(const void* values, const sz3_split_layout& layout)
   type = Type(layout.type);
   shape.assign(layout.shape, layout.shape + layout.axes);
   require_argument(is_possible(type, shape), "an array may hold up to 2^52 bytes");
+  plane_axes = plane_axes_of(shape);
   strides.resize(layout.axes);
   i64 dense = width_of(type);
   for (int a = layout.axes - 1; a >= 0; dense *= shape[a--])
@@ -63,6 +67,7 @@ Folded::Folded(Device& device, const Array& array)
     : device_(device), array_(array.shape.size() > kAxes ? without_single_axes(array) : array) {
   const int axes = array_.shape.size();
   tile_ = {last_axes(array_), clamped(axes, 1, kAxes)};
+  tile_.plane_axes = {array_.plane_axes};
   bool merges = true;
   for (int a = axes - kAxes - 1; a >= 0; --a) {
     merges &= array_.strides[a] == tile_.view.shape[0] * tile_.view.strides[0];

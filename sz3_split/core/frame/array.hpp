@@ -8,6 +8,7 @@ struct Array {
   u8* data;
   Type type;
   List<i64> shape, strides;
+  u32 plane_axes;  // See plane_axes_of. A part of a larger array has those of the whole.
 
   // Refuses a layout that breaks the rules of sz3_split.h.
   Array(const void* values, const sz3_split_layout& layout);

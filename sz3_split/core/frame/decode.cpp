@@ -6,7 +6,7 @@
 #include "common/threads.hpp"
 #include "frame/frame.hpp"
 #include "frame/layout.hpp"
-#include "tile/coder.hpp"
+#include "tile/detail.hpp"
 
 using namespace frame;
 
@@ -211,6 +211,23 @@ void Frame::decode_stored(Device& device, const Tile& whole, i64 threads) const 
 
 void Frame::decode(Device& device, const Tile& whole, i64 threads, TileQueue& queue) const {
   if (is_stored_) return decode_stored(device, whole, threads);
+  for_each_tile(device, whole,
+                [&](Bytes payload, const Tile& tile) { queue.add(settings_, payload, tile); });
+}
+
+void Frame::read_bounds(Array bounds) const {
+  require_sound(std::equal(shape_.begin(), shape_.end(), bounds.shape.begin(), bounds.shape.end(),
+                           std::less_equal<>()),
+                "it does not fit its chunk");
+  if (is_stored_) return;
+  bounds.shape = shape_;
+  for_each_tile(cpu(), Folded(cpu(), bounds).tile(), [&](Bytes payload, const Tile& tile) {
+    ::read_bounds(settings_.type, payload, tile);
+  });
+}
+
+void Frame::for_each_tile(Device& device, const Tile& whole,
+                          const std::function<void(Bytes, const Tile&)>& use) const {
   Workspace workspace;
   Bytes rest = body_;
   // Reads up to so many numbers from the start of the rest, which moves on past them.
@@ -241,7 +258,7 @@ void Frame::decode(Device& device, const Tile& whole, i64 threads, TileQueue& qu
   for (i64 tile = 0; tile < count; ++tile) {
     const u64 size = tile + 1 < count ? sizes[tile] : rest.size;
     require_sound(size <= u64(rest.size), "its tiles overrun it");
-    queue.add(settings_, {rest.data, i64(size)}, grid.tiles(tile, tile + 1)[0]);
+    use({rest.data, i64(size)}, grid.tiles(tile, tile + 1)[0]);
     rest = {rest.data + size, rest.size - i64(size)};
   }
 }

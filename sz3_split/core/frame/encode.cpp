@@ -21,13 +21,14 @@ Settings settings_of(Type type, const sz3_split_options& options) {
   const i32 mode = options.error_mode;
   require_zeros(options.reserved);
   require_argument(is_lossless || options.compressor == SZ3_SPLIT_SPLINE, "unknown compressor");
-  require_argument(SZ3_SPLIT_ABS <= mode && mode <= SZ3_SPLIT_PSNR, "unknown error mode");
+  require_argument((SZ3_SPLIT_ABS <= mode && mode <= SZ3_SPLIT_PSNR) || mode == SZ3_SPLIT_DETAIL,
+                   "unknown error mode");
   require_argument(
       0 <= bound && bound <= Traits<double>::kLargest && (bound > 0 || mode != SZ3_SPLIT_PSNR),
       "the bound is out of range");
   require_argument(!options.logscale || mode == SZ3_SPLIT_ABS, "logscale needs an absolute bound");
   require_argument(!options.rewritable || mode == SZ3_SPLIT_ABS || mode == SZ3_SPLIT_PWREL,
-                   "a rewritable frame's bound cannot depend on its range");
+                   "a rewritable frame's bound cannot depend on its values");
   require_argument(!is_lossless || !(bound > 0 || mode || options.logscale),
                    "the lossless compressor takes no bound");
   require_argument(0 <= options.fill_count && options.fill_count <= SZ3_SPLIT_MAX_FILL_VALUES &&
@@ -57,14 +58,14 @@ Settings settings_of(Type type, const sz3_split_options& options) {
           bits_in(part_type(type), options.keep_values, options.keep_count)};
 }
 
-Pieces head_of(const Settings& settings, const Array& array, bool is_stored) {
+Pieces head_of(const Settings& settings, double bound, const Array& array, bool is_stored) {
   Pieces head;
   head.value(kMagic, 4);
   for (const u64 field :
        {kVersion, u64(array.type), u64(settings.compressor), u64(settings.version)})
     head.value(field, 1);
   head.value(array.shape.size() | kLogscale * settings.logscale | kStored * is_stored, 1);
-  head.value(bits_of(settings.bound), 8);
+  head.value(bits_of(bound), 8);
   for (const i64 length : array.shape) head.number(length);
   return head;
 }
@@ -118,13 +119,23 @@ struct Source {
   Settings settings{};
   List<CodedTile> coded;
 
-  Source(Device& device, const Array& given, bool is_fast)
+  Source(Device& device, const Array& given, const Settings& asked)
       : array(given), folded(device, given), grid(folded.tile()) {
     if (array.size() == 0) return;
     folded.load();
-    grid.cut(is_fast && array.size() >= kFewestLargeTiles * kLargestTile ? kLargestTile
-                                                                         : kUsualTile);
+    const bool is_large =
+        asked.effort == Effort::kFast && array.size() >= kFewestLargeTiles * kLargestTile;
+    grid.cut(is_large ? kLargestTile : kUsualTile,
+             asked.is_detail ? folded.tile().plane_axes : planes::Axes{});
     tiles = grid.tiles(0, grid.count());
+  }
+
+  // The absolute bound that all its values keep.
+  double bound() const {
+    if (!settings.is_detail) return settings.bound;
+    double widest = 0;
+    for (const CodedTile& tile : coded) widest = greater(widest, tile.widest_bound);
+    return lesser(widest, Traits<double>::kLargest);
   }
 
   // Only a bound that depends on the range can differ within a call.
@@ -156,7 +167,7 @@ void encode_together(Device& device, Source* first_source, Source* end_source, i
   });
 }
 
-void encode_with(Device& device, const List<Array>& arrays, i64 threads, bool is_fast,
+void encode_with(Device& device, const List<Array>& arrays, i64 threads, const Settings& asked,
                  const std::function<Settings(const List<Tile>&)>& settings_for,
                  const MakeRoom& make_room) {
   i64 bytes = 0;
@@ -165,7 +176,7 @@ void encode_with(Device& device, const List<Array>& arrays, i64 threads, bool is
   List<Source> sources;
   sources.reserve(arrays.size());
   for (const Array& array : arrays) {
-    Source& source = sources.emplace_back(device, array, is_fast);
+    Source& source = sources.emplace_back(device, array, asked);
     source.settings = settings_for(source.tiles);
   }
   List<Workspace> workspaces;
@@ -183,7 +194,8 @@ void encode_with(Device& device, const List<Array>& arrays, i64 threads, bool is
   Workspace copies(device.memory());
   List<Pieces> frames;
   for (size_t i = 0; i < arrays.size(); ++i) {
-    Pieces& frame = frames.emplace_back(head_of(sources[i].settings, arrays[i], is_stored(i)));
+    Pieces& frame = frames.emplace_back(
+        head_of(sources[i].settings, sources[i].bound(), arrays[i], is_stored(i)));
     if (!is_stored(i)) {
       frame.append(bodies[i]);
     } else if (arrays[i].size() > 0) {
@@ -199,19 +211,19 @@ void encode_with(Device& device, const List<Array>& arrays, i64 threads, bool is
 void encode_frames(Device& device, const List<Array>& arrays, const sz3_split_options& options,
                    const MakeRoom& make_room) {
   if (arrays.empty()) return;
-  const Settings unsettled = settings_of(arrays[0].type, options);
+  Settings unsettled = settings_of(arrays[0].type, options);
+  unsettled.is_detail = options.error_mode == SZ3_SPLIT_DETAIL;
   // Adding 0 turns -0 into 0.
   const Goal goal{sz3_split_error_mode(options.error_mode), options.error_bound + 0,
                   options.allow_outliers != 0};
   const auto settings_for = [&](const List<Tile>& tiles) {
     return settle(device, unsettled, goal, tiles, options.threads);
   };
-  encode_with(device, arrays, options.threads, options.fast_effort, settings_for, make_room);
+  encode_with(device, arrays, options.threads, unsettled, settings_for, make_room);
 }
 
 void encode_frames(Device& device, const List<Array>& arrays, const Settings& settings,
                    const MakeRoom& make_room) {
   encode_with(
-      device, arrays, 1, settings.effort == Effort::kFast,
-      [&](const List<Tile>&) { return settings; }, make_room);
+      device, arrays, 1, settings, [&](const List<Tile>&) { return settings; }, make_room);
 }

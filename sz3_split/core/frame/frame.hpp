@@ -34,7 +34,12 @@ class Frame {
   // What is not simply stored is left to the queue.
   void decode(Device& device, const Tile& whole, i64 threads, TileQueue& queue) const;
 
+  // As read_bounds does for a tile. The frame lies on the host, and may lack a chunk's far ends.
+  void read_bounds(Array bounds) const;
+
  private:
+  void for_each_tile(Device& device, const Tile& whole,
+                     const std::function<void(Bytes payload, const Tile&)>& use) const;
   Bytes on_host(Device& device, Bytes part, Workspace& workspace) const;
   void decode_stored(Device& device, const Tile& whole, i64 threads) const;
 
@@ -51,6 +56,8 @@ class Frames {
   Frames(Device& device, const List<Bytes>& frames, i64 threads = 1);
 
   sz3_split_description description(size_t index) const { return frames_[index].description(); }
+
+  const Frame& operator[](size_t index) const { return frames_[index]; }
 
   // Each must have its frame's type and shape.
   void decode(const List<Array>& outs) const;

@@ -32,10 +32,20 @@ struct Grid {
   i64 cells(int axis) const { return ceil_div(whole.view.shape[axis], lengths[axis]); }
   i64 count() const { return cells(0) * cells(1) * cells(2) * cells(3); }
 
-  // Cubes compress best, and long rows are the quickest.
-  void cut(i64 most_values = kUsualTile) {
-    const auto weight = [&](int axis) { return lengths[axis] * (axis == kRowAxis ? 1 : 4); };
-    while (tile_size() > most_values) {
+  // Cubes compress best, and long rows are the quickest. Planes that are `kept` stay whole as long
+  // as an axis before them can be cut.
+  void cut(i64 most_values = kUsualTile, planes::Axes kept = {}) {
+    const auto weight = [&](int axis) -> i64 {
+      if (kept.bits == 0) return lengths[axis] * (axis == kRowAxis ? 1 : 4);
+      const bool is_outer = kept.bits >> (kRowAxis - axis) == 0;
+      return lengths[axis] == 1 ? 0 : is_outer ? lengths[axis] + (i64{1} << 56) : lengths[axis];
+    };
+    const auto is_one_plane = [&] {
+      for (int a = 0; a < kAxes && !kept.has(a); ++a)
+        if (lengths[a] > 1) return false;
+      return kept.bits != 0;
+    };
+    while (tile_size() > (is_one_plane() ? kLargestTile : most_values)) {
       int longest = 0;
       for (int a = 1; a < kAxes; ++a)
         if (weight(a) > weight(longest)) longest = a;

@@ -126,7 +126,9 @@ Allocation encode_chunk(const Request& request, const Dataset& dataset, Bytes va
   const std::vector<u8> kept = kept_in(part_type(chunk.type), request);
   sz3_split_options options{};
   options.error_bound = request.bound;
-  options.error_mode = request.is_pointwise ? SZ3_SPLIT_PWREL : SZ3_SPLIT_ABS;
+  options.error_mode = request.is_pointwise ? SZ3_SPLIT_PWREL
+                       : request.is_detail  ? SZ3_SPLIT_DETAIL
+                                            : SZ3_SPLIT_ABS;
   options.logscale = request.logscale;
   options.fill_values = fills.data();
   options.fill_count = fills.size() / width_of(chunk.type);

@@ -16,7 +16,8 @@ enum RequestFlag : u32 {
   kHighEffort = 8,
   kKeeps = 16,
   kFastEffort = 32,
-  kAllRequestFlags = 63
+  kDetail = 64,
+  kAllRequestFlags = 127
 };
 
 enum DatasetWord { kType, kDatasetFlags, kFill };
@@ -48,6 +49,7 @@ std::vector<double> numbers_at(const void* first, i64 count) {
 Request::Request(const sz3_split_hdf5_options& options)
     : bound(options.error_bound),
       is_pointwise(options.error_mode == SZ3_SPLIT_PWREL),
+      is_detail(options.error_mode == SZ3_SPLIT_DETAIL),
       logscale(options.logscale),
       write_once(options.write_once),
       high_effort(options.high_effort),
@@ -55,7 +57,7 @@ Request::Request(const sz3_split_hdf5_options& options)
   require_argument(
       std::all_of(options.reserved, std::end(options.reserved), [](i32 word) { return word == 0; }),
       "the reserved options must be 0");
-  require_argument(is_pointwise || options.error_mode == SZ3_SPLIT_ABS,
+  require_argument(is_pointwise || is_detail || options.error_mode == SZ3_SPLIT_ABS,
                    "a chunk does not know its dataset's range");
   fills = numbers_at(options.fill_values, options.fill_count);
   kept = numbers_at(options.keep_values, options.keep_count);
@@ -75,6 +77,7 @@ Request::Request(const Words& words) {
           SZ3_SPLIT_NEWER, kNewer);
   bound = load<double>(&words[kBound]);
   is_pointwise = flags & kPointwise;
+  is_detail = flags & kDetail;
   logscale = flags & kLogscale;
   write_once = flags & kWriteOnce;
   high_effort = flags & kHighEffort;
@@ -87,14 +90,15 @@ Request::Request(const Words& words) {
 void Request::check() const {
   require_argument(0 <= bound && bound <= Traits<double>::kLargest,
                    "the bound must be a finite number, 0 or more");
-  require_argument(!(logscale && is_pointwise), "logscale needs an absolute bound");
+  require_argument(logscale + is_pointwise + is_detail <= 1, "logscale needs an absolute bound");
+  require_argument(write_once || !is_detail, "a bound on the detail needs write_once");
   require_argument(!(high_effort && fast_effort), "the effort is both high and fast");
   require_argument(kept.size() <= kMostKept, "the filter keeps up to 8 values");
 }
 
 Words Request::words() const {
   Words words{0, kWriteOnce * write_once | kPointwise * is_pointwise | kLogscale * logscale |
-                     kHighEffort * high_effort | kFastEffort * fast_effort |
+                     kHighEffort * high_effort | kFastEffort * fast_effort | kDetail * is_detail |
                      kKeeps * !kept.empty()};
   append(words, &bound, sizeof bound);
   words.push_back(fills.size());

@@ -17,7 +17,7 @@ using Value = std::array<u8, 16>;
 
 struct Request {
   double bound;
-  bool is_pointwise, logscale, write_once, high_effort, fast_effort;
+  bool is_pointwise, is_detail, logscale, write_once, high_effort, fast_effort;
   std::vector<double> fills, kept;
 
   explicit Request(const sz3_split_hdf5_options& options);

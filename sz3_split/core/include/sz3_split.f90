@@ -22,7 +22,7 @@ module sz3_split
     SZ3_SPLIT_COMPLEX64 = 12, SZ3_SPLIT_COMPLEX128 = 13
 
   integer(c_int32_t), parameter :: SZ3_SPLIT_ABS = 0, SZ3_SPLIT_REL = 1, SZ3_SPLIT_PWREL = 2, &
-    SZ3_SPLIT_PSNR = 3
+    SZ3_SPLIT_PSNR = 3, SZ3_SPLIT_DETAIL = 6
   integer(c_int32_t), parameter :: SZ3_SPLIT_SPLINE = 0, SZ3_SPLIT_LOSSLESS = 1
 
   integer, parameter :: SZ3_SPLIT_MAX_AXES = 32, SZ3_SPLIT_MAX_FILL_VALUES = 16, &

@@ -115,7 +115,9 @@ typedef enum {
   SZ3_SPLIT_ABS = 0,   /* No error is larger than E. */
   SZ3_SPLIT_REL = 1,   /* No error is larger than E times the range. */
   SZ3_SPLIT_PWREL = 2, /* No error is larger than E times the size of its own value. */
-  SZ3_SPLIT_PSNR = 3   /* The peak signal-to-noise ratio, against the range, is at least E dB. */
+  SZ3_SPLIT_PSNR = 3,  /* The peak signal-to-noise ratio, against the range, is at least E dB. */
+  SZ3_SPLIT_DETAIL = 6 /* No error is larger than E times the detail of its own plane: the usual
+                          difference between neighbours there. 0.1 suits most fields. */
 } sz3_split_error_mode;
 
 typedef enum {
@@ -315,7 +317,8 @@ SZ3_SPLIT_API int64_t sz3_split_gpu_compile(const char* target, int32_t type);
 /* Start from all zeros, which is the default of every field, and set what you need. */
 typedef struct {
   double error_bound;        /* As in sz3_split_options. */
-  int32_t error_mode;        /* SZ3_SPLIT_ABS or SZ3_SPLIT_PWREL. A chunk knows no range. */
+  int32_t error_mode;        /* SZ3_SPLIT_ABS, SZ3_SPLIT_PWREL, or with write_once
+                                SZ3_SPLIT_DETAIL. A chunk knows no range. */
   int32_t logscale;          /* As in sz3_split_options. */
   const double* fill_values; /* Further ones, beside the dataset's own fill value. */
   int64_t fill_count;        /* 0 to SZ3_SPLIT_MAX_FILL_VALUES - 1. */

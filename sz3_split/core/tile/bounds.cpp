@@ -52,6 +52,7 @@ Settings settle(Device& device, Settings settings, const Goal& goal, const List<
   };
   settings.bound = goal.number;
   settings.rms_bound = 0;
+  settings.is_detail = goal.mode == SZ3_SPLIT_DETAIL;
   if (goal.mode == SZ3_SPLIT_PWREL) {
     settings.logscale = true;
     settings.bound = logarithm(1 + goal.number);

@@ -33,6 +33,7 @@ struct CodedTile {
   // The least and the greatest value that is not in the mask, if it was looked for and there is
   // one.
   std::optional<std::pair<double, double>> range;
+  double widest_bound = 0;  // Under `detail`, of its planes.
 };
 
 // The payloads refer to the workspace.

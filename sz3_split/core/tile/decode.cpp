@@ -2,6 +2,7 @@
 #include "common/failure.hpp"
 #include "common/lists.hpp"
 #include "tile/bodies.hpp"
+#include "tile/detail.hpp"
 #include "tile/entropy.hpp"
 #include "tile/exact.hpp"
 #include "tile/sparse.hpp"
@@ -23,6 +24,9 @@ bool suits(const Payload& payload, Type type) {
        (payload.has(Payload::kLogarithmicGrid) || !payload.uses_codec())) ||
       !(absolute(payload.shift) <= Traits<double>::kLargest))
     return false;
+  if (payload.has(Payload::kScaled))
+    return payload.kind() == Kind::kPlain && payload.has(Payload::kLimits) &&
+           !payload.has(Payload::kShift) && !payload.has(Payload::kSigns);
   switch (payload.kind()) {
     case Kind::kGrid:
       return payload.span <= kLargestSpan;
@@ -62,6 +66,10 @@ class BatchDecoder {
     spread_constants();
     run_lossless(holes);
     run_codec(holes);
+    decode_scaled(coder_, type_, each(having(Payload::kScaled), [&](const Payload* payload) {
+                    return ScaledToDecode{tile_of(payload), payload,
+                                          holes.holes_of(payload - payloads_.data())};
+                  }));
     holes.restore();
     restore_exact_values(device_, type_, each(having(Payload::kPatches), [&](Payload* payload) {
                            return Marked<CodedValues>{tile_of(payload), nullptr, &payload->patches};
@@ -136,7 +144,9 @@ class BatchDecoder {
   }
 
   void run_codec(const HoleDecoder& holes) {
-    const auto payloads = those(payloads_, [](const Payload& one) { return one.uses_codec(); });
+    const auto payloads = those(payloads_, [](const Payload& one) {
+      return one.uses_codec() && !one.has(Payload::kScaled);
+    });
     List<Marked<CodedBitmap>> signs;
     for (Payload* payload : payloads)
       if (payload->has(Payload::kSigns))

@@ -15,6 +15,7 @@ struct Draft : Recipe {
   // that of the best.
   Buffer latest_patches, patches;
   std::optional<double> pilot_share;
+  double usual_bound, widest_bound;  // They differ from the settings' only under `detail`.
   double end_gap;    // The least distance between the few least values, or the few greatest.
   OwnGrid own_grid;  // As the codec has found.
   // Exact coding is not tried on values whose usual distance is less than this.

@@ -1,5 +1,6 @@
 // Takes a batch of tiles through the stages, one stage after another.
 #include "common/lists.hpp"
+#include "tile/detail.hpp"
 #include "tile/entropy.hpp"
 #include "tile/exact.hpp"
 #include "tile/search.hpp"
@@ -28,6 +29,7 @@ class BatchEncoder {
         drafts_(tiles.size()) {
     for (size_t i = 0; i < tiles.size(); ++i) {
       drafts_[i].tile = tiles[i];
+      drafts_[i].usual_bound = settings.is_detail ? 0 : settings.bound;
       drafts_[i].give_up();
     }
   }
@@ -48,6 +50,7 @@ class BatchEncoder {
       CodedTile coded{pieces_of(draft.payload, width_of(type_)), {}};
       if (settings_.compressor != Compressor::kLossless && !is_for_bytes && draft.values() > 0)
         coded.range = {to_double(type_, draft.found.low), to_double(type_, draft.found.high)};
+      if (draft.payload.has(Payload::kScaled)) coded.widest_bound = draft.widest_bound;
       return coded;
     });
   }
@@ -79,8 +82,13 @@ class BatchEncoder {
   void encode_lossy() {
     choose_recipes();
     store_constants();
-    run_pilots();
-    const List<Draft*> too_rough = run_codec();
+    List<Draft*> too_rough;
+    if (settings_.is_detail) {
+      encode_scaled(coder_, settings_, drafts_for_codec(), workspace_, scratch_);
+    } else {
+      run_pilots();
+      too_rough = run_codec();
+    }
     store_holes();
     store_patches();
     store_signs();
@@ -88,7 +96,10 @@ class BatchEncoder {
   }
 
   void choose_recipes() {
-    survey_tiles(device_, settings_, drafts_, scratch_);
+    // The planes' bounds leave out the markers, which must therefore be found without them.
+    Settings surveyed = settings_;
+    if (settings_.is_detail) surveyed.bound = 0x1p-1022;
+    survey_tiles(device_, surveyed, drafts_, scratch_);
     for (Draft& draft : drafts_)
       static_cast<Recipe&>(draft) = recipe_for(settings_, draft.found, draft.missing);
   }
@@ -275,11 +286,11 @@ class BatchEncoder {
   }
 
   // Just under the step of the bound's grid, so that rounding does not hide an equal one.
-  double coarse_spacing() const { return 0.99 * 2 * settings_.bound; }
+  static double coarse_spacing(const Draft& draft) { return 0.99 * 2 * draft.usual_bound; }
 
   bool may_lie_on_coarser_grid(const Draft& draft) const {
     return draft.own_grid == OwnGrid::kLikely ||
-           (draft.own_grid == OwnGrid::kPerhaps && draft.end_gap >= coarse_spacing());
+           (draft.own_grid == OwnGrid::kPerhaps && draft.end_gap >= coarse_spacing(draft));
   }
 
   // Tries exact coding wherever it might win. Values that lie on a coarser grid than the bound's
@@ -294,15 +305,15 @@ class BatchEncoder {
                        each(drafts, [](Draft* one) { return one->tile; }), workspace_);
     for (size_t i = 0; i < drafts.size(); ++i) {
       const bool must = drafts[i]->has_given_up() || takes_over(*drafts[i], kShareOfNoise);
-      exact.drafts_[i].wanted_spacing = must || settings_.logscale ? 0 : settings_.bound / 4;
+      exact.drafts_[i].wanted_spacing = must || settings_.logscale ? 0 : drafts[i]->usual_bound / 4;
     }
     exact.encode_exact();
     for (size_t i = 0; i < drafts.size(); ++i) {
       Draft& draft = *drafts[i];
       if (exact.drafts_[i].is_hopeless) continue;
       Payload loser = exact.drafts_[i].payload;
-      const bool is_coarser =
-          may_lie_on_coarser_grid(draft) && exact.drafts_[i].spacing >= coarse_spacing();
+      const bool is_coarser = !settings_.is_detail && may_lie_on_coarser_grid(draft) &&
+                              exact.drafts_[i].spacing >= coarse_spacing(draft);
       if (draft.has_given_up() || is_coarser || size_of(loser) <= size_of(draft.payload))
         std::swap(loser, draft.payload);
       workspace_.give_back(loser.numbering.rest.data);
@@ -331,7 +342,8 @@ class BatchEncoder {
 };
 
 CodedTile joined(const CodedTile& real, const CodedTile& imaginary) {
-  CodedTile both{{}, real.range ? real.range : imaginary.range};
+  CodedTile both{
+      {}, real.range ? real.range : imaginary.range, real.widest_bound + imaginary.widest_bound};
   both.payload.number(real.payload.size());
   both.payload.append(real.payload);
   both.payload.append(imaginary.payload);

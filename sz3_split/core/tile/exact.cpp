@@ -177,7 +177,7 @@ Settings exact_settings(Settings settings) {
   settings.compressor = Compressor::kLossless;
   settings.version = newest_version(Compressor::kLossless);
   settings.bound = settings.rms_bound = 0;
-  settings.logscale = settings.entropy = settings.is_rewritable = false;
+  settings.logscale = settings.entropy = settings.is_rewritable = settings.is_detail = false;
   return settings;
 }
 

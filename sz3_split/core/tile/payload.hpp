@@ -39,6 +39,13 @@ struct CodedForm {
   Bytes pattern;
 };
 
+// How the mode `detail` has scaled the planes.
+struct CodedPlanes {
+  u64 axes;      // See planes::Axes.
+  u64 reach;     // The work lies within so much of 0.
+  Bytes scales;  // A planes::Scaling for each.
+};
+
 struct Payload {
   enum Flag : u32 {
     kMask = 8,
@@ -54,7 +61,8 @@ struct Payload {
     kRaster = 8192,
     kPattern = 16384,
     kNumbered = 32768,
-    kFirstUnknownFlag = 65536
+    kScaled = 65536,
+    kFirstUnknownFlag = 131072
   };
   static constexpr u64 kMostMarkers = 8;
   static constexpr u32 kKindBits = 7;
@@ -70,6 +78,7 @@ struct Payload {
   CodedBitmap signs;
   CodedValues patches;
   exact::Numbering numbering;
+  CodedPlanes planes;
   CodedForm form;
   u64 unpacked_size;
   Bytes body;
@@ -123,6 +132,11 @@ struct Payload {
     if (has(kSigns)) bitmap(signs);
     if (has(kPatches)) values(patches);
     if (has(kNumbered)) transfer_numbering(coder, width);
+    if (has(kScaled)) {
+      coder.number(planes.axes);
+      coder.number(planes.reach);
+      coder.section(planes.scales);
+    }
     if (has(kPattern)) {
       coder.number(form.pattern_axis);
       coder.section(form.pattern);

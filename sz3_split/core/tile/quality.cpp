@@ -11,7 +11,9 @@ namespace {
 // The promise itself, which owes nothing to the guard's test. On logarithms it leaves unused half
 // of what the encoder does.
 Tolerance promise_of(const Settings& settings) {
-  const double bound = settings.bound;
+  // Under `detail`, measure_planes holds each value to its bound.
+  const double bound =
+      settings.is_detail && settings.bound > 0 ? Traits<double>::kLargest : settings.bound;
   if (settings.takes_logarithms())
     return {Tolerance::kGrowth, std::expm1(std::min(bound - 0x1p-42, 709.78)), 0, 0};
   return {bound > 0 ? Tolerance::kDistance : Tolerance::kSameBits, bound,
@@ -64,4 +66,78 @@ List<Quality> measure_tiles(Device& device, const Settings& settings, const List
   }
   return each(device.measure(type, tasks),
               [=](const Measures& measures) { return quality_of(type, measures); });
+}
+
+List<planes::Sums> measure_planes(Device& device, const Settings& settings, planes::Stage stage,
+                                  const List<TileToJudge>& tiles) {
+  const Type type = part_type(settings.type);
+  const List<Part> parts = parts_of(settings.type);
+  List<planes::Task> tasks;
+  List<planes::Scaling> scales;
+  for (const TileToJudge& tile : tiles) {
+    const planes::Axes axes = tile.original.plane_axes;
+    for (size_t p = 0; p < parts.size(); ++p) {
+      const auto part_in = [&](const Tile& whole) {
+        return whole.of(parts[p], width_of(type)).view;
+      };
+      const View view = part_in(tile.original);
+      tasks.push_back({view, axes, settings.of(parts[p]).missing(), part_in(tile.decoded), false,
+                       nullptr, tile.least[p], 0, 0});
+      for (i64 plane = 0; tile.bounds && plane < axes.count(view); ++plane)
+        scales.push_back(
+            {0, 0, planes::Scaling::upper_half(tile.bounds[plane * parts.size() + p])});
+    }
+  }
+  const Buffer table(device.memory(), scales.size() * sizeof(planes::Scaling));
+  device.upload(table.data(), scales.data(), scales.size() * sizeof(planes::Scaling));
+  const planes::Scaling* next = table.data<planes::Scaling>();
+  for (planes::Task& task : tasks)
+    if (!scales.empty()) task.scales = std::exchange(next, next + task.axes.count(task.tile));
+  List<planes::Sums> all;
+  for (const List<planes::Sums>& sums : device.run_planes(stage, type, tasks))
+    all.insert(all.end(), sums.begin(), sums.end());
+  return all;
+}
+
+List<i64> count_covered_planes(Device& device, const Settings& settings, const List<Tile>& tiles) {
+  // A few values show that most planes reach further, and spare them a survey.
+  constexpr int kSamples = 4;
+  List<i64> counts(tiles.size());
+  const Type type = settings.type;
+  if (!settings.has_one_bound() || is_complex(type)) return counts;
+  List<SurveyTask> suspects;
+  List<const u8*> addresses;
+  List<size_t> owners;
+  const Missing missing = settings.missing();
+  const auto for_each_plane = [&](auto use) {
+    for (size_t i = 0; i < tiles.size(); ++i)
+      for (i64 plane = 0, count = tiles[i].plane_axes.count(tiles[i].view); plane < count; ++plane)
+        use(i, tiles[i].plane_axes.plane(tiles[i].view, plane));
+  };
+  for_each_plane([&](size_t, const planes::Plane& plane) {
+    for (int k = 0; k < kSamples; ++k)
+      addresses.push_back(
+          plane.at(spline::draw(k, 0, plane.rows), spline::draw(k, 1, plane.columns)));
+  });
+  const List<u64> samples = device.gather(width_of(type), addresses);
+  const u64* next = samples.data();
+  for_each_plane([&](size_t tile, const planes::Plane& plane) {
+    double low = __builtin_inf(), high = -low;
+    with_type(type, [&](auto like) {
+      for (int k = 0; k < kSamples; ++k)
+        if (const auto number = number_of(from_bits<decltype(like)>(*next++));
+            !missing.includes<decltype(like)>(number))
+          low = lesser<double>(low, number), high = greater<double>(high, number);
+    });
+    if (high - low > settings.bound) return;
+    suspects.push_back({plane.view(), missing, nullptr, false, false, false, 0, 0, 0});
+    owners.push_back(tile);
+  });
+  const List<Survey> surveys = device.survey(type, suspects);
+  for (size_t i = 0; i < surveys.size(); ++i) {
+    const double range = span_between(type, surveys[i].low, surveys[i].high);
+    counts[owners[i]] +=
+        surveys[i].holes < suspects[i].tile.size() && 0 < range && range <= settings.bound;
+  }
+  return counts;
 }

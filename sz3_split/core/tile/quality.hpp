@@ -17,3 +17,16 @@ struct Quality {
 
 List<Quality> measure_tiles(Device& device, const Settings& settings, const List<Tile>& originals,
                             const List<Tile>& decoded);
+
+struct TileToJudge {
+  Tile original, decoded;
+  const double* bounds;  // On the host, for each plane and part. All tiles or none have them.
+  double least[2];       // Of each part's values. The sums count from there.
+};
+
+// The sums of each tile, part and plane in turn, in the stage kCheck or kEvidence.
+List<planes::Sums> measure_planes(Device& device, const Settings& settings, planes::Stage stage,
+                                  const List<TileToJudge>& tiles);
+
+// For each tile: in how many planes the values differ, but by no more than the bound.
+List<i64> count_covered_planes(Device& device, const Settings& settings, const List<Tile>& tiles);

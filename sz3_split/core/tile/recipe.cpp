@@ -155,6 +155,8 @@ Recipe recipe_for(const Settings& settings, const Survey& found, const Missing& 
     recipe.payload.flags = u32(Kind::kGrid) | (settings.logscale ? Payload::kLogarithmicGrid : 0u);
     lay_grid(settings, found, coarsest_step(settings), recipe);
     recipe.payload.set_shift(shift_off_zero(settings, recipe.payload));
+  } else if (settings.is_detail) {
+    recipe.payload.flags = u32(Kind::kPlain) | Payload::kScaled;
   } else if (settings.takes_logarithms()) {
     take_logarithms(settings, found.least_size, recipe);
   } else if (is_float(type)) {

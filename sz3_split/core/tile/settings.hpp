@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "planes/tasks.hpp"
 #include "tile/payload.hpp"
 #include "tile/types.hpp"
 
@@ -34,9 +35,13 @@ struct Settings {
   Effort effort = Effort::kDefault;
   std::vector<u64> kept_values = {};  // As bits. For complex values they are real, for each part.
   double packed_origin = 0;           // The stored number that a reader unpacks as 0.
+  bool is_detail = false;             // The bound is then a share of each plane's detail.
 
   bool takes_logarithms() const { return logscale && bound > 0; }
-  bool is_lossy() const { return logscale || is_float(type) ? bound > 0 : bound >= 1; }
+  bool is_lossy() const { return logscale || is_detail || is_float(type) ? bound > 0 : bound >= 1; }
+
+  // Whether one absolute bound is all that limits the errors.
+  bool has_one_bound() const { return is_lossy() && !logscale && !is_detail && rms_bound == 0; }
 
   // See least_magnitude. Short integers may be packed though nobody has said so, and then 0 lies at
   // one end of their type if anywhere near it.
@@ -52,7 +57,7 @@ struct Settings {
     own.type = part_type(type);
     // A little under 1 / sqrt(2), so that the modulus passes a check in float32 too.
     constexpr double kShare = 0x1.6A09Cp-1;
-    if (!logscale) own.bound *= kShare;
+    if (!logscale && !is_detail) own.bound *= kShare;
     own.rms_bound *= kShare;
     own.fills.clear();
     for (size_t i = part == Part::kImaginary; i < fills.size(); i += 2)
@@ -100,6 +105,7 @@ struct Tile {
   int axes;  // How many of the view's, from the last, are the tile's own.
   // A decoder need only fill the values whose indices are multiples of these powers of two.
   i64 steps[kAxes] = {1, 1, 1, 1};
+  planes::Axes plane_axes = {};
 
   // The real or imaginary parts of a complex tile, each of `width` bytes.
   Tile of(Part part, int width) const {

@@ -13,10 +13,9 @@ import numpy as np
 from sz3_split.arrays import Bytes, Shape
 from sz3_split.core.binding import hdf5 as plugin
 from sz3_split.formats.hdf5.chunks import written_corners
-from sz3_split.formats.hdf5.links import as_name, as_text, load_filters, open_file
+from sz3_split.formats.hdf5.links import as_name, as_text, explained, load_filters, open_file
 from sz3_split.formats.hdf5.objects import write_values
 from sz3_split.formats.inventory import Inventory
-from sz3_split.plan import Plan, default_depth, plan_layers
 from sz3_split.settings import Layout
 
 # What the user asked for, and the bounds that came of it.
@@ -76,12 +75,12 @@ class Dataspace(NamedTuple):
     has_our_filter: bool = False
     earlier: Earlier | None = None
 
-    def chunks(self, work_width: int) -> Plan:
-        """Tiles that are one deep where the array can grow, so that an append rewrites none."""
+    @property
+    def step(self) -> Shape:
+        """What chunks are cut from. It is one deep where the array grows, as an append is."""
         pairs = zip(self.shape, self.grows, strict=True)
         step = tuple(1 if grows else max(n, 1) for n, grows in pairs)
-        shape = step if math.prod(step) >= _SMALLEST_CHUNK else self.shape
-        return Plan(self.shape, plan_layers(shape, default_depth(shape), work_width).tile_shape)
+        return step if math.prod(step) >= _SMALLEST_CHUNK else self.shape
 
 
 class Filtered(NamedTuple):
@@ -126,6 +125,10 @@ class Filtered(NamedTuple):
                         mask, data = old.read_direct_chunk(corner)
                         dataset.write_direct_chunk(corner, data, mask)
 
+    def frame_at(self, path: str, corner: Shape) -> bytes:
+        with explained(path), open_file(path) as file:
+            return bytes(file[as_name(self.path)].id.read_direct_chunk(corner)[1])
+
     def stored_bytes(self, path: str) -> int:
         with open_file(path) as file:
             return int(file[as_name(self.path)].id.get_storage_size())
@@ -167,6 +170,18 @@ def recorded_bounds(path: str) -> dict[str, dict[str, Any]]:
     with open_file(path) as file:
         file.visititems(note)
     return found
+
+
+def filtered_datasets(path: str) -> dict[str, Filtered]:
+    """Those that have our filter, by their paths."""
+    recorded = recorded_bounds(path)
+    with open_file(path) as file:
+        nodes = {name: file[as_name(name)] for name in recorded}
+        return {
+            name: Filtered(name, node.chunks, recorded[name])
+            for name, node in nodes.items()
+            if isinstance(node, h5py.Dataset) and has_our_filter(node)
+        }
 
 
 def set_attribute(node: Any, name: str, value: bytes | float | np.ndarray[Any, Any]) -> None:

@@ -152,7 +152,7 @@ def _ordered(kind: Any) -> Any:
 
 def _create(file: h5py.File, path: str, type: Any, space: Dataspace, properties: Any) -> Any:
     if any(space.grows) and properties.get_layout() != h5py.h5d.CHUNKED:
-        properties.set_chunk(space.chunks(8).tile_shape)
+        properties.set_chunk(plan_layers(space.step, default_depth(space.step), 8).tile_shape)
     most = tuple(
         h5py.h5s.UNLIMITED if grows else n
         for n, grows in zip(space.shape, space.grows, strict=True)

@@ -4,6 +4,7 @@
 #include "common/lists.hpp"
 #include "device/device.hpp"
 #include "exact/cpu/exact.hpp"
+#include "planes/cpu/planes.hpp"
 #include "rans/cpu/rans.hpp"
 #include "spline/cpu/spline.hpp"
 #include "tile/cpu/sweeps.hpp"
@@ -54,6 +55,15 @@ class ThisCpu final : public Cpu {
 
   List<Measures> measure(Type type, const List<MeasureTask>& tasks) override {
     return each(tasks, [=](const MeasureTask& task) { return ISA::measure(type, task); });
+  }
+
+  List<List<planes::Sums>> run_planes(planes::Stage stage, Type type,
+                                      const List<planes::Task>& tasks) override {
+    return each(tasks, [=](const planes::Task& task) {
+      List<planes::Sums> sums(task.axes.count(task.tile));
+      planes::ISA::run(stage, type, task, sums.data());
+      return sums;
+    });
   }
 
   List<u64> gather(int width, const List<const u8*>& addresses) override {

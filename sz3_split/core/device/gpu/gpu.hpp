@@ -33,6 +33,8 @@ class Gpu final : public Device {
   void from_work(Type type, const List<TransformTask>& tasks) override;
   List<Comparison> compare(Type type, const List<CompareTask>& tasks) override;
   List<Measures> measure(Type type, const List<MeasureTask>& tasks) override;
+  List<List<planes::Sums>> run_planes(planes::Stage stage, Type type,
+                                      const List<planes::Task>& tasks) override;
 
   List<u64> gather(int width, const List<const u8*>& addresses) override;
   void take_values(int width, const List<MoveTask>& tasks) override;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "planes/tasks.hpp"
 #include "spline/flat/task.hpp"
 #include "spline/pattern.hpp"
 
@@ -40,6 +41,7 @@ class Groups : public std::vector<Kernels> {
     add("spline_raster", "float", {"predict", "restore"}, 1);
     add("sweeps", own_, {"compare"}, 1);
     add("measures", own_, {"find_peaks", "add_up"});
+    add_planes();
     // Grids are whole numbers, and logarithms floats, whatever the type.
     for (const char* element : {wide_work, "float", "double", "i32", "i64"}) {
       add_interpolation(element);
@@ -65,6 +67,12 @@ class Groups : public std::vector<Kernels> {
   void add_stages(const char* program, const char* element, std::initializer_list<Stage> stages) {
     emplace_back();
     for (const Stage stage : stages) back().push_back({program, element, "run_stage", int(stage)});
+  }
+
+  void add_planes() {
+    using planes::Stage;
+    add_stages("planes", own_, {Stage::kSurvey, Stage::kScale, Stage::kUnscale, Stage::kCheck});
+    add_stages("planes", own_, {Stage::kEvidence});
   }
 
   void add_other_forms(const char* element) {

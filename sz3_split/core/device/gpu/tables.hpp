@@ -8,10 +8,12 @@
 #include "device/gpu/gpu.hpp"
 #include "tile/gpu/blocks.hpp"
 
+constexpr char kNotAligned[] = "on a GPU, an array must be aligned for its type";
+
 // Makes a view's rows as long as they can be, and returns how many blocks sweep it.
 inline u32 prepare(View& view, int width) {
   require_argument(view.size() < i64{1} << 31, kTooLargeForGpu);
-  require_argument(view.is_aligned(width), "on a GPU, an array must be aligned for its type");
+  require_argument(view.is_aligned(width), kNotAligned);
   view = view.merged(width);
   return ceil_div(view.size(), kBlockValues);
 }

@@ -1,0 +1,372 @@
+// What each stage does to one plane, for the CPU and the GPU alike.
+//
+// A plane is taken in strips of 256 columns. Each column of a strip has its own sums, which are
+// added in one fixed order at the end. So a thread of the host gets the very bits that a GPU's
+// block does, where each thread has one column.
+#pragma once
+
+#include "common/crew.hpp"
+#include "planes/tasks.hpp"
+
+// The CPU builds this once for each instruction set, and those copies must stay apart.
+namespace planes {
+namespace {
+
+constexpr double kInfinity = __builtin_huge_val();
+
+constexpr int kStrip = 256;
+#ifdef DEVICE
+constexpr int kOwn = 1;
+static_assert(kStrip == kThreads);
+DEVICE int first_own() { return threadIdx.x; }
+#else
+constexpr int kOwn = kStrip;
+INLINE int first_own() { return 0; }
+#endif
+
+// A thread's columns of one row, and the one after them.
+using Row = double[kOwn + 1];
+
+// A running figure for each of a thread's columns.
+struct Columns {
+  double of[kOwn];
+
+  SHARED Columns(double start = 0) {
+    for (double& one : of) one = start;
+  }
+
+  SHARED double& operator[](int i) { return of[i]; }
+
+  // These two use the figures up.
+  SHARED double sum() {
+    return fold([](double one, double other) INLINED { return one + other; });
+  }
+  SHARED double greatest() {
+    return fold([](double one, double other) INLINED { return greater(one, other); });
+  }
+
+  template <class Test>
+  SHARED i64 count(Test test) const {
+    return crew::sum(kStrip, [&](int i) INLINED { return test(of[i - first_own()]); });
+  }
+
+ private:
+  template <class Join>
+  SHARED double fold(Join join) {
+#ifdef DEVICE
+    double* const all = room();
+    crew::share(kStrip, [&](int i) { all[i] = of[0]; });
+#else
+    double* const all = of;
+#endif
+    ROLLED
+    for (int half = kStrip / 2; half > 0; half /= 2)
+      crew::share(half, [&](int i) INLINED { all[i] = join(all[i], all[i + half]); });
+    const double result = all[0];
+    crew::wait();
+    return result;
+  }
+
+#ifdef DEVICE
+  DEVICE static double* room() {
+    __shared__ double all[kStrip];
+    return all;
+  }
+#endif
+};
+
+// Goes between values of one type and float64.
+template <class T>
+struct Values {
+  // Missing ones become NaN.
+  SHARED static void read(const u8* first, i64 stride, int count, const Missing* missing,
+                          double* __restrict out) {
+    const auto read_with = [&](auto step) INLINED {
+      const auto number = [&](int i) INLINED { return number_of(load<T>(first + i * step)); };
+      if (!missing) {
+        for (int i = 0; i < count; ++i) out[i] = double(number(i));
+        return;
+      }
+      const NumberOf<T> least = number_of(from_bits<T>(missing->least));
+      const NumberOf<T> greatest = number_of(from_bits<T>(missing->greatest));
+      for (int i = 0; i < count; ++i)
+        out[i] = (number(i) >= least) & (number(i) <= greatest) ? double(number(i))
+                                                                : not_a_number<double>();
+      for (int m = 0; m < missing->marker_count; ++m) {
+        const NumberOf<T> marker = missing->marker<T>(m);
+        for (int i = 0; i < count; ++i)
+          out[i] = number(i) == marker ? not_a_number<double>() : out[i];
+      }
+    };
+    kOwn > 1 && stride == sizeof(T) ? read_with(int{sizeof(T)}) : read_with(stride);
+  }
+
+  // The numbers are NaN, or lie within the type's range and for integers within 2^51.
+  SHARED static void write(const double* __restrict numbers, int count, u8* first, i64 stride) {
+    const auto value = [&](int i) INLINED {
+      const double number = numbers[i];
+      if constexpr (Traits<T>::kFloat) {
+        const T rounded = rounded_to<T>(NumberOf<T>(number));
+        return sizeof(T) > 2 || number == number ? rounded : from_bits<T>(~u64{0});
+      } else {
+        return T(bits_of(number + kRounder) - bits_of(kRounder));
+      }
+    };
+    if (kOwn > 1 && stride == sizeof(T)) {
+      for (int i = 0; i < count; ++i) store(first + i * sizeof(T), value(i));
+    } else {
+      for (int i = 0; i < count; ++i) store(first + i * stride, value(i));
+    }
+  }
+};
+
+// `Access` has the two functions of Values, for the tile's type.
+template <class Access>
+class Sweep {
+ public:
+  SHARED Sweep(const Task& task, i64 number, Access access)
+      : task_(task),
+        access_(access),
+        plane_(task.axes.plane(task.tile, number)),
+        other_(task.axes.plane(task.other.data ? task.other : task.tile, number)),
+        scale_(task.scales ? task.scales[number] : Scaling{0, 0, 0x7FF00000}) {}
+
+  SHARED Sums run(Stage stage) const {
+    if (stage == Stage::kSurvey) return survey();
+    if (stage == Stage::kCheck) return check();
+    if (stage == Stage::kEvidence) return gather_evidence();
+    stage == Stage::kScale ? scale() : unscale();
+    return {};
+  }
+
+ private:
+  // A thread's part of a row.
+  struct Piece {
+    i64 row, column;
+    int count;
+  };
+
+  // Calls body(piece), down each strip in turn.
+  template <class Body>
+  SHARED void for_each_piece(Body body) const {
+    ROLLED
+    for (i64 column = first_own(); column < plane_.columns; column += kStrip) {
+      const int count = lesser<i64>(plane_.columns - column, kOwn);
+      ROLLED
+      for (i64 row = 0; row < plane_.rows; ++row) body(Piece{row, column, count});
+    }
+  }
+
+  // With `one_more`, it also gives the value after the piece, or NaN.
+  SHARED void read(const Plane& plane, const Piece& piece, bool one_more, const Missing* missing,
+                   double* out) const {
+    out[kOwn > 1 ? piece.count : 1] = not_a_number<double>();
+    const bool has_more = one_more && piece.column + piece.count < plane.columns;
+    access_.read(plane.at(piece.row, piece.column), plane.column_stride,
+                 (kOwn > 1 ? piece.count : 1) + has_more, missing, out);
+  }
+
+  SHARED static double or_zero(double term) { return term == term ? term : 0; }
+
+  // The figures that a survey and the evidence share.
+  struct Levels {
+    Columns counts, lows{-kInfinity}, highs{-kInfinity}, sums, magnitudes;
+
+    SHARED void add(const double* values, int count, double from, double origin_size) {
+      INDEPENDENT
+      for (int i = 0; i < count; ++i) {
+        const double value = values[i];
+        counts[i] += value == value ? 1.0 : 0.0;
+        lows[i] = -value > lows[i] ? -value : lows[i];
+        highs[i] = value > highs[i] ? value : highs[i];
+        sums[i] += or_zero(value - from);
+        magnitudes[i] += or_zero(least_magnitude(value, origin_size));
+      }
+    }
+
+    SHARED Sums total() {
+      Sums all{};
+      all.count = counts.sum(), all.sum = sums.sum(), all.magnitudes = magnitudes.sum();
+      all.low = -lows.greatest(), all.high = highs.greatest();
+      return all;
+    }
+  };
+
+  // The differences between neighbours along one axis. Each column also keeps one that is not 0, by
+  // lot: its key has a ticket in its upper half, and the highest wins.
+  struct Slopes {
+    Columns counts, squares, keys;
+
+    SHARED void add(const double* from, const double* to, const Piece& piece) {
+      const u32 ticket = u32(piece.row) * 0x9E3779B9u + u32(piece.column / kStrip) * 0x7F4A7C15u;
+      const u32 first = first_own();
+      INDEPENDENT
+      for (int i = 0; i < piece.count; ++i) {
+        const double slope = absolute(to[i] - from[i]);
+        counts[i] += slope == slope ? 1.0 : 0.0;
+        squares[i] += or_zero(slope * slope);
+        const u64 own = (u64{ticket} + u64{first + i} * 0x6C8E9CF5) << 34 >> 2;
+        keys[i] = greater(keys[i], slope > 0 ? bit_cast<double>(own | bits_of(slope) >> 32) : 0);
+      }
+    }
+
+    // Infinite if there are none.
+    SHARED double root_mean_square() {
+      const double count = counts.sum(), total = squares.sum();
+      return count > 0 ? square_root(total / count) : kInfinity;
+    }
+
+    // The lesser of `most` and the median. The sample's luck must not make that larger than it is,
+    // so its rank is three standard deviations under the middle.
+    SHARED double median_up_to(double most) const {
+      const auto under = [&](u32 size) INLINED {
+        return keys.count([=](double key)
+                              INLINED { return (key > 0) & (u32(bits_of(key)) < size); });
+      };
+      const i64 drawn = under(~0u);
+      const i64 rank = greater<i64>(drawn / 2 - i64(1.5 * square_root(drawn)), 0);
+      if (under(Scaling::upper_half(most)) <= rank) return most;
+      u32 found = 0;
+      ROLLED
+      for (u32 bit = 1 << 30; bit >= 1 << 14; bit /= 2)
+        if (under(found | bit) <= rank) found |= bit;
+      return Scaling::number_in(found);
+    }
+  };
+
+  // Swaps two rows' roles, or on a GPU their values, which lie in registers.
+  struct Rows {
+    Row both[2];
+    int turn = 0;
+
+    SHARED double* own() { return both[turn]; }
+    SHARED double* above() { return both[1 - turn]; }
+    SHARED void move_down() { kOwn > 1 ? void(turn = 1 - turn) : void(both[1][0] = both[0][0]); }
+  };
+
+  SHARED Sums survey() const {
+    constexpr double kMediansInDetail = 8;
+    Levels levels;
+    Slopes along, across;
+    Rows values;
+    for_each_piece([&](const Piece& piece) INLINED {
+      read(plane_, piece, true, &task_.missing, values.own());
+      levels.add(values.own(), piece.count, task_.low, task_.origin_size);
+      along.add(values.own(), values.own() + 1, piece);
+      if (piece.row > 0) across.add(values.above(), values.own(), piece);
+      values.move_down();
+    });
+    Sums all = levels.total();
+    const double of_along = along.root_mean_square(), of_across = across.root_mean_square();
+    const double least = lesser(of_along, of_across) / kMediansInDetail;
+    if (!(least < kInfinity)) return all;
+    all.detail = kMediansInDetail *
+                 (of_along <= of_across ? along.median_up_to(least) : across.median_up_to(least));
+    return all;
+  }
+
+  SHARED void scale() const {
+    const double origin = or_zero(scale_.origin),
+                 per_step = scale_.step_bits ? 1 / scale_.step() : 0;
+    Row values;
+    for_each_piece([&](const Piece& piece) INLINED {
+      read(plane_, piece, false, &task_.missing, values);
+      for (int i = 0; i < piece.count; ++i)
+        values[i] = per_step != 0 ? (values[i] - origin) * per_step : values[i] - values[i];
+      u8* const to = other_.at(piece.row, piece.column);
+      task_.is_wide ? Values<double>::write(values, piece.count, to, other_.column_stride)
+                    : Values<float>::write(values, piece.count, to, other_.column_stride);
+    });
+  }
+
+  SHARED void unscale() const {
+    const double origin = scale_.origin, step = scale_.step(), low = task_.low, high = task_.high;
+    Row values;
+    for_each_piece([&](const Piece& piece) INLINED {
+      const u8* const from = other_.at(piece.row, piece.column);
+      task_.is_wide ? Values<double>::read(from, other_.column_stride, piece.count, nullptr, values)
+                    : Values<float>::read(from, other_.column_stride, piece.count, nullptr, values);
+      for (int i = 0; i < piece.count; ++i)
+        values[i] = origin == origin ? clamped(origin + values[i] * step, low, high)
+                                     : not_a_number<double>();
+      access_.write(values, piece.count, plane_.at(piece.row, piece.column), plane_.column_stride);
+    });
+  }
+
+  struct Errors {
+    Columns sums, violations;
+
+    // The decoded values become the errors.
+    SHARED void add(const double* values, double* decoded, int count, double bound) {
+      INDEPENDENT
+      for (int i = 0; i < count; ++i) {
+        const double error = decoded[i] -= values[i];
+        sums[i] += or_zero(error);
+        violations[i] += absolute(error) > bound ? 1.0 : 0.0;
+      }
+    }
+
+    SHARED Sums added_to(Sums all) {
+      all.errors = sums.sum(), all.violations = violations.sum();
+      return all;
+    }
+  };
+
+  SHARED Sums check() const {
+    Errors errors;
+    Row values, decoded;
+    for_each_piece([&](const Piece& piece) INLINED {
+      read(plane_, piece, false, &task_.missing, values);
+      read(other_, piece, false, nullptr, decoded);
+      errors.add(values, decoded, piece.count, scale_.bound());
+    });
+    return errors.added_to({});
+  }
+
+  SHARED static void add_squares(Columns& squares, int count, const double* from,
+                                 const double* to) {
+    INDEPENDENT
+    for (int i = 0; i < count; ++i) squares[i] += or_zero((to[i] - from[i]) * (to[i] - from[i]));
+  }
+
+  SHARED Sums gather_evidence() const {
+    Levels levels;
+    Errors totals;
+    Columns squares, error_squares, slopes[2], slope_errors[2];
+    Rows values, errors;
+    const double from = task_.low;
+    for_each_piece([&](const Piece& piece) INLINED {
+      const int count = piece.count;
+      double *const own = values.own(), *const wrong = errors.own();
+      read(plane_, piece, true, &task_.missing, own);
+      read(other_, piece, true, nullptr, wrong);
+      wrong[kOwn > 1 ? count : 1] -= own[kOwn > 1 ? count : 1];
+      levels.add(own, count, from, 0);
+      totals.add(own, wrong, count, scale_.bound());
+      INDEPENDENT
+      for (int i = 0; i < count; ++i) {
+        squares[i] += or_zero((own[i] - from) * (own[i] - from));
+        error_squares[i] += or_zero(wrong[i] * wrong[i]);
+      }
+      add_squares(slopes[0], count, own, own + 1);
+      add_squares(slope_errors[0], count, wrong, wrong + 1);
+      add_squares(slopes[1], piece.row > 0 ? count : 0, values.above(), own);
+      add_squares(slope_errors[1], piece.row > 0 ? count : 0, errors.above(), wrong);
+      values.move_down(), errors.move_down();
+    });
+    Sums all = totals.added_to(levels.total());
+    all.squares = squares.sum(), all.error_squares = error_squares.sum();
+    UNROLLED
+    for (int axis = 0; axis < 2; ++axis)
+      all.slopes[axis] = slopes[axis].sum(), all.slope_errors[axis] = slope_errors[axis].sum();
+    return all;
+  }
+
+  const Task& task_;
+  const Access access_;
+  const Plane plane_, other_;
+  const Scaling scale_;
+};
+
+}  // namespace
+}  // namespace planes

@@ -95,8 +95,22 @@ def spelled(keywords: Mapping[str, Any]) -> str:
     return between.join(BY_NAME[name](value) for name, value in keywords.items())
 
 
+class PatternInFile(str):
+    """A rule's pattern that can say where it stands."""
+
+    place = ""
+
+    @classmethod
+    def at(cls, pattern: str, place: str) -> "PatternInFile":
+        placed = cls(pattern)
+        placed.place = place
+        return placed
+
+
 def spelled_rule(pattern: str, mode: str = "", number: str = "") -> str:
     """A rule, or without `mode` just its pattern. The mode "lossless" has no number."""
+    if isinstance(pattern, PatternInFile) and not mode:
+        return f"the rule for {pattern} in {pattern.place}"
     if spells_flags:
         coding = f"{mode}={number}" if number else mode
         return f"{VARIABLES} {shlex.quote(f'{pattern}:{coding}') if mode else pattern}"

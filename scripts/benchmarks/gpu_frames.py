@@ -57,6 +57,7 @@ def variants(values, bound):
     yield "pwrel", values, {"error_bound": 0.01, "error_mode": "pwrel"}
     yield "rel", values, {"error_bound": RELATIVE_BOUND, "error_mode": "rel"}
     yield "psnr", values, {"error_bound": 65, "error_mode": "psnr"}
+    yield "auto", values, {"error_bound": "auto"}
     yield "high effort", values, {"error_bound": bound, "effort": "high"}
     yield "float64", values[: len(values) // 2].astype("f8"), {"error_bound": bound}
     yield "lossless", values, {"compressor": "lossless"}

@@ -129,7 +129,9 @@ sz3_split_options some_options(double scale, const Blob& values) {
   options.high_effort = !below(5);
   options.fast_effort = !options.high_effort && !below(3);
   if (options.compressor == SZ3_SPLIT_LOSSLESS) return options;
-  const int mode = options.error_mode = below(2) ? SZ3_SPLIT_ABS : below(4);
+  const int mode = options.error_mode = below(2)   ? SZ3_SPLIT_ABS
+                                        : below(4) ? below(4)
+                                                   : uint64_t{SZ3_SPLIT_DETAIL};
   options.logscale = mode == SZ3_SPLIT_ABS && !below(5);
   options.rewritable = (mode == SZ3_SPLIT_ABS || mode == SZ3_SPLIT_PWREL) && !below(3);
   options.allow_outliers = 1;
@@ -287,6 +289,7 @@ void count_form(const Blob& frame, const sz3_split_description& held) {
     ++forms["a raster bitmap"];
   if (payload.has(Payload::kNumbered))
     ++forms["numbering " + std::to_string(u64(payload.numbering.way))];
+  if (payload.has(Payload::kScaled)) ++forms["scaled planes"];
   if (payload.has(Payload::kPattern)) ++forms["a pattern"];
   if (payload.has(Payload::kRaster)) return void(++forms["raster form"]);
   if (!payload.uses_codec()) return;
@@ -420,6 +423,6 @@ int main(int count, char** arguments) {
     std::printf("%8lld times: %s\n", (long long)times, sz3_split_error_text(result));
   for (const auto& [form, times] : forms)
     std::printf("%8lld sound tiles: %s\n", (long long)times, form.c_str());
-  expect(forms.size() == 15, "one of the forms never came up");
+  expect(forms.size() == 16, "one of the forms never came up");
   std::printf("no faults on %d instruction sets\n", best_build() + 1);
 }

@@ -1,4 +1,4 @@
-"""Predict ratio, size, PSNR and time for several bounds and codecs, from a sample."""
+"""Predict sizes, errors and times from a sample: for each variable, or for several codecs."""
 
 from __future__ import annotations
 
@@ -7,26 +7,38 @@ import importlib.util
 from typing import TYPE_CHECKING, Any
 
 from sz3_split import choices
+from sz3_split.cli import forecasts, values
 from sz3_split.cli import options as shared
-from sz3_split.cli import values
 from sz3_split.cli.console import duration, show, show_json, size
 from sz3_split.cli.parser import several
 from sz3_split.cli.running import run_job
-from sz3_split.options import COMPRESSOR, EFFORT, ERROR_BOUND, OF_INPUTS, OF_RULES, RATIO, SIZE
+from sz3_split.options import (
+    COMPRESSOR,
+    EFFORT,
+    ERROR_BOUND,
+    FORCE,
+    OF_INPUTS,
+    OF_RULES,
+    RATIO,
+    SIZE,
+    VARIABLES,
+)
 
 if TYPE_CHECKING:
     from sz3_split.commands.estimate import Row
+    from sz3_split.commands.estimate_files import Forecast
+    from sz3_split.execution.executor import Executor
 
 _LIBRARIES = {"sz3": "pysz", "zfp": "zfpy"}
 _COMMON = [option for option in OF_RULES if option not in (ERROR_BOUND, RATIO, COMPRESSOR, EFFORT)]
 
 
-def bounds(text: str) -> list[float]:
-    return [values.real(part) for part in text.split(",")]
+def bounds(text: str) -> list[float | str]:
+    return [values.bound(part) for part in text.split(",")]
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    shared.add_input(parser, "the volume, or a file with --dataset")
+    shared.add_input(parser, "a volume, a file or a folder")
     shared.add_input_options(parser)
     coding = parser.add_argument_group("coding")
     shared.add(coding, ERROR_BOUND, help="the bounds to try", **several(bounds, repeats=True))
@@ -36,7 +48,11 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add(
         coding, EFFORT, default=None, help="default: all three, unless --compressor is given"
     )
-    shared.add(coding, *_COMMON)
+    shared.add(coding, *_COMMON, VARIABLES)
+    coding.add_argument(
+        "--write-rules", metavar="FILE", help="save each variable's rule, for --rules"
+    )
+    shared.add(coding, FORCE)
     shared.add_running_options(parser)
 
 
@@ -48,8 +64,9 @@ def _codecs(options: argparse.Namespace) -> list[tuple[str, str]]:
     return [(name, "default") for name in installed] + [("spline", e) for e in choices.EFFORT_CODES]
 
 
-def _estimate(options: argparse.Namespace, **running: Any) -> list[Row]:
+def _estimate(options: argparse.Namespace, **running: Any) -> list[Row] | Forecast:
     from sz3_split.commands.estimate import estimate
+    from sz3_split.commands.estimate_files import estimate_files, has_many_variables
     from sz3_split.commands.running import run
     from sz3_split.requests.arguments import make_hints
     from sz3_split.requests.request import Request
@@ -58,18 +75,31 @@ def _estimate(options: argparse.Namespace, **running: Any) -> list[Row]:
         make_hints(**shared.keywords(options, OF_INPUTS)),
         shared.keywords(options, _COMMON),
     )
-    asked = [{"error_bound": bound} for part in options.error_bound or () for bound in part]
-    asked += [{mode: n} for mode in choices.TARGET_MODES for n in getattr(options, mode) or ()]
-    requests = [
-        Request.of(**common, **own, compressor=name, effort=effort)
-        for own in asked or [{}]
-        for name, effort in _codecs(options)
+    asked: list[dict[str, Any]] = [
+        {"error_bound": bound} for part in options.error_bound or () for bound in part
     ]
-    return run(
-        lambda executor: estimate(executor, options.input, requests, hints),
-        [options.input],
-        **running,
-    )
+    asked += [{mode: n} for mode in choices.TARGET_MODES for n in getattr(options, mode) or ()]
+    variables = shared.keywords(options, [VARIABLES])["variables"]
+
+    def command(executor: Executor) -> list[Row] | Forecast:
+        is_described = hints.dataset or hints.shape
+        if (
+            variables
+            or options.write_rules
+            or (not is_described and has_many_variables(options.input))
+        ):
+            hints.require_none()
+            return estimate_files(
+                executor, options.input, forecasts.rules_of(options, variables, common, asked)
+            )
+        requests = [
+            Request.of(**common, **own, compressor=name, effort=effort)
+            for own in asked or [{}]
+            for name, effort in _codecs(options)
+        ]
+        return estimate(executor, options.input, requests, hints)
+
+    return run(command, [options.input], **running)
 
 
 def _bound_of(row: Row) -> float:
@@ -77,7 +107,10 @@ def _bound_of(row: Row) -> float:
     return row.absolute_bound if row.error_mode in choices.TARGET_MODES else row.error_bound
 
 
-def _report(options: argparse.Namespace, rows: list[Row]) -> None:
+def _report(options: argparse.Namespace, rows: list[Row] | Forecast) -> None:
+    if not isinstance(rows, list):
+        forecasts.report(options, rows)
+        return
     if options.json:
         show_json([vars(row) for row in rows])
         return

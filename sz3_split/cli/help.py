@@ -30,14 +30,14 @@ sz3_split COMMAND -h shows a command's main options, and --version the release.
 
 _COMMANDS = {
     "compress": """\
-  sz3_split compress run.nc -e 0.01 --verify       writes run.nc.szsplit
+  sz3_split compress run.nc -e auto --verify       writes run.nc.szsplit
   sz3_split compress *.nc                          no bound: every bit is kept
   sz3_split compress run.nc --var T:abs=0.01       only T is lossy
   sz3_split compress archive/ --ratio 20           writes archive.szsplit/
   sz3_split compress t.f32 -d 128 128 96 -e 0.01   a raw volume
 
-  -e E              the largest error allowed in each field
-  --error-mode M    -e is abs (default), rel to the range, pwrel or psnr
+  -e E              the largest error, or auto: one to suit each plane
+  --error-mode M    -e is abs (default), rel, pwrel, psnr or detail
   --ratio R         instead of -e: make it R times smaller
   --var T:abs=E     a bound for the variables that match; may be repeated
   -d X Y Z          a raw volume's dimensions, fastest first
@@ -67,8 +67,8 @@ _COMMANDS = {
   sz3_split repack run.nc -e 0.01 --verify   writes run.repacked.nc
   sz3_split repack archive/ --var T:abs=0.01 -o small/
 
-  -e E             the largest error allowed in each field
-  --error-mode M   -e is abs (default), rel to the range, pwrel or psnr
+  -e E             the largest error, or auto: one to suit each plane
+  --error-mode M   -e is abs (default), rel, pwrel, psnr or detail
   --var T:abs=E    a bound for the variables that match; may be repeated
   --verify         read the output back, before you delete the original
   -o PATH          another output, or a folder for several
@@ -79,7 +79,8 @@ _COMMANDS = {
   sz3_split verify *.szsplit                          the checksums
   sz3_split verify run.nc.szsplit --original run.nc   also every value
 
-  --original PATH  the file or folder that was compressed
+  --original PATH  the file or folder that was compressed or repacked
+  --report F.html  write the evidence as one page
   --dataset NAME   only this variable
   --json           print the result as JSON
 """,
@@ -88,13 +89,17 @@ _COMMANDS = {
   sz3_split info run.nc.szsplit --dataset T
 
   --dataset NAME  the details of this variable
+  --bounds        the bound of each plane
   --json          print the result as JSON
 """,
     "estimate": """\
+  sz3_split estimate archive/ -e auto --write-rules rules.toml
   sz3_split estimate run.nc --dataset T -e 0.1 0.01
   sz3_split estimate t.f32 -d 128 128 96 --ratio 10 20
 
   -e E...           the bounds to try
+  --var T:abs=E     a rule, as for compress; --rules FILE reads several
+  --write-rules F   save each variable's rule, to edit and keep
   --ratio R...      the ratios to find bounds for
   --dataset NAME    the variable of a file that has several
   -d X Y Z          a raw volume's dimensions, fastest first

@@ -8,7 +8,7 @@ from typing import Any
 from sz3_split.cli import values
 from sz3_split.cli.parser import several
 from sz3_split.errors import UsageError
-from sz3_split.options import DTYPE, FORCE, MPI, OF_INPUTS, THREADS, Kind, Option
+from sz3_split.options import DTYPE, FORCE, MPI, OF_INPUTS, THREADS, VARIABLES, Kind, Option
 
 # How argparse reads each kind of value.
 _READING: dict[Kind, dict[str, Any]] = {
@@ -46,6 +46,12 @@ def add(group: Any, *options: Option, **changes: Any) -> None:
         if "action" in changes:
             reading.pop("type", None)
         group.add_argument(*spellings(*option.flags), dest=option.name, **reading | changes)
+        if option is VARIABLES:
+            group.add_argument(
+                "--rules",
+                metavar="FILE",
+                help="more rules, from a file as estimate --write-rules makes",
+            )
         if option is DTYPE:
             group.add_argument(
                 "--float64", action="store_true", help=f"short for {DTYPE('float64')}"
@@ -63,6 +69,10 @@ def _keyword(parsed: argparse.Namespace, option: Option) -> Any:
         if given not in (None, "float64", "<f8", ">f8"):
             raise UsageError(f"--float64 contradicts {DTYPE(given)}")
         return given or "float64"
+    if option is VARIABLES and parsed.rules is not None:
+        from sz3_split.cli.rule_files import read_rules
+
+        given = [*(given or ()), *read_rules(parsed.rules).items()]
     if given is None:
         return None
     if option.kind in (Kind.SHAPE, Kind.REGION):

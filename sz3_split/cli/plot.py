@@ -15,7 +15,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         lambda path, _: f"{path.removesuffix(ENDING)}.png",
     )
     shared.add(parser, ORIGINAL, DATASET)
-    what = "the plane or line to draw (default: the middle plane), fastest axis first as in -d"
+    what = (
+        "the plane or line, fastest axis first (default: the worst; without --original, the middle)"
+    )
     shared.add(parser, REGION, help=what)
 
 

@@ -40,6 +40,10 @@ def plane_text(place: Sequence[int | None]) -> str:
     return " ".join(":" if at is None else str(at) for at in reversed(place))
 
 
+def percent(share: float) -> str:
+    return f"{100 * share:.2g}%" if share < 0.1 else f"{share:.0%}"
+
+
 def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [f"  {'  '.join(map(str.ljust, row, widths)).rstrip()}" for row in rows]
@@ -62,6 +66,10 @@ def array_lines(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     return table_lines(cells)
 
 
+def _has_rules(options: argparse.Namespace) -> bool:
+    return any(getattr(options, name, None) for name in ("variables", "rules"))
+
+
 def _summary_lines(options: argparse.Namespace, summary: Summary) -> Iterator[str]:
     sizes = [size(summary.raw_bytes), size(summary.compressed_bytes)]
     before, after = reversed(sizes) if options.command == "decompress" else sizes
@@ -76,7 +84,7 @@ def _summary_lines(options: argparse.Namespace, summary: Summary) -> Iterator[st
         )
         lossy = [row for row in summary.arrays if row.error_bound]
         yield f"  {', '.join(_job_facts(summary, lossy))}"
-        if len(summary.arrays) > 1 or not summary.dtype or getattr(options, "variables", None):
+        if len(summary.arrays) > 1 or not summary.dtype or _has_rules(options):
             yield from array_lines([vars(row) for row in lossy])
         yield (
             f"  reading {duration(summary.read_seconds)}, computing "

@@ -85,7 +85,7 @@ def ranges(text: str) -> list[slice]:
 
 
 def rule(text: str) -> tuple[str, dict[str, Any]]:
-    """PATTERN:MODE=BOUND[,keep=V...], PATTERN:auto or PATTERN:lossless. A pattern may hold colons."""
+    """PATTERN:MODE=BOUND[,keep=V...], or auto or lossless. A pattern may hold colons."""
     pattern, _, rest = text.rpartition(":")
     coding, *kept = re.split(r",\s*keep(?:[-_]value)?\s*=", rest.lower())
     mode, _, bound = (word.strip() for word in coding.partition("="))

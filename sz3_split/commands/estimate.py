@@ -11,6 +11,7 @@ from sz3_split.arrays import Array
 from sz3_split.container import records
 from sz3_split.container.header import Header
 from sz3_split.container.reader import size_without_records
+from sz3_split.core.binding.planes import read_bounds
 from sz3_split.errors import UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.formats.detection import Hints
@@ -18,12 +19,14 @@ from sz3_split.formats.fortran import file_size
 from sz3_split.passes.reading import Reading, temporary_scratch
 from sz3_split.passes.sampling import Sample, bounded_plan
 from sz3_split.passes.settling import SourceValues, settle
+from sz3_split.plan import Plan
 from sz3_split.report import Report
 from sz3_split.requests.collection import Collection, PlannedVolume
 from sz3_split.requests.inputs import opened_source
 from sz3_split.requests.request import Request
 from sz3_split.tiles.coder import TileCoder
-from sz3_split.tiles.judge import measure
+from sz3_split.tiles.evidence import Evidence
+from sz3_split.tiles.judge import MEASURES_SIZE, packed_measures, quality_of
 from sz3_split.tiles.quality import Quality
 
 # Below this many bits a value, blocks can be a tenth larger than their tiles, and that is measured.
@@ -38,6 +41,7 @@ class Row:
     error_bound: float
     """As given, in the error mode, which may be ratio or size."""
     absolute_bound: float
+    """Under `detail`, the widest in the sample."""
     ratio: float
     compressed_bytes: int
     psnr: float
@@ -47,32 +51,50 @@ class Row:
     sampled_share: float
 
 
-class _Trial(NamedTuple):
+class Trial(NamedTuple):
     size: int = 0
     encoding: float = 0.0
     decoding: float = 0.0
     quality: Quality = Quality()
+    widest_bound: float = 0.0
+    spread_error: float = 0.0
+    gradient_error: float = 0.0
 
-    def merged(self, other: "_Trial") -> "_Trial":
-        return _Trial(
+    def merged(self, other: "Trial") -> "Trial":
+        return Trial(
             self.size + other.size,
             self.encoding + other.encoding,
             self.decoding + other.decoding,
             self.quality.merged(other.quality),
+            max(self.widest_bound, other.widest_bound),
+            max(self.spread_error, other.spread_error),
+            max(self.gradient_error, other.gradient_error),
         )
 
 
-def _try(coder: TileCoder, block: Array) -> _Trial:
+def _try(coder: TileCoder, block: Array) -> Trial:
     start = time.thread_time()
     (payload,) = coder.encode([block])
     middle = time.thread_time()
     (decoded,) = coder.decode([payload], [block.shape])
     end = time.thread_time()
-    (quality,) = measure([block], [decoded], coder.settings)
-    return _Trial(payload.size, middle - start, end - middle, quality)
+    settings = coder.settings
+    (found,) = packed_measures([block], [decoded], settings, wants_evidence=True)
+    quality = quality_of([found[:MEASURES_SIZE]], settings)
+    trial = Trial(payload.size, middle - start, end - middle, quality, settings.bound)
+    if settings.detail:
+        trial = trial._replace(
+            widest_bound=float(abs(read_bounds(settings, payload, block.shape)).max())
+        )
+    if not settings.bound:
+        return trial
+    evidence = Evidence(Plan.in_one_piece(block.shape), settings)
+    evidence.add(0, found[MEASURES_SIZE:])
+    planes = evidence.result(transposed=False)
+    return trial._replace(spread_error=planes.spread_error, gradient_error=planes.gradient_error)
 
 
-def _try_all(coders: Sequence[TileCoder], warm: set[int], block: Array) -> list[_Trial]:
+def _try_all(coders: Sequence[TileCoder], warm: set[int], block: Array) -> list[Trial]:
     """A thread's first trials would also time the faults of its fresh memory, so they run twice."""
     for _ in range(1 if threading.get_ident() in warm else 2):
         trials = [_try(coder, block) for coder in coders]
@@ -91,19 +113,19 @@ def estimate(executor: Executor, src: Any, requests: Sequence[Request], hints: H
         values = SourceValues(Reading(executor, {0: (source, plan)}, temporary_scratch(executor)))
         headers = [settle(Collection(source.name, [one], Report()), values) for one in volumes]
         sample = Sample(plan, functools.partial(values.map_tiles, 0))
-        trials = _try_sample(sample, [TileCoder(header.volumes[0].settings) for header in headers])
+        trials = try_sample(sample, [TileCoder(header.volumes[0].settings) for header in headers])
     return [
         _scale_up(trial, sample.share, header)
         for trial, header in zip(trials, headers, strict=True)
     ]
 
 
-def _try_sample(sample: Sample, coders: list[TileCoder]) -> list[_Trial]:
+def try_sample(sample: Sample, coders: list[TileCoder]) -> list[Trial]:
     """The sample's total for each coder."""
     holds_gil = any(coder.holds_gil for coder in coders)
     rows = sample.each(functools.partial(_try_all, coders, set()), holds_gil)
     columns = list(zip(*rows, strict=True))
-    totals = [functools.reduce(_Trial.merged, trials) for trials in columns]
+    totals = [functools.reduce(Trial.merged, trials) for trials in columns]
     biased = {
         number: (coders[number], [trial.size for trial in columns[number]])
         for number, total in enumerate(totals)
@@ -114,18 +136,19 @@ def _try_sample(sample: Sample, coders: list[TileCoder]) -> list[_Trial]:
     return totals
 
 
-def _scale_up(trial: _Trial, share: float, header: Header) -> Row:
+def scaled_size(trial: Trial, share: float, plan: Plan) -> int:
+    """Of all the records, from a trial on that share of the values."""
+    return round(trial.size / share) + plan.tile_count * records.OVERHEAD
+
+
+def _scale_up(trial: Trial, share: float, header: Header) -> Row:
     (volume,) = header.volumes
-    size = (
-        round(trial.size / share)
-        + header.tile_count * records.OVERHEAD
-        + size_without_records(header)
-    )
+    size = scaled_size(trial, share, volume.plan) + size_without_records(header)
     return Row(
         volume.settings.compressor,
         volume.settings.effort,
         *volume.asked,
-        volume.settings.bound,
+        trial.widest_bound,
         file_size(volume.layout) / size,
         size,
         trial.quality.psnr,

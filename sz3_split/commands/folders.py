@@ -226,9 +226,10 @@ def _has_lossy_array(dst: str, tree: Tree) -> bool:
     return False
 
 
-def matched_tree(src: str, dst: str, rules: Rules) -> tuple[Tree, Report]:
+def matched_tree(src: str, dst: str | None, rules: Rules) -> tuple[Tree, Report]:
     """Each pattern must match in some file of the tree. Those with no effect get a warning."""
-    require_apart(src, dst)
+    if dst is not None:
+        require_apart(src, dst)
     if rules.default and isinstance(rules.default.goal, Size):
         raise UsageError(f"{SIZE} is that of one container, and {src} gives many; use {RATIO}")
     tree = Tree.of(src)

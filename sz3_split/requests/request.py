@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
+from sz3_split.choices import AUTO, AUTO_SHARE
 from sz3_split.codec_table import NEWEST
 from sz3_split.errors import UsageError
 from sz3_split.formats.meaning import Meaning, Number
@@ -82,6 +83,15 @@ class Request:
     def is_pointwise(self) -> bool:
         """Whether each value's error is relative to that value."""
         return self.is_lossy and self.takes_logarithms
+
+    @property
+    def rule(self) -> str:
+        """Its bound and its kept values, as `--var` takes them."""
+        if not self.is_lossy:
+            return "lossless"
+        mode = "logscale" if self.logscale else self.goal.mode
+        bound = AUTO if self.goal == Detail(AUTO_SHARE) else f"{mode}={self.goal.number!r}"
+        return ",keep=".join([bound, *map(repr, self.keep_value)])
 
     def made_exact(self) -> "Request":
         """With the same codec and tiles, and nothing that only a bound needs."""

@@ -20,10 +20,10 @@ def new_figure(width: float, height: float) -> "Figure":
     return Figure((width, height), dpi=110, layout="constrained")
 
 
-def format_of(path: str, allowed: Sequence[str]) -> str:
+def format_of(path: str, allowed: Sequence[str], flag: str = "-o") -> str:
     extension = os.path.splitext(path)[1].lower()[1:]
     if extension not in allowed:
-        raise UsageError(f"-o {path} must end in {' or '.join(f'.{each}' for each in allowed)}")
+        raise UsageError(f"{flag} {path} must end in {' or '.join(f'.{each}' for each in allowed)}")
     return extension
 
 

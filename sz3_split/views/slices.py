@@ -27,8 +27,12 @@ _REACH = 1.1
 _LONGEST_DEFAULT = 4096
 
 
-def choose_box(volume: Volume, region: Sequence[slice] | None) -> Box:
-    """By default the middle plane, or the middle of a volume that is one line or plane."""
+Place = tuple[int | None, ...]
+"""As `PlaneErrors.worst_plane`."""
+
+
+def choose_box(volume: Volume, region: Sequence[slice] | None, plane: Place | None = None) -> Box:
+    """The region, or else that plane or the middle one. Of a long line or plane, its middle."""
     layout = volume.layout
     if not layout.shape or 0 in layout.shape:
         raise UsageError(f"{volume.name} has the shape {layout.shape}: nothing to draw")
@@ -41,14 +45,19 @@ def choose_box(volume: Volume, region: Sequence[slice] | None) -> Box:
                 "--region must be a plane or a line; give one index for the other axes"
             )
         return box
-    long_axes = [axis for axis, length in enumerate(layout.shape) if length > 1]
-    longest = _LONGEST_DEFAULT if len(long_axes) <= 2 else math.inf
+    place = (plane[::-1] if layout.transposed else plane) if plane else (None,) * len(layout.shape)
+    long_axes = [
+        axis for axis, length in enumerate(layout.shape) if length > 1 and place[axis] is None
+    ]
+    has_others = sum(length > 1 for length in layout.shape) > 2
+    longest = math.inf if has_others and len(long_axes) > 1 else _LONGEST_DEFAULT
     shape = tuple(
         int(min(length, longest)) if axis in long_axes[-2:] else 1
         for axis, length in enumerate(layout.shape)
     )
+    middle = ((a - b + (b == 1)) // 2 for a, b in zip(layout.shape, shape, strict=True))
     return Box(
-        tuple((a - b + (b == 1)) // 2 for a, b in zip(layout.shape, shape, strict=True)), shape
+        tuple(own if at is None else at for own, at in zip(middle, place, strict=True)), shape
     )
 
 
@@ -83,6 +92,8 @@ class Slice:
         """In units of the bound, or of 1 if that is 0."""
         self.counts = np.zeros(_BINS, np.int64)
         self.quality = Quality()
+        self.bound = 0.0 if self.settings.detail else self.settings.bound
+        """Under `detail` it is the widest, and each error counts against its own."""
         self.largest = 0.0
         """Of the errors, in the same terms as the bound."""
 
@@ -92,9 +103,13 @@ class Slice:
             return
         for tile in reader.plan.tiles_touching(box).tolist():
             part = reader.plan.box(tile).overlap(box)
-            values = reader.load(container.locate(tile))[part.within(reader.plan.box(tile)).slices]
+            location, inside = container.locate(tile), part.within(reader.plan.box(tile)).slices
+            payload = reader.payload(location, reader.read([location]))
+            (values,) = reader.decode([tile], [payload])
+            bounds = np.abs(reader.bounds(tile, payload)) if self.settings.detail else self.bound
             with np.errstate(all="ignore"):
-                self._add(part, np.ascontiguousarray(values), original.read(part))
+                own = np.broadcast_to(bounds, values.shape)[inside]
+                self._add(part, np.ascontiguousarray(values[inside]), original.read(part), own)
 
     def axis_name(self, axis: int) -> str:
         """The dataset's name for it; otherwise x is the first axis of `--region`."""
@@ -111,7 +126,7 @@ class Slice:
                 drawn = self.meaning.unpack(self._with_nan(values.view(self.settings.dtype)))
             self.decoded[self._pixels.part(box).slices] = drawn
 
-    def _add(self, part: Box, decoded: Array, original: Array) -> None:
+    def _add(self, part: Box, decoded: Array, original: Array, bounds: Array) -> None:
         decoded = decoded.view(self.settings.dtype)
         self._paint(self.decoded, part, self.meaning.unpack(self._with_nan(decoded)))
         original = original.view(self.settings.dtype)
@@ -127,10 +142,15 @@ class Slice:
         error[np.isnan(wanted)] = np.nan
         self._paint(self.original, part, self.meaning.unpack(wanted))
         self._paint(self.error, part, error)
-        scaled = np.clip(error[~np.isnan(error)] / (self.settings.bound or 1), -_REACH, _REACH)
+        scaled = np.clip((error / np.where(bounds, bounds, 1))[~np.isnan(error)], -_REACH, _REACH)
         self.largest = float(np.fmax.reduce(np.abs(error), None, initial=self.largest))
         self.counts += np.histogram(scaled, self.edges)[0]
         self.quality = self.quality.merged(*measure([original], [decoded], self.settings))
+        if self.settings.detail:
+            self.bound = max(self.bound, float(bounds.max()))
+            self.quality = self.quality.merged(
+                Quality(violations=int((np.abs(error) > bounds).sum()))
+            )
 
     def _with_nan(self, values: Array) -> Array:
         parts = [

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 
+import sz3_split
 from sz3_split import DamageError, DeviceError, decode, encode
 from sz3_split.core.binding.device import HOST
 from sz3_split.core.binding.parts import copy_runs
@@ -19,6 +20,7 @@ from support.differences import DIFFERENCES
 from support.forms import EXACT, PATTERNS, RASTERS
 from support.frames import FRAME_INPUTS, field_of, forgeries, outcome_of, rain, unlike_arrays
 from support.gpu import needs_gpu, skip_if_slow
+from support.planes import PLANES
 from support.special_values import MARKERS, NEAR_A_FILL, SKEWED
 
 
@@ -52,7 +54,19 @@ def test_every_numbering(cupy, name):
         check_against_cpu(cupy, values, compressor="lossless", effort=effort)
 
 
+@pytest.mark.parametrize("name", PLANES)
+def test_a_bound_for_each_plane(cupy, name):
+    values, keywords = PLANES[name]
+    skip_if_slow(cupy, values.dtype)
+    check_against_cpu(cupy, values, error_bound="auto", **keywords)
+    sz3_split.compress(values, "a.szsplit", error_bound="auto", **keywords)
+    assert sz3_split.verify("a.szsplit", values, device="gpu") == sz3_split.verify(
+        "a.szsplit", values
+    )
+
+
 FORGED = {
+    "scaled": (PLANES["five decades"][0][:2], "auto", {}),
     "differences": (*DIFFERENCES["every short width"], {"effort": "fast"}),
     "raster": RASTERS["a line"],
     "pattern": PATTERNS["rows"],

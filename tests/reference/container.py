@@ -137,6 +137,23 @@ def spline_forms(body, shape, dtype, limits):
     return np.where(values < high, values, high).astype(dtype)
 
 
+@np.errstate(all="ignore")
+def scaled(planes, compressor, body, shape, dtype, limits):
+    axes, reach, table = planes
+    work = codec(
+        compressor, body, shape, np.dtype("f8" if reach > 2**17 else "f4"), (-reach, reach)
+    )
+    each = [1 if axes >> (len(shape) - 1 - a) & 1 else n for a, n in enumerate(shape)]
+    entries = np.frombuffer(table, "<f8,<u4,<u4").reshape(each)
+    step = (entries["f1"].astype("u8") << np.uint64(32)).view("f8")
+    values = (entries["f0"] + work.clip(-reach, reach).astype("f8") * step).clip(
+        *np.array(limits, "f8")
+    )
+    if dtype.kind in "iu":
+        return np.rint(values).astype(dtype)
+    return values.astype("f4" if dtype.itemsize == 2 else dtype).astype(dtype)
+
+
 def exponential(w, dtype):
     x = np.clip(w.astype("f8"), -750, 750)
     k = np.rint(x * float.fromhex("0x1.71547652b82fep0"))
@@ -218,6 +235,7 @@ def tile(payload, compressor, shape, dtype):
     signs = bitmap(file, shape) if flags & 16 else np.zeros(shape, bool)
     patches = exact_values(file, shape, dtype) if flags & 32 else None
     numbering = numbering_of(file, dtype) if flags & 32768 else None
+    planes = (number(file), number(file), section(file)) if flags & 65536 else None
     holes = np.any([np.zeros(shape, bool), *(one[0] for one in (*markers, mask) if one)], axis=0)
     body = body_of(file, flags, holes)
 
@@ -226,7 +244,9 @@ def tile(payload, compressor, shape, dtype):
             return w
         return w + np.where(signs, -shift, shift).astype(w.dtype)
 
-    if kind == 0:
+    if planes:
+        values = scaled(planes, compressor, body, shape, dtype, limits)
+    elif kind == 0:
         ends = (
             [ml_dtypes.finfo(dtype).min, ml_dtypes.finfo(dtype).max] if limits is None else limits
         )

@@ -12,24 +12,29 @@
 namespace planes {
 namespace {
 
-constexpr double kInfinity = __builtin_huge_val();
+SHARED double infinity() { return bit_cast<double>(u64{0x7FF} << 52); }
 
 constexpr int kStrip = 256;
 #ifdef DEVICE
-constexpr int kOwn = 1;
+constexpr int kOwn = 1, kRowAlignment = 8;
 static_assert(kStrip == kThreads);
 DEVICE int first_own() { return threadIdx.x; }
 #else
-constexpr int kOwn = kStrip;
+constexpr int kOwn = kStrip, kRowAlignment = 64;
 INLINE int first_own() { return 0; }
 #endif
 
 // A thread's columns of one row, and the one after them.
-using Row = double[kOwn + 1];
+struct alignas(kRowAlignment) Row {
+  double of[kOwn + 1];
+
+  SHARED operator double*() { return of; }
+};
 
 // A running figure for each of a thread's columns.
 struct Columns {
-  double of[kOwn];
+  // The spare ones keep the arrays of a sweep in different sets of a cache.
+  alignas(kRowAlignment) double of[kOwn + kOwn / 10];
 
   SHARED Columns(double start = 0) {
     for (double& one : of) one = start;
@@ -166,21 +171,23 @@ class Sweep {
                  (kOwn > 1 ? piece.count : 1) + has_more, missing, out);
   }
 
+  // These two, and greater(), pass over a NaN.
+  SHARED static double square_of(double term) { return greater(term * term, 0.0); }
   SHARED static double or_zero(double term) { return term == term ? term : 0; }
 
   // The figures that a survey and the evidence share.
   struct Levels {
-    Columns counts, lows{-kInfinity}, highs{-kInfinity}, sums, magnitudes;
+    Columns counts, lows{-infinity()}, highs{-infinity()}, sums, magnitudes;
 
     SHARED void add(const double* values, int count, double from, double origin_size) {
       INDEPENDENT
       for (int i = 0; i < count; ++i) {
         const double value = values[i];
         counts[i] += value == value ? 1.0 : 0.0;
-        lows[i] = -value > lows[i] ? -value : lows[i];
-        highs[i] = value > highs[i] ? value : highs[i];
+        lows[i] = greater(-value, lows[i]);
+        highs[i] = greater(value, highs[i]);
         sums[i] += or_zero(value - from);
-        magnitudes[i] += or_zero(least_magnitude(value, origin_size));
+        magnitudes[i] += greater(least_magnitude(value, origin_size), 0.0);
       }
     }
 
@@ -197,14 +204,19 @@ class Sweep {
   struct Slopes {
     Columns counts, squares, keys;
 
-    SHARED void add(const double* from, const double* to, const Piece& piece) {
+    SHARED void add(const double* from, const double* to, const Piece& piece, bool draws) {
+      INDEPENDENT
+      for (int i = 0; i < piece.count; ++i) {
+        const double slope = to[i] - from[i];
+        counts[i] += slope == slope ? 1.0 : 0.0;
+        squares[i] += square_of(slope);
+      }
+      if (!draws) return;
       const u32 ticket = u32(piece.row) * 0x9E3779B9u + u32(piece.column / kStrip) * 0x7F4A7C15u;
       const u32 first = first_own();
       INDEPENDENT
       for (int i = 0; i < piece.count; ++i) {
         const double slope = absolute(to[i] - from[i]);
-        counts[i] += slope == slope ? 1.0 : 0.0;
-        squares[i] += or_zero(slope * slope);
         const u64 own = (u64{ticket} + u64{first + i} * 0x6C8E9CF5) << 34 >> 2;
         keys[i] = greater(keys[i], slope > 0 ? bit_cast<double>(own | bits_of(slope) >> 32) : 0);
       }
@@ -213,7 +225,7 @@ class Sweep {
     // Infinite if there are none.
     SHARED double root_mean_square() {
       const double count = counts.sum(), total = squares.sum();
-      return count > 0 ? square_root(total / count) : kInfinity;
+      return count > 0 ? square_root(total / count) : infinity();
     }
 
     // The lesser of `most` and the median. The sample's luck must not make that larger than it is,
@@ -241,7 +253,9 @@ class Sweep {
 
     SHARED double* own() { return both[turn]; }
     SHARED double* above() { return both[1 - turn]; }
-    SHARED void move_down() { kOwn > 1 ? void(turn = 1 - turn) : void(both[1][0] = both[0][0]); }
+    SHARED void move_down() {
+      kOwn > 1 ? void(turn = 1 - turn) : void(both[1].of[0] = both[0].of[0]);
+    }
   };
 
   SHARED Sums survey() const {
@@ -252,14 +266,15 @@ class Sweep {
     for_each_piece([&](const Piece& piece) INLINED {
       read(plane_, piece, true, &task_.missing, values.own());
       levels.add(values.own(), piece.count, task_.low, task_.origin_size);
-      along.add(values.own(), values.own() + 1, piece);
-      if (piece.row > 0) across.add(values.above(), values.own(), piece);
+      const bool draws = plane_.rows < 32 || piece.row % 5 == 1;
+      along.add(values.own(), values.own() + 1, piece, draws);
+      if (piece.row > 0) across.add(values.above(), values.own(), piece, draws);
       values.move_down();
     });
     Sums all = levels.total();
     const double of_along = along.root_mean_square(), of_across = across.root_mean_square();
     const double least = lesser(of_along, of_across) / kMediansInDetail;
-    if (!(least < kInfinity)) return all;
+    if (!(least < infinity())) return all;
     all.detail = kMediansInDetail *
                  (of_along <= of_across ? along.median_up_to(least) : across.median_up_to(least));
     return all;
@@ -326,7 +341,7 @@ class Sweep {
   SHARED static void add_squares(Columns& squares, int count, const double* from,
                                  const double* to) {
     INDEPENDENT
-    for (int i = 0; i < count; ++i) squares[i] += or_zero((to[i] - from[i]) * (to[i] - from[i]));
+    for (int i = 0; i < count; ++i) squares[i] += square_of(to[i] - from[i]);
   }
 
   SHARED Sums gather_evidence() const {
@@ -345,8 +360,8 @@ class Sweep {
       totals.add(own, wrong, count, scale_.bound());
       INDEPENDENT
       for (int i = 0; i < count; ++i) {
-        squares[i] += or_zero((own[i] - from) * (own[i] - from));
-        error_squares[i] += or_zero(wrong[i] * wrong[i]);
+        squares[i] += square_of(own[i] - from);
+        error_squares[i] += square_of(wrong[i]);
       }
       add_squares(slopes[0], count, own, own + 1);
       add_squares(slope_errors[0], count, wrong, wrong + 1);

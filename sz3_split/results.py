@@ -135,7 +135,7 @@ class Verification:
     """How far the least value has moved, and in the next the greatest."""
     max_shift: float | None = None
     planes: PlaneErrors | None = None
-    """Of a lossy array, unless it is compared in situ."""
+    """Of a lossy array."""
     warnings: tuple[str, ...] = ()
     name: str = ""
     """Of the array, in a row of `arrays`."""

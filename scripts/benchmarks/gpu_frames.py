@@ -77,7 +77,7 @@ def time_frames(name, values, keywords):
     back = seconds(lambda: sz3_split.decode(frame, out))
     if arrays[-1].nbytes <= 128 << 20:
         assert frames[-1].get().tobytes() == sz3_split.encode(arrays[-1].get(), **keywords)
-    if list(keywords) == ["error_bound"]:
+    if list(keywords) == ["error_bound"] and keywords["error_bound"] != "auto":
         assert cupy.nanmax(abs(arrays[-1].astype("f8") - outs[-1])) <= keywords["error_bound"]
     show_row(name, sum(array.nbytes for array in arrays), sum(map(len, frames)), there, back)
 

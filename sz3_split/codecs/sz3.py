@@ -5,7 +5,7 @@ import xxhash
 
 from sz3_split.arrays import Array, Bytes, DType, Shape, as_bytes
 from sz3_split.codecs import sz3_probes
-from sz3_split.core.binding.library import default_float_mode
+from sz3_split.core.binding.library import default_float_mode, return_freed_memory
 from sz3_split.errors import DamageError, Error
 from sz3_split.options import COMPRESSOR
 
@@ -18,8 +18,16 @@ except ModuleNotFoundError:
     ) from None
 
 
+# Larger streams leave holes in the heap, which would add to the peak of SZ3's own memory.
+_LARGE_STREAM_BYTES = 6 << 20
+
+
 class Sz3:
+    _latest_bytes = 0
+
     def encode(self, values: Array, bound: float) -> Bytes:
+        if self._latest_bytes > _LARGE_STREAM_BYTES:
+            return_freed_memory()
         config = szConfig()
         config.errorBoundMode = szErrorBoundMode.ABS
         config.absErrorBound = bound
@@ -30,9 +38,12 @@ class Sz3:
             # It reads 0 as "do not predict".
             config.absErrorBound = bound or 0.5
         stream: Bytes = sz.compress(values, config)[0]
+        self._latest_bytes = stream.size
         return stream
 
     def decode(self, stream: Bytes, shape: Shape, dtype: DType) -> Array:
+        if stream.size > _LARGE_STREAM_BYTES:
+            return_freed_memory()
         try:
             values: Array = sz.decompress(stream, dtype, shape)[0]
         except (RuntimeError, ValueError) as error:

@@ -1,6 +1,7 @@
 """The jobs that check a container's records, and hold its values against their sources."""
 
 import bisect
+import math
 import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 _MOST_TILES_NAMED = 10
 _MEASURES_AT_ONCE = 1024
+_LARGE_TILE_BYTES = 16 << 20
 _TILE = struct.Struct("<Q")
 
 Finding = bytes | str | None
@@ -164,6 +166,10 @@ class _CompareJob(SourceJob[Location]):
     ) -> None:
         super().__init__(part.source, reader.plan, reader.coder, reader)
         self._reader, self._settings, self._wants_evidence = reader, settings, wants_evidence
+        # SZ3 takes five times a tile to decode it, which leaves no room to read a large one ahead.
+        tile_bytes = math.prod(reader.plan.tile_shape) * settings.dtype.itemsize
+        if settings.compressor == "sz3" and tile_bytes > _LARGE_TILE_BYTES:
+            self.batches_loaded = 1
 
     def read(self, items: Sequence[Location]) -> list[Any]:
         return [super().read(items), self._reader.read(items, self.transfer)]

@@ -11,7 +11,6 @@ from sz3_split.container import records
 from sz3_split.container.header import Header, seed_of
 from sz3_split.container.index import Index
 from sz3_split.container.reader import size_without_records
-from sz3_split.core.binding.library import return_freed_memory
 from sz3_split.errors import DamageError
 from sz3_split.execution.job import Ledger, Result
 from sz3_split.passes.jobs import Chain, SourceJob
@@ -26,8 +25,6 @@ from sz3_split.tiles.coder import TileCoder
 from sz3_split.tiles.ranges import Ranges
 from sz3_split.tiles.writer import seal_tiles
 
-_LARGE_RECORD_BYTES = 6 << 20
-
 
 def coders_for(collection: Collection, header: Header) -> list[TileCoder]:
     pairs = zip(header.volumes, collection.volumes, strict=True)
@@ -39,7 +36,6 @@ class EncodeJob(SourceJob[int]):
 
     appends = True
     _ranges: Ranges | None = None
-    _latest_bytes = 0
 
     def __init__(
         self, part: TileRange, coder: TileCoder, seed: int, journal_seed: int, hashes_input: bool
@@ -52,12 +48,8 @@ class EncodeJob(SourceJob[int]):
         return self._ranges
 
     def compute(self, items: Sequence[int], data: Any) -> Result:
-        # Large records leave holes in the heap, which would add to the peak of SZ3's own memory.
-        if self._latest_bytes > _LARGE_RECORD_BYTES and self._coder.settings.codec.is_foreign:
-            return_freed_memory()
         tiles, entries = self.tiles_in(items, data), []
         sealed = seal_tiles(self._coder, items, tiles, self._seed, self.transfer)
-        self._latest_bytes = sealed.data.size
         self._ranges = (self._ranges or Ranges()).add(sealed.ranges)
         for tile, values, record, checksum in zip(items, tiles, *sealed[1:3], strict=True):
             input_hash = hash_of(values, self._seed) if self._hashes_input else NOT_HASHED

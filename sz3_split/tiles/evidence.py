@@ -1,5 +1,6 @@
 """How the errors of each plane compare with that plane's own spread, gradients and mean."""
 
+import copy
 import math
 
 import numpy as np
@@ -48,9 +49,23 @@ class Evidence:
     def add(self, tile: int, packed: bytes) -> None:
         box, axes = self._plan.box(tile), self._coding.plane_axes
         corner = tuple(0 if a - len(box.start) in axes else at for a, at in enumerate(box.start))
-        pieces = self._unfinished.setdefault(corner, {})
         shape = self._coding.shape_of_planes(box.shape)
-        pieces[tile] = np.frombuffer(packed, FIGURES).reshape(-1, *shape)
+        self._take(corner, {tile: np.frombuffer(packed, FIGURES).reshape(-1, *shape)})
+
+    def merged(self, other: "Evidence") -> "Evidence":
+        """With that of other tiles of the same array."""
+        both = copy.deepcopy(self)
+        both._by_level = np.maximum(self._by_level, other._by_level)
+        both._worst = min(self._worst, other._worst)
+        both._mean_error = max(self._mean_error, other._mean_error)
+        for corner, pieces in other._unfinished.items():
+            both._take(corner, pieces)
+        return both
+
+    def _take(self, corner: Shape, more: dict[int, Array]) -> None:
+        """Planes are judged once all the tiles that cut them have come."""
+        pieces = self._unfinished.setdefault(corner, {})
+        pieces |= more
         if len(pieces) == self._pieces:
             del self._unfinished[corner]
             with np.errstate(all="ignore"):

@@ -44,7 +44,7 @@ class Quality(NamedTuple):
     """The range of the real parts, and that of the imaginary ones."""
     decoded: tuple[Span, ...] = (Span(), Span())
     evidence: Evidence | None = None
-    """Of a whole array, if it was gathered. It does not merge."""
+    """If it was gathered."""
 
     def merged(self, other: "Quality") -> "Quality":
         return Quality(
@@ -57,6 +57,9 @@ class Quality(NamedTuple):
             Sums(*(one + more for one, more in zip(self.sums, other.sums, strict=True))),
             tuple(map(Span.merged, self.original, other.original)),
             tuple(map(Span.merged, self.decoded, other.decoded)),
+            self.evidence.merged(other.evidence)
+            if self.evidence and other.evidence
+            else self.evidence or other.evidence,
         )
 
     @property

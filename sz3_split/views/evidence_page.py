@@ -18,6 +18,9 @@ body { max-width: 78em; margin: 2em auto; padding: 0 1em; }
 h1, h2, td:first-child { overflow-wrap: anywhere; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { border-bottom: 1px solid #ccc; padding: .25em .7em; text-align: left; }
+td + td { white-space: nowrap; }
+td:first-child { min-width: 7em; }
+table { font-size: 90%; }
 img { max-width: 100%; }
 section { break-inside: avoid; }
 dt { font-weight: 600; }

@@ -267,11 +267,14 @@ def test_the_range_of_all_workers_gives_warnings(volume, ranks, threads):
         ]
 
     span = float(volume.max()) - float(volume.min())
-    assert warnings("-e", 0.999 * span) == []
-    assert "covers the whole range" in warnings("-e", 1.001 * span)[0]
+    ranges = np.sort(np.ptp(volume, axis=(1, 2))).tolist()
+    assert warnings("-e", 0.999 * ranges[0]) == []
+    assert "range of 3 of the 38 planes" in warnings("-e", (ranges[2] + ranges[3]) / 2)[0]
+    assert "range of 38 of the 38 planes" in warnings("-e", 0.999 * span)[0]
+    assert "covers the whole range of in.f32" in warnings("-e", 1.001 * span)[0]
     volume[30, 5, 5] = -999.9
     volume.tofile("in.f32")
-    assert "covers the whole range" in warnings("-e", 1.001 * span)[0]
+    assert "covers the whole range of in.f32" in warnings("-e", 1.001 * span)[0]
 
 
 @pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"])

@@ -9,7 +9,7 @@ import pytest
 import xxhash
 
 import sz3_split
-from sz3_split.choices import ERROR_MODES, TYPE_NAMES
+from sz3_split.choices import ERROR_MODES, MODE_CODES, TYPE_NAMES
 from sz3_split.frames import encode_as_requested
 from sz3_split.requests.request import Request
 
@@ -117,7 +117,7 @@ def test_the_bytes_are_those_that_python_gives(library, code_files, name):
     library.run(
         code_files,
         *(TYPE_NAMES.index(values.dtype.name), request.goal.number.hex()),
-        *(ERROR_MODES.index(request.goal.mode), *map(int, flags), len(request.fill_value)),
+        *(MODE_CODES[request.goal.mode], *map(int, flags), len(request.fill_value)),
         *values.shape,
     )
     frame = encode_as_requested(values, request, rewritable=rewritable)

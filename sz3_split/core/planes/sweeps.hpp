@@ -217,7 +217,8 @@ class Sweep {
       INDEPENDENT
       for (int i = 0; i < piece.count; ++i) {
         const double slope = absolute(to[i] - from[i]);
-        const u64 own = (u64{ticket} + u64{first + i} * 0x6C8E9CF5) << 34 >> 2;
+        const u32 mixed = ticket + (first + i) * 0x6C8E9CF5u;
+        const u64 own = u64{(mixed ^ mixed >> 15) * 0x85EBCA77u >> 2} << 32;
         keys[i] = greater(keys[i], slope > 0 ? bit_cast<double>(own | bits_of(slope) >> 32) : 0);
       }
     }

@@ -177,7 +177,9 @@ def compare(
     def consume(batch: Batch) -> None:
         reader, locations = in_order[batch.number], list(map(container.locate, batch.tiles))
         data, settings = reader.read(locations), reader.coder.settings
-        tally.record(locations, examine(reader, locations, data, batch.arrays, settings))
+        tally.record(
+            locations, examine(reader, locations, data, batch.arrays, settings, wants_evidence=True)
+        )
 
     exchange.gather("verifying", consume)
     found = ranks.agree(ranks.attempt(tally.qualities))

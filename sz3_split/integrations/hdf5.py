@@ -14,7 +14,7 @@ from sz3_split.requests.chunk_options import ChunkOptions
 class Filter(ChunkOptions, h5py.filters.FilterRefBase):  # type: ignore[misc]
     """The keywords that turn the filter on: `create_dataset(..., **Filter(error_bound=0.01))`.
 
-    `error_bound`, `error_mode` ("abs" or "pwrel"), `logscale`, `fill_value`, `keep_value` and
+    `error_bound`, `error_mode` (not "rel" or "psnr"), `logscale`, `fill_value`, `keep_value` and
     `effort` are as in `encode`.
 
     The bound holds under any sequence of writes. `write_once=True` gives smaller chunks, if you

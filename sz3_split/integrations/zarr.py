@@ -26,7 +26,7 @@ _NAME = "sz3_split"
 class Spline(ChunkCodec, ArrayBytesCodec, ArrayBytesCodecPartialEncodeMixin):
     """A serializer: `create_array(..., serializer=Spline(error_bound=0.01), compressors=None)`.
 
-    `error_bound`, `error_mode` ("abs" or "pwrel"), `logscale`, `fill_value`, `keep_value` and
+    `error_bound`, `error_mode` (not "rel" or "psnr"), `logscale`, `fill_value`, `keep_value` and
     `effort` are as in `encode`.
 
     The bound holds under any sequence of writes. `write_once=True` gives smaller chunks, if you

@@ -68,7 +68,7 @@ def bit_information(values):
 
 
 def fpack(values):
-    """Its defaults, through astropy's copy of its coder: Rice, a quarter of the noise, and dither."""
+    """Its defaults, through astropy: Rice, a quarter of the noise, and dither."""
     file = io.BytesIO()
     fits.CompImageHDU(values, quantize_level=4, quantize_method=1, dither_seed=1).writeto(file)
     return file.tell(), fits.getdata(io.BytesIO(file.getvalue()))

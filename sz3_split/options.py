@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from sz3_split.choices import EFFORT_CODES, ERROR_MODES
+from sz3_split.choices import AUTO, EFFORT_CODES, ERROR_MODES
 from sz3_split.codec_table import CHOICES
 
 spells_flags = False
@@ -108,7 +108,7 @@ class PatternInFile(str):
 
 
 def spelled_rule(pattern: str, mode: str = "", number: str = "") -> str:
-    """A rule, or without `mode` just its pattern. The mode "lossless" has no number."""
+    """A rule, or without `mode` just its pattern. "lossless" and "auto" have no number."""
     if isinstance(pattern, PatternInFile) and not mode:
         return f"the rule for {pattern} in {pattern.place}"
     if spells_flags:
@@ -116,9 +116,9 @@ def spelled_rule(pattern: str, mode: str = "", number: str = "") -> str:
         return f"{VARIABLES} {shlex.quote(f'{pattern}:{coding}') if mode else pattern}"
     if not mode:
         return f"{VARIABLES.name}[{pattern!r}]"
-    own = (
-        f"'error_mode': {mode!r}, 'error_bound': {number}" if number else f"'compressor': {mode!r}"
-    )
+    own = f"'error_mode': {mode!r}, 'error_bound': {number}"
+    if not number:
+        own = f"{'error_bound' if mode == AUTO else 'compressor'!r}: {mode!r}"
     return f"{VARIABLES.name}={{{pattern!r}: {{{own}}}}}"
 
 

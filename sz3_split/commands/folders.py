@@ -19,6 +19,7 @@ from sz3_split.arrays import NO_BYTES, Bytes
 from sz3_split.choices import ENDING
 from sz3_split.commands.counterparts import compress_counterpart, decompress_counterpart
 from sz3_split.commands.decompress import Options
+from sz3_split.commands.originals import require_two_files
 from sz3_split.commands.verify import verify
 from sz3_split.container.reader import Container
 from sz3_split.errors import (
@@ -319,6 +320,7 @@ class _Verifying(Task[Verification]):
             else None
         )
         if original and self.is_repacked and filecmp.cmp(src, original, shallow=False):
+            require_two_files(src, original)
             return Verification(
                 tiles=0, error_bound=0.0, logscale=False, bound_holds=True, name=name
             )

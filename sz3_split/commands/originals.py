@@ -1,5 +1,6 @@
 """Finds the sources that a container's volumes were made from, for `verify` and `plot`."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -21,6 +22,14 @@ from sz3_split.storage.joined import opened_whole
 
 class OtherFileError(UsageError):
     """The file given as the original of a whole one has another size or format."""
+
+
+def require_two_files(copy: str, original: str) -> None:
+    """A file always matches itself, and a user who is told so may delete it."""
+    if os.path.samefile(copy, original):
+        raise UsageError(
+            f"{copy} is the original itself; give what compress or repack has made of it"
+        )
 
 
 @contextmanager

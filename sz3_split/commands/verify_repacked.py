@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import closing
 from typing import Any
 
+from sz3_split.commands.originals import require_two_files
 from sz3_split.core.binding.planes import plane_axes_of
 from sz3_split.errors import UsageError
 from sz3_split.execution.executor import Executor
@@ -47,6 +48,7 @@ def verify_repacked(
             f"{ORIGINAL}, and no {DATASET}"
         )
     with closing(InputFile(path)) as file:
+        require_two_files(written.path, file.path)
         if not (original := format_of(file).for_repacking(file)):
             raise UsageError(f"{file.name} is neither HDF5 nor NetCDF, so repack cannot take it")
         with explained(written.name):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
+from sz3_split.choices import AUTO
 from sz3_split.errors import counted
 from sz3_split.formats import fields
 from sz3_split.formats.field_values import Survey, is_static, survey
@@ -104,7 +105,7 @@ def exact_notes(variables: Sequence[ExactVariable]) -> list[str]:
     )
     for name, raw_bytes, reason in by_size[:_MOST_NAMED]:
         if reason in _DOUBTFUL_REASONS and raw_bytes >= _FEWEST_BYTES_TO_ADVISE:
-            rule = spelled_rule(name, "rel", "1e-4")
+            rule = spelled_rule(name, AUTO)
             return [f"{note}. If {name} is a field, name it in a rule: {rule}"]
     return [note]
 

@@ -168,6 +168,13 @@ def test_a_repacked_file_is_held_to_what_it_records(archive, rule, run):
     assert "the copy differs in" in sz3_split.verify("small.nc", "archive/run.0.nc").warnings[0]
 
 
+@pytest.mark.parametrize("path", ["archive", "archive/run.0.nc"])
+def test_an_original_is_no_copy_of_itself(archive, path):
+    os.symlink("archive", "link")
+    with pytest.raises(sz3_split.Error, match="the original itself"):
+        sz3_split.verify(path.replace("archive", "link"), path)
+
+
 def test_one_array_has_a_report_and_plot_shows_its_worst_plane(run, monkeypatch):
     np.save("q.npy", HUMIDITY)
     run("compress", "q.npy", "-e", "1e-8")

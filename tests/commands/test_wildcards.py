@@ -243,7 +243,7 @@ def test_warnings_and_advice_speak_of_the_variable_that_matters():
     assert summary_of().warnings[0].endswith("nothing that it matches holds numbers")
     summary = summary_of(few=PLANE[:2], pressure=SERIES.round())
     assert "no effect: /pressure holds only whole numbers" in summary.warnings[0]
-    assert summary.notes[0].endswith("{'/pressure': {'error_mode': 'rel', 'error_bound': 1e-4}}")
+    assert summary.notes[0].endswith("{'/pressure': {'error_bound': 'auto'}}")
     notes = " ".join(summary_of(T=SERIES, time=np.arange(9000), lat=SERIES).notes)
     assert "/time (72,000 bytes)" in notes
     assert "--var" not in notes

@@ -1,5 +1,7 @@
 """The mode `detail` gives each plane its own bound, through every door."""
 
+from statistics import geometric_mean
+
 import h5py
 import numpy as np
 import pytest
@@ -15,7 +17,7 @@ from sz3_split.core.binding.planes import plane_axes_of
 from sz3_split.tiles.reader import TileReader
 
 from reference import container as reference
-from support import assert_kept, assert_mean, read, same_bits
+from support import assert_kept, assert_mean, harness, read, same_bits
 from support.frames import agreed
 from support.planes import HUMIDITY, PLANES, detail_of, errors_of
 
@@ -111,6 +113,19 @@ def test_every_codec_in_a_container(compressor, name):
     assert same_bits(reference.decode_all(read("a.szsplit"))[0][0][0], decoded)
     # ZFP takes more bytes for these integers than exact coding does.
     assert same_bits(values, decoded) == ((compressor, name) == ("zfp", "integers"))
+
+
+@pytest.mark.skipif(harness.DATA is None, reason="SZ3_SPLIT_DATA is not set")
+def test_real_fields_keep_their_gradients_and_means():
+    fields = [(values, entry["fill_value"]) for entry, values in harness.real_volumes()]
+    fields += [(values, None) for _, values in harness.wide_arrays()]
+    ratios = []
+    for values, fill in (field for field in fields if field[0].dtype.kind == "f"):
+        frame = encode(values, error_bound="auto", fill_value=fill)
+        planes = (planes_of(one, values, fill) for one in (values, decode(frame)))
+        assert (np.max(list(map(errors_of, *planes)), axis=0)[1:] <= (0.1, 3e-3)).all()
+        ratios.append(values.nbytes / len(frame))
+    assert geometric_mean(ratios) >= 11
 
 
 def test_large_planes_stay_whole():

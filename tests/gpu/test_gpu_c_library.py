@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import sz3_split
-from sz3_split.choices import TYPE_CODES
+from sz3_split.choices import MODE_CODES, TYPE_CODES
 
 from support import programs, read, same_bits, smooth
 from support.gpu import needs_gpu
@@ -35,7 +35,12 @@ def round_trip(cupy, gpu, values, bound=0.01, effort="default"):
     """The frame lies at an odd address."""
     expected = sz3_split.encode(values, error_bound=bound, effort=effort)
     frame, out = cupy.empty((values.nbytes + 65,), "u1")[1:], cupy.empty(values.shape, values.dtype)
-    size = encode(gpu, frame, cupy.asarray(values), bound, fast_effort=effort == "fast", threads=4)
+    asked = (
+        {"bound": 0.1, "error_mode": MODE_CODES["detail"]} if bound == "auto" else {"bound": bound}
+    )
+    size = encode(
+        gpu, frame, cupy.asarray(values), **asked, fast_effort=effort == "fast", threads=4
+    )
     assert size == len(expected), details()
     assert frame[:size].get().tobytes() == expected
     assert call("decode", gpu, out, out.nbytes, None, frame, size) == values.nbytes, details()
@@ -76,7 +81,8 @@ def test_the_scratch_memory_that_the_header_names_suffices(card, name, effort):
     noise = np.random.default_rng(0).integers(0, 2**32, (6, 40, 50), "u4").view("f4"), 1e-3
     values, bound, *_ = (MARKERS | SKEWED).get(name, noise)
     values = np.tile(values, (8, 6, 8))
-    round_trip(card, in_scratch(promised_scratch(card, values)), values, bound, effort)
+    for asked in (bound, "auto"):
+        round_trip(card, in_scratch(promised_scratch(card, values)), values, asked, effort)
 
 
 def test_a_description_and_damage(cupy):

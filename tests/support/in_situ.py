@@ -82,6 +82,8 @@ def targets(place):
     sz3_split.compress(own, "c", shape=SHAPE, size="80kB", **where, **coding)
     assert read("c") == serial("serial", FIELDS, size=80_000, **coding)
     assert sz3_split.verify("c", own, **where) == sz3_split.verify("c", FIELDS)
+    sz3_split.compress(own, "c", shape=SHAPE, error_bound="auto", verify=True, **where, **coding)
+    assert read("c") == serial("serial", FIELDS, error_bound="auto", **coding)
     with pytest.raises(sz3_split.UsageError, match="no bound reaches"):
         sz3_split.compress(own, "refused", shape=SHAPE, ratio=1e6, **where, **coding)
 

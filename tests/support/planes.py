@@ -31,6 +31,7 @@ PLANES = {
     "complex": ((HUMIDITY * 1e7 + 1j * _WAVES).astype("c8"), {}),
     "noise around 0": (_RANDOM.normal(0, 1, (12, 16, 20)).astype("f4"), {}),
     "drizzle": ((_RANDOM.exponential(1, (4, 40, 70)) ** 6).astype("f4"), {}),
+    "showers": (np.maximum(_WAVES - 70, 0).astype("f4"), {}),
     "stars": (_stars(), {}),
     "land": (with_land(HUMIDITY.astype("f4")), {}),
     "a fill value": (np.nan_to_num(with_land(_WAVES.astype("f4")), nan=-5), {"fill_value": -5}),

@@ -97,9 +97,24 @@ class ScaledEncoder {
       item.draft = draft, item.holes = holes_of(*draft);
       return item;
     });
-    const List<List<Sums>> found = device_.run_planes(
-        Stage::kSurvey, type_,
-        each(items, [&](const Item& item) { return task_of(item, {}, nullptr); }));
+    List<planes::Task> tasks =
+        each(items, [&](const Item& item) { return task_of(item, {}, nullptr); });
+    // A marker may be a true value, as the 0 of rain is, or a far one that stands for none. So the
+    // detail is found with the markers too, and the lesser counts.
+    List<size_t> marked;
+    for (size_t i = 0; i < items.size(); ++i) {
+      if (!drafts[i]->has_hidden_values) continue;
+      marked.push_back(i);
+      tasks.push_back(tasks[i]);
+      tasks.back().missing = settings_.missing();
+    }
+    List<List<Sums>> found = device_.run_planes(Stage::kSurvey, type_, tasks);
+    for (size_t m = 0; m < marked.size(); ++m) {
+      for (size_t p = 0; p < found[marked[m]].size(); ++p) {
+        double& own = found[marked[m]][p].detail;
+        own = lesser(own, found[items.size() + m][p].detail);
+      }
+    }
     for (size_t i = 0; i < items.size(); ++i) {
       const double low = to_double(type_, drafts[i]->found.low);
       items[i].planes = each(found[i], [&](const Sums& one) { return Plane(settings_, one, low); });

@@ -8,6 +8,7 @@ struct Draft : Recipe {
   Missing missing;  // What no other value may become.
   Survey found;
   i64 values_in_range;          // What a PSNR counts: the values, and the markers amid them.
+  bool has_hidden_values;       // Whether markers or kept values are among the holes.
   List<u64> likely_holes;       // Values that many of the holes may share, the likeliest first.
   u64 *holes, *signs, *misses;  // Each is null if it has no bit set.
   const u64* forced_misses;     // See refine_grid.

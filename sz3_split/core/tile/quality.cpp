@@ -102,6 +102,8 @@ List<planes::Sums> measure_planes(Device& device, const Settings& settings, plan
 List<i64> count_covered_planes(Device& device, const Settings& settings, const List<Tile>& tiles) {
   // A few values show that most planes reach further, and spare them a survey.
   constexpr int kSamples = 4;
+  // The range of fewer values says little, and so many planes would take much time.
+  constexpr i64 kFewestValues = 64;
   List<i64> counts(tiles.size());
   const Type type = settings.type;
   if (!settings.has_one_bound() || is_complex(type)) return counts;
@@ -110,9 +112,12 @@ List<i64> count_covered_planes(Device& device, const Settings& settings, const L
   List<size_t> owners;
   const Missing missing = settings.missing();
   const auto for_each_plane = [&](auto use) {
-    for (size_t i = 0; i < tiles.size(); ++i)
-      for (i64 plane = 0, count = tiles[i].plane_axes.count(tiles[i].view); plane < count; ++plane)
+    for (size_t i = 0; i < tiles.size(); ++i) {
+      const i64 count = tiles[i].plane_axes.count(tiles[i].view);
+      if (tiles[i].view.size() < kFewestValues * count) continue;
+      for (i64 plane = 0; plane < count; ++plane)
         use(i, tiles[i].plane_axes.plane(tiles[i].view, plane));
+    }
   };
   for_each_plane([&](size_t, const planes::Plane& plane) {
     for (int k = 0; k < kSamples; ++k)

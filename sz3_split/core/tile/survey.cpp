@@ -34,11 +34,14 @@ class Surveyor {
       tasks.back().wants_extremes = tasks.back().wants_common_values = seeks_markers;
     }
     survey(tasks);
+    const List<i64> declared_holes =
+        each(drafts_, [](const Draft& one) { return one.found.holes; });
     if (seeks_markers) mask_markers_and_kept_values();
     if (seeks_markers && !settings_.is_lossy()) mask_lone_zeros();
     for (const bool is_low : {true, false})
       if (settings_.is_lossy() && !settings_.logscale) mask_values_beyond_kept(is_low);
     for (Draft& draft : drafts_) {
+      draft.has_hidden_values = draft.found.holes > declared_holes[&draft - drafts_.data()];
       if (draft.found.holes == 0) draft.holes = nullptr;
       if (draft.values() == 0) draft.found.low = draft.found.high = 0;
       list_likely_holes(draft);

@@ -81,8 +81,10 @@ def test_the_scratch_memory_that_the_header_names_suffices(card, name, effort):
     noise = np.random.default_rng(0).integers(0, 2**32, (6, 40, 50), "u4").view("f4"), 1e-3
     values, bound, *_ = (MARKERS | SKEWED).get(name, noise)
     values = np.tile(values, (8, 6, 8))
-    for asked in (bound, "auto"):
-        round_trip(card, in_scratch(promised_scratch(card, values)), values, asked, effort)
+    round_trip(card, in_scratch(promised_scratch(card, values)), values, bound, effort)
+    round_trip(
+        card, in_scratch(promised_scratch(card, values.astype("f8"))), values, "auto", effort
+    )
 
 
 def test_a_description_and_damage(cupy):

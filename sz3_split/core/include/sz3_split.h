@@ -246,7 +246,7 @@ typedef struct {
   void* stream; /* A cudaStream_t or a hipStream_t. */
   /* Memory on the card, which is in use until the stream has done the call's work. A plain float32
    * field takes some 20 bytes a value. For any frame, allow 16 MiB and 64 bytes a value, or twice
-   * that for types of 8 bytes. */
+   * that for types of 8 bytes and for SZ3_SPLIT_DETAIL. */
   void* scratch;
   size_t scratch_size;
   /* In the place of `scratch`, these two give and take memory on the card, at multiples of 256

@@ -144,7 +144,8 @@ class NumberedEncoder {
             0,
             draft.holes,
             draft.values(),
-            0};
+            0,
+            tile.task.numbering.rest.size > draft.values()};
   }
 
   Device& device_;

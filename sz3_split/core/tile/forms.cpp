@@ -38,8 +38,10 @@ bool promises_raster(const Contest& contest) {
   if (contest.task->style.high_effort) return contest.is_busy || share < kLargestShareAtHighEffort;
   // On noise, a prediction from the middle is better than any interpolation. With few bits a value
   // it gains more than a sample's cost can show.
-  const bool is_noise = 8 * probe.model.weights[0] > spline::kWeightUnit;
-  if (probe.model.weights[0] == spline::kWeightUnit && bits < kBitsOfQuietNoise) return true;
+  const bool is_noise =
+      !contest.task->is_small_part && 8 * probe.model.weights[0] > spline::kWeightUnit;
+  if (is_noise && probe.model.weights[0] == spline::kWeightUnit && bits < kBitsOfQuietNoise)
+    return true;
   return contest.is_busy || share < (is_noise ? kLargestShareOfNoise : kLargestShare);
 }
 

@@ -12,10 +12,11 @@
 struct FormTask : spline::EncodeTask {
   double low, high;  // The range of the values, which may be narrower than the field's limits.
   double zero;       // A grid has a point as near to this as can be.
-  double error_allowance;  // What the errors may add up to, in their unit.
-  const u64* holes;        // Where the field is NaN. May be null.
-  i64 values;              // How many are no holes.
-  double own_steps;        // A grid of the values' own is coarser from so many steps on, or 0.
+  double error_allowance;      // What the errors may add up to, in their unit.
+  const u64* holes;            // Where the field is NaN. May be null.
+  i64 values;                  // How many are no holes.
+  double own_steps;            // A grid of the values' own is coarser from so many steps on, or 0.
+  bool is_small_part = false;  // Whether raw bits take most of the payload, whatever the form.
 };
 
 // What a sample says of whether the values lie on a coarser grid than the bound's.

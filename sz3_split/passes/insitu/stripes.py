@@ -17,7 +17,7 @@ from sz3_split.passes.insitu.mpi import Offer, Ranks
 from sz3_split.storage.files import OutputFile, explained
 from sz3_split.storage.runs import Extent
 
-_HELD_BYTES = 64 << 20
+_HELD_BYTES = 32 << 20
 
 
 class Parts:

@@ -66,8 +66,10 @@ def test_frames_with_the_callers_allocator(cupy):
     assert (held, contexts) == ({}, {5})
 
 
-def promised_scratch(cupy, values):
-    return cupy.empty(((16 << 20) + values.size * 16 * max(values.itemsize, 4) + 1,), "u1")[1:]
+def promised_scratch(cupy, values, least_width=4):
+    return cupy.empty(
+        ((16 << 20) + values.size * 16 * max(values.itemsize, least_width) + 1,), "u1"
+    )[1:]
 
 
 def test_frames_in_the_callers_scratch_memory(cupy):
@@ -82,9 +84,7 @@ def test_the_scratch_memory_that_the_header_names_suffices(card, name, effort):
     values, bound, *_ = (MARKERS | SKEWED).get(name, noise)
     values = np.tile(values, (8, 6, 8))
     round_trip(card, in_scratch(promised_scratch(card, values)), values, bound, effort)
-    round_trip(
-        card, in_scratch(promised_scratch(card, values.astype("f8"))), values, "auto", effort
-    )
+    round_trip(card, in_scratch(promised_scratch(card, values, 8)), values, "auto", effort)
 
 
 def test_a_description_and_damage(cupy):

@@ -50,8 +50,10 @@ class Lines {
     const auto bits_from = [=](i64 place) { return load<u32>(bytes + place / 8) >> place % 8; };
     Row row;
     if (stride == 1) {
-      for (int x = 0; x < line.width; x += kGroupLanes)
-        store(row + x, (1 << kLaneIndex & bits_from(first + x)) == 0 ? V{} : where_set - V{});
+      for (int x = 0; x < line.width; x += kGroupLanes) {
+        const i32xN bits = (i32xN{} + i32(bits_from(first + x))) >> kLaneIndex & 1;
+        store(row + x, -bits & pattern_of(where_set));
+      }
     } else {
       for (int x = 0; x < line.width; ++x)
         store(row + x, bits_of(where_set) & -(bits_from(first + x * stride) & 1));

@@ -34,16 +34,19 @@ from sz3_split.requests.arguments import (
     path_of,
 )
 from sz3_split.requests.inputs import opened_collection
+from sz3_split.requests.mappings import Labels, require_no_labels
 from sz3_split.requests.old_flags import OldFlags
 from sz3_split.requests.rules import Rules
 from sz3_split.results import Summary, Verification
 from sz3_split.storage.destination import Writing, refuse_overwriting
+from sz3_split.storage.paths import is_tree
 from sz3_split.storage.streams import is_stream, opened_input
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 Path = str | os.PathLike[str]
+Offset = Sequence[int] | str | Mapping[str, Sequence[int] | str]
 
 
 def compress(
@@ -70,7 +73,9 @@ def compress(
     header_size: int = 0,
     dataset: str | None = None,
     variables: Mapping[str, Mapping[str, Any]] | None = None,
-    offset: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
+    dims: Sequence[str] | Mapping[str, Sequence[str]] | None = None,
+    attrs: Mapping[str, Any] | None = None,
+    offset: Offset | None = None,
     verify: bool = False,
     force: bool | None = None,
     resume: bool = False,
@@ -80,12 +85,14 @@ def compress(
     trace: Path | None = None,
     progress: Progress | None = None,
 ) -> Summary:
-    """Compress a file, a folder, an array or a mapping of arrays into `dst`.
+    """Compress a file, a folder, a Zarr store, an array, a mapping or a Dataset into `dst`.
 
     The keywords are the command line's options. `shape`, which a raw file needs, is in NumPy's
     order, the reverse of `-d`. `variables` stores a whole file: it maps patterns to keywords.
+    `dims` names the axes of a mapping's arrays, and `attrs` gives them attributes.
     With `comm`, every rank calls this, and rank 0's arguments count. With `offset` too, each rank
-    gives its own block, which starts there in an array of `shape`.
+    gives its own block, which starts there in an array of `shape`. With `offset="auto"`, the blocks
+    follow each other along the first axis, in the order of the ranks.
     `progress` is called with the activity, the tiles done and their total.
     By default an earlier container is replaced, and no other file. `force=True` replaces any file,
     and `force=False` none.
@@ -94,6 +101,7 @@ def compress(
     coding = {option.name: given[option.name] for option in OF_CODING}
     described = {option.name: given[option.name] for option in OF_INPUTS}
     writing = Writing(bool(force), bool(resume), own_magic=MAGIC if force is None else b"")
+    labels = Labels(dims, attrs)
 
     if is_in_situ(comm, offset):
         from sz3_split.commands import insitu_compress as in_situ
@@ -102,7 +110,7 @@ def compress(
         def make_call() -> in_situ.Call:
             _refuse_with_offset(threads, trace=trace, **described | {"shape": None})
             output, rules = path_of("dst", dst), Rules.of(variables, **coding)
-            return in_situ.Call(src, output, rules, shape, offset, verify, writing)
+            return in_situ.Call(src, output, rules, shape, offset, labels, verify, writing)
 
         with joined(comm, progress) as ranks:
             return in_situ.compress(ranks, make_call)
@@ -111,13 +119,14 @@ def compress(
         rules, hints = Rules.of(variables, **coding), make_hints(**described)
         source, output = _path_or_array("src", src), path_of("dst", dst)
         # A folder that goes into one container is a stack of frames.
-        if _is_folder(source) and (os.path.isdir(output) or not output.endswith(ENDING)):
+        if is_tree(source) and (os.path.isdir(output) or not output.endswith(ENDING)):
             hints.require_none()
+            require_no_labels(labels, "src is a path")
             return folders.compress_tree(executor, source, output, rules, writing, verify=verify)
-        with opened_collection(source, rules, hints) as collection:
+        with opened_collection(source, rules, hints, labels) as collection:
             if trace is not None:
                 refuse_overwriting(path_of(TRACE, trace), collection.paths)
-            if are_counterparts(source, output) and not _is_folder(source):
+            if are_counterparts(source, output) and not is_tree(source):
                 summary = compress_counterpart(executor, collection, output, writing, verify=verify)
                 return summary or nothing_done(executor, collection.raw_bytes, output)
             resumable = resume or (isinstance(source, str) and not is_stream(source))
@@ -152,7 +161,7 @@ def repack(
     progress: Progress | None = None,
     **coding: Any,
 ) -> Summary:
-    """Copy an HDF5 or NetCDF file, or a folder, with our HDF5 filter on the chosen variables.
+    """Copy an HDF5 or NetCDF file, a Zarr store or a folder, with our codec on some variables.
 
     The keywords are those of `compress`, and `coding` takes all that a rule in `variables` does,
     such as `error_bound`. `tile` is the chunks' shape.
@@ -166,7 +175,7 @@ def repack(
         rules.require_bound("repack")
         options = Options(rules, Writing(bool(force), bool(resume)), verify)
         source, output = path_of("src", src), path_of("dst", dst)
-        if _is_folder(source):
+        if is_tree(source):
             return repack_tree(executor, source, output, options)
         with opened_input(source) as file:
             return Repacking(file, options).run(executor, output, resumable=not is_stream(source))
@@ -189,7 +198,7 @@ def decompress(
     dst: Path | Any | None = None,
     *,
     dataset: str | None = None,
-    offset: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
+    offset: Offset | None = None,
     region: Sequence[slice] | None = None,
     salvage: bool = False,
     force: bool = False,
@@ -211,8 +220,8 @@ def decompress(
     """Decompress into the file or array `dst` and return a `Summary`, or return a new array.
 
     `src` is a path, a URL or a file object.
-    A whole file returns as it was. Otherwise a file's extension picks raw, .npy or HDF5. `dataset`,
-    or a mapping as `dst`, picks among several arrays. `region` holds a slice for each axis.
+    A whole file returns as it was. Otherwise a file's extension picks raw, .npy, HDF5 or Zarr.
+    `dataset`, or a mapping as `dst`, picks among several arrays. `region` holds a slice an axis.
     With `comm`, every rank calls this, rank 0's arguments count, and a new array is returned on
     rank 0 only. With `offset` too, each rank gets the block that starts there in its own `dst`.
     A file that exists is replaced only with `force`.
@@ -242,7 +251,7 @@ def decompress(
         writing = Writing(bool(force), bool(resume))
         options = decompressing.Options(region, salvage, writing, device, old_flags, dataset)
         source, output = container_of("src", src), _path_or_array("dst", dst)
-        if _is_folder(source):
+        if is_tree(source):
             return folders.decompress_tree(executor, source, output, options), None
         if are_counterparts(output, source):
             return decompress_counterpart(executor, source, output, options), None
@@ -272,7 +281,7 @@ def verify(
     original: Path | Any | None = None,
     *,
     dataset: str | None = None,
-    offset: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
+    offset: Offset | None = None,
     device: str | None = None,
     threads: int = 1,
     comm: Intracomm | None = None,
@@ -300,7 +309,7 @@ def verify(
     def command(executor: Executor) -> Verification:
         _check_device_and_dataset(device, dataset)
         container, source = container_of("src", src), _path_or_array("original", original)
-        check = folders.verify_tree if _is_folder(container) else verifying.verify
+        check = folders.verify_tree if is_tree(container) else verifying.verify
         return check(executor, container, source, dataset, device)
 
     return run(command, [src, original], threads=threads, comm=comm, progress=progress)
@@ -309,10 +318,6 @@ def verify(
 def _check_device_and_dataset(device: str | None, dataset: str | None) -> None:
     checked(DEVICE, device)
     checked(DATASET, dataset)
-
-
-def _is_folder(value: Any) -> bool:
-    return isinstance(value, str) and value != "-" and os.path.isdir(value)
 
 
 def _refuse_with_offset(threads: int, **keywords: Any) -> None:

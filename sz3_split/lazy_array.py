@@ -5,6 +5,7 @@ import math
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -99,7 +100,7 @@ class _Payloads:
 
 
 class Array:
-    """Made by `open` alone. It takes NumPy's basic indexing, from any number of threads."""
+    """Made by `open` alone. It takes NumPy's indexing, from any number of threads."""
 
     def __init__(
         self,
@@ -227,16 +228,15 @@ class Array:
         if self._closed:
             raise UsageError("the array is closed")
         selection = select(key, *self._geometry)
-        if self._device:
-            with self._device.finishing() as cupy:
-                return self._gather(cupy.empty(selection.shape, self.dtype), selection)
-        out = self._gather(np.empty(selection.shape, self._layout.dtype), selection)
-        if selection.shape or key is Ellipsis or (isinstance(key, tuple) and Ellipsis in key):
-            return out
-        return out[()]
+        with self._device.finishing() if self._device else nullcontext(np) as arrays:
+            out = self._gather(arrays.empty(selection.shape, self._layout.dtype), selection)
+        if selection.final_shape:
+            return out.reshape(selection.final_shape)
+        keeps_array = selection.shape or self._device or key is Ellipsis
+        return out if keeps_array or (isinstance(key, tuple) and Ellipsis in key) else out[()]
 
     def _gather(self, out: Any, selection: Selection) -> Any:
-        _, tiles, insides, places = selection
+        _, tiles, insides, places, has_points = selection
         if found := self._cache.get_if_all_present(tiles):
             for values, inside, place in zip(found, insides, places, strict=True):
                 out[place] = values[inside]
@@ -246,6 +246,8 @@ class Array:
         # The tiles of a slice that outgrows the cache would only push each other out of it.
         passes_cache = not self._device and out.nbytes > self._cache_bytes
         fill = functools.partial(self._fill, out, payloads, passes_cache)
+        if has_points:
+            fill = functools.partial(self._fill_from_cache, out, payloads)
         if (threads := min(self._threads, len(absent))) > 1:
             with ThreadPoolExecutor(threads) as pool:
                 list(pool.map(fill, tiles, insides, places))
@@ -265,11 +267,16 @@ class Array:
             view = view.T if self._layout.transposed else view
             self._reader.decode_into([number], [payloads.take(number)], [view])
         elif is_cached or not self._is_preview(number, stored):
-            out[place] = self._cache.get(tile, functools.partial(self._load, payloads))[inside]
+            self._fill_from_cache(out, payloads, tile, inside, place)
         else:
             (values,) = self._reader.pick([number], [payloads.take(number)], [stored])
             new_axes = (at if at is None else slice(None) for at in inside if type(at) is not int)
             out[place] = self._as_given(values)[*new_axes, ...]
+
+    def _fill_from_cache(
+        self, out: Any, payloads: _Payloads, tile: int, inside: Any, place: Any
+    ) -> None:
+        out[place] = self._cache.get(tile, functools.partial(self._load, payloads))[inside]
 
     def _is_whole(self, tile: int, inside: Inside) -> bool:
         axes = zip(inside, self._reader.plan.box(tile).shape, strict=True)

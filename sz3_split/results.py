@@ -142,7 +142,7 @@ class Verification:
     arrays: tuple["Verification", ...] = ()
     """A row for each, if several were compared. The fields above are their worst or total."""
     variables: tuple["Verification", ...] = ()
-    """A row for each array but a skeleton, across all files of a folder, with the worst first."""
+    """A row for each variable, across all files of a folder, with the worst first."""
 
     def __bool__(self) -> bool:
         """False if a promise is broken, so that `if verify(...)` is safe."""

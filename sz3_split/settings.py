@@ -33,11 +33,14 @@ class Description(TypedDict, total=False):
     in_skeleton: bool
     attributes: dict[str, Any]
     file_attributes: dict[str, Any]
+    groups: dict[str, dict[str, Any]]
+    packed_limits: dict[str, Any]
     dimensions: list[str]
     scales: bool
     netcdf: bool
     chars: bool
     fill: Any
+    header_bytes: int
     tiff: dict[str, Any]
 
 

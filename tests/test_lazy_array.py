@@ -53,7 +53,7 @@ def test_indexing_is_numpys(shape, order):
 
 
 @pytest.mark.parametrize(
-    "key", [38, -39, (0, 0, 0, 0), [1, 2], True, 1.0, (..., ...), np.arange(2)]
+    "key", [38, -39, (0, 0, 0, 0), True, 1.0, (..., ...), [38], [1.0], [True], ([0, 1], [0, 1, 2])]
 )
 def test_other_indices_are_refused(decoded, key):
     with pytest.raises(IndexError):
@@ -225,3 +225,34 @@ def test_xarray_can_write_what_it_has_opened_and_knows_the_home_folder(folder, m
     with xarray.open_dataset("out.nc") as dataset:
         found = {name: list(value) for name, value in dataset["t"].attrs.items()}
     assert found == {"names": ["a", "bc"], "codes": ["x", "y"], "none": [], "no": []}
+
+
+LISTS = [
+    [5, 1, -1, 5],
+    [],
+    (slice(None), [59, 0]),
+    (slice(None, None, -3), 7, np.array([[3, 69], [0, 3]], "u1")),
+    (3, slice(2, 50, 7), [9, 68]),
+    (slice(None), [1, 40, 2], [60, 0, 60]),
+    (slice(4), [1, 40], ..., [60, 0]),
+    (None, [[0], [37]], None, slice(None), [1, 2, 69]),
+    (..., np.arange(70) % 9 == 0),
+    (slice(1, 3), np.add.outer(np.arange(60), np.arange(70)) % 31 == 0),
+    (range(0, 38, 9), slice(0)),
+]
+
+
+@pytest.mark.parametrize("key", LISTS, ids=map(str, range(len(LISTS))))
+@pytest.mark.parametrize("order", "CF")
+def test_lists_of_indices_work_as_in_numpy(key, order):
+    np.save("in.npy", np.asarray(values := smooth((38, 60, 70)), order=order))
+    sz3_split.compress("in.npy", "c", error_bound=0, tile=(16, 25, 32))
+    for keywords in ({}, {"cache_bytes": 0, "threads": 2}):
+        assert same_bits(sz3_split.open("c", **keywords)[key], values[key])
+
+
+def test_a_list_decodes_only_the_tiles_of_its_points():
+    sz3_split.compress(smooth((38, 60, 70)), "c", error_bound=0, tile=(16, 25, 32))
+    with sz3_split.open("c") as array:
+        array[[0, 37, 1], [0, 59, 1], [0, 69, 1]]
+        assert array.cache_info().misses == 2

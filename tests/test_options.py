@@ -19,7 +19,7 @@ from support import refusal, smooth
 
 FUNCTIONS = ["compress", "decompress", "repack", "verify", "encode", "decode", "open"]
 # These are not options of the command line.
-OTHERS = {"offset", "progress", "cache_bytes", "gpu_cache_bytes", "eviction"}
+OTHERS = {"dims", "attrs", "offset", "progress", "cache_bytes", "gpu_cache_bytes", "eviction"}
 
 
 def keywords_of(function):

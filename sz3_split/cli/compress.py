@@ -12,7 +12,7 @@ _CODING = (*(option for option in OF_CODING if option is not DEVICE), VARIABLES)
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    shared.add_input(parser, "a file or folder, or - for standard input")
+    shared.add_input(parser, "a file, a folder or a Zarr store, or - for standard input")
     shared.add_output(
         parser,
         "the container (default: FILE.szsplit), or - for standard output",

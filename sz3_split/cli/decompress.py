@@ -33,7 +33,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_output(
         parser,
         "the file (default: FILE without .szsplit), or - for standard output; an array is raw, "
-        "unless the extension is that of .npy or HDF5",
+        "unless the extension is that of .npy, HDF5 or Zarr",
         _output_name,
     )
     shared.add(parser, *_PARTS)

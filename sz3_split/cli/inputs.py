@@ -11,6 +11,7 @@ from sz3_split.choices import ENDING
 from sz3_split.cli.console import explain, say
 from sz3_split.cli.running import communicator, decided_by_first_rank
 from sz3_split.errors import Error, UsageError, counted
+from sz3_split.storage.paths import is_store, is_tree
 
 
 def container_name(path: str) -> str:
@@ -112,18 +113,22 @@ def _prepared_output(options: argparse.Namespace) -> str:
             os.makedirs(os.path.expanduser(given), exist_ok=True)
         output = os.path.join(given, os.path.basename(output))
     # Without the slash, a folder would be taken for a stack of images that makes one container.
-    return os.path.join(output, "") if os.path.isdir(path) else output
+    return os.path.join(output, "") if is_tree(path) else output
 
 
 def _names_folder(output: str) -> bool:
-    return output.endswith(os.sep) or (output != "-" and os.path.isdir(os.path.expanduser(output)))
+    """A Zarr store is itself the output, even if the shell has completed its name with a slash."""
+    path = os.path.expanduser(output)
+    if is_store(path) or output.rstrip(os.sep).endswith(".zarr"):
+        return False
+    return output.endswith(os.sep) or is_tree(path)
 
 
 def _fills_folder(options: argparse.Namespace) -> bool:
     """Whether the input gives a folder of files, which `-o` then names."""
     from sz3_split.commands.info import describe
 
-    if os.path.isdir(os.path.expanduser(options.input)):
+    if is_tree(os.path.expanduser(options.input)):
         return True
     if options.command != "decompress":
         return False

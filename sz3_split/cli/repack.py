@@ -1,4 +1,4 @@
-"""Copy an HDF5 or NetCDF file, with our filter on the chosen variables."""
+"""Copy an HDF5 or NetCDF file or a Zarr store, with our codec on the chosen variables."""
 
 import argparse
 import os
@@ -16,12 +16,13 @@ from sz3_split.options import (
     VARIABLES,
     VERIFY,
 )
+from sz3_split.storage.paths import is_tree
 
 _CODING = (VARIABLES, *OF_CHUNKS, RATIO, ALLOW_OUTLIERS)
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    shared.add_input(parser, "an HDF5 or NetCDF file, or a folder")
+    shared.add_input(parser, "an HDF5 or NetCDF file, a Zarr store, or a folder")
     shared.add_output(parser, "the new file (default: NAME.repacked.nc for NAME.nc)", _output_name)
     coding = parser.add_argument_group("coding")
     shared.add(coding, *_CODING)
@@ -30,7 +31,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _output_name(path: str, _: argparse.Namespace) -> str:
-    stem, extension = (path, "") if os.path.isdir(path) else os.path.splitext(path)
+    stem, extension = (path, "") if is_tree(path) else os.path.splitext(path)
     return f"{stem}.repacked{extension}"
 
 

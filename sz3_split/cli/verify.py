@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
-import os
 from typing import TYPE_CHECKING
 
 from sz3_split.cli import options as shared
@@ -13,6 +12,7 @@ from sz3_split.cli.running import communicator, decided_by_first_rank, run_job
 from sz3_split.cli.summary import named, percent, plane_text, table_lines
 from sz3_split.errors import UsageError, counted
 from sz3_split.options import DATASET, DEVICE, FORCE, ORIGINAL
+from sz3_split.storage.paths import is_tree
 
 if TYPE_CHECKING:
     from sz3_split.results import Verification
@@ -74,7 +74,7 @@ def _report(options: argparse.Namespace, found: Verification) -> None:
         show_json(named(options, dataclasses.asdict(found)))
     elif not options.quiet:
         show(f"{options.input}: all checksums of {counted(found.tiles, 'tile')} match")
-        is_folder = os.path.isdir(options.input)
+        is_folder = is_tree(options.input)
         for row in [] if is_folder and found.planes else found.arrays or [found]:
             if row.max_error is not None:
                 show(f"  {row.name + ': ' if found.arrays else ''}{_verdict(row)}")

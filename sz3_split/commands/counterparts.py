@@ -19,7 +19,8 @@ from sz3_split.execution.executor import Executor
 from sz3_split.requests.collection import Collection
 from sz3_split.results import Summary
 from sz3_split.storage.destination import Writing
-from sz3_split.storage.files import InputFile, explained
+from sz3_split.storage.files import InputFile, Status, explained
+from sz3_split.storage.paths import is_tree
 from sz3_split.storage.streams import is_stream
 from sz3_split.storage.trees import copy_status, has_time_of
 
@@ -27,7 +28,7 @@ from sz3_split.storage.trees import copy_status, has_time_of
 def are_counterparts(original: Any, container: Any) -> bool:
     if not (isinstance(original, str) and isinstance(container, str)):
         return False
-    has_name = os.path.basename(container) == os.path.basename(original) + ENDING
+    has_name = os.path.basename(container) == os.path.basename(original.rstrip(os.sep)) + ENDING
     return has_name and not (is_stream(original) or is_stream(container))
 
 
@@ -37,7 +38,7 @@ def compress_counterpart(
     """None if an earlier run has finished it."""
     original = collection.file
     assert original
-    status = os.fstat(original.descriptor())
+    status = original.status
     if writing.resume and os.path.isfile(dst):
         has_time = has_time_of(status, dst)
         with closing(InputFile(dst)) as file:
@@ -77,8 +78,8 @@ def decompress_counterpart(executor: Executor, src: str, dst: str, options: Opti
     summary, _ = decompress(executor, src, dst, dataclasses.replace(options, has_own_name=True))
     is_whole = not (summary.lost or options.region or options.dataset)
     # A container at a URL has no status, and a stack of images gives a folder.
-    if is_whole and os.path.isfile(src) and os.path.isfile(dst):
+    if is_whole and os.path.isfile(src) and not is_tree(dst):
         with explained(f"read {src}"):
-            status = os.stat(src)
+            status = Status.of(os.stat(src))
         copy_status(status, dst, syncs=options.writing.is_one_of_many)
     return summary

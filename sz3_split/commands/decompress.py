@@ -10,15 +10,17 @@ from sz3_split.container.header import Header
 from sz3_split.container.reader import Container, TileStore, is_frame, looks_like_container
 from sz3_split.container.salvage import DamagedContainer, has_sound_framing
 from sz3_split.container.volume import Volume
-from sz3_split.errors import UsageError
+from sz3_split.errors import UsageError, some_of
 from sz3_split.execution.executor import Executor
 from sz3_split.formats import foreign
-from sz3_split.formats.table import OTHER, format_asked_by
+from sz3_split.formats.labelled import Remainder, of_groups
+from sz3_split.formats.table import HDF5, NETCDF3, OTHER, ZARR, format_asked_by
 from sz3_split.gpu.card import card_holding
 from sz3_split.options import DATASET, DEVICE, REGION
 from sz3_split.passes.decoding import Decoding, RegionWriter, readers_for
 from sz3_split.passes.output import opened_output
 from sz3_split.passes.restore import restore
+from sz3_split.passes.stores import create_store, restore_store
 from sz3_split.passes.summary import array_summary, combined, summarize
 from sz3_split.plan import Region
 from sz3_split.report import Report
@@ -29,6 +31,7 @@ from sz3_split.results import Summary
 from sz3_split.storage import streams
 from sz3_split.storage.destination import Writing, identity_of
 from sz3_split.storage.remote import opened_container_file
+from sz3_split.tiles.decoded import Skeleton
 from sz3_split.tiles.plain import SourceStore
 
 
@@ -101,11 +104,13 @@ def _gives_whole_file(header: Header, dst: Any, options: Options, name: str) -> 
         or not (header.origin.is_whole_file and isinstance(dst, str))
     ):
         return False
-    if options.has_own_name or not header.arrays:
+    if options.has_own_name:
         return True
+    if not header.arrays:
+        return not _converts(header, dst)
     own, asked, extension = header.origin.format, format_asked_by(dst), foreign.extension_of(dst)
     if not _is_one_variable(header):
-        return asked in (own, OTHER) or (asked.has_variables and own.has_variables)
+        return asked in (own, OTHER) or {own, asked} == {HDF5, NETCDF3}
     # The output's name picks a format for the variable, unless it is that of the original.
     if asked.has_variables:
         return extension in own.extensions
@@ -150,34 +155,44 @@ def _decompress(
     readers = readers_for(container, volumes, options.device, card_holding(dst))
     regions = [region_of(options.region, volume.layout) for volume in volumes]
     cropped = list(map(_cropped, volumes, regions))
-    identity, array = _identity_for(container, volumes[0], regions[0], options), None
+    identity, array = _identity_for(container, volumes, regions, options), None
 
-    if is_whole_file:
-        size = restore(decoding, readers, dst, identity, options.writing, resumable=resumable)
-        if not options.has_own_name:
-            report.warn(*_misnamed(dst, header))
+    writing, rest = options.writing, _remainder(decoding, dst, options, is_whole_file)
+    if is_whole_file and not options.has_own_name:
+        report.warn(*_misnamed(dst, header))
+    if is_whole_file and header.origin.format is ZARR:
+        size = restore_store(decoding, dst, identity, writing, resumable=resumable)
+    elif is_whole_file:
+        size = restore(decoding, readers, dst, identity, writing, resumable=resumable)
+    elif isinstance(dst, str) and format_asked_by(dst) is ZARR:
+        parts = list(zip(volumes, regions, strict=True))
+        size = create_store(decoding, parts, rest, dst, identity, writing, resumable=resumable)
     else:
         outputs = [(volume.layout, volume.settings.fills.tolist()) for volume in cropped]
+        outputs += [(source.layout, []) for source in rest.variables]
+        outputs[0] = outputs[0][0].described(of_groups(rest.groups)), outputs[0][1]
         with opened_output(
             dst,
             file,
             outputs,
             identity,
-            options.writing,
+            writing,
             report,
             resumable=resumable,
             writers=executor.workers_offered,
         ) as output:
             writers = map(RegionWriter, readers, regions, output.target.placements)
             decoding.write(list(writers), output)
+            output.copy(rest.variables)
             file.check_unchanged()
         size, array = output.target.size, output.array
         if (
             _is_one_variable(header)
             and isinstance(dst, str)
-            and not (options.dataset or options.region)
+            and not (options.dataset or options.region or rest.groups)
         ):
-            whole = ".h5 or .nc" if ".h5" in header.origin.format.extensions else ".nc"
+            own = header.origin.format
+            whole = ".h5 or .nc" if own is HDF5 else own.extensions[0]
             report.note(
                 f"this is {volumes[0].name} alone; a name with {whole} gives the whole file"
             )
@@ -204,11 +219,35 @@ def _decompress(
     return summary, array
 
 
+def _remainder(decoding: Decoding, dst: Any, options: Options, is_whole_file: bool) -> Remainder:
+    """What goes along with the arrays of a whole file, from Zarr to another format or back."""
+    header = decoding.container.header
+    if is_whole_file or options.dataset or options.region or not _converts(header, dst):
+        return Remainder()
+    if decoding.salvages:
+        decoding.find_lost(header.skeleton)
+    skeleton = Skeleton(decoding.container, decoding.lost).as_file()
+    found = header.origin.format.remainder(skeleton, [volume.layout for volume in header.arrays])
+    if found.left_out:
+        decoding.report.warn(f"{dst} has no place for {some_of(found.left_out)}")
+    if not (header.arrays or found.variables):
+        raise UsageError(f"{skeleton.name} holds no arrays for {dst}; give the original's name")
+    return found
+
+
+def _converts(header: Header, dst: Any) -> bool:
+    if not (header.origin.is_whole_file and isinstance(dst, str)):
+        return False
+    own, asked = header.origin.format, format_asked_by(dst)
+    return own.has_variables and asked.has_variables and (own is ZARR) != (asked is ZARR)
+
+
 def _identity_for(
-    container: TileStore, volume: Volume, region: Region, options: Options
+    container: TileStore, volumes: Sequence[Volume], regions: Sequence[Region], options: Options
 ) -> dict[str, Any]:
     settings = {DATASET.name: options.dataset} if options.dataset else {}
-    settings[REGION.name] = str(region.transposed() if volume.layout.transposed else region)
+    for volume, region in zip(volumes[:1], regions, strict=False):
+        settings[REGION.name] = str(region.transposed() if volume.layout.transposed else region)
     fingerprint = [container.parsed.seed, container.index and container.index.fingerprint]
     return identity_of(container.file, settings) | {"container": fingerprint}
 
@@ -220,7 +259,7 @@ def _misnamed(path: str, header: Header) -> list[str]:
     is_other = (is_known and extension not in own.extensions) or foreign.type_in_name(
         path
     ) is not None
-    if own is OTHER or not is_other or os.path.isdir(path):
+    if own is OTHER or not is_other or header.origin.names:
         return []
     return [
         f"{path} is the whole {own.name} file, though it is named {extension}; "

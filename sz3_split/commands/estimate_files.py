@@ -24,6 +24,8 @@ from sz3_split.requests.collection import Collection
 from sz3_split.requests.rules import Rules
 from sz3_split.requests.whole_files import of_whole_file
 from sz3_split.storage.files import InputFile
+from sz3_split.storage.joined import open_input
+from sz3_split.storage.paths import is_store, is_tree
 from sz3_split.storage.trees import Tree
 from sz3_split.tiles.coder import TileCoder
 
@@ -173,7 +175,7 @@ class _Estimating(Task[_OfFile]):
     rules: Rules
 
     def run(self, executor: Executor, name: str) -> _OfFile:
-        with closing(InputFile(os.path.join(self.src, name))) as file:
+        with closing(open_input(os.path.join(self.src, name))) as file:
             return _of_file(executor, file, self.rules, is_one_of_many=True)
 
 
@@ -193,7 +195,7 @@ def _representatives(tree: Tree) -> Iterator[tuple[str, float]]:
 
 def estimate_files(executor: Executor, src: str, rules: Rules) -> Forecast:
     found: dict[str, _OfFile | None]
-    if os.path.isdir(src):
+    if is_tree(src):
         tree, report = matched_tree(src, None, rules)
         sizes, weights, warnings = (
             dict(tree.files),
@@ -205,7 +207,7 @@ def estimate_files(executor: Executor, src: str, rules: Rules) -> Forecast:
         if tree.failures:
             raise FolderError(tree.failures, None)
     else:
-        with closing(InputFile(src)) as file:
+        with closing(open_input(src)) as file:
             found = {src: _of_file(executor, file, rules, is_one_of_many=False)}
             sizes, weights, warnings = {src: file.size}, {src: 1.0}, []
     by_name = defaultdict(list)
@@ -235,9 +237,9 @@ def estimate_files(executor: Executor, src: str, rules: Rules) -> Forecast:
 
 def has_many_variables(src: str) -> bool:
     """Whether it is a folder, or a file in which no variable stands for all."""
-    if src == "-" or not os.path.isfile(src):
-        return src != "-" and os.path.isdir(src)
-    with closing(InputFile(src)) as file:
+    if src == "-" or not (os.path.isfile(src) or is_store(src)):
+        return is_tree(src)
+    with closing(open_input(src)) as file:
         if not (format := format_of(file)).has_variables:
             return False
         with format.opened_inventory(file) as inventory:

@@ -45,7 +45,8 @@ from sz3_split.requests.whole_files import of_whole_file
 from sz3_split.requests.wildcards import idle_bound_warning, idle_rule_warnings
 from sz3_split.results import ArraySummary, Summary, Verification
 from sz3_split.storage.destination import Writing
-from sz3_split.storage.files import InputFile, explained
+from sz3_split.storage.files import InputFile, Status, explained
+from sz3_split.storage.joined import open_input
 from sz3_split.storage.trees import (
     Tree,
     Unfinished,
@@ -198,7 +199,7 @@ class _Compressing(Task[Summary]):
 
     def run(self, executor: Executor, name: str) -> Summary | None:
         src, dst = os.path.join(self.src, name), target_in(self.dst, name + ENDING)
-        with closing(InputFile(src)) as file:
+        with closing(open_input(src)) as file:
             self.writing.require_free(dst)
             collection = of_whole_file(file, self.rules, is_one_of_many=True)
             return compress_counterpart(executor, collection, dst, self.writing, verify=self.verify)
@@ -247,7 +248,7 @@ def _variables_in(folder: str, tree: Tree) -> Iterator[Described]:
     for name in tree.files:
         try:
             with (
-                closing(InputFile(os.path.join(folder, name))) as file,
+                closing(open_input(os.path.join(folder, name))) as file,
                 format_of(file).opened_inventory(file) as found,
             ):
                 variables = [one.described() for one in found.variables]
@@ -276,7 +277,7 @@ class _Decompressing(Task[Summary]):
         earliest = max(self.since, status.st_ctime_ns)
         if (
             self.options.writing.resume
-            and has_time_of(status, dst)
+            and has_time_of(Status.of(status), dst)
             and os.stat(dst).st_ctime_ns >= earliest
         ):
             return None
@@ -332,7 +333,9 @@ def verify_tree(
 ) -> Verification:
     if dataset or not (original is None or (isinstance(original, str) and os.path.isdir(original))):
         raise UsageError(f"{src} is a folder; give a folder as {ORIGINAL}, and no {DATASET}")
-    tree, wanted = Tree.of(src), Tree.of(original) if original else None
+    tree = Tree.of(src)
+    # Release 2 mirrored a Zarr store file by file.
+    wanted = Tree.of(original, set(tree.folders)) if original else None
     # `repack` keeps the files' names.
     is_repacked = bool(wanted and tree.files) and not any(
         name.endswith(ENDING) for name in tree.files

@@ -22,7 +22,9 @@ from sz3_split.passes.encoding import coders_for
 from sz3_split.passes.insitu.blocks import (
     Blocks,
     BlockValues,
+    Placed,
     axes_for,
+    place_blocks,
     require_array,
     require_same,
 )
@@ -36,6 +38,7 @@ from sz3_split.plan import Box
 from sz3_split.report import Report
 from sz3_split.requests.collection import Collection
 from sz3_split.requests.inputs import array_sources, of_arrays
+from sz3_split.requests.mappings import Labels, is_plain_number, is_xarray
 from sz3_split.requests.rules import Rules
 from sz3_split.requests.tiling import OneTile
 from sz3_split.results import Summary
@@ -62,32 +65,52 @@ class Call(NamedTuple):
     rules: Rules
     shape: Any
     offset: Any
+    labels: Labels
     verify: bool
     writing: Writing
 
 
-def _sources(call: Call) -> tuple[Source | list[Source], dict[str, tuple[Any, Shape]]]:
-    """Sources with the whole arrays' shapes, and by their names this rank's blocks and offsets."""
+def _with_shared_parts(ranks: Ranks, call: Call) -> Call:
+    """Plain numbers, `dims` and `attrs` are rank 0's. Others may repeat them, or leave them out."""
+    items = call.src.items() if isinstance(call.src, dict) else ()
+    own = {name: value for name, value in items if is_plain_number(value)}
+    numbers, first = ranks.first(lambda: (own, call.labels))
+    labels = Labels(*(a if b is None else b for a, b in zip(first, call.labels, strict=True)))
+    src = numbers | call.src if isinstance(call.src, dict) else call.src
+    return call._replace(src=src, labels=labels)
+
+
+def _sources(call: Call) -> Source | list[Source]:
     require_file(call.dst)
-    if not (isinstance(call.src, Mapping) or hasattr(call.src, "shape")):
+    has_blocks = isinstance(call.src, Mapping) or hasattr(call.src, "shape")
+    if not has_blocks or is_xarray(call.src, "DataArray", "Dataset", "DataTree"):
         require_array(call.src, "src")
-    sources, blocks = array_sources(call.src, call.rules, Hints()), {}
+    sources = array_sources(call.src, call.rules, Hints(), call.labels)
     for source in [sources] if isinstance(sources, Source) else sources:
-        block, path = getattr(source, "array", None), source.layout.name
-        require_array(block, path)
-        blocks[path] = block, axes_for("offset", call.offset, path, block)
-        shape = axes_for("shape", call.shape, path, block)
-        source.layout = dataclasses.replace(source.layout, shape=shape)
-    return sources, blocks
+        require_array(getattr(source, "array", None), source.layout.name)
+    return sources
+
+
+def _give_whole_shapes(sources: list[Source], blocks: dict[str, Placed], shape: Any) -> None:
+    for source, (path, block) in zip(sources, blocks.items(), strict=True):
+        whole = block.whole_shape or axes_for("shape", shape, path, block.values)
+        source.layout = dataclasses.replace(source.layout, shape=whole)
 
 
 def _prepare(ranks: Ranks, call: Call) -> tuple[Collection, list[Blocks]]:
     """The collection of the whole arrays, which all ranks agree on, and their blocks."""
-    sources, blocks = ranks.each(lambda: _sources(call))
+    call = _with_shared_parts(ranks, call)
+    sources = ranks.each(lambda: _sources(call))
+    listed: list[Any] = [sources] if isinstance(sources, Source) else sources
+    arrays = {source.layout.name: source.array for source in listed}
+    scalars = {f"the number {path}": repr(one[()]) for path, one in arrays.items() if not one.ndim}
+    require_same(ranks, {"their arrays": list(arrays)} | scalars)
+    blocks = place_blocks(ranks, arrays, call.offset)
+    ranks.each(lambda: _give_whole_shapes(listed, blocks, call.shape))
     own: dict[str, tuple[Shape, Survey]] = {}
 
     def survey_own(source: Source) -> Survey:
-        block, offset = blocks[source.layout.name]
+        block, offset, _ = blocks[source.layout.name]
         own[source.layout.name] = offset, survey(source, Box(offset, block.shape))
         return own[source.layout.name][1]
 
@@ -110,16 +133,15 @@ def _prepare(ranks: Ranks, call: Call) -> tuple[Collection, list[Blocks]]:
     collection = ranks.each(plan)
     require_same(ranks, _facts(call, collection))
     pairs = zip(collection.volumes, blocks.values(), strict=True)
-    return collection, [Blocks(ranks, one.source.layout, one.plan, *block) for one, block in pairs]
+    return collection, [Blocks(ranks, one.source.layout, one.plan, block) for one, block in pairs]
 
 
 def _facts(call: Call, collection: Collection) -> dict[str, Any]:
     facts = {"dst": os.path.abspath(call.dst), "verify": bool(call.verify)}
-    facts["their arrays"] = [volume.source.layout.name for volume in collection.volumes]
     for volume in collection.volumes:
         layout, request = volume.source.layout, volume.request
         own = request.goal.keywords | vars(request)
-        own |= {"shape": layout.shape, "type": layout.file_dtype.str}
+        own |= {"shape": layout.shape, "type": layout.file_dtype.str, "description": layout.dataset}
         facts |= {f"the {k} of {layout.name}": str(v) for k, v in own.items() if k != "device"}
     return facts | {"the checksum of what they would write first": seed_of(collection.fingerprint)}
 

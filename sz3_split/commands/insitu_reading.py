@@ -5,19 +5,21 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sz3_split.arrays import Bytes, on_gpu
 from sz3_split.container.reader import Container, salvage_hint
 from sz3_split.container.salvage import DamagedContainer
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.formats.memory import adopted, writable_view
 from sz3_split.passes.decoding import readers_for
-from sz3_split.passes.insitu.blocks import Blocks, axes_for, require_array, require_same
+from sz3_split.passes.insitu.blocks import Blocks, place_blocks, require_array, require_same
 from sz3_split.passes.insitu.exchange import Batch, Exchange, card_of, compare, exchange_on_device
 from sz3_split.passes.insitu.mpi import Ranks, assign
 from sz3_split.passes.summary import array_summary, summarize
 from sz3_split.plan import Box
 from sz3_split.report import Report
-from sz3_split.requests.mappings import named_arrays, paths_by_volume
+from sz3_split.requests.mappings import is_plain_number, named_arrays, paths_by_volume
 from sz3_split.results import Summary, Verification
 from sz3_split.storage import streams
 from sz3_split.storage.remote import container_file
@@ -51,7 +53,7 @@ def _open(
     stack.callback(container.file.close)
     header = container.header
 
-    def choose() -> dict[int, tuple[Any, Any]]:
+    def choose() -> dict[int, tuple[str, Any]]:
         if not isinstance(call.arrays, Mapping):
             arrays = {header.choose(call.dataset, call.src).name: call.arrays}
         elif call.dataset:
@@ -61,6 +63,8 @@ def _open(
         found = {}
         for number, path in sorted(paths_by_volume(header, arrays, call.src).items()):
             volume, array = header.volumes[number], arrays[path]
+            if view is adopted and is_plain_number(array):
+                array = np.asarray(array)
             require_array(adopted(array), volume.name)
             block, layout = view(array), volume.layout
             if (block.ndim, block.dtype.name) != (len(layout.shape), layout.dtype.name):
@@ -68,13 +72,14 @@ def _open(
                     f"{volume.name} is {layout.array_shape} of {layout.dtype}, and its block is "
                     f"{block.shape} of {block.dtype}; give one of that type, with as many axes"
                 )
-            found[number] = block, axes_for("offset", call.offset, path, block)
+            found[number] = path, block
         return found
 
     own = ranks.each(choose)
     require_same(ranks, {"their arrays": [header.volumes[number].name for number in own]})
-    volumes = {number: header.volumes[number] for number in own}
-    blocks = [Blocks(ranks, volume.layout, volume.plan, *own[n]) for n, volume in volumes.items()]
+    placed = place_blocks(ranks, dict(own.values()), call.offset).values()
+    volumes = zip((header.volumes[number] for number in own), placed, strict=True)
+    blocks = [Blocks(ranks, volume.layout, volume.plan, block) for volume, block in volumes]
     return container, list(own), blocks
 
 
@@ -124,6 +129,8 @@ def decompress(ranks: Ranks, make_call: Callable[[], Call]) -> Summary:
                 raise DamageError(f"{error}; {salvage_hint()}") from None
 
         exchange.scatter("decompressing", fill)
+        for one in blocks:
+            one.share_scalar(ranks)
         ranks.first(container.file.check_unchanged)
     all_lost = sorted(tile for theirs in ranks.agree(lost) for tile in theirs)
     ranks.add_up_times()

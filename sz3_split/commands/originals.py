@@ -12,12 +12,12 @@ from sz3_split.formats.detection import Hints
 from sz3_split.formats.inventory import UnsuitableError, Variable
 from sz3_split.formats.raw import RawSource
 from sz3_split.formats.source import Source, TransposedSource, dimensions
-from sz3_split.formats.table import format_of
+from sz3_split.formats.table import OTHER, format_of
 from sz3_split.formats.tiff_samples import holds_some_samples
 from sz3_split.requests.inputs import opened_source
-from sz3_split.requests.mappings import named_arrays, paths_by_volume
+from sz3_split.requests.mappings import labelled_arrays, paths_by_volume
 from sz3_split.requests.whole_files import origin_of
-from sz3_split.storage.joined import opened_whole
+from sz3_split.storage.streams import opened_whole
 
 
 class OtherFileError(UsageError):
@@ -52,7 +52,7 @@ def opened_originals(
             return source
 
         if isinstance(original, Mapping):
-            arrays = named_arrays(original)
+            arrays = labelled_arrays(original)
             chosen = [header.choose(dataset, name)] if dataset else header.arrays
             for volume in chosen:
                 if not any(map(volume.has_name, arrays)):
@@ -94,7 +94,8 @@ def _opened_file(
 ) -> Iterator[dict[int, Source]]:
     header, found = container.header, dict[int, Source]()
     with opened_whole(path) as file:
-        format = format_of(file)
+        # An earlier release may not have known the format.
+        format = OTHER if header.origin.format is OTHER else format_of(file)
         with format.opened_inventory(file, header.volumes[numbers[-1]].layout.dtype) as inventory:
             variables = {variable.names[0]: variable for variable in inventory.variables}
             for number in numbers:
@@ -111,6 +112,8 @@ def _opened_file(
                     found[number] = _source_for(volume, header.volumes[number - 1], variables)
                 except (KeyError, UnsuitableError):
                     raise OtherFileError(f"{file.name} has no array {volume.name}") from None
+            if 0 in found:
+                found[0].variables = inventory.paths_beside(one.layout for one in header.arrays)
         yield found
 
 

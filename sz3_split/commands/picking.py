@@ -3,7 +3,6 @@
 from sz3_split.container.reader import TileStore
 from sz3_split.errors import UsageError
 from sz3_split.formats.inventory import UnsuitableError
-from sz3_split.storage.remote import ObjectFile
 from sz3_split.tiles.decoded import Skeleton
 from sz3_split.tiles.plain import SourceStore
 
@@ -17,8 +16,7 @@ def pick(container: TileStore, dataset: str | None) -> tuple[TileStore, str | No
     has_variables = header.origin.is_whole_file and header.origin.format.has_variables
     if not (dataset and has_variables) or any(one.has_name(dataset) for one in header.arrays):
         return container, dataset
-    skeleton = ObjectFile(Skeleton(container).open())
-    skeleton.name = name
+    skeleton = Skeleton(container).as_file()
     try:
         layouts = [volume.layout for volume in header.arrays]
         found = header.origin.format.find_in_skeleton(skeleton, layouts, dataset)

@@ -1,14 +1,11 @@
-"""Writes an HDF5 or NetCDF file again, with our filter on the chosen variables.
+"""Writes an HDF5 or NetCDF file or a Zarr store again, with our codec on the chosen variables.
 
 Workers make the chunks, and spool them in the partial output. One process copies all else to a new
 file, and puts the chunks into that.
 """
 
 import dataclasses
-import functools
-import hashlib
 import os
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any
@@ -22,7 +19,7 @@ from sz3_split.core.binding.planes import plane_axes_of
 from sz3_split.errors import DamageError, Error, StorageError, UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.formats.attributes import StoredDataset
-from sz3_split.formats.hdf5.filtered import (
+from sz3_split.formats.repacking import (
     ABSOLUTE_BOUND,
     ASKED,
     BOUND,
@@ -32,11 +29,8 @@ from sz3_split.formats.hdf5.filtered import (
     LOSSY_SHAPE,
     MODE,
     Dataspace,
-    Filtered,
-    recorded_bounds,
 )
-from sz3_split.formats.hdf5.links import explained
-from sz3_split.formats.table import format_of
+from sz3_split.formats.table import ZARR, format_of
 from sz3_split.passes import targets
 from sz3_split.passes.frame_checking import compare_frames
 from sz3_split.passes.frame_packing import FramePacker
@@ -62,14 +56,10 @@ from sz3_split.storage.destination import (
     opened_destination,
     refuse_overwriting,
 )
-from sz3_split.storage.files import InputFile
+from sz3_split.storage.files import InputFile, set_mode, sync
+from sz3_split.storage.joined import open_input
 from sz3_split.tiles.coder import TileCoder
 from sz3_split.tiles.ranges import Ranges
-
-_HOW_TO_READ = (
-    "readers need the filter: import sz3_split.hdf5, or set HDF5_PLUGIN_PATH to what "
-    "sz3_split config --plugin-path prints"
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,9 +87,10 @@ class Repacking:
     def __init__(self, file: InputFile, options: Options, *, is_one_of_many: bool = False) -> None:
         if not (original := format_of(file).for_repacking(file)):
             raise UsageError(
-                f"{file.name} is neither HDF5 nor NetCDF, so it cannot have a filter; use compress"
+                f"{file.name} is not HDF5, NetCDF or Zarr, so it cannot have a filter; use compress"
             )
         self._file, self._original, self._options = file, original, options
+        self._writing = dataclasses.replace(options.writing, makes_store=format_of(file) is ZARR)
         self._is_alone = not is_one_of_many
         self._collection = of_whole_file(
             file, options.rules, is_one_of_many=is_one_of_many, original=original
@@ -116,7 +107,7 @@ class Repacking:
         if not volume.request.is_lossy:
             return bool(space.shape) and not space.has_our_filter
         if not space.shape:
-            raise UsageError(f"{name} is a scalar, which HDF5 cannot filter; leave its rule out")
+            raise UsageError(f"{name} is a scalar, which has no chunks; leave its rule out")
         if not space.earlier or _records(space.earlier.attributes, volume.request):
             return True
         problem = (
@@ -136,26 +127,28 @@ class Repacking:
             if verify:
                 reading = Reading.of(executor, self._collection, temporary_scratch(executor))
                 header = self._settled(reading)
-                with closing(InputFile(path)) as written:
+                with closing(open_input(path)) as written:
                     self._verify(written, header, self._packers(header), reading)
         except (StorageError, DamageError):
             return False
         return True
 
     def _is_recorded_in(self, path: str) -> bool:
-        with explained(path):
-            found = recorded_bounds(path)
-            # A variable that was lossy in the original keeps its attributes in a copy.
-            inherited = recorded_bounds(self._file.path) if self._original.is_hdf5 else {}
+        original = self._original
+        found = {name: one.attributes for name, one in original.filtered_type.all_in(path).items()}
+        # A variable that had the filter in the original keeps it, and its attributes, in a copy.
+        inherited = original.inherited()
         for number, volume in self._chosen.items():
             own, request = found.pop(self._paths[number], None), volume.request
-            kept = inherited.get(self._paths[number], {})
-            if own is None or not (_records(own, request) if request.is_lossy else own == kept):
+            kept = StoredDataset(volume.source.layout).attributes.keys() & ASKED
+            if own is None or not (
+                _records(own, request) if request.is_lossy else kept == own.keys() & ASKED
+            ):
                 return False
-        return all(inherited.get(other) == bounds for other, bounds in found.items())
+        return all(n in inherited and inherited[n].attributes == own for n, own in found.items())
 
     def run(self, executor: Executor, dst: str, *, resumable: bool = True) -> Summary:
-        collection, writing, verify = self._collection, self._options.writing, self._options.verify
+        collection, writing, verify = self._collection, self._writing, self._options.verify
         inputs, report = [*collection.paths, *collection.linked_paths], collection.report
         refuse_overwriting(dst, inputs)
         if writing.resume and writing.is_blocked_by(dst):
@@ -173,8 +166,8 @@ class Repacking:
                 self._write(executor, destination, packers)
             ran_on = executor.description or "1 thread"
             keeps_findings = verify and resumable and bool(packers)
-            resuming = (destination, self._seed_of(path)) if keeps_findings else None
-            with closing(InputFile(path, destination.name)) as written:
+            with closing(open_input(path, destination.name)) as written:
+                resuming = (destination, self._seed_of(written)) if keeps_findings else None
                 written.drop_from_cache()
             if verify:
                 try:
@@ -183,10 +176,9 @@ class Repacking:
                     destination.discard(FINISHED_FILE)
                     raise
             self._file.check_unchanged()
-            with self._writing(destination.name):
+            with self._copying(destination.name):
                 sizes = {n: packer.dataset.stored_bytes(path) for n, packer in packers.items()}
-                os.replace(path, destination.partial)
-            destination.commit(written.size, durable=True)
+            destination.commit_finished(path, durable=True)
 
         self._report_on(header, packers)
         rows = [array_summary(one, sizes.get(n, 0)) for n, one in enumerate(header.volumes)]
@@ -218,7 +210,7 @@ class Repacking:
             elif isinstance(tiling, Tiles) and tiling.fits(own):
                 chunk = tiling.plan(own, coding, collection.report).tile_shape
             else:
-                chunk = default_plan(space.step, coding).tile_shape
+                chunk = space.chunk_shape or default_plan(space.step, coding).tile_shape
             # The array may grow, so its planes are those of a chunk.
             coding = dataclasses.replace(coding, plane_axes=plane_axes_of(chunk))
             volumes[number] = dataclasses.replace(
@@ -238,7 +230,9 @@ class Repacking:
             if settings.bound or not planned.request.is_lossy:
                 space = self._spaces[number]
                 attributes = _attributes(planned, settings, space) if settings.bound else {}
-                dataset = Filtered(self._paths[number], chunk_shape, attributes, space.earlier)
+                dataset = self._original.filtered(
+                    self._paths[number], chunk_shape, attributes, space.earlier
+                )
                 coder = TileCoder(settings, planned.engine.device)
                 packers[number] = FramePacker(dataset, space.shape, coder)
         return packers
@@ -250,27 +244,26 @@ class Repacking:
         arrays = [(self._chosen[number].source, packer) for number, packer in packers.items()]
         # What cannot be copied is found before the chunks are made.
         path = destination.scratch("file")
-        with self._writing(destination.name):
+        with self._copying(destination.name):
             self._original.write(path, [packer.dataset for packer in packers.values()])
+            set_mode(path, os.stat(destination.partial).st_mode)
         spool = Spool(
             destination, arrays, 0, 0, stamp=self._file.version.stamp, uses_gpu=_uses_gpu(packers)
         )
         spool.fill(executor)
         destination.require_room(destination.reopen().size)
-        with self._writing(destination.name):
+        with self._copying(destination.name):
             spool.insert_into([path])
-            shutil.copymode(destination.partial, path)
-            with open(path, "rb") as written:
-                os.fsync(written)
+            sync(path)
             os.rename(path, destination.scratch(FINISHED_FILE))
 
     def _report_on(self, header: Header, packers: Mapping[int, FramePacker]) -> None:
         report, name = self._collection.report, self._file.name
         if packers:
-            report.note(_HOW_TO_READ)
+            report.note(self._original.filtered_type.HOW_TO_READ)
         elif self._is_alone:
             report.warn(f"no variable of {name} gets the filter, so the output is only a copy")
-        if not self._original.is_hdf5:
+        if not self._original.keeps_format:
             report.note(f"{name} is {header.origin.kind}, and became NetCDF-4")
         for number, packer in packers.items():
             warn_of_wide_bound(self._collection, header, number, Ranges(packer.span))
@@ -279,11 +272,12 @@ class Repacking:
                 name = self._collection.name_of(number)
                 report.warn(f"{name} has been lossy before, and the new error adds to that one")
 
-    def _seed_of(self, path: str) -> int:
+    def _seed_of(self, written: InputFile) -> int:
         """Findings hold only for these very bytes, and while the input is untouched."""
-        hasher = functools.partial(xxhash.xxh3_64, seed=self._file.version.stamp)
-        with explained(f"read {path}"), open(path, "rb") as file:
-            return int(hashlib.file_digest(file, hasher).hexdigest(), 16)
+        hasher = xxhash.xxh3_64(seed=self._file.version.stamp)
+        for piece in written.pieces():
+            hasher.update(piece.data)
+        return hasher.intdigest()
 
     def _verify(
         self,
@@ -293,11 +287,9 @@ class Repacking:
         reading: Reading,
         resuming: tuple[Destination, int] | None = None,
     ) -> None:
-        """Through HDF5 and the filter, as any reader would."""
-        with explained(written.name):
-            filtered = [packer.dataset for packer in packers.values()]
-            difference = self._original.difference(written.path, filtered)
-        if difference:
+        """Through the format's library and our codec, as any reader would."""
+        filtered = [packer.dataset for packer in packers.values()]
+        if difference := self._original.difference(written.path, filtered):
             raise mismatch(f"that the copy differs in {difference}", self._collection, written.name)
         if not packers:
             self._collection.report.note(VERIFIED)
@@ -306,7 +298,7 @@ class Repacking:
         require_match(outcome, self._collection, written.name)
 
     @contextmanager
-    def _writing(self, name: str) -> Iterator[None]:
+    def _copying(self, name: str) -> Iterator[None]:
         try:
             yield
         except Error:

@@ -16,9 +16,8 @@ from sz3_split.report import Report
 from sz3_split.results import Summary
 from sz3_split.storage.destination import written_whole
 from sz3_split.storage.files import InputFile
+from sz3_split.storage.joined import open_input
 from sz3_split.storage.trees import VerifiedFiles, copy_status, has_time_of, target_in
-
-_COPY_BYTES = 4 << 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,8 +26,8 @@ class _Repacking(Task[Summary]):
 
     def run(self, executor: Executor, name: str) -> Summary | None:
         src, dst, options = os.path.join(self.src, name), target_in(self.dst, name), self.options
-        with closing(InputFile(src)) as file:
-            status, is_ours = os.fstat(file.descriptor()), format_of(file).has_variables
+        with closing(open_input(src)) as file:
+            status, is_ours = file.status, format_of(file).has_variables
             work = Repacking(file, options, is_one_of_many=True) if is_ours else None
             if options.writing.resume and has_time_of(status, dst):
                 if work:
@@ -43,8 +42,7 @@ class _Repacking(Task[Summary]):
 
     def _copy(self, executor: Executor, file: InputFile, dst: str) -> Summary:
         with written_whole(dst, file.paths, self.options.writing) as copy:
-            for at in range(0, file.size, _COPY_BYTES):
-                copy.write(file.read(at, _COPY_BYTES).data)
+            copy.writelines(piece.data for piece in file.pieces())
             copy.flush()
             if self.options.verify and not filecmp.cmp(file.path, copy.name, shallow=False):
                 raise DamageError(f"{VERIFY} found a difference, so {dst} was not written")

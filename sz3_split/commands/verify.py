@@ -13,11 +13,12 @@ from sz3_split.errors import UsageError
 from sz3_split.execution.executor import Executor
 from sz3_split.formats.attributes import meaning_of
 from sz3_split.formats.source import Source
-from sz3_split.formats.table import format_of
+from sz3_split.formats.table import HDF5, ZARR, format_of
 from sz3_split.options import DEVICE, ORIGINAL
 from sz3_split.passes.checking import check_records, compare
 from sz3_split.passes.decoding import readers_for
 from sz3_split.passes.reading import Reading, temporary_scratch
+from sz3_split.passes.verdicts import with_exact_rows
 from sz3_split.results import Verification
 from sz3_split.settings import Layout
 from sz3_split.storage.files import InputFile
@@ -66,15 +67,19 @@ def verify(
     for number, source in sources.items():
         if difference := _other_difference(header.volumes[number].layout, source):
             return dataclasses.replace(outcome, bound_holds=False, warnings=(difference,))
+    if header.origin.is_whole_file and 0 in sources:
+        names = {volume.name for volume in header.skeleton}
+        holds = all(row for row in outcome.arrays or [outcome] if row.name in names)
+        return with_exact_rows(outcome, sources[0].variables, holds=holds)
     return outcome
 
 
 def is_repacked(file: InputFile) -> bool:
-    """Whether it could be, as any HDF5 file could."""
+    """Whether it could be, as any HDF5 file or Zarr store could."""
     return (
         file.is_local
         and bytes(file.read(0, len(MAGIC))) != MAGIC
-        and format_of(file).name == "HDF5"
+        and format_of(file) in (HDF5, ZARR)
     )
 
 

@@ -10,7 +10,7 @@ from sz3_split.commands.originals import require_two_files
 from sz3_split.core.binding.planes import plane_axes_of
 from sz3_split.errors import UsageError
 from sz3_split.execution.executor import Executor
-from sz3_split.formats.hdf5.filtered import (
+from sz3_split.formats.repacking import (
     ABSOLUTE_BOUND,
     BOUND,
     FILL_VALUES,
@@ -18,14 +18,13 @@ from sz3_split.formats.hdf5.filtered import (
     LOGARITHMIC_BOUND,
     MODE,
     Filtered,
-    filtered_datasets,
 )
-from sz3_split.formats.hdf5.links import explained
-from sz3_split.formats.table import format_of
+from sz3_split.formats.table import ZARR, format_of
 from sz3_split.options import DATASET, ORIGINAL
 from sz3_split.passes.frame_checking import compare_frames
 from sz3_split.passes.frame_packing import FramePacker
 from sz3_split.passes.reading import Reading, temporary_scratch
+from sz3_split.passes.verdicts import with_exact_rows
 from sz3_split.plan import Plan
 from sz3_split.requests.collection import PlannedVolume
 from sz3_split.requests.rules import Rules
@@ -33,6 +32,7 @@ from sz3_split.requests.whole_files import of_whole_file
 from sz3_split.results import Verification
 from sz3_split.settings import Settings
 from sz3_split.storage.files import InputFile
+from sz3_split.storage.joined import open_input
 from sz3_split.tiles.coder import TileCoder
 
 # netCDF stores a variable under this prefix if a dimension has its name.
@@ -47,19 +47,15 @@ def verify_repacked(
             f"{written.name} is no container; if it is a repacked file, give its original file as "
             f"{ORIGINAL}, and no {DATASET}"
         )
-    with closing(InputFile(path)) as file:
+    with closing(open_input(path)) as file:
         require_two_files(written.path, file.path)
         if not (original := format_of(file).for_repacking(file)):
-            raise UsageError(f"{file.name} is neither HDF5 nor NetCDF, so repack cannot take it")
-        with explained(written.name):
-            datasets = filtered_datasets(written.path)
-            inherited = filtered_datasets(file.path) if original.is_hdf5 else {}
-            datasets = {
-                name: one
-                for name, one in datasets.items()
-                if not _is_copy(one, inherited.get(name))
-            }
-            difference = original.difference(written.path, list(datasets.values()))
+            raise UsageError(f"{file.name} is not HDF5, NetCDF or Zarr, so repack cannot take it")
+        if (format_of(written) is ZARR) != (format_of(file) is ZARR):
+            raise UsageError(f"repack keeps the format, so {written.name} is not of {file.name}")
+        inherited, found = original.inherited(), original.filtered_type.all_in(written.path)
+        datasets = {n: one for n, one in found.items() if not _is_copy(one, inherited.get(n))}
+        difference = original.difference(written.path, list(datasets.values()))
         if difference or not datasets:
             reasons = (f"the copy differs in {difference}",) if difference else ()
             return Verification(
@@ -72,13 +68,13 @@ def verify_repacked(
         collection = of_whole_file(file, Rules.of(rules), original=original)
         settings, packers = [one.coding.settled(0.0) for one in collection.volumes], {}
         for number, volume in list(enumerate(collection.volumes))[1:]:
-            if found := datasets.pop(original.stored_path(volume.source.layout), None):
-                (space,) = original.dataspaces([found.path])
+            if own := datasets.pop(original.stored_path(volume.source.layout), None):
+                (space,) = original.dataspaces([own.path])
                 collection.volumes[number] = dataclasses.replace(
-                    volume, plan=Plan(volume.plan.shape, found.chunk_shape)
+                    volume, plan=Plan(volume.plan.shape, own.chunk_shape)
                 )
-                settings[number] = _promised(volume, found)
-                packers[number] = FramePacker(found, space.shape, TileCoder(settings[number]))
+                settings[number] = _promised(volume, own)
+                packers[number] = FramePacker(own, space.shape, TileCoder(settings[number]))
         if datasets:
             raise UsageError(f"{next(iter(datasets))} of {file.name} cannot be read as an array")
         reading = Reading.of(executor, collection, temporary_scratch(executor))
@@ -86,7 +82,11 @@ def verify_repacked(
             written, collection.header(settings), packers, reading, wants_evidence=True
         )
         file.check_unchanged()
-        return outcome
+        copied = (one.source for n, one in enumerate(collection.volumes) if n not in packers)
+        skeleton, *others = copied
+        arrays = (one.layout.name for one in others if not one.layout.dataset.get("in_skeleton"))
+        paths = [*skeleton.variables, *arrays]
+        return with_exact_rows(outcome, paths, holds=True)
 
 
 def _is_copy(dataset: Filtered, in_original: Filtered | None) -> bool:

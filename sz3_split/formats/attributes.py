@@ -1,6 +1,7 @@
-"""HDF5 attributes as JSON data, without loss of type, and back."""
+"""Attributes as JSON data, without loss of type, and back."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from sz3_split.formats.meaning import Meaning, Number
 from sz3_split.settings import Layout
 
 # An array that has only these came with no attributes.
-_NAMING_KEYS = {"path", "tiff"}
+_NAMING_KEYS = {"path", "tiff", "file_attributes", "groups"}
 
 
 def describe(value: Any) -> dict[str, Any] | None:
@@ -19,6 +20,8 @@ def describe(value: Any) -> dict[str, Any] | None:
     if type(value).__name__ == "Empty":
         return {"dtype": value.dtype.str} if value.dtype.kind in "iufS" else None
     array = np.asarray(value, object if isinstance(value, str) else None)
+    if array.dtype.kind == "U":
+        array = array.astype(object)
     if array.dtype.name == "bfloat16":
         array = array.astype(np.float32)  # NumPy's notation has no name for it.
     if not array.dtype.hasobject:
@@ -29,7 +32,44 @@ def describe(value: Any) -> dict[str, Any] | None:
     return None
 
 
+def describe_all(attributes: Mapping[Any, Any]) -> dict[str, Any]:
+    """Of Python's own values too. What is neither an array nor JSON data becomes its text."""
+
+    def described(value: Any) -> dict[str, Any]:
+        if isinstance(value, list | tuple) and not _is_uniform(value):
+            return {"json": _plain_data(value)}
+        return describe(value) or {"json": _plain_data(value)}
+
+    return {str(name): described(value) for name, value in attributes.items()}
+
+
+def _is_uniform(items: Sequence[Any]) -> bool:
+    """Whether they make an array, and come back from it as the same list."""
+    return len(items) > 1 and len(set(map(type, items))) == 1 and np.isscalar(items[0])
+
+
+def _plain_data(value: Any) -> Any:
+    def converted(other: Any) -> Any:
+        if isinstance(other, np.ndarray | np.generic) and other.dtype.kind not in "mMf":
+            return other.tolist()
+        if isinstance(other, np.ndarray | np.floating) and other.dtype.kind == "f":
+            return other.astype(np.float64).tolist()
+        return str(plain(other))
+
+    return json.loads(json.dumps(value, default=converted, skipkeys=True))
+
+
+def as_json_data(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """Of attributes that have been revived."""
+    return {name: _plain_data(plain(value)) for name, value in attributes.items()}
+
+
 def _revive(description: dict[str, Any]) -> Any:
+    if "json" in description:
+        # In an array of its own, so that NumPy never tries to make one of it.
+        held = np.empty((), object)
+        held[()] = description["json"]
+        return held
     if "text" in description:
         texts = np.array([str(text) for text in description["text"]], object)
         return texts.reshape(description["shape"])[()]
@@ -42,13 +82,16 @@ def _revive(description: dict[str, Any]) -> Any:
     return np.frombuffer(data, dtype).reshape(description["shape"]).copy()[()]
 
 
-def _revive_all(described: dict[str, Any]) -> dict[str, Any]:
+def revive_all(described: dict[str, Any]) -> dict[str, Any]:
     # A later release may know more kinds of attribute.
-    return {name: _revive(one) for name, one in described.items() if one.keys() & {"text", "dtype"}}
+    known = {"text", "dtype", "json"}
+    return {name: _revive(one) for name, one in described.items() if one.keys() & known}
 
 
 def plain(value: Any) -> Any:
     """As NetCDF shows an attribute: one value for an array of one, and text for bytes."""
+    if type(value).__name__ == "Empty":
+        return "" if value.dtype.kind == "S" else np.empty(0, value.dtype)
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.reshape(-1)[0]
     return value.decode(errors="replace") if isinstance(value, bytes) else value
@@ -67,8 +110,11 @@ class StoredDataset:
             self.is_netcdf = bool(stored.get("netcdf"))
             self.storage_fill = _revive(stored["fill"]) if "fill" in stored else None
             self.is_chars = bool(stored.get("chars")) and layout.dtype == np.uint8
-            self.attributes = _revive_all(stored.get("attributes", {}))
-            self.file_attributes = _revive_all(stored.get("file_attributes", {}))
+            self.attributes = revive_all(stored.get("attributes", {}))
+            self.packed_limits = revive_all(stored.get("packed_limits", {}))
+            groups = {"/": stored.get("file_attributes", {}), **stored.get("groups", {})}
+            self.groups = {path: revive_all(own) for path, own in groups.items()}
+            """The attributes of each, if this is a container's first array."""
             if len(self.dimensions) != axes or not self.path.strip("/."):
                 raise ValueError("no path, or the wrong number of dimensions")
         except (AttributeError, IndexError, KeyError, SyntaxError, TypeError, ValueError) as error:

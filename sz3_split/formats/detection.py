@@ -123,7 +123,9 @@ def open_original(file: InputFile, layout: Layout, dataset: str | None) -> Sourc
 
 def _check_dataset(dataset: str | None, source: Source | None, file: InputFile) -> None:
     if dataset and not (source and source.layout.dataset):
-        raise UsageError(f"{DATASET} needs HDF5 or NetCDF, and {file.name} is not read as such")
+        raise UsageError(
+            f"{DATASET} needs HDF5, NetCDF or Zarr, and {file.name} is not read as such"
+        )
 
 
 def _open_described(file: InputFile, hints: Hints, stored: Description) -> Source | None:
@@ -152,6 +154,7 @@ def misnamed_raw_file(path: str, layout: Layout) -> list[str]:
     if is_other_format or (dtype is not None and dtype != layout.dtype):
         return [
             f"{path} holds raw {layout.dtype} values, though it is named "
-            f"{foreign.extension_of(path)}; the formats that a name picks are .npy, .h5 and .nc"
+            f"{foreign.extension_of(path)}; the formats that a name picks are .npy, .h5, .nc "
+            "and .zarr"
         ]
     return []

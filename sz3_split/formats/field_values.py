@@ -9,8 +9,8 @@ import numpy as np
 from sz3_split.arrays import Array, Shape, is_integer
 from sz3_split.formats.inventory import WHOLE_NUMBERS
 from sz3_split.formats.meaning import Meaning
-from sz3_split.formats.source import Source
-from sz3_split.plan import Box, default_depth, plan_blocks, plan_layers
+from sz3_split.formats.source import Source, blocks_of
+from sz3_split.plan import Box
 
 # Past these, every value of the type is whole, which then says nothing.
 _LARGEST_WHOLE = {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24, "float64": 2**53}
@@ -107,7 +107,9 @@ def survey(source: Source, block: Box | None = None) -> Survey:
     # A few values from the middle show nearly every field for what it is.
     probed = continued(unread, iter([_middle(block.shape, source.chunk_shape)]))
     return (
-        continued(unread, _boxes(block.shape, source.chunk_shape)) if probed.why_exact else probed
+        continued(unread, blocks_of(block.shape, source.chunk_shape))
+        if probed.why_exact
+        else probed
     )
 
 
@@ -128,13 +130,8 @@ def is_static(source: Source, axis: int) -> bool:
     if shape[axis] < 2:
         return False
     probe = at_step(shape[axis] - 1, _middle(shape, source.chunk_shape))
-    boxes = _boxes(shape, source.chunk_shape)
+    boxes = blocks_of(shape, source.chunk_shape)
     return repeats_first_step(probe) and all(map(repeats_first_step, boxes))
-
-
-def _boxes(shape: Shape, chunk: Shape | None) -> Iterator[Box]:
-    plan = plan_blocks(shape, chunk) if chunk else plan_layers(shape, default_depth(shape), 8)
-    return map(plan.box, plan.tiles)
 
 
 def _middle(shape: Shape, chunk: Shape | None) -> Box:

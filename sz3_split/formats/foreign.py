@@ -13,7 +13,7 @@ from sz3_split.storage.files import InputFile
 _FORMATS = (
     ("TIFF", rb"II[*+]\0|MM\0[*+]", ".tif .tiff"),
     ("MRC", rb".{208}MAP ", ".mrc .mrcs .map"),
-    ("FITS", rb"SIMPLE  =", ".fits"),
+    ("FITS", rb"SIMPLE  =", ".fits .fit .fts"),
     ("GRIB", rb"GRIB", ".grib .grib2 .grb .grb2"),
     ("HDF4", rb"\x0e\x03\x13\x01", ".h4 .hdf4"),
     ("NIfTI", rb".{344}n\+1\0", ".nii"),
@@ -33,7 +33,7 @@ _BY_EXTENSION |= {".zarr": "Zarr", ".npz": "NumPy archive", ".nxs": "NeXus", ".v
 _BY_EXTENSION |= {".csv": "text", ".txt": "text"}
 _TYPE = re.compile(r"\.(f16|[fd](?:32|64)|[iu](?:8|16|32|64))", re.IGNORECASE)
 START_BYTES = 512
-IMAGE_FORMATS = ("TIFF", "MRC")
+IMAGE_FORMATS = ("TIFF", "MRC", "FITS")
 
 
 def format_of_bytes(start: bytes) -> str | None:
@@ -45,7 +45,7 @@ def format_of_file(file: InputFile) -> str | None:
 
 
 def extension_of(path: str) -> str:
-    return os.path.splitext(path)[1].lower()
+    return os.path.splitext(path.rstrip(os.sep))[1].lower()
 
 
 def format_in_name(path: str) -> str | None:
@@ -66,7 +66,8 @@ def is_named_raw(path: str) -> bool:
 def advice(name: str, format: str) -> str:
     if format in IMAGE_FORMATS:
         return f"{name} is a {format} file, which describes itself; leave {SHAPE} out"
+    way = "open it with xarray and cfgrib" if format == "GRIB" else "convert it to .npy or HDF5"
     return (
         f"{name} is a {format} file, whose values cannot be read; compress stores it exactly if it "
-        "gets no other option, and for a bound you must first convert it to .npy or HDF5"
+        f"gets no other option, and for a bound you must first {way}"
     )

@@ -16,12 +16,13 @@ from sz3_split.settings import SIGN_KEEPERS, Layout
 from sz3_split.storage.files import InputFile
 
 
-def library(module: str, name: str) -> Any:
+def library(module: str, name: str, extra: str = "images") -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:
         raise Error(
-            f"{name} needs {module}, from the extra images: install sz3_split[images]"
+            f"{name} needs {module.partition('.')[0]}, from the extra {extra}: "
+            f"install sz3_split[{extra}]"
         ) from None
 
 

@@ -12,6 +12,7 @@ from sz3_split.formats.meaning import text_of
 from sz3_split.formats.raw import RawSource
 from sz3_split.formats.source import Source
 from sz3_split.options import DATASET, SHAPE
+from sz3_split.settings import Layout
 from sz3_split.storage.places import Holes
 
 # Attributes by which CF names the variables that say where a variable's values lie.
@@ -66,6 +67,8 @@ class Variable:
     """It is an array of a format that holds nothing else."""
     is_main_array: bool = False
     """The file is there for this array, so a bound for the file is meant for it."""
+    is_always_unpacked: bool = False
+    """Every reader of its format applies its scale, even if it is an image or the main array."""
     is_scalar: bool = False
     time_axis: int | None = None
 
@@ -90,6 +93,10 @@ class Inventory:
         data = [one for one in self.variables if one.why_exact not in (COORDINATE, NO_NUMBERS)]
         arrays = [one for one in data if not one.is_scalar] or data
         return arrays[0] if len(arrays) == 1 and not arrays[0].is_image else None
+
+    def paths_beside(self, arrays: Iterable[Layout]) -> list[str]:
+        taken = {layout.name for layout in arrays}
+        return [one.names[0] for one in self.variables if one.names[0] not in taken]
 
     def choose(self, wanted: str | None, name: str) -> Variable:
         """The variable that `--dataset` names, or else the only one that is no coordinate."""

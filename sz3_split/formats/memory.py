@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -86,10 +86,22 @@ class MemorySource(Source):
                 f"{len(others)} attributes of the array are not stored; those of an HDF5 file are"
             )
         self.layout = dataclasses.replace(layout, dataset=stored)
-        self.meaning = meaning_of(self.layout)
+        self._take_meaning()
+
+    def labelled(self, description: Description) -> Self:
+        """Adds to what the array itself says."""
+        own = self.layout.dataset.get("attributes", {})
+        self.layout = self.layout.described(description)
+        if attributes := own | description.get("attributes", {}):
+            self.layout = self.layout.described({"attributes": attributes})
+        self._take_meaning()
+        return self
+
+    def _take_meaning(self) -> None:
+        found = meaning_of(self.layout)
         # An open container also knows fill values that no attribute declares.
-        fills = self.meaning.held([*self.meaning.fills, *getattr(array, "fill_values", ())])
-        self.meaning = dataclasses.replace(self.meaning, fills=fills)
+        fills = found.held([*found.fills, *getattr(self.array, "fill_values", ())])
+        self.meaning = dataclasses.replace(found, fills=fills)
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"array": None}
@@ -167,58 +179,46 @@ class _Netcdf4Source(MemorySource):
 
 
 class _ZarrSource(MemorySource):
-    def _describe_fills(self) -> Description:
-        # A fill value of 0 is only Zarr's default, and so marks nothing as missing.
-        fill = self.array.fill_value
-        return {"fill": describe(np.array(fill, self.array.dtype)[()])} if fill else {}
-
-
-class _XarraySource(MemorySource):
-    """xarray moves the attributes that it has applied to `encoding`, and leaves the others."""
-
     def attributes(self) -> Mapping[str, Any]:
-        # After unpacking, the limits are still those of the stored values.
-        stale = meaning.LIMITS if self._is_unpacked else ()
-        return {name: value for name, value in self.array.attrs.items() if name not in stale}
+        from sz3_split.formats.zarr.store import cf_attributes
+
+        return cf_attributes(self.array, self.array.attrs)
 
     def _describe_fills(self) -> Description:
-        # The NetCDF engines set original_shape, and leave the default fill in the values.
-        encoding = self.array.encoding
-        has_default = "original_shape" in encoding and "_FillValue" not in encoding
-        return {"netcdf": True} if has_default and not self._is_unpacked else {}
+        from sz3_split.formats.zarr.store import described_fill
 
-    @property
-    def _is_unpacked(self) -> bool:
-        return any(name in self.array.encoding for name in meaning.PACKING)
+        return described_fill(self.array)
 
 
-def _is_a(array: Any, module: str, *names: str) -> bool:
+def is_a(array: Any, module: str, *names: str) -> bool:
     """Without importing a library that the caller does not use."""
     return isinstance(array, tuple(getattr(sys.modules.get(module), name, ()) for name in names))
 
 
 def memory_source(array: Any) -> MemorySource:
-    if _is_a(array, "h5py", "Dataset"):
+    if is_a(array, "h5py", "Dataset"):
         return _H5pySource(array)
-    if _is_a(array, "netCDF4", "Variable"):
+    if is_a(array, "netCDF4", "Variable"):
         return _Netcdf4Source(array)
-    if _is_a(array, "xarray", "DataArray", "Variable"):
-        return _XarraySource(array)
-    if _is_a(array, "zarr", "Array"):
+    if is_a(getattr(array, "base", array), "xarray", "Variable"):
+        from sz3_split.formats.xarray_objects import LazySource
+
+        return LazySource(array, getattr(array, "base", array))
+    if is_a(array, "zarr", "Array"):
         return _ZarrSource(array)
     return MemorySource(array)
 
 
 def _backing_files(array: Any) -> Iterator[str]:
     """Of a memory map, an h5py dataset or an open container, or of what is built on one."""
-    if _is_a(array, "xarray", "DataArray", "Variable"):
+    if is_a(array, "xarray", "DataArray", "Variable"):
         names = [array.encoding.get("source")]
         # The public `data` would load a lazy variable whole.
         inner = [getattr(array, "variable", array)._data]
     else:
         names = [getattr(getattr(array, "file", array), "filename", None)]
-        inner = [array.base] if isinstance(array, np.ndarray) else []
-        if _is_a(array, "dask.array", "Array"):
+        inner = [getattr(array, "base", None)]
+        if is_a(array, "dask.array", "Array"):
             layers = array.dask.layers.values()
             inner = [v for layer in layers if layer.is_materialized() for v in layer.values()]
     yield from (os.fsdecode(name) for name in names if isinstance(name, str | bytes | os.PathLike))

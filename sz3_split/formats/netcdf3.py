@@ -2,21 +2,22 @@
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from sz3_split.arrays import Bytes, DType, Shape
+from sz3_split.arrays import DType, Shape
 from sz3_split.errors import StorageError
 from sz3_split.formats import fields, inventory
-from sz3_split.formats.attributes import describe, meaning_of
+from sz3_split.formats.attributes import describe, describe_all, meaning_of
 from sz3_split.formats.inventory import Cutout, Inventory, UnsuitableError, Variable
+from sz3_split.formats.labelled import Remainder
 from sz3_split.formats.meaning import NETCDF_DEFAULT_FILLS, is_usable_fill
 from sz3_split.formats.raw import RawSource
 from sz3_split.formats.source import Source, layout_of
-from sz3_split.settings import Description
-from sz3_split.storage.files import InputFile
+from sz3_split.settings import Description, Layout
+from sz3_split.storage.files import InputFile, Readable
 from sz3_split.storage.places import Place
 from sz3_split.storage.runs import Runs
 
@@ -27,17 +28,6 @@ _TYPES = dict(
 _DIMENSIONS, _VARIABLES, _ATTRIBUTES = 10, 11, 12
 
 _Item = TypeVar("_Item")
-
-
-class Readable(Protocol):
-    """A file, or a container's skeleton of one."""
-
-    name: str
-
-    @property
-    def size(self) -> int: ...
-
-    def read(self, offset: int, length: int) -> Bytes: ...
 
 
 class Declaration(NamedTuple):
@@ -141,14 +131,10 @@ def read_schema(file: Readable) -> Schema:
         raise StorageError(f"cannot read {file.name} as NetCDF-3: {reason}") from error
 
 
-def _described(attributes: dict[str, Any]) -> dict[str, Any]:
-    return {name: describe(value) for name, value in attributes.items()}
-
-
 def source_of(file: InputFile, name: str, declared: Declaration) -> RawSource:
     """Characters are read as bytes."""
     attributes, dtype = declared.attributes, declared.dtype
-    description: Description = {"path": f"/{name}", "attributes": _described(attributes)}
+    description: Description = {"path": f"/{name}", "attributes": describe_all(attributes)}
     description |= {"dimensions": declared.dimensions, "scales": True}
     if dtype.kind == "S":
         dtype, description["chars"] = np.dtype(np.uint8), True
@@ -199,6 +185,13 @@ def take_inventory(file: InputFile) -> Inventory:
     return Inventory(variables)
 
 
+def remainder_of(skeleton: InputFile, arrays: Sequence[Layout]) -> Remainder:
+    schema, taken = read_schema(skeleton), {layout.name for layout in arrays}
+    others = (item for item in schema.variables.items() if f"/{item[0]}" not in taken)
+    variables: list[Source] = [source_of(skeleton, *item) for item in others]
+    return Remainder(variables, {"/": describe_all(schema.attributes)})
+
+
 def open_netcdf3(file: InputFile, wanted: str | None) -> Source:
     """One variable, with its coordinates and the file's attributes."""
     declared, attributes, *_ = read_schema(file)
@@ -215,7 +208,7 @@ def open_netcdf3(file: InputFile, wanted: str | None) -> Source:
 
     source, *source.companions = (source_of(file, name, declared[name]) for name in names)
     if attributes:
-        source.layout.dataset["file_attributes"] = _described(attributes)
+        source.layout.dataset["file_attributes"] = describe_all(attributes)
     others = [f"/{name}" for name in declared if name not in names]
     source.notes = inventory.left_out_note([f"/{n}" for n in names], {"other datasets": others})
     return source

@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sz3_split import buffers
@@ -10,7 +10,7 @@ from sz3_split.arrays import Array, Bytes, DType, Shape, dtype_named
 from sz3_split.choices import TYPE_NAMES
 from sz3_split.errors import UsageError
 from sz3_split.formats.meaning import Meaning
-from sz3_split.plan import Box
+from sz3_split.plan import Box, Plan, Region, default_depth, plan_blocks, plan_layers
 from sz3_split.settings import MOST_AXES, Layout
 from sz3_split.storage.files import InputFile
 from sz3_split.storage.places import Place
@@ -44,6 +44,8 @@ class Source(ABC):
         self.meaning = Meaning(layout.dtype, layout.dtype)
         self.companions: Sequence[Source] = ()
         """Its coordinates and their bounds."""
+        self.variables: Sequence[str] = ()
+        """Of a skeleton: the paths of those that lie in it."""
         self.notes: list[str] = []
         """What the user should know of how the input was understood."""
         self.warnings: list[str] = []
@@ -51,7 +53,7 @@ class Source(ABC):
     def __getstate__(self) -> dict[str, Any]:
         # Readers need none of the rest, which can be large.
         bare = dataclasses.replace(self.layout, prefix=b"", suffix=b"", dataset={})
-        return self.__dict__ | {"layout": bare, "companions": ()}
+        return self.__dict__ | {"layout": bare, "companions": (), "variables": ()}
 
     @property
     def paths(self) -> list[str]:
@@ -79,6 +81,12 @@ class Source(ABC):
             self.file.check_unchanged()
 
 
+def blocks_of(shape: Shape, chunk: Shape | None) -> Iterator[Box]:
+    """A way through all values, in bounded memory and without reading a chunk twice."""
+    plan = plan_blocks(shape, chunk) if chunk else plan_layers(shape, default_depth(shape), 8)
+    return map(plan.box, plan.tiles)
+
+
 class TransposedSource(Source):
     def __init__(self, inner: Source) -> None:
         layout = inner.layout
@@ -91,6 +99,27 @@ class TransposedSource(Source):
 
     def read_into(self, box: Box, out: Array) -> None:
         out[...] = self._inner.read(box.transposed()).T
+
+
+class CroppedSource(Source):
+    """A region of another source, as an array of its own."""
+
+    def __init__(self, inner: Source, region: Region) -> None:
+        super().__init__(inner.name, dataclasses.replace(inner.layout, shape=region.shape))
+        self._inner, self._region = inner, region
+        self.portable, self.holds_gil, self.meaning = inner.portable, inner.holds_gil, inner.meaning
+        self.chunk_shape = inner.chunk_shape
+
+    def read_into(self, box: Box, out: Array) -> None:
+        """A chunk at a time, since the box that it spans may be far larger."""
+        origin, steps = self._region.box.start, self._region.steps
+        start = tuple(at + n * step for at, n, step in zip(origin, box.start, steps, strict=True))
+        span = Box(
+            start, tuple((n - 1) * step + 1 for n, step in zip(box.shape, steps, strict=True))
+        )
+        wanted, pieces = Region(span, steps), Plan(self._inner.layout.shape, self.chunk_shape or ())
+        for piece in map(pieces.box, wanted.tiles(pieces).tolist()):
+            wanted.part(piece).of(out)[...] = self._inner.read(piece)[wanted.inside(piece)]
 
 
 def layout_of(name: str, shape: Shape, dtype: DType) -> Layout:

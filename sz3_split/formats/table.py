@@ -7,15 +7,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, BinaryIO, Protocol
+from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
 
 from sz3_split.arrays import Array, Bytes, DType, Shape
 from sz3_split.errors import UsageError
-from sz3_split.formats import foreign, images, netcdf3, npy, tiff
+from sz3_split.formats import fits, foreign, images, netcdf3, npy, tiff
+from sz3_split.formats.fits_checksums import refresh_checksums
 from sz3_split.formats.inventory import Inventory, UnsuitableError
+from sz3_split.formats.labelled import Remainder
 from sz3_split.formats.meaning import Number
 from sz3_split.formats.mrc_statistics import refresh_statistics
 from sz3_split.formats.raw import raw_target
+from sz3_split.formats.repacking import Original
 from sz3_split.formats.source import Source
 from sz3_split.formats.target import Placing, Target
 from sz3_split.formats.tiff_pages import PagePacker
@@ -24,10 +27,10 @@ from sz3_split.options import DATASET
 from sz3_split.plan import Box, Plan
 from sz3_split.settings import Description, Layout
 from sz3_split.storage.files import InputFile, Sink
-from sz3_split.storage.joined import JoinedFile
+from sz3_split.storage.joined import FrameFolder, StoreFile
 
 if TYPE_CHECKING:
-    from sz3_split.formats.hdf5.filtered import Original
+    from sz3_split.formats.zarr.store import Store
 
 Volumes = Sequence[tuple[Layout, Iterable[Number]]]
 """Each comes with its fill values."""
@@ -97,6 +100,10 @@ class Format:
         """A variable that stayed there, or the number of the array that a link leads to."""
         return None
 
+    def remainder(self, skeleton: InputFile, arrays: Sequence[Layout]) -> Remainder:
+        """For an output in another format."""
+        return Remainder()
+
     def placements(
         self, skeleton: BinaryIO, arrays: Sequence[tuple[Layout, Plan]], name: str
     ) -> Sequence[Placing | None]:
@@ -119,7 +126,7 @@ class Format:
         """A new file of these arrays."""
         return raw_target(volumes[0][0])
 
-    def for_repacking(self, file: InputFile) -> Original | None:
+    def for_repacking(self, file: InputFile) -> Original[Any] | None:
         return None
 
 
@@ -168,7 +175,10 @@ class _Netcdf3(Format):
         declared = netcdf3.read_schema(skeleton).variables.get(name)
         return declared and netcdf3.cut_out(skeleton, name, declared).source
 
-    def for_repacking(self, file: InputFile) -> Original:
+    def remainder(self, skeleton: InputFile, arrays: Sequence[Layout]) -> Remainder:
+        return netcdf3.remainder_of(skeleton, arrays)
+
+    def for_repacking(self, file: InputFile) -> Original[Any]:
         from sz3_split.formats.hdf5.from_netcdf3 import Netcdf3Original
 
         return Netcdf3Original(file)
@@ -176,9 +186,9 @@ class _Netcdf3(Format):
 
 class _Hdf5(Format):
     name = "HDF5"
-    output_extensions = (".h5", ".hdf5", ".hdf", ".he5", *NETCDF_EXTENSIONS)
-    # NeXus and VTKHDF are HDF5, and so are MATLAB's files from version 7.3 on.
-    extensions = (*output_extensions, ".nxs", ".vtkhdf", ".mat")
+    output_extensions = (".h5", ".hdf5", ".hdf", ".he5", ".vtkhdf", *NETCDF_EXTENSIONS)
+    # NeXus files are HDF5, and so are MATLAB's files from version 7.3 on.
+    extensions = (*output_extensions, ".nxs", ".mat")
     has_variables = has_chunks = True
 
     MAGIC = b"\x89HDF\r\n\x1a\n"
@@ -209,6 +219,11 @@ class _Hdf5(Format):
 
         return find_variable(skeleton, arrays, dataset)
 
+    def remainder(self, skeleton: InputFile, arrays: Sequence[Layout]) -> Remainder:
+        from sz3_split.formats.hdf5.skeleton import remainder_of
+
+        return remainder_of(skeleton, arrays)
+
     def placements(
         self, skeleton: BinaryIO, arrays: Sequence[tuple[Layout, Plan]], name: str
     ) -> Sequence[Placing | None]:
@@ -233,10 +248,77 @@ class _Hdf5(Format):
 
         return hdf5_target(volumes, for_netcdf=extension in NETCDF_EXTENSIONS)
 
-    def for_repacking(self, file: InputFile) -> Original:
+    def for_repacking(self, file: InputFile) -> Original[Any]:
         from sz3_split.formats.hdf5.copy import Hdf5Original
 
         return Hdf5Original(file)
+
+
+class _Zarr(Format):
+    """A store is read as one `StoreFile`. It is written as a folder, by `rebuild` or `create`."""
+
+    name = "Zarr"
+    extensions = output_extensions = (".zarr",)
+    has_variables = has_chunks = True
+
+    def recognises(self, file: InputFile, start: bytes) -> bool:
+        return isinstance(file, StoreFile)
+
+    def _store(self, file: InputFile) -> Store:
+        images.library("zarr", file.name, "zarr")
+        from sz3_split.formats.zarr.store import Store
+
+        return Store(file)
+
+    def _inventory(self, file: InputFile, expected: DType | None) -> Inventory:
+        store = self._store(file)
+        from sz3_split.formats.zarr.inventory import take_inventory
+
+        return take_inventory(store)
+
+    def open_array(
+        self, file: InputFile, dataset: str | None, expected: DType | None, stored: Description
+    ) -> Source:
+        store = self._store(file)
+        from sz3_split.formats.zarr.inventory import open_array
+
+        return open_array(store, dataset or stored.get("path"))
+
+    def find_in_skeleton(
+        self, skeleton: InputFile, arrays: Sequence[Layout], dataset: str
+    ) -> Source | None:
+        store = self._store(skeleton)
+        from sz3_split.formats.zarr.inventory import find_variable
+
+        return find_variable(store, dataset)
+
+    def remainder(self, skeleton: InputFile, arrays: Sequence[Layout]) -> Remainder:
+        store = self._store(skeleton)
+        from sz3_split.formats.zarr.inventory import remainder_of
+
+        return remainder_of(store, arrays)
+
+    def rebuild(
+        self, skeleton: InputFile, folder: str, arrays: Sequence[Source]
+    ) -> Sequence[Packer]:
+        """Writes the original store, but for the chunks of these arrays."""
+        store = self._store(skeleton)
+        from sz3_split.formats.zarr.output import rebuild
+
+        return rebuild(folder, store, arrays)
+
+    def create(self, folder: str, arrays: Sequence[Source]) -> Sequence[Packer]:
+        """Writes a new store, but for the chunks."""
+        images.library("zarr", "a store", "zarr")
+        from sz3_split.formats.zarr.output import create
+
+        return create(folder, arrays)
+
+    def for_repacking(self, file: InputFile) -> Original[Any]:
+        store = self._store(file)
+        from sz3_split.formats.zarr.repack import ZarrOriginal
+
+        return ZarrOriginal(store)
 
 
 class _Images(Format):
@@ -267,7 +349,7 @@ class _Tiff(_Images):
 
     def recognises(self, file: InputFile, start: bytes) -> bool:
         # A folder of frames is refused later, if it holds anything else.
-        return isinstance(file, JoinedFile) or super().recognises(file, start)
+        return isinstance(file, FrameFolder) or super().recognises(file, start)
 
     def _inventory(self, file: InputFile, expected: DType | None) -> Inventory:
         return tiff.take_inventory(file)
@@ -288,9 +370,19 @@ class _Mrc(_Images):
         refresh_statistics(file, sink, layout, start)
 
 
-HDF5, NETCDF3, OTHER = _Hdf5(), _Netcdf3(), Format()
+class _Fits(_Images):
+    name, extensions = "FITS", (".fits", ".fit", ".fts")
+
+    def _inventory(self, file: InputFile, expected: DType | None) -> Inventory:
+        return fits.take_inventory(file)
+
+    def update_header(self, file: InputFile, sink: Sink, layout: Layout, start: int) -> None:
+        refresh_checksums(file, sink, layout, start)
+
+
+HDF5, NETCDF3, ZARR, OTHER = _Hdf5(), _Netcdf3(), _Zarr(), Format()
 # In the order in which they are tried on a file.
-FORMATS = {one.name: one for one in (_Tiff(), _Npy(), NETCDF3, _Mrc(), HDF5, OTHER)}
+FORMATS = {one.name: one for one in (ZARR, _Tiff(), _Npy(), NETCDF3, _Fits(), _Mrc(), HDF5, OTHER)}
 
 
 def format_of(file: InputFile) -> Format:

@@ -18,7 +18,7 @@ from sz3_split.formats.raw import RawSource
 from sz3_split.formats.tiff_pages import SEPARATE, PagePacker, PageSource, opened_tiff
 from sz3_split.formats.tiff_samples import SomeSamples
 from sz3_split.storage.files import InputFile
-from sz3_split.storage.joined import JoinedFile
+from sz3_split.storage.joined import FrameFolder
 from sz3_split.storage.places import Holes, Place
 from sz3_split.storage.runs import Runs
 
@@ -129,7 +129,9 @@ def _encoding_of(tiff: Any, page: Any) -> dict[str, Any]:
 
 def take_inventory(file: InputFile) -> Inventory:
     found = (
-        _frames_in(file) if isinstance(file, JoinedFile) else _series_in(file.path, file.name, 0, 0)
+        _frames_in(file)
+        if isinstance(file, FrameFolder)
+        else _series_in(file.path, file.name, 0, 0)
     )
     variables = []
     for number, series in enumerate(found):
@@ -145,7 +147,7 @@ def take_inventory(file: InputFile) -> Inventory:
     return Inventory(variables)
 
 
-def _frames_in(folder: JoinedFile) -> list[_Series]:
+def _frames_in(folder: FrameFolder) -> list[_Series]:
     """One series, of the first in each TIFF file."""
     frames: list[_Series] = []
     for number, path in enumerate(folder.paths):

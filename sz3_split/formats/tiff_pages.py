@@ -20,7 +20,7 @@ from sz3_split.formats.source import Source
 from sz3_split.plan import Box, Plan
 from sz3_split.settings import Layout
 from sz3_split.storage.files import InputFile
-from sz3_split.storage.joined import JoinedFile
+from sz3_split.storage.joined import FrameFolder
 from sz3_split.storage.runs import Runs
 
 # Values of the tag PlanarConfiguration.
@@ -199,7 +199,7 @@ class PageSource(Source):
         super().__init__(file.name, layout)
         self.file, self.chunk_shape, self._runs = file, packer.chunk_shape, runs
         number, self._first_page = packer.pages[0]
-        self._first_file = file.paths[number] if isinstance(file, JoinedFile) else file.path
+        self._first_file = file.paths[number] if isinstance(file, FrameFolder) else file.path
         self._per_page = runs.offsets.size // len(packer.pages)
 
     def read_into(self, box: Box, out: Array) -> None:

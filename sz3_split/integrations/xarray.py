@@ -15,17 +15,20 @@ import xarray
 from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
 
-from sz3_split.arrays import as_bytes
+from sz3_split.arrays import DType
 from sz3_split.container.reader import Container
 from sz3_split.container.volume import Volume
 from sz3_split.errors import UsageError
 from sz3_split.formats import netcdf3
-from sz3_split.formats.attributes import StoredDataset, plain
+from sz3_split.formats.attributes import StoredDataset, plain, revive_all
 from sz3_split.formats.inventory import LOCATING, UnsuitableError, named_by
+from sz3_split.formats.labelled import Remainder, axis_names
+from sz3_split.formats.source import Source
 from sz3_split.formats.table import HDF5, NETCDF3, OTHER
 from sz3_split.lazy_array import Array
+from sz3_split.plan import Box
 from sz3_split.requests.arguments import container_of, whole_number
-from sz3_split.storage.records import read_placed
+from sz3_split.settings import Layout
 from sz3_split.storage.remote import container_file
 from sz3_split.tiles.decoded import Skeleton
 
@@ -44,7 +47,7 @@ class _Values(BackendArray):
     def __init__(self, container: Container, volume: Volume, cache_bytes: int) -> None:
         self._array: Array | None = None
         self._container, self._arguments = container, (volume.name, cache_bytes)
-        self.shape, self.dtype = volume.layout.array_shape, volume.layout.dtype
+        self.shape, self.dtype = volume.layout.array_shape, _dtype_of(volume.layout)
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
         # As with other engines, a dataset stays readable after it is closed.
@@ -52,11 +55,13 @@ class _Values(BackendArray):
             array = self._array = Array(self._container.reopened(), *self._arguments)
 
         def read(key: Any) -> Any:
-            return array[*key, ...].view(self.dtype)
+            # Beside a list, NumPy would take an integer for one too, and move the list's axis.
+            kept = [slice(at, at + 1 or None) if isinstance(at, int) else at for at in key]
+            dropped = tuple(axis for axis, at in enumerate(key) if isinstance(at, int))
+            return array[*kept, ...].squeeze(dropped).view(self.dtype)
 
-        return indexing.explicit_indexing_adapter(
-            key, self.shape, indexing.IndexingSupport.BASIC, read
-        )
+        support = indexing.IndexingSupport.OUTER_1VECTOR
+        return indexing.explicit_indexing_adapter(key, self.shape, support, read)
 
     def close(self) -> None:
         """The file closes with the array, once no thread is slicing that."""
@@ -64,22 +69,27 @@ class _Values(BackendArray):
 
 
 class _ExactValues(BackendArray):
-    """A variable that lies in the skeleton of a NetCDF-3 file."""
+    """A variable that lies in the skeleton."""
 
-    def __init__(self, skeleton: Skeleton, declared: netcdf3.Declaration) -> None:
-        self._skeleton, self.shape = skeleton, declared.shape
-        self._declared = declared
-        self.dtype = declared.dtype.newbyteorder("=")
+    def __init__(self, source: Source) -> None:
+        self._source, self.shape, self.dtype = source, source.layout.shape, _dtype_of(source.layout)
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
         support = indexing.IndexingSupport.BASIC
         return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
 
     def _read(self, key: Any) -> Any:
-        """It reads all of the variable, which is small or else would be an array."""
-        values = np.empty(self.shape, self._declared.dtype)
-        read_placed(self._skeleton.read, self._declared.place, 0, as_bytes(values))
-        return values[*key, ...].astype(self.dtype)
+        spans = [range(n)[at] for at, n in zip(key, self.shape, strict=True)]
+        start = tuple(at if isinstance(at, int) else at.start for at in spans)
+        lengths = (1 if isinstance(at, int) else max(at.stop - at.start, 0) for at in spans)
+        box = Box(start, tuple(lengths))
+        values = self._source.read(box) if box.size else np.empty(box.shape, self.dtype)
+        inside = (0 if isinstance(at, int) else slice(None, None, at.step) for at in spans)
+        return values[*inside, ...].view(self.dtype)
+
+
+def _dtype_of(layout: Layout) -> DType:
+    return np.dtype("S1") if layout.dataset.get("chars") else layout.dtype
 
 
 class _AbsentValues(BackendArray):
@@ -94,8 +104,6 @@ class _AbsentValues(BackendArray):
 
 def _attribute(value: Any) -> Any:
     """As xarray's NetCDF engines give it, and can write it."""
-    if type(value).__name__ == "Empty":
-        return "" if value.dtype.kind == "S" else np.empty(0, value.dtype)
     value = plain(value)
     if isinstance(value, np.ndarray) and value.dtype.kind in "OS":
         return [plain(item) for item in value.flat]
@@ -157,8 +165,6 @@ class _Contents:
         self, volume: Volume, dimensions: Any, attributes: Any, encoding: Any = ()
     ) -> xarray.Variable:
         values = _Values(self._container, volume, self._cache_bytes)
-        if volume.layout.dataset.get("chars"):
-            values.dtype = np.dtype("S1")
         self._values.append(values)
         tile_shape = volume.plan.tile_shape[:: -1 if volume.layout.transposed else 1]
         chunks = dict(zip(dimensions, tile_shape, strict=True))
@@ -171,38 +177,46 @@ class _Contents:
         )
 
     def _of_arrays(self) -> dict[str, xarray.Dataset]:
-        groups: dict[str, dict[str, xarray.Variable]] = {"/": {}}
-        lengths: dict[str, int] = {}
-        stored = [StoredDataset(v.layout, v.settings.fills.tolist()) for v in self.header.arrays]
-        for volume, own in zip(self.header.arrays, stored, strict=True):
-            dimensions = []
-            for axis, length in enumerate(volume.layout.array_shape):
-                name = own.dimensions[axis] or f"dim_{axis}"
-                dimensions.append(
-                    name if lengths.setdefault(name, length) == length else f"{name}_{length}"
-                )
-            group, name = posixpath.split(volume.name)
+        header, rest = self.header, Remainder()
+        if header.origin.is_whole_file:
+            skeleton = Skeleton(self._container).as_file()
+            rest = header.origin.format.remainder(skeleton, [one.layout for one in header.arrays])
+        members: list[Volume | Source] = [*header.arrays, *rest.variables]
+        stored = [
+            StoredDataset(
+                one.layout, one.settings.fills.tolist() if isinstance(one, Volume) else ()
+            )
+            for one in members
+        ]
+        attributes = stored[0].groups if stored else {}
+        attributes |= {path: revive_all(own) for path, own in rest.groups.items()}
+        groups: dict[str, dict[str, xarray.Variable]] = {path: {} for path in attributes}
+        names = axis_names([one.layout for one in members])
+        for one, own, dimensions in zip(members, stored, names, strict=True):
+            group, name = posixpath.split(own.path)
             # One dataset and its coordinates make one group, wherever they were.
-            group = "/" if self.header.origin.kind == "array" else group
-            variable = self._variable(volume, dimensions, _attributes(own.attributes))
-            groups.setdefault(group, {})[name] = variable
-        found = {group: xarray.Dataset(variables) for group, variables in groups.items()}
-        found["/"].attrs = _attributes(stored[0].file_attributes if stored else {})
-        return found
+            group = "/" if header.origin.kind == "array" else group
+            described = (
+                list(map(_name, dimensions)),
+                _attributes(own.attributes | own.packed_limits),
+            )
+            if isinstance(one, Volume):
+                variable = self._variable(one, *described)
+            else:
+                values = indexing.LazilyIndexedArray(_ExactValues(one))
+                variable = xarray.Variable(described[0], values, described[1])
+            groups.setdefault(group, {})[_name(name)] = variable
+        return {
+            path: xarray.Dataset(variables, attrs=_attributes(attributes.get(path, {})))
+            for path, variables in groups.items()
+        }
 
     def _of_netcdf3(self) -> dict[str, xarray.Dataset]:
-        skeleton, arrays = Skeleton(self._container), {v.name: v for v in self.header.arrays}
-        declared, attributes, unlimited, _ = netcdf3.read_schema(skeleton)
-        variables = {}
-        for name, one in declared.items():
-            described = list(map(_name, one.dimensions)), _attributes(one.attributes)
-            if volume := arrays.get(f"/{name}"):
-                variables[_name(name)] = self._variable(volume, *described)
-            else:
-                values = indexing.LazilyIndexedArray(_ExactValues(skeleton, one))
-                variables[_name(name)] = xarray.Variable(described[0], values, described[1])
-        dataset = xarray.Dataset(variables, attrs=_attributes(attributes))
-        dataset.encoding["unlimited_dims"] = set(map(_name, unlimited))
+        """In the order of the file."""
+        schema, found = netcdf3.read_schema(Skeleton(self._container)), self._of_arrays()["/"]
+        variables = {name: found.variables[name] for name in map(_name, schema.variables)}
+        dataset = xarray.Dataset(variables, attrs=found.attrs)
+        dataset.encoding["unlimited_dims"] = set(map(_name, schema.unlimited))
         return {"/": dataset}
 
     def _of_hdf5(self) -> dict[str, xarray.Dataset]:

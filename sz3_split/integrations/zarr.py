@@ -15,7 +15,7 @@ from zarr.abc.store import ByteSetter
 from zarr.core.array_spec import ArraySpec
 from zarr.core.buffer import Buffer, NDBuffer
 
-from sz3_split.arrays import Array, Shape
+from sz3_split.arrays import Array, Shape, is_integer, with_other_signedness
 from sz3_split.errors import DamageError, Error
 from sz3_split.frames import decode, encode_as_requested
 from sz3_split.integrations.zarr_chunks import ChunkCodec
@@ -109,6 +109,8 @@ async def _values_in(frame: Buffer, spec: ArraySpec, decoder: Callable[[Array], 
     held = await asyncio.to_thread(decoder, frame.as_numpy_array())
     dtype = spec.dtype.to_native_dtype()
     fits = held.ndim == spec.ndim and np.less_equal(held.shape, spec.shape).all()
+    if is_integer(held.dtype) and with_other_signedness(held.dtype).name == dtype.name:
+        held = held.view(dtype.name)  # `repack` codes the values as `_Unsigned` means them.
     if not fits or held.dtype.name != dtype.name:
         raise DamageError(
             f"a chunk holds {held.shape} of {held.dtype}, where {spec.shape} of {dtype} belongs"

@@ -189,7 +189,8 @@ class Decoding:
         return isinstance(self.container, DamagedContainer)
 
     def write(self, writers: Sequence[RegionWriter], output: Output) -> None:
-        tiles = np.concatenate([one.region.tiles(one.reader.plan) for one in writers])
+        wanted = [one.region.tiles(one.reader.plan) for one in writers]
+        tiles = np.concatenate([np.empty(0, np.int64), *wanted])
         destination, to_do = output.destination, tiles
         if destination and self.salvages:
             # No record vouches for the size of what is lost, and a forged header could claim any.

@@ -1,4 +1,4 @@
-"""Holds the variables of a repacked file against their originals, through HDF5 and the filter."""
+"""Holds the variables of a repacked file against their originals, as its readers see them."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -8,13 +8,12 @@ from sz3_split.arrays import as_bytes
 from sz3_split.container.header import Header
 from sz3_split.core.binding.planes import read_bounds
 from sz3_split.execution.job import Result
-from sz3_split.formats.hdf5.filtered import Filtered
-from sz3_split.formats.hdf5.input import Datasets
-from sz3_split.formats.hdf5.links import explained, open_file
+from sz3_split.formats.repacking import Filtered
 from sz3_split.formats.source import Source
 from sz3_split.passes.checking import measure_all
 from sz3_split.passes.frame_packing import FramePacker
 from sz3_split.passes.jobs import SourceJob
+from sz3_split.passes.packing import in_sequence
 from sz3_split.passes.reading import Reading, TileRange
 from sz3_split.passes.verdicts import judge, settings_to_judge_by
 from sz3_split.plan import Plan, plan_blocks
@@ -46,7 +45,7 @@ class _CompareJob(SourceJob[int]):
         box, settings, bounds = self.plan.box(items[0]), self._settings, []
         decoded = self._written.read(box)
         if settings.detail:
-            frame = as_bytes(self._dataset.frame_at(self._written.paths[0], box.start))
+            frame = as_bytes(self._dataset.frame_at(self._written, box.start))
             whole = read_bounds(settings, frame, self._dataset.chunk_shape, is_frame=True)
             bounds = [whole[*map(slice, box.shape)].copy()]
         originals = self.tiles_in(items, data)
@@ -67,18 +66,15 @@ def compare_frames(
     wants_evidence: bool = False,
 ) -> Verification:
     """The packers stand for the variables that have the filter, by their numbers in the header."""
-    with explained(written.name), open_file(written.path) as opened:
-        datasets = Datasets(written, opened)
-        found = {n: datasets.source(packer.dataset.path) for n, packer in packers.items()}
-    inputs: dict[int, tuple[Source, Plan]] = {}
-    settings, first = {}, 0
+    kind = type(next(iter(packers.values())).dataset)
+    sources = kind.sources_in(written, [packer.dataset.path for packer in packers.values()])
+    found, inputs, settings = dict(zip(packers, sources, strict=True)), {}, {}
     for number, packer in packers.items():
         source = reading.inputs[number][0]
         settings[number] = settings_to_judge_by(header.volumes[number], source)
         # Under `detail`, each chunk has bounds of its own.
         cut = Plan if settings[number].detail else plan_blocks
-        blocks = dataclasses.replace(cut(packer.shape, packer.chunk_shape), first=first)
-        inputs[number], first = (source, blocks), blocks.tiles.stop
+        inputs[number] = source, cut(packer.shape, packer.chunk_shape)
 
     def make_job(part: TileRange) -> _CompareJob:
         n = part.number
@@ -86,5 +82,5 @@ def compare_frames(
             part, found[n], packers[n].dataset, settings[n], wants_evidence=wants_evidence
         )
 
-    reading = dataclasses.replace(reading, inputs=inputs)
+    reading = dataclasses.replace(reading, inputs=in_sequence(inputs, 0))
     return judge(header, measure_all(reading, settings, make_job, resuming=resuming))

@@ -1,6 +1,6 @@
 """The output of `decompress`: a file in the format that its name asks for, or an array."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +12,7 @@ from sz3_split.errors import UsageError
 from sz3_split.formats import foreign
 from sz3_split.formats.detection import misnamed_raw_file
 from sz3_split.formats.memory import writable_view
+from sz3_split.formats.source import Source, blocks_of
 from sz3_split.formats.table import OTHER, Volumes, format_asked_by
 from sz3_split.formats.target import Placement, Target
 from sz3_split.gpu.card import Card, card_holding
@@ -29,6 +30,14 @@ class Output:
     array: Any = None
     card: int | None = None
     """The GPU that holds the array."""
+
+    def copy(self, sources: Sequence[Source]) -> None:
+        """Writes these as the target's last volumes, from this process alone."""
+        for source, placement in zip(sources[::-1], self.target.placements[::-1], strict=False):
+            for box in blocks_of(source.layout.shape, source.chunk_shape):
+                self.sink.write(placement.extent(box, source.read(box)))
+        if sources:
+            self.sink.finish()
 
 
 @contextmanager

@@ -45,15 +45,15 @@ class _PackJob(ArrayJob[int]):
         return Result(entry.sealed(self._journal_seed), Extent.at(0, packed))
 
 
-def in_blocks(
-    arrays: Mapping[int, tuple[Source, Packer]], first: int
+def in_sequence(
+    inputs: Mapping[int, tuple[Source, Plan]], first: int
 ) -> dict[int, tuple[Source, Plan]]:
-    """Each source with its blocks of whole chunks, which share one sequence of numbers."""
-    inputs = {}
-    for number, (source, packer) in arrays.items():
-        blocks = dataclasses.replace(plan_blocks(packer.shape, packer.chunk_shape), first=first)
-        inputs[number], first = (source, blocks), blocks.tiles.stop
-    return inputs
+    """The same, with one sequence of numbers for all their blocks."""
+    numbered = {}
+    for number, (source, blocks) in inputs.items():
+        numbered[number] = source, dataclasses.replace(blocks, first=first)
+        first += blocks.tile_count
+    return numbered
 
 
 class Spool:
@@ -73,7 +73,8 @@ class Spool:
         self._stamp = stamp
         self._destination, self._first, self._uses_gpu = destination, first, uses_gpu
         self._packers = [packer for _, packer in arrays]
-        self._inputs = in_blocks(dict(enumerate(arrays)), first)
+        cut = ((source, plan_blocks(packer.shape, packer.chunk_shape)) for source, packer in arrays)
+        self._inputs = in_sequence(dict(enumerate(cut)), first)
         self._stop = first + sum(blocks.tile_count for _, blocks in self._inputs.values())
         self._entries: list[Entry] = []
         self._offsets = [start]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sz3_split.arrays import Array, DType, Flags
+from sz3_split.arrays import Array, Bytes, DType, Flags, as_bytes
 from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Item, Ledger, Result
 from sz3_split.formats.raw import RawSource
@@ -179,7 +179,7 @@ def _windows(whole: TileRange) -> Iterator[TileRange]:
 class _UnpackJob(ArrayJob[int]):
     """Writes a window of a source to a scratch file, at `base`.
 
-    It reads as it computes, since inflating is work for all workers and not for the few readers.
+    If they can, workers read as they compute, since inflating is too much work for the few readers.
     """
 
     def __init__(self, source: Source, window: Box, first: int, base: int) -> None:
@@ -187,15 +187,22 @@ class _UnpackJob(ArrayJob[int]):
         self._source, self.window, self._base = source, window, base
         blocks = plan_blocks(source.layout.shape, source.chunk_shape)
         super().__init__(dataclasses.replace(blocks, first=first))
-        self.holds_gil = source.holds_gil
+        self.holds_gil, self.portable_input = source.holds_gil, source.portable
+
+    def read(self, items: Sequence[int]) -> list[Bytes]:
+        return [] if self.portable_input else [as_bytes(self._source.read(self._box(items[0])))]
+
+    def _box(self, item: int) -> Box:
+        return self.plan.box(item).overlap(self.window)
 
     def source_in(self, file: InputFile) -> Source:
         return _WindowSource(file, self.window, self._source.layout.dtype, self._base)
 
     def compute(self, items: Sequence[int], data: Any) -> Result:
-        placement = Placement(self.window.shape, self._source.layout.dtype, self._base)
-        box = self.plan.box(items[0]).overlap(self.window)
-        return Result([], placement.extent(box.within(self.window), self._source.read(box)))
+        dtype, box = self._source.layout.dtype, self._box(items[0])
+        values = data[0].view(dtype).reshape(box.shape) if data else self._source.read(box)
+        placement = Placement(self.window.shape, dtype, self._base)
+        return Result([], placement.extent(box.within(self.window), values))
 
 
 class _WindowSource(RawSource):

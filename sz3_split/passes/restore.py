@@ -79,7 +79,12 @@ def restore(
             records.interleave(written, sink, in_records, size)
             destination.set_size(size)
         for volume in header.arrays:
-            if volume.settings.bound and volume.place:
+            # A header must not vouch for values that salvage has made up.
+            if (
+                volume.settings.bound
+                and volume.place
+                and decoding.lost.isdisjoint(volume.plan.tiles)
+            ):
                 start = int(volume.place.runs.offsets[0])
                 header.origin.format.update_header(written, sink, volume.layout, start)
         sink.finish()
@@ -140,11 +145,7 @@ def _finish(
         skeleton = Skeleton(container, decoding.lost).open()
         arrays = header.origin.format.packers(skeleton, sources, container.file.name)
         spool = Spool(destination, arrays, sum(header.origin.sizes), header.tile_count)
-        if container.file.portable or decoding.executor.workers_offered == 1:
-            spool.fill(decoding.executor)
-        else:
-            spool.fill(LocalExecutor(1))
-            decoding.report.note("one worker made the chunks, since a file object is not shared")
+        fill_spool(spool, decoding)
         files = _copy_out(destination, header.origin.sizes)
         try:
             spool.insert_into(files)
@@ -164,6 +165,14 @@ def _finish(
             destination.publish(file, path, path)
         os.replace(files[0], destination.partial)
     return size
+
+
+def fill_spool(spool: Spool, decoding: Decoding) -> None:
+    if decoding.container.file.portable or decoding.executor.workers_offered == 1:
+        spool.fill(decoding.executor)
+    else:
+        spool.fill(LocalExecutor(1))
+        decoding.report.note("one worker made the chunks, since a file object is not shared")
 
 
 def _copy_out(destination: Destination, sizes: Sequence[int]) -> list[str]:

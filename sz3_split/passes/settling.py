@@ -74,6 +74,8 @@ def _in_stored_units(settings: Settings, volume: PlannedVolume, extremes: Array)
         sizes = [abs(end) for end in extremes.tolist() if end == end]
         largest = 256.0**settings.dtype.itemsize if _is_short(settings) else max(sizes, default=0)
         slack = rounding if settings.logscale else rounding * (largest + abs(offset / scale))
+        if _is_short(settings) and scale == 1 and offset.is_integer() and abs(offset) < 2**23:
+            slack = 0.0  # The sum is exact, as for the unsigned integers of FITS.
         is_in_units = isinstance(volume.request.goal, Absolute) and not settings.logscale
         bound = (
             min(settings.bound / abs(scale), sys.float_info.max) if is_in_units else settings.bound

@@ -71,6 +71,13 @@ def judge(header: Header, qualities: Mapping[int, Quality]) -> Verification:
     return dataclasses.replace(joint, variables=_worst_first(variables))
 
 
+def with_exact_rows(outcome: Verification, paths: Iterable[str], *, holds: bool) -> Verification:
+    """For the variables that were compared as bytes, with all else that is no array."""
+    exact = Verification(tiles=0, error_bound=0.0, logscale=False, bound_holds=holds)
+    rows = (dataclasses.replace(exact, name=path) for path in paths)
+    return dataclasses.replace(outcome, variables=_worst_first([*outcome.variables, *rows]))
+
+
 def _worst_first(rows: Iterable[Verification]) -> tuple[Verification, ...]:
     return tuple(
         sorted(rows, key=lambda row: (bool(row), -row.planes.spread_error if row.planes else 1))

@@ -1,7 +1,5 @@
 """Turns what `compress` is given into the volumes of a container, each with its request."""
 
-import dataclasses
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -11,14 +9,22 @@ from sz3_split.errors import UsageError
 from sz3_split.formats import foreign
 from sz3_split.formats.detection import Hints, open_original, open_source
 from sz3_split.formats.field_values import survey
+from sz3_split.formats.inventory import NO_NUMBERS
+from sz3_split.formats.labelled import Labelled
 from sz3_split.formats.memory import memory_source
-from sz3_split.formats.source import Source
+from sz3_split.formats.source import Source, layout_of
 from sz3_split.formats.table import OTHER, format_of
 from sz3_split.gpu.card import card_holding
 from sz3_split.options import TILE
 from sz3_split.report import Report
 from sz3_split.requests.collection import Collection, PlannedVolume
-from sz3_split.requests.mappings import named_arrays
+from sz3_split.requests.mappings import (
+    Labels,
+    as_labelled,
+    is_xarray,
+    labelled_arrays,
+    require_no_labels,
+)
 from sz3_split.requests.plausibility import check_reading
 from sz3_split.requests.rules import Rules
 from sz3_split.requests.tiling import Tiles
@@ -35,7 +41,8 @@ from sz3_split.requests.wildcards import (
 from sz3_split.settings import Description, Layout
 from sz3_split.storage import streams
 from sz3_split.storage.files import InputFile
-from sz3_split.storage.joined import JoinedFile
+from sz3_split.storage.joined import FrameFolder
+from sz3_split.storage.paths import is_tree
 
 _MAPPING = "the mapping"
 
@@ -56,27 +63,42 @@ def opened_source(src: Any, hints: Hints, original_of: Layout | None = None) -> 
 
 
 def _array_source(array: Any, hints: Hints) -> Source:
-    if (card := card_holding(array)) is None:
-        source = memory_source(array)
-    else:
-        from sz3_split.formats.gpu_memory import GpuSource
+    """A DataArray brings its coordinates along."""
+    if is_xarray(array, "DataArray", "Variable"):
+        layout_of("the array", array.shape, array.dtype)
+    if is_xarray(array, "DataArray"):
+        from sz3_split.formats.xarray_objects import of_data_array
 
-        source = GpuSource(array, card)
+        source, *source.companions = (
+            _labelled_source(values, description | {"path": path})
+            for path, (values, description) in of_data_array(array).items()
+        )
+    else:
+        source = _labelled_source(*(array if isinstance(array, Labelled) else as_labelled(array)))
     hints.check_array(source.layout)
     return source
 
 
+def _labelled_source(array: Any, description: Description) -> Source:
+    if (card := card_holding(array)) is None:
+        return memory_source(array).labelled(description)
+    from sz3_split.formats.gpu_memory import GpuSource
+
+    return GpuSource(array, card).labelled(description)
+
+
 @contextmanager
-def opened_collection(src: Any, rules: Rules, hints: Hints) -> Iterator[Collection]:
+def opened_collection(src: Any, rules: Rules, hints: Hints, labels: Labels) -> Iterator[Collection]:
     """`src` is the path of a file or of a folder of frames, an array, or a mapping of arrays."""
     if not isinstance(src, str):
-        yield of_arrays(array_sources(src, rules, hints), rules, hints)
+        yield of_arrays(array_sources(src, rules, hints, labels), rules, hints)
         return
-    is_folder = os.path.isdir(src)
+    require_no_labels(labels, "src is a path")
+    is_folder = is_tree(src)
     if rules.rules or is_folder:
         hints.require_none()
     if is_folder:
-        yield of_whole_file(JoinedFile(src), rules)
+        yield of_whole_file(FrameFolder(src), rules)
         return
     with streams.opened_input(src, hints.longest_stream) as file:
         yield _of_file(file, rules, hints)
@@ -117,22 +139,21 @@ def _of_source(source: Source, rules: Rules, hints: Hints) -> Collection:
     return Collection(source.name, volumes, report)
 
 
-def array_sources(src: Any, rules: Rules, hints: Hints) -> Source | list[Source]:
+def array_sources(src: Any, rules: Rules, hints: Hints, labels: Labels) -> Source | list[Source]:
     """The source of an array, or one for each array of a mapping."""
     rules.require_bound("an array")
     if not isinstance(src, Mapping):
+        require_no_labels(labels, "src is one array")
         if rules.rules:
             raise UsageError("variables needs a file or a mapping of arrays, and src is one array")
         return _array_source(src, hints)
-    arrays, sources = named_arrays(src), []
+    arrays, sources = labelled_arrays(src, labels), []
     rules.require_matches([[path] for path in arrays], _MAPPING)
     for path, array in arrays.items():
         try:
-            sources.append(source := _array_source(array, hints))
+            sources.append(_array_source(array, hints))
         except UsageError as error:
             raise UsageError(f"for {path}: {error}") from None
-        named = Description(path=path) | source.layout.dataset
-        source.layout = dataclasses.replace(source.layout, dataset=named)
     if len({source.card for source in sources} - {None}) > 1:
         raise UsageError("the arrays lie on several GPUs; give each card's in a call of its own")
     return sources
@@ -147,7 +168,8 @@ def of_arrays(
     volumes, report, variables = [], Report(), variables_of(sources)
     for source, variable in zip(sources, variables, strict=True):
         # The call's bound is a wildcard, since identifiers and grids may lie beside the fields.
-        choice = choice_for(variable, rules, surveyor=surveyor)
+        is_text = variable.why_exact == NO_NUMBERS
+        choice = None if is_text else choice_for(variable, rules, surveyor=surveyor)
         report.left_exact += left_exact(variable, choice, rules)
         volumes.append(PlannedVolume.of(source, choice.request if choice else rules.exact, report))
         notes = (*packing_notes(source), *source.notes)

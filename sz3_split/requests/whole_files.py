@@ -3,13 +3,14 @@
 import dataclasses
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Any
 
 from sz3_split.arrays import DType
 from sz3_split.container.header import Origin
 from sz3_split.errors import StorageError, UsageError, some_of
 from sz3_split.formats.attributes import StoredDataset, plain
 from sz3_split.formats.inventory import NO_NUMBERS, Cutout, Inventory, UnsuitableError, Variable
+from sz3_split.formats.repacking import Original
 from sz3_split.formats.source import Source
 from sz3_split.formats.table import OTHER, Format, format_of
 from sz3_split.options import SIZE, VARIABLES, spelled_rule
@@ -21,11 +22,8 @@ from sz3_split.requests.request import Request
 from sz3_split.requests.rules import Choice, Rules
 from sz3_split.requests.wildcards import choice_for, exact_notes, idle_rule_warnings, left_exact
 from sz3_split.storage.files import InputFile
-from sz3_split.storage.joined import JoinedFile
+from sz3_split.storage.joined import FrameFolder
 from sz3_split.storage.places import place_around
-
-if TYPE_CHECKING:
-    from sz3_split.formats.hdf5.filtered import Original
 
 # From this size on, an exact variable gains from being coded in its type.
 _SMALLEST_EXACT_ARRAY = 16 << 10
@@ -42,7 +40,7 @@ def of_whole_file(
     *,
     is_one_of_many: bool = False,
     finds_main: bool = False,
-    original: "Original | None" = None,
+    original: Original[Any] | None = None,
 ) -> Collection:
     """Among many files, a pattern need not match in each.
 
@@ -54,7 +52,7 @@ def of_whole_file(
     opened = original.opened_inventory() if original else format.opened_inventory(file, expected)
     with opened as inventory:
         variables = inventory.variables
-        if format.is_image and not variables:
+        if format.is_image and inventory.is_readable and not variables:
             raise UsageError(f"{file.name} is a {format.name} file, but no image in it can be read")
         if not is_one_of_many:
             rules.require_matches([variable.names for variable in variables], file.name)
@@ -99,6 +97,7 @@ def of_whole_file(
         report.warn(*idle_rule_warnings(rules, variables))
         report.note(*exact_notes(report.left_exact))
     volumes = [skeletons.other_bytes(file, *rest), *arrays.volumes]
+    volumes[0].source.variables = inventory.paths_beside(one.source.layout for one in volumes)
     linked = [os.path.join(folder, name) for name in inventory.linked_files]
     return Collection(file.name, volumes, report, origin_of(file, format, inventory), linked)
 
@@ -146,7 +145,7 @@ class _Arrays:
         lossy, *exact = cutout.parts or [cutout.source]
         # Most readers of an image apply no scale, so its bound must hold in both units. That of
         # the main array means what it does with --dataset.
-        is_physical = not (variable.is_image or is_main)
+        is_physical = variable.is_always_unpacked or not (variable.is_image or is_main)
         if not is_physical:
             report.note(*packing_notes(lossy))
         self.volumes.append(
@@ -217,6 +216,6 @@ def packing_notes(source: Source) -> Iterator[str]:
 
 def origin_of(file: InputFile, format: Format, inventory: Inventory) -> Origin:
     kind = (format if inventory.is_readable else OTHER).name
-    if isinstance(file, JoinedFile):
+    if isinstance(file, FrameFolder):
         return Origin(kind, tuple(file.sizes), tuple(file.names))
     return Origin(kind, (file.size,))

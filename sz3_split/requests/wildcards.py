@@ -1,13 +1,16 @@
 """Keeps wildcards to the fields, and tells the user what they left exact."""
 
 import dataclasses
+import posixpath
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from sz3_split.choices import AUTO
 from sz3_split.errors import counted
 from sz3_split.formats import fields
+from sz3_split.formats.attributes import StoredDataset
 from sz3_split.formats.field_values import Survey, is_static, survey
 from sz3_split.formats.inventory import (
     INTEGERS,
@@ -36,7 +39,8 @@ Surveyor = Callable[[Source], Survey]
 def variables_of(sources: Sequence[Source]) -> list[Variable]:
     """The arrays of a mapping, in the terms of a file's inventory."""
     declared = list(map(_declared, sources))
-    found = zip(sources, fields.why_exact(declared), fields.time_axes(declared), strict=True)
+    reasons = fields.why_exact(declared, StoredDataset(sources[0].layout).groups.values())
+    found = zip(sources, reasons, fields.time_axes(declared), strict=True)
     return [
         Variable(
             [one.layout.name],
@@ -52,12 +56,19 @@ def variables_of(sources: Sequence[Source]) -> list[Variable]:
 
 def _declared(source: Source) -> fields.Declared:
     assert isinstance(source, MemorySource)
-    layout, array = source.layout, source.array
+    layout, stored = source.layout, StoredDataset(source.layout)
     attributes = {str(name): value for name, value in source.attributes().items()}
-    # netCDF4 and xarray name their axes, each under its own word.
-    axes = getattr(array, "dimensions", None) or getattr(array, "dims", ())
+    # This is netCDF4's word for the names of a variable's axes.
+    axes: Any = layout.dataset.get("dimensions") or getattr(source.array, "dimensions", ())
     names = [axis if isinstance(axis, str) else "" for axis in axes]
-    return fields.Declared([layout.name], layout.dtype, layout.shape, attributes, names)
+    return fields.Declared(
+        [layout.name],
+        None if stored.is_chars else layout.dtype,
+        layout.shape,
+        attributes | stored.attributes,
+        names,
+        is_scale=names[:1] == [posixpath.basename(layout.name)],
+    )
 
 
 def choice_for(
@@ -113,7 +124,7 @@ def exact_notes(variables: Sequence[ExactVariable]) -> list[str]:
 def idle_bound_warning(name: str) -> str:
     return (
         f"the bound applies to nothing in {name}, so all of it is stored exactly; it takes the "
-        "floating-point fields of NetCDF, HDF5, TIFF, MRC and .npy files, and "
+        "floating-point fields of NetCDF, HDF5, Zarr, FITS, TIFF, MRC and .npy files, and "
         f"{VARIABLES} names others"
     )
 

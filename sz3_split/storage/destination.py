@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
+import numpy as np
 import xxhash
 
 from sz3_split import __version__
@@ -18,8 +19,10 @@ from sz3_split.errors import InterruptedJobError, StorageError, UsageError
 from sz3_split.options import BY_NAME, FORCE, RESUME, spelled
 from sz3_split.report import Report
 from sz3_split.storage import streams
-from sz3_split.storage.files import InputFile, OutputFile, explained
+from sz3_split.storage.files import InputFile, OutputFile, explained, set_mode, sync_names_in
+from sz3_split.storage.joined import open_input
 from sz3_split.storage.journal import JobMark, Journal, journal_path
+from sz3_split.storage.paths import is_store, is_tree, is_within
 
 # Leaves room for our endings within the 255 bytes that a name may have.
 _LONGEST_STEM = 200
@@ -28,7 +31,6 @@ _INTERRUPTIONS = (KeyboardInterrupt, InterruptedJobError)
 FINDINGS, FINISHED_FILE = "findings", "finished"
 _KEPT_ENDINGS = ("partial", FINDINGS, FINISHED_FILE)
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
-_COMPARED_BYTES = 4 << 20
 FINISHED = "an earlier run had finished the output, which stays as it is"
 
 
@@ -43,6 +45,8 @@ class Writing:
     """A file that starts with these bytes is replaced even without `force`."""
     is_one_of_many: bool = False
     """Another output may be named as this one's journal usually is."""
+    makes_store: bool = False
+    """The output is a Zarr store, which may replace another as a file does."""
 
     def may_replace(self, path: str) -> bool:
         if self.force or not (self.own_magic and os.path.isfile(path)):
@@ -52,7 +56,8 @@ class Writing:
         return False
 
     def is_blocked_by(self, path: str) -> bool:
-        return os.path.isfile(path) and not (streams.is_stream(path) or self.may_replace(path))
+        is_taken = os.path.isfile(path) or (self.makes_store and is_store(path))
+        return is_taken and not (streams.is_stream(path) or self.may_replace(path))
 
     def require_free(self, path: str) -> None:
         """Spares the work of a job that would be refused at its end."""
@@ -90,7 +95,7 @@ class Destination:
     def require_own(self, could_be_own: Callable[[InputFile], bool]) -> None:
         """Refuses at once a file in the way that this job cannot have written."""
         if self._was_blocked:
-            with contextlib.closing(InputFile(self._path, self.name)) as file:
+            with contextlib.closing(open_input(self._path, self.name)) as file:
                 if not could_be_own(file):
                     raise ExistsError.of(self.name)
 
@@ -139,7 +144,8 @@ class Destination:
         os.close(os.open(self.partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
         with contextlib.suppress(FileNotFoundError):
             # What was private stays so, but we must be able to write it.
-            os.chmod(self.partial, stat.S_IMODE(os.stat(self._path).st_mode) | 0o600)
+            mode = os.stat(self._path).st_mode
+            set_mode(self.partial, mode & 0o666 if stat.S_ISDIR(mode) else mode)
 
     def flush_journal(self) -> None:
         with explained(f"write {self.name}"):
@@ -186,7 +192,31 @@ class Destination:
         self.publish(self.partial, self._path, self.name)
         if durable:
             with explained(f"write {self.name}"):
-                _sync_folder(os.path.dirname(self._path))
+                sync_names_in(os.path.dirname(self._path))
+
+    def commit_finished(self, written: str, *, durable: bool) -> None:
+        """For a file or a store that was made beside the partial file, from what that holds."""
+        with explained(f"write {self.name}"):
+            if not self._writing.makes_store:
+                os.replace(written, self.partial)
+                self.commit(os.path.getsize(self.partial), durable=durable)
+                return
+            _check_store(self._path)
+            if self._writing.is_blocked_by(self._path):
+                self._accept_earlier(written, self._path, self.name)
+                return
+            if os.path.isfile(self._path) or is_store(self._path):
+                self._report.note(f"replaced an earlier {self.name}")
+                os.rename(self._path, self.scratch("replaced"))
+            # This fails if anything but an empty folder has taken the name since.
+            os.rename(written, self._path)
+            if durable:
+                sync_names_in(os.path.dirname(self._path))
+
+    def _accept_earlier(self, written: str, path: str, name: str) -> None:
+        if not (self._writing.resume and have_same_bytes(written, path)):
+            raise ExistsError.of(name)
+        self._report.note(FINISHED)
 
     def publish(self, written: str, path: str, name: str) -> None:
         """Gives one of the run's files its final path. Messages call that `name`."""
@@ -201,10 +231,8 @@ class Destination:
                 # Once it has a second name, no run that resumes may find it and write to it.
                 os.rename(written, whole := self.scratch("whole"))
                 _move_unless_taken(whole, path, name)
-            elif self._writing.resume and _have_same_bytes(written, path):
-                self._report.note(FINISHED)
             else:
-                raise ExistsError.of(name)
+                self._accept_earlier(written, path, name)
 
     def clear(self) -> None:
         with contextlib.suppress(OSError):
@@ -255,11 +283,13 @@ def opened_destination(
     with contextlib.ExitStack() as stack:
         with explained(f"write {name}"):
             if streams.is_stream(path):
+                if writing.makes_store:
+                    raise UsageError(f"a Zarr store is a folder, and cannot go to {name}")
                 folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="sz3_split."))
                 stem, resumable = os.path.join(folder, "output"), False
             else:
                 writing.require_free(path)
-                path = _check_file(path)
+                path = _check_store(path) if writing.makes_store else _check_file(path)
                 stem = _stem_of(path)
             place = journal_path(stem, inputs, avoids_usual_name=writing.is_one_of_many)
             journal = Journal(place, name)
@@ -297,6 +327,9 @@ def refuse_overwriting(output: str, inputs: Sequence[str]) -> None:
             raise UsageError(
                 f"the output {output} is the same file as the input {source}; choose another name"
             )
+        for inner, outer in ((output, source), (source, output)):
+            if is_store(outer) and not streams.is_stream(inner) and is_within(inner, outer):
+                raise UsageError(f"{inner} is part of the store {outer}; choose another output")
 
 
 def _check_file(path: str) -> str:
@@ -307,6 +340,13 @@ def _check_file(path: str) -> str:
     if os.path.exists(real) and not os.access(real, os.W_OK):
         raise OSError(errno.EACCES, os.strerror(errno.EACCES))
     return real
+
+
+def _check_store(path: str) -> str:
+    """Not even `force` lets it replace a folder of other things."""
+    if is_tree(path) and os.listdir(path):
+        raise UsageError(f"{path} is a folder that is no Zarr store; choose another output")
+    return os.path.realpath(path)
 
 
 def _move_unless_taken(source: str, path: str, name: str) -> None:
@@ -325,14 +365,15 @@ def _move_unless_taken(source: str, path: str, name: str) -> None:
     _remove([source])
 
 
-def _have_same_bytes(first: str, second: str) -> bool:
-    if not os.path.isfile(second) or os.path.getsize(first) != os.path.getsize(second):
+def have_same_bytes(first: str, second: str) -> bool:
+    """Of two files, or two stores."""
+    if not (os.path.isfile(second) or is_store(second)):
         return False
-    with open(first, "rb") as one, open(second, "rb") as other:
-        while data := one.read(_COMPARED_BYTES):
-            if data != other.read(_COMPARED_BYTES):
-                return False
-    return True
+    with (
+        contextlib.closing(open_input(first)) as one,
+        contextlib.closing(open_input(second)) as two,
+    ):
+        return one.size == two.size and all(map(np.array_equal, one.pieces(), two.pieces()))
 
 
 def _new_token() -> str:
@@ -342,7 +383,7 @@ def _new_token() -> str:
 def _remove(paths: Iterable[str]) -> None:
     for path in paths:
         with contextlib.suppress(FileNotFoundError):
-            os.unlink(path)
+            (shutil.rmtree if os.path.isdir(path) else os.unlink)(path)
 
 
 def _stem_of(path: str) -> str:
@@ -350,17 +391,3 @@ def _stem_of(path: str) -> str:
     if len(name) > _LONGEST_STEM:
         name = xxhash.xxh3_64_hexdigest(name).encode()
     return os.fsdecode(os.path.join(folder, name))
-
-
-def _sync_folder(folder: str) -> None:
-    try:
-        descriptor = os.open(folder, os.O_RDONLY)
-    except PermissionError:
-        return  # A folder that can be written and not read cannot be synced either.
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):
-            raise
-    finally:
-        os.close(descriptor)

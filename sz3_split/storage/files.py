@@ -17,7 +17,7 @@ from sz3_split.core.binding.files import Buffer, map_if_in_memory, read_runs, wr
 from sz3_split.errors import Error, InterruptedJobError, StorageError
 from sz3_split.storage.runs import Extent, Runs
 
-_SMALLEST_STRIPE = 4 << 20
+_SMALLEST_STRIPE = _PIECE_BYTES = 4 << 20
 # A plain write takes half the time of one through a mapping, but only one runs at a time.
 _MOST_WRITERS_IN_TURN = 2
 
@@ -33,6 +33,37 @@ def explained(action: str) -> Iterator[None]:
         failure = StorageError(f"cannot {action}: {error.strerror or error}")
         failure.errno = error.errno
         raise failure from error
+
+
+def sync(path: str) -> None:
+    """Puts a file on the disk, or a folder with all that is in it."""
+    if os.path.isdir(path):
+        for name in os.listdir(path):
+            sync(os.path.join(path, name))
+        sync_names_in(path)
+        return
+    with open(path, "rb") as file:
+        os.fsync(file)
+
+
+def sync_names_in(folder: str) -> None:
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except PermissionError:
+        return  # A folder that can be written and not read cannot be synced either.
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def set_mode(path: str, mode: int) -> None:
+    """From that of a file. Whoever may read a folder may also enter it, and we may replace it."""
+    mode = mode & 0o777 | 0o600
+    os.chmod(path, mode | (mode & 0o444) >> 2 if os.path.isdir(path) else mode)
 
 
 class Sink(Protocol):
@@ -102,6 +133,29 @@ class Version(NamedTuple):
         return xxhash.xxh3_64_intdigest(ascii(self).encode())
 
 
+class Status(NamedTuple):
+    """What an output takes over from its input."""
+
+    accessed: int
+    modified: int
+    mode: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Status":
+        return cls(status.st_atime_ns, status.st_mtime_ns, stat.S_IMODE(status.st_mode))
+
+
+class Readable(Protocol):
+    """A file, or a container's skeleton of one."""
+
+    name: str
+
+    @property
+    def size(self) -> int: ...
+
+    def read(self, offset: int, length: int) -> Bytes: ...
+
+
 class InputFile(_Handle):
     is_local = True
     portable = True
@@ -124,6 +178,10 @@ class InputFile(_Handle):
     @property
     def size(self) -> int:
         return self.version.size
+
+    @property
+    def status(self) -> Status:
+        return Status.of(os.fstat(self.descriptor()))
 
     @property
     def source(self) -> Any:
@@ -154,6 +212,13 @@ class InputFile(_Handle):
         if out.size:
             self.read_into(Runs.single(offset, out.size), out)
         return out
+
+    def pieces(self, start: int = 0, size: int | None = None) -> Iterator[Bytes]:
+        """All of it, or a part, in bounded memory."""
+        end = self.size if size is None else start + size
+        return (
+            self.read(at, min(_PIECE_BYTES, end - at)) for at in range(start, end, _PIECE_BYTES)
+        )
 
     def drop_from_cache(self) -> None:
         """So that what is read next comes from the disk."""

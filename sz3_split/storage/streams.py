@@ -7,12 +7,14 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import BinaryIO
 
 from sz3_split.errors import UsageError
 from sz3_split.options import DTYPE, SHAPE
 from sz3_split.storage.files import InputFile, explained
+from sz3_split.storage.joined import FrameFolder, open_input
+from sz3_split.storage.paths import is_tree
 
 STANDARD = "-"
 _DESCRIPTOR = re.compile(r"/dev/std(in|out|err)|/(dev|proc/self)/fd/\d+")
@@ -61,7 +63,7 @@ def opened_input(
 ) -> Iterator[InputFile]:
     """A stream is first copied to a temporary file. Its first bytes tell how long it may be."""
     if not is_stream(path):
-        file = InputFile(path)
+        file = open_input(path)
         try:
             yield file
         finally:
@@ -83,6 +85,11 @@ def opened_input(
                 data = stream.read(_BUFFER)
             spool.flush()
         yield InputFile(spool.name, name, origin=path)
+
+
+def opened_whole(path: str) -> AbstractContextManager[InputFile]:
+    """A folder is a stack of images."""
+    return closing(FrameFolder(path)) if is_tree(path) else opened_input(path)
 
 
 def copy_to_stream(source: str, path: str, name: str) -> None:

@@ -1,8 +1,8 @@
 """Lists a tree of folders, and makes its likeness elsewhere."""
 
 import os
-import stat
-from contextlib import ExitStack, suppress
+from collections.abc import Collection
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -13,8 +13,10 @@ from sz3_split.choices import ENDING
 from sz3_split.errors import InterruptedJobError, StorageError, UsageError
 from sz3_split.options import FORCE
 from sz3_split.storage.destination import ExistsError, Writing
-from sz3_split.storage.files import Version, explained
+from sz3_split.storage.files import Status, Version, explained, set_mode, sync
+from sz3_split.storage.joined import open_input
 from sz3_split.storage.journal import Log, opened_log, sealed
+from sz3_split.storage.paths import is_store, is_within
 
 
 @dataclass
@@ -23,16 +25,18 @@ class Tree:
 
     folders: list[str] = field(default_factory=list)
     files: dict[str, int] = field(default_factory=dict)
-    """With their sizes."""
+    """With their sizes. A Zarr store counts as one."""
     links: dict[str, str] = field(default_factory=dict)
     """Symbolic links are never followed. These are their targets, as text."""
     failures: list[str] = field(default_factory=list)
     """A message for each thing that cannot be kept."""
     versions: dict[str, Version] = field(default_factory=dict)
+    plain_folders: Collection[str] = ()
+    """These are listed file by file, even if they are stores."""
 
     @classmethod
-    def of(cls, root: str) -> "Tree":
-        tree = cls([""])
+    def of(cls, root: str, plain_folders: Collection[str] = ()) -> "Tree":
+        tree = cls([""], plain_folders=plain_folders)
         for folder in tree.folders:
             path = os.path.join(root, folder)
             try:
@@ -46,20 +50,27 @@ class Tree:
     def _add(self, name: str, entry: os.DirEntry[str]) -> None:
         if entry.is_symlink():
             self.links[name] = os.readlink(entry)
+        elif entry.is_dir() and is_store(entry.path) and name not in self.plain_folders:
+            try:
+                self._add_file(name, _version_of(entry.path))
+            except StorageError as error:
+                self.failures.append(str(error))
         elif entry.is_dir():
             self.folders.append(name)
         elif entry.name.removesuffix(ENDING) == Unfinished.NAME:
             # It is a job's record and no data, even where an earlier release has compressed it.
             return
         elif entry.is_file():
-            self.versions[name] = Version.of(entry.stat())
-            self.files[name] = self.versions[name].size
+            self._add_file(name, Version.of(entry.stat()))
         else:
             self.failures.append(f"{entry.path} is a pipe, socket or device, and cannot be kept")
 
+    def _add_file(self, name: str, version: Version) -> None:
+        self.versions[name], self.files[name] = version, version.size
+
     def note_changes(self, root: str) -> None:
         """Adds a failure for each thing that has appeared or changed since the tree was listed."""
-        before, now = self._states(), Tree.of(root)
+        before, now = self._states(), Tree.of(root, self.plain_folders)
         for name, state in now._states().items():
             if before.get(name) != state:
                 event = "changed" if name in before else "appeared"
@@ -92,41 +103,39 @@ class Tree:
                 self.failures.append(str(error))
 
 
-def _is_within(path: str, folder: str) -> bool:
-    path, folder = os.path.realpath(path), os.path.realpath(folder)
-    return os.path.commonpath([path, folder]) == folder
+def _version_of(path: str) -> Version:
+    with closing(open_input(path)) as file:
+        return file.version
 
 
 def require_apart(src: str, dst: str) -> None:
     if dst == "-" or (os.path.exists(dst) and not os.path.isdir(dst)):
         raise UsageError(f"{src} is a folder, and the output {dst} is not; give a folder")
-    if _is_within(src, dst) or _is_within(dst, src):
+    if is_within(src, dst) or is_within(dst, src):
         raise UsageError(f"one of {src} and {dst} lies within the other; choose separate folders")
 
 
 def target_in(root: str, name: str) -> str:
     """The path to write to. Neither a link nor the name itself may lead out of the root."""
     path = os.path.join(root, name)
-    if not _is_within(path, root):
+    if not is_within(path, root):
         raise UsageError(f"{path} leads out of {root}; remove that link, or choose another folder")
     return path
 
 
-def copy_status(status: os.stat_result, path: str, *, syncs: bool = True) -> None:
+def copy_status(status: Status, path: str, *, syncs: bool = True) -> None:
     """Gives a file another's permissions and time. The time also marks it as finished."""
     with explained(f"write {path}"):
         if syncs:
-            with open(path, "rb") as file:
-                os.fsync(file)
+            sync(path)
         # A file system may have no permissions or let only its owner set times, as FAT and SMB do.
         with suppress(PermissionError):
-            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-            # We must be able to replace it.
-            os.chmod(path, stat.S_IMODE(status.st_mode) & 0o777 | 0o600)
+            os.utime(path, ns=(status.accessed, status.modified))
+            set_mode(path, status.mode)
 
 
-def has_time_of(status: os.stat_result, path: str) -> bool:
-    return os.path.isfile(path) and os.stat(path).st_mtime_ns == status.st_mtime_ns
+def has_time_of(status: Status, path: str) -> bool:
+    return os.path.exists(path) and os.stat(path).st_mtime_ns == status.modified
 
 
 class Unfinished:
@@ -194,7 +203,7 @@ class VerifiedFiles:
     def _entry(self, name: str) -> bytes | None:
         """The original counts as it was listed. A later status may be of bytes never read."""
         try:
-            output = Version.of(os.stat(os.path.join(self._dst, name + self._ending)))
+            output = _version_of(os.path.join(self._dst, name + self._ending))
         except OSError:
             return None
         return xxhash.xxh3_128_digest(ascii((name, self._tree.versions[name], output)).encode())

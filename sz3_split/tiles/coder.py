@@ -92,11 +92,10 @@ class TileCoder(Engine):
         coded = core.encode(self.settings, list(map(to_gpu, tiles)), gap, self._device(), None)
         return coded._replace(data=download(coded.data))
 
-    def encode_chunks(self, values: Array, boxes: Sequence[Box]) -> list[Bytes]:
-        """A frame for each box of an array on the host."""
-        device = self._device()
+    def encode_chunk(self, values: Array) -> Bytes:
+        """A frame, from values on the host."""
         held = to_gpu(values) if self.keeps_tiles_on_gpu else values
-        return [to_host(core.encode_chunk(self.settings, box.of(held), device)) for box in boxes]
+        return to_host(core.encode_chunk(self.settings, held, self._device()))
 
     def decode(
         self, payloads: Sequence[Bytes], shapes: Sequence[Shape], steps: Sequence[Shape] = ()

@@ -12,8 +12,11 @@ from sz3_split.arrays import Array, Bytes, as_bytes, join
 from sz3_split.container.reader import TileStore
 from sz3_split.container.salvage import DamagedContainer
 from sz3_split.container.volume import Volume
+from sz3_split.formats.meaning import Meaning
 from sz3_split.formats.source import Source
 from sz3_split.plan import Box
+from sz3_split.storage.files import InputFile
+from sz3_split.storage.remote import ObjectFile
 from sz3_split.tiles.reader import TileReader
 
 _CACHED_TILES = 16
@@ -26,6 +29,8 @@ class DecodedSource(Source):
         super().__init__(container.file.name, volume.layout)
         self._reader = TileReader.of(container, volume)
         self.chunk_shape, self.holds_gil = volume.plan.tile_shape, self._reader.coder.holds_gil
+        fills = volume.settings.fills.tolist()
+        self.meaning = Meaning(volume.layout.dtype, volume.settings.dtype, tuple(fills))
         self._locations = [container.locate(tile) for tile in volume.plan.tiles]
         self._lost, self._salvages = lost, isinstance(container, DamagedContainer)
 
@@ -99,13 +104,21 @@ class Skeleton:
         tiles = range(start // step, -(-end // step))
         return join([self._load(part, n)[max(start - n * step, 0) : end - n * step] for n in tiles])
 
+    def as_file(self) -> InputFile:
+        return _SkeletonFile(self.open())
+
     def open(self) -> BinaryIO:
         return _Stream(self)  # type: ignore[return-value]
 
 
+class _SkeletonFile(ObjectFile):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _SkeletonFile, (self.source,)
+
+
 class _Stream(io.RawIOBase):
     def __init__(self, skeleton: Skeleton) -> None:
-        self._skeleton, self._position = skeleton, 0
+        self._skeleton, self._position, self.name = skeleton, 0, skeleton.name
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Stream, (self._skeleton,)

@@ -152,4 +152,4 @@ def test_formats_within_hdf5_are_known_by_their_names():
     sz3_split.compress("in.mat", "c", error_bound=1)
     assert not sz3_split.decompress("c", "out.mat").warnings
     sz3_split.compress(VALUES, "c", error_bound=1)
-    assert "raw float32" in sz3_split.decompress("c", "out.vtkhdf").warnings[0]
+    assert "raw float32" in sz3_split.decompress("c", "out.nxs").warnings[0]

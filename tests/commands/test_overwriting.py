@@ -243,7 +243,7 @@ def test_a_folder_that_changes_during_the_job_fails_it(inputs, function, name, e
 def test_a_name_that_promises_other_bytes_gets_a_warning():
     assert not sz3_split.compress(VALUES, "c.szsplit", error_bound=1).warnings
     assert not sz3_split.decompress("c.szsplit", "x.f32").warnings
-    for name in ("x.zarr", "x.npz", "x.mat", "x.f64", "x.TIF"):
+    for name in ("x.fits", "x.npz", "x.mat", "x.f64", "x.TIF"):
         assert "raw float32" in sz3_split.decompress("c.szsplit", name).warnings[0]
         assert read(name) == read("x.f32")
     for name in ("y.nc", "y.npy", "y.f32"):

@@ -351,7 +351,7 @@ def test_verify_notices_a_wrong_output(monkeypatch, format, spoiled):
         ("in.nc", "link.nc", {}, "same file as the input"),
         ("in.nc", "other.nc", {}, "force=True"),
         ("far.h5", "other.nc", {"force": True}, "same file as the input"),
-        ("text", "out.nc", {}, "neither HDF5 nor NetCDF"),
+        ("text", "out.nc", {}, "not HDF5, NetCDF or Zarr"),
         ("in.nc", "out.nc", {"variables": {"nothing": {}}}, "matches nothing"),
         ("in.nc", "out.nc", {"variables": {"height": {}}}, "/height in in.nc"),
         ("in.nc", "out.nc", {"variables": {"T": {"compressor": "zfp"}}}, "runs spline"),

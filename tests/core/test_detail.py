@@ -60,6 +60,14 @@ def test_every_way_through_the_planes(name):
         assert not (np.abs(decoded.astype("c16") - values) > stored.bounds).any()
 
 
+@pytest.mark.parametrize("fill", [0, 40, -7])
+def test_no_value_becomes_a_fill_value_amid_the_others(fill):
+    values = np.random.default_rng(0).normal(20, 40, (6, 60, 70)).astype("i2")
+    _, decoded = agreed(values, error_bound="auto", fill_value=fill)
+    assert not same_bits(decoded, values)
+    assert_detail_is_kept(values, decoded, fill)
+
+
 @given(st.integers(0, 2**32), st.sampled_from(["f2", "f4", "f8", "i1", "u2", "i4", "i8"]))
 def test_any_array_keeps_its_bounds(seed, dtype):
     random = np.random.default_rng(seed)

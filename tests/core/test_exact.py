@@ -15,6 +15,7 @@ from sz3_split.requests.request import Request
 from support import ALL_TYPES, same_bits, smooth
 from support.forms import EXACT
 from support.frames import agreed, count_refused, field_of, numberings_in
+from support.planes import detail_of
 
 
 def exact(values, **keywords):
@@ -110,6 +111,40 @@ def test_values_on_a_coarser_grid_than_the_bounds_return_exactly(name, finer):
     frame = encode(values, error_bound=ON_GRIDS[name] / finer)
     assert same_bits(decode(frame), values)
     assert len(frame) <= len(encode(values, compressor="lossless"))
+
+
+@pytest.mark.parametrize("effort", ["fast", "default", "high"])
+@pytest.mark.parametrize("mode", ["abs", "pwrel", "psnr", "detail"])
+@pytest.mark.parametrize(
+    ("shape", "dtype", "step", "origin"),
+    [
+        ((20, 40, 50), "f4", 0.29446269, -39.4496),
+        ((300, 310), "f8", 0.03125, 0),
+        ((5000,), "f2", 0.125, 0),
+        ((8, 9), "f8", 1.1373355, -212.02),
+        ((20, 40, 50), "i4", 13, 7202),
+    ],
+)
+def test_so_do_they_at_any_effort_and_in_any_mode(effort, mode, shape, dtype, step, origin):
+    values = (smooth(shape, "f8").round() * step + origin).astype(dtype)
+    bound, wide = 0.45 * step, values.astype("f8")
+    number = {
+        "abs": bound,
+        "pwrel": bound / np.abs(wide).max(),
+        "psnr": 20 * np.log10(np.ptp(wide) * 3**0.5 / bound),
+        "detail": bound / max(map(detail_of, wide.reshape(-1, *shape[-2:]))),
+    }[mode]
+    frame, decoded = agreed(values, error_bound=number, error_mode=mode, effort=effort)
+    assert same_bits(decoded, values)
+    # A frame's header is longer in some modes.
+    assert len(frame) <= len(encode(values, error_bound=0, effort=effort)) + 16
+
+
+def test_a_few_spikes_are_not_taken_for_a_grid():
+    values = np.zeros((40, 50, 60), "f4")
+    values.flat[::97] = np.random.default_rng(0).uniform(1, 1000, values.size // 97 + 1)
+    for effort in ("fast", "default"):
+        assert not same_bits(decode(encode(values, error_bound=0.1, effort=effort)), values)
 
 
 def test_so_do_they_in_a_rewritable_frame_and_in_a_mask_of_few_edges():

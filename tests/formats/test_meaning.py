@@ -174,7 +174,7 @@ def test_the_default_fill_counts_where_xarray_has_left_it():
     write(values, format="NETCDF3_CLASSIC")
     with xarray.open_dataset("in.nc") as file:
         assert restore(file["v"], error_bound=0.01, error_mode="rel").error_bound <= 0.01
-    assert np.array_equal(by_netcdf4("out.nc", "data").mask, FIELD > 90)
+    assert np.array_equal(by_netcdf4("out.nc").mask, FIELD > 90)
 
 
 def test_plain_hdf5_has_no_default_fill():
@@ -222,14 +222,15 @@ def test_an_open_variable_means_what_its_path_does(library):
         before = file["v"][0, 0]
         restore(file["v"], error_bound=100)
         assert np.ma.allequal(file["v"][0, 0], before)
-    assert np.array_equal(by_netcdf4("out.nc", "data").filled(-1), wanted.filled(-1))
+    name = "v" if library == "xarray" else "data"
+    assert np.array_equal(by_netcdf4("out.nc", name).filled(-1), wanted.filled(-1))
 
 
 def test_limits_of_stored_values_do_not_apply_to_what_xarray_has_unpacked():
     write(HEIGHTS, UNSIGNED | {"valid_range": np.int16([9000, -6])})
     with xarray.open_dataset("in.nc") as file:
         restore(file["v"], error_bound=1)
-        assert np.array_equal(by_netcdf4("out.nc", "data").mask, file["v"].isnull())
+        assert np.array_equal(by_netcdf4("out.nc").mask, file["v"].isnull())
 
 
 @pytest.mark.parametrize(

@@ -10,13 +10,15 @@ import netCDF4
 import numpy as np
 import pytest
 import tifffile
+import zarr
+from astropy.io import fits
 
 import sz3_split
 from sz3_split.commands.info import describe
 from sz3_split.formats.table import FORMATS, OTHER, format_asked_by, format_of
-from sz3_split.storage.files import InputFile
+from sz3_split.storage.joined import open_input
 
-from support import assert_promises, read, same_bits, smooth
+from support import assert_promises, contents, same_bits, smooth
 
 FIELD, SMALL = smooth((9, 40, 50)), np.arange(50, dtype="f8") ** 2
 
@@ -46,6 +48,17 @@ def read_netcdf(path):
         return file["data"][...].filled()
 
 
+def write_zarr(path):
+    group = zarr.create_group(path)
+    group.create_array("data", data=FIELD, chunks=(2, 40, 30))
+    group.create_array("small", data=SMALL)
+
+
+def read_zarr(path):
+    node = zarr.open(path, mode="r")
+    return (node["data"] if isinstance(node, zarr.Group) else node)[...]
+
+
 # How each format's own library writes FIELD to a file, and reads it back.
 SAMPLES = {
     "npy": (lambda path: np.save(path, FIELD), np.load),
@@ -53,6 +66,8 @@ SAMPLES = {
     "HDF5": (write_hdf5, read_hdf5),
     "TIFF": (lambda path: tifffile.imwrite(path, FIELD, compression="zlib"), tifffile.imread),
     "MRC": (lambda path: mrcfile.write(path, FIELD), mrcfile.read),
+    "FITS": (lambda path: fits.writeto(path, FIELD), lambda path: fits.getdata(path, memmap=False)),
+    "Zarr": (write_zarr, read_zarr),
 }
 
 
@@ -75,7 +90,7 @@ def test_it_is_known_by_its_bytes_and_not_its_name(format, path):
     os.rename(path, "unnamed")
     Path(path).write_text("no such file")
     for name, wanted in (("unnamed", format), (path, OTHER)):
-        with closing(InputFile(name)) as file:
+        with closing(open_input(name)) as file:
             assert format_of(file) is wanted
 
 
@@ -83,7 +98,7 @@ def test_without_a_bound_it_returns_byte_for_byte(format, path):
     sz3_split.compress(path, "c", verify=True)
     assert describe("c")["original"] == format.name
     assert not sz3_split.decompress("c", f"back.{path}").warnings
-    assert read(f"back.{path}") == read(path)
+    assert contents(f"back.{path}") == contents(path)
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -104,14 +119,15 @@ def test_one_array_can_be_taken_from_it(format, path):
 
 
 def test_a_cut_file_is_refused_or_kept_exactly(format, path):
-    os.truncate(path, os.path.getsize(path) // 2)
+    cut = f"{path}/data/c/0/0/0" if os.path.isdir(path) else path
+    os.truncate(cut, os.path.getsize(cut) // 2)
     try:
         sz3_split.compress(path, "c")
     except sz3_split.Error:
         assert os.listdir() == [path]
     else:
         sz3_split.decompress("c", f"back.{path}")
-        assert read(f"back.{path}") == read(path)
+        assert contents(f"back.{path}") == contents(path)
 
 
 @pytest.mark.parametrize(

@@ -346,9 +346,9 @@ def test_a_mappings_bound_leaves_integers_exact(variables):
     assert [row.error_bound for row in named.arrays] == [0, 9]
 
 
-def test_a_dataset_of_xarray_is_no_mapping_of_arrays():
-    with pytest.raises(sz3_split.UsageError, match="would lose its attributes and coordinates"):
-        sz3_split.compress(xarray.Dataset({"v": ("x", [1.0])}, {"x": [2]}), "c", error_bound=1)
+def test_an_open_group_is_no_mapping_of_arrays():
+    with h5py.File("in.h5", "w") as file, pytest.raises(sz3_split.UsageError, match="would lose"):
+        sz3_split.compress(file, "c", error_bound=1)
 
 
 def test_a_scale_of_another_length_than_its_axis():

@@ -128,6 +128,14 @@ def read(path):
     return Path(path).read_bytes()
 
 
+def contents(path):
+    """The bytes of a file, or of each file below a folder."""
+    if not os.path.isdir(path):
+        return read(path)
+    files = filter(Path.is_file, Path(path).rglob("*"))
+    return {str(file.relative_to(path)): read(file) for file in files}
+
+
 def flip(path, offset, bit=0):
     data = bytearray(read(path))
     data[offset] ^= 1 << bit

@@ -173,6 +173,37 @@ def aliases():
     assert not sz3_split.verify("linked", {"alias": FIELDS["T"] + 1})
 
 
+def snapshots(place):
+    """Labels and numbers come from rank 0, and each rank has its own count of particles."""
+    slices, offset = own_slices("cubes")
+    edges = [0, 3000, 3000, 3001, 7000]
+    rows, particles = slice(*edges[WORLD.rank : WORLD.rank + 2]), smooth((7000, 3))
+    numbers = {"time": 0.1, "step": 7}
+    labels = {"dims": {"T": ("z", "y", "x")}, "attrs": {"code": "mine", "T": {"units": "K"}}}
+    own = {"T": place(FIELDS["T"][slices]), "x": place(particles[rows])}
+    where = {"comm": WORLD, "offset": {"T": offset, "x": "auto"}}
+    wanted = serial("serial", {"T": FIELDS["T"], "x": particles} | numbers, **labels, **CODING)
+    for is_given in (WORLD.rank == 0, True):
+        src, more = (own | numbers, labels) if is_given else (own, {})
+        sz3_split.compress(src, "c", shape=SHAPE, verify=True, **more, **where, **CODING)
+        assert read("c") == wanted
+    assert sz3_split.verify("c", own | numbers, **where)
+    assert not sz3_split.verify("c", {"time": 0.2}, **where)
+    back = {"x": place(np.zeros((1750, 3), "f4")), "time": np.zeros(())}
+    sz3_split.decompress("c", back, comm=WORLD, offset="auto")
+    assert back["time"] == 0.1
+    assert back["x"].tolist() == np.split(sz3_split.decompress("c")["x"], 4)[WORLD.rank].tolist()
+    for message, change in {
+        "differ in the number /time": {"src": own | {"time": 0.2, "step": 7}},
+        "differ in the description": {"attrs": {"code": "yours"}},
+        "only their first lengths": {"src": own | {"x": own["x"][:, :2]}},
+        "offsets follow": {"offset": {"T": offset, "x": (0, 0)}},
+    }.items():
+        keywords = CODING | where | labels | {"src": own | numbers, "dst": "no", "shape": SHAPE}
+        with pytest.raises(sz3_split.UsageError, match=message):
+            sz3_split.compress(**keywords | (change if WORLD.rank == 3 else {}))
+
+
 def memory():
     """Two ranks with blocks that do not compress, and are each larger than the limit."""
     block = np.random.default_rng(WORLD.rank).integers(0, 2**32, (300, 512, 512), np.uint32)
@@ -199,9 +230,11 @@ if __name__ == "__main__":
         wildcards(np.asarray)
         refusals()
         aliases()
+        snapshots(np.asarray)
     else:
         import cupy
 
         round_trips(cupy.asarray)
         targets(cupy.asarray)
         wildcards(cupy.asarray)
+        snapshots(cupy.asarray)

@@ -14,10 +14,12 @@ import pytest
 PACKAGES = {
     "cdo": "cdo",
     "cmake": "cmake",
+    "fitsverify": "fitsverify",
     "g++-aarch64-linux-gnu": "aarch64-linux-gnu-gcc",
     "gdal-bin": "gdal_translate gdaladdo gdalinfo gdallocationinfo gdalwarp",
     "gfortran": "gfortran",
     "hdf5-tools": "h5copy h5diff h5dump h5ls h5repack",
+    "libcfitsio-bin": "fpack funpack",
     "libnetcdff-dev": "nf-config",
     "nco": "ncap2 ncatted ncdiff ncea ncecat ncks ncpdq ncra ncrcat ncrename ncwa",
     "netcdf-bin": "nccopy ncdump ncgen",

@@ -33,6 +33,8 @@ def read_bounds(settings: Settings, coded: Bytes, shape: Shape, *, is_frame: boo
     bounds = np.zeros(
         settings.shape_of_planes(shape), "c16" if settings.dtype.kind == "c" else "f8"
     )
+    if not coded.size:
+        return bounds  # A chunk that is not stored is exact.
     spread = HOST.reference(np.broadcast_to(bounds, shape), TYPE_CODES[bounds.dtype.name])
     reference, *_ = batch_of(settings, HOST, [])
     span = c.Bytes(address_of(coded), coded.size)

@@ -273,7 +273,7 @@ class ScaledEncoder {
                              draft.holes,
                              draft.missing,
                              any,
-                             {},
+                             transform_of(type_, draft.payload),
                              item->misses,
                              draft.kept,
                              draft.patches.data(),
@@ -328,7 +328,6 @@ class ScaledEncoder {
       std::sort(bounds.begin(), bounds.end());
       draft.usual_bound = bounds[bounds.size() / 2];
       draft.widest_bound = bounds.back();
-      draft.own_grid = OwnGrid::kPerhaps;
     }
   }
 

@@ -17,15 +17,23 @@ struct Draft : Recipe {
   Buffer latest_patches, patches;
   std::optional<double> pilot_share;
   double usual_bound, widest_bound;  // They differ from the settings' only under `detail`.
-  double end_gap;    // The least distance between the few least values, or the few greatest.
-  OwnGrid own_grid;  // As the codec has found.
+  List<double> end_values;           // The few least and greatest, less the markers.
+  OwnGrid own_grid = OwnGrid::kPerhaps;
   // Exact coding is not tried on values whose usual distance is less than this.
   double wanted_spacing;
   bool is_hopeless;
-  double spacing;  // After exact coding: the least distance between values, or 0 if unknown.
+  bool lies_on_grid;  // Exact coding then tries a table at any effort, since that finds any grid.
+  double spacing;     // After exact coding: the least distance between values, or 0 if unknown.
 
   // How many are no holes.
   i64 values() const { return tile.view.size() - found.holes; }
+
+  // What tells the holes from the values without the bitmap.
+  Missing holes_by_value() const {
+    Missing all = missing;
+    all.least = found.low, all.greatest = found.high;
+    return all;
+  }
 
   // The bits of the holes, if there are some and all are alike.
   std::optional<u64> only_hole() const {

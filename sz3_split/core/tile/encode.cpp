@@ -3,6 +3,7 @@
 #include "tile/detail.hpp"
 #include "tile/entropy.hpp"
 #include "tile/exact.hpp"
+#include "tile/own_grids.hpp"
 #include "tile/search.hpp"
 #include "tile/sparse.hpp"
 #include "tile/survey.hpp"
@@ -29,7 +30,9 @@ class BatchEncoder {
         drafts_(tiles.size()) {
     for (size_t i = 0; i < tiles.size(); ++i) {
       drafts_[i].tile = tiles[i];
-      drafts_[i].usual_bound = settings.is_detail ? 0 : settings.bound;
+      drafts_[i].usual_bound = settings.is_detail       ? 0
+                               : settings.rms_bound > 0 ? settings.rms_bound
+                                                        : settings.bound;
       drafts_[i].give_up();
     }
   }
@@ -285,26 +288,21 @@ class BatchEncoder {
     }
   }
 
-  // Just under the step of the bound's grid, so that rounding does not hide an equal one.
-  static double coarse_spacing(const Draft& draft) { return 0.99 * 2 * draft.usual_bound; }
-
-  bool may_lie_on_coarser_grid(const Draft& draft) const {
-    return draft.own_grid == OwnGrid::kLikely ||
-           (draft.own_grid == OwnGrid::kPerhaps && draft.end_gap >= coarse_spacing(draft));
-  }
-
   // Tries exact coding wherever it might win. Values that lie on a coarser grid than the bound's
   // take it in any case, since rounding would gain nothing on them.
   void try_exact() {
     const double likely_share = settings_.effort == Effort::kFast ? 0.75 : 0.5;
+    look_for_own_grids(device_, settings_, drafts_);
     const auto drafts = those(drafts_, [&](const Draft& one) {
-      return one.has_given_up() || may_lie_on_coarser_grid(one) || takes_over(one, likely_share);
+      return one.has_given_up() || one.own_grid != OwnGrid::kNo || takes_over(one, likely_share);
     });
     if (drafts.empty()) return;
     BatchEncoder exact(coder_, exact_settings(settings_),
                        each(drafts, [](Draft* one) { return one->tile; }), workspace_);
     for (size_t i = 0; i < drafts.size(); ++i) {
-      const bool must = drafts[i]->has_given_up() || takes_over(*drafts[i], kShareOfNoise);
+      const bool is_shown = exact.drafts_[i].lies_on_grid = drafts[i]->own_grid == OwnGrid::kShown;
+      const bool must =
+          is_shown || drafts[i]->has_given_up() || takes_over(*drafts[i], kShareOfNoise);
       exact.drafts_[i].wanted_spacing = must || settings_.logscale ? 0 : drafts[i]->usual_bound / 4;
     }
     exact.encode_exact();
@@ -312,8 +310,9 @@ class BatchEncoder {
       Draft& draft = *drafts[i];
       if (exact.drafts_[i].is_hopeless) continue;
       Payload loser = exact.drafts_[i].payload;
-      const bool is_coarser = !settings_.is_detail && may_lie_on_coarser_grid(draft) &&
-                              exact.drafts_[i].spacing >= coarse_spacing(draft);
+      const bool is_coarser = draft.own_grid == OwnGrid::kShown ||
+                              (draft.own_grid == OwnGrid::kLikely &&
+                               exact.drafts_[i].spacing >= coarse_spacing(settings_, draft));
       if (draft.has_given_up() || is_coarser || size_of(loser) <= size_of(draft.payload))
         std::swap(loser, draft.payload);
       workspace_.give_back(loser.numbering.rest.data);

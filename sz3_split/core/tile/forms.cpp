@@ -61,7 +61,8 @@ std::optional<int> pattern_axis(const Contest& contest) {
 
 OwnGrid own_grid_of(const Contest& contest) {
   const Probe& probe = contest.probe;
-  if (contest.task->own_steps == 0 || probe.fine > 0) return OwnGrid::kNo;
+  if (contest.task->own_steps == 0 || contest.task->step != 0) return OwnGrid::kPerhaps;
+  if (probe.fine > 0) return OwnGrid::kNo;
   // Without a grid, the bound is close to the spacing of the floats.
   return !contest.grid || 4 * probe.coarse > probe.samples ? OwnGrid::kLikely : OwnGrid::kPerhaps;
 }

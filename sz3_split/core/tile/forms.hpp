@@ -20,14 +20,14 @@ struct FormTask : spline::EncodeTask {
 };
 
 // What a sample says of whether the values lie on a coarser grid than the bound's.
-enum class OwnGrid { kNo, kPerhaps, kLikely };
+enum class OwnGrid { kNo, kPerhaps, kLikely, kShown };
 
 struct CodedBody {
   Bytes stream;
   i64 errors;     // See spline::Stream.
   u64 flags = 0;  // Those of a payload that name the form.
   CodedForm form{};
-  OwnGrid own_grid = OwnGrid::kNo;
+  OwnGrid own_grid = OwnGrid::kPerhaps;
 
   bool has(Payload::Flag flag) const { return flags & flag; }
 

@@ -25,11 +25,11 @@ class Chooser {
         is_fast_(settings.effort == Effort::kFast),
         workspace_(workspace) {
     const bool may_have_grids = is_float(type_) && width_ >= 4;
-    samples_ =
-        take_samples(device_, type_, each(drafts, [&](const Draft* draft) {
-                       const View& tile = draft->tile.view;
-                       return SampleTask{tile, holes_of(*draft), points_for(tile), may_have_grids};
-                     }));
+    samples_ = take_samples(
+        device_, type_, each(drafts, [&](const Draft* draft) {
+          const View& tile = draft->tile.view;
+          return SampleTask{tile, draft->holes_by_value(), points_for(tile), may_have_grids};
+        }));
     for (size_t i = 0; i < drafts.size(); ++i) tiles_.push_back(plainly(*drafts[i], samples_[i]));
   }
 
@@ -38,19 +38,13 @@ class Chooser {
       return !is_dense(sample_of(one), one.task.numbering);
     });
     try_grids(sample_planes(open));
-    if (!is_fast_) try_tables(open);
+    try_tables(open);
     return tiles_;
   }
 
  private:
   const Sample& sample_of(const NumberedTile& tile) const {
     return samples_[&tile - tiles_.data()];
-  }
-
-  static Missing holes_of(const Draft& draft) {
-    Missing holes = draft.missing;
-    holes.least = draft.found.low, holes.greatest = draft.found.high;
-    return holes;
   }
 
   // A survey does not tell the signs of zeros.
@@ -105,7 +99,7 @@ class Chooser {
       if (planes.empty() || !may_have_grid(type_, planes[0])) continue;
       const View& view = tile->task.tile;
       tiles.push_back(tile);
-      tasks.push_back({view, holes_of(*tile->draft), 0, view.size() / plane_size_of(view)});
+      tasks.push_back({view, tile->draft->holes_by_value(), 0, view.size() / plane_size_of(view)});
     }
     List<Sample> samples = take_samples(device_, type_, tasks);
     for (size_t i = 0; i < tiles.size(); ++i)
@@ -122,8 +116,8 @@ class Chooser {
       tile->grids = grids;
       fitting.push_back(tile);
       for (size_t plane = 0; plane < grids.size(); ++plane)
-        planes.push_back({plane_of(tile->task.tile, plane), holes_of(*tile->draft), nullptr, true,
-                          false, false, 0, 0, 0});
+        planes.push_back({plane_of(tile->task.tile, plane), tile->draft->holes_by_value(), nullptr,
+                          true, false, false, 0, 0, 0});
     }
     if (fitting.empty()) return;
     List<Survey> surveys = device_.survey(type_, planes);
@@ -163,6 +157,7 @@ class Chooser {
     List<NumberedTile*> tiles;
     for (NumberedTile* tile : all) {
       const Draft& draft = *tile->draft;
+      if (is_fast_ && !draft.lies_on_grid) continue;
       // Over a type's whole range, the last key would wrap to that of a free slot.
       const u64 span = rank_of(type_, draft.found.high) - rank_of(type_, low_of(draft));
       if (draft.values() < 8 * kValuesAnEntry || span == ~u64{0} >> (width_ == 8 ? 0 : 32))
@@ -170,6 +165,7 @@ class Chooser {
       tile->task.table = table_for(draft);
       tiles.push_back(tile);
     }
+    if (tiles.empty()) return;
     const List<i64> counts =
         device_.fill_tables(width_, each(tiles, [](const NumberedTile* one) { return one->task; }));
     List<const u8*> addresses;

@@ -81,20 +81,20 @@ class Surveyor {
     for (size_t i = 0; i < tasks.size(); ++i) tasks[i].draft->found = surveys[i];
   }
 
-  double end_gap_of(const Survey& found) const {
-    double least = __builtin_inf();
+  List<double> end_values_of(const Survey& found, const Markers& markers) const {
+    List<double> values;
     for (const auto& end : found.extremes)
-      for (int i = 1; i < kExtremesAtEachEnd && end[i].count > 0; ++i)
-        least = lesser(least,
-                       absolute(to_double(type_, end[i].bits) - to_double(type_, end[i - 1].bits)));
-    return least;
+      for (int i = 0; i < kExtremesAtEachEnd && end[i].count > 0; ++i)
+        if (lies_within(type_, end[i].bits, markers.low, markers.high))
+          values.push_back(to_double(type_, end[i].bits));
+    return values;
   }
 
   void mask_markers_and_kept_values() {
     List<Task> tasks;
     for (Draft* draft : those(drafts_, [](const Draft& one) { return one.values() > 0; })) {
       const Markers markers = find_markers(settings_, draft->found, draft->values());
-      draft->end_gap = end_gap_of(draft->found);
+      draft->end_values = end_values_of(draft->found, markers);
       const i64 declared = draft->missing.marker_count;
       for (const u64 marker : markers.within) draft->missing.add(marker);
       draft->likely_holes = markers.at_ends;

@@ -18,9 +18,7 @@ from sz3_split.errors import UsageError
 from sz3_split.formats.hdf5 import objects
 from sz3_split.formats.hdf5.chunks import written_corners
 from sz3_split.formats.hdf5.filtered import (
-    Dataspace,
-    Earlier,
-    Filtered,
+    Hdf5Filtered,
     create_file,
     earlier_extent,
     has_our_filter,
@@ -30,9 +28,8 @@ from sz3_split.formats.hdf5.inventory import opened_inventory
 from sz3_split.formats.hdf5.links import as_name, as_text, explained, load_filters, open_file
 from sz3_split.formats.hdf5.objects import Link, Node
 from sz3_split.formats.inventory import Inventory
+from sz3_split.formats.repacking import Dataspace, Earlier, Original
 from sz3_split.plan import Box, default_depth, plan_blocks, plan_layers
-from sz3_split.settings import Layout
-from sz3_split.storage.files import InputFile
 
 # H5O_COPY_MERGE_COMMITTED_DTYPE_FLAG, which h5py does not name.
 _SHARES_NAMED_TYPES = 0x40
@@ -58,7 +55,9 @@ class _Contents:
 
 
 class _Copy:
-    def __init__(self, old: _Contents, new: h5py.File, filtered: Mapping[bytes, Filtered]) -> None:
+    def __init__(
+        self, old: _Contents, new: h5py.File, filtered: Mapping[bytes, Hdf5Filtered]
+    ) -> None:
         self._old, self._new, self._filtered = old, new.id, filtered
         self._copying = _copying(h5o.COPY_WITHOUT_ATTR_FLAG | _SHARES_NAMED_TYPES)
         names = (link.path for link in old.links if link.path.count(b"/") == 1)
@@ -205,7 +204,7 @@ def _blocks_of(dataset: h5d.DatasetID, file_name: str) -> Iterator[Box]:
     return map(blocks.box, blocks.tiles)
 
 
-def _facts(contents: _Contents, path: bytes, filtered: Filtered | None) -> Iterator[Any]:
+def _facts(contents: _Contents, path: bytes, filtered: Hdf5Filtered | None) -> Iterator[Any]:
     """All that a copy must have in common with an object, a piece at a time."""
     node = h5o.open(contents.file.id, path)
 
@@ -248,22 +247,16 @@ def _comparable(values: Any) -> Any:
     return list(map(_comparable, parts))
 
 
-class Hdf5Original:
+class Hdf5Original(Original[Hdf5Filtered]):
     """An HDF5 or NetCDF-4 file, as `repack` needs it."""
 
-    is_hdf5 = True
-
-    def __init__(self, file: InputFile) -> None:
-        self._file = file
+    filtered_type = Hdf5Filtered
 
     def opened_inventory(self) -> AbstractContextManager[Inventory]:
-        return opened_inventory(self._file, takes_appended=True)
-
-    def stored_path(self, layout: Layout) -> str:
-        return layout.stored_path
+        return opened_inventory(self.file, takes_appended=True)
 
     def dataspaces(self, paths: list[str]) -> list[Dataspace]:
-        with explained(self._file.name), open_file(self._file.path) as file:
+        with explained(self.file.name), open_file(self.file.path) as file:
             return [self._dataspace(file[as_name(path)]) for path in paths]
 
     def _dataspace(self, dataset: h5py.Dataset) -> Dataspace:
@@ -271,21 +264,21 @@ class Hdf5Original:
         space = Dataspace(dataset.shape, grows, has_our_filter(dataset))
         if not (extent := earlier_extent(dataset)):
             return space
-        earlier = Earlier(self._file.path, dataset.chunks, extent, our_attributes(dataset))
+        earlier = Earlier(self.file.path, dataset.chunks, extent, our_attributes(dataset))
         return space._replace(earlier=earlier)
 
-    def write(self, path: str, filtered: list[Filtered]) -> None:
-        with open_file(self._file.path) as old:
+    def write(self, path: str, filtered: list[Hdf5Filtered]) -> None:
+        with open_file(self.file.path) as old:
             contents, user_block = _Contents(old), old.userblock_size
             properties = objects.ordered_like(old["/"].id, h5p.FILE_CREATE)
             properties.set_userblock(user_block)
             with create_file(path, properties) as new:
                 _Copy(contents, new, _by_first_path(contents, filtered)).run()
         with open(path, "r+b") as file:
-            file.write(self._file.read(0, user_block).data)
+            file.write(self.file.read(0, user_block).data)
 
-    def difference(self, path: str, filtered: list[Filtered]) -> str | None:
-        with open_file(self._file.path) as one, open_file(path) as other:
+    def difference(self, path: str, filtered: list[Hdf5Filtered]) -> str | None:
+        with explained(path), open_file(self.file.path) as one, open_file(path) as other:
             old, new = _Contents(one), _Contents(other)
             if old.links != new.links:
                 return "the links"
@@ -297,7 +290,7 @@ class Hdf5Original:
         return None
 
 
-def _by_first_path(contents: _Contents, filtered: list[Filtered]) -> dict[bytes, Filtered]:
+def _by_first_path(contents: _Contents, filtered: list[Hdf5Filtered]) -> dict[bytes, Hdf5Filtered]:
     nodes = (contents.file[as_name(one.path)].id for one in filtered)
     return {
         contents.paths[objects.address_of(node)]: one

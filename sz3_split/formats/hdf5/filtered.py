@@ -1,11 +1,9 @@
 """A dataset that `repack` gives our filter: its chunks, its parameters and its attributes."""
 
-import math
 import os
 import struct
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterable
+from typing import Any, Self
 
 import h5py
 import numpy as np
@@ -13,39 +11,18 @@ import numpy as np
 from sz3_split.arrays import Bytes, Shape
 from sz3_split.core.binding import hdf5 as plugin
 from sz3_split.formats.hdf5.chunks import written_corners
+from sz3_split.formats.hdf5.input import Datasets, Hdf5Source
 from sz3_split.formats.hdf5.links import as_name, as_text, explained, load_filters, open_file
 from sz3_split.formats.hdf5.objects import write_values
-from sz3_split.formats.inventory import Inventory
-from sz3_split.settings import Layout
-
-# What the user asked for, and the bounds that came of it.
-MODE, BOUND, KEEP_VALUES, FILL_VALUES = ASKED = tuple(
-    f"sz3_split_{name}" for name in ("error_mode", "error_bound", "keep_values", "fill_values")
-)
-ABSOLUTE_BOUND, LOGARITHMIC_BOUND = "sz3_split_absolute_bound", "sz3_split_logarithmic_bound"
-# What lies beyond this has been appended since, and has not yet spent its bound.
-LOSSY_SHAPE = "sz3_split_lossy_shape"
-ATTRIBUTES = (*ASKED, ABSOLUTE_BOUND, LOGARITHMIC_BOUND, LOSSY_SHAPE)
+from sz3_split.formats.repacking import ATTRIBUTES, LOSSY_SHAPE, Filtered
+from sz3_split.formats.source import Source
+from sz3_split.storage.files import InputFile
 
 _ALL_FILTERS = 0
 _BOUND_IN_FRAME = struct.Struct("<9xd")
-# With fewer values, a chunk's overhead would be much of its size.
-_SMALLEST_CHUNK = 1024
 # The filter sees no attributes, and cannot tell new values from those that have spent their bound.
 # So its own bound is 0: whatever is written later is exact, and no write can break a promise.
 _PARAMETERS = plugin.parameters(error_bound=0.0, write_once=True)
-
-
-class Earlier(NamedTuple):
-    """What `repack` has done to a dataset before. It never touches those chunks again."""
-
-    file: str
-    chunk_shape: Shape
-    extent: Shape
-    attributes: dict[str, Any]
-
-    def covers(self, corner: Shape) -> bool:
-        return all(at < end for at, end in zip(corner, self.extent, strict=True))
 
 
 def has_our_filter(dataset: h5py.Dataset) -> bool:
@@ -68,27 +45,29 @@ def earlier_extent(dataset: h5py.Dataset) -> Shape | None:
     return tuple(extent.astype(int).tolist()) if not is_old.all() and any(is_lossy) else None
 
 
-class Dataspace(NamedTuple):
-    shape: Shape
-    grows: Sequence[bool]
-    """Whether each axis can be extended."""
-    has_our_filter: bool = False
-    earlier: Earlier | None = None
+class Hdf5Filtered(Filtered):
+    HOW_TO_READ = (
+        "readers need the filter: import sz3_split.hdf5, or set HDF5_PLUGIN_PATH to what "
+        "sz3_split config --plugin-path prints"
+    )
 
-    @property
-    def step(self) -> Shape:
-        """What chunks are cut from. It is one deep where the array grows, as an append is."""
-        pairs = zip(self.shape, self.grows, strict=True)
-        step = tuple(1 if grows else max(n, 1) for n, grows in pairs)
-        return step if math.prod(step) >= _SMALLEST_CHUNK else self.shape
+    @classmethod
+    def all_in(cls, path: str) -> dict[str, Self]:
+        found = {}
 
+        def note(name: str | bytes, node: h5py.HLObject) -> None:
+            if isinstance(node, h5py.Dataset) and has_our_filter(node):
+                own = f"/{as_text(name)}"
+                found[own] = cls(own, node.chunks, our_attributes(node))
 
-class Filtered(NamedTuple):
-    path: str
-    chunk_shape: Shape
-    attributes: Mapping[str, Any]
-    """They record the bound. Exact values have none."""
-    earlier: Earlier | None = None
+        with explained(path), open_file(path) as file:
+            file.visititems(note)
+        return found
+
+    @classmethod
+    def sources_in(cls, written: InputFile, paths: Iterable[str]) -> list[Source]:
+        with explained(written.name), open_file(written.path) as opened:
+            return list(map(Datasets(written, opened).source, paths))
 
     def replaces(self, attribute: str) -> bool:
         """Exact values keep any record of an earlier loss."""
@@ -125,63 +104,18 @@ class Filtered(NamedTuple):
                         mask, data = old.read_direct_chunk(corner)
                         dataset.write_direct_chunk(corner, data, mask)
 
-    def frame_at(self, path: str, corner: Shape) -> bytes:
-        with explained(path), open_file(path) as file:
-            return bytes(file[as_name(self.path)].id.read_direct_chunk(corner)[1])
+    def frame_at(self, source: Source, corner: Shape) -> bytes:
+        assert isinstance(source, Hdf5Source)
+        return source.stored_chunk(corner)
 
     def stored_bytes(self, path: str) -> int:
         with open_file(path) as file:
             return int(file[as_name(self.path)].id.get_storage_size())
 
 
-class Original(Protocol):
-    """A file that `repack` copies."""
-
-    is_hdf5: bool
-
-    def opened_inventory(self) -> AbstractContextManager[Inventory]: ...
-
-    def stored_path(self, layout: Layout) -> str:
-        """Of a variable's dataset in the output."""
-
-    def dataspaces(self, paths: list[str]) -> list[Dataspace]: ...
-
-    def write(self, path: str, filtered: list[Filtered]) -> None:
-        """A new file with all but the chunks of these."""
-
-    def difference(self, path: str, filtered: list[Filtered]) -> str | None:
-        """The first thing that differs in that file, beside the values of these."""
-
-
 def our_attributes(node: h5py.HLObject) -> dict[str, Any]:
     """Each as a list."""
     return {key: np.ravel(node.attrs[key]).tolist() for key in ATTRIBUTES if key in node.attrs}
-
-
-def recorded_bounds(path: str) -> dict[str, dict[str, Any]]:
-    """Our attributes, by the path of each dataset that has any, or has our filter."""
-    found = {}
-
-    def note(name: str | bytes, node: h5py.HLObject) -> None:
-        own = our_attributes(node)
-        if own or (isinstance(node, h5py.Dataset) and has_our_filter(node)):
-            found[f"/{as_text(name)}"] = own
-
-    with open_file(path) as file:
-        file.visititems(note)
-    return found
-
-
-def filtered_datasets(path: str) -> dict[str, Filtered]:
-    """Those that have our filter, by their paths."""
-    recorded = recorded_bounds(path)
-    with open_file(path) as file:
-        nodes = {name: file[as_name(name)] for name in recorded}
-        return {
-            name: Filtered(name, node.chunks, recorded[name])
-            for name, node in nodes.items()
-            if isinstance(node, h5py.Dataset) and has_our_filter(node)
-        }
 
 
 def set_attribute(node: Any, name: str, value: bytes | float | np.ndarray[Any, Any]) -> None:

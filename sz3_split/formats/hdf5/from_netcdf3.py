@@ -13,13 +13,13 @@ from sz3_split.formats import netcdf3
 from sz3_split.formats.attributes import StoredDataset
 from sz3_split.formats.hdf5 import netcdf, objects
 from sz3_split.formats.hdf5.filtered import (
-    Dataspace,
-    Filtered,
+    Hdf5Filtered,
     create_file,
     set_attribute,
 )
-from sz3_split.formats.hdf5.links import as_name, open_file
+from sz3_split.formats.hdf5.links import as_name, explained, open_file
 from sz3_split.formats.inventory import Inventory
+from sz3_split.formats.repacking import Dataspace, Original
 from sz3_split.plan import Box, default_depth, plan_layers
 from sz3_split.settings import Layout
 from sz3_split.storage.files import InputFile
@@ -33,13 +33,14 @@ _RESERVED |= {"_ARRAY_DIMENSIONS", "_nczarr_attr", "_nczarr_array", "_nczarr_gro
 _RESERVED |= {"_nczarr_superblock"}
 
 
-class Netcdf3Original:
+class Netcdf3Original(Original[Hdf5Filtered]):
     """A NetCDF-3 file, as `repack` needs it."""
 
-    is_hdf5 = False
+    filtered_type, keeps_format = Hdf5Filtered, False
 
     def __init__(self, file: InputFile) -> None:
-        self._file, self._schema = file, netcdf3.read_schema(file)
+        super().__init__(file)
+        self._schema = netcdf3.read_schema(file)
         self._variables = {
             self._path_of(name): (name, declared)
             for name, declared in self._schema.variables.items()
@@ -53,7 +54,7 @@ class Netcdf3Original:
                 )
 
     def opened_inventory(self) -> AbstractContextManager[Inventory]:
-        return nullcontext(netcdf3.take_inventory(self._file))
+        return nullcontext(netcdf3.take_inventory(self.file))
 
     def stored_path(self, layout: Layout) -> str:
         return self._path_of(layout.name[1:])
@@ -61,7 +62,7 @@ class Netcdf3Original:
     def dataspaces(self, paths: list[str]) -> list[Dataspace]:
         return [self._dataspace(self._variables[path][1].dimensions) for path in paths]
 
-    def write(self, path: str, filtered: list[Filtered]) -> None:
+    def write(self, path: str, filtered: list[Hdf5Filtered]) -> None:
         by_path, properties = {one.path: one for one in filtered}, _ordered(h5py.h5p.FILE_CREATE)
         properties.set_link_creation_order(_ORDERED)
         with create_file(path, properties) as file:
@@ -71,12 +72,12 @@ class Netcdf3Original:
                 self._add_variable(file, own, by_path.get(own))
             self._add_dimensions(file)
             # CDF-5 has types that the classic model lacks.
-            if self._file.read(0, 4).tobytes() != netcdf3.MAGICS[-1]:
+            if self.file.read(0, 4).tobytes() != netcdf3.MAGICS[-1]:
                 file.attrs[netcdf.CLASSIC_MODEL] = np.int32(1)
 
-    def difference(self, path: str, filtered: list[Filtered]) -> str | None:
+    def difference(self, path: str, filtered: list[Hdf5Filtered]) -> str | None:
         by_path = {one.path: one for one in filtered}
-        with open_file(path) as file:
+        with explained(path), open_file(path) as file:
             if not _has_attributes(file["/"].id, self._schema.attributes):
                 return "/"
             for own, (name, _) in self._variables.items():
@@ -97,20 +98,20 @@ class Netcdf3Original:
         shape = tuple(self._schema.dimensions[name] for name in dimensions)
         return Dataspace(shape, [name in self._schema.unlimited for name in dimensions])
 
-    def _attributes(self, path: str, filtered: Filtered | None) -> dict[str, Any]:
+    def _attributes(self, path: str, filtered: Hdf5Filtered | None) -> dict[str, Any]:
         attributes = self._variables[path][1].attributes.items()
         return {
             key: value for key, value in attributes if not (filtered and filtered.replaces(key))
         }
 
     def _blocks(self, path: str) -> Iterator[tuple[Box, Array]]:
-        source = netcdf3.source_of(self._file, *self._variables[path])
+        source = netcdf3.source_of(self.file, *self._variables[path])
         plan = plan_layers(source.layout.shape, default_depth(source.layout.shape), 8)
         return ((box, source.read(box)) for box in map(plan.box, plan.tiles))
 
-    def _add_variable(self, file: h5py.File, path: str, filtered: Filtered | None) -> None:
+    def _add_variable(self, file: h5py.File, path: str, filtered: Hdf5Filtered | None) -> None:
         name, declared = self._variables[path]
-        layout = netcdf3.source_of(self._file, name, declared).layout
+        layout = netcdf3.source_of(self.file, name, declared).layout
         properties, stored = _ordered(h5py.h5p.DATASET_CREATE), StoredDataset(layout)
         if stored.storage_fill is not None:
             properties.set_fill_value(np.array(stored.storage_fill))

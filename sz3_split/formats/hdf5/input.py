@@ -98,11 +98,19 @@ class Hdf5Source(Source):
 
     def read_into(self, box: Box, out: Array) -> None:
         with explained(self.name):
-            if self._last.path != self._path:
-                load_filters(self._filters, self.name)
-                self._last.dataset = open_file(self.file.source)[as_name(self._path)]
-                self._last.path = self._path
-            self._reads.read_into(self._last.dataset, box, out)
+            self._reads.read_into(self._dataset(), box, out)
+
+    def stored_chunk(self, corner: Shape) -> bytes:
+        """As the filters left it."""
+        with explained(self.name):
+            return bytes(self._dataset().id.read_direct_chunk(corner)[1])
+
+    def _dataset(self) -> h5py.Dataset:
+        if self._last.path != self._path:
+            load_filters(self._filters, self.name)
+            self._last.dataset = open_file(self.file.source)[as_name(self._path)]
+            self._last.path = self._path
+        return self._last.dataset
 
 
 class Datasets:
@@ -115,7 +123,7 @@ class Datasets:
     def source(self, path: str) -> Source:
         dataset, name = self.opened[as_name(path)], netcdf.variable_path(path)
         shape = self.dimensions.shape_of(dataset) if netcdf.is_variable(dataset) else dataset.shape
-        description: Description = {"path": name, "attributes": _describe_attributes(dataset)[0]}
+        description: Description = {"path": name, "attributes": describe_attributes(dataset)[0]}
         description["dimensions"] = self.dimensions.names_of(dataset)
         description["scales"] = any(self.dimensions.paths_of(dataset))
         if dataset.file != self.opened:
@@ -157,7 +165,7 @@ def open_hdf5(file: InputFile, wanted: str | None, stored: Description) -> Sourc
             paths += [other for other in _coordinates(datasets, each) if other not in paths]
         source, *source.companions = map(datasets.source, paths)
 
-        attributes, dropped = _describe_attributes(opened["/"])
+        attributes, dropped = describe_attributes(opened["/"])
         if attributes:
             source.layout.dataset["file_attributes"] = attributes
         kept = list(map(netcdf.variable_path, paths))
@@ -165,7 +173,7 @@ def open_hdf5(file: InputFile, wanted: str | None, stored: Description) -> Sourc
         kinds = {
             "other datasets": [other for other in others if other not in kept],
             "attributes of the file and its groups": dropped + contents.group_attributes,
-            f"attributes of {kept[0]}": _describe_attributes(dataset)[1],
+            f"attributes of {kept[0]}": describe_attributes(dataset)[1],
         }
         source.notes = inventory.left_out_note(kept, kinds)
         return source
@@ -236,7 +244,7 @@ def _is_plain(dataset: h5py.Dataset, opened: h5py.File) -> bool:
     )
 
 
-def _describe_attributes(dataset: h5py.Dataset | h5py.Group) -> tuple[dict[str, Any], list[str]]:
+def describe_attributes(dataset: h5py.Dataset | h5py.Group) -> tuple[dict[str, Any], list[str]]:
     """Those that can be stored, and the names of the others."""
     kept, dropped = {}, []
     skipped = _STRUCTURAL | ({"CLASS", "NAME"} if getattr(dataset, "is_scale", False) else set())

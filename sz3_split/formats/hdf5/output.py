@@ -4,6 +4,7 @@ That needs no parallel HDF5, and lets any number of writers share the work.
 """
 
 import io
+import json
 import os
 import posixpath
 from collections.abc import Iterable, Sequence
@@ -88,8 +89,10 @@ def hdf5_target(volumes: Sequence[tuple[Layout, Iterable[Number]]], *, for_netcd
     try:
         # Tracking the order also lets an attribute of the file pass 64 KiB.
         with h5py.File(image, "w", track_order=True) as file:
-            for key, value in described[0].file_attributes.items():
-                _set_attribute(file["/"], as_name(key), value)
+            for path, attributes in sorted(described[0].groups.items()):
+                group = file.require_group(as_name(path))
+                for key, value in attributes.items():
+                    _set_attribute(group, as_name(key), value)
             for layout, stored in zip(layouts, described, strict=True):
                 scales = _scale_names(stored, layout.array_shape, for_netcdf)
                 path, name = stored.path, posixpath.basename(stored.path)
@@ -151,12 +154,20 @@ def _create(file: h5py.File, path: str, layout: Layout, stored: StoredDataset) -
 
 
 def _set_attribute(dataset: h5py.HLObject, name: str | bytes, value: Any) -> None:
-    if not (isinstance(value, str) or (isinstance(value, np.ndarray) and value.dtype.hasobject)):
+    """HDF5 has no type for a time or for JSON data, so those become text."""
+    kind = "O" if isinstance(value, str) else value.dtype.kind
+    if kind not in "OmM":
         dataset.attrs[name] = value
         return
-    # Text that was not UTF-8 goes back as the bytes that it was.
-    encode = np.frompyfunc(lambda text: text.encode(errors="surrogateescape"), 1, 1)
-    dataset.attrs.create(name, encode(np.array(value, object)), dtype=h5py.string_dtype())
+
+    def encoded(item: Any) -> bytes:
+        # Text that was not UTF-8 goes back as the bytes that it was.
+        return (item if isinstance(item, str) else json.dumps(item)).encode(
+            errors="surrogateescape"
+        )
+
+    texts = np.array(value if kind == "O" else value.astype(str), object)
+    dataset.attrs.create(name, np.frompyfunc(encoded, 1, 1)(texts), dtype=h5py.string_dtype())
 
 
 def _scale_names(stored: StoredDataset, shape: tuple[int, ...], for_netcdf: bool) -> list[str]:

@@ -3,13 +3,18 @@
 from collections.abc import Sequence
 
 import h5py
+import numpy as np
 
-from sz3_split.formats.hdf5.contents import find
-from sz3_split.formats.hdf5.input import Datasets
+from sz3_split.errors import UsageError
+from sz3_split.formats.hdf5 import netcdf
+from sz3_split.formats.hdf5.contents import Contents, find
+from sz3_split.formats.hdf5.input import Datasets, describe_attributes
 from sz3_split.formats.hdf5.inventory import holds_numbers
-from sz3_split.formats.hdf5.links import as_name, explained, open_file
+from sz3_split.formats.hdf5.links import as_name, as_text, explained, open_file
 from sz3_split.formats.hdf5.objects import address_of
 from sz3_split.formats.inventory import UnsuitableError
+from sz3_split.formats.labelled import Remainder, as_numbers
+from sz3_split.formats.memory import MemorySource
 from sz3_split.formats.source import Source
 from sz3_split.settings import Layout
 from sz3_split.storage.files import InputFile
@@ -34,6 +39,39 @@ class CutOuts:
         if dataset.id.fileno != self._file.id.fileno or dataset.is_virtual or dataset.external:
             raise UnsuitableError("its values lie in other datasets or files")
         return self._numbers.get(address_of(dataset.id))
+
+
+def remainder_of(skeleton: InputFile, arrays: Sequence[Layout]) -> Remainder:
+    with explained(f"the skeleton in {skeleton.name}"), open_file(skeleton.source) as file:
+        cut_outs, datasets = CutOuts(file, arrays), Datasets(skeleton, file)
+        found = Remainder(groups={"/": describe_attributes(file["/"])[0]})
+
+        def note_group(name: str | bytes, node: h5py.HLObject) -> None:
+            if isinstance(node, h5py.Group):
+                found.groups[f"/{as_text(name)}"] = describe_attributes(node)[0]
+
+        file.visititems(note_group)
+        for path in Contents.of(file).datasets:
+            try:
+                if cut_outs.number_at(path) is None:
+                    found.variables.append(_as_numbers(datasets, path))
+            except (TypeError, UsageError):
+                found.left_out.append(netcdf.variable_path(path))
+        return found
+
+
+def _as_numbers(datasets: Datasets, path: str) -> Source:
+    dataset = datasets.opened[as_name(path)]
+    if dataset.shape is None:
+        raise UnsuitableError("it has no values")
+    if dataset.dtype.kind not in "bOS" or dataset.dtype == "S1":
+        return datasets.source(path)
+    is_text = h5py.check_string_dtype(dataset.dtype)
+    values = dataset.asstr("utf-8", "surrogateescape")[...] if is_text else dataset[...]
+    values, description = as_numbers(np.asarray(values), datasets.dimensions.names_of(dataset), {})
+    description["attributes"] |= describe_attributes(dataset)[0]
+    description["attributes"].pop("_FillValue", None)
+    return MemorySource(values).labelled(description | {"path": netcdf.variable_path(path)})
 
 
 def find_variable(skeleton: InputFile, arrays: Sequence[Layout], path: str) -> Source | int | None:

@@ -3,11 +3,11 @@
 import math
 import operator
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sz3_split.arrays import Array, Shape, on_gpu
+from sz3_split.arrays import Array, Shape, on_gpu, to_host
 from sz3_split.core.binding import tiles as core
 from sz3_split.core.binding.device import HOST
 from sz3_split.errors import UsageError
@@ -20,13 +20,19 @@ from sz3_split.requests.arguments import shown
 from sz3_split.settings import Coding, Layout
 from sz3_split.tiles.coder import Engine
 
+AUTO_OFFSET = "auto"
+
+
+def given_for(given: Any, path: str) -> Any:
+    """From `shape` or `offset`, which may be a mapping by name."""
+    if not isinstance(given, Mapping):
+        return given
+    return next((one for name, one in given.items() if f"/{name}".replace("//", "/") == path), None)
+
 
 def axes_for(keyword: str, given: Any, path: str, block: Any) -> Shape:
-    """From `shape` or `offset`: a number for each axis, or a mapping of names to such."""
-    if isinstance(given, Mapping):
-        given = next(
-            (one for name, one in given.items() if f"/{name}".replace("//", "/") == path), None
-        )
+    """A number for each axis. A scalar needs none."""
+    given = given_for(given, path) if block.ndim else ()
     try:
         numbers = tuple(map(operator.index, given if np.ndim(given) else [given]))
     except (TypeError, ValueError):
@@ -37,6 +43,40 @@ def axes_for(keyword: str, given: Any, path: str, block: Any) -> Shape:
             "give a whole number, 0 or more, for each axis, on every rank"
         )
     return numbers
+
+
+class Placed(NamedTuple):
+    """This rank's block of one array."""
+
+    values: Any
+    offset: Shape
+    whole_shape: Shape | None = None
+    """If it follows from the blocks."""
+
+
+def place_blocks(ranks: Ranks, blocks: Mapping[str, Any], offset: Any) -> dict[str, Placed]:
+    """With an `AUTO_OFFSET`, blocks follow each other along the first axis in the ranks' order."""
+
+    def is_stacked(path: str) -> bool:
+        given = given_for(offset, path)
+        return isinstance(given, str) and given == AUTO_OFFSET and blocks[path].ndim > 0
+
+    stacked = {path: tuple(block.shape) for path, block in blocks.items() if is_stacked(path)}
+    require_same(ranks, {"the arrays whose offsets follow": sorted(stacked)})
+    shapes: list[dict[str, Shape]] = ranks.agree(stacked) if stacked else []
+
+    def placed(path: str, block: Any) -> Placed:
+        if path not in stacked:
+            return Placed(block, axes_for("offset", offset, path, block))
+        counts, (_, *row) = [theirs[path][0] for theirs in shapes], shapes[0][path]
+        if list(block.shape[1:]) != row:
+            raise UsageError(
+                f"the block of {path} has the shape {block.shape} on rank {ranks.rank}, and "
+                f"{shapes[0][path]} on rank 0; only their first lengths may differ"
+            )
+        return Placed(block, (sum(counts[: ranks.rank]), *(0 for _ in row)), (sum(counts), *row))
+
+    return ranks.each(lambda: {path: placed(path, block) for path, block in blocks.items()})
 
 
 def require_array(block: Any, path: str) -> None:
@@ -65,9 +105,13 @@ def require_same(ranks: Ranks, facts: dict[str, Any]) -> None:
 class Blocks:
     """All ranks' blocks of one volume, and this rank's values. Its axes are the volume's."""
 
-    def __init__(
-        self, ranks: Ranks, layout: Layout, plan: Plan, values: Any, offset: Shape
-    ) -> None:
+    def __init__(self, ranks: Ranks, layout: Layout, plan: Plan, block: Placed) -> None:
+        values, offset, _ = block
+        self.is_scalar, self._given = not plan.shape, values
+        if self.is_scalar:
+            # A scalar is coded as one value along one axis, which rank 0 holds for all.
+            values, offset = values[None][: int(ranks.rank == 0)], (0,)
+            plan = Plan((1,), (1,), plan.first)
         self.plan, self.dtype = plan, layout.dtype
         self.values, self.own = values, Box(offset, values.shape)
         if layout.transposed:
@@ -79,6 +123,11 @@ class Blocks:
         )
         self._ends = self._starts + sizes
         ranks.each(lambda: self._check_cover(layout.name, ranks.rank))
+
+    def share_scalar(self, ranks: Ranks) -> None:
+        """After rank 0 has read it."""
+        if self.is_scalar:
+            self._given[...] = ranks.first(lambda: to_host(self._given))[()]
 
     def _check_extent(self, name: str) -> None:
         if self.own.size and self.own.overlap(Box.whole(self.plan.shape)) != self.own:

@@ -123,7 +123,7 @@ class Exchange:
                         (rank, part.within(box).of(array)) for rank, part in blocks.pieces(box)
                     ]
                 batch.tiles.append(tile)
-                batch.arrays.append(array)
+                batch.arrays.append(array.reshape(()) if blocks.is_scalar else array)
         return batches, pieces
 
     def _own_pieces(self, turn: int) -> Iterator[tuple[int, Any]]:

@@ -1,11 +1,11 @@
 """Holds `-e auto` against the other ways to compress without choosing a bound, on one core.
 
-It takes the floats of the sets in SZ3_SPLIT_DATA, and needs the packages xbitinfo and astropy.
+It takes the floats of the sets in SZ3_SPLIT_DATA, and needs fpack and the package xbitinfo.
 docs/benchmarks.md has the method.
 """
 
-import io
 import os
+import subprocess
 import tempfile
 import warnings
 from statistics import geometric_mean
@@ -68,10 +68,11 @@ def bit_information(values):
 
 
 def fpack(values):
-    """Its defaults, through astropy: Rice, a quarter of the noise, and dither."""
-    file = io.BytesIO()
-    fits.CompImageHDU(values, quantize_level=4, quantize_method=1, dither_seed=1).writeto(file)
-    return file.tell(), fits.getdata(io.BytesIO(file.getvalue()))
+    """The program, with its defaults: Rice, a quarter of the noise, and dither."""
+    with tempfile.TemporaryDirectory() as folder:
+        fits.writeto(path := f"{folder}/a.fits", values)
+        subprocess.run(["fpack", path], check=True)
+        return os.path.getsize(f"{path}.fz"), fits.getdata(f"{path}.fz")
 
 
 def figures(method, values):

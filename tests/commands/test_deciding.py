@@ -145,7 +145,12 @@ class Page(HTMLParser):
 def test_a_report_on_a_folder(archive, run, command):
     run(command, "archive", "--var", "Q:rel=1e-3", "-e", "auto", "-o", "small")
     found = run("verify", "small", "--original", "archive", "--report", "page.html", "--json")
-    assert [row["name"] for row in found["variables"]] == ["/Q", f"/{ODD_NAME}"]
+    rows = [(row["name"], row["error_bound"] > 0, row["bound_holds"]) for row in found["variables"]]
+    assert rows[:2] == [("/Q", True, True), (f"/{ODD_NAME}", True, True)]
+    with netCDF4.Dataset("archive/run.0.nc") as file:
+        others = [name for name in file.variables if name not in ("Q", ODD_NAME)]
+    assert others
+    assert sorted(rows[2:]) == sorted((f"/{name}", False, True) for name in others)
     assert found["variables"][0]["tiles"] == 5
     page = Page("page.html")
     assert (page.tags.count("img"), page.texts.count(f"/{ODD_NAME}")) == (2, 2)

@@ -3,6 +3,7 @@
 from statistics import geometric_mean
 
 import h5py
+import numcodecs
 import numpy as np
 import pytest
 import zarr
@@ -172,8 +173,10 @@ def test_chunked_stores_need_write_once():
     zarr.create_array(
         "a.zarr", data=values, chunks=(4, 40, 70), serializer=serializer, compressors=None
     )
+    codec = numcodecs.get_codec({"id": "sz3_split", **asked})
+    zarr.create_array("2.zarr", data=values, chunks=(4, 40, 70), compressors=codec, zarr_format=2)
     with h5py.File("a.h5") as file:
-        for decoded in (file["Q"][...], zarr.open_array("a.zarr")[...]):
+        for decoded in (file["Q"][...], *(zarr.open_array(p)[...] for p in ("a.zarr", "2.zarr"))):
             assert_detail_is_kept(values, decoded)
             assert not same_bits(values, decoded)
 

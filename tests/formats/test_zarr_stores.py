@@ -293,6 +293,18 @@ def test_the_plain_commands_and_ranks_write_the_same():
     assert_same_tree("kept.zarr", "in.zarr", 0.1)
 
 
+@pytest.mark.parametrize("version", [2, 3])
+def test_the_gpu_gives_the_same_bytes(cupy, version):
+    zarr.create_array("in.zarr", data=FIELD[:5, :20, :30], chunks=(3, 20, 16), zarr_format=version)
+    sz3_split.repack("in.zarr", "cpu.zarr", error_bound=0.1)
+    summary = sz3_split.repack("in.zarr", "gpu.zarr", error_bound=0.1, device="gpu", verify=True)
+    assert "GPU" in summary.ran_on
+    assert contents("gpu.zarr") == contents("cpu.zarr")
+    for device in ("cpu", "gpu"):
+        sz3_split.compress("in.zarr", device, error_bound=0.1, device=device)
+    assert contents("gpu") == contents("cpu")
+
+
 def test_a_store_within_a_folder_is_one_of_its_files():
     write_store(2, "in/run.zarr")
     sz3_split.compress("in", "out", error_bound=0.1, verify=True)

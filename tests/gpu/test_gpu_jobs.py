@@ -126,7 +126,7 @@ def test_the_lazy_array_keeps_tiles_in_both_tiers(cupy, compressor):
     sz3_split.compress(SMALL[:8], "c", error_bound=0.1, depth=2, compressor=compressor)
     wanted, tile = sz3_split.decompress("c"), SMALL[:2].nbytes
     array = sz3_split.open("c", device="gpu", gpu_cache_bytes=tile, cache_bytes=2 * tile)
-    for key in (np.s_[0], np.s_[1, ::-3], np.s_[2:6, 4], np.s_[0, 1, 2:4]):
+    for key in (np.s_[0], np.s_[1, ::-3], np.s_[2:6, 4], np.s_[0, 1, 2:4], np.s_[[1, 0], :, 2]):
         assert isinstance(array[key], cupy.ndarray)
         assert same_bits(array[key].get(), wanted[key])
     info = array.cache_info()

@@ -16,11 +16,12 @@ SHARED double infinity() { return bit_cast<double>(u64{0x7FF} << 52); }
 
 constexpr int kStrip = 256;
 #ifdef DEVICE
-constexpr int kOwn = 1, kRowAlignment = 8;
+// A thread asks for several rows before it uses the first, since each takes long to arrive.
+constexpr int kOwn = 1, kRowsAtOnce = 8, kRowAlignment = 8;
 static_assert(kStrip == kThreads);
 DEVICE int first_own() { return threadIdx.x; }
 #else
-constexpr int kOwn = kStrip, kRowAlignment = 64;
+constexpr int kOwn = kStrip, kRowsAtOnce = 1, kRowAlignment = 64;
 INLINE int first_own() { return 0; }
 #endif
 
@@ -52,7 +53,7 @@ struct Columns {
 
   template <class Test>
   SHARED i64 count(Test test) const {
-    return crew::sum(kStrip, [&](int i) INLINED { return test(of[i - first_own()]); });
+    return crew::sum(kStrip, [&](int i) INLINED { return test(of[kOwn > 1 ? i : 0]); });
   }
 
  private:
@@ -83,6 +84,8 @@ struct Columns {
 // Goes between values of one type and float64.
 template <class T>
 struct Values {
+  using Stored = T;
+
   // Missing ones become NaN.
   SHARED static void read(const u8* first, i64 stride, int count, const Missing* missing,
                           double* __restrict out) {
@@ -125,6 +128,57 @@ struct Values {
   }
 };
 
+// A thread's part of a row.
+struct Piece {
+  i64 row, column;
+  int count;
+  int turn;  // Among the rows that were fetched together.
+};
+
+// Gives a plane's pieces as float64. With `kOneMore`, also the value after each, or NaN.
+template <class Access, bool kOneMore = false>
+class Reader {
+ public:
+  SHARED Reader(const Plane& plane, Access access, const Missing* missing)
+      : plane_(plane), access_(access), missing_(missing) {}
+
+#ifdef DEVICE
+  DEVICE void fetch(i64 top, i64 column) {
+    const i64 next = column + 1 < plane_.columns ? plane_.column_stride : 0;
+    UNROLLED
+    for (int turn = 0; turn < kRowsAtOnce; ++turn) {
+      const u8* const place = plane_.at(lesser(top + turn, plane_.rows - 1), column);
+      held_[turn][0] = load<Stored>(place);
+      if (kOneMore) held_[turn][kOneMore] = load<Stored>(place + next);
+    }
+  }
+
+  DEVICE void read(const Piece& piece, double* out) const {
+    const u8* const held = reinterpret_cast<const u8*>(held_[piece.turn]);
+    access_.read(held, sizeof(Stored), 1 + kOneMore, missing_, out);
+    if (piece.column + 1 == plane_.columns) out[1] = not_a_number<double>();
+  }
+#else
+  void fetch(i64, i64) {}
+
+  INLINE void read(const Piece& piece, double* out) const {
+    out[piece.count] = not_a_number<double>();
+    const bool has_more = kOneMore && piece.column + piece.count < plane_.columns;
+    access_.read(plane_.at(piece.row, piece.column), plane_.column_stride, piece.count + has_more,
+                 missing_, out);
+  }
+#endif
+
+ private:
+  const Plane plane_;
+  const Access access_;
+  const Missing* const missing_;
+#ifdef DEVICE
+  using Stored = typename Access::Stored;
+  Stored held_[kRowsAtOnce][1 + kOneMore];
+#endif
+};
+
 // `Access` has the two functions of Values, for the tile's type.
 template <class Access>
 class Sweep {
@@ -140,35 +194,26 @@ class Sweep {
     if (stage == Stage::kSurvey) return survey();
     if (stage == Stage::kCheck) return check();
     if (stage == Stage::kEvidence) return gather_evidence();
-    stage == Stage::kScale ? scale() : unscale();
+    if (stage == Stage::kScale) task_.is_wide ? scale<double>() : scale<float>();
+    if (stage == Stage::kUnscale) task_.is_wide ? unscale<double>() : unscale<float>();
     return {};
   }
 
  private:
-  // A thread's part of a row.
-  struct Piece {
-    i64 row, column;
-    int count;
-  };
-
   // Calls body(piece), down each strip in turn.
-  template <class Body>
-  SHARED void for_each_piece(Body body) const {
+  template <class Body, class... Readers>
+  SHARED void for_each_piece(Body body, Readers&... readers) const {
     ROLLED
     for (i64 column = first_own(); column < plane_.columns; column += kStrip) {
-      const int count = lesser<i64>(plane_.columns - column, kOwn);
+      const int count = kOwn > 1 ? lesser<i64>(plane_.columns - column, kOwn) : 1;
       ROLLED
-      for (i64 row = 0; row < plane_.rows; ++row) body(Piece{row, column, count});
+      for (i64 top = 0; top < plane_.rows; top += kRowsAtOnce) {
+        (readers.fetch(top, column), ...);
+        UNROLLED
+        for (int turn = 0; turn < kRowsAtOnce; ++turn)
+          if (top + turn < plane_.rows) body(Piece{top + turn, column, count, turn});
+      }
     }
-  }
-
-  // With `one_more`, it also gives the value after the piece, or NaN.
-  SHARED void read(const Plane& plane, const Piece& piece, bool one_more, const Missing* missing,
-                   double* out) const {
-    out[kOwn > 1 ? piece.count : 1] = not_a_number<double>();
-    const bool has_more = one_more && piece.column + piece.count < plane.columns;
-    access_.read(plane.at(piece.row, piece.column), plane.column_stride,
-                 (kOwn > 1 ? piece.count : 1) + has_more, missing, out);
   }
 
   // These two, and greater(), pass over a NaN.
@@ -264,14 +309,16 @@ class Sweep {
     Levels levels;
     Slopes along, across;
     Rows values;
-    for_each_piece([&](const Piece& piece) INLINED {
-      read(plane_, piece, true, &task_.missing, values.own());
+    Reader<Access, true> reader(plane_, access_, &task_.missing);
+    const auto add = [&](const Piece& piece) INLINED {
+      reader.read(piece, values.own());
       levels.add(values.own(), piece.count, task_.low, task_.origin_size);
-      const bool draws = plane_.rows < 32 || piece.row % 5 == 1;
+      const bool draws = plane_.rows < 32 || u32(piece.row) % 5 == 1;
       along.add(values.own(), values.own() + 1, piece, draws);
       if (piece.row > 0) across.add(values.above(), values.own(), piece, draws);
       values.move_down();
-    });
+    };
+    for_each_piece(add, reader);
     Sums all = levels.total();
     const double of_along = along.root_mean_square(), of_across = across.root_mean_square();
     const double least = lesser(of_along, of_across) / kMediansInDetail;
@@ -281,32 +328,35 @@ class Sweep {
     return all;
   }
 
+  template <class Work>
   SHARED void scale() const {
     const double origin = or_zero(scale_.origin),
                  per_step = scale_.step_bits ? 1 / scale_.step() : 0;
     Row values;
-    for_each_piece([&](const Piece& piece) INLINED {
-      read(plane_, piece, false, &task_.missing, values);
+    Reader<Access> reader(plane_, access_, &task_.missing);
+    const auto write = [&](const Piece& piece) INLINED {
+      reader.read(piece, values);
       for (int i = 0; i < piece.count; ++i)
         values[i] = per_step != 0 ? (values[i] - origin) * per_step : values[i] - values[i];
-      u8* const to = other_.at(piece.row, piece.column);
-      task_.is_wide ? Values<double>::write(values, piece.count, to, other_.column_stride)
-                    : Values<float>::write(values, piece.count, to, other_.column_stride);
-    });
+      Values<Work>::write(values, piece.count, other_.at(piece.row, piece.column),
+                          other_.column_stride);
+    };
+    for_each_piece(write, reader);
   }
 
+  template <class Work>
   SHARED void unscale() const {
     const double origin = scale_.origin, step = scale_.step(), low = task_.low, high = task_.high;
     Row values;
-    for_each_piece([&](const Piece& piece) INLINED {
-      const u8* const from = other_.at(piece.row, piece.column);
-      task_.is_wide ? Values<double>::read(from, other_.column_stride, piece.count, nullptr, values)
-                    : Values<float>::read(from, other_.column_stride, piece.count, nullptr, values);
+    Reader<Values<Work>> reader(other_, {}, nullptr);
+    const auto write = [&](const Piece& piece) INLINED {
+      reader.read(piece, values);
       for (int i = 0; i < piece.count; ++i)
         values[i] = origin == origin ? clamped(origin + values[i] * step, low, high)
                                      : not_a_number<double>();
       access_.write(values, piece.count, plane_.at(piece.row, piece.column), plane_.column_stride);
-    });
+    };
+    for_each_piece(write, reader);
   }
 
   struct Errors {
@@ -331,11 +381,13 @@ class Sweep {
   SHARED Sums check() const {
     Errors errors;
     Row values, decoded;
-    for_each_piece([&](const Piece& piece) INLINED {
-      read(plane_, piece, false, &task_.missing, values);
-      read(other_, piece, false, nullptr, decoded);
+    Reader<Access> of_values(plane_, access_, &task_.missing), of_decoded(other_, access_, nullptr);
+    const auto add = [&](const Piece& piece) INLINED {
+      of_values.read(piece, values);
+      of_decoded.read(piece, decoded);
       errors.add(values, decoded, piece.count, scale_.bound());
-    });
+    };
+    for_each_piece(add, of_values, of_decoded);
     return errors.added_to({});
   }
 
@@ -351,12 +403,14 @@ class Sweep {
     Columns squares, error_squares, slopes[2], slope_errors[2];
     Rows values, errors;
     const double from = task_.low;
-    for_each_piece([&](const Piece& piece) INLINED {
+    Reader<Access, true> of_values(plane_, access_, &task_.missing),
+        of_decoded(other_, access_, nullptr);
+    const auto add = [&](const Piece& piece) INLINED {
       const int count = piece.count;
       double *const own = values.own(), *const wrong = errors.own();
-      read(plane_, piece, true, &task_.missing, own);
-      read(other_, piece, true, nullptr, wrong);
-      wrong[kOwn > 1 ? count : 1] -= own[kOwn > 1 ? count : 1];
+      of_values.read(piece, own);
+      of_decoded.read(piece, wrong);
+      wrong[count] -= own[count];
       levels.add(own, count, from, 0);
       totals.add(own, wrong, count, scale_.bound());
       INDEPENDENT
@@ -369,7 +423,8 @@ class Sweep {
       add_squares(slopes[1], piece.row > 0 ? count : 0, values.above(), own);
       add_squares(slope_errors[1], piece.row > 0 ? count : 0, errors.above(), wrong);
       values.move_down(), errors.move_down();
-    });
+    };
+    for_each_piece(add, of_values, of_decoded);
     Sums all = totals.added_to(levels.total());
     all.squares = squares.sum(), all.error_squares = error_squares.sum();
     UNROLLED

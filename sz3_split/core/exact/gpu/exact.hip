@@ -240,15 +240,20 @@ join(const Task* tasks, u32 blocks_each, const u64* totals, const u32* team_bits
   if (walk.is_idle() || !is_sound) return;
   const bool has_bits = has_rest_bits(task.numbering);
   u64 position = has_bits ? first_bit(team_bits, blocks_each) : 0;
+  // Each round's place follows from the one before, so its bits must be near when it comes.
+  const u8* const bytes = in_global_memory(rest.data);
+  if (has_bits) prefetch(bytes + position / 8 + lane() * kLanes * sizeof(Stored));
   Cursor<u32> cursor = walk.cursor(task.tile);
   with_way<Stored>(task, [&](auto way_in) {
+    constexpr bool kHasGrids = decltype(way_in(0))::kWay == Way::kGrids;
+    const auto only_way = way_in(0);
     for_each_number(task, walk, [&](W number, u32 index, bool is_value, u32) {
-      const auto way = way_in(lesser(index, size - 1) / plane_size);
-      W own_rest = task.corrections && is_value ? task.corrections[index] : 0;
+      const auto way = kHasGrids ? way_in(lesser(index, size - 1) / plane_size) : only_way;
+      W own_rest = kHasGrids && task.corrections && is_value ? task.corrections[index] : 0;
       if (has_bits) {
         const u32 count = is_value ? way.rest_bits(number) : 0;
         const Sums<u32> bits = team_sums(count);
-        own_rest = load_bits(in_global_memory(rest.data), position + bits.before, count);
+        own_rest = load_bits(bytes, position + bits.before, count);
         position += bits.total;
       }
       store_next(cursor, index < size, Stored(way.join(number, own_rest)));

@@ -274,7 +274,7 @@ class Prober {
   }
 
   SHARED void compare_bends(int axis) {
-    const i64 inner = view_.shape[1], half = view_.shape[axis] / 2;
+    const i64 inner = view_.shape[1], length = view_.shape[axis];
     const Real per_unit = 4 / grid_.step;
     const auto bend = [&](const Point& at) {
       const auto near = [&](int move) { return value_at(at.plane, at.row, at.column + move); };
@@ -282,10 +282,12 @@ class Prober {
     };
     const i64 both = crew::sum(count_ / 2, [&](int sample) {
       const Point at = room_.points[sample];
+      // About half of the axis away. At one fixed distance, a cycle would pass for a pattern.
+      const i64 far = length / 2 - length / 8 + draw(sample, 0, length / 8 * 2 + 1);
       Point moved = at;
-      if (axis == 0) moved.plane = (at.plane + half * inner) % planes_;
-      if (axis == 1) moved.plane = at.plane - at.plane % inner + (at.plane + half) % inner;
-      if (axis == 2) moved.row = (at.row + half) % view_.shape[2];
+      if (axis == 0) moved.plane = (at.plane + far * inner) % planes_;
+      if (axis == 1) moved.plane = at.plane - at.plane % inner + (at.plane + far) % inner;
+      if (axis == 2) moved.row = (at.row + far) % view_.shape[2];
       const Real own = bend(at), change = own - bend(moved);
       return change == change ? i64{cost_of(own)} << 32 | cost_of(change) : 0;
     });

@@ -130,6 +130,15 @@ def write_other_kinds(folder):
     for path in WHOLE_FILES[:3]:
         sz3_split.repack(path, folder / f"{path}.filtered", **rules)
 
+    if RELEASE > 2:
+        for version in (2, 3):
+            zarr.create_array(
+                f"{version}.zarr", data=HOLED, chunks=(4, 16, 16), zarr_format=version
+            )
+            sz3_split.repack(f"{version}.zarr", folder / f"repacked-{version}.zarr", error_bound=2)
+            sz3_split.compress(f"{version}.zarr", folder / f"{version}.zarr.whole", error_bound=2)
+        (folder / "auto.frame").write_bytes(sz3_split.encode(FIELD, error_bound="auto"))
+
     more = {"high": {"error_bound": 1, "effort": "high"}, "lossless": {"compressor": "lossless"}}
     for name, values, keywords in arrays(BOUNDS | more):
         (folder / f"{name}.frame").write_bytes(sz3_split.encode(values, **keywords))

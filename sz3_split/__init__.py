@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from sz3_split.lazy_array import Array, open
     from sz3_split.results import Summary, Verification
 
-__version__ = "3.0.0.dev0"
+__version__ = "3.0.0"
 
 __all__ = [
     "Array",

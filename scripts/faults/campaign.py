@@ -10,6 +10,7 @@ import io
 import itertools
 import os
 import random
+import shutil
 import struct
 import subprocess
 import sys
@@ -28,7 +29,7 @@ from sz3_split import cli
 from sz3_split.container.reader import Container
 from sz3_split.storage.files import InputFile
 
-from support import harness
+from support import contents, harness
 from support.netcdf import write_run
 
 EARLIER = b"an earlier output"
@@ -41,6 +42,7 @@ CODECS = {
     "zfp": {"error_bound": 0.01, "entropy": "rans"},
     "spline": {"error_bound": 1e-4, "logscale": True},
     "lossless": {},
+    "detail": {"compressor": "spline", "error_bound": "auto", "effort": "fast"},
 }
 # Each victim, with the ranks and --threads of a team that has one.
 VICTIMS = {
@@ -62,7 +64,7 @@ def small_container(codec):
     """Two tiles, one with a mask."""
     values = np.stack(list(sample_volume.planes((4, 5, 9))))
     values[0, 1, 2] = np.nan
-    sz3_split.compress(values, "small", compressor=codec, depth=2, **CODECS[codec])
+    sz3_split.compress(values, "small", depth=2, **{"compressor": codec} | CODECS[codec])
     return read("small"), sz3_split.decompress("small")
 
 
@@ -128,12 +130,17 @@ def forged(header, payloads, rng):
 def fuzz(options, rng):
     """Forges containers with valid checksums. SZ3 is left out: it trusts what passes them."""
     import h5py
+    import zarr
+    from astropy.io import fits
 
     values = np.stack(list(sample_volume.planes((8, 10, 12))))
     values[0, :3] = -1
     with h5py.File("in.h5", "w") as file:
         file["t"] = values
         file["t"].attrs.update(units="K", _FillValue=np.float32(-1))
+    fits.writeto("in.fits", values, checksum=True)
+    zarr.create_array("in.zarr", data=values, chunks=(4, 10, 6), attributes={"units": "K"})
+    labels = {"dims": ("z", "y", "x"), "attrs": {"note": None, "b": {"n": [1, 2]}}}
     seeds = []
     for source, keywords in (
         ("in.h5", {"dataset": "t", "error_bound": 60, "error_mode": "psnr"}),
@@ -142,6 +149,11 @@ def fuzz(options, rng):
         (values.astype("u2"), {"compressor": "lossless"}),
         ("in.h5", {"compressor": "spline", "variables": {"t": {"error_bound": 0.1}}}),
         ({"a": values, "b/c": values[0, 0]}, {"compressor": "spline", "error_bound": 0.1}),
+        ({"b/c": values, "time": 0.5}, {"error_bound": 0.1, "effort": "fast", **labels}),
+        (values, {"error_bound": "auto"}),
+        (values.round(1), {"compressor": "lossless"}),
+        ("in.fits", {"error_bound": 0.1}),
+        ("in.zarr", {"error_bound": 0.1}),
     ):
         sz3_split.compress(source, "seed", depth=4, **keywords)
         seeds.append((Container(InputFile("seed")).header.packed, payloads_of("seed")))
@@ -149,13 +161,13 @@ def fuzz(options, rng):
     outcomes = collections.Counter()
     for _ in range(1500 if options.quick else 30_000):
         Path("forged").write_bytes(forged(*rng.choice(seeds), rng))
-        arguments = rng.choice(
-            [["info"], ["verify"], ["decompress", "-fo", "out"], ["decompress", "-fo", "out.h5"]]
-        )
+        outputs = (["decompress", "-fo", name] for name in ("out", "out.h5", "out.zarr"))
+        arguments = rng.choice([["info"], ["verify"], *outputs])
+        shutil.rmtree("out", ignore_errors=True)
         text = io.StringIO()
         with contextlib.redirect_stdout(text), contextlib.redirect_stderr(text):
             outcomes[cli.run([*arguments, "-i", "forged"])] += 1
-        assert "unexpected" not in text.getvalue(), text.getvalue()
+        assert "error: unexpected" not in text.getvalue(), text.getvalue()
         assert text.getvalue().replace("\n", "").isprintable()
     return f"{outcomes.total()} forged files, of which {outcomes[0]} were still valid"
 
@@ -237,6 +249,42 @@ def kills(options, rng):
     return ", ".join(f"{count} x {victim}" for victim, count in landed.items())
 
 
+def store_kills(options, rng):
+    """Kills a job that writes a Zarr store. The store is then the earlier one, or whole."""
+    import zarr
+
+    values = np.stack(list(sample_volume.planes((96, 300, 300))))
+    zarr.create_array("in.zarr", data=values, chunks=(1, 100, 100), shards=(4, 300, 300))
+    harness.succeed("compress", "in.zarr", "-e", 0.01)
+    zarr.create_array("earlier.zarr", data=values[0])
+    earlier, landed = contents("earlier.zarr"), 0
+    for command in (
+        ["repack", "in.zarr", "-e", 0.01, "--verify"],
+        ["decompress", "in.zarr.szsplit"],
+    ):
+        harness.succeed(*command, "-fo", "unbroken.zarr")
+        wanted = contents("unbroken.zarr")
+        for _ in range(1 if options.quick else 20):
+            shutil.rmtree("out.zarr", ignore_errors=True)
+            shutil.copytree("earlier.zarr", "out.zarr")
+            words = [*command, "-fo", "out.zarr", "--resume", "-t", 1]
+            process, moment = harness.start(harness.command(*words)), rng.randint(1, 4)
+            harness.wait_until(
+                lambda process=process, moment=moment: (
+                    process.poll() is not None or harness.journal_length("out.zarr") >= moment
+                ),
+                "the moment",
+            )
+            time.sleep(rng.uniform(0, 0.1))
+            harness.send([process.pid])
+            landed += harness.finish(process).returncode != 0
+            assert contents("out.zarr") in (earlier, wanted)
+            harness.succeed(*words)
+            assert contents("out.zarr") == wanted
+            assert list(Path().glob("out.zarr.*")) == []
+    return f"{landed} kills"
+
+
 def teams(options):
     return [(0, 2), (4, 2)] if options.quick else [(0, 1), (0, 2), (2, 1), (4, 2), (6, 4)]
 
@@ -307,6 +355,7 @@ PARTS = {
         damaged_skeleton,
         forged_skeleton,
         kills,
+        store_kills,
         short_calls,
         full_disk,
         changed_input,

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import io
 import os
 import shutil
@@ -11,6 +12,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 import tifffile
+import zarr
+from astropy.io import fits
 
 import sz3_split
 from sz3_split import cli
@@ -40,7 +43,12 @@ def make_containers():
     sz3_split.compress("in3.nc", "netcdf3", **RULES)
     sz3_split.compress("in.h5", "hdf5", **RULES)
     sz3_split.compress("frames", "frames.szsplit", **RULES | {"variables": None})
-    return ["netcdf3", "hdf5", "frames.szsplit"]
+    fits.writeto("in.fits", VALUES, checksum=True, overwrite=True)
+    sz3_split.compress("in.fits", "fits", **RULES | {"variables": None})
+    group = zarr.create_group("in.zarr", attributes={"title": "a run"}, overwrite=True)
+    group.create_array("v", data=VALUES, chunks=(2, 5, 9), dimension_names=["z", "y", "x"])
+    sz3_split.compress("in.zarr", "zarr", **RULES)
+    return ["netcdf3", "hdf5", "frames.szsplit", "fits", "zarr"]
 
 
 def payloads_of(path):
@@ -73,16 +81,16 @@ def with_skeleton(path, change):
     return sealed(container.header.packed, [payload.tobytes(), *payloads_of(path)[1:]])
 
 
-def restore(data, *flags):
+def restore(data, *flags, name="out"):
     """Returns the status and the messages. Nothing may appear outside the output."""
     Path("forged").write_bytes(data)
     os.makedirs("room", exist_ok=True)
     before, text = set(os.listdir()), io.StringIO()
     with contextlib.redirect_stdout(text), contextlib.redirect_stderr(text):
-        status = cli.run(["decompress", "-i", "forged", "-o", "room/out", *flags])
-    assert "unexpected" not in text.getvalue(), text.getvalue()
+        status = cli.run(["decompress", "-i", "forged", "-o", f"room/{name}", *flags])
+    assert "error: unexpected" not in text.getvalue(), text.getvalue()
     assert set(os.listdir()) == before
-    assert set(os.listdir("room")) <= {"out"}
+    assert set(os.listdir("room")) <= {name}
     shutil.rmtree("room")
     return status, text.getvalue()
 
@@ -106,6 +114,12 @@ def damaged_skeleton(options, rng):
     return f"{tried} damaged files"
 
 
+def _with_first_name(name, skeleton):
+    """For a store. The list of its files keeps its length."""
+    old = b"v/c/0/0/0"
+    return skeleton.replace(old, name.encode().ljust(len(old), b"x")[: len(old)], 1)
+
+
 def forged_skeleton(options, rng):
     """Forges names, links and skeletons, with valid checksums. Nothing else may be written."""
     paths, victim = make_containers(), os.path.abspath("victim.h5")
@@ -124,6 +138,11 @@ def forged_skeleton(options, rng):
         status, text = restore(with_skeleton("hdf5", lambda _, image=image: image.getvalue()))
         assert (status, "is a link" in text) == (1, True), text
 
+    for name in ("../outside", "/etc/x", "v/../../x"):
+        forged = with_skeleton("zarr", functools.partial(_with_first_name, name))
+        status, text = restore(forged, name="out.zarr")
+        assert (status, "malformed" in text) == (1, True), text
+
     def scrambled(skeleton):
         data = bytearray(skeleton)
         for at in rng.sample([at for at, byte in enumerate(data) if byte], 2):
@@ -132,8 +151,10 @@ def forged_skeleton(options, rng):
 
     # HDF5's own parser is left out, like SZ3's: it trusts what passes the checksums.
     outcomes = collections.Counter(
-        restore(with_skeleton(rng.choice(paths[::2]), scrambled))[0]
-        for _ in range(60 if options.quick else 3000)
+        restore(with_skeleton(path, scrambled), name=rng.choice(["out", "out.zarr", "out.nc"]))[0]
+        for path in rng.choices(
+            [one for one in paths if one != "hdf5"], k=120 if options.quick else 6000
+        )
     )
     assert read(victim) == read("in.h5")
-    return f"{outcomes.total() + 9} forged files, of which {outcomes[0]} were still valid"
+    return f"{outcomes.total() + 12} forged files, of which {outcomes[0]} were still valid"

@@ -1,19 +1,24 @@
 """Files that a release wrote decode to the same bits, with every instruction set and device."""
 
+import re
 from unittest import mock
 
 import h5py
 import numpy as np
 import pytest
 import tifffile
+import xarray
+import zarr
+from astropy.io import fits
 
 import sz3_split
 
 from reference import container as reference_container
 from reference import frame as reference_frame
-from reference import spline_flat
-from support import golden_cases, golden_stores, read, same_bits
+from reference import spline_flat, spline_raster
+from support import contents, golden_cases, golden_stores, read, same_bits
 from support.core import instruction_sets, using
+from support.frames import numberings_in
 from support.golden_cases import CASES, FOLDER, hash_of, known_hashes
 from support.gpu import needs_gpu
 
@@ -66,6 +71,7 @@ def test_the_documented_format_decodes_them_all_and_they_hold_every_stage():
         seen += flags
     assert {flags & 7 for flags in seen} == {0, 1, 2, 3, 4, 5, 6}
     assert all(any(flags & stage for flags in seen) for stage in (8, 16, 32, 64, 128))
+    assert all(any(flags & 1 << bit for flags in seen) for bit in (9, 10, 11, 12, 15, 16))
 
 
 def test_the_stored_dataset_comes_back():
@@ -96,16 +102,37 @@ def test_containers_of_several_arrays(name, known):
         assert hash_of(*arrays.values()) == known
     documented = reference_container.volumes(read(path))
     assert all(same_bits(values, documented[key]) for key, values in arrays.items())
-    if name == "mapping":
+    kind = name.removeprefix("3_")
+    if kind in ("mapping", "xarray"):
         return
-    sz3_split.decompress(path, "out")
-    if name == "netcdf3":
+    sz3_split.decompress(path, "out.zarr" if "zarr" in kind else "out")
+    if kind == "netcdf3":
         assert read("out") == reference_container.restore(read(path))
-    elif name == "tiff":
+    elif kind == "tiff":
         assert hash_of(tifffile.imread("out")) == known
+    elif kind == "fits":
+        sums = re.compile(b"(CHECKSUM|DATASUM )= '.{69}")
+        assert sums.sub(b"", read("out")) == sums.sub(b"", reference_container.restore(read(path)))
+        with fits.open("out", checksum=True, do_not_scale_image_data=True) as file:
+            assert np.array_equal(file["FLUX"].data, arrays["/FLUX"])
+    elif "zarr" in kind:
+        assert hash_of(*(zarr.open_array(f"out.zarr{key}")[...] for key in arrays)) == known
+        files = reference_container.files_of_store(read(path))
+        assert {n: data for n, data in contents("out.zarr").items() if any(files[n])} == {
+            n: data for n, data in files.items() if any(data)
+        }
     else:
         with h5py.File("out") as file:
             assert hash_of(*(file[key][...] for key in arrays)) == known
+
+
+@pytest.mark.parametrize("name", ["3_xarray", "3_zarr_2", "3_zarr_3"])
+def test_labels_come_back(name):
+    tree = xarray.open_datatree(FOLDER / f"several/{name}.szsplit")
+    assert tree["T"].attrs == {"units": "K", "notes": {"a": [1, "b"]}}
+    assert (tree["T"].dims, tree["run"].attrs) == (("time", "y", "x"), {"steps": 7})
+    assert (tree["site"].values[3], tree["wet"].dtype) == ("β3", bool)
+    assert tree["time"].values[2] == np.datetime64("1970-01-03")
 
 
 def test_frames_decode_as_documented_and_hold_every_stage():
@@ -120,6 +147,15 @@ def test_frames_decode_as_documented_and_hold_every_stage():
         seen += flags
     assert {flags & 7 for flags in seen} == set(range(8))
     assert all(any(flags & stage for flags in seen) for stage in (8, 16, 32, 128, 256))
+    assert all(any(flags & 1 << bit for flags in seen) for bit in range(9, 17))
+
+
+def test_they_hold_every_numbering_and_a_bitmap_in_the_raster_form():
+    frames = [read(path) for path in FOLDER.glob("frames/3_exact*.frame")]
+    assert {one.way for frame in frames for one in numberings_in(frame)} == {0, 1, 2, 3}
+    with mock.patch.object(spline_raster, "bitmap", wraps=spline_raster.bitmap) as bitmap:
+        reference_frame.decode(read(FOLDER / "frames/3_raster_outlines_in_planes.frame"))
+    assert bitmap.called
 
 
 @pytest.mark.parametrize("name", ["flat", "flat_mask", "flat_integers"])

@@ -358,10 +358,10 @@ def volumes(data):
 
 
 def restore(data):
-    """The bytes of a whole file whose volumes all have a place."""
+    """The bytes of a whole file, with zeros for any volume that has no place."""
     decoded, _ = decode_all(data)
     whole = bytearray(sum(json.loads(decoded[0][2][11])["sizes"]))
-    for volume, flags, fields in decoded:
+    for volume, flags, fields in (one for one in decoded if 7 in one[2]):
         period, *numbers = struct.unpack(f"<{len(fields[7]) // 8}Q", fields[7])
         source = io.BytesIO((volume.byteswap() if flags & 4 else volume).tobytes())
         runs, shift = np.reshape(numbers, (2, -1)).T.tolist(), 0
@@ -371,3 +371,12 @@ def restore(data):
             shift += period
             runs = runs[[size for _, size in runs].index(0) + 1 :] if [0, 0] in runs else runs
     return bytes(whole)
+
+
+def files_of_store(data):
+    """By name. The chunks of the container's arrays are zeros."""
+    whole = io.BytesIO(restore(data))
+    listed = json.loads(whole.read(unpack(whole, "Q")[0]))
+    files = {name: whole.read(size) for name, size in listed.items()}
+    assert not whole.read()
+    return files

@@ -1,7 +1,7 @@
 """The inputs and settings of tests/golden. A file there is never replaced.
 
-Release 1's containers lie in that folder itself. Each kind of release 2 has a folder within it,
-whose decoded.json has the hashes of what its files decode to.
+Release 1's containers lie in that folder itself. Each later kind has a folder within it, whose
+decoded.json has the hashes of what its files decode to. Release 3's names start with 3_.
 
 To add those that are missing: PYTHONPATH=tests python -m support.golden_cases
 """
@@ -12,11 +12,14 @@ import json
 import shutil
 import struct
 import tempfile
+import warnings
 from pathlib import Path
 
 import h5py
 import numpy as np
 import tifffile
+import xarray
+from astropy.io import fits
 
 import sz3_split
 from sz3_split.frames import encode_as_requested
@@ -24,10 +27,15 @@ from sz3_split.requests.request import Request
 
 from reference import container as reference_container
 from support import ALL_TYPES, golden_stores, smooth
+from support.differences import DIFFERENCES
+from support.forms import EXACT, PATTERNS, RASTERS
 from support.frames import field_of, rain
 from support.netcdf import write_run
+from support.planes import PLANES
+from support.special_values import DRIZZLE
 
 FOLDER = Path(__file__).absolute().parents[1] / "golden"
+AUTO = {"error_bound": "auto"}
 
 
 def _stages():
@@ -71,6 +79,48 @@ def _spline_stages():
     }
 
 
+def _stages_of_release_3():
+    field, drizzle = smooth((7, 18, 23)), DRIZZLE[:3, :30, :30]
+    marked = np.where(field > 70, np.float32(-9999), np.maximum(field - 20, 0))
+    return {
+        "markers": (marked, {"error_bound": 0.1}),
+        "shift": (drizzle.astype("f4"), {"error_bound": 0.1}),
+        "shift_integers": ((drizzle * 300).astype("i4"), {"error_bound": 20}),
+        "pwrel": (field + 1, {"error_bound": 0.02, "error_mode": "pwrel"}),
+        "detail": (marked * np.float32([10**n for n in range(7)])[:, None, None], AUTO),
+    }
+
+
+def _frames_of_release_3():
+    yield from ((name, *case) for name, case in _stages_of_release_3().items())
+    for name in ("particles", "four axes", "integers", "holes", "logarithms", "outlines in planes"):
+        values, bound, keywords = RASTERS[name]
+        yield f"raster {name}", values, {"error_bound": bound, **keywords}
+    for name in ("planes", "a pattern of integers", "a pattern with holes"):
+        yield name, PATTERNS[name][0], {"error_bound": PATTERNS[name][1]}
+    for name in ("four axes", "every short width", "integers", "holes in a plane", "mostly flat"):
+        values, bound = DIFFERENCES[name]
+        yield f"fast {name}", values, {"error_bound": bound, "effort": "fast"}
+    for name in (
+        *("counts", "multiples but for a few", "a clock", "oddities in f4", "oddities in f2"),
+        *("decimals that are a bit off", "planes with their own steps", "few levels of float64"),
+    ):
+        yield f"exact {name}", EXACT[name][0], {"error_bound": 0}
+    yield "exact fast", EXACT["both signs"][0], {"error_bound": 0, "effort": "fast"}
+    for name in (
+        "integers",
+        "float16",
+        "complex",
+        "a plane of stripes",
+        "a far ramp",
+        "components",
+    ):
+        yield f"detail {name}", PLANES[name][0], AUTO
+    drizzle = DRIZZLE[:3, :30, :30].astype("f4")
+    yield "rewritable", drizzle, {"error_bound": 0.1, "rewritable": True}
+    yield "psnr", smooth((7, 18, 23)), {"error_bound": 50, "error_mode": "psnr"}
+
+
 def _cases():
     field = smooth((7, 18, 23))
     for name, (values, keywords) in _spline_stages().items():
@@ -89,6 +139,11 @@ def _cases():
     yield "file_fortran", _write_fortran, files | {"shape": field.shape, "header_size": 3}
     yield "file_npy", _write_npy, files
     yield "file_hdf5", _write_hdf5, files | {"dataset": "run/t"}
+    for compressor in ("sz3", "zfp", "spline"):
+        for name, (values, keywords) in _stages_of_release_3().items():
+            yield f"3_{compressor}_{name}", values, {"compressor": compressor} | keywords
+    yield "3_spline_fast", field, {"error_bound": 0.05, "effort": "fast"}
+    yield "3_lossless", field.round(1), {"compressor": "lossless"}
 
 
 def _write_fortran(values):
@@ -122,6 +177,26 @@ def _write_tiff():
     tifffile.imwrite("in", values, compression="zlib", photometric="minisblack")
 
 
+def _write_fits():
+    scaled = fits.ImageHDU((smooth((40, 41)) * 200).astype("i2"), name="FLUX")
+    scaled.header.update(BSCALE=0.001, BZERO=50.0, BLANK=0)
+    table = fits.BinTableHDU.from_columns([fits.Column("t", "D", array=np.arange(9.0))])
+    fits.HDUList([fits.PrimaryHDU(smooth((7, 18, 23))), table, scaled]).writeto("in", checksum=True)
+
+
+def _dataset():
+    field, axes = smooth((7, 18, 23)), ("time", "y", "x")
+    variables = {"T": (axes, field, {"units": "K", "notes": {"a": [1, "b"]}})}
+    variables |= {"wet": (axes, field > 50), "site": ("y", [f"β{n}" for n in range(18)])}
+    root = xarray.Dataset(variables, {"time": np.arange(7).astype("M8[D]").astype("M8[ns]")})
+    return xarray.DataTree.from_dict({"/": root, "run": xarray.Dataset(attrs={"steps": 7})})
+
+
+def _write_zarr(version):
+    with warnings.catch_warnings(action="ignore"):
+        _dataset().to_zarr("in", zarr_format=version, encoding={"/": {"T": {"chunks": (4, 9, 23)}}})
+
+
 def _frames():
     for name, (values, keywords) in (_stages() | _spline_stages()).items():
         yield name, values, {key: value for key, value in keywords.items() if key != "depth"}
@@ -137,6 +212,8 @@ def _frames():
     tiles = np.zeros((130, 128, 128), "u1")
     tiles[3:9, 20:50, 40:90] = 7
     yield "tiles", tiles, {"error_bound": 1}
+    for name, values, keywords in _frames_of_release_3():
+        yield f"3_{name.replace(' ', '_')}", values, keywords
 
 
 CASES = {name: (source, keywords) for name, source, keywords in _cases()}
@@ -147,6 +224,12 @@ SEVERAL = {
     "netcdf4": lambda: write_run("in", records=2),
     "hdf5": _write_chunked,
     "tiff": _write_tiff,
+    "3_netcdf3": lambda: write_run("in", "NETCDF3_CLASSIC", records=2),
+    "3_hdf5": _write_chunked,
+    "3_fits": _write_fits,
+    "3_zarr_2": lambda: _write_zarr(2),
+    "3_zarr_3": lambda: _write_zarr(3),
+    "3_xarray": _dataset,
 }
 
 

@@ -46,7 +46,7 @@ extern "C" {
  * Version and errors
  */
 
-/* The release of the library that is running, such as "2.0.0". The text is static. */
+/* The release of the library that is running, such as "3.0.0". The text is static. */
 SZ3_SPLIT_API const char* sz3_split_version(void);
 
 typedef enum {

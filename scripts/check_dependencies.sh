@@ -10,8 +10,8 @@ trap 'rm -rf "$scratch"' EXIT
 
 tests=(
   tests/container/test_golden.py::test_{decoding_on_the_cpu,chunked_stores}
-  tests/formats/test_{images,skeleton_variables}.py
-  tests/integrations/test_{hdf5_filter,xarray_backend,zarr_codecs}.py
+  tests/formats/test_{fits,images,skeleton_variables,zarr_stores}.py
+  tests/integrations/test_{hdf5_filter,xarray_backend,xarray_objects,zarr_codecs}.py
   tests/storage/test_remote.py
   tests/test_docs.py::test_examples\[{python,zarr}.md-python]
   tests/views/test_views.py::test_plot_draws_any_volume

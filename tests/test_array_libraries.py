@@ -1,6 +1,7 @@
-"""Arrays of PyTorch and JAX, through every function that takes an array."""
+"""Arrays of PyTorch and JAX, through every function that takes an array, and what VTK reads."""
 
 import importlib.util
+import os
 import sys
 
 import numpy as np
@@ -9,8 +10,8 @@ import pytest
 import sz3_split
 from sz3_split import UsageError, decode, encode, rans
 
-from support import listing, smooth
-from support.programs import output_of
+from support import assert_promises, listing, smooth, write_sample_volume
+from support.programs import examples, output_of, with_plugin
 
 VALUES = smooth((6, 8))
 
@@ -135,3 +136,36 @@ def test_another_librarys_array_on_a_card_is_not_written(cupy):
     with pytest.raises(UsageError, match="cannot be written"):
         sz3_split.decompress("c", Immutable())
     assert not memory.get().any()
+
+
+def run_example(page, then, *languages):
+    write_sample_volume("temperature.f32", (96, 128, 128))
+    blocks = [block for language in languages for block in examples(page, language)[:2]]
+    return output_of(sys.executable, "-c", "\n".join([*blocks, then]), **with_plugin())
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
+def test_the_manuals_data_loader_reads_every_crop():
+    check = """
+crops, decoded = torch.cat(list(loader)).numpy(), sz3_split.decompress("t.szsplit")
+wanted = decoded.reshape(3, 32, 4, 32, 4, 32).transpose(0, 2, 4, 1, 3, 5).reshape(48, -1)
+print(sorted(map(bytes, crops)) == sorted(map(bytes, wanted)))"""
+    assert run_example("docs/remote.md", check, "python", "py") == "True\n"
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("vtkmodules"), reason="VTK is not installed")
+def test_vtk_reads_the_manuals_snapshot():
+    run_example("docs/in-situ.md", "np.save('T', T)", "python")
+    reader = """
+import numpy
+from vtkmodules.util.numpy_support import vtk_to_numpy
+from vtkmodules.vtkIOHDF import vtkHDFReader
+reader = vtkHDFReader()
+reader.SetFileName("view.vtkhdf")
+reader.Update()
+grid = reader.GetOutput()
+values = vtk_to_numpy(grid.GetPointData().GetArray("T"))
+numpy.save("read", values.reshape(grid.GetDimensions()[::-1]))"""
+    output_of(sys.executable, "-c", reader, **with_plugin())
+    assert_promises(np.load("T.npy"), np.load("read.npy"), 2e-3)
+    assert os.path.getsize("view.vtkhdf") < os.path.getsize("plain.vtkhdf") / 3

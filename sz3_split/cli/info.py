@@ -10,6 +10,7 @@ from sz3_split.cli.console import show, show_fields, show_json, size
 from sz3_split.cli.summary import array_lines, named, plane_text
 from sz3_split.errors import UsageError, counted
 from sz3_split.options import DATASET
+from sz3_split.storage.paths import is_store
 
 _LONGEST_LIST = 16
 
@@ -26,6 +27,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from sz3_split.commands.info import describe
 
+    if is_store(options.input):
+        raise UsageError(f"{options.input} is a Zarr store, and no container; estimate lists it")
     if os.path.isdir(options.input):
         raise UsageError(f"{options.input} is a folder; give info the containers in it")
     facts = describe(options.input, options.dataset, with_bounds=options.bounds)

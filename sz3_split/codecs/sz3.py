@@ -42,8 +42,6 @@ class Sz3:
         return stream
 
     def decode(self, stream: Bytes, shape: Shape, dtype: DType) -> Array:
-        if stream.size > _LARGE_STREAM_BYTES:
-            return_freed_memory()
         try:
             values: Array = sz.decompress(stream, dtype, shape)[0]
         except (RuntimeError, ValueError) as error:

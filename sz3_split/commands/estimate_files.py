@@ -240,7 +240,8 @@ def has_many_variables(src: str) -> bool:
     if src == "-" or not (os.path.isfile(src) or is_store(src)):
         return is_tree(src)
     with closing(open_input(src)) as file:
-        if not (format := format_of(file)).has_variables:
+        if not ((format := format_of(file)).has_variables or format.is_image):
             return False
         with format.opened_inventory(file) as inventory:
-            return inventory.main is None and len(inventory.variables) > 1
+            variables = [one for one in inventory.variables if one.nbytes or not one.is_image]
+            return inventory.main is None and len(variables) > 1

@@ -85,6 +85,9 @@ def _sources(call: Call) -> Source | list[Source]:
     has_blocks = isinstance(call.src, Mapping) or hasattr(call.src, "shape")
     if not has_blocks or is_xarray(call.src, "DataArray", "Dataset", "DataTree"):
         require_array(call.src, "src")
+    for name, block in call.src.items() if isinstance(call.src, Mapping) else ():
+        if is_xarray(block, "DataArray"):
+            require_array(block, str(name))
     sources = array_sources(call.src, call.rules, Hints(), call.labels)
     for source in [sources] if isinstance(sources, Source) else sources:
         require_array(getattr(source, "array", None), source.layout.name)

@@ -30,14 +30,20 @@ from sz3_split.formats.repacking import (
     MODE,
     Dataspace,
 )
-from sz3_split.formats.table import ZARR, format_of
+from sz3_split.formats.table import ZARR, format_asked_by, format_of
 from sz3_split.passes import targets
 from sz3_split.passes.frame_checking import compare_frames
 from sz3_split.passes.frame_packing import FramePacker
 from sz3_split.passes.packing import Spool
 from sz3_split.passes.reading import Reading, temporary_scratch
 from sz3_split.passes.settling import SourceValues, settle
-from sz3_split.passes.summary import array_summary, nothing_done, summarize, warn_of_wide_bound
+from sz3_split.passes.summary import (
+    array_summary,
+    nothing_done,
+    summarize,
+    warn_of_second_loss,
+    warn_of_wide_bound,
+)
 from sz3_split.passes.verdicts import VERIFIED, mismatch, require_match
 from sz3_split.plan import Plan
 from sz3_split.requests.collection import Collection, PlannedVolume
@@ -151,6 +157,11 @@ class Repacking:
         collection, writing, verify = self._collection, self._writing, self._options.verify
         inputs, report = [*collection.paths, *collection.linked_paths], collection.report
         refuse_overwriting(dst, inputs)
+        if (asked := format_asked_by(dst)).has_variables and (asked is ZARR) != writing.makes_store:
+            raise UsageError(
+                f"repack keeps the format of {self._file.name}, and {dst} names another; to "
+                "convert it, compress it and then decompress it to that name"
+            )
         if writing.resume and writing.is_blocked_by(dst):
             # HDF5 may record times, so the bytes of a second run need not be those of the first.
             if not self.is_done_in(executor, dst, verify=True):
@@ -267,10 +278,8 @@ class Repacking:
             report.note(f"{name} is {header.origin.kind}, and became NetCDF-4")
         for number, packer in packers.items():
             warn_of_wide_bound(self._collection, header, number, Ranges(packer.span))
-            adds_error = packer.dataset.attributes and not packer.dataset.earlier
-            if adds_error and BOUND in StoredDataset(self._chosen[number].source.layout).attributes:
-                name = self._collection.name_of(number)
-                report.warn(f"{name} has been lossy before, and the new error adds to that one")
+            if packer.dataset.attributes and not packer.dataset.earlier:
+                warn_of_second_loss(self._collection, number)
 
     def _seed_of(self, written: InputFile) -> int:
         """Findings hold only for these very bytes, and while the input is untouched."""

@@ -33,6 +33,8 @@ def verify(
             from sz3_split.commands.verify_repacked import verify_repacked
 
             return verify_repacked(executor, file, original, dataset)
+        if original is None and is_repacked(file):
+            raise UsageError(f"{file.name} is no container; if it is repacked, give {ORIGINAL}")
         container, dataset = pick(Container(file), dataset)
         header, everything = container.header, range(len(container.header.volumes))
         if original is None:

@@ -16,6 +16,10 @@ include_directories(. include)
 find_package(Threads REQUIRED)
 # A fused multiply-add rounds differently, and so would change the bytes that are written.
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra -Wno-psabi)
+if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  # Loops join their conditions with & and |, since a branch would keep them from vectors.
+  add_compile_options(-Wno-bitwise-instead-of-logical -Wno-bitwise-conditional-parentheses)
+endif()
 
 file(GLOB stages CONFIGURE_DEPENDS common/*.cpp device/*.cpp exact/*.cpp frame/*.cpp
   tile/*.cpp)

@@ -61,7 +61,7 @@ def _plain_data(value: Any) -> Any:
 
 def as_json_data(attributes: Mapping[str, Any]) -> dict[str, Any]:
     """Of attributes that have been revived."""
-    return {name: _plain_data(plain(value)) for name, value in attributes.items()}
+    return {name.partition("\0")[0]: _plain_data(plain(one)) for name, one in attributes.items()}
 
 
 def _revive(description: dict[str, Any]) -> Any:
@@ -127,6 +127,12 @@ class StoredDataset:
 def meaning_of(layout: Layout) -> Meaning:
     stored = StoredDataset(layout)
     return Meaning.of(layout.dtype, stored.attributes, stored.storage_fill, netcdf=stored.is_netcdf)
+
+
+def without_attributes(layout: Layout, names: Sequence[str]) -> Layout:
+    own = layout.dataset.get("attributes", {})
+    kept = {name: value for name, value in own.items() if name not in names}
+    return layout if kept == own else layout.described({"attributes": kept})
 
 
 def declaring(layout: Layout, fills: Iterable[Number]) -> Layout:

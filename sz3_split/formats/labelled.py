@@ -49,6 +49,11 @@ def of_groups(groups: Groups) -> Description:
     return description | (Description(groups=others) if others else Description())
 
 
+def as_shown(name: str) -> str:
+    """Some old NetCDF-3 files count a NUL into a name, where the library's name ends."""
+    return name.partition("\0")[0]
+
+
 def axis_names(layouts: Sequence[Layout]) -> list[list[str]]:
     """For readers that need a name for every axis, and one length for each name."""
     lengths: dict[tuple[str, str], int] = {}
@@ -56,7 +61,7 @@ def axis_names(layouts: Sequence[Layout]) -> list[list[str]]:
     for layout in layouts:
         group, shape, names = layout.name.rpartition("/")[0], layout.array_shape, []
         for axis, given in enumerate(layout.dataset.get("dimensions", [""] * len(shape))):
-            name = given or f"dim_{axis}"
+            name = as_shown(given) or f"dim_{axis}"
             is_free = lengths.setdefault((group if given else "", name), shape[axis]) == shape[axis]
             names.append(name if is_free else f"{name}_{shape[axis]}")
         found.append(names)

@@ -84,11 +84,34 @@ def of_data_array(array: xarray.DataArray) -> dict[str, Labelled]:
     return {f"/{name}": main, **arrays}
 
 
+def of_data_arrays(arrays: Mapping[str, xarray.DataArray]) -> tuple[dict[str, Labelled], Groups]:
+    """Those of a mapping, by path. Each group's arrays share their coordinates."""
+    found, groups = dict[str, Labelled](), Groups()
+    for group in sorted(set(map(posixpath.dirname, arrays))):
+        own = [
+            array.to_dataset(name=posixpath.basename(path))
+            if posixpath.basename(path) not in array.coords
+            else array.coords.to_dataset()
+            for path, array in arrays.items()
+            if posixpath.dirname(path) == group
+        ]
+        try:
+            merged = xarray.merge(own, compat="equals", join="exact", combine_attrs="override")
+        except ValueError as error:
+            raise UsageError(
+                f"the DataArrays in {group} differ in their coordinates, so give each its own "
+                f"group, or their values alone: {error}"
+            ) from None
+        members, attributes = contents_of(merged.drop_attrs(deep=False))
+        found |= {posixpath.join(group, path[1:]): one for path, one in members.items()}
+        groups |= {group: attributes["/"]} if attributes["/"] else {}
+    return found, groups
+
+
 def contents_of(source: xarray.Dataset | xarray.DataTree) -> tuple[dict[str, Labelled], Groups]:
     arrays, groups = {}, {}
     for group, dataset in _datasets_in(source):
-        with warnings.catch_warnings(action="ignore"):
-            variables, attributes = conventions.encode_dataset_coordinates(dataset)
+        variables, attributes = _with_coordinates_named(dataset)
         for name in dataset.coords.keys() - _named_coordinates(variables, attributes):
             if name not in dataset.dims:
                 raise UsageError(f"the coordinate {name!r} cannot be named in CF; rename it")
@@ -103,6 +126,20 @@ def contents_of(source: xarray.Dataset | xarray.DataTree) -> tuple[dict[str, Lab
             except (NotImplementedError, OverflowError, ValueError) as error:
                 raise UsageError(f"for {path}: {error}") from None
     return arrays, groups
+
+
+def _with_coordinates_named(dataset: xarray.Dataset) -> tuple[dict[Any, Any], dict[Any, Any]]:
+    """The variables and the attributes, which say under CF what is a coordinate of what."""
+    dataset = dataset.copy()
+    for variable in dataset.variables.values():
+        # This is the list of the file that it came from, which may name what has been dropped.
+        variable.encoding.pop("coordinates", None)
+    with warnings.catch_warnings(action="ignore"):
+        variables, attributes = conventions.encode_dataset_coordinates(dataset)
+    for variable in variables.values():
+        for key in filter(variable.encoding.get, conventions.CF_RELATED_DATA):
+            variable.attrs.setdefault(key, variable.encoding[key])
+    return variables, attributes
 
 
 def _datasets_in(source: xarray.Dataset | xarray.DataTree) -> Iterator[tuple[str, xarray.Dataset]]:
@@ -130,7 +167,8 @@ def _named_coordinates(
 def _holds_times(variable: xarray.Variable) -> bool:
     if variable.dtype == object and variable.size:
         return hasattr(variable[(0,) * variable.ndim].values.item(), "calendar")
-    return variable.dtype.kind in "mM" and variable.size <= _MOST_TIMES_READ
+    is_plain = isinstance(variable.dtype, np.dtype)  # That of pandas may have a time zone.
+    return is_plain and variable.dtype.kind in "mM" and variable.size <= _MOST_TIMES_READ
 
 
 def _with_times_encoded(name: Any, variables: Mapping[Any, xarray.Variable]) -> xarray.Variable:

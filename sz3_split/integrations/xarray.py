@@ -22,7 +22,7 @@ from sz3_split.errors import UsageError
 from sz3_split.formats import netcdf3
 from sz3_split.formats.attributes import StoredDataset, plain, revive_all
 from sz3_split.formats.inventory import LOCATING, UnsuitableError, named_by
-from sz3_split.formats.labelled import Remainder, axis_names
+from sz3_split.formats.labelled import Remainder, as_shown, axis_names
 from sz3_split.formats.source import Source
 from sz3_split.formats.table import HDF5, NETCDF3, OTHER
 from sz3_split.lazy_array import Array
@@ -124,15 +124,10 @@ def _with_texts_mended(attributes: dict[Any, Any]) -> dict[Any, Any]:
     return {name: mended(value) for name, value in attributes.items()}
 
 
-def _name(stored: str) -> str:
-    """Some old NetCDF-3 files count a NUL into a name, where the library's name ends."""
-    return stored.partition("\0")[0]
-
-
 def _attributes(stored: dict[str, Any]) -> dict[str, Any]:
     # The fill value of characters stays bytes.
     return {
-        _name(name): value
+        as_shown(name): value
         if name == "_FillValue" and isinstance(value, bytes)
         else _attribute(value)
         for name, value in stored.items()
@@ -197,7 +192,7 @@ class _Contents:
             # One dataset and its coordinates make one group, wherever they were.
             group = "/" if header.origin.kind == "array" else group
             described = (
-                list(map(_name, dimensions)),
+                dimensions,
                 _attributes(own.attributes | own.packed_limits),
             )
             if isinstance(one, Volume):
@@ -205,7 +200,7 @@ class _Contents:
             else:
                 values = indexing.LazilyIndexedArray(_ExactValues(one))
                 variable = xarray.Variable(described[0], values, described[1])
-            groups.setdefault(group, {})[_name(name)] = variable
+            groups.setdefault(group, {})[as_shown(name)] = variable
         return {
             path: xarray.Dataset(variables, attrs=_attributes(attributes.get(path, {})))
             for path, variables in groups.items()
@@ -214,9 +209,9 @@ class _Contents:
     def _of_netcdf3(self) -> dict[str, xarray.Dataset]:
         """In the order of the file."""
         schema, found = netcdf3.read_schema(Skeleton(self._container)), self._of_arrays()["/"]
-        variables = {name: found.variables[name] for name in map(_name, schema.variables)}
+        variables = {name: found.variables[name] for name in map(as_shown, schema.variables)}
         dataset = xarray.Dataset(variables, attrs=found.attrs)
-        dataset.encoding["unlimited_dims"] = set(map(_name, schema.unlimited))
+        dataset.encoding["unlimited_dims"] = set(map(as_shown, schema.unlimited))
         return {"/": dataset}
 
     def _of_hdf5(self) -> dict[str, xarray.Dataset]:

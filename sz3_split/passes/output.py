@@ -10,6 +10,7 @@ import numpy as np
 from sz3_split.arrays import as_bytes
 from sz3_split.errors import UsageError
 from sz3_split.formats import foreign
+from sz3_split.formats.attributes import meaning_of
 from sz3_split.formats.detection import misnamed_raw_file
 from sz3_split.formats.memory import writable_view
 from sz3_split.formats.source import Source, blocks_of
@@ -67,6 +68,10 @@ def opened_output(
         report.note("the values are in Fortran order, as in the original")
     if layout.dataset.get("attributes") and not format.has_variables:
         report.note(f"{target.format} has no place for the dataset's attributes; .h5 has")
+    if (meaning := meaning_of(layout)).is_packed and not format.has_variables:
+        report.note(
+            f"the values are packed: multiply by {meaning.scale!r}, and add {meaning.offset!r}"
+        )
     if format is OTHER:
         report.warn(*misnamed_raw_file(dst, layout))
     with opened_destination(

@@ -15,6 +15,7 @@ from sz3_split.container.volume import Volume
 from sz3_split.execution.local import binding_notes
 from sz3_split.execution.timeline import Timeline, now
 from sz3_split.formats.attributes import meaning_of
+from sz3_split.formats.repacking import BOUND
 from sz3_split.options import ERROR_BOUND, ERROR_MODE
 from sz3_split.passes import targets
 from sz3_split.plan import Box
@@ -119,9 +120,18 @@ def compression_summary(
     size = size_without_records(header) + int(record_sizes.sum())
     for number, found in enumerate(ranges):
         warn_of_wide_bound(collection, header, number, found)
+    for number, volume in enumerate(header.volumes):
+        if volume.settings.bound:
+            warn_of_second_loss(collection, number)
     collection.report.warn(*targets.misses(header, collection, rows, size))
     rest |= {"raw_bytes": collection.raw_bytes, "compressed_bytes": size}
     return summarize(runner, collection.report, header.main, rows, tiles=header.tile_count, **rest)
+
+
+def warn_of_second_loss(collection: Collection, number: int) -> None:
+    if BOUND in collection.volumes[number].source.layout.dataset.get("attributes", {}):
+        name = collection.name_of(number)
+        collection.report.warn(f"{name} has been lossy before, and the new error adds to that one")
 
 
 def warn_of_wide_bound(collection: Collection, header: Header, number: int, found: Ranges) -> None:

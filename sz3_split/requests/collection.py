@@ -8,8 +8,9 @@ from sz3_split.container.header import LARGEST_HEADER, Header, Origin
 from sz3_split.container.volume import Volume
 from sz3_split.core.binding.planes import plane_axes_of
 from sz3_split.errors import UsageError
-from sz3_split.formats.attributes import declaring
+from sz3_split.formats.attributes import declaring, without_attributes
 from sz3_split.formats.fortran import file_size
+from sz3_split.formats.repacking import ATTRIBUTES
 from sz3_split.formats.source import Source
 from sz3_split.plan import Plan
 from sz3_split.report import Report
@@ -121,8 +122,11 @@ class Collection:
         for planned, settled in zip(self.volumes, settings, strict=True):
             source, goal = planned.source, planned.request.goal
             is_derived = not isinstance(goal, Absolute) or planned.heeds_packing
+            layout = source.layout
+            if planned.request.is_lossy and not self.origin.is_whole_file:
+                layout = without_attributes(layout, ATTRIBUTES)  # They record an earlier bound.
             volume = Volume(
-                declaring(source.layout, planned.request.fill_value),
+                declaring(layout, planned.request.fill_value),
                 settled,
                 planned.plan,
                 (goal.mode, goal.number) if is_derived else None,

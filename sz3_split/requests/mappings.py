@@ -7,11 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sz3_split.arrays import dtype_named
+from sz3_split.choices import TYPE_NAMES
 from sz3_split.container.header import Header
 from sz3_split.errors import UsageError
 from sz3_split.formats.attributes import describe_all
 from sz3_split.formats.labelled import Groups, Labelled, of_groups
+from sz3_split.formats.meaning import Meaning
 from sz3_split.formats.memory import is_a
+from sz3_split.gpu.backends import dtype_name
 from sz3_split.requests.arguments import shown
 
 
@@ -60,13 +64,27 @@ def labelled_arrays(src: Any, labels: Labels = Labels()) -> dict[str, Labelled]:
         if not arrays:
             raise UsageError(f"the {type(src).__name__} holds no variables")
     else:
-        arrays = {path: as_labelled(array) for path, array in named_arrays(src).items()}
+        arrays, groups = _members_of(named_arrays(src))
         _name_axes(arrays, labels.dims)
-        groups = _attach_attributes(arrays, labels.attrs)
+        _attach_attributes(arrays, groups, labels.attrs)
     next(iter(arrays.values())).description.update(of_groups(groups))
     for path, (_, description) in arrays.items():
         description["path"] = path
     return arrays
+
+
+def _members_of(given: dict[str, Any]) -> tuple[dict[str, Labelled], Groups]:
+    """DataArrays bring their coordinates along."""
+    arrays, groups = {path: as_labelled(array) for path, array in given.items()}, Groups()
+    located = {p: one for p, one in given.items() if is_xarray(one, "DataArray") and one.coords}
+    if located:
+        from sz3_split.formats.xarray_objects import of_data_arrays
+
+        found, groups = of_data_arrays(located)
+        if taken := sorted(found.keys() & given.keys() - located.keys()):
+            raise UsageError(f"{taken[0]} is also a coordinate of a DataArray; give it only once")
+        arrays |= found
+    return dict(sorted(arrays.items())), groups
 
 
 def require_no_labels(labels: Labels, why: str) -> None:
@@ -107,6 +125,9 @@ def _name_axes(arrays: dict[str, Labelled], dims: Any) -> None:
             found = f"has {len(shapes[path])} axes" if path in arrays else "is not in the mapping"
             raise UsageError(f"dims has {len(names)} names for {path}, which {found}")
         arrays[path].description["dimensions"] = names
+        for name in names:
+            if shapes.get(other := posixpath.join(posixpath.dirname(path), name)) == ():
+                raise UsageError(f"{other} is a number, and also an axis in dims; rename one")
 
 
 def _axis_names(given: Any) -> list[str]:
@@ -117,22 +138,33 @@ def _axis_names(given: Any) -> list[str]:
     return list(names)
 
 
-def _attach_attributes(arrays: dict[str, Labelled], attrs: Any) -> Groups:
+def _attach_attributes(arrays: dict[str, Labelled], groups: Groups, attrs: Any) -> None:
     """An entry that is a mapping belongs to the array or group of its name, and others to all."""
     if not isinstance(attrs := {} if attrs is None else attrs, Mapping):
         raise UsageError(f'attrs is {shown(attrs)}; give a dict, such as {{"T": {{"units": "K"}}}}')
-    groups = {"/": describe_all({k: v for k, v in attrs.items() if not isinstance(v, Mapping)})}
+    of_all = {name: value for name, value in attrs.items() if not isinstance(value, Mapping)}
+    groups["/"] = groups.get("/", {}) | describe_all(of_all)
     for name, own in attrs.items():
         if not isinstance(own, Mapping):
             continue
         if (path := _path_of(name)) in arrays:
-            description = arrays[path].description
+            values, description = arrays[path]
+            own = {key: _as_stored(key, value, values) for key, value in own.items()}
             description["attributes"] = description.get("attributes", {}) | describe_all(own)
         elif any(other.startswith(path.rstrip("/") + "/") for other in arrays):
             groups[path] = groups.get(path, {}) | describe_all(own)
         else:
             raise UsageError(f"attrs names {path}, which is no array or group of the mapping")
-    return groups
+
+
+def _as_stored(name: Any, value: Any, array: Any) -> Any:
+    """Readers know a missing value only if it has the array's own type."""
+    if name not in ("_FillValue", "missing_value") or dtype_name(array.dtype) not in TYPE_NAMES:
+        return value
+    dtype = dtype_named(dtype_name(array.dtype))
+    if not all(map(Meaning(dtype, dtype).can_hold, np.ravel(value).tolist())):
+        raise UsageError(f"attrs has the {name} {shown(value)}, which {dtype} cannot hold")
+    return np.array(value, dtype)[()]
 
 
 def paths_by_volume(header: Header, paths: Iterable[str], name: str) -> dict[int, str]:

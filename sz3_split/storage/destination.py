@@ -327,7 +327,9 @@ def refuse_overwriting(output: str, inputs: Sequence[str]) -> None:
             raise UsageError(
                 f"the output {output} is the same file as the input {source}; choose another name"
             )
-        for inner, outer in ((output, source), (source, output)):
+        # An array's output would by default lie beside it, in its group.
+        pairs = (output, source), (source, output), (output, os.path.dirname(source))
+        for inner, outer in pairs if is_store(source) else pairs[:2]:
             if is_store(outer) and not streams.is_stream(inner) and is_within(inner, outer):
                 raise UsageError(f"{inner} is part of the store {outer}; choose another output")
 

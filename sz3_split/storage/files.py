@@ -99,7 +99,9 @@ class _Handle:
         self.__dict__ = state | {"_opening": threading.Lock()}
 
     def __del__(self) -> None:
-        self.close()
+        # A library's thread may hold it until Python has cleared its modules away.
+        if os is not None:
+            self.close()
 
     def descriptor(self) -> int:
         # An open file needs no lock, so a fork cannot leave its child with one that is held.

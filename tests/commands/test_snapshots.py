@@ -38,12 +38,14 @@ def test_one_list_of_names_is_for_all_arrays_with_so_many_axes():
 
 
 def test_an_attribute_can_declare_missing_values():
-    values = np.where(FIELD > 70, 50, FIELD)
-    attrs = {"T": {"_FillValue": np.float32(50)}}
+    values = np.where(FIELD > 70, np.float32(50.1), FIELD)
+    attrs = {"T": {"_FillValue": 50.1}, "cell": np.eye(2), "is_restart": True}
     sz3_split.compress({"T": values}, "c", error_bound=2, attrs=attrs)
     sz3_split.decompress("c", "out.nc")
     with netCDF4.Dataset("out.nc") as file:
-        assert np.array_equal(file["T"][...].mask, values == 50)
+        assert np.array_equal(file["T"][...].mask, FIELD > 70)
+        assert (file.cell.tolist(), file.is_restart) == ([1, 0, 0, 1], 1)
+    assert np.array_equal(xarray.open_dataset("c", engine="sz3_split")["T"].isnull(), FIELD > 70)
 
 
 @pytest.mark.parametrize(
@@ -54,6 +56,8 @@ def test_an_attribute_can_declare_missing_values():
         (SNAPSHOT, {"dims": {"U": "x"}}, "is not in the mapping"),
         (SNAPSHOT, {"dims": (1, 2, 3)}, "give names"),
         (SNAPSHOT, {"attrs": {"U": {"units": "K"}}}, "no array or group"),
+        (SNAPSHOT, {"attrs": {"step": {"_FillValue": 0.5}}}, "int64 cannot hold"),
+        (SNAPSHOT, {"dims": ("time", "y", "x")}, "also an axis"),
         (SNAPSHOT, {"attrs": "K"}, "give a dict"),
         (FIELD, {"dims": ("z", "y", "x")}, "src is one array"),
     ],

@@ -11,7 +11,7 @@ from astropy.io import fits
 
 import sz3_split
 
-from support import assert_promises, read, same_bits, smooth
+from support import assert_promises, harness, read, same_bits, smooth
 from support.programs import attempt, output_of
 
 IMAGE, CUBE = smooth((90, 111)), smooth((7, 40, 51), "f8", seed=1)
@@ -86,6 +86,12 @@ def test_what_fpack_has_made_returns_byte_for_byte():
     sz3_split.compress("in.fits.fz", "c", error_bound=1)
     sz3_split.decompress("c", "out.fz")
     assert read("out.fz") == read("in.fits.fz")
+
+
+def test_estimate_has_a_row_for_each_unit():
+    write_observation()
+    rows = harness.succeed("estimate", "in.fits", "-e", "auto")["variables"]
+    assert {row["name"] for row in rows if row["rule"]} == {"/FLUX", "/CUBE", "/4/SCI", "/5/SCI"}
 
 
 def test_a_rule_takes_all_units_of_a_name():

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import h5py
 import hdf5plugin
+import netCDF4
 import numpy as np
 import pytest
 
@@ -93,7 +94,12 @@ def test_path_attributes_and_dimension_names_come_back():
             "/run/lat",
             "/run/lon",
         ]
-        assert (after.attrs["history"], after["depth"][11]) == ("made up", 11)
+        assert (after.attrs["history"], after["depth"][11]) == (b"made up", 11)
+    with netCDF4.Dataset("out.nc") as file:
+        found = file["run/t"]
+        assert (found.flag, found.levels.shape, found.title) == (1, (30_000,), ATTRIBUTES["title"])
+    sz3_split.decompress("c", "out.h5")
+    with h5py.File("out.h5") as after, h5py.File("in.h5") as before:
         for name in ATTRIBUTES:
             wanted, found = (file["run/t"].attrs[name] for file in (before, after))
             assert type(found) is type(wanted)

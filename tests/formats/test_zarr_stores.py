@@ -253,6 +253,10 @@ def test_only_force_replaces_a_store_and_nothing_replaces_another_folder(version
     for dst in ("in.zarr", "in.zarr/", "in.zarr/T", "in.zarr/new"):
         with pytest.raises(sz3_split.UsageError, match="part of the store"):
             sz3_split.repack("in.zarr", dst, error_bound=1, force=True)
+    with pytest.raises(sz3_split.UsageError, match="part of the store"):
+        sz3_split.compress("in.zarr/T", "in.zarr/T.szsplit", error_bound=1)
+    with pytest.raises(sz3_split.UsageError, match="keeps the format"):
+        sz3_split.repack("in.zarr", "out.nc", error_bound=1)
     shutil.copytree("in.zarr", "holder.zarr")
     shutil.copy("c", "holder.zarr")
     with pytest.raises(sz3_split.UsageError, match="part of the store"):

@@ -130,18 +130,16 @@ def test_a_static_hdf5_is_refused_with_the_reason(folder):
 @pytest.mark.toolchain
 def test_the_manuals_collective_write(folder):
     """Three ranks share chunks, and each step rewrites them."""
-    (source,) = programs.examples("docs/hdf5.md", "c")
-    Path("in_situ.c").write_text(source)
-    program = programs.in_wheel(folder).compile("in_situ.c", *flags_of("hdf5-openmpi"))
+    source = programs.ROOT / "examples/parallel_hdf5.c"
+    program = programs.in_wheel(folder).compile(source, *flags_of("hdf5-openmpi"))
     tool("mpirun.openmpi", "-n", 3, program)
     assert_filtered("out.h5", written_by_c())
 
 
 @pytest.mark.toolchain
 def test_the_manuals_fortran_with_netcdf():
-    (source,) = programs.examples("docs/hdf5.md", "fortran")
-    Path("model.f90").write_text(source)
+    source = programs.ROOT / "examples/netcdf.f90"
     flags = [*shlex.split(config("--libs")), *shlex.split(output_of("nf-config", "--fflags"))]
-    output_of("gfortran", config("--fortran-source"), "model.f90", *flags, "-lnetcdff")
+    output_of("gfortran", config("--fortran-source"), source, *flags, "-lnetcdff")
     tool("./a.out")
     assert_filtered("out.nc", written_by_c())

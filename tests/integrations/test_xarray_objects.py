@@ -5,6 +5,7 @@ import sys
 
 import netCDF4
 import numpy as np
+import pandas
 import pytest
 import xarray
 
@@ -13,6 +14,7 @@ import sz3_split
 from support import assert_promises, harness, listing, needs_data, read, same_bits, smooth
 from support.hard_inputs import HARD_INPUTS
 from support.netcdf import dump, write_run
+from support.programs import output_of
 
 FIELD, AXES = smooth((9, 30, 41)), ("time", "lat", "lon")
 
@@ -68,9 +70,11 @@ def test_a_dataset_returns_with_its_coordinates_times_and_attributes(calendar):
 
 
 def test_times_and_their_bounds_share_their_units():
-    sz3_split.compress(sample(), "c", error_bound=0.1)
+    # In any file, cdo takes an empty axis for the time, and skips fields whose axes hold text.
+    sz3_split.compress(sample().drop_vars(["nothing", "lon"]), "c", error_bound=0.1)
     sz3_split.decompress("c", "out.nc")
     assert b'"2001-02-27", "2001-02-28"' in dump("ncdump", "-t", "-v", "time_bnds", "out.nc")
+    assert "2001-02-27T12:00:00" in output_of("cdo", "-s", "showtimestamp", "-selname,T", "out.nc")
 
 
 def test_a_data_array_returns_as_an_array_and_as_itself():
@@ -82,6 +86,37 @@ def test_a_data_array_returns_as_an_array_and_as_itself():
     assert_returns(array.to_dataset(), found.to_dataset(), 0.1)
     assert sz3_split.verify("c.szsplit", array)
     assert not sz3_split.verify("c.szsplit", array.assign_coords(lat=array["lat"] + 1e-9))
+
+
+def test_data_arrays_in_a_mapping_bring_their_coordinates():
+    array = sample()["T"]
+    del array["time"].attrs["bounds"]
+    sz3_split.compress({"T": array, "lat": array["lat"], "a/U": array[:4]}, "c", error_bound=0.1)
+    for group, name, wanted in (("/", "T", array), ("a", "U", array[:4])):
+        found = xarray.open_dataset("c", engine="sz3_split", group=group)
+        assert_returns(wanted.to_dataset(name=name), found, 0.1, [name])
+    with pytest.raises(sz3_split.UsageError, match="differ in their coordinates"):
+        sz3_split.compress({"T": array, "U": array[:4]}, "c", error_bound=0.1)
+
+
+def test_what_the_encoding_says_of_coordinates_is_heeded_as_far_as_it_is_true():
+    write_run(format="NETCDF4_CLASSIC")
+    with xarray.open_dataset("in.nc", decode_coords="all") as file:
+        dataset = file[["T", "lat_bnds"]].load().assign_coords(skew=(AXES[1:], FIELD[0]))
+    dataset = dataset.drop_vars("height")
+    sz3_split.compress(dataset, "c.szsplit", error_bound=0.1)
+    sz3_split.decompress("c.szsplit", "out.nc")
+    for path in ("c.szsplit", "out.nc"):
+        with xarray.open_dataset(path, decode_coords="all") as found:
+            assert_returns(dataset.drop_attrs(), found.drop_attrs(), 0.1)
+
+
+def test_the_record_of_an_earlier_bound_does_not_outlive_a_second_loss():
+    xarray.Dataset({"T": (AXES, FIELD)}).to_zarr("in.zarr", zarr_format=2)
+    sz3_split.repack("in.zarr", "fine.zarr", error_bound=0.01)
+    summary = sz3_split.compress(xarray.open_zarr("fine.zarr"), "c.szsplit", error_bound=2)
+    assert "has been lossy before" in summary.warnings[0]
+    assert not xarray.open_dataset("c.szsplit")["T"].attrs
 
 
 def test_a_tree_returns_with_its_groups():
@@ -151,6 +186,7 @@ def test_hard_inputs():
         (xarray.Dataset({1: ("x", [1.0])}), "named 1"),
         (xarray.Dataset({"v": ("x", np.array([None, "a"]))}), "for /v: it holds objects"),
         (xarray.Dataset({"v": (("x", "y"), [[1.0]])}).stack(n=("x", "y")), "MultiIndex"),
+        (xarray.Dataset({"t": ("x", pandas.date_range("2020", periods=2, tz="UTC"))}), "no type"),
         (xarray.Dataset({"v": ("x", [1.0])}, {"my x": ("x", [2])}), "'my x' cannot be named"),
     ],
 )

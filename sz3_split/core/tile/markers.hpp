@@ -1,6 +1,5 @@
 // Finds the values that mean more than their size, though nobody has declared them: markers such as
 // -9999, and floors and ceilings such as the 0 of dry cells. A false alarm costs only bytes.
-// docs/bounds.md gives the rules.
 #pragma once
 
 #include "device/device.hpp"

@@ -92,7 +92,7 @@ def hdf5_target(volumes: Sequence[tuple[Layout, Iterable[Number]]], *, for_netcd
             for path, attributes in sorted(described[0].groups.items()):
                 group = file.require_group(as_name(path))
                 for key, value in attributes.items():
-                    _set_attribute(group, as_name(key), value)
+                    _set_attribute(group, as_name(key), _for_netcdf(value) if for_netcdf else value)
             for layout, stored in zip(layouts, described, strict=True):
                 scales = _scale_names(stored, layout.array_shape, for_netcdf)
                 path, name = stored.path, posixpath.basename(stored.path)
@@ -102,7 +102,9 @@ def hdf5_target(volumes: Sequence[tuple[Layout, Iterable[Number]]], *, for_netcd
                 left_out = _dangling(stored, present) if for_netcdf else []
                 for key, value in stored.attributes.items():
                     if key not in left_out:
-                        _set_attribute(dataset, as_name(key), value)
+                        _set_attribute(
+                            dataset, as_name(key), _for_netcdf(value) if for_netcdf else value
+                        )
                 # NetCDF would show labels as an attribute.
                 for axis, label in enumerate(() if for_netcdf else stored.dimensions):
                     if label:
@@ -151,6 +153,17 @@ def _create(file: h5py.File, path: str, layout: Layout, stored: StoredDataset) -
     space, name = h5py.h5s.create_simple(layout.array_shape), path.encode(errors="surrogateescape")
     type = h5py.h5t.C_S1 if stored.is_chars else hdf5_type(stored_dtype(layout))
     return h5py.Dataset(h5py.h5d.create(file.id, name, type, space, properties, links))
+
+
+def _for_netcdf(attribute: Any) -> Any:
+    """NetCDF cannot open a file with an attribute of several axes, and skips one of flags."""
+    # Its tools look for units and names only in attributes of characters.
+    if isinstance(attribute, str) and attribute.isascii() and attribute:
+        return np.bytes_(attribute)
+    if not isinstance(attribute, np.ndarray | np.generic):
+        return attribute
+    wider = {"bool": np.int8, "float16": np.float32}.get(attribute.dtype.name, attribute.dtype)
+    return (attribute.reshape(-1) if attribute.ndim > 1 else attribute).astype(wider)
 
 
 def _set_attribute(dataset: h5py.HLObject, name: str | bytes, value: Any) -> None:

@@ -16,7 +16,7 @@ from sz3_split.arrays import NO_BYTES, Array, Bytes, Shape
 from sz3_split.errors import DamageError, UsageError
 from sz3_split.formats.attributes import StoredDataset, as_json_data
 from sz3_split.formats.chunk_blocks import chunks_in, joined_chunks
-from sz3_split.formats.labelled import axis_names
+from sz3_split.formats.labelled import as_shown, axis_names
 from sz3_split.formats.source import Source
 from sz3_split.formats.zarr.store import Document, Node, Store, array_of, explained
 from sz3_split.plan import Box, Plan, default_depth, plan_layers
@@ -91,11 +91,11 @@ def create(folder: str, arrays: Sequence[Source]) -> list[ChunkPacker]:
         for path, attributes in () if is_bare else sorted(described[0].groups.items()):
             zarr.create_group(store, path=path, zarr_format=3, attributes=as_json_data(attributes))
         for array, stored, names in zip(arrays, described, axis_names(layouts), strict=True):
-            _create_array(store, "" if is_bare else stored.path, array, stored, names)
+            _create_array(store, "" if is_bare else as_shown(stored.path), array, stored, names)
         if not is_bare:
             zarr.consolidate_metadata(store)
     nodes = Store(StoreFile(folder)).arrays
-    return [ChunkPacker.of(nodes[layout.name]) for layout in layouts]
+    return [ChunkPacker.of(nodes[as_shown(layout.name)]) for layout in layouts]
 
 
 def _create_array(

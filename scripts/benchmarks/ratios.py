@@ -110,6 +110,9 @@ def at_the_same_psnr():
     for group, name, volume in volumes():
         for target in TARGETS:
             psnr, size = our_point(volume, target)
+            if np.isinf(psnr):
+                print(f"{name} returns exactly at {target} dB, and is left out")
+                continue
             gains[group].append(sperr_size_at(layers_of(volume), psnr) / size)
             excess.append((psnr - target, name, target))
     for group, each in gains.items():

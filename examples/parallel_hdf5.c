@@ -22,7 +22,8 @@ int main(int argc, char** argv) {
   H5Pset_dxpl_mpio(transfer, H5FD_MPIO_COLLECTIVE);
   const hid_t file = H5Fcreate("out.h5", H5F_ACC_TRUNC, H5P_DEFAULT, access);
   const hid_t space = H5Screate_simple(3, (hsize_t[]){20, 30, 40}, NULL);
-  const hid_t data = H5Dcreate2(file, "v", H5T_NATIVE_FLOAT, space, H5P_DEFAULT, creation, H5P_DEFAULT);
+  const hid_t data =
+      H5Dcreate2(file, "v", H5T_NATIVE_FLOAT, space, H5P_DEFAULT, creation, H5P_DEFAULT);
 
   /* Each rank holds some rows of each time step. */
   const hsize_t first = 30 * rank / ranks, own[] = {1, 30 * (rank + 1) / ranks - first, 40};
@@ -32,7 +33,8 @@ int main(int argc, char** argv) {
     for (hsize_t y = 0; y < own[1]; ++y)
       for (hsize_t x = 0; x < 40; ++x) rows[y][x] = (x * (first + y) + step * step) / 64.f;
     H5Sselect_hyperslab(space, H5S_SELECT_SET, (hsize_t[]){step, first, 0}, NULL, own, NULL);
-    if (H5Dwrite(data, H5T_NATIVE_FLOAT, memory, space, transfer, rows) < 0) MPI_Abort(MPI_COMM_WORLD, 1);
+    if (H5Dwrite(data, H5T_NATIVE_FLOAT, memory, space, transfer, rows) < 0)
+      MPI_Abort(MPI_COMM_WORLD, 1);
   }
   if (H5Dclose(data) < 0 || H5Fclose(file) < 0) MPI_Abort(MPI_COMM_WORLD, 1);
   return MPI_Finalize();

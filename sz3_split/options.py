@@ -107,18 +107,15 @@ class PatternInFile(str):
         return placed
 
 
-def spelled_rule(pattern: str, mode: str = "", number: str = "") -> str:
-    """A rule, or without `mode` just its pattern. "lossless" and "auto" have no number."""
+def spelled_rule(pattern: str, mode: str = "") -> str:
+    """A rule whose `mode` is "lossless" or "auto", or without one just its pattern."""
     if isinstance(pattern, PatternInFile) and not mode:
         return f"the rule for {pattern} in {pattern.place}"
     if spells_flags:
-        coding = f"{mode}={number}" if number else mode
-        return f"{VARIABLES} {shlex.quote(f'{pattern}:{coding}') if mode else pattern}"
+        return f"{VARIABLES} {shlex.quote(f'{pattern}:{mode}') if mode else pattern}"
     if not mode:
         return f"{VARIABLES.name}[{pattern!r}]"
-    own = f"'error_mode': {mode!r}, 'error_bound': {number}"
-    if not number:
-        own = f"{'error_bound' if mode == AUTO else 'compressor'!r}: {mode!r}"
+    own = f"{'error_bound' if mode == AUTO else 'compressor'!r}: {mode!r}"
     return f"{VARIABLES.name}={{{pattern!r}: {{{own}}}}}"
 
 

@@ -211,7 +211,7 @@ def plan_layers(shape: Shape, depth: int, work_width: int) -> Plan:
     if not shape or 0 in shape:
         return Plan.in_one_piece(shape)
     if len(shape) > CODED_AXES:
-        plane = plan_layers(shape[1:], default_depth(shape[1:]), work_width)
+        plane = usual_layers(shape[1:], work_width)
         room = min(USUAL_TILE_VALUES, LARGEST_TILE_VALUES[work_width]) // math.prod(shape[1:])
         return Plan(shape, (max(min(depth, shape[0], room), 1), *plane.tile_shape))
     largest = LARGEST_TILE_VALUES[work_width]
@@ -239,6 +239,10 @@ def plan_layers(shape: Shape, depth: int, work_width: int) -> Plan:
             pieces = -(-shape[axis] // tile[axis])
             tile[axis] = -(-shape[axis] // (4 * pieces)) * 4
     return Plan(shape, tuple(tile))
+
+
+def usual_layers(shape: Shape, work_width: int = 8) -> Plan:
+    return plan_layers(shape, default_depth(shape), work_width)
 
 
 def plan_planes(shape: Shape, plane_axes: Shape, work_width: int) -> Plan:

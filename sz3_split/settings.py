@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import posixpath
 from dataclasses import dataclass, field
 from typing import Any, Self, TypedDict
 
@@ -17,6 +18,11 @@ MOST_KEEP_VALUES = 10
 # Where readers disagree on signedness, these two lie far apart for some. Keeping them lets no
 # integer pass between them.
 SIGN_KEEPERS = (-1, 0)
+
+
+def variable_named(name: str) -> str:
+    """Its path from the root, however the user has spelled it."""
+    return posixpath.normpath("/" + name.lstrip("/"))
 
 
 class Description(TypedDict, total=False):

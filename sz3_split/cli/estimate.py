@@ -90,7 +90,10 @@ def _estimate(options: argparse.Namespace, **running: Any) -> list[Row] | Foreca
         ):
             hints.require_none()
             return estimate_files(
-                executor, options.input, forecasts.rules_of(options, variables, common, asked)
+                executor,
+                options.input,
+                forecasts.rules_of(options, variables, common, asked),
+                hints.dtype,
             )
         requests = [
             Request.of(**common, **own, compressor=name, effort=effort)

@@ -17,7 +17,7 @@ Compresses scientific arrays, files and folders to a chosen error bound.
   decompress  restore it, or a part of it
   info        show what it holds
   verify      check it, also against the original
-  repack      compress variables inside an HDF5 or NetCDF file
+  repack      compress variables inside an HDF5 or NetCDF file or a Zarr store
   estimate    try several bounds and codecs on a sample
   plot        draw a slice and its error
   report      show where a job's time went
@@ -55,7 +55,7 @@ _COMMANDS = {
   sz3_split decompress t.f32.szsplit --region : : 48 -o plane.npy
 
   -o PATH          another output, a folder for several, or - for stdout;
-                   an array is raw, unless it is named .npy, .h5 or .nc
+                   an array is raw, unless it is named .npy, .h5, .nc or .zarr
   --dataset NAME   only this variable
   --region A:B...  only these ranges, fastest axis first
   --salvage        recover every sound tile of a damaged container

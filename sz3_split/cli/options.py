@@ -107,7 +107,7 @@ def add_output(
 
 
 def add_input_options(parser: argparse.ArgumentParser) -> None:
-    title = "the input (.npy, HDF5, NetCDF, TIFF and MRC files describe themselves)"
+    title = "the input (.npy, HDF5, NetCDF, Zarr, FITS, TIFF and MRC describe themselves)"
     add(parser.add_argument_group(title), *OF_INPUTS)
 
 

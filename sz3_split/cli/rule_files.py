@@ -62,13 +62,16 @@ def rules_text(forecast: Forecast, remarks: Mapping[str, str]) -> str:
 
 
 def _lines(forecast: Forecast, remarks: Mapping[str, str]) -> Iterator[str]:
+    from sz3_split.requests.rules import pattern_for
+
     yield _HEAD
     named = {row.name: row.rule for row in forecast.variables if row.has_one_rule}
     for name, rule in named.items():
-        yield f"{_quoted(name)} = {_quoted(rule)}  # {remarks[name]}"
+        yield f"{_quoted(pattern_for(name))} = {_quoted(rule)}  # {remarks[name]}"
     # A lossy pattern that has nothing left to take would only bring a warning.
     is_needed = any(row.rule and not row.has_one_rule for row in forecast.variables)
-    others = [(pattern, rule) for pattern, rule in forecast.rules if pattern not in named]
+    written = {*named, *map(pattern_for, named)}
+    others = [(pattern, rule) for pattern, rule in forecast.rules if pattern not in written]
     if others:
         yield "\n# For all others. A wildcard takes only fields."
     for pattern, rule in others:

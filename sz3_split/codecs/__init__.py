@@ -10,5 +10,5 @@ from sz3_split.core.binding.caller import ForeignCodec
 @functools.cache
 def load_codec(entry: CodecEntry) -> ForeignCodec:
     """Each codec's module, and the library behind it, loads only when it is used."""
-    codec: ForeignCodec = importlib.import_module(f"{__name__}.{entry.name}").load(entry.version)
+    codec: ForeignCodec = importlib.import_module(f"{__name__}.{entry.name}").load()
     return codec

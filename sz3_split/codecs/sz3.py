@@ -49,7 +49,7 @@ class Sz3:
         return values
 
 
-def load(version: int) -> Sz3:
+def load() -> Sz3:
     """Checksums cannot notice a pysz that decodes sound bytes differently, but known streams do."""
     for type_name, (data, known_hash) in sz3_probes.PROBES.items():
         probe = as_bytes(bytearray.fromhex(data)), sz3_probes.SHAPE, np.dtype(type_name)

@@ -65,5 +65,5 @@ def _squeezed(shape: Shape) -> Shape:
     return tuple(length for length in shape if length > 1) or (1,)
 
 
-def load(version: int) -> Zfp:
+def load() -> Zfp:
     return Zfp()

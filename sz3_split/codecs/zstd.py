@@ -23,5 +23,5 @@ class Zstandard:
         raise DamageError("the Zstandard frame does not have its tile's size")
 
 
-def load(version: int) -> Zstandard:
+def load() -> Zstandard:
     return Zstandard()

@@ -27,6 +27,6 @@ def bounds_of(container: TileStore, volume: Volume) -> Array:
         location, places = container.locate(tile), list(plan.box(tile).slices)
         for axis in settings.plane_axes:
             places[axis] = slice(None)
-        own = reader.bounds(tile, reader.payload(location, reader.read([location])))
+        own = reader.bounds(tile, reader.read_payload(location))
         bounds[*places] = np.maximum(bounds[*places], np.abs(own))
     return bounds.T if volume.layout.transposed else bounds

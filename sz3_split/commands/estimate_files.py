@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
+from sz3_split.arrays import DType
 from sz3_split.commands.estimate import Trial, scaled_size, try_sample
 from sz3_split.commands.folders import Task, matched_tree, run_on_files
 from sz3_split.container.header import Header
@@ -72,13 +73,22 @@ class Forecast:
 _OfFile = tuple[list[VariableForecast], list[str]]
 
 
-def _of_file(executor: Executor, file: InputFile, rules: Rules, *, is_one_of_many: bool) -> _OfFile:
+def _of_file(
+    executor: Executor,
+    file: InputFile,
+    rules: Rules,
+    dtype: DType | None = None,
+    *,
+    is_one_of_many: bool,
+) -> _OfFile:
     """Its rows and its warnings."""
     finds_main = not (is_one_of_many or rules.rules or rules.keeps_bytes)
-    collection = of_whole_file(file, rules, is_one_of_many=is_one_of_many, finds_main=finds_main)
+    collection = of_whole_file(
+        file, rules, dtype, is_one_of_many=is_one_of_many, finds_main=finds_main
+    )
     values = SourceValues(Reading.of(executor, collection, temporary_scratch(executor)))
     header = settle(collection, values)
-    with format_of(file).opened_inventory(file) as inventory:
+    with format_of(file).opened_inventory(file, dtype) as inventory:
         variables = {one.names[0]: one.described() for one in inventory.variables}
     rows, rest = (
         [],
@@ -193,7 +203,9 @@ def _representatives(tree: Tree) -> Iterator[tuple[str, float]]:
         yield from ((name, sizes[0] / sizes[1]) for name in chosen)
 
 
-def estimate_files(executor: Executor, src: str, rules: Rules) -> Forecast:
+def estimate_files(
+    executor: Executor, src: str, rules: Rules, dtype: DType | None = None
+) -> Forecast:
     found: dict[str, _OfFile | None]
     if is_tree(src):
         tree, report = matched_tree(src, None, rules)
@@ -208,7 +220,7 @@ def estimate_files(executor: Executor, src: str, rules: Rules) -> Forecast:
             raise FolderError(tree.failures, None)
     else:
         with closing(open_input(src)) as file:
-            found = {src: _of_file(executor, file, rules, is_one_of_many=False)}
+            found = {src: _of_file(executor, file, rules, dtype, is_one_of_many=False)}
             sizes, weights, warnings = {src: file.size}, {src: 1.0}, []
     by_name = defaultdict(list)
     for name, outcome in found.items():

@@ -16,7 +16,7 @@ from sz3_split.container.index import Index
 from sz3_split.container.reader import Container
 from sz3_split.errors import UsageError
 from sz3_split.formats.detection import Hints, misnamed_container
-from sz3_split.formats.field_values import Survey, survey
+from sz3_split.formats.field_values import STATIC, Survey, step_sums, survey
 from sz3_split.formats.source import Source
 from sz3_split.passes.encoding import coders_for
 from sz3_split.passes.insitu.blocks import (
@@ -110,21 +110,26 @@ def _prepare(ranks: Ranks, call: Call) -> tuple[Collection, list[Blocks]]:
     require_same(ranks, {"their arrays": list(arrays)} | scalars)
     blocks = place_blocks(ranks, arrays, call.offset)
     ranks.each(lambda: _give_whole_shapes(listed, blocks, call.shape))
-    own: dict[str, tuple[Shape, Survey]] = {}
+    own: dict[str, tuple[Shape, Survey, Array | None]] = {}
 
-    def survey_own(source: Source) -> Survey:
+    def survey_own(source: Source, time_axis: int | None) -> None:
         block, offset, _ = blocks[source.layout.name]
-        own[source.layout.name] = offset, survey(source, Box(offset, block.shape))
-        return own[source.layout.name][1]
+        box = Box(offset, block.shape)
+        has_steps = time_axis is not None and source.layout.shape[time_axis] > 1
+        sums = step_sums(source, box, time_axis or 0) if has_steps else None
+        own[source.layout.name] = offset, survey(source, box), sums
 
     # Each rank goes through the rules alone first, to survey its blocks of what a wildcard matches.
     ranks.attempt(of_arrays, sources, call.rules, Hints(), survey_own)
-    found: list[dict[str, tuple[Shape, Survey]]] = ranks.agree(own)
+    found: list[dict[str, tuple[Shape, Survey, Array | None]]] = ranks.agree(own)
 
-    def survey_whole(source: Source) -> Survey:
+    def survey_whole(source: Source, time_axis: int | None) -> str | None:
         parts = [theirs[source.layout.name] for theirs in found if source.layout.name in theirs]
-        in_order = (part for _, part in sorted(parts, key=lambda pair: pair[0]))
-        return functools.reduce(Survey.then, in_order)
+        _, surveys, sums = zip(*sorted(parts, key=lambda part: part[0]), strict=True)
+        if all(one is not None for one in sums) and not np.ptp(np.sum(sums, axis=0)):
+            return STATIC
+        whole: Survey = functools.reduce(Survey.then, surveys)
+        return whole.why_exact
 
     def plan() -> Collection:
         collection = of_arrays(sources, call.rules, Hints(), survey_whole)

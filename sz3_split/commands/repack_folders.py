@@ -1,4 +1,4 @@
-"""Mirrors a tree in which the HDF5 and NetCDF files are repacked, and the others copied."""
+"""Mirrors a tree in which HDF5, NetCDF and Zarr are repacked, and other files copied."""
 
 import dataclasses
 import filecmp

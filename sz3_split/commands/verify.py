@@ -29,12 +29,12 @@ def verify(
     executor: Executor, src: Any, original: Any, dataset: str | None, device: str | None
 ) -> Verification:
     with opened_container_file(src) as file:
-        if original is not None and is_repacked(file):
+        if is_repacked(file):
+            if original is None:
+                raise UsageError(f"{file.name} is no container; if it is repacked, give {ORIGINAL}")
             from sz3_split.commands.verify_repacked import verify_repacked
 
             return verify_repacked(executor, file, original, dataset)
-        if original is None and is_repacked(file):
-            raise UsageError(f"{file.name} is no container; if it is repacked, give {ORIGINAL}")
         container, dataset = pick(Container(file), dataset)
         header, everything = container.header, range(len(container.header.volumes))
         if original is None:

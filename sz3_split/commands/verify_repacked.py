@@ -10,6 +10,7 @@ from sz3_split.commands.originals import require_two_files
 from sz3_split.core.binding.planes import plane_axes_of
 from sz3_split.errors import UsageError
 from sz3_split.execution.executor import Executor
+from sz3_split.formats.hdf5.netcdf import variable_path
 from sz3_split.formats.repacking import (
     ABSOLUTE_BOUND,
     BOUND,
@@ -27,7 +28,7 @@ from sz3_split.passes.reading import Reading, temporary_scratch
 from sz3_split.passes.verdicts import with_exact_rows
 from sz3_split.plan import Plan
 from sz3_split.requests.collection import PlannedVolume
-from sz3_split.requests.rules import Rules
+from sz3_split.requests.rules import Rules, pattern_for
 from sz3_split.requests.whole_files import of_whole_file
 from sz3_split.results import Verification
 from sz3_split.settings import Settings
@@ -35,12 +36,9 @@ from sz3_split.storage.files import InputFile
 from sz3_split.storage.joined import open_input
 from sz3_split.tiles.coder import TileCoder
 
-# netCDF stores a variable under this prefix if a dimension has its name.
-_HIDDEN_NAME = "_nc4_non_coord_"
-
 
 def verify_repacked(
-    executor: Executor, written: InputFile, path: Any, dataset: str | None = None
+    executor: Executor, written: InputFile, path: Any, dataset: str | None
 ) -> Verification:
     if not isinstance(path, str) or dataset:
         raise UsageError(
@@ -63,7 +61,8 @@ def verify_repacked(
             )
 
         rules = {
-            name.replace(_HIDDEN_NAME, ""): _rule(one.attributes) for name, one in datasets.items()
+            pattern_for(variable_path(name)): _rule(one.attributes)
+            for name, one in datasets.items()
         }
         collection = of_whole_file(file, Rules.of(rules), original=original)
         settings, packers = [one.coding.settled(0.0) for one in collection.volumes], {}

@@ -3,7 +3,6 @@
 import enum
 import json
 import math
-import posixpath
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,7 +21,7 @@ from sz3_split.codec_table import CODECS
 from sz3_split.core.binding.planes import plane_axes_of
 from sz3_split.errors import Error
 from sz3_split.plan import Plan
-from sz3_split.settings import MOST_AXES, Description, Layout, Settings
+from sz3_split.settings import MOST_AXES, Description, Layout, Settings, variable_named
 from sz3_split.storage.places import Place
 
 # Type, compressor, its stream's version, axes, flags, bound.
@@ -92,7 +91,7 @@ class Volume:
         return self.goal or ("abs", self.settings.bound)
 
     def has_name(self, name: str) -> bool:
-        return posixpath.normpath("/" + name.lstrip("/")) in self.layout.names
+        return variable_named(name) in self.layout.names
 
     def pack(self, more_fields: Mapping[Tag, bytes]) -> bytes:
         layout, settings = self.layout, self.settings

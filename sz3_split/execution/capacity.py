@@ -18,9 +18,7 @@ _MEMORY_HELD = ("anon", "shmem", "total_rss", "total_shmem")
 
 def usable_cores() -> int:
     """Those that this process may run on, which under Slurm is fewer than the machine has."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return len(os.sched_getaffinity(0))
 
 
 def default_workers() -> int:

@@ -85,7 +85,7 @@ def open_source(file: InputFile, hints: Hints) -> Source:
     if not hints.shape:
         if not hints.header_size and (format := foreign.format_of_file(file)):
             raise UsageError(foreign.advice(file.name, format))
-        why = f"has {HEADER_SIZE}" if hints.header_size else "is neither .npy nor HDF5"
+        why = f"has {HEADER_SIZE}" if hints.header_size else "does not describe itself"
         order = "fastest first" if options.spells_flags else "in NumPy's order"
         raise UsageError(f"{file.name} {why}, so give its dimensions with {SHAPE}, {order}")
     layout = layout_of(file.name, hints.shape, dtype)
@@ -112,7 +112,7 @@ def open_original(file: InputFile, layout: Layout, dataset: str | None) -> Sourc
             _check_dataset(dataset, source, file)
             return source
         raise UsageError(
-            f"{file.name} has {file.size} bytes, and is neither .npy nor HDF5; as a raw file, the "
+            f"{file.name} has {file.size} bytes, and does not describe itself; as a raw file, the "
             f"original of this container has {needed}"
         )
     _check_dataset(dataset, None, file)

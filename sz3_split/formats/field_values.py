@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sz3_split.arrays import Array, Shape, is_integer
+from sz3_split.arrays import Array, Shape, bits_of, is_integer, parts_of
 from sz3_split.formats.inventory import WHOLE_NUMBERS
 from sz3_split.formats.meaning import Meaning
 from sz3_split.formats.source import Source, blocks_of
@@ -18,9 +18,12 @@ _LARGEST_WHOLE = {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24, "float64
 _COARSEST_STEP = 0.5
 # A packer that truncates is off by a step, and a scale in single precision adds a little.
 _ROUNDING_IN_STEPS = 1.1
+_ODD_NUMBERS = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
 _SMALLEST_MARKER, _MOST_MARKERS = 9, 4
 _LONGEST_MESH_AXIS = 1 << 20
 _PROBE_VALUES, _PIECE_VALUES = 1 << 12, 1 << 16
+
+STATIC = "is the same at every step"
 
 Lines = dict[int, Array]
 """For each axis along which alone an array may vary: its values, with NaN for those unseen."""
@@ -113,9 +116,38 @@ def survey(source: Source, block: Box | None = None) -> Survey:
     )
 
 
-def is_static(source: Source, axis: int) -> bool:
-    """Whether it has several steps along this axis, and all are the same."""
-    shape = source.layout.shape
+def why_no_field(source: Source, time_axis: int | None) -> str | None:
+    if time_axis is not None and _is_static(source, source.layout.shape, time_axis):
+        return STATIC
+    return survey(source).why_exact
+
+
+def step_sums(source: Source, block: Box, axis: int) -> Array | None:
+    """A block's part of a checksum of each step, or None if its own steps differ.
+
+    The parts of all blocks add up to the same, however the array was cut. If the sums of unlike
+    steps should ever agree, a field only stays exact.
+    """
+    shape, sums = source.layout.shape, np.zeros(source.layout.shape[axis], np.uint64)
+    # A block that passes the array's end is refused later.
+    if not block.size or block.overlap(Box.whole(shape)) != block:
+        return sums
+    if block.shape[axis] > 1 and not _is_static(source, block.shape, axis):
+        return None
+    for box in blocks_of((*block.shape[:axis], 1, *block.shape[axis + 1 :]), None):
+        places = list(np.ogrid[Box(tuple(np.add(block.start, box.start)), box.shape).slices])
+        places[axis] = np.zeros_like(places[axis])
+        mixed = np.ravel_multi_index(places, shape).astype(np.uint64) * _ODD_NUMBERS[0]
+        for part in parts_of(source.read(box)):
+            mixed ^= bits_of(part)
+            for factor in _ODD_NUMBERS[1:]:
+                mixed = (mixed ^ mixed >> 31) * factor
+        sums[block.slices[axis]] += mixed.sum()
+    return sums
+
+
+def _is_static(source: Source, shape: Shape, axis: int) -> bool:
+    """Whether its values of this shape have several steps along the axis, all the same."""
 
     def at_step(step: int, box: Box) -> Box:
         start, lengths = list(box.start), list(box.shape)

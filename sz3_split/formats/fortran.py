@@ -16,8 +16,8 @@ _ByteOrder = Literal["little", "big"]
 _ORDERS: tuple[_ByteOrder, ...] = ("little", "big")
 
 
-def _marker(length: int, order: _ByteOrder, width: int = 4) -> bytes:
-    return length.to_bytes(width, order, signed=True)
+def _marker(length: int, order: _ByteOrder) -> bytes:
+    return length.to_bytes(4, order, signed=True)
 
 
 def inner_markers(layout: Layout) -> Iterator[tuple[int, bytes]]:

@@ -12,7 +12,7 @@ from sz3_split.formats.meaning import text_of
 from sz3_split.formats.raw import RawSource
 from sz3_split.formats.source import Source
 from sz3_split.options import DATASET, SHAPE
-from sz3_split.settings import Layout
+from sz3_split.settings import Layout, variable_named
 from sz3_split.storage.places import Holes
 
 # Attributes by which CF names the variables that say where a variable's values lie.
@@ -100,7 +100,7 @@ class Inventory:
 
     def choose(self, wanted: str | None, name: str) -> Variable:
         """The variable that `--dataset` names, or else the only one that is no coordinate."""
-        path = posixpath.normpath("/" + (wanted or "").lstrip("/"))
+        path = variable_named(wanted or "")
         arrays = [one for one in self.variables if one.why_exact not in (COORDINATE, NO_NUMBERS)]
         found = [one for one in self.variables if path in one.names] if wanted else arrays
         if len(found) != 1:

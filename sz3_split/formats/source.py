@@ -10,7 +10,7 @@ from sz3_split.arrays import Array, Bytes, DType, Shape, dtype_named
 from sz3_split.choices import TYPE_NAMES
 from sz3_split.errors import UsageError
 from sz3_split.formats.meaning import Meaning
-from sz3_split.plan import Box, Plan, Region, default_depth, plan_blocks, plan_layers
+from sz3_split.plan import Box, Plan, Region, plan_blocks, usual_layers
 from sz3_split.settings import MOST_AXES, Layout
 from sz3_split.storage.files import InputFile
 from sz3_split.storage.places import Place
@@ -83,7 +83,7 @@ class Source(ABC):
 
 def blocks_of(shape: Shape, chunk: Shape | None) -> Iterator[Box]:
     """A way through all values, in bounded memory and without reading a chunk twice."""
-    plan = plan_blocks(shape, chunk) if chunk else plan_layers(shape, default_depth(shape), 8)
+    plan = plan_blocks(shape, chunk) if chunk else usual_layers(shape)
     return map(plan.box, plan.tiles)
 
 

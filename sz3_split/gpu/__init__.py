@@ -1,1 +1,1 @@
-"""The GPU back end: HIP sources, compiled at run time, each with its one Python wrapper."""
+"""Cards, array libraries, and the way from storage to the card. The kernels are in the core."""

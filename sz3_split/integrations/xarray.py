@@ -28,7 +28,7 @@ from sz3_split.formats.table import HDF5, NETCDF3, OTHER
 from sz3_split.lazy_array import Array
 from sz3_split.plan import Box
 from sz3_split.requests.arguments import container_of, whole_number
-from sz3_split.settings import Layout
+from sz3_split.settings import Layout, variable_named
 from sz3_split.storage.remote import container_file
 from sz3_split.tiles.decoded import Skeleton
 
@@ -276,7 +276,7 @@ class _Contents:
 
     def within(self, group: str | None) -> list[str]:
         """That group, and those below it."""
-        top = posixpath.normpath("/" + (group or "").lstrip("/"))
+        top = variable_named(group or "")
         if top not in self.groups:
             raise UsageError(f"there is no group {group}; choose from {', '.join(self.groups)}")
         return [

@@ -15,7 +15,7 @@ _LENGTH = struct.Struct("<q")
 _SHORTEST_STREAM = 8
 
 
-class TileRange(NamedTuple):
+class Stream(NamedTuple):
     offset: int
     size: int
 
@@ -27,7 +27,7 @@ class Chunk(NamedTuple):
     box: Box
 
 
-def find_streams(file: InputFile, start: int) -> list[TileRange]:
+def find_streams(file: InputFile, start: int) -> list[Stream]:
     """Layer mode if the lengths lead exactly to the end of the file, and otherwise direct mode."""
     streams, position = [], start
     while position + _LENGTH.size <= file.size:
@@ -35,15 +35,15 @@ def find_streams(file: InputFile, start: int) -> list[TileRange]:
         position += _LENGTH.size
         if not _SHORTEST_STREAM <= size <= file.size - position:
             break
-        streams.append(TileRange(position, size))
+        streams.append(Stream(position, size))
         position += size
         if position == file.size:
             return streams
     # The first stream of a cut file would not pass for the whole of a direct one.
-    return [TileRange(start, file.size - start)]
+    return [Stream(start, file.size - start)]
 
 
-def read_sz3_configs(file: InputFile, streams: list[TileRange]) -> list[sz3_config.Config]:
+def read_sz3_configs(file: InputFile, streams: list[Stream]) -> list[sz3_config.Config]:
     configs = []
     for number, (offset, size) in enumerate(streams):
         reach = max(min(size, sz3_config.REACH), 0)
@@ -83,7 +83,7 @@ def planes_by_depth(chunks: int, depth: int | None, shape: Shape, name: str) -> 
     return [min(depth, shape[0] - first) for first in range(0, shape[0], depth)]
 
 
-def place(streams: list[TileRange], planes: list[int], shape: Shape) -> list[Chunk]:
+def place(streams: list[Stream], planes: list[int], shape: Shape) -> list[Chunk]:
     chunks, first = [], 0
     for number, (stream, depth) in enumerate(zip(streams, planes, strict=True)):
         box = Box((first, *(0 for _ in shape[1:])), (depth, *shape[1:]))

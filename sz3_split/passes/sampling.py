@@ -12,7 +12,7 @@ from sz3_split.execution.executor import Executor
 from sz3_split.execution.job import Ledger, Result
 from sz3_split.formats.source import Source
 from sz3_split.passes.jobs import SourceJob
-from sz3_split.plan import USUAL_TILE_VALUES, Plan, default_depth, plan_layers
+from sz3_split.plan import USUAL_TILE_VALUES, Plan, usual_layers
 from sz3_split.tiles.coder import TileCoder
 
 # A volume up to this size is its own sample.
@@ -63,7 +63,7 @@ def map_tiles(executor: Executor, source: Source, tasks: TileTasks) -> list[Any]
 def bounded_plan(plan: Plan, work_width: int) -> Plan:
     """The same tiles numbered from 0, unless the volume is one large tile."""
     if plan.tile_count == 1 and math.prod(plan.shape) > _SMALL_VOLUME:
-        return plan_layers(plan.shape, default_depth(plan.shape), work_width)
+        return usual_layers(plan.shape, work_width)
     return Plan(plan.shape, plan.tile_shape)
 
 

@@ -8,7 +8,7 @@ from sz3_split.container.header import Origin
 from sz3_split.errors import UsageError
 from sz3_split.formats import foreign
 from sz3_split.formats.detection import Hints, open_original, open_source
-from sz3_split.formats.field_values import survey
+from sz3_split.formats.field_values import why_no_field
 from sz3_split.formats.inventory import NO_NUMBERS
 from sz3_split.formats.labelled import Labelled
 from sz3_split.formats.memory import memory_source
@@ -160,7 +160,7 @@ def array_sources(src: Any, rules: Rules, hints: Hints, labels: Labels) -> Sourc
 
 
 def of_arrays(
-    sources: Source | list[Source], rules: Rules, hints: Hints, surveyor: Surveyor = survey
+    sources: Source | list[Source], rules: Rules, hints: Hints, surveyor: Surveyor = why_no_field
 ) -> Collection:
     """From what `array_sources` gives."""
     if isinstance(sources, Source):

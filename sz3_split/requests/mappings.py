@@ -17,6 +17,7 @@ from sz3_split.formats.meaning import Meaning
 from sz3_split.formats.memory import is_a
 from sz3_split.gpu.backends import dtype_name
 from sz3_split.requests.arguments import shown
+from sz3_split.settings import variable_named
 
 
 def is_xarray(value: Any, *kinds: str) -> bool:
@@ -104,17 +105,13 @@ def is_plain_number(value: Any) -> bool:
     return isinstance(value, int | float | complex | np.number)
 
 
-def _path_of(name: Any) -> str:
-    return posixpath.normpath("/" + str(name).lstrip("/"))
-
-
 def _name_axes(arrays: dict[str, Labelled], dims: Any) -> None:
     """One list of names is for all arrays with so many axes."""
     if dims is None:
         return
     shapes = {path: tuple(getattr(one.values, "shape", None) or ()) for path, one in arrays.items()}
     if isinstance(dims, Mapping):
-        given = {_path_of(name): _axis_names(own) for name, own in dims.items()}
+        given = {variable_named(str(name)): _axis_names(own) for name, own in dims.items()}
     else:
         names = _axis_names(dims)
         given = {path: names for path, shape in shapes.items() if len(shape) == len(names)}
@@ -147,7 +144,7 @@ def _attach_attributes(arrays: dict[str, Labelled], groups: Groups, attrs: Any) 
     for name, own in attrs.items():
         if not isinstance(own, Mapping):
             continue
-        if (path := _path_of(name)) in arrays:
+        if (path := variable_named(str(name))) in arrays:
             values, description = arrays[path]
             own = {key: _as_stored(key, value, values) for key, value in own.items()}
             description["attributes"] = description.get("attributes", {}) | describe_all(own)

@@ -11,7 +11,7 @@ from sz3_split.errors import UsageError
 from sz3_split.formats.detection import Hints
 from sz3_split.formats.source import Source
 from sz3_split.options import BYTE_ORDER, DTYPE
-from sz3_split.plan import Plan, default_depth, plan_layers
+from sz3_split.plan import Plan, usual_layers
 from sz3_split.requests.goals import Absolute
 from sz3_split.requests.request import Request
 
@@ -66,7 +66,7 @@ def _holds_int32(source: Source, sample: Array, absolute_bound: float | None) ->
         return _look_like_int32(_distinct(sample), absolute_bound)
     # A sample shows too little of a sparse volume, so it is read until some part looks like floats.
     shape, verdict = source.layout.shape, False
-    layers = plan_layers(shape, default_depth(shape), 4)
+    layers = usual_layers(shape, 4)
     for tile in layers.tiles:
         values = source.read(layers.box(tile)).reshape(-1)
         if (values := values[bits_of(values) != 0]).size >= _FEWEST:

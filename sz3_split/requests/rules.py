@@ -2,6 +2,7 @@
 
 import dataclasses
 import fnmatch
+import glob
 import importlib.util
 import posixpath
 import re
@@ -22,6 +23,11 @@ _NO_NUMBER = {"error_bound": None, "error_mode": "abs", "ratio": None, "size": N
 _NO_BOUND = _NO_NUMBER | {"logscale": False}
 
 
+def pattern_for(name: str) -> str:
+    """One that matches nothing else, as a name such as u[x] would match ux."""
+    return glob.escape(name)
+
+
 class Rule(NamedTuple):
     pattern: str
     request: Request
@@ -34,7 +40,8 @@ class Rule(NamedTuple):
 
     def is_name_of(self, paths: Sequence[str]) -> bool:
         """Whether it is the variable's own name, and no wildcard."""
-        return self.pattern.lstrip("/") in self._names(paths)
+        pattern = self.pattern.lstrip("/")
+        return any(pattern in (name, pattern_for(name)) for name in self._names(paths))
 
     def _names(self, paths: Sequence[str]) -> list[str]:
         """A pattern with a slash is held against whole paths, and any other against names."""

@@ -8,7 +8,13 @@ from typing import Any
 from sz3_split.arrays import Shape
 from sz3_split.errors import UsageError
 from sz3_split.options import DEPTH, TILE, Option
-from sz3_split.plan import LARGEST_TILE_VALUES, Plan, default_depth, plan_layers, plan_planes
+from sz3_split.plan import (
+    LARGEST_TILE_VALUES,
+    Plan,
+    plan_layers,
+    plan_planes,
+    usual_layers,
+)
 from sz3_split.report import Report
 from sz3_split.settings import Coding, Layout
 
@@ -19,7 +25,7 @@ _TINY_TILE = 4096
 def default_plan(shape: Shape, coding: Coding) -> Plan:
     if coding.detail and coding.plane_axes and 0 not in shape:
         return plan_planes(shape, coding.plane_axes, coding.work_width)
-    return plan_layers(shape, default_depth(shape), coding.work_width)
+    return usual_layers(shape, coding.work_width)
 
 
 @dataclass(frozen=True)

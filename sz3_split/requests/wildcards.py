@@ -11,7 +11,7 @@ from sz3_split.choices import AUTO
 from sz3_split.errors import counted
 from sz3_split.formats import fields
 from sz3_split.formats.attributes import StoredDataset
-from sz3_split.formats.field_values import Survey, is_static, survey
+from sz3_split.formats.field_values import why_no_field
 from sz3_split.formats.inventory import (
     INTEGERS,
     NO_NUMBERS,
@@ -33,7 +33,7 @@ _MOST_NAMED = 3
 # A real field may be exact for these reasons. Below this size it is not worth a rule.
 _DOUBTFUL_REASONS, _FEWEST_BYTES_TO_ADVISE = (INTEGERS, WHOLE_NUMBERS, QUANTIZED), 16 << 10
 
-Surveyor = Callable[[Source], Survey]
+Surveyor = Callable[[Source, int | None], str | None]
 
 
 def variables_of(sources: Sequence[Source]) -> list[Variable]:
@@ -72,7 +72,11 @@ def _declared(source: Source) -> fields.Declared:
 
 
 def choice_for(
-    variable: Variable, rules: Rules, *, is_main_array: bool = False, surveyor: Surveyor = survey
+    variable: Variable,
+    rules: Rules,
+    *,
+    is_main_array: bool = False,
+    surveyor: Surveyor = why_no_field,
 ) -> Choice | None:
     """Reads values only if a wildcard would take them. What they show goes into `why_exact`."""
 
@@ -86,11 +90,7 @@ def choice_for(
     if choice and choice.request.is_lossy and not choice.is_by_name:
         # Whoever stores the variable reports that it is unsuitable.
         with suppress(UnsuitableError):
-            source, axis = variable.cutout.source, variable.time_axis
-            if axis is not None and is_static(source, axis):
-                variable.why_exact = "is the same at every step"
-            else:
-                variable.why_exact = surveyor(source).why_exact
+            variable.why_exact = surveyor(variable.cutout.source, variable.time_axis)
         return choose()
     return choice
 

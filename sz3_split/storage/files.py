@@ -224,9 +224,8 @@ class InputFile(_Handle):
 
     def drop_from_cache(self) -> None:
         """So that what is read next comes from the disk."""
-        if hasattr(os, "posix_fadvise"):
-            with explained(f"read {self.name}"):
-                os.posix_fadvise(self.descriptor(), 0, 0, os.POSIX_FADV_DONTNEED)
+        with explained(f"read {self.name}"):
+            os.posix_fadvise(self.descriptor(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def check_unchanged(self) -> None:
         # Opening it anew makes NFS ask the server.

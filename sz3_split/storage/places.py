@@ -169,6 +169,4 @@ def all_but(holes: Iterable[Runs], size: int) -> Runs | None:
 
 
 def _merged(parts: list[Runs]) -> Runs:
-    offsets, lengths = Runs.joined(parts)
-    order = np.argsort(offsets, kind="stable")
-    return Runs(offsets[order], lengths[order]).coalesced()
+    return Runs.joined(parts).merged()[0]

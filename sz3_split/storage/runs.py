@@ -57,7 +57,7 @@ class Runs(NamedTuple):
 
     def merged(self) -> tuple["Runs", NDArray[np.int64]]:
         """The fewest runs that cover these, and the order in which these lie in the file."""
-        order = np.argsort(self.offsets)
+        order = np.argsort(self.offsets, kind="stable")
         return Runs(self.offsets[order], self.lengths[order]).coalesced(), order
 
     def coalesced(self) -> "Runs":

@@ -1,1 +1,1 @@
-"""The stages that turn a tile into a record's payload and back. `coder` composes them."""
+"""Takes a job's tiles to the core and back, and judges them for `verify`."""

@@ -40,8 +40,7 @@ class DecodedSource(Source):
             whole = plan.box(tile)
             part = whole.overlap(box)
             if part == whole and not self._salvages:
-                at = self._locations[tile - plan.first]
-                payload = reader.payload(at, reader.read([at]))
+                payload = reader.read_payload(self._locations[tile - plan.first])
                 reader.decode_into([tile], [payload], [part.within(box).of(out)])
             else:
                 part.within(box).of(out)[...] = part.within(whole).of(self.load(tile))

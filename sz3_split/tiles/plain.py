@@ -10,7 +10,7 @@ from sz3_split.container.header import Header, seed_of
 from sz3_split.container.reader import Location, ParsedHeader, TileStore
 from sz3_split.container.volume import Volume
 from sz3_split.formats.source import Source
-from sz3_split.plan import default_depth, plan_blocks, plan_layers
+from sz3_split.plan import plan_blocks, usual_layers
 from sz3_split.settings import Coding
 from sz3_split.storage.files import InputFile
 from sz3_split.tiles.reader import TileReader
@@ -29,7 +29,7 @@ class SourceStore(TileStore):
         if source.chunk_shape:
             plan = plan_blocks(layout.shape, source.chunk_shape)
         else:
-            plan = plan_layers(layout.shape, default_depth(layout.shape), settings.work_width)
+            plan = usual_layers(layout.shape, settings.work_width)
         self.source, self.file, self.index = source, file, None
         self.header = Header((Volume(layout, settings, plan),))
         self.parsed = ParsedHeader(self.header, seed_of(self.header.packed), 0)

@@ -117,9 +117,11 @@ class TileReader:
             for values, *axes in zip(decoded, insides, shapes, steps, strict=True)
         ]
 
+    def read_payload(self, location: Location) -> Bytes:
+        return self.payload(location, self.read([location]))
+
     def load(self, location: Location) -> Array:
-        payload = self.payload(location, self.read([location]))
-        return self.decode([location.tile], [payload])[0]
+        return self.decode([location.tile], [self.read_payload(location)])[0]
 
     def filler(self, tile: int) -> Array:
         """What stands for a tile that is lost: NaN, or for integers the fill value or 0."""

@@ -104,8 +104,8 @@ def _shared_cores(computing: Array) -> Iterator[str]:
 def _computing(run: Run) -> str:
     more = "Add ranks" if run.member_kind == "rank" else "Raise --threads"
     return (
-        f"The bottleneck is computing, which is as it should be. {more}, or choose a faster codec "
-        "such as --compressor spline."
+        f"The bottleneck is computing, which is as it should be. {more}, or give "
+        "--compressor spline with --effort fast."
     )
 
 

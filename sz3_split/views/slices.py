@@ -104,7 +104,7 @@ class Slice:
         for tile in reader.plan.tiles_touching(box).tolist():
             part = reader.plan.box(tile).overlap(box)
             location, inside = container.locate(tile), part.within(reader.plan.box(tile)).slices
-            payload = reader.payload(location, reader.read([location]))
+            payload = reader.read_payload(location)
             (values,) = reader.decode([tile], [payload])
             bounds = np.abs(reader.bounds(tile, payload)) if self.settings.detail else self.bound
             with np.errstate(all="ignore"):
@@ -120,7 +120,7 @@ class Slice:
         """With no errors to measure, only the values that are drawn are decoded."""
         for tile in self._pixels.tiles(reader.plan).tolist():
             box, location = reader.plan.box(tile), container.locate(tile)
-            payload = reader.payload(location, reader.read([location]))
+            payload = reader.read_payload(location)
             (values,) = reader.pick([tile], [payload], [self._pixels.inside(box)])
             with np.errstate(all="ignore"):
                 drawn = self.meaning.unpack(self._with_nan(values.view(self.settings.dtype)))

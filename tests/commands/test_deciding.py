@@ -7,6 +7,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import h5py
+import ml_dtypes
 import netCDF4
 import numpy as np
 import pytest
@@ -192,6 +193,31 @@ def test_one_array_has_a_report_and_plot_shows_its_worst_plane(run, monkeypatch)
     assert level != 3
     run("verify", "q.npy.szsplit", "--original", "q.npy", "--report", "page.html")
     assert Page("page.html").tags.count("img") == 1
+
+
+def test_a_name_that_looks_like_a_pattern_keeps_to_its_own_rule(run):
+    with h5py.File("in.h5", "w") as file:
+        file["u[x]"] = file["ux"] = smooth((64, 64))
+    asked = ["--var", "ux:abs=0.001", "--var", "u[x]:abs=0.5"]
+    run("estimate", "in.h5", *asked, "--write-rules", "rules.toml")
+    run("compress", "in.h5", "-o", "asked", *asked)
+    run("compress", "in.h5", "-o", "written", "--rules", "rules.toml")
+    assert read("written") == read("asked")
+    run("repack", "in.h5", "-o", "out.h5", *asked)
+    rows = sz3_split.verify("out.h5", "in.h5").variables
+    assert {row.name: round(row.error_bound, 9) for row in rows} == {"/ux": 0.001, "/u[x]": 0.5}
+
+
+def test_a_repacked_chunk_of_five_axes_that_lacks_its_far_ends_verifies():
+    with h5py.File("in.h5", "w") as file:
+        file["v"] = np.random.default_rng(0).normal(10, size=(4, 5, 3, 40, 40)).astype("f4")
+    sz3_split.repack("in.h5", "out.h5", error_bound="auto", tile=(2, 3, 3, 40, 40), verify=True)
+    assert sz3_split.verify("out.h5", "in.h5")
+
+
+def test_an_estimate_takes_the_type_beside_rules(run):
+    np.save("in.npy", smooth((64, 64)).astype(ml_dtypes.bfloat16))
+    assert "data" in run("estimate", "in.npy", "--data_type", "bfloat16", "--var", "data:abs=0.1")
 
 
 def test_info_lists_the_bounds(run):

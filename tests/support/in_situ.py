@@ -173,6 +173,23 @@ def aliases():
     assert not sz3_split.verify("linked", {"alias": FIELDS["T"] + 1})
 
 
+def steps_in_time(place):
+    """Whether a field is the same at every step shows only in the blocks of all ranks."""
+    static = np.broadcast_to(FIELDS["T"][0], SHAPE).copy()
+    nearly = static.copy()
+    nearly[22, 29, 40] += 1
+    fields = {"T": FIELDS["T"], "static": static, "nearly": nearly}
+    labels = {"dims": ("time", "y", "x"), "error_bound": 0.1}
+    wanted = serial("serial", fields, **labels)
+    restored = sz3_split.decompress("serial")
+    assert [same_bits(fields[name], restored[name]) for name in fields] == [False, True, False]
+    for cut in ("slabs", "cubes"):
+        slices, offset = own_slices(cut)
+        own = {name: place(values[slices]) for name, values in fields.items()}
+        sz3_split.compress(own, "c", comm=WORLD, offset=offset, shape=SHAPE, **labels)
+        assert read("c") == wanted
+
+
 def snapshots(place):
     """Labels and numbers come from rank 0, and each rank has its own count of particles."""
     slices, offset = own_slices("cubes")
@@ -231,6 +248,7 @@ if __name__ == "__main__":
         refusals()
         aliases()
         snapshots(np.asarray)
+        steps_in_time(np.asarray)
     else:
         import cupy
 
@@ -238,3 +256,4 @@ if __name__ == "__main__":
         targets(cupy.asarray)
         wildcards(cupy.asarray)
         snapshots(cupy.asarray)
+        steps_in_time(cupy.asarray)

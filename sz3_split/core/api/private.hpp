@@ -32,7 +32,7 @@ struct Callbacks {
   u8* (*make_result)(void* caller, i64 size);
   // The array comes with its type and shape, and gets its data and strides.
   i64 (*find_output)(void* caller, ArrayRef* array);
-  // SZ3 or ZFP, on dense values. What they fill in is the core's until their next call.
+  // SZ3, ZFP or Zstandard, on dense values. What they fill in is the core's until their next call.
   i64 (*encode)(void* caller, const ArrayRef* values, double bound, Bytes* stream);
   i64 (*decode)(void* caller, const Bytes* stream, ArrayRef* values);
 };

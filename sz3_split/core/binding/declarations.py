@@ -67,6 +67,16 @@ class sz3_split_hdf5_options(Structure):
     )
 
 
+class sz3_split_description(Structure):
+    _fields_ = (
+        *fields(i32, "type axes"),
+        ("shape", i64 * MOST_AXES),
+        ("bytes", i64),
+        ("error_bound", f64),
+        *fields(i32, "logscale compressor"),
+    )
+
+
 class Bytes(Structure):
     _fields_ = (("data", address), ("size", i64))
 
@@ -180,6 +190,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "szs_preview_tiles": (i64, *_tiles, POINTER(Bytes), POINTER(Preview)),
     "szs_measure_tiles": (i64, *_tiles, _arrays, POINTER(Quality)),
     "szs_measure_planes": (i64, *_tiles, _arrays, POINTER(PlaneBounds), i32, POINTER(PlaneSums)),
+    "sz3_split_describe": (i64, POINTER(sz3_split_description), address, ctypes.c_size_t),
     "szs_read_bounds": (i64, _settings, POINTER(Bytes), i32, _arrays),
     "szs_plane_axes": (i64, i64, POINTER(i64)),
     "szs_find_extremes": (i64, *_tiles, address),

@@ -35,6 +35,14 @@ def read_bounds(settings: Settings, coded: Bytes, shape: Shape, *, is_frame: boo
     )
     if not coded.size:
         return bounds  # A chunk that is not stored is exact.
+    if is_frame:
+        held = c.sz3_split_description()
+        checked(library().sz3_split_describe(held, address_of(coded), coded.size))
+        # A frame may lack its chunk's far ends. In the chunk's strides, its axes would not merge.
+        if held.axes == len(shape) and (own := tuple(map(min, held.shape, shape))) != tuple(shape):
+            found = read_bounds(settings, coded, own, is_frame=True)
+            bounds[*map(slice, found.shape)] = found
+            return bounds
     spread = HOST.reference(np.broadcast_to(bounds, shape), TYPE_CODES[bounds.dtype.name])
     reference, *_ = batch_of(settings, HOST, [])
     span = c.Bytes(address_of(coded), coded.size)

@@ -24,14 +24,6 @@ DEVICE i64 sum(i64 items, Term term) {
   return block_sums(own).total;
 }
 
-// Of unsigned terms, and 0 if there is none.
-template <class Word, class Term>
-DEVICE Word greatest(i64 items, Term term) {
-  Word own = 0;
-  share(items, [&](u32 item) { own = greater<Word>(own, term(item)); });
-  return Word(block_greatest(own));
-}
-
 #else
 
 INLINE void wait() {}
@@ -46,13 +38,6 @@ template <class Term>
 INLINE i64 sum(i64 items, Term term) {
   i64 all = 0;
   for (i64 item = 0; item < items; ++item) all += term(item);
-  return all;
-}
-
-template <class Word, class Term>
-INLINE Word greatest(i64 items, Term term) {
-  Word all = 0;
-  for (i64 item = 0; item < items; ++item) all = greater<Word>(all, term(item));
   return all;
 }
 

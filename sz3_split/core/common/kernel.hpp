@@ -152,7 +152,7 @@ DEVICE void prefetch([[maybe_unused]] const void* address) {
 #endif
 }
 
-// For inner loops: on NVIDIA each of these two saves an instruction over its plain form.
+// For inner loops: on NVIDIA this saves an instruction over its plain form.
 DEVICE void store_shared_if(bool wanted, SharedAddress address, u16 value) {
 #ifdef __CUDA_ARCH__
   asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.shared.u16 [%1], %2; }"

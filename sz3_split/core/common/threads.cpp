@@ -9,17 +9,6 @@
 
 #include "common/memory.hpp"
 
-void on_threads(i64 threads, const std::function<void(i64)>& work) {
-  std::vector<std::thread> helpers;
-  try {
-    for (i64 thread = 1; thread < threads; ++thread) helpers.emplace_back(work, thread);
-  } catch (const std::exception&) {
-    // Those that did start will do all the work.
-  }
-  work(0);
-  for (std::thread& helper : helpers) helper.join();
-}
-
 void share_out(i64 threads, i64 count, const std::function<void(i64, i64)>& work) {
   threads = std::min(threads, count);
   if (threads <= 1) return work(0, count);
@@ -28,7 +17,7 @@ void share_out(i64 threads, i64 count, const std::function<void(i64, i64)>& work
   std::mutex failing;
   std::exception_ptr failure;
   i64 failed_item = count;
-  on_threads(threads, [&](i64) {
+  const auto take_items = [&] {
     const DefaultFloatMode mode;
     for (i64 item; (item = next++) < count;) {
       try {
@@ -41,6 +30,14 @@ void share_out(i64 threads, i64 count, const std::function<void(i64, i64)>& work
         if (item < failed_item) failed_item = item, failure = std::current_exception();
       }
     }
-  });
+  };
+  std::vector<std::thread> helpers;
+  try {
+    while (i64(helpers.size()) + 1 < threads) helpers.emplace_back(take_items);
+  } catch (const std::exception&) {
+    // Those that did start will do all the work.
+  }
+  take_items();
+  for (std::thread& helper : helpers) helper.join();
   if (failure) std::rethrow_exception(failure);
 }

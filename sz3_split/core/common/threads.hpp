@@ -5,10 +5,6 @@
 
 #include "common/host.hpp"
 
-// Calls work(0) on this thread, and work(1) to work(threads - 1) on new ones. Those that the system
-// refuses to start are left out. `work` must not throw.
-void on_threads(i64 threads, const std::function<void(i64 thread)>& work);
-
 // Calls work(first, end) until all of `count` items are done: once for them all on one thread, and
 // otherwise for each by itself. The threads share this one's memory limit. Of several failures,
 // that of the first item is thrown.

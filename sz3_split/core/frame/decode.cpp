@@ -215,12 +215,9 @@ void Frame::decode(Device& device, const Tile& whole, i64 threads, TileQueue& qu
                 [&](Bytes payload, const Tile& tile) { queue.add(settings_, payload, tile); });
 }
 
-void Frame::read_bounds(Array bounds) const {
-  require_sound(std::equal(shape_.begin(), shape_.end(), bounds.shape.begin(), bounds.shape.end(),
-                           std::less_equal<>()),
-                "it does not fit its chunk");
+void Frame::read_bounds(const Array& bounds) const {
+  require_sound(shape_ == bounds.shape, "it does not fit its chunk");
   if (is_stored_) return;
-  bounds.shape = shape_;
   for_each_tile(cpu(), Folded(cpu(), bounds).tile(), [&](Bytes payload, const Tile& tile) {
     ::read_bounds(settings_.type, payload, tile);
   });

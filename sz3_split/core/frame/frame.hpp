@@ -34,8 +34,8 @@ class Frame {
   // What is not simply stored is left to the queue.
   void decode(Device& device, const Tile& whole, i64 threads, TileQueue& queue) const;
 
-  // As read_bounds does for a tile. The frame lies on the host, and may lack a chunk's far ends.
-  void read_bounds(Array bounds) const;
+  // As read_bounds does for a tile. The frame lies on the host.
+  void read_bounds(const Array& bounds) const;
 
  private:
   void for_each_tile(Device& device, const Tile& whole,

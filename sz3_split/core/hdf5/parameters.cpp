@@ -54,9 +54,7 @@ Request::Request(const sz3_split_hdf5_options& options)
       write_once(options.write_once),
       high_effort(options.high_effort),
       fast_effort(options.fast_effort) {
-  require_argument(
-      std::all_of(options.reserved, std::end(options.reserved), [](i32 word) { return word == 0; }),
-      "the reserved options must be 0");
+  require_zeros(options.reserved);
   require_argument(is_pointwise || is_detail || options.error_mode == SZ3_SPLIT_ABS,
                    "a chunk does not know its dataset's range");
   fills = numbers_at(options.fill_values, options.fill_count);

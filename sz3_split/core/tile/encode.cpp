@@ -30,9 +30,7 @@ class BatchEncoder {
         drafts_(tiles.size()) {
     for (size_t i = 0; i < tiles.size(); ++i) {
       drafts_[i].tile = tiles[i];
-      drafts_[i].usual_bound = settings.is_detail       ? 0
-                               : settings.rms_bound > 0 ? settings.rms_bound
-                                                        : settings.bound;
+      drafts_[i].usual_bound = settings.is_detail ? 0 : settings.usual_error();
       drafts_[i].give_up();
     }
   }

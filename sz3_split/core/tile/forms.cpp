@@ -1,8 +1,5 @@
 #include "tile/forms.hpp"
 
-#include <algorithm>
-#include <cmath>
-
 #include "common/lists.hpp"
 #include "tile/differences.hpp"
 #include "tile/flat.hpp"

@@ -49,11 +49,6 @@ double room_above_zero(const Settings& settings, const Draft& draft) {
   return std::min(0.75 * settings.bound, high) - low;
 }
 
-// The most that the mean error can be, unless the bound is on logarithms.
-double largest_mean_error(const Settings& settings) {
-  return settings.rms_bound > 0 ? settings.rms_bound : settings.bound;
-}
-
 // How far the mean may move at least, by the survey.
 double allowance_of(const Settings& settings, const Draft& draft) {
   if (draft.found.magnitudes == 0) return 0;
@@ -65,14 +60,14 @@ double allowance_of(const Settings& settings, const Draft& draft) {
 double magnitudes_per_unit(const Settings& settings) {
   if (settings.logscale || !settings.is_lossy()) return 0;
   // A magnitude then counts up to 2048 bounds, which is more than any mean needs.
-  return lesser(256 / largest_mean_error(settings), Traits<double>::kLargest);
+  return lesser(256 / settings.usual_error(), Traits<double>::kLargest);
 }
 
 void plan_mean_check(const Settings& settings, Draft& draft) {
   const bool is_certain =
       settings.logscale
           ? tolerance_of(settings).most <= share_for(draft) && settings.origin_size() == 0
-          : largest_mean_error(settings) <= allowance_of(settings, draft);
+          : settings.usual_error() <= allowance_of(settings, draft);
   if (!draft.payload.uses_codec() || is_certain) return;
   Work& work = draft.work;
   const double allowance = allowance_of(settings, draft) - draft.rounding;

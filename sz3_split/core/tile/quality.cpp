@@ -54,7 +54,7 @@ List<Quality> measure_tiles(Device& device, const Settings& settings, const List
   for (const Part part : parts_of(settings.type)) {
     const Settings own = settings.of(part);
     require_argument(own.fills.size() <= Missing::kMostMarkers,
-                     "the original and the container have over 38 fill values between them");
+                     "the original and the container have too many fill values between them");
     common.missing[common.parts++] = own.missing();
   }
   List<MeasureTask> tasks(originals.size(), common);

@@ -219,8 +219,8 @@ Kept kept_within(const Settings& settings, const Survey& found) {
 
 Tolerance tolerance_of(const Settings& settings) {
   const double bound = settings.bound;
-  Tolerance tolerance{bound > 0 ? Tolerance::kDistance : Tolerance::kSameBits, bound,
-                      bound < 0x1p64 ? u64(bound) : ~u64{0}, settings.rms_bound};
+  Tolerance tolerance{Tolerance::kDistance, bound, bound < 0x1p64 ? u64(bound) : ~u64{0},
+                      settings.rms_bound};
   if (settings.takes_logarithms()) {
     // A little under exp(bound) - 1.
     const double reduced = bound - kLogMargin;

@@ -43,6 +43,9 @@ struct Settings {
   // Whether one absolute bound is all that limits the errors.
   bool has_one_bound() const { return is_lossy() && !logscale && !is_detail && rms_bound == 0; }
 
+  // The most that the mean error can be, unless the bound is on logarithms.
+  double usual_error() const { return rms_bound > 0 ? rms_bound : bound; }
+
   // See least_magnitude. Short integers may be packed though nobody has said so, and then 0 lies at
   // one end of their type if anywhere near it.
   double origin_size() const {

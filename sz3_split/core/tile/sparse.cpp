@@ -91,32 +91,6 @@ void try_raster(Device& device, List<Marked<CodedBitmap>> items, Workspace& work
   }
 }
 
-// Returns how many bits of each were set.
-List<i64> encode_and_count(Device& device, const List<Marked<CodedBitmap>>& items,
-                           Workspace& workspace) {
-  Workspace scratch(device.memory());
-  const List<Changing> bitmaps =
-      each(items, [&](const auto& item) { return Changing(item.tile, item.bits, scratch); });
-  const List<i64> counts =
-      device.difference_and_count(each(bitmaps, [](const Changing& one) { return one.copy(); }));
-  List<ListTask> lists;
-  List<Dense> dense;
-  for (size_t i = 0; i < items.size(); ++i) {
-    const i64 bits = items[i].tile.view.size(), list_size = counts[i] * sizeof(u32);
-    // rANS's states take about as much as the longest list, and a small bitmap is stored as it is.
-    if (counts[i] > CodedBitmap::kLongestList || list_size > bits / 8 || bits >> 32) {
-      dense.push_back({bitmaps[i], counts[i], items[i].coded});
-      continue;
-    }
-    *items[i].coded = {CodedBitmap::kList, {workspace.take(list_size), list_size}};
-    lists.push_back({bitmaps[i].spare(), bits, items[i].coded->stream});
-  }
-  device.list_bits(lists);
-  encode_dense(device, std::move(dense), workspace);
-  try_raster(device, items, workspace);
-  return counts;
-}
-
 // Makes each bit the exclusive-or of all up to it along an axis, by the steps 1, 2, 4 and so on. A
 // sequential device can build on its own results, once a step reaches into an earlier word.
 void accumulate(Device& device, int axis, List<Changing*> bitmaps) {
@@ -171,14 +145,35 @@ List<i64> decode_places(Device& device, List<Marked<Coded>>& items, Workspace& w
 
 }  // namespace
 
-void encode_bitmaps(Device& device, const List<Marked<CodedBitmap>>& items, Workspace& workspace) {
-  encode_and_count(device, items, workspace);
+List<i64> encode_bitmaps(Device& device, const List<Marked<CodedBitmap>>& items,
+                         Workspace& workspace) {
+  Workspace scratch(device.memory());
+  const List<Changing> bitmaps =
+      each(items, [&](const auto& item) { return Changing(item.tile, item.bits, scratch); });
+  const List<i64> counts =
+      device.difference_and_count(each(bitmaps, [](const Changing& one) { return one.copy(); }));
+  List<ListTask> lists;
+  List<Dense> dense;
+  for (size_t i = 0; i < items.size(); ++i) {
+    const i64 bits = items[i].tile.view.size(), list_size = counts[i] * sizeof(u32);
+    // rANS's states take about as much as the longest list, and a small bitmap is stored as it is.
+    if (counts[i] > CodedBitmap::kLongestList || list_size > bits / 8 || bits >> 32) {
+      dense.push_back({bitmaps[i], counts[i], items[i].coded});
+      continue;
+    }
+    *items[i].coded = {CodedBitmap::kList, {workspace.take(list_size), list_size}};
+    lists.push_back({bitmaps[i].spare(), bits, items[i].coded->stream});
+  }
+  device.list_bits(lists);
+  encode_dense(device, std::move(dense), workspace);
+  try_raster(device, items, workspace);
+  return counts;
 }
 
 void encode_exact_values(Device& device, Type type, const List<Marked<CodedValues>>& items,
                          Workspace& workspace) {
   Workspace scratch(device.memory());
-  const List<i64> counts = encode_and_count(device, places_of(items), workspace);
+  const List<i64> counts = encode_bitmaps(device, places_of(items), workspace);
   ValueLists lists;
   for (size_t i = 0; i < items.size(); ++i)
     lists.add(type, items[i].tile, items[i].bits, counts[i], scratch);

@@ -31,7 +31,9 @@ struct Holes {
 void encode_holes(Device& device, Type type, List<Holes> tiles, Workspace& workspace);
 
 // These two fill in the coded parts. All three leave their streams in the workspace.
-void encode_bitmaps(Device& device, const List<Marked<CodedBitmap>>& items, Workspace& workspace);
+// The first returns how many bits of each are set.
+List<i64> encode_bitmaps(Device& device, const List<Marked<CodedBitmap>>& items,
+                         Workspace& workspace);
 void encode_exact_values(Device& device, Type type, const List<Marked<CodedValues>>& items,
                          Workspace& workspace);
 

@@ -54,10 +54,9 @@ class Surveyor {
   };
 
   Task task_for(Draft& draft) const {
-    const double usual_error = settings_.rms_bound > 0 ? settings_.rms_bound : settings_.bound;
     return {{draft.tile.view, draft.missing, draft.holes, settings_.takes_logarithms(), false,
-             false, settings_.logscale ? 0 : usual_error, magnitudes_per_unit(settings_),
-             settings_.origin_size()},
+             false, settings_.logscale ? 0 : settings_.usual_error(),
+             magnitudes_per_unit(settings_), settings_.origin_size()},
             &draft};
   }
 

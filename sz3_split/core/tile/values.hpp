@@ -299,9 +299,7 @@ struct Tolerance {
 
   template <Test kTest, class T>
   SHARED bool allows(T wanted, T found) const {
-    if constexpr (kTest == kSameBits) {
-      return false;
-    } else if constexpr (kTest == kGrowth) {
+    if constexpr (kTest == kGrowth) {
       const double one = double(number_of(wanted)), other = double(number_of(found));
       const double smaller = lesser(absolute(one), absolute(other));
       return (distance(wanted, found) / smaller <= most) & ((one < 0) == (other < 0));

@@ -1,7 +1,6 @@
 """What an HDF5 file holds, and the choice of one dataset from it."""
 
 import math
-import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +13,7 @@ from sz3_split.formats.hdf5 import netcdf
 from sz3_split.formats.hdf5.links import as_name, as_text, external_links, look_up
 from sz3_split.formats.hdf5.types import has_numpy_type
 from sz3_split.options import DATASET
-from sz3_split.settings import Description
+from sz3_split.settings import Description, variable_named
 
 
 @dataclass
@@ -79,7 +78,7 @@ def path_of_original(file: h5py.File, stored: Description) -> str | None:
 
 
 def find(file: h5py.File, wanted: str) -> tuple[str, h5py.Dataset] | None:
-    path = posixpath.normpath("/" + wanted.lstrip("/"))
+    path = variable_named(wanted)
     for each in (netcdf.non_coordinate_path(path), path):
         node = look_up(file, each)
         if isinstance(node, h5py.Dataset) and not netcdf.is_placeholder(node):

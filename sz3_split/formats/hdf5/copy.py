@@ -29,7 +29,8 @@ from sz3_split.formats.hdf5.links import as_name, as_text, explained, load_filte
 from sz3_split.formats.hdf5.objects import Link, Node
 from sz3_split.formats.inventory import Inventory
 from sz3_split.formats.repacking import Dataspace, Earlier, Original
-from sz3_split.plan import Box, default_depth, plan_blocks, plan_layers
+from sz3_split.formats.source import blocks_of
+from sz3_split.plan import Box
 
 # H5O_COPY_MERGE_COMMITTED_DTYPE_FLAG, which h5py does not name.
 _SHARES_NAMED_TYPES = 0x40
@@ -196,12 +197,7 @@ def _blocks_of(dataset: h5d.DatasetID, file_name: str) -> Iterator[Box]:
     properties, shape = dataset.get_create_plist(), dataset.shape
     load_filters({properties.get_filter(n)[0] for n in range(properties.get_nfilters())}, file_name)
     is_chunked = properties.get_layout() == h5d.CHUNKED
-    blocks = (
-        plan_blocks(shape, properties.get_chunk())
-        if is_chunked
-        else plan_layers(shape, default_depth(shape), 8)
-    )
-    return map(blocks.box, blocks.tiles)
+    return blocks_of(shape, properties.get_chunk() if is_chunked else None)
 
 
 def _facts(contents: _Contents, path: bytes, filtered: Hdf5Filtered | None) -> Iterator[Any]:

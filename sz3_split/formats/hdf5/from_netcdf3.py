@@ -20,7 +20,8 @@ from sz3_split.formats.hdf5.filtered import (
 from sz3_split.formats.hdf5.links import as_name, explained, open_file
 from sz3_split.formats.inventory import Inventory
 from sz3_split.formats.repacking import Dataspace, Original
-from sz3_split.plan import Box, default_depth, plan_layers
+from sz3_split.formats.source import blocks_of
+from sz3_split.plan import Box, usual_layers
 from sz3_split.settings import Layout
 from sz3_split.storage.files import InputFile
 
@@ -106,8 +107,7 @@ class Netcdf3Original(Original[Hdf5Filtered]):
 
     def _blocks(self, path: str) -> Iterator[tuple[Box, Array]]:
         source = netcdf3.source_of(self.file, *self._variables[path])
-        plan = plan_layers(source.layout.shape, default_depth(source.layout.shape), 8)
-        return ((box, source.read(box)) for box in map(plan.box, plan.tiles))
+        return ((box, source.read(box)) for box in blocks_of(source.layout.shape, None))
 
     def _add_variable(self, file: h5py.File, path: str, filtered: Hdf5Filtered | None) -> None:
         name, declared = self._variables[path]
@@ -153,7 +153,7 @@ def _ordered(kind: Any) -> Any:
 
 def _create(file: h5py.File, path: str, type: Any, space: Dataspace, properties: Any) -> Any:
     if any(space.grows) and properties.get_layout() != h5py.h5d.CHUNKED:
-        properties.set_chunk(plan_layers(space.step, default_depth(space.step), 8).tile_shape)
+        properties.set_chunk(usual_layers(space.step).tile_shape)
     most = tuple(
         h5py.h5s.UNLIMITED if grows else n
         for n, grows in zip(space.shape, space.grows, strict=True)

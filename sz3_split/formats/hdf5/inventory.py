@@ -116,7 +116,7 @@ def _declared(
         dataset.dtype,
         dataset.shape,
         attributes,
-        dimensions=[name or "" for name in dimensions.names_of(dataset)],
+        dimensions=dimensions.names_of(dataset),
         is_unlimited=None in dataset.maxshape,
         is_scale=dataset.is_scale,
     )

@@ -14,7 +14,7 @@ from sz3_split.formats.inventory import Cutout, Inventory, UnsuitableError, Vari
 from sz3_split.formats.labelled import Remainder, of_groups
 from sz3_split.formats.source import Source
 from sz3_split.formats.zarr.store import Node, Store, cf_attributes, codec_names
-from sz3_split.settings import Layout
+from sz3_split.settings import Layout, variable_named
 from sz3_split.storage.places import Holes
 from sz3_split.storage.runs import Runs
 
@@ -91,7 +91,7 @@ def open_array(store: Store, wanted: str | None) -> Source:
 
 
 def find_variable(skeleton: Store, path: str) -> Source | None:
-    if not (node := skeleton.arrays.get(posixpath.normpath("/" + path.lstrip("/")))):
+    if not (node := skeleton.arrays.get(variable_named(path))):
         return None
     if not _holds_numbers(node):
         raise UnsuitableError("it holds no numbers")

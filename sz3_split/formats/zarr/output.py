@@ -19,7 +19,7 @@ from sz3_split.formats.chunk_blocks import chunks_in, joined_chunks
 from sz3_split.formats.labelled import as_shown, axis_names
 from sz3_split.formats.source import Source
 from sz3_split.formats.zarr.store import Document, Node, Store, array_of, explained
-from sz3_split.plan import Box, Plan, default_depth, plan_layers
+from sz3_split.plan import Box, Plan, usual_layers
 from sz3_split.storage.joined import StoreFile
 
 
@@ -108,7 +108,7 @@ def _create_array(
         fill = np.array(declared).astype(dtype)[()]
         as_text = base64.standard_b64encode(struct.pack("<d", fill)).decode()
         attributes["_FillValue"] = as_text if dtype.kind == "f" else int(fill)
-    chunk = array.chunk_shape or plan_layers(shape, default_depth(shape), 8).tile_shape
+    chunk = array.chunk_shape or usual_layers(shape).tile_shape
     zarr.create_array(
         store,
         name=path,

@@ -15,7 +15,7 @@ from sz3_split.gpu.backends import current_gpu
 from sz3_split.passes.insitu.mpi import Offer, Ranks
 from sz3_split.passes.sampling import TileTasks
 from sz3_split.passes.settling import merged_extremes
-from sz3_split.plan import Box, Plan, default_depth, plan_layers
+from sz3_split.plan import Box, Plan, usual_layers
 from sz3_split.requests.arguments import shown
 from sz3_split.settings import Coding, Layout
 from sz3_split.tiles.coder import Engine
@@ -164,7 +164,7 @@ class Blocks:
         """Of this rank's block."""
         values, found = self.values, []
         # In pieces, since the core may copy what it is given.
-        plan = plan_layers(values.shape, default_depth(values.shape), coding.work_width)
+        plan = usual_layers(values.shape, coding.work_width)
         for tile in plan.tiles:
             piece = plan.box(tile).of(values).astype(self.dtype, copy=False)
             found.append(

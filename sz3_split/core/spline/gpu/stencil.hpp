@@ -70,7 +70,7 @@ DEVICE Terms<Real, kCount> terms_of(const Real (&taps)[kTaps], Beside beside, In
 }
 
 // A point that the row lacks gets some value, in either kind of stencil. Its user calls start() and
-// load(), and may then move on to the next row, and load that, before it calls keep().
+// load(), and may then move on to the next row, and load that, before it calls what keeper() gave.
 class AlongRows {
  public:
   static constexpr bool kExtendsRows = true;

@@ -8,17 +8,7 @@
 
 namespace spline {
 
-template <int kWidth>
-struct RealOfWidth {
-  using Type = float;
-};
-
-template <>
-struct RealOfWidth<8> {
-  using Type = double;
-};
-
-using Real = RealOfWidth<sizeof(ELEMENT)>::Type;
+using Real = Floats<sizeof(ELEMENT) == 8>::Real;
 constexpr bool kWhole = !Traits<ELEMENT>::kFloat;
 
 static_assert(kStepCodes == kLanes);

@@ -39,8 +39,6 @@ struct Predictor {
   float span, middle, weights[kTerms], shares[kShares];
   bool has_planes;
 
-  Predictor() = default;
-
   SHARED Predictor(const Model& model, bool with_planes)
       : span(model.span), middle(model.middle), has_planes(with_planes) {
     for (int k = 0; k < kTerms; ++k) weights[k] = float(model.weights[k]) / kWeightUnit;
@@ -156,7 +154,6 @@ class Lane {
     earlier_ = fetched;
   }
 
-  SHARED V x() const { return x_; }
   SHARED auto is_in_line() const { return x_ < line_.width; }
 
   // Two for each power of two of the activity. It may lie past the last table.

@@ -128,7 +128,7 @@ struct Probe {
   // by more. Equal ones are neither.
   i64 fine, coarse;
   // For each axis but the rows': the cost of the bends along a row, and that of their differences
-  // from those half that axis away. Both are 0 if the axis was not looked at.
+  // from those about half that axis away. Both are 0 if the axis was not looked at.
   i64 bends[kRowAxis], moved_bends[kRowAxis];
 };
 

@@ -29,7 +29,7 @@ bool may_have_misses(const CompareTask& task, const T* __restrict wanted, const 
   if (task.transform.kind == Kind::kGrid || task.forced_misses) return true;
   if constexpr (Traits<T>::kFloat) {
     const Number most = Number(lesser(tolerance.most, 0x1p100) * (1 - 0x1p-20));
-    if (tolerance.test == Tolerance::kSameBits || most < 0x1p-100) return true;
+    if (most < 0x1p-100) return true;
     const auto is_far = [=](Number one, Number other) { return !(absolute(one - other) < most); };
     const auto has_grown = [most = lesser<Number>(most, 1)](Number one, Number other) {
       const Number allowed = most * lesser(absolute(one), absolute(other));

@@ -35,10 +35,9 @@ void flag_too_far_by(const Tolerance tolerance, const T* __restrict wanted,
 template <class T>
 void flag_too_far(const Tolerance& tolerance, const T* wanted, const T* found, int count,
                   u8* flags) {
-  const auto flag =
-      tolerance.test == Tolerance::kDistance ? flag_too_far_by<Tolerance::kDistance, T>
-      : tolerance.test == Tolerance::kGrowth ? flag_too_far_by<Tolerance::kGrowth, T>
-                                             : flag_too_far_by<Tolerance::kSameBits, T>;
+  const auto flag = tolerance.test == Tolerance::kDistance
+                        ? flag_too_far_by<Tolerance::kDistance, T>
+                        : flag_too_far_by<Tolerance::kGrowth, T>;
   flag(tolerance, wanted, found, count, flags);
 }
 

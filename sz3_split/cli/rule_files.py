@@ -77,6 +77,9 @@ def _lines(forecast: Forecast, remarks: Mapping[str, str]) -> Iterator[str]:
     for pattern, rule in others:
         mark = "" if is_needed or rule == "lossless" else "# "
         yield f"{mark}{_quoted(pattern)} = {_quoted(rule)}"
+    for row in forecast.variables:
+        if row.rule and not row.has_one_rule:
+            yield f"# {_quoted(row.name)} differs from file to file, and so has no line of its own."
     if exact := [row for row in forecast.variables if not row.rule]:
         yield "\n# These stay exact. To change that, give one a rule at the top."
     for row in exact:

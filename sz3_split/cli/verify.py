@@ -73,8 +73,12 @@ def _report(options: argparse.Namespace, found: Verification) -> None:
     if options.json:
         show_json(named(options, dataclasses.asdict(found)))
     elif not options.quiet:
-        show(f"{options.input}: all checksums of {counted(found.tiles, 'tile')} match")
+        from sz3_split.storage.trees import Tree
+
         is_folder = is_tree(options.input)
+        # Only this count can show that a copy of a folder lacks whole files.
+        files = f" in {counted(len(Tree.of(options.input).files), 'file')}" if is_folder else ""
+        show(f"{options.input}: all checksums of {counted(found.tiles, 'tile')}{files} match")
         for row in [] if is_folder and found.planes else found.arrays or [found]:
             if row.max_error is not None:
                 show(f"  {row.name + ': ' if found.arrays else ''}{_verdict(row)}")

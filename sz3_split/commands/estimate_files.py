@@ -171,6 +171,7 @@ def _merged(weighted: Sequence[tuple[VariableForecast, float]]) -> VariableForec
     ]
     return dataclasses.replace(
         max(rows, key=lambda row: row.bound),
+        reason=" or ".join(dict.fromkeys(row.reason for row in rows)),
         has_one_rule=all(row.has_one_rule and row.rule == rows[0].rule for row in rows),
         raw_bytes=round(sum(weight * row.raw_bytes for row, weight in weighted)),
         compressed_bytes=round(sum(sizes)) if sizes else None,

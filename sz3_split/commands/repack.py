@@ -175,7 +175,7 @@ class Repacking:
             # Nothing but verifying would notice if an earlier run's file had been damaged since.
             if not (verify and os.path.exists(path)):
                 self._write(executor, destination, packers)
-            ran_on = executor.description or "1 thread"
+            ran_on = executor.description
             keeps_findings = verify and resumable and bool(packers)
             with closing(open_input(path, destination.name)) as written:
                 resuming = (destination, self._seed_of(written)) if keeps_findings else None

@@ -55,7 +55,13 @@ def verify_repacked(
         datasets = {n: one for n, one in found.items() if not _is_copy(one, inherited.get(n))}
         difference = original.difference(written.path, list(datasets.values()))
         if difference or not datasets:
-            reasons = (f"the copy differs in {difference}",) if difference else ()
+            reason = f"the copy differs in {difference}"
+            if not datasets:
+                reason = (
+                    f"it holds nothing that repack compressed, and {difference} is stored "
+                    "otherwise; if decompress wrote it, verify its container instead"
+                )
+            reasons = (reason,) if difference else ()
             return Verification(
                 tiles=0, error_bound=0.0, logscale=False, bound_holds=not reasons, warnings=reasons
             )

@@ -39,7 +39,8 @@ def readers_for(
     if asked == "gpu" and arrays and not any(volume.settings.runs_on_gpu for volume in arrays):
         raise UsageError(
             f"{DEVICE('gpu')} has nothing to run for {name}: "
-            f"it holds {arrays[0].settings.compressor} streams with no rANS stage"
+            f"it holds {arrays[0].settings.compressor} streams, which only the CPU decodes; "
+            "leave that option out"
         )
     readers = []
     for volume in volumes:

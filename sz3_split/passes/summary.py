@@ -85,7 +85,9 @@ def summarize(
         "read_seconds": seconds["read"],
         "compute_seconds": seconds["compute"],
         "write_seconds": seconds["write"],
-        "ran_on": "; ".join([ran_on or runner.description, *sorted(timeline.remarks)]),
+        "ran_on": "; ".join(
+            [ran_on or runner.description or "1 thread", *sorted(timeline.remarks)]
+        ),
         "notes": tuple(report.notes),
         "warnings": tuple(report.warnings),
         "left_exact": tuple(report.left_exact),

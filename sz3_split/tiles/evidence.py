@@ -16,6 +16,7 @@ FIGURES = np.dtype(
     + [("slopes", "f8", 2), ("slope_errors", "f8", 2)]
 )
 _MOST_LEVELS = 512
+_DEVIATIONS_TO_A_MARKER = 20
 
 
 def figures_of(sums: Array, least: Array) -> Array:
@@ -94,6 +95,7 @@ class Evidence:
         def total(name: str) -> Array:
             return np.sum(pieces[name], axis=0)  # type: ignore[no-any-return]
 
+        pieces = _without_pieces_of_markers(pieces)
         counts, means = pieces["count"], np.where(pieces["count"] > 0, pieces["mean"], 0)
         mean = (counts * means).sum(axis=0) / np.maximum(total("count"), 1)
         between = (counts * (means - mean) ** 2).sum(axis=0) if len(pieces) > 1 else 0
@@ -112,6 +114,19 @@ class Evidence:
         )
         for row, errors in zip(self._by_level, (spread, gradient), strict=True):
             np.maximum.at(row, levels.ravel() * row.size // self._levels, errors.ravel())
+
+
+def _without_pieces_of_markers(pieces: Array) -> Array:
+    """A tile that holds nothing but a marker cannot tell it from a value. The other tiles can."""
+    varies = pieces["spread"] > 0
+    counts = np.where(varies, pieces["count"], 0)
+    means = np.where(varies, pieces["mean"], 0)
+    mean = (counts * means).sum(axis=0) / counts.sum(axis=0)
+    variance = (pieces["spread"] + counts * (means - mean) ** 2).sum(axis=0) / counts.sum(axis=0)
+    is_far = np.abs(pieces["mean"] - mean) > _DEVIATIONS_TO_A_MARKER * np.sqrt(variance)
+    return np.where(
+        is_far & ~varies & (pieces["error_squares"] == 0), np.zeros((), FIGURES), pieces
+    )
 
 
 def _share(errors: Array, sizes: Array) -> Array:

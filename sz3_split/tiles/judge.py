@@ -1,6 +1,7 @@
 """Holds decoded tiles against their originals and the promises of their settings."""
 
 import ctypes
+import dataclasses
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from sz3_split.arrays import Array, on_gpu, to_host
 from sz3_split.core.binding import declarations, planes
 from sz3_split.core.binding import tiles as core
-from sz3_split.core.binding.device import HOST
+from sz3_split.core.binding.device import HOST, Device
 from sz3_split.core.binding.library import default_float_mode
 from sz3_split.gpu.backends import current_gpu
 from sz3_split.gpu.tiles import to_gpu
@@ -23,6 +24,8 @@ MEASURES_SIZE = ctypes.sizeof(declarations.Quality)
 _RECORD = np.dtype(declarations.Quality)
 # Every sum is a whole number of units of 2 to the minus this.
 _UNIT = 2300
+# As Missing::kMostMarkers in the core.
+_MOST_MISSING = 42
 _VIOLATIONS = Quality._fields.index("violations")
 
 
@@ -65,10 +68,37 @@ def packed_measures(
         records["counts"][number, _VIOLATIONS] += max(
             int(sums[number]["violations"].sum()), int(is_too_far)
         )
-    return [
-        record.tobytes() + (figures_of(own, low[: len(own)]).tobytes() if wants_evidence else b"")
-        for record, own, low in zip(records, sums, least, strict=True)
-    ]
+    if not wants_evidence:
+        return [record.tobytes() for record in records]
+    packed = []
+    for record, own, low, wanted, found in zip(
+        records, sums, least, originals, decoded, strict=True
+    ):
+        figures = _figures_without_markers(wanted, found, settings, device)
+        figures = figures_of(own, low[: len(own)]) if figures is None else figures
+        packed.append(record.tobytes() + figures.tobytes())
+    return packed
+
+
+def _figures_without_markers(
+    original: Any, decoded: Any, settings: Settings, device: Device
+) -> Array | None:
+    """None if the tile has no far markers. Those would pass for the planes' spread and gradients.
+
+    The verdict never rests on these figures, so a marker is still held to the bound.
+    """
+    if settings.dtype.kind == "c":
+        return None
+    markers, others = core.split_extremes(settings, original, device)
+    if not markers.size:
+        return None
+    fills = np.concatenate([settings.fills, markers])[:_MOST_MISSING]
+    stricter = dataclasses.replace(settings, fill_bytes=fills.tobytes())
+    least = np.array([[float(others[0]), 0]])
+    (sums,) = planes.measure(
+        stricter, ([original], [decoded]), least, (), device, wants_evidence=True
+    )
+    return figures_of(sums, least[0, :1])
 
 
 def _ends_in(records: Array, settings: Settings) -> Array:

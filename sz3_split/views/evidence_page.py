@@ -1,10 +1,12 @@
 """Writes what `verify` has found as one page that needs no other file."""
 
 import base64
+import datetime
 import html
 import os
 from collections.abc import Iterator, Sequence
 
+from sz3_split import __version__
 from sz3_split.choices import ENDING
 from sz3_split.errors import counted
 from sz3_split.results import Verification
@@ -59,6 +61,17 @@ def write_page(
         page.write(text.encode(errors="backslashreplace"))
 
 
+def _table(
+    head: Sequence[str], rows: Sequence[tuple[int, tuple[Verification, Sequence[str]]]]
+) -> Iterator[str]:
+    yield "<table><tr>" + "".join(f"<th>{html.escape(cell)}</th>" for cell in head) + "</tr>"
+    for number, (row, cells) in rows:
+        name, *others = map(html.escape, cells[: len(head)])
+        link = f'<a href="#v{number}">{name}</a>' if row.planes else name
+        yield "<tr>" + "".join(f"<td>{cell}</td>" for cell in (link, *others)) + "</tr>"
+    yield "</table>"
+
+
 def _parts(
     src: str, original: str, found: Verification, table: Sequence[Sequence[str]]
 ) -> Iterator[str]:
@@ -67,14 +80,14 @@ def _parts(
     yield f"<style>{_STYLE}</style><h1>{title}</h1>"
     verdict = "Every promise holds" if found else "A promise is broken"
     yield f'<p class="{"holds" if found else "broken"}"><strong>{verdict}.</strong>'
-    yield f"Every value of {counted(found.tiles, 'tile')} was compared with the original.</p>"
+    yield f"Every value of {counted(found.tiles, 'tile')} was compared with the original,"
+    yield f"by sz3_split {__version__} on {datetime.date.today()}.</p>"
     yield from (f'<p class="broken">{html.escape(warning)}</p>' for warning in found.warnings)
-    yield "<table><tr>" + "".join(f"<th>{html.escape(cell)}</th>" for cell in table[0]) + "</tr>"
-    for number, (row, cells) in enumerate(zip(found.variables, table[1:], strict=True)):
-        name, *others = map(html.escape, cells)
-        link = f'<a href="#v{number}">{name}</a>' if row.planes else name
-        yield "<tr>" + "".join(f"<td>{cell}</td>" for cell in (link, *others)) + "</tr>"
-    yield "</table><dl>"
+    rows = list(enumerate(zip(found.variables, table[1:], strict=True)))
+    # A file may have hundreds of exact variables, which would hide the pictures.
+    plain = {number for number, (row, _) in rows if row and not row.planes}
+    yield from _table(table[0], [one for one in rows if one[0] not in plain])
+    yield "<dl>"
     yield from (f"<dt>{term}</dt><dd>{meaning}</dd>" for term, meaning in _TERMS.items())
     yield "</dl>"
     for number, row in enumerate(found.variables):
@@ -90,4 +103,7 @@ def _parts(
         yield f'<section id="v{number}"><h2>{name}</h2>'
         yield f'<img alt="The worst plane of {name}"'
         yield f'src="data:image/png;base64,{picture}"></section>'
+    if plain:
+        yield "<h2>Exact variables</h2>"
+        yield from _table(table[0][:3], [one for one in rows if one[0] in plain])
     yield f'<p class="signature">Accepted by {"_" * 32} on {"_" * 14}</p></html>'

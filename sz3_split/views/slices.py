@@ -8,12 +8,14 @@ import numpy as np
 from sz3_split.arrays import Array, is_integer, parts_of, whole_distance
 from sz3_split.container.reader import TileStore
 from sz3_split.container.volume import Volume
+from sz3_split.core.binding.tiles import split_extremes
 from sz3_split.errors import UsageError
 from sz3_split.formats.attributes import StoredDataset, meaning_of, plain
 from sz3_split.formats.source import Source
 from sz3_split.passes.verdicts import settings_to_judge_by
 from sz3_split.plan import Box, Region
 from sz3_split.requests.arguments import region_of
+from sz3_split.settings import Coding
 from sz3_split.tiles.judge import measure
 from sz3_split.tiles.plain import reader_for
 from sz3_split.tiles.quality import Quality
@@ -100,7 +102,17 @@ class Slice:
         reader = reader_for(container, volume)
         if original is None:
             self._preview(container, reader)
-            return
+        else:
+            self._compare(container, reader, original)
+        # Far markers would take the whole scale of colours.
+        shown = self.original if original else self.decoded
+        markers, _ = split_extremes(Coding(shown.dtype, self.settings.codec), shown.ravel())
+        holes = np.isin(shown, markers)
+        for picture in (self.decoded, self.original, self.error):
+            picture[holes] = np.nan
+
+    def _compare(self, container: TileStore, reader: TileReader, original: Source) -> None:
+        box = self.box
         for tile in reader.plan.tiles_touching(box).tolist():
             part = reader.plan.box(tile).overlap(box)
             location, inside = container.locate(tile), part.within(reader.plan.box(tile)).slices

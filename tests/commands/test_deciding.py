@@ -220,6 +220,27 @@ def test_an_estimate_takes_the_type_beside_rules(run):
     assert "data" in run("estimate", "in.npy", "--data_type", "bfloat16", "--var", "data:abs=0.1")
 
 
+@pytest.mark.parametrize("marker", [-99900, 1e30])
+@pytest.mark.parametrize("tile", [(2, 90, 80), (2, 30, 80)])
+def test_an_undeclared_marker_does_not_flatter_the_evidence(marker, tile):
+    values = smooth((2, 90, 80))
+    values[:, :40] = marker
+    found = []
+    for declared in ({}, {"fill_value": marker}):
+        sz3_split.compress(values, "c", error_bound=0.5, tile=tile, **declared)
+        planes = sz3_split.verify("c", values).planes
+        found.append((planes.spread_error, planes.gradient_error))
+    assert found[0] == pytest.approx(found[1], rel=0.1)
+
+
+def test_verify_counts_a_folders_files_and_knows_a_restored_one(archive, run):
+    run("compress", "archive", "-e", "auto", "-o", "small")
+    assert " in 5 files match" in run("verify", "small")
+    run("decompress", "small/run.0.nc.szsplit", "-o", "back.nc")
+    said = run("verify", "back.nc", "--original", "archive/run.0.nc", status=1)
+    assert "verify its container" in said
+
+
 def test_info_lists_the_bounds(run):
     sz3_split.compress(HUMIDITY, "a.szsplit", error_bound="auto")
     with sz3_split.open("a.szsplit") as stored:

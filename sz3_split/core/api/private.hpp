@@ -127,7 +127,7 @@ EXPORT i64 szs_plane_axes(i64 axes, const i64* shape);
 // Each extreme that occurs more than once is given twice, so that the result can be surveyed in the
 // tiles' place. `out` has room for four times kExtremesAtEachEnd values. Returns how many it fills.
 EXPORT i64 szs_find_extremes(const Call* call, const SettingsRef* settings, i64 count,
-                             const ArrayRef* tiles, u8* out);
+                             const ArrayRef* tiles, i32 drops_far_markers, u8* out);
 // Fills in the two bounds of the settings, for an array with these extremes.
 EXPORT i64 szs_settle(SettingsRef* settings, i32 error_mode, double number, i32 allows_outliers,
                       const ArrayRef* extremes);

@@ -166,13 +166,14 @@ i64 szs_plane_axes(i64 axes, const i64* shape) {
 }
 
 i64 szs_find_extremes(const Call* call, const SettingsRef* given, i64 count, const ArrayRef* arrays,
-                      u8* out) {
+                      i32 drops_far_markers, u8* out) {
   return with_caller(call, [&](Caller& caller) {
     const Settings settings = settings_of(*given);
     const Tiles tiles(caller.device(), *given, count, arrays);
     const int width = width_of(part_type(settings.type));
     const auto parts =
-        each(find_extremes(caller.device(), settings, tiles.loaded()), [](const Extremes& found) {
+        each(find_extremes(caller.device(), settings, tiles.loaded()), [&](Extremes found) {
+          if (drops_far_markers && !found.empty()) found = without_far_markers(settings, found);
           List<u64> values;
           for (const Extreme& one : found)
             values.insert(values.end(), one.count > 1 ? 2 : 1, one.bits);

@@ -193,7 +193,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "sz3_split_describe": (i64, POINTER(sz3_split_description), address, ctypes.c_size_t),
     "szs_read_bounds": (i64, _settings, POINTER(Bytes), i32, _arrays),
     "szs_plane_axes": (i64, i64, POINTER(i64)),
-    "szs_find_extremes": (i64, *_tiles, address),
+    "szs_find_extremes": (i64, *_tiles, i32, address),
     "szs_settle": (i64, _settings, i32, f64, i32, _arrays),
     "szs_encode_frames": (i64, _call, i64, _arrays, POINTER(sz3_split_options), address),
     "szs_encode_chunk": (i64, _call, _settings, _arrays),

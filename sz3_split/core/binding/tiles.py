@@ -83,10 +83,22 @@ def measure(
     return list(map(bytes, out))
 
 
-def find_extremes(coding: Coding, tiles: Sequence[Any], device: Device = HOST) -> Array:
+def find_extremes(
+    coding: Coding, tiles: Sequence[Any], device: Device = HOST, *, drops_far_markers: bool = False
+) -> Array:
     """The few least and greatest values that are not missing. One that repeats is given twice."""
     out, batch = np.empty(_MOST_EXTREMES, coding.dtype), batch_of(coding, device, tiles)
-    return out[: Caller(device).call(library().szs_find_extremes, *batch, address_of(out))]
+    function = library().szs_find_extremes
+    return out[: Caller(device).call(function, *batch, drops_far_markers, address_of(out))]
+
+
+def split_extremes(coding: Coding, tile: Any, device: Device = HOST) -> tuple[Array, Array]:
+    """Of real values: the undeclared markers that lie far from the rest, and the other extremes."""
+    extremes = find_extremes(coding, [tile], device)
+    others = (
+        find_extremes(coding, [extremes], drops_far_markers=True) if extremes.size else extremes
+    )
+    return np.setdiff1d(extremes, others), others
 
 
 def settle(

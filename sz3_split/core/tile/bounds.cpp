@@ -18,9 +18,8 @@ double find_range(Device& device, const Settings& settings, bool allows_outliers
   double range = 0;
   for (const Extremes& extremes : find_extremes(device, settings, tiles, threads)) {
     if (extremes.empty()) continue;
-    range = std::max(range, allows_outliers
-                                ? span_between(type, extremes.front().bits, extremes.back().bits)
-                                : range_without_markers(settings, extremes));
+    const Extremes own = allows_outliers ? extremes : without_far_markers(settings, extremes);
+    range = std::max(range, span_between(type, own.front().bits, own.back().bits));
   }
   return std::min(range, Traits<double>::kLargest);
 }

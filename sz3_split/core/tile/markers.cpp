@@ -229,7 +229,7 @@ Markers find_markers(const Settings& settings, const Survey& found, i64 values) 
   return markers;
 }
 
-double range_without_markers(const Settings& settings, const Extremes& extremes) {
+Extremes without_far_markers(const Settings& settings, const Extremes& extremes) {
   const Type type = part_type(settings.type);
   const List<u64>& kept = settings.kept_values;
   // Among a few distinct values, such as classes, any gap is a narrow one.
@@ -244,5 +244,5 @@ double range_without_markers(const Settings& settings, const Extremes& extremes)
     const double needed = is_odd ? kGapForOdd : is_likely ? kGapForLikely : kGapForAny;
     return is_customary(value) || gap >= needed * span;
   });
-  return span_between(type, extremes[cut.low].bits, extremes.rbegin()[cut.high].bits);
+  return Extremes(extremes.begin() + cut.low, extremes.end() - cut.high);
 }

@@ -24,6 +24,6 @@ Markers find_markers(const Settings& settings, const Survey& found, i64 values);
 // Those of a survey's common values that mark something.
 List<u64> common_markers(const Settings& settings, const Survey& found);
 
-// The range behind a `rel` or `psnr` bound, which no marker may stretch. Kept values count. Since
-// an array is surveyed in parts, this asks of a count only whether it is more than 1.
-double range_without_markers(const Settings& settings, const Extremes& extremes);
+// Drops the markers that would stretch a range, as that behind a `rel` or `psnr` bound. Kept values
+// stay. Since an array is surveyed in parts, this asks of a count only whether it is more than 1.
+Extremes without_far_markers(const Settings& settings, const Extremes& extremes);

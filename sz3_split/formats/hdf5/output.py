@@ -109,7 +109,7 @@ def hdf5_target(volumes: Sequence[tuple[Layout, Iterable[Number]]], *, for_netcd
                 for axis, label in enumerate(() if for_netcdf else stored.dimensions):
                     if label:
                         dataset.dims[axis].label = as_name(label)
-                dangling += left_out
+                dangling += [f"{name}:{key}" for key in left_out]
                 datasets.append((dataset, path, scales))
                 bases.append(dataset.id.get_offset() if layout.nbytes else 0)
             _attach_scales(datasets, is_netcdf=for_netcdf or described[0].is_netcdf)
@@ -120,7 +120,7 @@ def hdf5_target(volumes: Sequence[tuple[Layout, Iterable[Number]]], *, for_netcd
         for layout, base in zip(layouts, bases, strict=True)
     ]
     values = (Runs.single(at, one.nbytes) for at, one in zip(bases, layouts, strict=True))
-    note = f"left out, since they name variables that were not stored: {some_of(dangling)}"
+    note = f"left out, since they name variables that are not here: {some_of(dangling)}"
     framing = image.extents_outside(values)
     return Target("HDF5", placements, framing, image.size, (note,) if dangling else ())
 

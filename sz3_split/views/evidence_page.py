@@ -30,6 +30,8 @@ dt { font-weight: 600; }
 .signature { margin: 3em 0; }
 """
 _TERMS = {
+    "PSNR": "Against the whole range. An undeclared marker such as -9999 raises it, but does not "
+    "count in the next three.",
     "error / spread": "The RMS error of the worst plane, over that plane's own standard deviation.",
     "gradients": "The RMS error of the differences between neighbours over their own RMS, in the "
     "plane where that is largest.",

@@ -65,7 +65,7 @@ def test_the_restored_file_names_no_absent_variable():
     references = {"coordinates": "lon lat t", "grid_mapping": "crs"}
     write(smooth((3, 6, 20)), references | {"units": "K"})
     (note,) = restore("v").notes
-    assert "coordinates, grid_mapping" in note
+    assert "v:coordinates, v:grid_mapping" in note
     with netCDF4.Dataset("out.nc") as file:
         assert (file["v"].ncattrs(), file["v"].dimensions) == (["units"], ("t", "y", "x"))
     assert "points=120" in output_of("cdo", "-s", "sinfo", "out.nc")

@@ -39,7 +39,7 @@ def explained(name: str) -> Iterator[None]:
         raise StorageError(
             f"cannot read {name}: a program holds it open for writing; wait until it is closed"
         ) from error
-    except (OSError, RuntimeError, KeyError) as error:
+    except (OSError, RuntimeError, KeyError, ValueError) as error:
         raise StorageError(f"cannot read {name} as HDF5: {error}") from error
 
 

@@ -59,9 +59,14 @@ def _plain_data(value: Any) -> Any:
     return json.loads(json.dumps(value, default=converted, skipkeys=True))
 
 
+def as_shown(name: str) -> str:
+    """Some old NetCDF-3 files count a NUL into a name, where the library's name ends."""
+    return name.partition("\0")[0]
+
+
 def as_json_data(attributes: Mapping[str, Any]) -> dict[str, Any]:
     """Of attributes that have been revived."""
-    return {name.partition("\0")[0]: _plain_data(plain(one)) for name, one in attributes.items()}
+    return {as_shown(name): _plain_data(plain(one)) for name, one in attributes.items()}
 
 
 def _revive(description: dict[str, Any]) -> Any:

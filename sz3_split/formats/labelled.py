@@ -9,7 +9,7 @@ import numpy as np
 
 from sz3_split.arrays import Array, DType
 from sz3_split.errors import UsageError
-from sz3_split.formats.attributes import describe_all
+from sz3_split.formats.attributes import as_shown, describe_all
 from sz3_split.formats.source import Source
 from sz3_split.settings import Description, Layout
 
@@ -47,11 +47,6 @@ def of_groups(groups: Groups) -> Description:
     root, others = groups.get("/"), {path: own for path, own in groups.items() if path != "/"}
     description = Description(file_attributes=root) if root else Description()
     return description | (Description(groups=others) if others else Description())
-
-
-def as_shown(name: str) -> str:
-    """Some old NetCDF-3 files count a NUL into a name, where the library's name ends."""
-    return name.partition("\0")[0]
 
 
 def axis_names(layouts: Sequence[Layout]) -> list[list[str]]:

@@ -19,6 +19,7 @@ from sz3_split.formats import meaning
 from sz3_split.formats.attributes import describe_all
 from sz3_split.formats.labelled import Groups, Labelled, as_numbers
 from sz3_split.formats.memory import MemorySource
+from sz3_split.settings import variable_named
 
 # Up to this many times are read at once, to find units that other programs know too.
 _MOST_TIMES_READ = 1 << 21
@@ -147,8 +148,7 @@ def _datasets_in(source: xarray.Dataset | xarray.DataTree) -> Iterator[tuple[str
         yield "/", source
         return
     for node in source.subtree:
-        path = posixpath.normpath("/" + node.relative_to(source))
-        yield path, node.to_dataset(inherit=node is source)
+        yield variable_named(node.relative_to(source)), node.to_dataset(inherit=node is source)
 
 
 def _is_name(name: Hashable) -> bool:

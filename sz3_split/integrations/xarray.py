@@ -20,9 +20,9 @@ from sz3_split.container.reader import Container
 from sz3_split.container.volume import Volume
 from sz3_split.errors import UsageError
 from sz3_split.formats import netcdf3
-from sz3_split.formats.attributes import StoredDataset, plain, revive_all
+from sz3_split.formats.attributes import StoredDataset, as_shown, plain, revive_all
 from sz3_split.formats.inventory import LOCATING, UnsuitableError, named_by
-from sz3_split.formats.labelled import Remainder, as_shown, axis_names
+from sz3_split.formats.labelled import Remainder, axis_names
 from sz3_split.formats.source import Source
 from sz3_split.formats.table import HDF5, NETCDF3, OTHER
 from sz3_split.lazy_array import Array
@@ -191,15 +191,12 @@ class _Contents:
             group, name = posixpath.split(own.path)
             # One dataset and its coordinates make one group, wherever they were.
             group = "/" if header.origin.kind == "array" else group
-            described = (
-                dimensions,
-                _attributes(own.attributes | own.packed_limits),
-            )
+            shown = _attributes(own.attributes | own.packed_limits)
             if isinstance(one, Volume):
-                variable = self._variable(one, *described)
+                variable = self._variable(one, dimensions, shown)
             else:
                 values = indexing.LazilyIndexedArray(_ExactValues(one))
-                variable = xarray.Variable(described[0], values, described[1])
+                variable = xarray.Variable(dimensions, values, shown)
             groups.setdefault(group, {})[as_shown(name)] = variable
         return {
             path: xarray.Dataset(variables, attrs=_attributes(attributes.get(path, {})))

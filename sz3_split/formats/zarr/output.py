@@ -14,9 +14,9 @@ from zarr.storage import LocalStore, MemoryStore, StorePath
 
 from sz3_split.arrays import NO_BYTES, Array, Bytes, Shape
 from sz3_split.errors import DamageError, UsageError
-from sz3_split.formats.attributes import StoredDataset, as_json_data
+from sz3_split.formats.attributes import StoredDataset, as_json_data, as_shown
 from sz3_split.formats.chunk_blocks import chunks_in, joined_chunks
-from sz3_split.formats.labelled import as_shown, axis_names
+from sz3_split.formats.labelled import axis_names
 from sz3_split.formats.source import Source
 from sz3_split.formats.zarr.store import Document, Node, Store, array_of, explained
 from sz3_split.plan import Box, Plan, usual_layers
